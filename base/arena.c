@@ -1,0 +1,103 @@
+#include "base/arena.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#ifdef MEMORY_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+enum { RED_ZONE = 8 };
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(memory, size) ((void)0)
+enum { RED_ZONE = 0 };
+#endif
+
+enum { MIN_CHUNK = 4096, MAX_CHUNK = 256 * 1024 };
+
+struct arena_chunk {
+    struct arena_chunk *next;
+    size_t size;
+};
+
+/* Chunks grow with the arena. One made for a large allocation leaves the current chunk in use. */
+static char *take_from_new_chunk(struct arena *arena, size_t size)
+{
+    size_t usual = arena->size < MIN_CHUNK ? MIN_CHUNK : arena->size > MAX_CHUNK ? MAX_CHUNK : arena->size;
+    size_t needed = sizeof(struct arena_chunk) + size;
+    size_t chunk_size = needed > usual ? needed : usual;
+    struct arena_chunk *chunk = memory_take_block(&chunk_size);
+    if (!chunk)
+        return NULL;
+
+    *chunk = (struct arena_chunk){ arena->chunks, chunk_size };
+    arena->chunks = chunk;
+    arena->size += chunk_size;
+    char *memory = (char *)(chunk + 1);
+    ASAN_POISON_MEMORY_REGION(memory, chunk_size - sizeof *chunk);
+    if (chunk_size - needed > arena->room) {
+        arena->next = memory + size;
+        arena->room = chunk_size - needed;
+    }
+    return memory;
+}
+
+void *arena_alloc_slowly(struct arena *arena, size_t size)
+{
+    char *memory = NULL;
+    if (size < SIZE_MAX / 2 && !memory_should_fail()) {
+        size_t taken = (size + RED_ZONE + ARENA_ALIGNMENT - 1) & ~(size_t)(ARENA_ALIGNMENT - 1);
+        if (arena->room > 0 && taken <= arena->room) {
+            memory = arena->next;
+            arena->next += taken;
+            arena->room -= taken;
+        } else {
+            memory = take_from_new_chunk(arena, taken);
+        }
+    }
+    if (!memory) {
+        arena->failed = true;
+        return NULL;
+    }
+    ASAN_UNPOISON_MEMORY_REGION(memory, size);
+    return memory;
+}
+
+void arena_free(struct arena *arena)
+{
+    /* The arena may live inside one of its own chunks. */
+    struct arena_chunk *chunk = arena->chunks;
+    *arena = (struct arena){ 0 };
+    while (chunk) {
+        struct arena_chunk *next = chunk->next;
+        ASAN_UNPOISON_MEMORY_REGION(chunk, chunk->size);
+        memory_give_block(chunk, chunk->size);
+        chunk = next;
+    }
+}
+
+struct str arena_copy(struct arena *arena, struct str text)
+{
+    char *copy = arena_alloc(arena, text.len + 1);
+    if (!copy)
+        guard_stop(GUARD_OUT_OF_MEMORY);
+    memcpy(copy, str_bytes(text), text.len);
+    copy[text.len] = '\0';
+    return (struct str){ copy, text.len };
+}
+
+struct str arena_format(struct arena *arena, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        guard_stop(GUARD_OUT_OF_MEMORY);
+
+    char *text = arena_need(arena, (size_t)length + 1, 1);
+    va_start(arguments, format);
+    (void)vsnprintf(text, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    return (struct str){ text, (size_t)length };
+}

@@ -1,0 +1,65 @@
+/* Memory with one lifetime, freed at once. A zeroed arena is empty and ready.
+ *
+ * Threads: one at a time. */
+#ifndef BASE_ARENA_H
+#define BASE_ARENA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "base/guard.h"
+#include "base/memory.h"
+#include "base/str.h"
+
+enum { ARENA_ALIGNMENT = 8 };
+
+struct arena {
+    char *next;
+    size_t room;
+    struct arena_chunk *chunks;
+    size_t size; /* bytes charged to the budget */
+    bool failed; /* sticky: an allocation was refused */
+};
+
+void *arena_alloc_slowly(struct arena *arena, size_t size);
+
+/* Not zeroed. NULL, with `failed` set, past the memory budget. */
+static inline void *arena_alloc(struct arena *arena, size_t size)
+{
+#ifndef MEMORY_ADDRESS_SANITIZER
+    /* `room` is a multiple of the alignment, so the rounded size fits too. */
+    if (size < arena->room) {
+        size = (size + ARENA_ALIGNMENT - 1) & ~(size_t)(ARENA_ALIGNMENT - 1);
+        void *memory = arena->next;
+        arena->next += size;
+        arena->room -= size;
+        return memory;
+    }
+#endif
+    return arena_alloc_slowly(arena, size);
+}
+
+/* Frees everything, and leaves the arena empty and ready. */
+void arena_free(struct arena *arena);
+
+/* The rest may only be called under a guard, which they stop when memory runs out. */
+
+/* Zeroed room for `count` items. */
+static inline void *arena_need(struct arena *arena, size_t count, size_t item_size)
+{
+    size_t size;
+    void *memory = __builtin_mul_overflow(count, item_size, &size) ? NULL : arena_alloc(arena, size);
+    if (!memory)
+        guard_stop(GUARD_OUT_OF_MEMORY);
+    return memset(memory, 0, size);
+}
+
+#define ARENA_NEW(arena, type) ((type *)arena_need(arena, 1, sizeof(type)))
+#define ARENA_ARRAY(arena, type, count) ((type *)arena_need(arena, count, sizeof(type)))
+
+/* Both results are followed by a NUL. */
+struct str arena_copy(struct arena *arena, struct str text);
+struct str arena_format(struct arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#endif

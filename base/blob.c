@@ -1,0 +1,29 @@
+#include "base/blob.h"
+
+struct blob *blob_from(struct buffer *buffer, size_t offset)
+{
+    size_t size = sizeof(struct blob);
+    struct blob *blob = buffer_terminate(buffer) ? memory_take_block(&size) : NULL;
+    if (!blob) {
+        buffer_free(buffer);
+        return NULL;
+    }
+    blob->bytes = (struct str){ buffer->data + offset, buffer->len - offset };
+    blob->storage = *buffer;
+    atomic_init(&blob->references, 1);
+    *buffer = (struct buffer){ 0 };
+    return blob;
+}
+
+void blob_retain(struct blob *blob)
+{
+    atomic_fetch_add_explicit(&blob->references, 1, memory_order_relaxed);
+}
+
+void blob_release(struct blob *blob)
+{
+    if (!blob || atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) > 1)
+        return;
+    buffer_free(&blob->storage);
+    memory_give_block(blob, sizeof *blob);
+}

@@ -1,0 +1,109 @@
+#include "base/diag.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/buffer.h"
+
+enum { EXCERPT_REACH = 60 };
+
+static bool is_continuation(char c)
+{
+    return ((uint8_t)c & 0xc0) == 0x80;
+}
+
+__attribute__((format(printf, 4, 0))) static void fill(struct diag *diag, enum diag_kind kind, size_t offset,
+                                                       const char *format, va_list arguments)
+{
+    /* Formatted apart, because an argument may be the old message. */
+    char message[sizeof diag->message + 1] = "";
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    size_t length = strnlen(message, sizeof diag->message - 1);
+    while (length > 0 && is_continuation(message[length]))
+        length--;
+    memcpy(diag->message, message, length);
+    diag->message[length] = '\0';
+    diag->kind = kind;
+    diag->offset = offset;
+}
+
+bool diag_fail(struct diag *diag, size_t offset, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fill(diag, DIAG_INVALID, offset, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool diag_limit(struct diag *diag, size_t offset, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fill(diag, DIAG_LIMIT, offset, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool diag_out_of_memory(struct diag *diag)
+{
+    *diag = (struct diag){ DIAG_OUT_OF_MEMORY, DIAG_NO_OFFSET, "The router is out of memory." };
+    return false;
+}
+
+static bool is_line_end(char c)
+{
+    return c == '\n' || c == '\r';
+}
+
+struct diag_position diag_locate(struct str source, size_t offset)
+{
+    struct diag_position position = { 1, 1 };
+    for (size_t i = 0; i < offset && i < source.len; i++) {
+        char c = source.ptr[i];
+        if (c == '\n' && i > 0 && source.ptr[i - 1] == '\r')
+            continue;
+        if (is_line_end(c))
+            position = (struct diag_position){ position.line + 1, 1 };
+        else if (!is_continuation(c))
+            position.column += (uint8_t)c >= 0xf0 ? 2 : 1;
+    }
+    return position;
+}
+
+static void append_excerpt(struct str source, size_t offset, struct buffer *out)
+{
+    size_t start = offset;
+    while (start > 0 && !is_line_end(source.ptr[start - 1]) && offset - start < EXCERPT_REACH)
+        start--;
+    while (start < offset && is_continuation(source.ptr[start]))
+        start++;
+    size_t end = offset;
+    while (end < source.len && !is_line_end(source.ptr[end]) && end - offset < EXCERPT_REACH)
+        end++;
+    while (end > offset && end < source.len && is_continuation(source.ptr[end]))
+        end--;
+    if (start == end)
+        return;
+
+    buffer_append(out, STR("  "));
+    for (size_t i = start; i < end; i++) {
+        /* Control characters would act on the terminal. */
+        bool is_control = (uint8_t)source.ptr[i] < ' ' || source.ptr[i] == '\x7f';
+        buffer_append(out, is_control ? STR(" ") : (struct str){ source.ptr + i, 1 });
+    }
+    buffer_append(out, STR("\n  "));
+    for (size_t i = start; i < offset; i++)
+        if (!is_continuation(source.ptr[i]))
+            buffer_append_char(out, ' ');
+    buffer_append(out, STR("^\n"));
+}
+
+void diag_render(const struct diag *diag, const char *file, struct str source, struct buffer *out)
+{
+    size_t offset = diag->offset <= source.len ? diag->offset : 0;
+    struct diag_position position = diag_locate(source, offset);
+    buffer_format(out, "%s:%u:%u: %s\n", file, position.line, position.column, diag->message);
+    if (diag->offset <= source.len)
+        append_excerpt(source, offset, out);
+}

@@ -1,0 +1,52 @@
+/* JSON that clients send and that the router writes. Subgraph data does not come this way: the executor
+ * scans it in place.
+ *
+ * Ownership: values live in the arena, and borrow from the text that was parsed. */
+#ifndef BASE_JSON_H
+#define BASE_JSON_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/str.h"
+
+struct arena;
+struct buffer;
+struct diag;
+
+/* jansson owns the names JSON_NULL, json_object and their like. */
+enum json_kind {
+    JSON_KIND_NULL,
+    JSON_KIND_BOOLEAN,
+    JSON_KIND_NUMBER,
+    JSON_KIND_STRING,
+    JSON_KIND_LIST,
+    JSON_KIND_OBJECT,
+};
+
+struct json_value {
+    enum json_kind kind;
+    uint32_t count;           /* items or members */
+    struct str raw;           /* the value as it was written; numbers keep every digit */
+    struct str text;          /* a string's content, decoded */
+    struct str key;           /* decoded, if this is a member of an object */
+    struct json_value *first; /* item or member */
+    struct json_value *next;
+};
+
+/* Parses strictly: valid UTF-8, no lone surrogates, no duplicate keys, nothing after the value, nesting
+ * within `max_depth`. The text needs no padding. Returns NULL with `diag` filled. Needs no guard. */
+const struct json_value *json_parse(struct arena *arena, struct str text, uint32_t max_depth,
+                                    struct diag *diag);
+
+/* NULL if `object` is NULL, is not an object or lacks the key. Linear in the number of members. */
+const struct json_value *json_member(const struct json_value *object, struct str key);
+
+/* Appends `text` as a string, with quotes. Bytes that are not UTF-8 become U+FFFD. */
+void json_write_string(struct buffer *out, struct str text);
+/* The same without the quotes. */
+void json_write_escaped(struct buffer *out, struct str text);
+/* Appends the value without white space. */
+void json_write_value(struct buffer *out, const struct json_value *value);
+
+#endif

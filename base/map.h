@@ -1,0 +1,31 @@
+/* A hash table in an arena, from (scope, bytes) to a pointer. A zeroed map is empty.
+ *
+ * The scope is any address, or NULL; it lets one map serve many small name spaces. Keys are borrowed.
+ * Adding needs a guard. Any thread may read a map that no longer changes. */
+#ifndef BASE_MAP_H
+#define BASE_MAP_H
+
+#include <stdint.h>
+
+#include "base/arena.h"
+
+struct map_entry {
+    struct str key; /* may be swapped for a longer-lived copy */
+    const void *scope;
+    void *value;
+    uint64_t hash;
+    struct map_entry *next;
+};
+
+struct map {
+    struct map_entry **buckets;
+    uint32_t count, bucket_count;
+};
+
+/* NULL if the key is absent. */
+void *map_get(const struct map *map, const void *scope, struct str key);
+
+/* Finds the key's entry, or adds one whose value is NULL. Entries never move. */
+struct map_entry *map_entry(struct map *map, struct arena *arena, const void *scope, struct str key);
+
+#endif

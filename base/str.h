@@ -1,0 +1,55 @@
+/* Slices: borrowed bytes with no terminator, passed by value. */
+#ifndef BASE_STR_H
+#define BASE_STR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+struct str {
+    const char *ptr; /* may be NULL when `len` is 0 */
+    size_t len;
+};
+
+#define STR(literal) ((struct str){ "" literal, sizeof(literal) - 1 })
+/* For static initialisers, where a compound literal is not a constant. */
+#define STR_INIT(literal)                                                                                    \
+    {                                                                                                        \
+        "" literal, sizeof(literal) - 1                                                                      \
+    }
+/* The two arguments of "%.*s". */
+#define STR_ARG(s) (int)(s).len, str_bytes(s)
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+static inline const char *str_bytes(struct str s)
+{
+    return s.ptr ? s.ptr : "";
+}
+
+static inline struct str str_from(const char *text)
+{
+    return (struct str){ text, strlen(text) };
+}
+
+static inline bool str_equal(struct str a, struct str b)
+{
+    return a.len == b.len && (a.len == 0 || memcmp(a.ptr, b.ptr, a.len) == 0);
+}
+
+static inline bool str_starts_with(struct str s, struct str prefix)
+{
+    return s.len >= prefix.len && str_equal((struct str){ s.ptr, prefix.len }, prefix);
+}
+
+/* Bytewise order; a prefix sorts first. */
+int str_compare(struct str a, struct str b);
+bool str_ends_with(struct str s, struct str suffix);
+/* ASCII letters only, whatever the locale. */
+bool str_equal_ignoring_case(struct str a, struct str b);
+/* Without leading and trailing spaces and tabs. */
+struct str str_trim(struct str s);
+/* Returns what precedes the first `separator`, or all of `rest`, and leaves what follows it in `rest`. */
+struct str str_cut(struct str *rest, char separator);
+
+#endif

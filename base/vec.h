@@ -1,0 +1,34 @@
+/* Growing arrays in an arena, for use under a guard. A zeroed vector is empty. Growth moves the items, so
+ * keep indexes, or vectors of pointers. The macros evaluate `vec` more than once. */
+#ifndef BASE_VEC_H
+#define BASE_VEC_H
+
+#include <stdint.h>
+
+#include "base/arena.h"
+
+#define VEC(type)                                                                                            \
+    struct {                                                                                                 \
+        type *items;                                                                                         \
+        uint32_t count, capacity;                                                                            \
+    }
+
+void *vec_grow(struct arena *arena, void *items, uint32_t *capacity, size_t item_size);
+
+/* The item is evaluated first, so computing it may push to the same vector. */
+#define VEC_PUSH(arena, vec, ...)                                                                            \
+    do {                                                                                                     \
+        __typeof__((vec).items[0]) pushed_ = (__VA_ARGS__);                                                  \
+        if ((vec).count == (vec).capacity)                                                                   \
+            (vec).items = vec_grow(arena, (vec).items, &(vec).capacity, sizeof(__typeof__(pushed_)));        \
+        (vec).items[(vec).count++] = pushed_;                                                                \
+    } while (0)
+
+/* Declares `item` as a copy of each item in turn, also of those pushed meanwhile. Works on anything with
+ * `items` and `count`; `break` and `continue` do as usual. */
+#define VEC_EACH(item, vec)                                                                                  \
+    for (uint32_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0)                           \
+        for (__typeof__(((void)0, (vec).items[0])) item;                                                     \
+             item##_index < (vec).count && ((item) = (vec).items[item##_index], true); item##_index++)
+
+#endif
