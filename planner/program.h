@@ -1,0 +1,255 @@
+/* A compiled operation: all that the executor needs, in one block whose parts refer to each other by index.
+ *
+ * A *table* is a position in the response. At run time it holds a *row* for each object there, and a row
+ * holds a *cell* for each field that is fetched. *Shapes* say how to scan an answer into cells, *targets*
+ * and *members* how to turn rows into representations, and *outputs* how to write rows as the response.
+ *
+ * Several fetches may reach the same object field (a shareable one whose children live apart). They then
+ * fill the same child rows, and lists are matched by index. One table may lie below several cells.
+ *
+ * Lifetime: it points to nothing outside itself. Threads: immutable; any worker may run and release it. */
+#ifndef PLANNER_PROGRAM_H
+#define PLANNER_PROGRAM_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/str.h"
+
+#define PROGRAM_NONE UINT32_MAX
+
+enum {
+    PROGRAM_ROOT_TABLE = 0,    /* has one row from the start */
+    PROGRAM_TEXT_PADDING = 64, /* readable bytes after the last text */
+};
+
+struct program_text {
+    uint32_t offset, len;
+};
+
+struct program_range {
+    uint32_t first, count;
+};
+
+/* A __typename or an enum value, without quotes. Each range of them is in `str_compare` order. */
+struct program_name {
+    struct program_text text;
+    uint32_t branch; /* for types: its index among the table's branches */
+    bool hidden;     /* @inaccessible: it may go into a representation, but the client gets null */
+};
+
+/* Rows of types that are fetched and written alike share a branch. A row's type may stay unknown for a
+ * while or for good, when it came from an @interfaceObject. */
+struct program_table {
+    uint32_t cell_count;
+    struct program_range types;    /* of `names` */
+    struct program_range branches; /* of `branches` */
+    uint32_t untyped_branch;       /* writes rows of unknown type; PROGRAM_NONE if those are errors */
+};
+
+enum program_output_kind {
+    OUTPUT_LEAF,     /* `cell`, under `list_depth` lists */
+    OUTPUT_OBJECT,   /* `cell`, under `list_depth` lists; its rows belong to `table` */
+    OUTPUT_TYPENAME, /* the row's type */
+    OUTPUT_CONSTANT, /* `text` is the JSON */
+    OUTPUT_NULL,     /* a field that no subgraph is asked for: null, with an error only if it is non-null */
+    OUTPUT_ERROR,    /* a field error whose message is `text` */
+};
+
+/* One member of an object in the response. */
+struct program_output {
+    enum program_output_kind kind;
+    struct program_text key; /* `,"key":`, with the comma */
+    struct program_text text;
+    struct program_text field; /* "Type.field", for messages */
+    uint32_t cell;
+    uint32_t table;
+    uint32_t list_depth;
+    uint32_t non_null; /* bit 0 is the outermost level, bit `list_depth` the item */
+};
+
+struct program_branch {
+    struct program_range outputs; /* in response order; empty in a table that only representations read */
+};
+
+enum program_scan_kind {
+    SCAN_STRING,
+    SCAN_INT,
+    SCAN_FLOAT,
+    SCAN_BOOLEAN,
+    SCAN_ID,
+    SCAN_ENUM,     /* one of `values` */
+    SCAN_CUSTOM,   /* any JSON */
+    SCAN_OBJECT,   /* scanned by `shape` */
+    SCAN_TYPENAME, /* sets the row's type, which must be one of the table's; it has no cell */
+    SCAN_IGNORE,   /* asked for only because a selection set cannot be empty; it has no cell */
+};
+
+/* One member of an object in a subgraph's answer. */
+struct program_scan {
+    enum program_scan_kind kind;
+    struct program_text key;        /* `"key":` */
+    struct program_text client_key; /* bare; empty if the client did not ask for the cell */
+    uint32_t cell;
+    uint32_t list_depth;
+    uint32_t shape;
+    struct program_range values;   /* of `names` */
+    struct program_range branches; /* of `indexes`: it is asked only of rows in these; empty for all rows */
+};
+
+/* An object in a subgraph's answer. A key means the same whatever the object's type, so scanning need not
+ * wait for __typename. */
+struct program_shape {
+    uint32_t table;
+    /* The type of the rows that it creates, as an index among the table's types. With PROGRAM_NONE, either a
+     * SCAN_TYPENAME must give it, or, if there is none, it stays unknown. */
+    uint32_t type;
+    struct program_range scans; /* in the order in which they were asked for */
+    /* Of `indexes`: a power-of-two table with linear probing from `program_key_hash`, which holds indexes
+     * among `scans`, or PROGRAM_NONE. */
+    struct program_range lookup;
+};
+
+enum program_member_kind {
+    MEMBER_LEAF,     /* `cell` as it is, lists included */
+    MEMBER_OBJECT,   /* `cell`, with each row in it written by `projection` */
+    MEMBER_TYPENAME, /* the row's type; `text`, a bare name, if that is unknown */
+};
+
+/* One member of a representation. A row is left out if a cell that it needs is absent or has failed. A null
+ * is sent, unless an error caused it or the member is `non_null`. */
+struct program_member {
+    enum program_member_kind kind;
+    struct program_text key; /* `,"key":`, with the comma */
+    struct program_text text;
+    uint32_t cell;
+    uint32_t projection;
+    bool non_null;
+};
+
+struct program_projection {
+    uint32_t table;
+    struct program_range
+        cases;               /* of `cases`: one for each of the table's branches, each a range of `members` */
+    uint32_t untyped_branch; /* the case for rows of unknown type; PROGRAM_NONE if those are failures */
+};
+
+/* Rows that one fetch adds cells to. */
+struct program_target {
+    uint32_t table;
+    struct program_range branches; /* of `indexes`: the rows to take; empty for all rows */
+    bool takes_untyped;            /* also take rows whose type is still unknown */
+    uint32_t shape;                /* of each entity; for a root fetch, of `data`, which fills every row */
+    struct program_text opening; /* `{"__typename":"T"`; a representation goes on with `members`, then `}` */
+    struct program_range members;
+    /* Rows with equal representations may share their child rows, rather than each get a copy. */
+    bool shares_children;
+    /* In a rescue fetch, the target of the rescued fetch: take only the rows which that one left out. */
+    uint32_t rescues;
+};
+
+/* Targets that ask the same of the same type. Equal representations within a group are sent once. */
+struct program_group {
+    struct program_range targets;
+};
+
+/* One `_entities` field. Its representations go group by group. */
+struct program_list {
+    struct program_text key; /* in `data`, bare; with contexts, each instance's number follows it */
+    struct program_range groups;
+};
+
+/* A @fromContext value: go `levels_up` rows from the entity's, then follow `projection`, whose every case has
+ * at most one member, down to a leaf. Objects on the way are dropped and lists kept; no member gives null. */
+struct program_context {
+    uint32_t levels_up;
+    uint32_t projection;
+};
+
+enum program_piece_kind {
+    PIECE_TEXT,            /* `text` */
+    PIECE_VARIABLE,        /* the JSON of the client's variable `index` */
+    PIECE_REPRESENTATIONS, /* those of the fetch's list `index`, with commas between them and no brackets */
+    /* Only in a fetch with contexts. It has one list with one target, whose rows fall into *instances*, one
+     * for each distinct tuple of context values, numbered from 0. */
+    PIECE_EACH_INSTANCE, /* repeats the next `index` pieces for each instance */
+    PIECE_INSTANCE,      /* the instance's number */
+    PIECE_CONTEXT,       /* the JSON of the instance's value for the fetch's context `index` */
+};
+
+struct program_piece {
+    enum program_piece_kind kind;
+    struct program_text text;
+    uint32_t index;
+};
+
+/* One subgraph request. It may start when its prerequisites have ended, well or not, and is not sent if it
+ * has no rows. */
+struct program_fetch {
+    uint32_t subgraph;
+    struct program_text subgraph_name;
+    uint32_t step; /* from 1; for people, since only the dependencies order fetches */
+    bool is_mutation;
+    struct program_range body;     /* of `pieces` */
+    uint32_t root_target;          /* PROGRAM_NONE for an entity fetch */
+    struct program_range lists;    /* empty for a root fetch */
+    struct program_range contexts; /* usually empty */
+    uint32_t prerequisite_count;
+    struct program_range dependents; /* of `indexes`; they come later in `fetches` */
+    /* A mutation is not sent if this many first outputs of the root have already made `data` null. */
+    uint32_t earlier_outputs;
+    /* A rescue fetch asks for the fields whose own inputs are intact, where another requirement has made the
+     * fetch `rescues` leave rows out. It has the same prerequisites and comes later in `fetches`. */
+    uint32_t rescues;
+};
+
+#define PROGRAM_ARRAYS(X)                                                                                    \
+    X(struct program_fetch, fetches)                                                                         \
+    X(struct program_piece, pieces)                                                                          \
+    X(struct program_list, lists)                                                                            \
+    X(struct program_group, groups)                                                                          \
+    X(struct program_target, targets)                                                                        \
+    X(struct program_context, contexts)                                                                      \
+    X(struct program_projection, projections)                                                                \
+    X(struct program_range, cases)                                                                           \
+    X(struct program_member, members)                                                                        \
+    X(struct program_shape, shapes)                                                                          \
+    X(struct program_scan, scans)                                                                            \
+    X(struct program_table, tables)                                                                          \
+    X(struct program_branch, branches)                                                                       \
+    X(struct program_output, outputs)                                                                        \
+    X(struct program_name, names)                                                                            \
+    X(uint32_t, indexes)
+
+struct program {
+    atomic_uint references;
+    size_t size; /* of the block */
+#define PROGRAM_DECLARE_ARRAY(type, name)                                                                    \
+    struct {                                                                                                 \
+        const type *items;                                                                                   \
+        uint32_t count;                                                                                      \
+    } name;
+    PROGRAM_ARRAYS(PROGRAM_DECLARE_ARRAY)
+#undef PROGRAM_DECLARE_ARRAY
+    struct str text;
+};
+
+void program_retain(struct program *program);
+void program_release(struct program *program); /* Accepts NULL. */
+
+static inline struct str program_str(const struct program *program, struct program_text text)
+{
+    return (struct str){ program->text.ptr + text.offset, text.len };
+}
+
+/* `key` is bare. Keys come from the schema, not from clients, so the hash needs no secret. */
+static inline uint32_t program_key_hash(struct str key)
+{
+    uint32_t hash = 0;
+    for (size_t i = 0; i < key.len; i++)
+        hash = hash * 33 + (uint8_t)key.ptr[i];
+    return (hash * 0x9e3779b1U) >> 12;
+}
+
+#endif

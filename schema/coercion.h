@@ -1,0 +1,38 @@
+/* Input coercion. Its results are JSON that any subgraph reads rightly: checked, without white space, with
+ * numbers in canonical form, single values wrapped as lists, and input fields' defaults filled in. */
+#ifndef SCHEMA_COERCION_H
+#define SCHEMA_COERCION_H
+
+#include "schema/operation.h"
+
+struct buffer;
+struct json_value;
+
+/* A request's variables, by their index in the operation. An absent one is empty. */
+struct variable_values {
+    const struct str *json;
+};
+
+/* `given` is the request's object, or NULL. The results live in `arena` or borrow from `given` and the
+ * operation. Returns false with `errors` filled. Needs no guard. */
+bool coerce_variables(const struct operation *operation, const struct json_value *given, struct arena *arena,
+                      struct variable_values *values, struct request_errors *errors);
+
+/* No JSON text holds this byte. In a template it is followed by a variable's index in decimal, then by
+ * itself. */
+#define COERCION_HOLE '\x01'
+
+enum literal_outcome {
+    LITERAL_WRITTEN,
+    LITERAL_ABSENT,  /* it is a variable that is absent; nothing was written */
+    LITERAL_INVALID, /* a variable is null where null is not allowed; `out` holds part of a value */
+};
+
+/* Appends a validated literal as a template: JSON with a hole for each variable that is present. The result
+ * depends only on which variables are absent, and on which of those marked `null_is_error` are null. Runs
+ * under the caller's guard. */
+enum literal_outcome coerce_literal(const struct operation *operation, struct variable_values values,
+                                    const struct ast_value *literal, struct type_ref type,
+                                    struct buffer *out);
+
+#endif

@@ -1,0 +1,41 @@
+/* The specification's CollectFields, with @skip and @include settled. Runs under the caller's guard. */
+#ifndef SCHEMA_COLLECT_H
+#define SCHEMA_COLLECT_H
+
+#include "schema/coercion.h"
+
+/* One per compilation. Set the first three members, and leave the rest zero. */
+struct collector {
+    struct arena *arena;
+    const struct operation *operation;
+    struct variable_values values;
+    struct map keys;
+    uint32_t *fragment_marks;
+    uint32_t mark;
+};
+
+typedef VEC(const struct ast_selection *) field_nodes;
+
+/* A directive other than @skip and @include on a fragment, with those of the fragments around it. */
+struct fragment_directive {
+    const struct ast_directive *directive;
+    const struct fragment_directive *outer;
+};
+
+/* The fields that share a response key. */
+struct field_group {
+    struct str key;
+    field_nodes nodes;
+    const struct fragment_directive *enclosing; /* of the first node */
+};
+
+typedef VEC(struct field_group *) field_groups;
+
+/* The fields that `type` gets from the selection sets of `parents`, in response order. */
+field_groups collect_subfields(struct collector *collector, const struct schema_type *type,
+                               field_nodes parents);
+
+/* The same for the operation's own selection set. */
+field_groups collect_root_fields(struct collector *collector);
+
+#endif

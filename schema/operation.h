@@ -1,0 +1,49 @@
+/* One operation of a document that has passed validation against the API schema.
+ *
+ * Lifetime: it points into the schema, which must outlive it. Threads: immutable once made. */
+#ifndef SCHEMA_OPERATION_H
+#define SCHEMA_OPERATION_H
+
+#include "base/map.h"
+#include "schema/language/parser.h"
+#include "schema/request_errors.h"
+#include "schema/type_ref.h"
+
+struct schema;
+
+struct operation_variable {
+    struct str name;
+    uint32_t index;
+    uint32_t offset;
+    struct type_ref type;
+    struct str default_json; /* coerced; empty if there is no default */
+    /* Its value is needed to compile: @skip, @include or an introspection field takes it. */
+    bool decides_shape;
+    /* It is nullable, and stands where null is not allowed, which a default value makes valid. */
+    bool null_is_error;
+};
+
+struct operation {
+    struct arena arena; /* holds the operation and all that it points to but the schema */
+    const struct schema *schema;
+    struct str source; /* its own copy of the document */
+    const struct ast_document *document;
+    const struct ast_operation *definition; /* bound, as are the fragments that it reaches */
+    VEC(const struct operation_variable *) variables;
+    struct map variables_by_name; /* with a NULL scope */
+};
+
+struct operation_options {
+    struct parse_limits parse;
+    int64_t max_steps;         /* for parsing and validating */
+    bool allows_introspection; /* also switches "Did you mean" hints */
+    bool limits_introspection_depth;
+};
+
+/* Parses and validates all of `source`, and picks the operation; `name.ptr` is NULL if the request names
+ * none. Returns NULL with `errors` filled. Needs no guard. */
+struct operation *operation_prepare(const struct schema *schema, struct str source, struct str name,
+                                    const struct operation_options *options, struct request_errors *errors);
+void operation_free(struct operation *operation); /* Accepts NULL. */
+
+#endif
