@@ -1,0 +1,59 @@
+/* Fetches from subgraphs, with their time-outs, retries, connection caps and sharing.
+ *
+ * Threads: a client and its fetches belong to the thread of their loop. */
+#ifndef ROUTER_SUBGRAPH_FETCH_H
+#define ROUTER_SUBGRAPH_FETCH_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/str.h"
+
+struct blob;
+struct http_headers;
+struct loop;
+struct subgraph_client;
+struct subgraph_fetch;
+struct subgraphs;
+
+/* Valid during the callback only. */
+struct fetch_result {
+    struct blob *body; /* decompressed; retain it to keep it. NULL if there is no answer */
+    int status;
+    struct str content_type;
+    const struct http_headers *headers;
+
+    /* Without an answer: for `extensions.code`, and the cause in words. */
+    const char *code;
+    struct str reason;
+    bool timed_out;
+};
+
+/* `body` and `headers` are borrowed until the fetch is done or cancelled. */
+struct fetch_request {
+    uint32_t subgraph;
+    bool is_mutation;
+    struct str body;
+    const struct http_headers *headers; /* to add, already fit to send; may be NULL */
+    int64_t deadline;                   /* on the loop's clock; the subgraph's own time-out may come first */
+
+    /* Called once, from the loop: never from within a function of this header. It may start and cancel other
+     * fetches, and destroy the client. The handle is no longer valid by then. */
+    void (*done)(void *context, const struct fetch_result *result);
+    void *context;
+};
+
+/* One worker's connections to one generation's subgraphs. NULL if memory ran out. */
+struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, struct loop *loop);
+
+/* Each of its fetches must be done or cancelled. Closes its connections. Accepts NULL. */
+void subgraph_client_destroy(struct subgraph_client *client);
+
+/* Copies `request` itself. NULL if memory ran out, and then `done` is never called. */
+struct subgraph_fetch *subgraph_fetch_start(struct subgraph_client *client,
+                                            const struct fetch_request *request);
+
+/* `done` will not be called, and nothing that the request lent is touched again. */
+void subgraph_fetch_cancel(struct subgraph_fetch *fetch);
+
+#endif
