@@ -1,0 +1,35 @@
+/* Header fields, whatever protocol carried them. They borrow their bytes, and names keep the sender's case.
+ */
+#ifndef NET_HTTP_HEADERS_H
+#define NET_HTTP_HEADERS_H
+
+#include <stdint.h>
+
+#include "base/str.h"
+
+struct http_header {
+    struct str name;
+    struct str value; /* without the white space around it */
+};
+
+struct http_headers {
+    struct http_header *items;
+    uint32_t count;
+};
+
+/* The first field of that name, in any letter case, or NULL. */
+const struct http_header *http_headers_find(struct http_headers headers, struct str name);
+
+/* Takes the next non-empty, trimmed item off a list such as "a, b;q=1" or "a;q=1". A separator within a
+ * quoted string does not count. False when none is left. */
+bool http_list_next(struct str *rest, char separator, struct str *item);
+
+/* Whether the text may be sent as a name (or method), or as a value. */
+bool http_is_token(struct str text);
+bool http_is_field_value(struct str text);
+
+/* How many leading bytes may be part of one. */
+size_t http_token_length(struct str text);
+size_t http_field_value_length(struct str text);
+
+#endif

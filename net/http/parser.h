@@ -1,0 +1,67 @@
+/* Strict HTTP/1.x heads (RFC 9112), in two steps: `http_scan_head` finds where a head ends as its bytes
+ * arrive, and looks at each only once; `http_parse_request` or `http_parse_response` then reads it.
+ *
+ * Whatever two parsers could frame differently is refused. Nothing is allocated, the input needs no padding,
+ * and results borrow from it: if the bytes move, parse the head again. */
+#ifndef NET_HTTP_PARSER_H
+#define NET_HTTP_PARSER_H
+
+#include "net/http/headers.h"
+#include "net/http/result.h"
+
+struct http_head_limits {
+    size_t max_bytes;
+    uint32_t max_headers;
+};
+
+/* Zero it for each message. */
+struct http_head_scanner {
+    size_t length;         /* scanned so far; at HTTP_DONE, the head's, with its blank line */
+    uint32_t header_count; /* likewise */
+    size_t line_start;
+    bool has_start_line;
+};
+
+enum http_framing {
+    HTTP_FRAMING_LENGTH, /* `content_length` bytes, which is 0 for a message with no body */
+    HTTP_FRAMING_CHUNKED,
+    HTTP_FRAMING_UNTIL_CLOSE, /* responses only */
+};
+
+/* What requests and responses share. */
+struct http_head {
+    struct http_headers headers;
+    unsigned minor_version; /* 0 or 1 */
+    enum http_framing framing;
+    uint64_t content_length;
+    bool keep_alive;             /* another message may follow on the connection */
+    struct str content_type;     /* `ptr` is NULL if there is none; the first if there are several */
+    struct str content_encoding; /* likewise */
+};
+
+struct http_request_head {
+    struct http_head head;
+    struct str method;
+    struct str path;  /* not decoded; also of a target in absolute form */
+    struct str query; /* after the "?" */
+    bool expects_continue;
+};
+
+struct http_response_head {
+    struct http_head head;
+    int status; /* 100 to 599; after a 1xx, another head follows */
+};
+
+/* `input` is all that has arrived since the message began. Returns HTTP_DONE, HTTP_INCOMPLETE or an error. */
+enum http_result http_scan_head(struct http_head_scanner *scanner, struct str input,
+                                struct http_head_limits limits);
+
+/* `bytes` is the scanner's `length` of the input. `storage` has room for its `header_count`, or is NULL to
+ * check the fields without listing them. Return HTTP_DONE or an error. */
+enum http_result http_parse_request(struct str bytes, struct http_header *storage,
+                                    struct http_request_head *request);
+/* Not for the response to a HEAD or CONNECT. */
+enum http_result http_parse_response(struct str bytes, struct http_header *storage,
+                                     struct http_response_head *response);
+
+#endif

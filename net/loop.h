@@ -1,0 +1,82 @@
+/* An event loop on epoll, with timers, deferred tasks and a mailbox.
+ *
+ * Ownership: watchers, timers, tasks and messages are embedded in their owners (see CONTAINER_OF), zeroed
+ *            but for their callback. The loop allocates nothing for them. Once unwatched or cancelled they
+ *            may be freed at once, even from a callback.
+ * Threads:   a loop belongs to the thread that runs it; others may only call `loop_post`. */
+#ifndef NET_LOOP_H
+#define NET_LOOP_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/list.h"
+#include "net/timer_wheel.h"
+
+struct loop;
+
+enum loop_event {
+    LOOP_READABLE = 1 << 0,
+    LOOP_WRITABLE = 1 << 1,
+    /* Reported with LOOP_READABLE: the peer has sent all that it will, so a short read is not the last. */
+    LOOP_PEER_CLOSED = 1 << 2,
+    /* An error, or both directions are shut. Reported with all of the above, whatever was asked for. */
+    LOOP_BROKEN = 1 << 3,
+    /* Only in an interest: report for as long as the condition holds, not only when it arises. */
+    LOOP_LEVEL_TRIGGERED = 1 << 4,
+};
+
+struct loop_watcher {
+    void (*on_ready)(struct loop_watcher *watcher, unsigned events);
+    int fd; /* set by `loop_watch` */
+};
+
+struct loop_task {
+    void (*run)(struct loop_task *task);
+    struct list_link link;
+};
+
+struct loop_message {
+    void (*deliver)(struct loop_message *message);
+    struct loop_message *next;
+};
+
+/* NULL, with errno set, on failure. */
+struct loop *loop_create(void);
+/* Forgets whatever is still registered or posted. Accepts NULL. */
+void loop_destroy(struct loop *loop);
+
+/* Runs turns until `loop_stop`. A turn waits for events, then calls watchers, timers and tasks, in that
+ * order. */
+void loop_run(struct loop *loop);
+void loop_stop(struct loop *loop);
+/* One turn, which waits at most `max_wait_ms`, or for ever if that is negative. */
+void loop_run_once(struct loop *loop, int max_wait_ms);
+
+/* Monotonic time, as of this turn's start. */
+uint64_t loop_now_ms(const struct loop *loop);
+uint64_t loop_now_us(const struct loop *loop);
+
+/* Watching is edge-triggered: register once for both directions, and expect a new report only after a read
+ * or write has come up short. Both return false, with errno set, on failure. */
+bool loop_watch(struct loop *loop, struct loop_watcher *watcher, int fd, unsigned interest);
+bool loop_change_interest(struct loop *loop, struct loop_watcher *watcher, unsigned interest);
+/* Leaves the descriptor open. */
+void loop_unwatch(struct loop *loop, struct loop_watcher *watcher);
+/* Unwatches and closes in one system call, and sets `fd` to -1. */
+void loop_close(struct loop *loop, struct loop_watcher *watcher);
+
+/* Calls the timer once, `delay_ms` after this turn's start. Arming again moves it. */
+void loop_arm_timer(struct loop *loop, struct timer *timer, uint64_t delay_ms);
+void loop_cancel_timer(struct loop *loop, struct timer *timer); /* Accepts an unarmed timer. */
+
+/* Runs the task once, at the end of this turn; one deferred by a task runs in the next turn, which then does
+ * not wait. Does nothing if it is already deferred. */
+void loop_defer(struct loop *loop, struct loop_task *task);
+void loop_cancel_task(struct loop_task *task); /* Accepts a task that is not deferred. */
+
+/* From any thread; takes no lock and cannot fail. The loop's thread delivers each sender's messages in order.
+ * The message must live until then, and the loop until this returns. */
+void loop_post(struct loop *loop, struct loop_message *message);
+
+#endif
