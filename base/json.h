@@ -48,5 +48,7 @@ void json_write_string(struct buffer *out, struct str text);
 void json_write_escaped(struct buffer *out, struct str text);
 /* Appends the value without white space. */
 void json_write_value(struct buffer *out, const struct json_value *value);
+/* The same for a text that is known to be valid JSON. */
+void json_write_compact(struct buffer *out, struct str json);
 
 #endif

@@ -1,0 +1,73 @@
+/* Checks and steps over JSON in place, without building anything.
+ *
+ * The text must end in a NUL followed by SIMD_PADDING readable bytes. Each scanner takes the first byte of
+ * what it scans, and returns the byte after it, or NULL if it is not strictly valid. */
+#ifndef BASE_JSON_SCAN_H
+#define BASE_JSON_SCAN_H
+
+#include "base/simd.h"
+
+enum { JSON_SCAN_MAX_DEPTH = 512 };
+
+static inline bool json_is_digit(char c)
+{
+    return (uint8_t)(c - '0') < 10;
+}
+
+static inline bool json_is_space(char c)
+{
+    return c == ' ' || c == '\n' || c == '\r' || c == '\t';
+}
+
+/* Never fails. */
+static inline const char *json_scan_space(const char *at)
+{
+    while ((uint8_t)*at <= ' ' && json_is_space(*at))
+        at = simd_skip_blanks(at + 1);
+    return at;
+}
+
+static inline bool json_is_null(const char *at)
+{
+    return memcmp(at, "null", 4) == 0;
+}
+
+static inline const char *json_scan_boolean(const char *at)
+{
+    if (memcmp(at, "true", 4) == 0)
+        return at + 4;
+    return memcmp(at, "false", 5) == 0 ? at + 5 : NULL;
+}
+
+/* From anywhere between two characters of a string, past its closing quote. */
+const char *json_scan_string_rest(const char *at);
+
+static inline const char *json_scan_string(const char *at)
+{
+    at = simd_skip_plain(at + 1);
+    return *at == '"' ? at + 1 : json_scan_string_rest(at);
+}
+
+/* The sign and digits that start a number. */
+static inline const char *json_scan_integer(const char *at)
+{
+    at += *at == '-';
+    if (*at == '0')
+        return at + 1;
+    if (!json_is_digit(*at))
+        return NULL;
+    while (json_is_digit(*++at)) {
+    }
+    return at;
+}
+
+const char *json_scan_number(const char *at);
+
+/* Any value that nests at most JSON_SCAN_MAX_DEPTH deep. Keys may repeat. */
+const char *json_scan_value(const char *at);
+
+/* Decodes the string at `at` to `out`, which may be `at + 1`, and sets `len`. On failure, returns NULL with
+ * `fault` at the offending byte. */
+const char *json_scan_decode(const char *at, char *out, size_t *len, const char **fault);
+
+#endif

@@ -1,0 +1,111 @@
+#include "base/simd.h"
+
+/* Table 3-7 of the Unicode standard. */
+size_t simd_utf8_sequence(struct str text)
+{
+    const uint8_t *bytes = (const uint8_t *)text.ptr;
+    if (text.len == 0)
+        return 0;
+    uint8_t lead = bytes[0];
+    if (lead < 0x80)
+        return 1;
+    size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+    if (lead < 0xc2 || lead > 0xf4 || length > text.len)
+        return 0;
+    uint8_t lowest = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+    uint8_t highest = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+    if (bytes[1] < lowest || bytes[1] > highest)
+        return 0;
+    for (size_t i = 2; i < length; i++)
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+    return length;
+}
+
+const char *portable_skip_text(const char *at)
+{
+    for (;;) {
+        at = portable_skip_plain(at);
+        size_t length = (uint8_t)*at < 0x80 ? 0 : simd_utf8_sequence((struct str){ at, 4 });
+        if (length == 0)
+            return at;
+        at += length;
+    }
+}
+
+size_t portable_plain_length(struct str text)
+{
+    size_t length = 0;
+    while (length < text.len && portable_is_plain(text.ptr[length]))
+        length++;
+    return length;
+}
+
+#ifdef SIMD_SSE2
+
+static unsigned mask_of(__m128i bytes)
+{
+    return (unsigned)_mm_movemask_epi8(bytes);
+}
+
+/* Lead bytes that are never allowed, or not before the byte that follows them. Comparisons are signed. */
+static unsigned forbidden_leads(__m128i bytes, __m128i next)
+{
+    __m128i below_a0 = _mm_cmplt_epi8(next, _mm_set1_epi8((char)0xa0));
+    __m128i below_90 = _mm_cmplt_epi8(next, _mm_set1_epi8((char)0x90));
+    __m128i bad = simd_equal(_mm_and_si128(bytes, _mm_set1_epi8((char)0xfe)), (char)0xc0);
+    bad = _mm_or_si128(bad, _mm_and_si128(below_a0, simd_equal(bytes, (char)0xe0)));
+    bad = _mm_or_si128(bad, _mm_andnot_si128(below_a0, simd_equal(bytes, (char)0xed)));
+    bad = _mm_or_si128(bad, _mm_and_si128(below_90, simd_equal(bytes, (char)0xf0)));
+    bad = _mm_or_si128(bad, _mm_andnot_si128(below_90, simd_equal(bytes, (char)0xf4)));
+    return mask_of(_mm_or_si128(bad, _mm_and_si128(bytes, _mm_cmpgt_epi8(bytes, _mm_set1_epi8((char)0xf4)))));
+}
+
+/* Lead bytes say where continuation bytes must be; the text is well formed where those are the only ones. */
+const char *simd_skip_text(const char *at)
+{
+    const char *start = at;
+    for (unsigned carried = 0;; at += SIMD_WIDTH) {
+        __m128i bytes = simd_load(at);
+        unsigned high = mask_of(bytes);
+        unsigned leads = high & mask_of(_mm_slli_epi16(bytes, 1));
+        unsigned leads_of_3 = leads & mask_of(_mm_slli_epi16(bytes, 2));
+        unsigned leads_of_4 = leads_of_3 & mask_of(_mm_slli_epi16(bytes, 3));
+        unsigned expected = carried | leads << 1 | leads_of_3 << 2 | leads_of_4 << 3;
+        unsigned faults = ((expected & 0xffffU) ^ high ^ leads) | forbidden_leads(bytes, simd_load(at + 1));
+        unsigned stops = simd_special_bytes(bytes) ^ high;
+        if (faults & (stops ^ (stops - 1)))
+            return portable_skip_text(start);
+        if (stops)
+            return at + __builtin_ctz(stops);
+        carried = expected >> SIMD_WIDTH;
+    }
+}
+
+size_t simd_plain_length(struct str text)
+{
+    if (text.len < SIMD_WIDTH)
+        return portable_plain_length(text);
+    size_t last = text.len - SIMD_WIDTH;
+    for (size_t at = 0;; at = at + SIMD_WIDTH < last ? at + SIMD_WIDTH : last) {
+        unsigned special = simd_special_bytes(simd_load(text.ptr + at));
+        if (special)
+            return at + (size_t)__builtin_ctz(special);
+        if (at == last)
+            return text.len;
+    }
+}
+
+#else
+
+const char *simd_skip_text(const char *at)
+{
+    return portable_skip_text(at);
+}
+
+size_t simd_plain_length(struct str text)
+{
+    return portable_plain_length(text);
+}
+
+#endif

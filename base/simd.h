@@ -1,0 +1,131 @@
+/* The byte loops that JSON spends its time in. This module alone uses intrinsics: SSE2 where there is, and
+ * otherwise each function's portable twin, which always gives the same result.
+ *
+ * Padding: unless it says otherwise, a function may touch SIMD_PADDING bytes past the byte that it stops at,
+ * or past the length that it is given. A NUL stops every search. */
+#ifndef BASE_SIMD_H
+#define BASE_SIMD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/str.h"
+
+#if defined(__SSE2__) && !defined(SIMD_PORTABLE)
+#define SIMD_SSE2 1
+#include <emmintrin.h>
+#endif
+
+enum { SIMD_WIDTH = 16, SIMD_PADDING = 32 };
+
+/* The length of the well-formed UTF-8 sequence that starts `text`, or 0. Needs no padding. */
+size_t simd_utf8_sequence(struct str text);
+
+/* Skips well-formed UTF-8, up to a quote, a backslash, a control character or an ill-formed sequence. */
+const char *simd_skip_text(const char *at);
+const char *portable_skip_text(const char *at);
+
+/* How many bytes at the start of `text` are plain. Needs no padding. */
+size_t simd_plain_length(struct str text);
+size_t portable_plain_length(struct str text);
+
+/* A plain byte is ASCII that a JSON string holds as it is. */
+static inline bool portable_is_plain(char c)
+{
+    return (signed char)c >= ' ' && c != '"' && c != '\\';
+}
+
+static inline const char *portable_skip_plain(const char *at)
+{
+    while (portable_is_plain(*at))
+        at++;
+    return at;
+}
+
+static inline const char *portable_skip_blanks(const char *at)
+{
+    while (*at == ' ')
+        at++;
+    return at;
+}
+
+static inline bool portable_starts_with(const char *at, const char *prefix, size_t len)
+{
+    for (size_t i = 0; i < len; i++)
+        if (at[i] != prefix[i])
+            return false;
+    return true;
+}
+
+#ifdef SIMD_SSE2
+
+static inline __m128i simd_load(const char *at)
+{
+    return _mm_loadu_si128((const __m128i *)(const void *)at);
+}
+
+static inline __m128i simd_equal(__m128i bytes, char c)
+{
+    return _mm_cmpeq_epi8(bytes, _mm_set1_epi8(c));
+}
+
+/* A bit for each byte that is not plain. Flipping bit 1 swaps the quote with the space, so that one signed
+ * comparison finds quotes, control characters and all that is not ASCII. */
+static inline unsigned simd_special_bytes(__m128i bytes)
+{
+    __m128i low = _mm_cmplt_epi8(_mm_xor_si128(bytes, _mm_set1_epi8(2)), _mm_set1_epi8(' ' + 1));
+    return (unsigned)_mm_movemask_epi8(_mm_or_si128(low, simd_equal(bytes, '\\')));
+}
+
+static inline const char *simd_skip_plain(const char *at)
+{
+    for (;; at += SIMD_WIDTH) {
+        unsigned special = simd_special_bytes(simd_load(at));
+        if (special)
+            return at + (unsigned)__builtin_ctz(special);
+    }
+}
+
+/* Skips spaces, and no other white space. */
+static inline const char *simd_skip_blanks(const char *at)
+{
+    for (;; at += SIMD_WIDTH) {
+        unsigned others = (unsigned)_mm_movemask_epi8(simd_equal(simd_load(at), ' ')) ^ 0xffffU;
+        if (others)
+            return at + (unsigned)__builtin_ctz(others);
+    }
+}
+
+/* Stops at the first difference, so `at` may be shorter than `len` if it ends in a NUL that `prefix` lacks.
+ */
+static inline bool simd_starts_with(const char *at, const char *prefix, size_t len)
+{
+    for (;; at += SIMD_WIDTH, prefix += SIMD_WIDTH, len -= SIMD_WIDTH) {
+        unsigned same = (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(simd_load(at), simd_load(prefix)));
+        size_t matched = (unsigned)__builtin_ctz(~same);
+        if (matched >= len)
+            return true;
+        if (matched < SIMD_WIDTH)
+            return false;
+    }
+}
+
+#else
+
+#define simd_skip_plain portable_skip_plain
+#define simd_skip_blanks portable_skip_blanks
+#define simd_starts_with portable_starts_with
+
+#endif
+
+/* Copies in whole vectors, which compilers make of these calls on any target. Returns `to + len`. */
+static inline char *simd_copy(char *to, const char *from, size_t len)
+{
+    memcpy(to, from, SIMD_WIDTH);
+    for (size_t done = SIMD_WIDTH; done < len; done += SIMD_WIDTH)
+        memcpy(to + done, from + done, SIMD_WIDTH);
+    return to + len;
+}
+
+#endif
