@@ -1,0 +1,20 @@
+/* Reads whole files, pipes and devices, up to a bound. These calls block. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct buffer;
+struct diag;
+
+/* Fills the empty buffer `out` with the file's bytes, and terminates it. The path "-" is standard input.
+ * Returns false with `diag` filled; its message gives the cause, and leaves naming the file to the caller.
+ * The caller frees `out` either way. */
+bool file_read(const char *path, size_t max_bytes, struct buffer *out, struct diag *diag);
+
+/* The same for text as editors and shells save it: a byte order mark is dropped, and UTF-16 becomes UTF-8.
+ * Line ends stay as they are. UTF-32 and files with a NUL are refused. */
+bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, struct diag *diag);
+
+#endif

@@ -1,0 +1,100 @@
+/* The process's log: a JSON object per line, or text for a terminal.
+ *
+ *     log_warn("A subgraph request failed", LOG_STR("subgraph", name), LOG_INT("status", status));
+ *
+ * The message and the keys are literals. All that comes from outside goes into fields, which are escaped
+ * and cut to length. A line is one `write` of at most LOG_MAX_LINE bytes, and takes no heap memory.
+ *
+ * Threads: any thread may log and change the level. */
+#ifndef BASE_LOG_H
+#define BASE_LOG_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/str.h"
+
+/* PIPE_BUF, so that the lines of several threads never mix in a pipe. */
+enum { LOG_MAX_LINE = 4096 };
+
+enum log_level {
+    LOG_LEVEL_OFF,
+    LOG_LEVEL_ERROR,
+    LOG_LEVEL_WARN,
+    LOG_LEVEL_INFO,
+    LOG_LEVEL_DEBUG,
+    LOG_LEVEL_TRACE,
+};
+
+enum log_format { LOG_FORMAT_AUTO, LOG_FORMAT_JSON, LOG_FORMAT_TEXT };
+
+struct log_field {
+    const char *key;
+    enum { LOG_FIELD_TEXT, LOG_FIELD_INTEGER, LOG_FIELD_BOOLEAN, LOG_FIELD_ERRNO } kind;
+    struct str text;
+    int64_t number;
+};
+
+#define LOG_STR(name, value) ((struct log_field){ name, LOG_FIELD_TEXT, value, 0 })
+#define LOG_TEXT(name, c_string) LOG_STR(name, str_from(c_string))
+#define LOG_INT(name, value) ((struct log_field){ name, LOG_FIELD_INTEGER, { NULL, 0 }, (int64_t)(value) })
+#define LOG_BOOL(name, value) ((struct log_field){ name, LOG_FIELD_BOOLEAN, { NULL, 0 }, (value) })
+/* The system's words for an errno value, under the key "error". */
+#define LOG_ERRNO(value) ((struct log_field){ "error", LOG_FIELD_ERRNO, { NULL, 0 }, (value) })
+
+/* Lets a burst of lines through each second, and counts the rest. A zeroed one is ready, and threads may
+ * share it. */
+struct log_limit {
+    _Atomic int64_t second;
+    atomic_uint written, suppressed;
+};
+
+enum { LOG_LINES_PER_SECOND = 10 };
+
+/* Until these are called, the log goes to standard error at level info. AUTO is text if `fd` is a
+ * terminal. */
+void log_set_output(int fd, enum log_format format);
+void log_set_level(enum log_level level);
+
+/* "off", "error", "warn", "info", "debug" or "trace", in any letter case. */
+bool log_parse_level(struct str name, enum log_level *level);
+
+extern _Atomic enum log_level log_current_level;
+
+static inline bool log_is_enabled(enum log_level level)
+{
+    return level <= atomic_load_explicit(&log_current_level, memory_order_relaxed);
+}
+
+/* Writes a line whatever the current level is, and keeps errno. `limit` may be NULL. The first line that a
+ * limit lets through after dropping some has their number in the field "suppressed". */
+void log_write(enum log_level level, struct log_limit *limit, const char *message,
+               const struct log_field *fields, size_t field_count);
+
+/* Whether a line may be written in this second of any steady clock. */
+bool log_limit_allows(struct log_limit *limit, int64_t second);
+
+/* The fields are evaluated only if the level is enabled. */
+#define LOG_LINE(level, limit, message, ...)                                                                 \
+    do {                                                                                                     \
+        if (log_is_enabled(level)) {                                                                         \
+            const struct log_field fields_[] = { { 0 }, __VA_ARGS__ };                                       \
+            log_write(level, limit, "" message, fields_ + 1, COUNT_OF(fields_) - 1);                         \
+        }                                                                                                    \
+    } while (0)
+
+#define log_error(...) LOG_LINE(LOG_LEVEL_ERROR, NULL, __VA_ARGS__, )
+#define log_warn(...) LOG_LINE(LOG_LEVEL_WARN, NULL, __VA_ARGS__, )
+#define log_info(...) LOG_LINE(LOG_LEVEL_INFO, NULL, __VA_ARGS__, )
+#define log_debug(...) LOG_LINE(LOG_LEVEL_DEBUG, NULL, __VA_ARGS__, )
+#define log_trace(...) LOG_LINE(LOG_LEVEL_TRACE, NULL, __VA_ARGS__, )
+
+/* For what a client or a subgraph can cause at will. Each place that uses it has a limit of its own. */
+#define log_limited(level, ...)                                                                              \
+    do {                                                                                                     \
+        static struct log_limit limit_;                                                                      \
+        LOG_LINE(level, &limit_, __VA_ARGS__, );                                                             \
+    } while (0)
+
+#endif

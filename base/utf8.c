@@ -1,0 +1,38 @@
+#include "base/utf8.h"
+
+size_t utf8_decode(struct str text, uint32_t *code)
+{
+    static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+    if (text.len == 0)
+        return 0;
+    uint32_t value = (uint8_t)text.ptr[0];
+    if (value < 0x80) {
+        *code = value;
+        return 1;
+    }
+    size_t length = 2 + (size_t)(value >= 0xe0) + (size_t)(value >= 0xf0);
+    if (value < 0xc0 || value > 0xf4 || length > text.len)
+        return 0;
+    value &= 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if (((uint8_t)text.ptr[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | ((uint8_t)text.ptr[i] & 0x3f);
+    }
+    if (value < smallest[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+        return 0;
+    *code = value;
+    return length;
+}
+
+size_t utf8_encode(uint32_t code, char out[4])
+{
+    static const uint8_t marks[] = { 0, 0, 0xc0, 0xe0, 0xf0 };
+    size_t length = 1 + (size_t)(code >= 0x80) + (size_t)(code >= 0x800) + (size_t)(code >= 0x10000);
+    for (size_t i = length - 1; i > 0; i--) {
+        out[i] = (char)(0x80 | (code & 0x3f));
+        code >>= 6;
+    }
+    out[0] = (char)(marks[length] | code);
+    return length;
+}

@@ -1,0 +1,16 @@
+/* UTF-8, a character at a time. */
+#ifndef BASE_UTF8_H
+#define BASE_UTF8_H
+
+#include <stdint.h>
+
+#include "base/str.h"
+
+/* Returns the length of the character that `text` starts with, or 0 if it is empty, cut short, overlong, a
+ * surrogate or past U+10FFFF. */
+size_t utf8_decode(struct str text, uint32_t *code);
+
+/* `code` is a Unicode scalar value. Returns the number of bytes written. */
+size_t utf8_encode(uint32_t code, char out[4]);
+
+#endif

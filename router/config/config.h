@@ -1,0 +1,135 @@
+/* The router's settings, with every default filled in. The rows in router/config/sections/ give each member's
+ * key, default, bounds and meaning; to add a setting, add a member here and a row there.
+ *
+ * A member of type `struct str` is followed by a NUL; its `ptr` is NULL if it is unset and has no default.
+ *
+ * Ownership: everything lives in the config's arena. Threads: immutable once loaded. */
+#ifndef ROUTER_CONFIG_CONFIG_H
+#define ROUTER_CONFIG_CONFIG_H
+
+#include "base/log.h"
+#include "base/map.h"
+#include "base/vec.h"
+#include "executor/execution.h"
+#include "router/headers/rules.h"
+
+struct config_strings {
+    const struct str *items;
+    uint32_t count;
+};
+
+enum config_reuse { CONFIG_REUSE_AUTO, CONFIG_REUSE_ALWAYS, CONFIG_REUSE_NEVER };
+enum config_http_client { CONFIG_HTTP_CLIENT_AUTO, CONFIG_HTTP_CLIENT_CURL };
+/* ENABLE is HTTP/2 where TLS negotiates it; ONLY also speaks it in clear text. */
+enum config_http2 { CONFIG_HTTP2_ENABLE, CONFIG_HTTP2_DISABLE, CONFIG_HTTP2_ONLY };
+enum config_dns {
+    CONFIG_DNS_IPV4_THEN_IPV6,
+    CONFIG_DNS_IPV6_THEN_IPV4,
+    CONFIG_DNS_IPV4_ONLY,
+    CONFIG_DNS_IPV6_ONLY,
+    CONFIG_DNS_IPV4_AND_IPV6,
+};
+
+/* One subgraph's settings: those under `all`, then those under its name. */
+struct config_subgraph {
+    struct str name; /* unset in the settings of a subgraph that the file does not name */
+    size_t offset;   /* of the name's first mention in the file */
+    struct str url;  /* override_subgraph_url */
+
+    uint32_t timeout_ms;
+    uint32_t pool_idle_timeout_ms;
+    enum config_reuse connection_reuse;
+    uint32_t max_connections; /* for the whole process; 0 for no limit */
+    enum config_http_client http_client;
+    enum config_http2 http2;
+    enum config_dns dns_resolution_strategy;
+    struct str proxy;
+    bool deduplicate_query;
+    struct {
+        uint32_t max_attempts; /* the first included, so 1 never retries */
+        uint32_t backoff_ms;
+    } retry;
+    struct {
+        uint32_t failures; /* 0 if there is no breaker */
+        uint32_t open_for_ms;
+    } circuit_breaker;
+    struct {
+        struct str certificate_authorities; /* PEM text, as are the next two */
+        struct str certificate_chain, key;  /* both or neither */
+        bool insecure_skip_verify;
+    } tls;
+
+    bool batch_entity_fetches;
+    uint32_t max_entities_per_request; /* 0 for no limit */
+    struct error_policy errors;
+    struct header_rules request_headers, response_headers;
+};
+
+/* Something in the file that has no effect. */
+struct config_warning {
+    size_t offset;
+    struct str message;
+};
+
+struct config_limits {
+    size_t max_request_bytes;
+    size_t max_request_head_bytes;
+    uint32_t max_request_headers;
+    uint32_t parser_max_tokens;
+    uint32_t parser_max_recursion;
+    uint32_t json_max_depth;
+    bool introspection_max_depth;
+    int64_t max_validation_steps;
+    int64_t max_planning_steps;
+    size_t max_subgraph_response_bytes;
+    size_t max_response_bytes;
+    uint32_t max_errors;
+    uint32_t max_connections;        /* of clients, for the whole process; 0 follows the descriptor limit */
+    uint32_t max_requests_in_flight; /* for the whole process; 0 for no limit */
+    size_t memory_bytes;             /* 0 follows the cgroup's limit, or else the machine's memory */
+};
+
+struct config {
+    struct arena arena;
+
+    struct str listen; /* HOST:PORT, [IPV6]:PORT or the path of a unix socket */
+    struct str path;   /* if unset, both / and /graphql serve */
+    bool introspection;
+    uint32_t workers;             /* 0 follows the CPUs */
+    size_t cache_bytes;           /* of operations and programs; 0 follows the memory budget */
+    uint32_t request_timeout_ms;  /* of a whole request */
+    uint32_t shutdown_delay_ms;   /* new requests are served this long after SIGTERM */
+    uint32_t shutdown_timeout_ms; /* running ones then get this long to finish */
+    struct {
+        uint32_t header_read_timeout_ms, body_read_timeout_ms, idle_timeout_ms, write_timeout_ms;
+    } http;
+    struct {
+        bool enabled;
+        struct str listen; /* if unset, there is no second listener */
+        struct str path;
+    } health;
+    struct {
+        bool unsafe_disabled;
+        struct config_strings required_headers;
+    } csrf;
+    struct {
+        bool enabled;
+        enum log_format format, tty_format;
+    } log;
+    struct config_limits limits;
+    struct config_strings enabled_labels;
+
+    struct config_subgraph all;
+    VEC(struct config_subgraph *) named_subgraphs;
+    struct map subgraphs_by_name;
+    VEC(struct config_warning) warnings;
+};
+
+/* Never NULL: a subgraph that the file does not name gets `all`. */
+static inline const struct config_subgraph *config_subgraph(const struct config *config, struct str name)
+{
+    const struct config_subgraph *named = map_get(&config->subgraphs_by_name, NULL, name);
+    return named ? named : &config->all;
+}
+
+#endif

@@ -1,0 +1,21 @@
+/* Turns a config file's text into settings. */
+#ifndef ROUTER_CONFIG_LOAD_H
+#define ROUTER_CONFIG_LOAD_H
+
+#include "base/diag.h"
+#include "router/config/config.h"
+
+/* What the command line says, which beats the file. Zeroed, it changes nothing. */
+struct config_overrides {
+    const char *listen;
+    uint32_t workers;
+    bool dev;
+};
+
+/* Empty text gives the defaults, and `overrides` may be NULL. Reads the variables and files that the text
+ * refers to, so it blocks. Copies what it needs. Returns NULL with `diag` filled. Needs no guard. */
+struct config *config_load(struct str yaml, const struct config_overrides *overrides, struct diag *diag);
+
+void config_free(struct config *config); /* Accepts NULL. */
+
+#endif

@@ -1,0 +1,31 @@
+/* Rules that say which headers pass between clients and subgraphs. The config holds them.
+ *
+ * Threads: immutable once loaded. */
+#ifndef ROUTER_HEADERS_RULES_H
+#define ROUTER_HEADERS_RULES_H
+
+#include <stdint.h>
+
+#include "base/str.h"
+
+struct header_pattern;
+
+enum header_action { HEADER_PROPAGATE, HEADER_INSERT, HEADER_REMOVE };
+
+struct header_rule {
+    enum header_action action;
+    const struct header_pattern *pattern; /* if set, it chooses the headers; otherwise `name` does */
+    struct str name;                      /* in lower case, as is `rename` */
+    struct str rename;                    /* what a propagated header is sent as; `name` unless renamed */
+    struct str value;                     /* to insert, or the default; `ptr` is NULL if there is none */
+    const struct str *path;               /* of an insert that takes its value from the request's body */
+    uint32_t path_length;
+};
+
+/* Applied in order. A zeroed list passes nothing. */
+struct header_rules {
+    const struct header_rule *items;
+    uint32_t count;
+};
+
+#endif
