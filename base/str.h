@@ -42,6 +42,14 @@ static inline bool str_starts_with(struct str s, struct str prefix)
     return s.len >= prefix.len && str_equal((struct str){ s.ptr, prefix.len }, prefix);
 }
 
+/* The value of a hexadecimal digit, or -1. */
+static inline int str_hex_digit(char c)
+{
+    if (c >= '0' && c <= '9')
+        return c - '0';
+    return (c | 0x20) >= 'a' && (c | 0x20) <= 'f' ? (c | 0x20) - 'a' + 10 : -1;
+}
+
 /* Bytewise order; a prefix sorts first. */
 int str_compare(struct str a, struct str b);
 bool str_ends_with(struct str s, struct str suffix);

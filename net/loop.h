@@ -63,7 +63,7 @@ bool loop_watch(struct loop *loop, struct loop_watcher *watcher, int fd, unsigne
 bool loop_change_interest(struct loop *loop, struct loop_watcher *watcher, unsigned interest);
 /* Leaves the descriptor open. */
 void loop_unwatch(struct loop *loop, struct loop_watcher *watcher);
-/* Unwatches and closes in one system call, and sets `fd` to -1. */
+/* Unwatches, closes, and sets `fd` to -1. */
 void loop_close(struct loop *loop, struct loop_watcher *watcher);
 
 /* Calls the timer once, `delay_ms` after this turn's start. Arming again moves it. */

@@ -1,0 +1,87 @@
+#include "net/http/headers.h"
+
+/* The characters of a token (RFC 9110, 5.6.2), sixteen to a row. */
+static const char token_map[257] = "................"
+                                   "................"
+                                   ".x.xxxxx..xx.xx."
+                                   "xxxxxxxxxx......"
+                                   ".xxxxxxxxxxxxxxx"
+                                   "xxxxxxxxxxx...xx"
+                                   "xxxxxxxxxxxxxxxx"
+                                   "xxxxxxxxxxx.x.x.";
+
+const struct http_header *http_headers_find(struct http_headers headers, struct str name)
+{
+    for (uint32_t i = 0; i < headers.count; i++) {
+        if (headers.items[i].name.len == name.len && str_equal_ignoring_case(headers.items[i].name, name))
+            return &headers.items[i];
+    }
+    return NULL;
+}
+
+static size_t item_length(struct str list, char separator)
+{
+    bool quoted = false;
+    for (size_t i = 0; i < list.len; i++) {
+        if (list.ptr[i] == '"')
+            quoted = !quoted;
+        else if (quoted && list.ptr[i] == '\\')
+            i++;
+        else if (!quoted && list.ptr[i] == separator)
+            return i;
+    }
+    return list.len;
+}
+
+bool http_list_next(struct str *rest, char separator, struct str *item)
+{
+    while (rest->len > 0) {
+        size_t length = item_length(*rest, separator);
+        *item = str_trim((struct str){ rest->ptr, length });
+        length += length < rest->len;
+        *rest = (struct str){ rest->ptr + length, rest->len - length };
+        if (item->len > 0)
+            return true;
+    }
+    return false;
+}
+
+size_t http_token_length(struct str text)
+{
+    size_t length = 0;
+    while (length < text.len && token_map[(uint8_t)text.ptr[length]] == 'x')
+        length++;
+    return length;
+}
+
+/* Whether any of eight bytes is below a space, or is DEL. */
+static bool has_control(const char *bytes)
+{
+    const uint64_t ones = UINT64_MAX / 0xff;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return ((word - ones * ' ') | ((word ^ (ones * 0x7f)) - ones)) & ~word & (ones * 0x80);
+}
+
+size_t http_field_value_length(struct str text)
+{
+    size_t length = 0;
+    while (text.len - length >= 8 && !has_control(text.ptr + length))
+        length += 8;
+    for (; length < text.len; length++) {
+        uint8_t byte = (uint8_t)text.ptr[length];
+        if ((byte < ' ' && byte != '\t') || byte == 0x7f)
+            break;
+    }
+    return length;
+}
+
+bool http_is_token(struct str text)
+{
+    return text.len > 0 && http_token_length(text) == text.len;
+}
+
+bool http_is_field_value(struct str text)
+{
+    return http_field_value_length(text) == text.len;
+}

@@ -1,0 +1,267 @@
+#include "net/loop.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { BATCH_SIZE = 128 };
+
+struct loop {
+    int epoll_fd;
+    bool stopped;
+    uint64_t now_us, now_ms;
+    struct list tasks;
+
+    /* A time-out on each epoll_wait would set and cancel a kernel timer each turn. The alarm is only set
+     * again when it has rung or must ring sooner, which under steady load is almost never. */
+    struct loop_watcher alarm;
+    uint64_t alarm_ms;   /* what it is set to */
+    uint64_t advance_ms; /* no timer is due before this */
+
+    int batch_next, batch_count;
+    struct epoll_event batch[BATCH_SIZE];
+    struct timer_wheel wheel;
+
+    struct loop_watcher doorbell;
+    _Atomic(struct loop_message *) mailbox; /* newest first */
+};
+
+static void read_clock(struct loop *loop)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    loop->now_us = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    loop->now_ms = loop->now_us / 1000;
+}
+
+static void clear_counter(struct loop_watcher *watcher, unsigned events)
+{
+    (void)events;
+    eventfd_t count;
+    (void)eventfd_read(watcher->fd, &count);
+}
+
+static void deliver_mail(struct loop_watcher *watcher, unsigned events)
+{
+    struct loop *loop = CONTAINER_OF(watcher, struct loop, doorbell);
+    clear_counter(watcher, events);
+
+    struct loop_message *oldest = NULL;
+    struct loop_message *next;
+    for (struct loop_message *message = atomic_exchange(&loop->mailbox, NULL); message; message = next) {
+        next = message->next;
+        message->next = oldest;
+        oldest = message;
+    }
+    for (; oldest; oldest = next) {
+        next = oldest->next;
+        oldest->deliver(oldest);
+    }
+}
+
+void loop_post(struct loop *loop, struct loop_message *message)
+{
+    struct loop_message *newest = atomic_load_explicit(&loop->mailbox, memory_order_relaxed);
+    do
+        message->next = newest;
+    while (!atomic_compare_exchange_weak(&loop->mailbox, &newest, message));
+    if (!newest)
+        (void)eventfd_write(loop->doorbell.fd, 1);
+}
+
+static bool watch_own(struct loop *loop, struct loop_watcher *watcher, int fd)
+{
+    return fd >= 0 && loop_watch(loop, watcher, fd, LOOP_READABLE);
+}
+
+struct loop *loop_create(void)
+{
+    struct loop *loop = calloc(1, sizeof *loop);
+    if (!loop)
+        return NULL;
+    list_init(&loop->tasks);
+    loop->alarm = (struct loop_watcher){ clear_counter, -1 };
+    loop->doorbell = (struct loop_watcher){ deliver_mail, -1 };
+    loop->alarm_ms = loop->advance_ms = TIMER_NEVER;
+    read_clock(loop);
+    timer_wheel_advance(&loop->wheel, loop->now_ms);
+
+    loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (loop->epoll_fd >= 0 &&
+        watch_own(loop, &loop->alarm, timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)) &&
+        watch_own(loop, &loop->doorbell, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)))
+        return loop;
+
+    int error = errno;
+    loop_destroy(loop);
+    errno = error;
+    return NULL;
+}
+
+void loop_destroy(struct loop *loop)
+{
+    if (!loop)
+        return;
+    const int fds[] = { loop->alarm.fd, loop->doorbell.fd, loop->epoll_fd };
+    for (size_t i = 0; i < sizeof fds / sizeof fds[0]; i++) {
+        if (fds[i] >= 0)
+            close(fds[i]);
+    }
+    free(loop);
+}
+
+uint64_t loop_now_ms(const struct loop *loop)
+{
+    return loop->now_ms;
+}
+
+uint64_t loop_now_us(const struct loop *loop)
+{
+    return loop->now_us;
+}
+
+static bool control(struct loop *loop, int operation, struct loop_watcher *watcher, unsigned interest)
+{
+    struct epoll_event event = { .data.ptr = watcher };
+    if (interest & LOOP_READABLE)
+        event.events |= EPOLLIN | EPOLLRDHUP;
+    if (interest & LOOP_WRITABLE)
+        event.events |= EPOLLOUT;
+    if (!(interest & LOOP_LEVEL_TRIGGERED))
+        event.events |= EPOLLET;
+    return epoll_ctl(loop->epoll_fd, operation, watcher->fd, &event) == 0;
+}
+
+bool loop_watch(struct loop *loop, struct loop_watcher *watcher, int fd, unsigned interest)
+{
+    watcher->fd = fd;
+    return control(loop, EPOLL_CTL_ADD, watcher, interest);
+}
+
+bool loop_change_interest(struct loop *loop, struct loop_watcher *watcher, unsigned interest)
+{
+    return control(loop, EPOLL_CTL_MOD, watcher, interest);
+}
+
+static void forget_events(struct loop *loop, const struct loop_watcher *watcher)
+{
+    for (int i = loop->batch_next; i < loop->batch_count; i++) {
+        if (loop->batch[i].data.ptr == watcher)
+            loop->batch[i].data.ptr = NULL;
+    }
+}
+
+void loop_unwatch(struct loop *loop, struct loop_watcher *watcher)
+{
+    forget_events(loop, watcher);
+    (void)control(loop, EPOLL_CTL_DEL, watcher, 0);
+}
+
+void loop_close(struct loop *loop, struct loop_watcher *watcher)
+{
+    /* Closing alone is not enough: while anything else refers to the socket, even a reader of /proc, epoll
+     * goes on reporting it. */
+    loop_unwatch(loop, watcher);
+    close(watcher->fd);
+    watcher->fd = -1;
+}
+
+void loop_arm_timer(struct loop *loop, struct timer *timer, uint64_t delay_ms)
+{
+    const uint64_t max_delay_ms = (uint64_t)1 << 40;
+    timer_wheel_add(&loop->wheel, timer, loop->now_ms + (delay_ms < max_delay_ms ? delay_ms : max_delay_ms));
+    if (timer->deadline_ms < loop->advance_ms)
+        loop->advance_ms = timer->deadline_ms;
+}
+
+void loop_cancel_timer(struct loop *loop, struct timer *timer)
+{
+    timer_wheel_remove(&loop->wheel, timer);
+}
+
+void loop_defer(struct loop *loop, struct loop_task *task)
+{
+    if (!list_is_linked(&task->link))
+        list_push_back(&loop->tasks, &task->link);
+}
+
+void loop_cancel_task(struct loop_task *task)
+{
+    list_remove(&task->link);
+}
+
+static void set_alarm(struct loop *loop)
+{
+    if (loop->alarm_ms == loop->advance_ms)
+        return;
+    loop->alarm_ms = loop->advance_ms;
+    struct itimerspec when = { 0 };
+    if (loop->alarm_ms != TIMER_NEVER) {
+        when.it_value.tv_sec = (time_t)(loop->alarm_ms / 1000);
+        when.it_value.tv_nsec = (long)(loop->alarm_ms % 1000) * 1000000;
+    }
+    (void)timerfd_settime(loop->alarm.fd, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+static unsigned events_from(uint32_t epoll_events)
+{
+    if (epoll_events & (EPOLLERR | EPOLLHUP))
+        return LOOP_READABLE | LOOP_WRITABLE | LOOP_PEER_CLOSED | LOOP_BROKEN;
+    return (epoll_events & EPOLLIN ? LOOP_READABLE : 0) | (epoll_events & EPOLLOUT ? LOOP_WRITABLE : 0) |
+           (epoll_events & EPOLLRDHUP ? LOOP_READABLE | LOOP_PEER_CLOSED : 0);
+}
+
+static void call_watchers(struct loop *loop)
+{
+    while (loop->batch_next < loop->batch_count) {
+        const struct epoll_event *event = &loop->batch[loop->batch_next++];
+        struct loop_watcher *watcher = event->data.ptr;
+        if (watcher)
+            watcher->on_ready(watcher, events_from(event->events));
+    }
+}
+
+static void run_tasks(struct loop *loop)
+{
+    struct list due;
+    list_move(&due, &loop->tasks);
+    for (struct list_link *link; (link = list_first(&due));) {
+        struct loop_task *task = CONTAINER_OF(link, struct loop_task, link);
+        list_remove(link);
+        task->run(task);
+    }
+}
+
+void loop_run_once(struct loop *loop, int max_wait_ms)
+{
+    set_alarm(loop);
+    loop->batch_next = 0;
+    loop->batch_count =
+        epoll_wait(loop->epoll_fd, loop->batch, BATCH_SIZE, list_is_empty(&loop->tasks) ? max_wait_ms : 0);
+    read_clock(loop);
+
+    call_watchers(loop);
+    if (loop->now_ms >= loop->advance_ms) {
+        timer_wheel_advance(&loop->wheel, loop->now_ms);
+        loop->advance_ms = timer_wheel_next_ms(&loop->wheel);
+    }
+    if (!list_is_empty(&loop->tasks))
+        run_tasks(loop);
+}
+
+void loop_run(struct loop *loop)
+{
+    while (!loop->stopped)
+        loop_run_once(loop, -1);
+    loop->stopped = false;
+}
+
+void loop_stop(struct loop *loop)
+{
+    loop->stopped = true;
+}
