@@ -9,36 +9,13 @@
 #include "base/map.h"
 #include "schema/federation.h"
 #include "schema/language/ast.h"
+#include "schema/language/keywords.h"
 
 struct buffer;
 
 enum type_kind { TYPE_SCALAR, TYPE_OBJECT, TYPE_INTERFACE, TYPE_UNION, TYPE_ENUM, TYPE_INPUT_OBJECT };
 
 enum scalar_kind { SCALAR_CUSTOM, SCALAR_INT, SCALAR_FLOAT, SCALAR_STRING, SCALAR_BOOLEAN, SCALAR_ID };
-
-/* In the order of the __DirectiveLocation enum. */
-enum directive_location {
-    LOCATION_QUERY,
-    LOCATION_MUTATION,
-    LOCATION_SUBSCRIPTION,
-    LOCATION_FIELD,
-    LOCATION_FRAGMENT_DEFINITION,
-    LOCATION_FRAGMENT_SPREAD,
-    LOCATION_INLINE_FRAGMENT,
-    LOCATION_VARIABLE_DEFINITION,
-    LOCATION_SCHEMA,
-    LOCATION_SCALAR,
-    LOCATION_OBJECT,
-    LOCATION_FIELD_DEFINITION,
-    LOCATION_ARGUMENT_DEFINITION,
-    LOCATION_INTERFACE,
-    LOCATION_UNION,
-    LOCATION_ENUM,
-    LOCATION_ENUM_VALUE,
-    LOCATION_INPUT_OBJECT,
-    LOCATION_INPUT_FIELD_DEFINITION,
-    LOCATION_COUNT,
-};
 
 /* What every named part of a schema has. */
 struct schema_element {
@@ -100,7 +77,7 @@ struct schema_directive {
 
 struct schema {
     struct arena arena;
-    struct map names;
+    struct map names; /* scopes: &types, &directives, and each type for its members */
     struct str description;
     schema_types types; /* in `str_compare` order of their names, built-in ones included */
     VEC(const struct schema_directive *) directives;

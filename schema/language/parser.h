@@ -1,7 +1,8 @@
 /* Parses GraphQL, as of the September 2025 specification.
  *
  * These run under the caller's guard. They return NULL, with `diag` filled, on a syntax error (DIAG_INVALID)
- * or past a limit (DIAG_LIMIT). The tree borrows from `source`, which needs no terminator. */
+ * or past a limit (DIAG_LIMIT). The message of a syntax error starts with "Syntax Error: ". The tree borrows
+ * from `source`, which needs no terminator. */
 #ifndef SCHEMA_LANGUAGE_PARSER_H
 #define SCHEMA_LANGUAGE_PARSER_H
 
@@ -20,5 +21,8 @@ struct ast_document *parse_document(struct arena *arena, struct str source, stru
 /* Selections, with or without outer braces, as in `@key(fields:)`. */
 struct ast_selection_set *parse_field_set(struct arena *arena, struct str source, struct parse_limits limits,
                                           struct diag *diag);
+
+/* A type alone, as in `@join__field(type:)`. */
+bool parse_type(struct arena *arena, struct str source, struct ast_type *type, struct diag *diag);
 
 #endif

@@ -1,0 +1,283 @@
+#include "schema/language/lexer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/utf8.h"
+#include "schema/language/string_value.h"
+
+enum { BYTES_PER_STEP = 16, MAX_QUOTED_ESCAPE = 12 };
+
+static void stop(struct lexer *lexer)
+{
+    lexer->failed = true;
+    lexer->next = lexer->end;
+    lexer->token.kind = TOKEN_END;
+}
+
+void lexer_fail(struct lexer *lexer, size_t offset, const char *format, ...)
+{
+    if (lexer->failed)
+        return;
+    char message[sizeof lexer->diag->message];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    diag_fail(lexer->diag, offset, "Syntax Error: %s", message);
+    stop(lexer);
+}
+
+void lexer_exceed(struct lexer *lexer, const char *what, uint32_t limit)
+{
+    if (!lexer->failed)
+        diag_limit(lexer->diag, lexer->token.offset, "The document has more than %u %s.", limit, what);
+    stop(lexer);
+}
+
+static struct str rest_from(const struct lexer *lexer, const char *at)
+{
+    return (struct str){ at, (size_t)(lexer->end - at) };
+}
+
+static char peek(const struct lexer *lexer, const char *at)
+{
+    return (char)(at < lexer->end ? *at : 0);
+}
+
+/* Reports the character at `at`, after the words of `problem`. */
+static void fail_at_character(struct lexer *lexer, const char *at, const char *problem)
+{
+    size_t offset = (size_t)(at - lexer->start);
+    uint32_t code_point = 0;
+    if (at == lexer->end)
+        lexer_fail(lexer, offset, "%s: <EOF>.", problem);
+    else if (utf8_decode(rest_from(lexer, at), &code_point) == 0)
+        lexer_fail(lexer, offset, "The byte 0x%02X is not valid UTF-8.", (uint8_t)*at);
+    else if (*at == '"')
+        lexer_fail(lexer, offset, "%s: '\"'.", problem);
+    else if (code_point >= ' ' && code_point <= '~')
+        lexer_fail(lexer, offset, "%s: \"%c\".", problem, *at);
+    else
+        lexer_fail(lexer, offset, "%s: U+%04X.", problem, code_point);
+}
+
+/* The functions that follow take a position and return a later one: the end of the source if they fail. */
+
+static const char *skip_character(struct lexer *lexer, const char *at)
+{
+    if ((uint8_t)*at < 0x80)
+        return at + 1;
+    uint32_t code_point;
+    size_t length = utf8_decode(rest_from(lexer, at), &code_point);
+    if (length > 0)
+        return at + length;
+    fail_at_character(lexer, at, "Invalid character");
+    return lexer->end;
+}
+
+static bool is_line_end(char c)
+{
+    return c == '\n' || c == '\r';
+}
+
+static const char *skip_ignored(struct lexer *lexer, const char *at)
+{
+    while (at < lexer->end) {
+        if (*at == ' ' || is_line_end(*at) || *at == ',' || *at == '\t') {
+            at++;
+        } else if (*at == '#') {
+            while (at < lexer->end && !is_line_end(*at))
+                at = skip_character(lexer, at);
+        } else if (*at == '\xef' && str_starts_with(rest_from(lexer, at), STR("\xef\xbb\xbf"))) {
+            at += 3;
+        } else {
+            break;
+        }
+    }
+    return at;
+}
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static bool is_name_start(char c)
+{
+    return (uint8_t)((c | 0x20) - 'a') < 26 || c == '_';
+}
+
+static const char *fail_in_number(struct lexer *lexer, const char *at)
+{
+    fail_at_character(lexer, at, "Invalid number, expected digit but got");
+    return lexer->end;
+}
+
+static const char *skip_digits(struct lexer *lexer, const char *at)
+{
+    if (!is_digit(peek(lexer, at)))
+        return fail_in_number(lexer, at);
+    while (is_digit(peek(lexer, at)))
+        at++;
+    return at;
+}
+
+static const char *read_number(struct lexer *lexer, const char *at)
+{
+    lexer->token.kind = TOKEN_INT;
+    at += *at == '-';
+    if (peek(lexer, at) == '0' && is_digit(peek(lexer, at + 1))) {
+        fail_at_character(lexer, at + 1, "Invalid number, unexpected digit after 0");
+        return lexer->end;
+    }
+    at = skip_digits(lexer, at);
+    if (peek(lexer, at) == '.') {
+        lexer->token.kind = TOKEN_FLOAT;
+        at = skip_digits(lexer, at + 1);
+    }
+    if ((peek(lexer, at) | 0x20) == 'e') {
+        lexer->token.kind = TOKEN_FLOAT;
+        at++;
+        at = skip_digits(lexer, at + (peek(lexer, at) == '+' || peek(lexer, at) == '-'));
+    }
+    return peek(lexer, at) == '.' || is_name_start(peek(lexer, at)) ? fail_in_number(lexer, at) : at;
+}
+
+static const char *skip_escape(struct lexer *lexer, const char *at)
+{
+    uint32_t code_point;
+    struct str rest = rest_from(lexer, at);
+    size_t length = string_value_escape(rest, &code_point);
+    if (length > 0)
+        return at + length;
+
+    bool is_unicode = peek(lexer, at + 1) == 'u';
+    size_t reach = !is_unicode ? 2 : peek(lexer, at + 2) == '{' ? MAX_QUOTED_ESCAPE : 6;
+    while (length < reach && length < rest.len && at[length] >= ' ' && at[length] <= '~' && at[length] != '"')
+        if (at[length++] == '}')
+            break;
+    lexer_fail(lexer, (size_t)(at - lexer->start), "Invalid %s escape sequence: \"%.*s\".",
+               is_unicode ? "Unicode" : "character", (int)length, at);
+    return lexer->end;
+}
+
+static const char *fail_unterminated(struct lexer *lexer, const char *at)
+{
+    lexer_fail(lexer, (size_t)(at - lexer->start), "Unterminated string.");
+    return lexer->end;
+}
+
+static const char *read_string(struct lexer *lexer, const char *content)
+{
+    bool has_escapes = false;
+    const char *at = content;
+    while (at < lexer->end && *at != '"' && !is_line_end(*at)) {
+        has_escapes |= *at == '\\';
+        at = *at == '\\' ? skip_escape(lexer, at) : skip_character(lexer, at);
+    }
+    if (peek(lexer, at) != '"')
+        return fail_unterminated(lexer, at);
+    struct str raw = { content, (size_t)(at - content) };
+    lexer->token.kind = TOKEN_STRING;
+    lexer->token.text = has_escapes ? string_value_unescape(lexer->arena, raw) : raw;
+    return at + 1;
+}
+
+static bool is_at_triple_quote(const struct lexer *lexer, const char *at)
+{
+    return lexer->end - at >= 3 && at[0] == '"' && at[1] == '"' && at[2] == '"';
+}
+
+static const char *read_block_string(struct lexer *lexer, const char *content)
+{
+    const char *at = content;
+    while (at < lexer->end && !is_at_triple_quote(lexer, at))
+        at = *at == '\\' && is_at_triple_quote(lexer, at + 1) ? at + 4 : skip_character(lexer, at);
+    if (at == lexer->end)
+        return fail_unterminated(lexer, at);
+    lexer->token.kind = TOKEN_BLOCK_STRING;
+    lexer->token.text = string_value_of_block(lexer->arena, (struct str){ content, (size_t)(at - content) });
+    return at + 3;
+}
+
+/* Any token but a string. */
+static const char *read_verbatim(struct lexer *lexer, const char *at)
+{
+    if (is_name_start(*at)) {
+        lexer->token.kind = TOKEN_NAME;
+        do
+            at++;
+        while (at < lexer->end && (is_name_start(*at) || is_digit(*at)));
+        return at;
+    }
+    switch (*at) {
+    case '!':
+    case '$':
+    case '&':
+    case '(':
+    case ')':
+    case ':':
+    case '=':
+    case '@':
+    case '[':
+    case ']':
+    case '{':
+    case '|':
+    case '}':
+        lexer->token.kind = (enum token_kind)at[0];
+        return at + 1;
+    default:
+        break;
+    }
+    if (str_starts_with(rest_from(lexer, at), STR("..."))) {
+        lexer->token.kind = TOKEN_SPREAD;
+        return at + 3;
+    }
+    if (is_digit(*at) || *at == '-')
+        return read_number(lexer, at);
+    if (*at == '\'')
+        lexer_fail(lexer, lexer->token.offset,
+                   "Unexpected single quote character ('), did you mean to use a double quote (\")?");
+    else
+        fail_at_character(lexer, at, "Unexpected character");
+    return lexer->end;
+}
+
+void lexer_advance(struct lexer *lexer)
+{
+    const char *previous_end = lexer->next;
+    const char *at = skip_ignored(lexer, previous_end);
+    lexer->token.offset = (uint32_t)(at - lexer->start);
+    if (at == lexer->end) {
+        lexer->token.kind = TOKEN_END;
+        lexer->next = at;
+        return;
+    }
+    if (*at != '"') {
+        lexer->next = read_verbatim(lexer, at);
+        lexer->token.text = (struct str){ at, (size_t)(lexer->next - at) };
+    } else {
+        lexer->next =
+            is_at_triple_quote(lexer, at) ? read_block_string(lexer, at + 3) : read_string(lexer, at + 1);
+    }
+    if (lexer->token_count++ == lexer->max_tokens)
+        lexer_exceed(lexer, "tokens", lexer->max_tokens);
+    guard_spend(2 + (lexer->next - previous_end) / BYTES_PER_STEP);
+}
+
+void lexer_start(struct lexer *lexer, struct arena *arena, struct str source, uint32_t max_tokens,
+                 struct diag *diag)
+{
+    const char *start = str_bytes(source);
+    *lexer = (struct lexer){ .start = start,
+                             .next = start,
+                             .end = start + source.len,
+                             .arena = arena,
+                             .diag = diag,
+                             .max_tokens = max_tokens };
+    if (source.len > INT32_MAX)
+        lexer_exceed(lexer, "bytes", INT32_MAX);
+    else
+        lexer_advance(lexer);
+}
