@@ -1,56 +1,193 @@
-# Each FLAVOR (release, sanitize, thread) has its own flags and its own directory under build/.
+# make             build/router
+# make demo        the router in front of a Perl and a Ruby subgraph; ONCE=1 exits after the first answer
+# make test        unit, fuzz-seed and end-to-end tests, also under the sanitizers
+# make lint        every linter; `make format` formats the C, `make analyze` runs clang's static analyzer
+# make unit, e2e   one kind of test in one FLAVOR
+# make fuzz, bench, soak, differential
+#
+# ONLY=word keeps the tests whose path contains the word. docs/testing.md has the rest.
+
 FLAVOR ?= release
-BUILD := build/$(FLAVOR)
+FUZZ_SECONDS ?= 60
+FUZZ_CC ?= clang
 
-FOLDERS := base schema planner executor net router
-PACKAGES := libcurl libnghttp2 openssl jansson yaml-0.1 libpcre2-8 zlib libzstd
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
-
-CFLAGS_release := -O2 -g
-CFLAGS_sanitize := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all \
-	-DMEMORY_FAULT_INJECTION
-CFLAGS_thread := -O1 -g -fsanitize=thread
-ALL_CFLAGS = -std=c11 -D_GNU_SOURCE -pthread -I. $(WARNINGS) $(CFLAGS_$(FLAVOR)) $(CFLAGS)
-LDLIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
-
-SOURCES := $(filter-out router/main.c,$(shell find $(wildcard $(FOLDERS)) -name '*.c'))
-UNIT_SOURCES := $(shell find tests/unit -name '*_test.c')
-UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(shell find tests/unit -name '*.c'))
-objects = $(1:%.c=$(BUILD)/obj/%.o)
-
-.PHONY: all unit clean
+MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
+ifneq ($(filter clean,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+.PHONY: all demo test unit e2e differential fuzz bench soak lint format analyze clean FORCE
+.DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/router
-ifeq ($(FLAVOR),release)
-	@ln -f $< build/router
-endif
-
-$(BUILD)/router: $(call objects,router/main.c) $(BUILD)/librouter.a
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
-
-$(BUILD)/librouter.a: $(call objects,$(SOURCES))
-	@rm -f $@
-	$(AR) qcs $@ $^
-
-$(BUILD)/libsupport.a: $(call objects,$(UNIT_SUPPORT))
-	@rm -f $@
-	$(AR) qcs $@ $^
-
-$(BUILD)/obj/%.o: %.c
-	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
-
-$(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/libsupport.a $(BUILD)/librouter.a
-	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
-
-# ONLY=planner runs the tests whose path contains that word.
-UNIT_TESTS := $(foreach test,$(UNIT_SOURCES:%.c=$(BUILD)/%),$(if $(findstring $(or $(ONLY),/),$(test)),$(test)))
-unit: $(UNIT_TESTS)
-	@set -e; for test in $^; do echo $$test; $$test; done
+all: $(if $(filter release,$(FLAVOR)),build/router,build/$(FLAVOR)/router)
 
 clean:
 	rm -rf build
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+# ---- Sources
+
+FOLDERS := base schema planner executor net router
+FILES := $(sort $(shell find $(wildcard $(FOLDERS) tests configs .ci) -name node_modules -prune -o -type f -print))
+C_FILES := $(filter %.c %.h,$(FILES))
+SOURCES := $(filter-out tests/% router/main.c,$(filter %.c,$(FILES)))
+UNIT_TESTS := $(basename $(filter tests/unit/%_test.c,$(FILES)))
+FUZZERS := $(basename $(filter tests/fuzz/%_fuzz.c,$(FILES)))
+BENCHES := $(basename $(filter tests/bench/%_bench.c,$(FILES)))
+SUPPORT := $(filter-out %_test.c %_fuzz.c %_bench.c,$(filter tests/unit/%.c tests/fuzz/%.c tests/bench/%.c,$(FILES)))
+E2E_TESTS := $(filter tests/%.test.js,$(FILES))
+
+only = $(foreach path,$(1),$(if $(findstring $(or $(ONLY),/),$(path)),$(path)))
+
+# ---- Set-up: each stamp says that one group of tests/tools/packages.txt is installed.
+
+build/setup/%: tests/tools/packages.txt
+	@tests/tools/setup.sh $*
+	@mkdir -p $(@D) && touch $@
+
+NODE_MODULES := tests/node_modules/.package-lock.json
+$(NODE_MODULES): tests/package-lock.json | build/setup/test
+	cd tests && npm ci --ignore-scripts
+
+# ---- Building: each flavor has its own flags, and its own directory under build/.
+
+FLAVORS := release sanitize thread fuzz
+PACKAGES := libcurl libnghttp2 openssl jansson yaml-0.1 libpcre2-8 zlib libzstd
+LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm $(LDLIBS)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
+COMMON := -std=c11 -D_GNU_SOURCE -pthread -I. $(WARNINGS)
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all \
+	-DMEMORY_FAULT_INJECTION
+
+COMPILE_release = $(CC) $(COMMON) -O2 -g $(HARDENING) $(CFLAGS)
+COMPILE_sanitize = $(CC) $(COMMON) $(SANITIZERS) $(CFLAGS)
+COMPILE_thread = $(CC) $(COMMON) -O1 -g -fsanitize=thread $(CFLAGS)
+COMPILE_fuzz = $(FUZZ_CC) $(COMMON) $(SANITIZERS) -fsanitize=fuzzer-no-link $(CFLAGS)
+LINK = -pie -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
+
+# libFuzzer brings its own main; the other flavors replay a target's seeds.
+FUZZ_MAIN = $(if $(filter fuzz,$(1)),,build/$(1)/obj/tests/tools/replay.o)
+FUZZ_LINK_fuzz := -fsanitize=fuzzer
+
+# A file that changes when its text does, so that new flags and removed sources cause a rebuild.
+remember = @mkdir -p $(@D); echo '$(subst ','\'',$(1))' > $@.new; cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+build/sources: FORCE
+	$(call remember,$(SOURCES) $(SUPPORT))
+
+define flavor_rules
+build/$(1)/flags: FORCE | build/setup/build $(if $(filter fuzz,$(1)),build/setup/fuzz)
+	$$(call remember,$$(COMPILE_$(1)) $$(LINK) $$(LDLIBS))
+
+build/$(1)/obj/%.o: %.c build/$(1)/flags
+	@mkdir -p $$(@D)
+	@echo "  CC    $$@"
+	@$$(COMPILE_$(1)) -MMD -MP -c -o $$@ $$<
+
+$(patsubst %.c,build/$(1)/obj/%.o,$(filter tests/%.c,$(FILES))): | build/setup/test
+
+build/$(1)/librouter.a: $(SOURCES:%.c=build/$(1)/obj/%.o)
+build/$(1)/libsupport.a: $(SUPPORT:%.c=build/$(1)/obj/%.o)
+build/$(1)/librouter.a build/$(1)/libsupport.a: build/sources
+	@rm -f $$@
+	@$$(AR) qcs $$@ $$(filter %.o,$$^)
+
+build/$(1)/router: build/$(1)/obj/router/main.o build/$(1)/librouter.a
+	@echo "  LINK  $$@"
+	@$$(COMPILE_$(1)) $$(LINK) -o $$@ $$^ $$(LIBS)
+
+$(FUZZERS:%=build/$(1)/%): $(call FUZZ_MAIN,$(1))
+$(addprefix build/$(1)/,$(UNIT_TESTS) $(FUZZERS) $(BENCHES)): build/$(1)/%: build/$(1)/obj/%.o \
+		build/$(1)/libsupport.a build/$(1)/librouter.a
+	@mkdir -p $$(@D)
+	@$$(COMPILE_$(1)) $$(LINK) $$(FUZZ_LINK_$(1)) -o $$@ $$^ $$(LIBS) -lcmocka
+
+$(UNIT_TESTS:%=build/$(1)/%.log): %.log: % FORCE
+	@tests/tools/run-test.sh $$@ $$<
+
+$(FUZZERS:%=build/$(1)/%.log): build/$(1)/tests/fuzz/%_fuzz.log: build/$(1)/tests/fuzz/%_fuzz FORCE
+	@tests/tools/run-test.sh $$@ $$< tests/fuzz/seeds/$$*
+
+$(E2E_TESTS:%=build/$(1)/%.log): build/$(1)/%.log: % build/$(1)/router FORCE | $(NODE_MODULES) build/setup/demo
+	@ROUTER=build/$(1)/router FLAVOR=$(1) tests/tools/run-test.sh $$@ node $$<
+endef
+$(foreach flavor,$(FLAVORS),$(eval $(call flavor_rules,$(flavor))))
+
+build/router: build/release/router
+	@ln -f $< $@
+
+demo: build/router | build/setup/demo
+	@configs/demo/run.sh $(if $(filter-out 0,$(ONCE)),--once)
+
+# ---- Tests: each writes a log, so that all of them run whatever fails, and the summary gives the verdict.
+
+logs = $(foreach flavor,$(1),$(patsubst %,build/$(flavor)/%.log,$(call only,$(2))))
+THREADED_TESTS := $(shell grep -lw workers $(E2E_TESTS) /dev/null)
+
+test: $(call logs,sanitize release,$(UNIT_TESTS)) $(call logs,sanitize,$(FUZZERS))
+test: $(call logs,release sanitize,$(E2E_TESTS)) $(call logs,thread,$(THREADED_TESTS))
+unit: $(call logs,$(FLAVOR),$(UNIT_TESTS) $(FUZZERS))
+e2e: $(call logs,$(FLAVOR),$(E2E_TESTS))
+test unit e2e:
+	@tests/tools/summary.sh $^
+
+differential: build/$(FLAVOR)/router | $(NODE_MODULES)
+	ROUTER=$< node tests/differential/main.js $(ARGS)
+
+soak: build/$(FLAVOR)/router | $(NODE_MODULES)
+	ROUTER=$< node tests/soak/main.js $(ARGS)
+
+fuzz: $(addprefix build/fuzz/,$(call only,$(FUZZERS)))
+	@tests/tools/fuzz.sh $(FUZZ_SECONDS) $^
+
+# One at a time, after all building is done.
+bench: $(addprefix build/release/,$(call only,$(BENCHES))) $(call only,$(filter tests/bench/%.bench.js,$(FILES))) \
+		| build/router $(NODE_MODULES) build/setup/demo
+	@set -e; for bench in $^; do echo "== $$bench"; case $$bench in *.js) node $$bench;; *) $$bench;; esac; done
+
+# ---- Linting
+
+LINTERS := format includes javascript ruby perl shell
+.PHONY: $(LINTERS:%=lint-%)
+LINTED := $(call only,$(filter %.c,$(FILES)))
+TIDY_FLAGS := $(COMMON) -DMEMORY_FAULT_INJECTION
+
+lint: $(LINTERS:%=lint-%) $(LINTED:%=build/lint/%.ok)
+	@echo "lint: clean"
+
+$(LINTERS:%=lint-%) format: | build/setup/lint
+
+# The optimizer finds some of the compiler's warnings, so this compiles in full.
+build/lint/%.ok: % .clang-tidy build/release/flags | build/setup/lint build/setup/test
+	@mkdir -p $(@D)
+	@$(COMPILE_release) $(if $(filter tests/%,$<),-DMEMORY_FAULT_INJECTION) -g0 -Werror -MMD -MP -MT $@ -MF $@.d -S -o /dev/null $<
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@touch $@
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-includes: | build/setup/test
+	@node tests/tools/includes.js $(C_FILES)
+
+lint-javascript: | $(NODE_MODULES)
+	@cd tests && node_modules/.bin/eslint --max-warnings 0 .
+
+lint-ruby:
+	@rubocop --config tests/tools/rubocop.yml --format quiet $(filter %.rb %.ru,$(FILES))
+
+lint-perl:
+	@perlcritic --profile tests/tools/perlcriticrc --quiet $(filter %.pm %.pl %.psgi,$(FILES)) </dev/null
+
+lint-shell:
+	@shellcheck .ci/run $(filter %.sh,$(FILES))
+
+format:
+	@clang-format -i $(C_FILES)
+
+analyze: $(addprefix analyze/,$(call only,$(SOURCES)))
+analyze/%: FORCE | build/setup/build build/setup/lint
+	@clang-tidy --quiet --checks='-*,clang-analyzer-*,-clang-analyzer-security.insecureAPI.Deprecated*' $* -- $(TIDY_FLAGS) -fno-caret-diagnostics
+
+-include $(shell find build -name '*.d' 2>/dev/null)

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# setup.sh GROUP...: installs what these groups of packages.txt lack, or names it where there is no apt.
+set -euo pipefail
+
+table=${PACKAGES_TABLE:-$(dirname "$0")/packages.txt}
+groups=" $* "
+
+missing_packages() {
+    local group package probe
+    while read -r group package probe; do
+        if [[ -n $group && $groups == *" $group "* ]] && ! sh -c "$probe" </dev/null >/dev/null 2>&1; then
+            printf '%s ' "$package"
+        fi
+    done <"$table"
+}
+
+fail() {
+    echo "setup: $*" >&2
+    exit 1
+}
+
+# A parallel make sets up several groups at once, and apt allows one caller.
+if command -v flock >/dev/null; then
+    exec 9<"$table"
+    flock 9
+fi
+
+read -ra missing <<<"$(missing_packages)"
+((${#missing[@]})) || exit 0
+
+command -v apt-get >/dev/null || fail "please install your system's equivalents of these Debian packages: ${missing[*]}"
+
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+if [[ $(id -u) != 0 ]]; then
+    command -v sudo >/dev/null || fail "please run this as root: apt-get install ${missing[*]}"
+    as_root=(sudo "${as_root[@]}")
+fi
+
+echo "setup: installing with apt-get: ${missing[*]}"
+"${as_root[@]}" apt-get update -qq 9<&- || echo "setup: apt-get update failed; trying the package lists at hand" >&2
+"${as_root[@]}" apt-get install -qq --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" \
+    9<&- >/dev/null || fail "apt-get could not install: ${missing[*]}"
+
+still_missing=$(missing_packages)
+[[ -z $still_missing ]] || fail "installed, but not usable (is another version first on PATH?): $still_missing"
