@@ -1,0 +1,86 @@
+/* The state of an inbound HTTP/1.x connection, and the ways in which it ends. Private to net/server/.
+ *
+ * A function that says so may free the connection: its caller must not touch it again. */
+#ifndef NET_SERVER_HTTP1_CONNECTION_H
+#define NET_SERVER_HTTP1_CONNECTION_H
+
+#include "net/http/chunked.h"
+#include "net/loop.h"
+#include "net/server/exchange.h"
+#include "net/server/service.h"
+
+enum http1_state {
+    HTTP1_IDLE,      /* no byte of a request yet        -> HEAD */
+    HTTP1_HEAD,      /*                                 -> BODY, LINGERING */
+    HTTP1_BODY,      /* owns an exchange                -> HANDLING, LINGERING */
+    HTTP1_HANDLING,  /* the handler owns it             -> WRITING, IDLE, LINGERING */
+    HTTP1_WRITING,   /* the socket is full              -> HANDLING, IDLE, LINGERING */
+    HTTP1_LINGERING, /* all is sent; input is discarded */
+};
+
+struct http1_exchange {
+    struct http_exchange exchange;
+    struct http1_connection *connection; /* NULL once the response is complete or the client has gone */
+    struct buffer body;
+    enum http_framing framing;
+    uint64_t content_length;
+    struct http_chunked chunked;
+    bool is_http_1_0, is_head;
+};
+
+/* A payload between its framing. The parts go out in one system call, with no copy. */
+struct http1_output {
+    struct buffer before, payload;
+    struct str after;
+    size_t sent;
+};
+
+enum http1_ending {
+    HTTP1_KEEP_ALIVE,
+    HTTP1_CLOSE_AS_ASKED, /* the client will send no more */
+    HTTP1_CLOSE_UNASKED,
+};
+
+struct http1_connection {
+    struct loop_watcher watcher;
+    struct http_service *service;
+    enum http1_state state;
+    enum http1_ending ending;
+    bool may_read; /* no read has come up short since the loop's last report */
+    bool peer_closed;
+    bool watches_writes;
+    struct timer timer;
+    struct loop_task more_input;
+    struct list_link link;
+
+    struct buffer input;
+    size_t consumed;
+    struct http_head_scanner scanner;
+    struct http1_exchange *exchange;
+    struct http1_output output;
+};
+
+static inline void http1_enter(struct http1_connection *connection, enum http1_state state,
+                               uint32_t timeout_ms)
+{
+    connection->state = state;
+    loop_arm_timer(connection->service->loop, &connection->timer, timeout_ms);
+}
+
+void http1_exchange_free(struct http1_exchange *exchange);
+void http1_free_input(struct http1_connection *connection);
+void http1_free_output(struct http1_connection *connection);
+
+/* Frees the connection, without a word to the handler. */
+void http1_close(struct http1_connection *connection);
+
+/* Closing a socket with unread input resets it, which can destroy a response that the client has yet to read.
+ * So this only ends the output, and leaves closing to the client, or to a timer. */
+void http1_linger(struct http1_connection *connection);
+
+/* Sends the refusal, as far as the socket takes it at once. Allocates nothing. */
+void http1_write_refusal(struct http_service *service, int fd, struct http_refusal refusal);
+/* The same, then lingers. */
+void http1_refuse(struct http1_connection *connection, struct http_refusal refusal);
+
+#endif

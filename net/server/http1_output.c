@@ -1,0 +1,192 @@
+#include "net/server/http1_output.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "net/http/status.h"
+
+enum { USUAL_HEAD_BYTES = 192 };
+
+static void append_header(struct buffer *out, struct str name, struct str value)
+{
+    buffer_append(out, STR("\r\n"));
+    buffer_append(out, name);
+    buffer_append(out, STR(": "));
+    buffer_append(out, value);
+}
+
+static void append_head(struct http1_connection *connection, const struct http_response *response,
+                        bool is_streamed)
+{
+    struct buffer *out = &connection->output.before;
+    bool is_http_1_0 = connection->exchange->is_http_1_0;
+    /* HTTP/1.0 has no chunks: only a close can end a stream. */
+    if (connection->ending == HTTP1_KEEP_ALIVE &&
+        (connection->service->is_stopping || (is_streamed && is_http_1_0)))
+        connection->ending = HTTP1_CLOSE_UNASKED;
+
+    buffer_reserve(out, USUAL_HEAD_BYTES);
+    buffer_append(out, STR("HTTP/1.1 "));
+    buffer_append_decimal(out, (uint64_t)response->status);
+    buffer_append_char(out, ' ');
+    buffer_append(out, http_reason_phrase(response->status));
+    buffer_append(out, STR("\r\ncontent-type: "));
+    buffer_append(out, response->content_type);
+    buffer_append(out, STR("\r\ndate: "));
+    buffer_append(out, http_service_date(connection->service));
+    for (uint32_t i = 0; i < response->headers.count; i++)
+        append_header(out, response->headers.items[i].name, response->headers.items[i].value);
+
+    if (!is_streamed) {
+        buffer_append(out, STR("\r\ncontent-length: "));
+        buffer_append_decimal(out, connection->output.payload.len);
+    } else if (!is_http_1_0) {
+        buffer_append(out, STR("\r\ntransfer-encoding: chunked"));
+    }
+    if (connection->ending != HTTP1_KEEP_ALIVE)
+        buffer_append(out, STR("\r\nconnection: close"));
+    else if (is_http_1_0)
+        buffer_append(out, STR("\r\nconnection: keep-alive"));
+    buffer_append(out, STR("\r\n\r\n"));
+}
+
+static void frame_chunk(struct http1_output *output, bool is_last)
+{
+    if (output->payload.len == 0) {
+        output->after = is_last ? STR("0\r\n\r\n") : STR("");
+        return;
+    }
+    for (int shift = (63 - __builtin_clzll(output->payload.len)) & ~3; shift >= 0; shift -= 4)
+        buffer_append_char(&output->before, "0123456789abcdef"[output->payload.len >> shift & 15]);
+    buffer_append(&output->before, STR("\r\n"));
+    output->after = is_last ? STR("\r\n0\r\n\r\n") : STR("\r\n");
+}
+
+/* Returns how many bytes are left, or -1 if the connection is broken. */
+static ssize_t write_output(struct http1_output *output, int fd)
+{
+    const struct str parts[] = { buffer_str(&output->before), buffer_str(&output->payload), output->after };
+    struct iovec vectors[COUNT_OF(parts)];
+    struct msghdr message = { .msg_iov = vectors };
+    size_t skip = output->sent;
+    size_t left = 0;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        size_t skipped = skip < parts[i].len ? skip : parts[i].len;
+        skip -= skipped;
+        left += parts[i].len - skipped;
+        if (skipped < parts[i].len)
+            vectors[message.msg_iovlen++] =
+                (struct iovec){ (char *)parts[i].ptr + skipped, parts[i].len - skipped };
+    }
+
+    ssize_t written = sendmsg(fd, &message, MSG_NOSIGNAL);
+    if (written < 0)
+        return errno == EAGAIN ? (ssize_t)left : -1;
+    output->sent += (size_t)written;
+    return (ssize_t)left - written;
+}
+
+/* Most connections never fill their socket, and so are spared the reports that it has room. */
+static bool watch_writes(struct http1_connection *connection)
+{
+    if (!connection->watches_writes)
+        connection->watches_writes = loop_change_interest(connection->service->loop, &connection->watcher,
+                                                          LOOP_READABLE | LOOP_WRITABLE);
+    return connection->watches_writes;
+}
+
+/* May free the connection. */
+static void end_response(struct http1_connection *connection)
+{
+    struct http_service *service = connection->service;
+    bool has_input = connection->may_read || connection->input.len > 0;
+    if (connection->ending == HTTP1_CLOSE_AS_ASKED && !has_input) {
+        http1_close(connection);
+    } else if (connection->ending != HTTP1_KEEP_ALIVE || service->is_stopping) {
+        http1_linger(connection);
+    } else {
+        http1_enter(connection, HTTP1_IDLE, service->limits.idle_timeout_ms);
+        /* Deferred, so that pipelined requests neither nest on the stack nor starve other clients. */
+        if (has_input)
+            loop_defer(service->loop, &connection->more_input);
+    }
+}
+
+enum http_flow http1_flush(struct http1_connection *connection)
+{
+    size_t sent_before = connection->output.sent;
+    ssize_t left = write_output(&connection->output, connection->watcher.fd);
+    if (left < 0 || (left > 0 && !watch_writes(connection))) {
+        http1_close(connection);
+        return HTTP_FLOW_ENDED;
+    }
+    if (left > 0) {
+        if (connection->state != HTTP1_WRITING || connection->output.sent > sent_before)
+            http1_enter(connection, HTTP1_WRITING, connection->service->limits.write_timeout_ms);
+        return connection->exchange ? HTTP_FLOW_BLOCKED : HTTP_FLOW_ENDED;
+    }
+
+    http1_free_output(connection);
+    if (!connection->exchange) {
+        end_response(connection);
+        return HTTP_FLOW_ENDED;
+    }
+    connection->state = HTTP1_HANDLING;
+    loop_cancel_timer(connection->service->loop, &connection->timer);
+    return HTTP_FLOW_OPEN;
+}
+
+/* May free the connection. */
+static void fail_for_memory(struct http1_connection *connection, bool has_begun)
+{
+    if (has_begun) {
+        http1_close(connection);
+        return;
+    }
+    bool had_effects = connection->exchange->exchange.had_effects;
+    http1_refuse(connection,
+                 (struct http_refusal){ .kind = had_effects ? HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS
+                                                            : HTTP_REFUSAL_OUT_OF_MEMORY });
+}
+
+static enum http_flow send_payload(struct http_exchange *base, const struct http_response *response,
+                                   struct buffer *payload, bool is_last)
+{
+    struct http1_exchange *exchange = CONTAINER_OF(base, struct http1_exchange, exchange);
+    struct http1_connection *connection = exchange->connection;
+    if (!connection) {
+        buffer_free(payload);
+        return HTTP_FLOW_ENDED;
+    }
+
+    struct http1_output *output = &connection->output;
+    bool is_streamed = !response || !is_last;
+    output->payload = *payload;
+    *payload = (struct buffer){ 0 };
+    if (response)
+        append_head(connection, response, is_streamed);
+    if (exchange->is_head)
+        output->payload.len = 0;
+    else if (is_streamed && !exchange->is_http_1_0)
+        frame_chunk(output, is_last);
+    if (output->before.failed || output->payload.failed) {
+        fail_for_memory(connection, !response);
+        return HTTP_FLOW_ENDED;
+    }
+
+    if (is_last) {
+        connection->exchange = NULL;
+        exchange->connection = NULL;
+    }
+    return http1_flush(connection);
+}
+
+static void release_exchange(struct http_exchange *base)
+{
+    struct http1_exchange *exchange = CONTAINER_OF(base, struct http1_exchange, exchange);
+    if (exchange->connection)
+        http1_close(exchange->connection);
+    http1_exchange_free(exchange);
+}
+
+const struct http_protocol http1_protocol = { send_payload, release_exchange };

@@ -1,0 +1,247 @@
+#include "net/server/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+enum { BACKLOG = 65535, MAX_ACCEPTS_PER_TURN = 64, RETRY_MS = 50 };
+
+static void set_option(int fd, int level, int name, int value)
+{
+    (void)setsockopt(fd, level, name, &value, sizeof value);
+}
+
+/* Returns the socket, or -1 with errno set. */
+static int listen_on(const struct sockaddr *address, socklen_t length)
+{
+    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    if (address->sa_family != AF_UNIX) {
+        /* Not SO_REUSEPORT, with which a second router would quietly take half of the clients. */
+        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1); /* accepted sockets inherit it */
+    }
+    if (address->sa_family == AF_INET6)
+        set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    if (bind(fd, address, length) == 0 && listen(fd, BACKLOG) == 0)
+        return fd;
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+static bool fail(struct diag *diag, struct str address, const char *cause)
+{
+    return diag_fail(diag, DIAG_NO_OFFSET, "Cannot listen on %.*s: %s.", STR_ARG(address), cause);
+}
+
+static bool fail_by_errno(struct diag *diag, struct str address)
+{
+    char words[128];
+    return fail(diag, address,
+                errno == EADDRINUSE ? "the address is already in use, perhaps by another router"
+                                    : strerror_r(errno, words, sizeof words));
+}
+
+static bool is_abandoned_socket(const struct sockaddr_un *address)
+{
+    struct stat status;
+    if (lstat(address->sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
+        return false;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return false;
+    bool refused =
+        connect(fd, (const struct sockaddr *)address, sizeof *address) != 0 && errno == ECONNREFUSED;
+    close(fd);
+    return refused;
+}
+
+static bool open_unix(struct listener *listener, struct str path, struct diag *diag)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    if (path.len == 0 || path.len >= sizeof address.sun_path)
+        return fail(diag, path, "a socket's path must have from 1 to 107 bytes");
+    memcpy(address.sun_path, path.ptr, path.len);
+    if (is_abandoned_socket(&address))
+        (void)unlink(address.sun_path);
+
+    listener->watcher.fd = listen_on((const struct sockaddr *)&address, sizeof address);
+    if (listener->watcher.fd < 0)
+        return fail_by_errno(diag, path);
+    listener->is_unix = true;
+    memcpy(listener->name, address.sun_path, sizeof address.sun_path);
+    return true;
+}
+
+static void name_by_bound_address(struct listener *listener)
+{
+    struct sockaddr_storage address = { 0 };
+    socklen_t length = sizeof address;
+    char host[96] = "";
+    char port[8] = "";
+    if (getsockname(listener->watcher.fd, (struct sockaddr *)&address, &length) == 0)
+        (void)getnameinfo((struct sockaddr *)&address, length, host, sizeof host, port, sizeof port,
+                          NI_NUMERICHOST | NI_NUMERICSERV);
+    (void)snprintf(listener->name, sizeof listener->name, address.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s",
+                   host, port);
+}
+
+/* "localhost" names both families, and clients try IPv4 if they try only one. */
+static const struct addrinfo *prefer_ipv4(const struct addrinfo *first)
+{
+    for (const struct addrinfo *found = first; found; found = found->ai_next) {
+        if (found->ai_family == AF_INET)
+            return found;
+    }
+    return first;
+}
+
+static bool open_tcp(struct listener *listener, struct str address, struct diag *diag)
+{
+    char text[NI_MAXHOST];
+    (void)snprintf(text, sizeof text, "%.*s", STR_ARG(address));
+    char *host = text;
+    char *colon = strrchr(text, ':');
+    if (!colon || colon == text)
+        return fail(diag, address, "expected HOST:PORT");
+    *colon = '\0';
+    if (host[0] == '[' && colon[-1] == ']') {
+        host++;
+        colon[-1] = '\0';
+    }
+
+    const struct addrinfo hints = { .ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM };
+    struct addrinfo *found;
+    int status = getaddrinfo(host, colon + 1, &hints, &found);
+    if (status != 0)
+        return fail(diag, address, gai_strerror(status));
+    const struct addrinfo *chosen = prefer_ipv4(found);
+    listener->watcher.fd = listen_on(chosen->ai_addr, chosen->ai_addrlen);
+    if (listener->watcher.fd < 0)
+        fail_by_errno(diag, address);
+    else
+        name_by_bound_address(listener);
+    freeaddrinfo(found);
+    return listener->watcher.fd >= 0;
+}
+
+bool listener_open(struct listener *listener, struct str address, struct diag *diag)
+{
+    *listener = (struct listener){ .on_accept = listener->on_accept,
+                                   .on_overflow = listener->on_overflow,
+                                   .watcher.fd = -1,
+                                   .spare_fd = -1 };
+    if (str_starts_with(address, STR("unix:"))) {
+        size_t scheme = str_starts_with(address, STR("unix://")) ? strlen("unix://") : strlen("unix:");
+        return open_unix(listener, (struct str){ address.ptr + scheme, address.len - scheme }, diag);
+    }
+    bool is_path = str_starts_with(address, STR("/")) || str_starts_with(address, STR("."));
+    return is_path ? open_unix(listener, address, diag) : open_tcp(listener, address, diag);
+}
+
+static int accept_socket(const struct listener *listener)
+{
+    return accept4(listener->watcher.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+static void take_spare(struct listener *listener)
+{
+    if (listener->spare_fd < 0)
+        listener->spare_fd = fcntl(listener->watcher.fd, F_DUPFD_CLOEXEC, 0);
+}
+
+/* Gives up the spare descriptor for a moment, so that a client is refused rather than left waiting. Returns 0
+ * or an errno value, as does `accept_one`. */
+static int accept_overflow(struct listener *listener)
+{
+    close(listener->spare_fd);
+    listener->spare_fd = -1;
+    int fd = accept_socket(listener);
+    int error = fd < 0 ? errno : 0;
+    if (fd >= 0) {
+        log_limited(LOG_LEVEL_WARN, "A connection was refused for lack of file descriptors");
+        listener->on_overflow(listener, fd);
+    }
+    take_spare(listener);
+    return error;
+}
+
+static int accept_one(struct listener *listener)
+{
+    int fd = accept_socket(listener);
+    if (fd >= 0) {
+        listener->on_accept(listener, fd);
+        return 0;
+    }
+    if ((errno == EMFILE || errno == ENFILE) && listener->spare_fd >= 0)
+        return accept_overflow(listener);
+    return errno == ECONNABORTED ? 0 : errno;
+}
+
+static void accept_some(struct listener *listener, int max_count)
+{
+    take_spare(listener);
+    int error = 0;
+    for (int count = 0; count < max_count && !error; count++)
+        error = accept_one(listener);
+    if (error == EAGAIN)
+        return;
+    if (error) {
+        log_limited(LOG_LEVEL_WARN, "Cannot accept a connection", LOG_ERRNO(error));
+        loop_arm_timer(listener->loop, &listener->retry, RETRY_MS);
+    } else {
+        /* Asks for another report, after the other sockets have had their turn. */
+        (void)loop_change_interest(listener->loop, &listener->watcher, LOOP_READABLE);
+    }
+}
+
+static void on_ready(struct loop_watcher *watcher, unsigned events)
+{
+    (void)events;
+    accept_some(CONTAINER_OF(watcher, struct listener, watcher), MAX_ACCEPTS_PER_TURN);
+}
+
+static void on_retry(struct timer *timer)
+{
+    accept_some(CONTAINER_OF(timer, struct listener, retry), MAX_ACCEPTS_PER_TURN);
+}
+
+bool listener_start(struct listener *listener, struct loop *loop)
+{
+    listener->watcher.on_ready = on_ready;
+    listener->retry.on_expiry = on_retry;
+    if (!loop_watch(loop, &listener->watcher, listener->watcher.fd, LOOP_READABLE))
+        return false;
+    listener->loop = loop;
+    take_spare(listener);
+    return true;
+}
+
+void listener_close(struct listener *listener)
+{
+    if (listener->watcher.fd < 0)
+        return;
+    if (listener->is_unix)
+        (void)unlink(listener->name);
+    if (listener->loop) {
+        accept_some(listener, BACKLOG);
+        loop_cancel_timer(listener->loop, &listener->retry);
+        loop_unwatch(listener->loop, &listener->watcher);
+    }
+    if (listener->spare_fd >= 0)
+        close(listener->spare_fd);
+    close(listener->watcher.fd);
+    listener->watcher.fd = -1;
+}

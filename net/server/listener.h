@@ -1,0 +1,38 @@
+/* A listening socket, TCP or unix, that goes on working when the process runs out of descriptors.
+ *
+ * Threads: any may open it; from `listener_start` on, that of its loop. */
+#ifndef NET_SERVER_LISTENER_H
+#define NET_SERVER_LISTENER_H
+
+#include "base/diag.h"
+#include "net/loop.h"
+
+enum { LISTENER_NAME_BYTES = 128 };
+
+struct listener {
+    /* Each takes over a non-blocking socket. `on_overflow` gets one that there is no descriptor to spare
+     * for, and must close it before it returns. */
+    void (*on_accept)(struct listener *listener, int fd);
+    void (*on_overflow)(struct listener *listener, int fd);
+
+    /* The rest is set by `listener_open`. */
+    bool is_unix;
+    char name[LISTENER_NAME_BYTES]; /* HOST:PORT as it was bound, or the socket's path */
+    struct loop *loop;
+    struct loop_watcher watcher;
+    struct timer retry;
+    int spare_fd;
+};
+
+/* `address` is HOST:PORT, [IPV6]:PORT, or a path that starts with "/", "." or "unix:". A socket file that
+ * nothing listens on is replaced. It may block to resolve the host. Returns false with `diag` filled. */
+bool listener_open(struct listener *listener, struct str address, struct diag *diag);
+
+/* False, with errno set, on failure. */
+bool listener_start(struct listener *listener, struct loop *loop);
+
+/* For a listener that was opened. If it was started, it first accepts the clients that are already waiting.
+ * Closing again does nothing. */
+void listener_close(struct listener *listener);
+
+#endif

@@ -1,0 +1,46 @@
+#include "net/server/service.h"
+
+#include <time.h>
+
+#include "net/loop.h"
+
+void http_service_init(struct http_service *service)
+{
+    list_init(&service->connections);
+    service->is_stopping = false;
+    service->date_expires_ms = 0;
+}
+
+struct str http_service_date(struct http_service *service)
+{
+    uint64_t now_ms = loop_now_ms(service->loop);
+    if (now_ms >= service->date_expires_ms) {
+        struct timespec now;
+        struct tm parts;
+        clock_gettime(CLOCK_REALTIME, &now);
+        /* The process never leaves the C locale, so the names are English. */
+        (void)strftime(service->date, sizeof service->date, "%a, %d %b %Y %H:%M:%S GMT",
+                       gmtime_r(&now.tv_sec, &parts));
+        service->date_expires_ms = now_ms + 1000 - (uint64_t)now.tv_nsec / 1000000;
+    }
+    return (struct str){ service->date, HTTP_DATE_LENGTH };
+}
+
+int http_refusal_status(struct http_refusal refusal)
+{
+    switch (refusal.kind) {
+    case HTTP_REFUSAL_MALFORMED:
+        return http_result_status(refusal.fault);
+    case HTTP_REFUSAL_BODY_TOO_LARGE:
+        return 413;
+    case HTTP_REFUSAL_HEAD_TIMEOUT:
+    case HTTP_REFUSAL_BODY_TIMEOUT:
+        return 408;
+    case HTTP_REFUSAL_TOO_MANY_CONNECTIONS:
+    case HTTP_REFUSAL_OUT_OF_MEMORY:
+        return 503;
+    case HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS:
+        break;
+    }
+    return 500;
+}

@@ -1,0 +1,68 @@
+/* What the inbound connections of one loop share: their limits and their handler.
+ *
+ * Threads: that of the loop. */
+#ifndef NET_SERVER_SERVICE_H
+#define NET_SERVER_SERVICE_H
+
+#include "base/list.h"
+#include "net/http/parser.h"
+
+struct http_exchange;
+struct loop;
+
+/* They may change at any time. */
+struct http_server_limits {
+    struct http_head_limits head;
+    size_t max_body_bytes;
+    uint32_t head_timeout_ms;  /* for a new connection's first byte, and from there for the whole head */
+    uint32_t body_timeout_ms;  /* for the whole body */
+    uint32_t idle_timeout_ms;  /* between requests */
+    uint32_t write_timeout_ms; /* without progress */
+};
+
+enum http_refusal_kind {
+    HTTP_REFUSAL_MALFORMED, /* see `fault` */
+    HTTP_REFUSAL_BODY_TOO_LARGE,
+    HTTP_REFUSAL_HEAD_TIMEOUT,
+    HTTP_REFUSAL_BODY_TIMEOUT,
+    HTTP_REFUSAL_TOO_MANY_CONNECTIONS,
+    HTTP_REFUSAL_OUT_OF_MEMORY,
+    HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS,
+};
+
+/* Why the server itself answers a request, and then closes the connection. */
+struct http_refusal {
+    enum http_refusal_kind kind;
+    enum http_result fault;
+};
+
+enum { HTTP_MAX_REFUSAL_BYTES = 512, HTTP_DATE_LENGTH = 29 };
+
+struct http_service {
+    struct loop *loop;
+    struct http_server_limits limits;
+
+    /* A whole request has arrived. */
+    void (*on_request)(struct http_service *service, struct http_exchange *exchange);
+    /* Called once for each descriptor that the service was given. May be NULL. */
+    void (*on_closed)(struct http_service *service);
+    /* Writes a refusal's JSON body as a C string, without allocating. */
+    void (*describe_refusal)(const struct http_service *service, struct http_refusal refusal,
+                             char body[HTTP_MAX_REFUSAL_BYTES]);
+
+    /* The rest is the server's own. */
+    struct list connections;
+    bool is_stopping;
+    uint64_t date_expires_ms;
+    char date[HTTP_DATE_LENGTH + 1];
+};
+
+/* Call it once the first members are set, and do not move the service afterwards. */
+void http_service_init(struct http_service *service);
+
+/* The value of a Date header. */
+struct str http_service_date(struct http_service *service);
+
+int http_refusal_status(struct http_refusal refusal);
+
+#endif
