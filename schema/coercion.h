@@ -1,5 +1,7 @@
 /* Input coercion. Its results are JSON that any subgraph reads rightly: checked, without white space, with
- * numbers in canonical form, single values wrapped as lists, and input fields' defaults filled in. */
+ * numbers in canonical form, single values wrapped as lists, and input fields' defaults filled in.
+ * Defaults of hidden input fields are left to the subgraph, whose error messages may quote what it is sent.
+ */
 #ifndef SCHEMA_COERCION_H
 #define SCHEMA_COERCION_H
 
@@ -30,7 +32,7 @@ enum literal_outcome {
 
 /* Appends a validated literal as a template: JSON with a hole for each variable that is present. The result
  * depends only on which variables are absent, and on which of those marked `null_is_error` are null. Runs
- * under the caller's guard. */
+ * under the caller's guard. `operation` may be NULL if the literal holds no variable. */
 enum literal_outcome coerce_literal(const struct operation *operation, struct variable_values values,
                                     const struct ast_value *literal, struct type_ref type,
                                     struct buffer *out);

@@ -9,6 +9,10 @@ struct collector {
     struct arena *arena;
     const struct operation *operation;
     struct variable_values values;
+    /* For validation, which knows no values: @skip and @include leave nothing out, and the first one that a
+     * collection meets is noted. */
+    bool ignores_conditions;
+    const struct ast_directive *ignored_condition;
     struct map keys;
     uint32_t *fragment_marks;
     uint32_t mark;
@@ -31,7 +35,8 @@ struct field_group {
 
 typedef VEC(struct field_group *) field_groups;
 
-/* The fields that `type` gets from the selection sets of `parents`, in response order. */
+/* The fields that `type` gets from the selection sets of `parents`, in response order. If `type` is
+ * NULL, every fragment applies. */
 field_groups collect_subfields(struct collector *collector, const struct schema_type *type,
                                field_nodes parents);
 

@@ -21,6 +21,7 @@ struct operation_variable {
     bool decides_shape;
     /* It is nullable, and stands where null is not allowed, which a default value makes valid. */
     bool null_is_error;
+    bool is_condition; /* @skip or @include takes it, so coercion refuses null */
 };
 
 struct operation {
@@ -31,9 +32,14 @@ struct operation {
     const struct ast_operation *definition; /* bound, as are the fragments that it reaches */
     VEC(const struct operation_variable *) variables;
     struct map variables_by_name; /* with a NULL scope */
+    bool allows_hints;            /* messages may say "Did you mean" */
 };
 
+enum { OPERATION_DEFAULT_MAX_STEPS = 10 * 1000 * 1000 };
+
 struct operation_options {
+    /* `max_depth` also bounds the nesting of selection sets through fragments, where each spread is a
+     * level. So whatever follows an operation's selections may recurse. */
     struct parse_limits parse;
     int64_t max_steps;         /* for parsing and validating */
     bool allows_introspection; /* also switches "Did you mean" hints */

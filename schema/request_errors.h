@@ -2,12 +2,32 @@
 #ifndef SCHEMA_REQUEST_ERRORS_H
 #define SCHEMA_REQUEST_ERRORS_H
 
+#include <stdarg.h>
 #include <stdint.h>
 
 #include "base/str.h"
 
 struct arena;
 struct buffer;
+
+#define CODE_PARSING_FAILED "GRAPHQL_PARSING_FAILED"
+#define CODE_VALIDATION_FAILED "GRAPHQL_VALIDATION_FAILED"
+#define CODE_UNKNOWN_OPERATION_NAME "GRAPHQL_UNKNOWN_OPERATION_NAME"
+#define CODE_INVALID_VARIABLE "VALIDATION_INVALID_TYPE_VARIABLE"
+#define CODE_INTROSPECTION_DISABLED "INTROSPECTION_DISABLED"
+/* The document may be valid, but has too many tokens, is too deep, or takes too many steps. */
+#define CODE_OPERATION_TOO_COMPLEX "OPERATION_TOO_COMPLEX"
+
+enum {
+    REQUEST_ERROR_MAX_MESSAGE = 2048,
+    REQUEST_ERROR_MAX_LOCATIONS = 64,
+    REQUEST_ERROR_MAX_EXCERPT = 160,
+};
+
+/* The two arguments of "%.*s" for a client's text, which may be of any length. */
+#define EXCERPT_ARG(s) request_error_excerpt_length(s), str_bytes(s)
+
+int request_error_excerpt_length(struct str text);
 
 struct request_error {
     const char *code; /* for `extensions.code` */
@@ -28,6 +48,11 @@ struct request_errors {
 /* Needs no guard. `offset` may be DIAG_NO_OFFSET. */
 void request_errors_add(struct request_errors *errors, const char *code, size_t offset, const char *format,
                         ...) __attribute__((format(printf, 4, 5)));
+void request_errors_vadd(struct request_errors *errors, const char *code, size_t offset, const char *format,
+                         va_list arguments) __attribute__((format(printf, 4, 0)));
+
+/* Adds a further location to `error`, which is one of `errors`. Needs no guard. */
+void request_errors_locate(struct request_errors *errors, struct request_error *error, uint32_t offset);
 
 /* Appends the response, `{"errors":[...]}`, with lines and columns found in `document`. */
 void request_errors_write(const struct request_errors *errors, struct str document, struct buffer *out);

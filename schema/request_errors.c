@@ -1,0 +1,164 @@
+#include "schema/request_errors.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/diag.h"
+#include "base/json.h"
+
+/* The longest prefix within `limit` bytes that ends between characters. */
+static size_t prefix_length(struct str text, size_t limit)
+{
+    if (text.len <= limit)
+        return text.len;
+    while (limit > 0 && ((uint8_t)text.ptr[limit] & 0xc0) == 0x80)
+        limit--;
+    return limit;
+}
+
+int request_error_excerpt_length(struct str text)
+{
+    return (int)prefix_length(text, REQUEST_ERROR_MAX_EXCERPT);
+}
+
+void request_errors_vadd(struct request_errors *errors, const char *code, size_t offset, const char *format,
+                         va_list arguments)
+{
+    char message[REQUEST_ERROR_MAX_MESSAGE + 2];
+    if (vsnprintf(message, sizeof message, format, arguments) < 0)
+        message[0] = '\0';
+    size_t length = prefix_length(str_from(message), REQUEST_ERROR_MAX_MESSAGE);
+
+    struct request_error *error = arena_alloc(errors->arena, sizeof *error + length + 1);
+    if (!error) {
+        errors->out_of_memory = true;
+        return;
+    }
+    message[length] = '\0';
+    *error = (struct request_error){ .code = code };
+    error->message = (struct str){ memcpy(error + 1, message, length + 1), length };
+    *(errors->last ? &errors->last->next : &errors->first) = error;
+    errors->last = error;
+    errors->count++;
+    if (offset != DIAG_NO_OFFSET)
+        request_errors_locate(errors, error, (uint32_t)offset);
+}
+
+void request_errors_add(struct request_errors *errors, const char *code, size_t offset, const char *format,
+                        ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    request_errors_vadd(errors, code, offset, format, arguments);
+    va_end(arguments);
+}
+
+void request_errors_locate(struct request_errors *errors, struct request_error *error, uint32_t offset)
+{
+    uint32_t count = error->offset_count;
+    if (count == REQUEST_ERROR_MAX_LOCATIONS)
+        return;
+    bool is_full = (count & (count - 1)) == 0; /* capacities are powers of two */
+    if (is_full) {
+        uint32_t *offsets = arena_alloc(errors->arena, sizeof *offsets * (count ? 2 * count : 1));
+        if (!offsets) {
+            errors->out_of_memory = true;
+            return;
+        }
+        if (count > 0)
+            memcpy(offsets, error->offsets, count * sizeof *offsets);
+        error->offsets = offsets;
+    }
+    error->offsets[error->offset_count++] = offset;
+}
+
+struct place {
+    uint32_t offset;
+    struct diag_position position;
+};
+
+struct places {
+    struct place *items; /* ordered by offset */
+    size_t count;
+};
+
+static int compare_places(const void *left, const void *right)
+{
+    const struct place *a = left, *b = right;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+static struct place advance(struct str document, struct place from, uint32_t offset)
+{
+    size_t start = from.offset;
+    /* The line was counted at its CR. */
+    if (start > 0 && start < offset && start < document.len && document.ptr[start - 1] == '\r' &&
+        document.ptr[start] == '\n')
+        start++;
+    if (start >= document.len)
+        return (struct place){ offset, from.position };
+
+    struct str rest = { document.ptr + start, document.len - start };
+    struct diag_position moved = diag_locate(rest, offset - start);
+    uint32_t column = moved.line == 1 ? from.position.column + moved.column - 1 : moved.column;
+    return (struct place){ offset, { from.position.line + moved.line - 1, column } };
+}
+
+/* Reads the document once, however many locations there are. */
+static struct places find_places(const struct request_errors *errors, struct str document,
+                                 struct arena *arena)
+{
+    size_t total = 0;
+    for (const struct request_error *error = errors->first; error; error = error->next)
+        total += error->offset_count;
+    struct places places = { total ? arena_alloc(arena, total * sizeof(struct place)) : NULL, 0 };
+    if (!places.items)
+        return places;
+
+    for (const struct request_error *error = errors->first; error; error = error->next)
+        for (uint32_t i = 0; i < error->offset_count; i++)
+            places.items[places.count++] = (struct place){ .offset = error->offsets[i] };
+    qsort(places.items, places.count, sizeof(struct place), compare_places);
+    struct place last = { 0, { 1, 1 } };
+    for (size_t i = 0; i < places.count; i++)
+        places.items[i] = last = advance(document, last, places.items[i].offset);
+    return places;
+}
+
+static void write_locations(const struct request_error *error, struct places places, struct buffer *out)
+{
+    buffer_append(out, STR(",\"locations\":["));
+    for (uint32_t i = 0; i < error->offset_count; i++) {
+        struct place wanted = { .offset = error->offsets[i] };
+        const struct place *place =
+            bsearch(&wanted, places.items, places.count, sizeof wanted, compare_places);
+        buffer_append(out, i > 0 ? STR(",{\"line\":") : STR("{\"line\":"));
+        buffer_append_decimal(out, place->position.line);
+        buffer_append(out, STR(",\"column\":"));
+        buffer_append_decimal(out, place->position.column);
+        buffer_append_char(out, '}');
+    }
+    buffer_append_char(out, ']');
+}
+
+void request_errors_write(const struct request_errors *errors, struct str document, struct buffer *out)
+{
+    struct arena scratch = { 0 };
+    struct places places = find_places(errors, document, &scratch);
+    out->failed |= scratch.failed;
+
+    buffer_append(out, STR("{\"errors\":["));
+    for (const struct request_error *error = errors->first; error; error = error->next) {
+        buffer_append(out, STR("{\"message\":"));
+        json_write_string(out, error->message);
+        if (error->offset_count > 0 && places.items)
+            write_locations(error, places, out);
+        buffer_append(out, STR(",\"extensions\":{\"code\":"));
+        json_write_string(out, str_from(error->code));
+        buffer_append(out, error->next ? STR("}},") : STR("}}"));
+    }
+    buffer_append(out, STR("]}"));
+    arena_free(&scratch);
+}

@@ -1,0 +1,70 @@
+#include "schema/validation/context.h"
+
+#include "base/buffer.h"
+#include "schema/language/printer.h"
+
+static void need_memory(const struct validation *validation)
+{
+    if (validation->errors->out_of_memory)
+        guard_stop(GUARD_OUT_OF_MEMORY);
+}
+
+struct request_error *validation_error(struct validation *validation, uint32_t offset, const char *format,
+                                       ...)
+{
+    if (validation->error_count++ == VALIDATION_MAX_ERRORS) {
+        request_errors_add(validation->errors, CODE_VALIDATION_FAILED, DIAG_NO_OFFSET,
+                           "Too many validation errors, error limit reached. Validation aborted.");
+        guard_stop(GUARD_STOPPED);
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    request_errors_vadd(validation->errors, CODE_VALIDATION_FAILED, offset, format, arguments);
+    va_end(arguments);
+    need_memory(validation);
+    return validation->errors->last;
+}
+
+void validation_locate(struct validation *validation, struct request_error *error, uint32_t offset)
+{
+    request_errors_locate(validation->errors, error, offset);
+    need_memory(validation);
+}
+
+_Noreturn void validation_refuse_depth(struct validation *validation, uint32_t offset)
+{
+    request_errors_add(validation->errors, CODE_OPERATION_TOO_COMPLEX, offset,
+                       "With its fragments expanded, the document nests deeper than the limit of %u levels.",
+                       validation->options->parse.max_depth);
+    guard_stop(GUARD_STOPPED);
+}
+
+static const char *excerpt(struct validation *validation, const struct buffer *buffer)
+{
+    struct str text = buffer_need(buffer);
+    guard_spend((int64_t)(text.len / 8));
+    return arena_format(validation->scratch, "%.*s%s", EXCERPT_ARG(text),
+                        text.len > REQUEST_ERROR_MAX_EXCERPT ? "..." : "")
+        .ptr;
+}
+
+const char *validation_type_text(struct validation *validation, struct type_ref type)
+{
+    struct buffer text = buffer_in(validation->scratch);
+    type_ref_print(&text, type);
+    return excerpt(validation, &text);
+}
+
+const char *validation_value_text(struct validation *validation, const struct ast_value *value)
+{
+    struct buffer text = buffer_in(validation->scratch);
+    print_value(&text, value);
+    return excerpt(validation, &text);
+}
+
+field_groups validation_collect(struct validation *validation, const struct schema_type *type,
+                                struct ast_selection_set *set)
+{
+    const struct ast_selection *holder = &(struct ast_selection){ .selection_set = set };
+    return collect_subfields(&validation->collector, type, (field_nodes){ &holder, 1, 1 });
+}

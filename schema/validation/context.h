@@ -1,0 +1,108 @@
+/* What the validation rules share: the document in hand, what the walk has noted of it, and reporting.
+ * Everything here runs under the caller's guard. */
+#ifndef SCHEMA_VALIDATION_CONTEXT_H
+#define SCHEMA_VALIDATION_CONTEXT_H
+
+#include "schema/collect.h"
+#include "schema/schema.h"
+#include "schema/validation/hints.h"
+
+enum { VALIDATION_MAX_ERRORS = 100 };
+
+/* Where a value stands. */
+struct value_position {
+    struct type_ref type;             /* `named` is NULL if it is unknown, as inside a custom scalar */
+    const struct schema_type *one_of; /* if the value is a field of this @oneOf input object */
+    bool has_default;
+    bool is_condition;  /* within @skip or @include */
+    bool decides_shape; /* that, or within an introspection field's arguments */
+};
+
+/* What the document does with one variable name. */
+struct variable_name {
+    /* While the walk is in `user`: the uses there. */
+    const struct outline *user;
+    struct variable_use *uses;
+    /* While the rules look at `definer`: its variable of this name. */
+    const struct outline *definer;
+    struct defined_variable *variable;
+};
+
+/* The uses of one variable, within one definition, in positions that are alike. */
+struct variable_use {
+    struct variable_name *name;
+    struct value_position position;
+    VEC(const struct ast_value *) nodes;
+    struct variable_use *next; /* of the same name and definition */
+};
+
+struct defined_variable {
+    const struct ast_variable *node;
+    struct variable_name *name;
+    struct type_ref type; /* `named` is NULL if it is unknown */
+    bool is_used, is_condition, decides_shape, null_is_error;
+};
+
+struct spread {
+    const struct ast_selection *node; /* its fragment exists */
+    uint32_t depth;                   /* of the selection set that holds it, from 1 */
+};
+
+enum search_state { SEARCH_NOT_BEGUN, SEARCH_UNDER_WAY, SEARCH_DONE };
+
+/* What the rules that follow spreads need of an operation or a fragment, so that they need not walk it. */
+struct outline {
+    VEC(struct spread) spreads;
+    VEC(struct variable_use *) uses;
+    VEC(struct defined_variable *) variables;
+    /* These three come to include the fragments that it reaches. */
+    uint32_t depth;
+    bool reaches_variables;
+    const struct ast_selection *introspection; /* some __schema or __type */
+    bool is_used;
+    const struct outline *reached_from; /* the operation whose variables were last followed here */
+    enum search_state cycle_search;
+    uint32_t place_in_path; /* while the search is under way */
+    uint32_t list_nesting;  /* of introspection lists, plus one; 0 until it is known */
+};
+
+struct validation {
+    const struct schema *schema;
+    struct ast_document *document;
+    const struct operation_options *options;
+    struct request_errors *errors;
+    struct arena *scratch;
+
+    struct outline *operations, *fragments;    /* parallel to the document's */
+    VEC(struct outline *) fragments_bottom_up; /* each after those that it spreads */
+    VEC(const struct ast_selection *) introspection_fields;
+    struct map fragments_by_name, variable_names, fields_by_key, arguments_by_name;
+    bool has_contested_key; /* two fields anywhere share a response key, and differ */
+    struct collector collector;
+    struct hinter hinter;
+    uint32_t error_count;
+};
+
+/* Stops the guard once there are too many errors. */
+struct request_error *validation_error(struct validation *validation, uint32_t offset, const char *format,
+                                       ...) __attribute__((format(printf, 3, 4)));
+/* Adds a further location. */
+void validation_locate(struct validation *validation, struct request_error *error, uint32_t offset);
+
+/* Refuses a document whose selections nest too deeply, and stops the guard. */
+_Noreturn void validation_refuse_depth(struct validation *validation, uint32_t offset);
+
+/* Text for messages, in the scratch arena and of bounded length. */
+const char *validation_type_text(struct validation *validation, struct type_ref type);
+const char *validation_value_text(struct validation *validation, const struct ast_value *value);
+
+/* The fields that `type` gets from `set` whatever @skip and @include say; all of them if `type` is NULL. */
+field_groups validation_collect(struct validation *validation, const struct schema_type *type,
+                                struct ast_selection_set *set);
+
+static inline struct outline *outline_of_spread(const struct validation *validation, struct spread spread)
+{
+    return &validation->fragments[spread.node->fragment->index];
+}
+
+#endif

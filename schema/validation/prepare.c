@@ -1,0 +1,136 @@
+/* Makes an operation from a request's text: parses, validates, and picks. */
+#include "schema/operation.h"
+
+#include "base/buffer.h"
+#include "schema/coercion.h"
+#include "schema/validation/validate.h"
+
+struct preparation {
+    struct operation *operation;
+    struct str source, name;
+    const struct operation_options *options;
+    struct request_errors *errors;
+    struct arena scratch;
+};
+
+static struct ast_document *parse(struct preparation *preparation)
+{
+    struct operation *operation = preparation->operation;
+    struct diag diag;
+    operation->source = arena_copy(&operation->arena, preparation->source);
+    struct ast_document *document =
+        parse_document(&operation->arena, operation->source, preparation->options->parse, &diag);
+    if (document)
+        return document;
+    if (diag.kind == DIAG_OUT_OF_MEMORY)
+        guard_stop(GUARD_OUT_OF_MEMORY);
+    request_errors_add(preparation->errors,
+                       diag.kind == DIAG_LIMIT ? CODE_OPERATION_TOO_COMPLEX : CODE_PARSING_FAILED,
+                       diag.offset, "%s", diag.message);
+    guard_stop(GUARD_STOPPED);
+}
+
+/* A valid document has an operation, or else its fragments would be unused. */
+static uint32_t choose(const struct preparation *preparation, const struct ast_document *document)
+{
+    struct str name = preparation->name;
+    if (name.ptr) {
+        VEC_EACH (definition, document->operations)
+            if (name.len > 0 && str_equal(definition->name.text, name))
+                return definition_index;
+        request_errors_add(preparation->errors, CODE_UNKNOWN_OPERATION_NAME, DIAG_NO_OFFSET,
+                           "Unknown operation named \"%.*s\".", EXCERPT_ARG(name));
+    } else if (document->operations.count == 1) {
+        return 0;
+    } else {
+        request_errors_add(preparation->errors, CODE_VALIDATION_FAILED, DIAG_NO_OFFSET,
+                           "Must provide operation name if query contains multiple operations.");
+    }
+    guard_stop(GUARD_STOPPED);
+}
+
+static struct str coerce_default(struct preparation *preparation, const struct defined_variable *variable)
+{
+    if (!variable->node->default_value)
+        return (struct str){ 0 };
+    struct buffer json = buffer_in(&preparation->scratch);
+    coerce_literal(NULL, (struct variable_values){ 0 }, variable->node->default_value, variable->type, &json);
+    return arena_copy(&preparation->operation->arena, buffer_need(&json));
+}
+
+static void keep_variables(struct preparation *preparation, const struct outline *outline)
+{
+    struct operation *operation = preparation->operation;
+    VEC_EACH (defined, outline->variables) {
+        struct operation_variable *variable = ARENA_NEW(&operation->arena, struct operation_variable);
+        *variable = (struct operation_variable){
+            .name = defined->node->name.text,
+            .index = defined_index,
+            .offset = defined->node->offset,
+            .type = defined->type,
+            .default_json = coerce_default(preparation, defined),
+            .decides_shape = defined->decides_shape,
+            .null_is_error = defined->null_is_error,
+            .is_condition = defined->is_condition,
+        };
+        VEC_PUSH(&operation->arena, operation->variables, variable);
+        map_entry(&operation->variables_by_name, &operation->arena, NULL, variable->name)->value = variable;
+    }
+}
+
+static void prepare(void *context)
+{
+    struct preparation *preparation = context;
+    struct operation *operation = preparation->operation;
+    struct ast_document *document = parse(preparation);
+    operation->document = document;
+    const struct validation *validation = validate_document(operation, document, preparation->options,
+                                                            &preparation->scratch, preparation->errors);
+    if (!validation)
+        guard_stop(GUARD_STOPPED);
+
+    uint32_t chosen = choose(preparation, document);
+    const struct outline *outline = &validation->operations[chosen];
+    if (outline->introspection && !preparation->options->allows_introspection) {
+        request_errors_add(
+            preparation->errors, CODE_INTROSPECTION_DISABLED, outline->introspection->offset,
+            "Introspection has been disabled. To turn it on, set `supergraph.introspection: true` "
+            "in the router's config, or start the router with `--dev`.");
+        guard_stop(GUARD_STOPPED);
+    }
+    operation->definition = document->operations.items[chosen];
+    keep_variables(preparation, outline);
+}
+
+struct operation *operation_prepare(const struct schema *schema, struct str source, struct str name,
+                                    const struct operation_options *options, struct request_errors *errors)
+{
+    struct arena arena = { 0 };
+    struct operation *operation = arena_alloc(&arena, sizeof *operation);
+    if (!operation) {
+        errors->out_of_memory = true;
+        return NULL;
+    }
+    *operation =
+        (struct operation){ .arena = arena, .schema = schema, .allows_hints = options->allows_introspection };
+
+    struct preparation preparation = { operation, source, name, options, errors, { 0 } };
+    enum guard_result result = guard_run(options->max_steps, prepare, &preparation);
+    arena_free(&preparation.scratch);
+    if (result == GUARD_DONE)
+        return operation;
+
+    if (result == GUARD_OUT_OF_MEMORY)
+        errors->out_of_memory = true;
+    else if (result == GUARD_OUT_OF_STEPS)
+        request_errors_add(errors, CODE_OPERATION_TOO_COMPLEX, DIAG_NO_OFFSET,
+                           "The document is too complex to validate. Select fewer fields, or split it.");
+    operation_free(operation);
+    return NULL;
+}
+
+void operation_free(struct operation *operation)
+{
+    if (operation)
+        arena_free(&operation->arena);
+}

@@ -1,0 +1,300 @@
+#include "schema/validation/rules.h"
+
+#include <stdlib.h>
+
+#include "base/buffer.h"
+#include "schema/validation/field_likeness.h"
+
+/* The specification compares fields pair by pair. Both of its demands are equivalences, so here each field
+ * is compared with the first of its group, and the group's selection sets are then checked as one.
+ * Fields that share a response key must always have the same shape, and must be the same field with the same
+ * arguments unless they, or some of their ancestors, are selected on different object types. */
+enum demand { DEMAND_SHAPE = 1, DEMAND_IDENTITY = 2, DEMAND_BOTH = 3 };
+
+enum { STEPS_PER_MEMO = 12, MAX_LEVELS_NAMED = 8 };
+
+/* The fields whose selection sets are being checked as one, and those above them. */
+struct level {
+    field_nodes parents;
+    const struct level *outer; /* NULL at a definition's own selection set */
+};
+
+struct merging {
+    struct validation *validation;
+    bool may_repeat;  /* the same sets may come up again */
+    struct map memos; /* from the sorted offsets of merged sets to the demands that they were checked for */
+    struct map reported, partitions;
+};
+
+struct pair {
+    const struct ast_selection *a, *b;
+};
+
+void note_field_for_merging(struct validation *validation, const struct ast_selection *field)
+{
+    struct map_entry *entry =
+        map_entry(&validation->fields_by_key, validation->scratch, NULL, ast_response_key(field));
+    const struct ast_selection *first = entry->value;
+    if (!first)
+        entry->value = (void *)field;
+    else if (!fields_are_alike(validation, first, field))
+        validation->has_contested_key = true;
+}
+
+static bool holds(field_groups groups, const struct ast_selection *field)
+{
+    VEC_EACH (group, groups)
+        VEC_EACH (node, group->nodes)
+            if (node == field)
+                return true;
+    return false;
+}
+
+/* Replaces two fields by their parents, unless they have one in common. */
+static bool climb(struct validation *validation, const struct level *level, struct pair *pair)
+{
+    struct pair parents = { 0 };
+    VEC_EACH (parent, level->parents) {
+        if (!parent->selection_set)
+            continue;
+        field_groups groups = validation_collect(validation, NULL, parent->selection_set);
+        bool holds_a = holds(groups, pair->a), holds_b = holds(groups, pair->b);
+        if (holds_a && holds_b)
+            return false;
+        parents.a = holds_a && !parents.a ? parent : parents.a;
+        parents.b = holds_b && !parents.b ? parent : parents.b;
+        if (parents.a && parents.b) {
+            *pair = parents;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_new_conflict(struct merging *merging, struct pair pair)
+{
+    struct str key = { (const char *)&pair.b->offset, sizeof pair.b->offset };
+    struct map_entry *entry = map_entry(&merging->reported, merging->validation->scratch, pair.a, key);
+    bool is_new = !entry->value;
+    entry->value = merging;
+    return is_new;
+}
+
+/* Names the conflict from where the two fields' ancestors first share a selection set. */
+static void report(struct merging *merging, const struct level *level, struct pair pair, struct str reason)
+{
+    struct validation *validation = merging->validation;
+    if (!is_new_conflict(merging, pair))
+        return;
+    struct pair chain[MAX_LEVELS_NAMED] = { pair };
+    uint32_t top = 0;
+    for (; top + 1 < MAX_LEVELS_NAMED && level->outer && climb(validation, level, &pair);
+         level = level->outer)
+        chain[++top] = pair;
+
+    struct buffer text = buffer_in(validation->scratch);
+    for (uint32_t i = 0; i <= top; i++)
+        buffer_format(&text, "%s \"%.*s\" conflict because ", i == 0 ? "Fields" : "subfields",
+                      EXCERPT_ARG(ast_response_key(chain[top - i].a)));
+    struct request_error *error = validation_error(
+        validation, chain[top].a->offset,
+        "%.*s%.*s. Use different aliases on the fields to fetch both if this was intentional.",
+        STR_ARG(buffer_need(&text)), STR_ARG(reason));
+    for (uint32_t i = 1; i <= top; i++)
+        validation_locate(validation, error, chain[top - i].a->offset);
+    for (uint32_t i = 0; i <= top; i++)
+        validation_locate(validation, error, chain[top - i].b->offset);
+}
+
+static bool check_identity(struct merging *merging, const struct level *level, field_nodes fields)
+{
+    struct validation *validation = merging->validation;
+    const struct ast_selection *first = fields.items[0];
+    for (uint32_t i = 1; i < fields.count; i++) {
+        const struct ast_selection *other = fields.items[i];
+        struct str reason = STR("they have differing arguments");
+        if (!fields_have_same_name(first, other))
+            reason = arena_format(validation->scratch, "\"%.*s\" and \"%.*s\" are different fields",
+                                  EXCERPT_ARG(first->name.text), EXCERPT_ARG(other->name.text));
+        else if (fields_have_same_arguments(validation, first, other))
+            continue;
+        report(merging, level, (struct pair){ first, other }, reason);
+        return false;
+    }
+    return true;
+}
+
+static bool check_shape(struct merging *merging, const struct level *level, field_nodes fields)
+{
+    struct validation *validation = merging->validation;
+    const struct ast_selection *first = NULL;
+    VEC_EACH (field, fields) {
+        if (!field_has_shape(field))
+            continue;
+        first = first ? first : field;
+        if (!fields_have_same_shape(first, field)) {
+            report(merging, level, (struct pair){ first, field },
+                   arena_format(validation->scratch, "they return conflicting types \"%s\" and \"%s\"",
+                                validation_type_text(validation, first->field->type),
+                                validation_type_text(validation, field->field->type)));
+            return false;
+        }
+    }
+    return true;
+}
+
+static const struct schema_type *object_parent(const struct ast_selection *field)
+{
+    return field->type && field->type->kind == TYPE_OBJECT ? field->type : NULL;
+}
+
+static bool spans_object_types(field_nodes fields)
+{
+    const struct schema_type *seen = NULL;
+    VEC_EACH (field, fields) {
+        const struct schema_type *parent = object_parent(field);
+        if (parent && seen && parent != seen)
+            return true;
+        seen = parent ? parent : seen;
+    }
+    return false;
+}
+
+typedef VEC(field_nodes *) partition;
+
+/* For each object type, the fields on it and those on any abstract type, in their order. */
+static partition split_by_object_type(struct merging *merging, const struct field_group *group)
+{
+    struct arena *scratch = merging->validation->scratch;
+    partition parts = { 0 };
+    field_nodes shared = { 0 };
+    VEC_EACH (field, group->nodes) {
+        const struct schema_type *parent = object_parent(field);
+        if (!parent) {
+            guard_spend(2 * (int64_t)parts.count);
+            VEC_PUSH(scratch, shared, field);
+            VEC_EACH (part, parts)
+                VEC_PUSH(scratch, *part, field);
+            continue;
+        }
+        struct map_entry *entry = map_entry(&merging->partitions, scratch, group, parent->element.name);
+        field_nodes *part = entry->value;
+        if (!part) {
+            guard_spend(STEPS_PER_MEMO + 2 * (int64_t)shared.count);
+            part = entry->value = ARENA_NEW(scratch, field_nodes);
+            VEC_PUSH(scratch, parts, part);
+            VEC_EACH (earlier, shared)
+                VEC_PUSH(scratch, *part, earlier);
+        }
+        VEC_PUSH(scratch, *part, field);
+    }
+    return parts;
+}
+
+static void check_subfields(struct merging *merging, const struct level *outer, field_nodes parents,
+                            unsigned demands);
+
+static void check_group(struct merging *merging, const struct level *level, const struct field_group *group,
+                        unsigned demands)
+{
+    if (!(demands & DEMAND_IDENTITY) || !spans_object_types(group->nodes)) {
+        if ((!(demands & DEMAND_IDENTITY) || check_identity(merging, level, group->nodes)) &&
+            (!(demands & DEMAND_SHAPE) || check_shape(merging, level, group->nodes)))
+            check_subfields(merging, level, group->nodes, demands);
+        return;
+    }
+
+    merging->may_repeat = true;
+    partition parts = split_by_object_type(merging, group);
+    VEC_EACH (part, parts) {
+        if (!check_identity(merging, level, *part))
+            return;
+        check_subfields(merging, level, *part, DEMAND_IDENTITY);
+    }
+    if (demands & DEMAND_SHAPE)
+        check_group(merging, level, group, DEMAND_SHAPE);
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* A set that only spreads a fragment is as good as the fragment's. */
+static uint32_t identify(const struct ast_selection_set *set)
+{
+    while (set->selections.count == 1 && set->selections.items[0]->fragment) {
+        guard_spend(1);
+        set = set->selections.items[0]->fragment->selection_set;
+    }
+    return set->offset;
+}
+
+/* Returns those of `demands` that these sets have not been checked for, and notes that now they are. */
+static unsigned claim(struct merging *merging, field_nodes parents, unsigned demands)
+{
+    struct arena *scratch = merging->validation->scratch;
+    guard_spend(STEPS_PER_MEMO + 4 * (int64_t)parents.count);
+    uint32_t *offsets = ARENA_ARRAY(scratch, uint32_t, parents.count);
+    size_t count = 0;
+    VEC_EACH (parent, parents)
+        if (parent->selection_set)
+            offsets[count++] = identify(parent->selection_set);
+    if (count > 1)
+        qsort(offsets, count, sizeof *offsets, compare_offsets);
+
+    struct str key = { (const char *)offsets, count * sizeof *offsets };
+    struct map_entry *entry = map_entry(&merging->memos, scratch, NULL, key);
+    if (!entry->value)
+        entry->value = ARENA_NEW(scratch, unsigned);
+    unsigned *checked = entry->value;
+    demands &= ~*checked;
+    *checked |= demands;
+    return demands;
+}
+
+static bool any_has_subfields(field_nodes fields)
+{
+    VEC_EACH (field, fields)
+        if (field->selection_set)
+            return true;
+    return false;
+}
+
+static void check_subfields(struct merging *merging, const struct level *outer, field_nodes parents,
+                            unsigned demands)
+{
+    if (!any_has_subfields(parents))
+        return;
+    if (merging->may_repeat)
+        demands = claim(merging, parents, demands);
+    if (demands == 0)
+        return;
+    struct level level = { parents, outer };
+    field_groups groups = collect_subfields(&merging->validation->collector, NULL, parents);
+    VEC_EACH (group, groups) {
+        if (group->nodes.count > 1)
+            check_group(merging, &level, group, demands);
+        else if (group->nodes.items[0]->selection_set)
+            check_subfields(merging, &level, group->nodes, demands);
+    }
+}
+
+static void check_definition(struct merging *merging, struct ast_selection_set *set)
+{
+    const struct ast_selection *holder = &(struct ast_selection){ .selection_set = set };
+    check_subfields(merging, NULL, (field_nodes){ &holder, 1, 1 }, DEMAND_BOTH);
+}
+
+/* A fragment that is used is checked as part of the sets that spread it. */
+void check_field_selection_merging(struct validation *validation)
+{
+    struct merging merging = { .validation = validation,
+                               .may_repeat = validation->document->fragments.count > 0 };
+    VEC_EACH (operation, validation->document->operations)
+        check_definition(&merging, operation->selection_set);
+    VEC_EACH (fragment, validation->document->fragments)
+        if (!validation->fragments[fragment->index].is_used)
+            check_definition(&merging, fragment->selection_set);
+}

@@ -1,0 +1,81 @@
+#include "schema/validation/rules.h"
+
+#include "schema/coercion/scalars.h"
+
+static bool scalar_accepts(enum scalar_kind scalar, const struct ast_value *value)
+{
+    switch (scalar) {
+    case SCALAR_INT:
+        return value->kind == AST_INT && number_is_int(value->text);
+    case SCALAR_FLOAT:
+        return (value->kind == AST_INT || value->kind == AST_FLOAT) && number_is_finite(value->text);
+    case SCALAR_STRING:
+        return value->kind == AST_STRING;
+    case SCALAR_BOOLEAN:
+        return value->kind == AST_BOOLEAN;
+    case SCALAR_ID:
+        return value->kind == AST_STRING || value->kind == AST_INT;
+    case SCALAR_CUSTOM:
+        break;
+    }
+    return true;
+}
+
+static void check_enum(struct validation *validation, const struct ast_value *value,
+                       const struct schema_type *type)
+{
+    const struct schema_element *found =
+        value->kind == AST_ENUM ? schema_find_enum_value(validation->schema, type, value->text) : NULL;
+    if (found && !found->hidden)
+        return;
+    const char *text = validation_value_text(validation, value);
+    const char *hint = hint_enum_value(&validation->hinter, type, str_from(text), "the enum value ");
+    if (value->kind == AST_ENUM)
+        validation_error(validation, value->offset, "Value \"%s\" does not exist in \"%.*s\" enum.%s", text,
+                         STR_ARG(type->element.name), hint);
+    else
+        validation_error(validation, value->offset, "Enum \"%.*s\" cannot represent non-enum value: %s.%s",
+                         STR_ARG(type->element.name), text, hint);
+}
+
+static void check_one_of(struct validation *validation, const struct ast_value *object,
+                         const struct schema_type *type)
+{
+    if (object->fields.count != 1)
+        validation_error(validation, object->offset,
+                         "OneOf Input Object \"%.*s\" must specify exactly one key.",
+                         STR_ARG(type->element.name));
+    else if (object->fields.items[0].value->kind == AST_NULL)
+        validation_error(validation, object->offset, "Field \"%.*s.%.*s\" must be non-null.",
+                         STR_ARG(type->element.name), EXCERPT_ARG(object->fields.items[0].name.text));
+}
+
+static void report_mismatch(struct validation *validation, const struct ast_value *value,
+                            struct type_ref type)
+{
+    validation_error(validation, value->offset, "Expected value of type \"%s\", found %s.",
+                     validation_type_text(validation, type), validation_value_text(validation, value));
+}
+
+void check_value_of_correct_type(struct validation *validation, const struct ast_value *value,
+                                 struct type_ref type)
+{
+    const struct schema_type *named = type.named;
+    if (value->kind == AST_LIST && type.list_depth > 0)
+        return;
+    if (value->kind == AST_NULL) {
+        if (type_ref_is_non_null(type))
+            report_mismatch(validation, value, type);
+    } else if (named->kind == TYPE_ENUM) {
+        check_enum(validation, value, named);
+    } else if (named->kind == TYPE_SCALAR) {
+        if (!scalar_accepts(named->scalar, value))
+            validation_error(validation, value->offset, "%s: %s",
+                             scalar_refusal(named->scalar, value->kind == AST_INT),
+                             validation_value_text(validation, value));
+    } else if (value->kind != AST_OBJECT) {
+        report_mismatch(validation, value, type);
+    } else if (named->is_one_of) {
+        check_one_of(validation, value, named);
+    }
+}
