@@ -23,7 +23,7 @@ struct schema_element {
     struct str description;        /* `ptr` is NULL if there is none */
     struct str deprecation_reason; /* `ptr` is NULL unless it is deprecated */
     uint32_t offset;               /* in the supergraph's text */
-    bool hidden;                   /* @inaccessible, or federation's own machinery */
+    bool hidden; /* @inaccessible, federation's own machinery, or an unused built-in scalar */
 };
 
 /* An argument, or a field of an input object. */
@@ -57,7 +57,7 @@ struct schema_type {
     VEC(const struct schema_field *) fields;
     schema_inputs input_fields;
     VEC(const struct schema_element *) enum_values;
-    schema_types interfaces;
+    schema_types interfaces; /* by index */
     /* The object types that a value can have, hidden ones too, by index. An object type lists itself. */
     schema_types possible_types;
     VEC(const struct join_type *) joins; /* one for each subgraph that has the type, in subgraph order */
@@ -81,7 +81,7 @@ struct schema {
     struct str description;
     schema_types types; /* in `str_compare` order of their names, built-in ones included */
     VEC(const struct schema_directive *) directives;
-    const struct schema_type *roots[OPERATION_KIND_COUNT];                 /* NULL where there is none */
+    const struct schema_type *roots[OPERATION_KIND_COUNT]; /* NULL where there is none, or it is hidden */
     const struct schema_field *typename_field, *schema_field, *type_field; /* the meta-fields */
     const struct schema_directive *skip, *include;
     VEC(const struct subgraph *) subgraphs;

@@ -1,0 +1,294 @@
+#include "schema/supergraph/definitions.h"
+
+#include "schema/language/keywords.h"
+#include "schema/supergraph/arguments.h"
+#include "schema/supergraph/built_ins.h"
+#include "schema/supergraph/links.h"
+
+/* An empty vector with room for exactly `size` pointers. */
+#define RESERVE(loader, vec, size)                                                                           \
+    ((vec).capacity = (size), (vec).items = arena_need((loader)->arena, size, sizeof(void *)))
+
+static struct ast_value *keep_value(struct loader *loader, const struct ast_value *value)
+{
+    struct ast_value *copy = ARENA_NEW(loader->arena, struct ast_value);
+    *copy = (struct ast_value){ .kind = value->kind,
+                                .offset = value->offset,
+                                .text = loader_keep(loader, value->text),
+                                .is_block_string = value->is_block_string };
+    VEC_EACH (item, value->items)
+        VEC_PUSH(loader->arena, copy->items, keep_value(loader, item));
+    VEC_EACH (field, value->fields) {
+        struct ast_name name = { loader_keep(loader, field.name.text), field.name.offset };
+        VEC_PUSH(loader->arena, copy->fields, (struct ast_argument){ name, keep_value(loader, field.value) });
+    }
+    return copy;
+}
+
+static struct str deprecation_reason(struct loader *loader, const struct ast_directive *directive)
+{
+    if (directive->arguments.count == 0)
+        return STR(BUILT_INS_DEPRECATION_REASON);
+    /* As in graphql-js, a null reason deprecates nothing. */
+    const struct ast_value *reason = argument_optional(loader, directive->arguments, "reason", AST_STRING);
+    return reason ? loader_keep(loader, reason->text) : (struct str){ 0 };
+}
+
+static void apply_directives(struct loader *loader, struct schema_element *element, ast_directives directives)
+{
+    VEC_EACH (directive, directives) {
+        links_check_use(loader, directive);
+        enum role role = links_role(loader, directive);
+        if (role == ROLE_INACCESSIBLE)
+            element->hidden = true;
+        else if (role == ROLE_DEPRECATED)
+            element->deprecation_reason = deprecation_reason(loader, directive);
+    }
+}
+
+static void build_element(struct loader *loader, struct schema_element *element,
+                          const struct ast_member *member)
+{
+    element->name = loader_keep(loader, member->name.text);
+    element->description = loader_keep(loader, member->description);
+    element->offset = member->name.offset;
+    apply_directives(loader, element, member->directives);
+}
+
+static void build_input(struct loader *loader, struct schema_input *input, const struct ast_member *member)
+{
+    declarations_check_name(loader, member->name);
+    build_element(loader, &input->element, member);
+    input->type = loader_type_ref(loader, member->type);
+    if (type_is_composite(input->type.named))
+        loader_fail(loader, member->type.name.offset,
+                    "\"%s\" needs an input type, but \"%s\" is an output type.", input->element.name.ptr,
+                    input->type.named->element.name.ptr);
+    if (member->default_value)
+        input->default_value = keep_value(loader, member->default_value);
+}
+
+static schema_inputs build_arguments(struct loader *loader, ast_members members)
+{
+    schema_inputs arguments = { 0 };
+    VEC_EACH (member, members) {
+        guard_spend(arguments.count);
+        if (schema_find_argument(&arguments, member->name.text))
+            loader_fail(loader, member->name.offset, "Argument \"%.*s\" is defined twice.",
+                        STR_ARG(member->name.text));
+        struct schema_input *argument = ARENA_NEW(loader->arena, struct schema_input);
+        build_input(loader, argument, member);
+        VEC_PUSH(loader->arena, arguments, argument);
+    }
+    return arguments;
+}
+
+static void build_field(struct loader *loader, struct schema_field *field, const struct ast_member *member)
+{
+    build_element(loader, &field->element, member);
+    field->type = loader_type_ref(loader, member->type);
+    if (field->type.named->kind == TYPE_INPUT_OBJECT)
+        loader_fail(loader, member->type.name.offset,
+                    "\"%s\" needs an output type, but \"%s\" is an input type.", field->element.name.ptr,
+                    field->type.named->element.name.ptr);
+    field->arguments = build_arguments(loader, member->arguments);
+}
+
+/* The element is the first member of the field or input that holds it, so the map finds those too. */
+static void enter_member(struct loader *loader, const struct schema_type *type,
+                         struct schema_element *element)
+{
+    declarations_check_name(loader, (struct ast_name){ element->name, element->offset });
+    struct map_entry *entry = map_entry(&loader->schema->names, loader->arena, type, element->name);
+    if (entry->value)
+        loader_fail(loader, element->offset, "\"%s.%s\" is defined twice.", type->element.name.ptr,
+                    element->name.ptr);
+    entry->value = element;
+}
+
+static void build_fields(struct loader *loader, struct draft *draft)
+{
+    struct schema_type *type = draft->type;
+    draft->fields = ARENA_ARRAY(loader->arena, struct schema_field, draft->syntax->members.count);
+    RESERVE(loader, type->fields, draft->syntax->members.count);
+    VEC_EACH (member, draft->syntax->members) {
+        struct schema_field *field = &draft->fields[member_index];
+        field->parent = type;
+        field->index = member_index;
+        build_field(loader, field, member);
+        enter_member(loader, type, &field->element);
+        VEC_PUSH(loader->arena, type->fields, field);
+    }
+}
+
+static void build_input_fields(struct loader *loader, struct schema_type *type, ast_members members)
+{
+    VEC_EACH (member, members) {
+        struct schema_input *field = ARENA_NEW(loader->arena, struct schema_input);
+        build_input(loader, field, member);
+        enter_member(loader, type, &field->element);
+        if (type->is_one_of && (type_ref_is_non_null(field->type) || field->default_value))
+            loader_fail(loader, field->element.offset,
+                        "\"%s.%s\" must be nullable and have no default value, because its type is @oneOf.",
+                        type->element.name.ptr, field->element.name.ptr);
+        VEC_PUSH(loader->arena, type->input_fields, field);
+    }
+}
+
+static void build_enum_values(struct loader *loader, struct schema_type *type, ast_members members)
+{
+    VEC_EACH (member, members) {
+        struct schema_element *value = ARENA_NEW(loader->arena, struct schema_element);
+        build_element(loader, value, member);
+        enter_member(loader, type, value);
+        VEC_PUSH(loader->arena, type->enum_values, value);
+    }
+}
+
+static void build_interfaces(struct loader *loader, struct draft *draft)
+{
+    struct schema_type *type = draft->type;
+    VEC_EACH (name, draft->syntax->type_names) {
+        const struct schema_type *interface = loader_type(loader, name.text, name.offset);
+        if (interface->kind != TYPE_INTERFACE || interface == type)
+            loader_fail(loader, name.offset, "\"%s\" cannot implement %s.", type->element.name.ptr,
+                        interface == type ? "itself" : "a type that is not an interface");
+        if (!loader_add_type(loader, &type->interfaces, interface))
+            loader_fail(loader, name.offset, "\"%s\" implements \"%s\" twice.", type->element.name.ptr,
+                        interface->element.name.ptr);
+        if (type->kind == TYPE_OBJECT)
+            loader_add_type(loader, &loader->drafts.items[interface->index]->type->possible_types, type);
+    }
+}
+
+static void build_union_members(struct loader *loader, struct draft *draft)
+{
+    struct schema_type *type = draft->type;
+    VEC_EACH (name, draft->syntax->type_names) {
+        const struct schema_type *member = loader_type(loader, name.text, name.offset);
+        if (member->kind != TYPE_OBJECT || member->is_built_in)
+            loader_fail(loader, name.offset,
+                        "Union \"%s\" can hold only the graph's object types, and \"%s\" is not one.",
+                        type->element.name.ptr, member->element.name.ptr);
+        if (!loader_add_type(loader, &type->possible_types, member))
+            loader_fail(loader, name.offset, "Union \"%s\" holds \"%s\" twice.", type->element.name.ptr,
+                        member->element.name.ptr);
+    }
+}
+
+static void apply_type_directives(struct loader *loader, struct schema_type *type, ast_directives directives)
+{
+    type->element.hidden = !type->is_built_in && links_own_type(loader, type->element.name);
+    apply_directives(loader, &type->element, directives);
+    if (type->is_built_in && type->element.hidden)
+        loader_fail(loader, directives.items[0]->offset, "The built-in type \"%s\" cannot be @inaccessible.",
+                    type->element.name.ptr);
+    VEC_EACH (directive, directives) {
+        enum role role = links_role(loader, directive);
+        if (role == ROLE_ONE_OF && type->kind == TYPE_INPUT_OBJECT)
+            type->is_one_of = true;
+        else if (role == ROLE_SPECIFIED_BY && type->kind == TYPE_SCALAR)
+            type->specified_by_url = loader_keep(loader, argument_string(loader, directive, "url")->text);
+    }
+}
+
+static void build_type(struct loader *loader, struct draft *draft)
+{
+    struct schema_type *type = draft->type;
+    apply_type_directives(loader, type, draft->syntax->directives);
+    switch (type->kind) {
+    case TYPE_SCALAR:
+        return;
+    case TYPE_OBJECT:
+    case TYPE_INTERFACE:
+        if (type->kind == TYPE_OBJECT)
+            loader_add_type(loader, &type->possible_types, type);
+        build_interfaces(loader, draft);
+        build_fields(loader, draft);
+        break;
+    case TYPE_UNION:
+        build_union_members(loader, draft);
+        break;
+    case TYPE_ENUM:
+        build_enum_values(loader, type, draft->syntax->members);
+        break;
+    case TYPE_INPUT_OBJECT:
+        build_input_fields(loader, type, draft->syntax->members);
+        break;
+    }
+    if ((type->kind == TYPE_UNION ? type->possible_types.count : draft->syntax->members.count) == 0)
+        loader_fail(loader, type->element.offset, "Type \"%s\" is empty.", type->element.name.ptr);
+}
+
+static void build_directive(struct loader *loader, struct directive_draft draft)
+{
+    struct schema_directive *directive = draft.directive;
+    struct str name = directive->element.name;
+    directive->arguments = build_arguments(loader, draft.syntax->members);
+    /* A subgraph's @defer or @stream says nothing of what the router can do. */
+    bool is_incremental = str_equal(name, STR("defer")) || str_equal(name, STR("stream"));
+    directive->element.hidden =
+        !directive->is_built_in && (is_incremental || links_own_directive(loader, name));
+}
+
+static void build_meta_fields(struct loader *loader)
+{
+    struct schema *schema = loader->schema;
+    ast_members members = declarations_parse(loader, built_ins_meta_fields)->definitions.items[0]->members;
+    struct schema_field *fields = ARENA_ARRAY(loader->arena, struct schema_field, members.count);
+    VEC_EACH (member, members)
+        build_field(loader, &fields[member_index], member);
+    schema->typename_field = &fields[0];
+    schema->schema_field = &fields[1];
+    schema->type_field = &fields[2];
+}
+
+static void set_root(struct loader *loader, enum operation_kind kind, const struct schema_type *type,
+                     uint32_t offset)
+{
+    const struct schema_type **roots = loader->schema->roots;
+    const char *keyword = keyword_of_operation(kind).ptr;
+    if (roots[kind])
+        loader_fail(loader, offset, "The %s root type is defined twice.", keyword);
+    if (type->kind != TYPE_OBJECT || type->is_built_in)
+        loader_fail(loader, offset, "The %s root must be one of the graph's object types, and \"%s\" is not.",
+                    keyword, type->element.name.ptr);
+    for (enum operation_kind other = 0; other < OPERATION_KIND_COUNT; other++)
+        if (roots[other] == type)
+            loader_fail(loader, offset, "\"%s\" is the root type of two kinds of operation.",
+                        type->element.name.ptr);
+    roots[kind] = type;
+}
+
+static void find_roots(struct loader *loader, const struct ast_definition *definition)
+{
+    static const struct str default_names[OPERATION_KIND_COUNT] = { STR_INIT("Query"), STR_INIT("Mutation"),
+                                                                    STR_INIT("Subscription") };
+    struct schema *schema = loader->schema;
+    VEC_EACH (root, definition->roots)
+        set_root(loader, root.operation, loader_type(loader, root.type.text, root.type.offset),
+                 root.type.offset);
+    for (enum operation_kind kind = 0; definition->is_extension && kind < OPERATION_KIND_COUNT; kind++) {
+        const struct schema_type *type = schema_find_type(schema, default_names[kind]);
+        if (type && !schema->roots[kind])
+            set_root(loader, kind, type, type->element.offset);
+    }
+    if (!schema->roots[OPERATION_QUERY])
+        loader_fail(loader, definition->offset, "The supergraph has no query root type.");
+}
+
+void definitions_build(struct loader *loader, const struct declarations *declarations)
+{
+    struct schema *schema = loader->schema;
+    schema->description = loader_keep(loader, declarations->schema.description);
+    VEC_EACH (directive, declarations->schema.directives)
+        links_check_use(loader, directive);
+    VEC_EACH (draft, loader->drafts)
+        build_type(loader, draft);
+    VEC_EACH (draft, declarations->directives)
+        build_directive(loader, draft);
+    build_meta_fields(loader);
+    find_roots(loader, &declarations->schema);
+    schema->skip = schema_find_directive(schema, STR("skip"));
+    schema->include = schema_find_directive(schema, STR("include"));
+}

@@ -1,0 +1,277 @@
+#include "schema/supergraph/links.h"
+
+#include "schema/supergraph/arguments.h"
+
+struct link {
+    struct str address;
+    struct specification_url url;
+    const struct specification *specification; /* NULL if it is not known */
+    const struct ast_value *purpose;
+    uint32_t offset;
+};
+
+/* Where a name comes from. */
+struct origin {
+    const struct link *link; /* NULL for the schema's own names, and GraphQL's */
+    struct str name;         /* in the specification */
+    const struct known_directive *known;
+};
+
+struct links {
+    VEC(const struct link *) all;
+    struct map prefixes;                            /* to links */
+    struct map imported_types, imported_directives; /* to origins */
+    struct map directives;                          /* to origins, as they are asked for */
+};
+
+static bool is_of(const struct link *link, struct str specification)
+{
+    return link && link->url.is_apollos && str_equal(link->url.name, specification);
+}
+
+static bool is_implemented(const struct link *link)
+{
+    return link->specification && specification_implements(link->specification, link->url.version);
+}
+
+static void add_import(struct loader *loader, const struct link *link, const struct ast_value *import)
+{
+    const struct ast_value *name = import, *alias = NULL;
+    if (import->kind == AST_OBJECT) {
+        name = argument_required(loader, import->fields, "name", AST_STRING, import->offset);
+        alias = argument_optional(loader, import->fields, "as", AST_STRING);
+    } else if (import->kind != AST_STRING) {
+        loader_fail(loader, import->offset,
+                    "An import must be a string, or an object with \"name\" and \"as\".");
+    }
+    struct str original = name->text, local = (alias ? alias : name)->text;
+    bool is_directive = str_starts_with(original, STR("@"));
+    if (is_directive != str_starts_with(local, STR("@")))
+        loader_fail(loader, import->offset,
+                    "\"%.*s\" cannot be imported as \"%.*s\": only one of them is a directive.",
+                    STR_ARG(original), STR_ARG(local));
+    if (is_directive) {
+        (void)str_cut(&original, '@');
+        (void)str_cut(&local, '@');
+    }
+    struct map *imports = is_directive ? &loader->links->imported_directives : &loader->links->imported_types;
+    struct map_entry *entry = map_entry(imports, &loader->scratch, NULL, local);
+    struct origin *origin = entry->value;
+    if (origin && !(origin->link == link && str_equal(origin->name, original)))
+        loader_fail(loader, import->offset, "Two imports are named \"%.*s\".", STR_ARG(local));
+    entry->value = origin = ARENA_NEW(&loader->scratch, struct origin);
+    *origin = (struct origin){ .link = link, .name = original };
+}
+
+static void add_link(struct loader *loader, const struct ast_directive *directive, const char *url_argument)
+{
+    struct link *link = ARENA_NEW(&loader->scratch, struct link);
+    link->address = argument_string(loader, directive, url_argument)->text;
+    link->url = specification_parse_url(link->address);
+    link->specification = link->url.is_apollos ? specification_find(link->url.name) : NULL;
+    link->purpose = argument_optional(loader, directive->arguments, "for", AST_ENUM);
+    link->offset = directive->offset;
+    VEC_PUSH(&loader->scratch, loader->links->all, link);
+
+    const struct ast_value *alias = argument_optional(loader, directive->arguments, "as", AST_STRING);
+    struct map_entry *prefix =
+        map_entry(&loader->links->prefixes, &loader->scratch, NULL, alias ? alias->text : link->url.name);
+    const struct link *earlier = prefix->value;
+    if (earlier && (earlier->specification || link->specification) &&
+        !str_equal(earlier->address, link->address))
+        loader_fail(loader, link->offset, "Two linked specifications are named \"%.*s\".",
+                    STR_ARG(prefix->key));
+    prefix->value = link;
+
+    argument_items imports = argument_list(loader, directive, "import");
+    VEC_EACH (import, imports)
+        add_import(loader, link, import);
+    if (is_of(link, STR("join")))
+        loader->is_federation_1 = link->url.version.major == 0 && link->url.version.minor == 1;
+}
+
+static bool points_to(ast_arguments arguments, const char *argument, struct str specification)
+{
+    const struct ast_value *address = argument_find(arguments, argument);
+    if (!address || address->kind != AST_STRING)
+        return false;
+    struct specification_url url = specification_parse_url(address->text);
+    return url.is_apollos && str_equal(url.name, specification);
+}
+
+void links_read(struct loader *loader, ast_directives directives)
+{
+    loader->links = ARENA_NEW(&loader->scratch, struct links);
+    /* @link and @core give themselves another name by linking their own specification under it. */
+    struct str link = STR("link"), core = STR("core");
+    VEC_EACH (directive, directives) {
+        if (points_to(directive->arguments, "url", STR("link")))
+            link = directive->name.text;
+        if (points_to(directive->arguments, "feature", STR("core")))
+            core = directive->name.text;
+    }
+    VEC_EACH (directive, directives) {
+        if (str_equal(directive->name.text, link) || str_equal(directive->name.text, core))
+            add_link(loader, directive, argument_find(directive->arguments, "feature") ? "feature" : "url");
+    }
+}
+
+bool links_have(const struct loader *loader, struct str specification)
+{
+    guard_spend(loader->links->all.count);
+    VEC_EACH (link, loader->links->all)
+        if (is_of(link, specification))
+            return true;
+    return false;
+}
+
+void links_check_support(struct loader *loader)
+{
+    VEC_EACH (link, loader->links->all) {
+        if (is_implemented(link))
+            continue;
+        if (link->purpose)
+            loader_fail(
+                loader, link->offset,
+                "The supergraph links %.*s for %.*s, and the router does not implement that specification.",
+                STR_ARG(link->address), STR_ARG(link->purpose->text));
+        if (is_of(link, STR("join")) || is_of(link, STR("link")) || is_of(link, STR("core")))
+            loader_fail(loader, link->offset,
+                        "The supergraph links %.*s, and the router does not implement that version.",
+                        STR_ARG(link->address));
+    }
+}
+
+/* A name is imported, or is written `prefix__name`. */
+static struct origin find_origin(const struct links *links, const struct map *imports, struct str name)
+{
+    const struct origin *imported = map_get(imports, NULL, name);
+    if (imported)
+        return *imported;
+    const char *separator = memmem(name.ptr, name.len, "__", 2);
+    if (separator) {
+        struct str prefix = { name.ptr, (size_t)(separator - name.ptr) };
+        const struct link *link = prefix.len > 0 ? map_get(&links->prefixes, NULL, prefix) : NULL;
+        if (link)
+            return (struct origin){ .link = link, .name = { separator + 2, name.len - prefix.len - 2 } };
+    }
+    return (struct origin){ .name = name };
+}
+
+/* Stands in for a missing link, so that a directive that guards data is obeyed or refused all the same. */
+static const struct link *implied_link(struct loader *loader, struct str name)
+{
+    const struct specification *specification = specification_find(name);
+    if (!specification || !specification->guards_data || links_have(loader, name))
+        return NULL;
+    /* One that operations may use is the graph's own. */
+    const struct schema_directive *definition = schema_find_directive(loader->schema, name);
+    if (definition && (definition->locations & ((1U << LOCATION_SCHEMA) - 1)))
+        return NULL;
+    struct link *link = ARENA_NEW(&loader->scratch, struct link);
+    link->address = arena_format(&loader->scratch, "https://specs.apollo.dev/%s", specification->name);
+    link->url = (struct specification_url){ name, specification->newest, true };
+    link->specification = specification;
+    return link;
+}
+
+static const struct origin *directive_origin(struct loader *loader, struct str name)
+{
+    struct links *links = loader->links;
+    struct map_entry *entry = map_entry(&links->directives, &loader->scratch, NULL, name);
+    if (entry->value)
+        return entry->value;
+
+    struct origin *origin = ARENA_NEW(&loader->scratch, struct origin);
+    *origin = find_origin(links, &links->imported_directives, name);
+    if (!origin->link) {
+        /* A specification's directive of its own name goes by the prefix alone. */
+        const struct link *link = map_get(&links->prefixes, NULL, name);
+        origin->link = link ? link : implied_link(loader, name);
+        origin->name = link ? link->url.name : name;
+    }
+    if (!origin->link || origin->link->specification)
+        origin->known =
+            specification_find_directive(origin->link ? origin->link->url.name : STR(""), origin->name);
+    entry->value = origin;
+    return origin;
+}
+
+bool links_own_type(const struct loader *loader, struct str name)
+{
+    return find_origin(loader->links, &loader->links->imported_types, name).link != NULL;
+}
+
+bool links_own_directive(struct loader *loader, struct str name)
+{
+    return directive_origin(loader, name)->link != NULL;
+}
+
+bool links_is_graph_enum(const struct loader *loader, struct str name)
+{
+    struct origin origin = find_origin(loader->links, &loader->links->imported_types, name);
+    return is_of(origin.link, STR("join")) && str_equal(origin.name, STR("Graph"));
+}
+
+enum role links_role(struct loader *loader, const struct ast_directive *directive)
+{
+    const struct known_directive *known = directive_origin(loader, directive->name.text)->known;
+    return known ? known->role : ROLE_NONE;
+}
+
+static void check_argument_names(struct loader *loader, const struct ast_directive *directive,
+                                 const struct known_directive *known)
+{
+    uint32_t seen = 0;
+    VEC_EACH (argument, directive->arguments) {
+        struct str rest = str_from(known->arguments);
+        uint32_t bit = 1;
+        for (; !str_equal(str_cut(&rest, ' '), argument.name.text); bit <<= 1)
+            if (rest.len == 0)
+                loader_fail(loader, argument.name.offset, "Unknown argument \"%.*s\" on directive \"@%.*s\".",
+                            STR_ARG(argument.name.text), STR_ARG(directive->name.text));
+        if (seen & bit)
+            loader_fail(loader, argument.name.offset, "Argument \"%.*s\" is given twice.",
+                        STR_ARG(argument.name.text));
+        seen |= bit;
+    }
+}
+
+static void check_implemented(struct loader *loader, const struct link *link, struct str name,
+                              uint32_t offset)
+{
+    if (link && link->specification && !is_implemented(link))
+        loader_fail(
+            loader, offset,
+            "The supergraph uses \"@%.*s\" of %.*s, and the router does not implement that specification.",
+            STR_ARG(name), STR_ARG(link->address));
+}
+
+/* @join__directive records a subgraph's own use of a directive, which is how connectors are declared. */
+static void check_subgraph_directive(struct loader *loader, const struct ast_directive *directive)
+{
+    struct str name = argument_string(loader, directive, "name")->text;
+    const struct ast_value *arguments = argument_find(directive->arguments, "args");
+    if (str_equal(name, STR("link")) && arguments && points_to(arguments->fields, "url", STR("connect"))) {
+        struct link link = { .address = argument_find(arguments->fields, "url")->text,
+                             .specification = specification_find(STR("connect")) };
+        link.url = specification_parse_url(link.address);
+        check_implemented(loader, &link, STR("connect"), directive->offset);
+    }
+    check_implemented(loader, directive_origin(loader, name)->link, name, directive->offset);
+}
+
+void links_check_use(struct loader *loader, const struct ast_directive *directive)
+{
+    struct str name = directive->name.text;
+    const struct origin *origin = directive_origin(loader, name);
+    check_implemented(loader, origin->link, name, directive->offset);
+    if (origin->known) {
+        check_argument_names(loader, directive, origin->known);
+        if (origin->known->role == ROLE_JOIN_DIRECTIVE)
+            check_subgraph_directive(loader, directive);
+    } else if (is_of(origin->link, STR("join")) ||
+               (!origin->link && !schema_find_directive(loader->schema, name))) {
+        loader_fail(loader, directive->offset, "Unknown directive \"@%.*s\".", STR_ARG(name));
+    }
+}

@@ -1,0 +1,30 @@
+/* The specifications that a supergraph links with @link or @core, and the names that it gives their parts. */
+#ifndef SCHEMA_SUPERGRAPH_LINKS_H
+#define SCHEMA_SUPERGRAPH_LINKS_H
+
+#include "schema/supergraph/loader.h"
+#include "schema/supergraph/specifications.h"
+
+/* Reads the directives of the schema definition and its extensions. */
+void links_read(struct loader *loader, ast_directives directives);
+
+/* Whether one of Apollo's specifications is linked. */
+bool links_have(const struct loader *loader, struct str specification);
+
+/* Fails if a link is one that must be obeyed, and the router cannot. */
+void links_check_support(struct loader *loader);
+
+/* Whether a name belongs to a linked specification, and so is no part of the API schema. */
+bool links_own_type(const struct loader *loader, struct str name);
+bool links_own_directive(struct loader *loader, struct str name);
+
+/* Whether this is the join specification's enum of subgraphs. */
+bool links_is_graph_enum(const struct loader *loader, struct str name);
+
+/* Fails on a directive that is unknown, is not implemented or has an argument that is neither. The schema's
+ * directives must have been declared. */
+void links_check_use(struct loader *loader, const struct ast_directive *directive);
+
+enum role links_role(struct loader *loader, const struct ast_directive *directive);
+
+#endif

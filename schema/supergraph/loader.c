@@ -1,0 +1,58 @@
+#include "schema/supergraph/loader.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { MAX_QUOTED_TEXT = 200 };
+
+_Noreturn void loader_fail(struct loader *loader, size_t offset, const char *format, ...)
+{
+    char message[sizeof loader->diag->message + 1];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    diag_fail(loader->diag, offset, "%s", message);
+    guard_stop(GUARD_STOPPED);
+}
+
+_Noreturn void loader_fail_within(struct loader *loader, const struct ast_value *string, const char *what)
+{
+    if (string->text.len > MAX_QUOTED_TEXT)
+        loader_fail(loader, string->offset, "Invalid %s: %s", what, loader->diag->message);
+    loader_fail(loader, string->offset, "Invalid %s \"%.*s\": %s", what, STR_ARG(string->text),
+                loader->diag->message);
+}
+
+const struct schema_type *loader_type(struct loader *loader, struct str name, size_t offset)
+{
+    const struct schema_type *type = schema_find_type(loader->schema, name);
+    if (!type)
+        loader_fail(loader, offset, "Unknown type \"%.*s\".", STR_ARG(name));
+    return type;
+}
+
+struct type_ref loader_type_ref(struct loader *loader, struct ast_type type)
+{
+    return (struct type_ref){ loader_type(loader, type.name.text, type.name.offset), type.list_depth,
+                              type.non_null };
+}
+
+struct str loader_keep(struct loader *loader, struct str text)
+{
+    return text.ptr ? arena_copy(loader->arena, text) : text;
+}
+
+bool loader_add_type(struct loader *loader, schema_types *types, const struct schema_type *type)
+{
+    if (schema_types_contain(types, type))
+        return false;
+    LOADER_INSERT(loader, *types, type, index);
+    return true;
+}
+
+bool loader_is_subtype(const struct schema_type *type, const struct schema_type *wider)
+{
+    return type == wider || schema_types_contain(&wider->possible_types, type) ||
+           schema_types_contain(&type->interfaces, wider);
+}

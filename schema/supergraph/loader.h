@@ -1,0 +1,65 @@
+/* What the stages of loading share; private to the loader. All of them run under its guard, and stop it at
+ * the first fault. Every name in the schema is followed by a NUL. */
+#ifndef SCHEMA_SUPERGRAPH_LOADER_H
+#define SCHEMA_SUPERGRAPH_LOADER_H
+
+#include "base/diag.h"
+#include "schema/language/parser.h"
+#include "schema/language/sdl.h"
+#include "schema/schema.h"
+
+#define LOADER_PARSE_LIMITS ((struct parse_limits){ .max_tokens = UINT32_MAX, .max_depth = 100 })
+
+/* A type under construction. */
+struct draft {
+    struct schema_type *type;
+    struct ast_definition *syntax; /* with its extensions merged in */
+    struct schema_field *fields;   /* parallel to the syntax's members */
+};
+
+struct loader {
+    struct schema *schema;
+    struct arena *arena;  /* the schema's */
+    struct arena scratch; /* holds the syntax tree and the members below */
+    struct diag *diag;
+    VEC(struct draft *) drafts; /* parallel to the schema's types */
+    bool is_federation_1;       /* join v0.1 */
+    struct links *links;
+    struct map subgraphs;  /* by their value of the graph enum */
+    struct map labels;     /* by name */
+    struct map contexts;   /* by name, to the object types that have each */
+    struct map field_sets; /* by type and text */
+    struct map defaults;   /* what is known of each input's default value */
+};
+
+_Noreturn void loader_fail(struct loader *loader, size_t offset, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* For a step that has filled `diag` about text within a string: moves the fault to that string. */
+_Noreturn void loader_fail_within(struct loader *loader, const struct ast_value *string, const char *what);
+
+/* These fail on an unknown name. */
+const struct schema_type *loader_type(struct loader *loader, struct str name, size_t offset);
+struct type_ref loader_type_ref(struct loader *loader, struct ast_type type);
+
+/* A copy in the schema's arena; a NULL `ptr` stays NULL. */
+struct str loader_keep(struct loader *loader, struct str text);
+
+/* Adds `type` in index order. Returns false if it is there already. */
+bool loader_add_type(struct loader *loader, schema_types *types, const struct schema_type *type);
+
+/* Whether every value of `type` is also one of `wider`. */
+bool loader_is_subtype(const struct schema_type *type, const struct schema_type *wider);
+
+/* Puts `item` into a vector of pointers that is ordered by `member`. Quick if it belongs at the end. */
+#define LOADER_INSERT(loader, vec, item, member)                                                             \
+    do {                                                                                                     \
+        VEC_PUSH((loader)->arena, vec, item);                                                                \
+        uint32_t at_ = (vec).count - 1;                                                                      \
+        for (; at_ > 0 && (vec).items[at_ - 1]->member > (item)->member; at_--)                              \
+            (vec).items[at_] = (vec).items[at_ - 1];                                                         \
+        (vec).items[at_] = (item);                                                                           \
+        guard_spend(1 + ((vec).count - at_) / 8);                                                            \
+    } while (0)
+
+#endif
