@@ -1,5 +1,7 @@
 #include "schema/schema.h"
 
+#include "schema/language/printer.h"
+
 const struct schema_type *schema_find_type(const struct schema *schema, struct str name)
 {
     return map_get(&schema->names, &schema->types, name);
@@ -63,4 +65,11 @@ const struct join_type *schema_type_join(const struct schema_type *type, uint32_
 const struct join_field *schema_field_join(const struct schema_field *field, uint32_t subgraph)
 {
     return SEARCH(field->joins, subgraph, subgraph);
+}
+
+void type_ref_print(struct buffer *out, struct type_ref type)
+{
+    print_type(out, (struct ast_type){ .name.text = type.named->element.name,
+                                       .list_depth = type.list_depth,
+                                       .non_null = type.non_null });
 }

@@ -107,6 +107,8 @@ bool schema_types_contain(const schema_types *types, const struct schema_type *t
 const struct join_type *schema_type_join(const struct schema_type *type, uint32_t subgraph);
 const struct join_field *schema_field_join(const struct schema_field *field, uint32_t subgraph);
 
+void type_ref_print(struct buffer *out, struct type_ref type);
+
 static inline bool type_is_abstract(const struct schema_type *type)
 {
     return type->kind == TYPE_INTERFACE || type->kind == TYPE_UNION;

@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct buffer;
 struct schema_type;
 
 /* `[[T!]]!` has list_depth 2 and non_null 0b101: bit 0 is the outermost level, bit `list_depth` is T. */
@@ -30,7 +29,5 @@ static inline bool type_ref_equal(struct type_ref a, struct type_ref b)
 {
     return a.named == b.named && a.list_depth == b.list_depth && a.non_null == b.non_null;
 }
-
-void type_ref_print(struct buffer *out, struct type_ref type);
 
 #endif
