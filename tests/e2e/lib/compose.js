@@ -5,6 +5,8 @@ const FEDERATION_LINK = `extend schema @link(url: "https://specs.apollo.dev/fede
   "@key", "@shareable", "@external", "@requires", "@provides", "@override", "@inaccessible", "@tag",
   "@interfaceObject", "@context", "@fromContext"])`;
 
+export class CompositionError extends Error {}
+
 /** Composes `{ NAME: { sdl, url } }` into supergraph text. SDL with no `@link` of its own gets Federation 2's. */
 export function compose(subgraphs) {
   const services = Object.entries(subgraphs).map(([name, { sdl, url = `http://127.0.0.1:1/${name}` }]) => ({
@@ -13,6 +15,6 @@ export function compose(subgraphs) {
     typeDefs: parse(sdl.includes('@link') ? sdl : `${FEDERATION_LINK}\n${sdl}`),
   }));
   const { errors, supergraphSdl } = composeServices(services);
-  if (errors) throw new Error(`composition failed:\n${errors.map(({ message }) => message).join('\n')}`);
+  if (errors) throw new CompositionError(`composition failed:\n${errors.map(({ message }) => message).join('\n')}`);
   return `${supergraphSdl}\n`;
 }

@@ -16,7 +16,7 @@ export { ROOT, tempFile, tempPath } from './files.js';
 export { startGraph } from './graph.js';
 export { chunked, httpRequest, postRequest, rawMessage } from './request.js';
 export { runRouter, startRouter } from './router.js';
-export { startPuma, startStarman } from './servers.js';
+export { asSubgraph, startPuma, startStarman } from './servers.js';
 export { SHOP, startShop } from './shop.js';
 export { startSubgraph } from './subgraph.js';
 export { eventually, sleep, within } from './time.js';

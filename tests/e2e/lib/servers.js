@@ -4,6 +4,7 @@ import { dirname, resolve } from 'node:path';
 import { defer } from './cleanup.js';
 import { Client } from './client.js';
 import { Child } from './process.js';
+import { fetchSdl } from './service.js';
 
 const HOST = '127.0.0.1';
 
@@ -40,4 +41,10 @@ export function startStarman(t, app, { args = [], env } = {}) {
 /** The same for a rackup file and Puma. */
 export function startPuma(t, app, { args = [], env } = {}) {
   return startServer(t, ['puma', '--environment', 'production', '--bind', `tcp://${HOST}:0`, ...args], app, env);
+}
+
+/** Adds `sdl` to a server that is a subgraph, so that `startGraph` and `compose` take it. */
+export async function asSubgraph(starting) {
+  const server = await starting;
+  return Object.assign(server, { sdl: await fetchSdl(server.url) });
 }

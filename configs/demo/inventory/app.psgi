@@ -1,0 +1,33 @@
+use v5.36;
+use utf8;
+
+use File::Basename qw(dirname);
+use lib dirname(__FILE__);
+
+use GraphQL::Schema;
+use List::Util qw(sum0);
+use Subgraph   qw(federate psgi_app read_sdl);
+
+my %STOCK = (
+    'Lisbon' => { 1 => 12, 2 => 40 },
+    'Malmö'  => { 1 => 3,  3 => 7 },
+);
+
+# A representation holds the key, and `weight` whenever a field that @requires it is selected.
+sub product ($representation, @) {
+    my ($upc, $weight) = @{$representation}{qw(upc weight)};
+    return {
+        upc          => $upc,
+        inStock      => sum0(map { $_->{$upc} // 0 } values %STOCK),
+        shippingCost => sub ($args, @) { return int($weight * ($args->{express} ? 0.8 : 0.3)) },
+    };
+}
+
+sub warehouse ($city) {
+    return { city => $city, products => [ map { product({ upc => $_ }) } sort keys %{ $STOCK{$city} } ] };
+}
+
+my $sdl    = read_sdl(dirname(__FILE__) . '/schema.graphql');
+my $schema = federate(GraphQL::Schema->from_doc($sdl), $sdl, Product => \&product);
+
+psgi_app($schema, { warehouses => sub { return [ map { warehouse($_) } sort keys %STOCK ] } });

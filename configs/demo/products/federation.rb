@@ -1,0 +1,58 @@
+# frozen_string_literal: true
+
+require 'graphql'
+
+# Makes a graphql-ruby schema a Federation subgraph.
+#
+# An entity type has `directive Federation::Key, fields: '...'` and a class method
+# `resolve_reference(representation, context)`. The query type calls `Federation.add_fields`.
+module Federation
+  LINK = 'extend schema @link(url: "https://specs.apollo.dev/federation/v2.3", import: ["@key"])'
+
+  class Key < GraphQL::Schema::Directive
+    graphql_name 'key'
+    locations OBJECT, INTERFACE
+    repeatable true
+    argument :fields, String
+  end
+
+  class Any < GraphQL::Schema::Scalar
+    graphql_name '_Any'
+  end
+
+  class Service < GraphQL::Schema::Object
+    graphql_name '_Service'
+    field :sdl, String
+  end
+
+  class Entity < GraphQL::Schema::Union
+    graphql_name '_Entity'
+
+    def self.resolve_type(object, context)
+      context[:entity_types].fetch(object)
+    end
+  end
+
+  module Resolvers
+    def _service
+      { sdl: "#{LINK}\n\n#{context.schema.to_definition}" }
+    end
+
+    def _entities(representations:)
+      types = (context[:entity_types] ||= {}.compare_by_identity)
+      representations.map do |representation|
+        type = context.schema.get_type(representation['__typename'])
+        type.resolve_reference(representation, context)&.tap { |entity| types[entity] = type }
+      rescue GraphQL::ExecutionError => e
+        e # Returned, it nulls one entity; raised, it would null them all.
+      end
+    end
+  end
+
+  def self.add_fields(query_type, entities:)
+    entity = Class.new(Entity) { possible_types(*entities) }
+    query_type.include(Resolvers)
+    query_type.field :_service, Service, null: false
+    query_type.field(:_entities, [entity, { null: true }], null: false) { argument :representations, [Any] }
+  end
+end

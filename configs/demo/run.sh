@@ -1,0 +1,97 @@
+#!/usr/bin/env bash
+# Runs the router in front of both subgraphs until Ctrl-C; with --once, until the first answer.
+set -euo pipefail
+
+demo=$(cd "$(dirname "$0")" && pwd)
+router=${ROUTER:-$demo/../../build/router}
+export ROUTER_PORT=${ROUTER_PORT:-4000} PRODUCTS_PORT=${PRODUCTS_PORT:-4001} INVENTORY_PORT=${INVENTORY_PORT:-4002}
+url=http://127.0.0.1:$ROUTER_PORT/graphql
+query='{ products { name price inStock shippingCost } }'
+
+logs=$(mktemp -d)
+declare -A pids
+
+stop() {
+    trap '' INT TERM HUP
+    kill "${pids[@]}" 2>/dev/null || true
+    wait
+    rm -rf "$logs"
+}
+trap stop EXIT
+trap 'echo; echo "Stopping."; exit 0' INT TERM HUP
+
+fail() {
+    echo "demo: $*" >&2
+    exit 1
+}
+
+is_open() {
+    (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null
+}
+
+check_running() {
+    for name in "${!pids[@]}"; do
+        kill -0 "${pids[$name]}" 2>/dev/null || fail "$name has stopped. It said:"$'\n'"$(tail -n 30 "$logs/$name")"
+    done
+}
+
+start() {
+    local name=$1
+    shift
+    "$@" >"$logs/$name" 2>&1 </dev/null &
+    pids[$name]=$!
+}
+
+wait_for_port() {
+    until is_open "$1"; do
+        check_running
+        ((SECONDS < 60)) || fail "nothing listens on port $1 after a minute"
+        sleep 0.1
+    done
+}
+
+for variable in ROUTER_PORT PRODUCTS_PORT INVENTORY_PORT; do
+    port=${!variable}
+    if [[ ! $port =~ ^[1-9][0-9]{0,4}$ ]] || ((port > 65535)); then
+        fail "$variable must be a port number, not \"$port\""
+    elif is_open "$port"; then
+        fail "port $port is taken. Stop what listens there, or choose another: make demo $variable=$((port + 100))"
+    fi
+done
+
+start products puma --environment production --bind "tcp://127.0.0.1:$PRODUCTS_PORT" "$demo/products/config.ru"
+start inventory starman --preload-app --listen "127.0.0.1:$INVENTORY_PORT" "$demo/inventory/app.psgi"
+start router "$router" --dev --supergraph "$demo/supergraph.graphql" --config "$demo/router.yaml" \
+    --listen "127.0.0.1:$ROUTER_PORT"
+for port in "$PRODUCTS_PORT" "$INVENTORY_PORT" "$ROUTER_PORT"; do
+    wait_for_port "$port"
+done
+check_running
+
+body="{\"query\":\"$query\"}"
+answer=$(curl -q --silent --show-error --noproxy '*' --max-time 60 "$url" -H 'content-type: application/json' -d "$body")
+[[ $answer == '{"data":'* && $answer != *'"errors":'* ]] || fail "the query failed: $answer"
+
+cat <<TEXT
+
+  products   graphql-ruby on Puma      http://127.0.0.1:$PRODUCTS_PORT/graphql
+  inventory  graphql-perl on Starman   http://127.0.0.1:$INVENTORY_PORT/graphql
+  router                               $url
+
+Names and prices come from Ruby; stock and shipping come from Perl, which needs Ruby's weights:
+
+  $query
+
+  ${answer//\},\{/\},$'\n'                       \{}
+
+To ask it yourself:
+
+  curl $url -H 'content-type: application/json' -d '$body'
+
+TEXT
+
+[[ ${1:-} == --once ]] && exit 0
+echo "Press Ctrl-C to stop."
+while check_running; do
+    wait -n || true
+done

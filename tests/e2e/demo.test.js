@@ -1,0 +1,121 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import test from 'node:test';
+import { asSubgraph, compose, Connection, defer, postRequest, ROOT, startPuma, startRouter, startStarman } from './lib/index.js';
+import { Child } from './lib/process.js';
+import { BINARY } from './lib/router.js';
+
+const DEMO = `${ROOT}/configs/demo`;
+const supergraph = readFileSync(`${DEMO}/supergraph.graphql`, 'utf8');
+
+test('the demo graph', async (t) => {
+  const [products, inventory] = await Promise.all([
+    asSubgraph(startPuma(t, `${DEMO}/products/config.ru`)),
+    asSubgraph(startStarman(t, `${DEMO}/inventory/app.psgi`)),
+  ]);
+  const env = { PRODUCTS_PORT: products.port, INVENTORY_PORT: inventory.port };
+  const router = await startRouter(t, { supergraph, config: readFileSync(`${DEMO}/router.yaml`, 'utf8'), env });
+
+  await t.test('its supergraph is current', () => {
+    const composed = compose({
+      products: { sdl: products.sdl, url: 'http://127.0.0.1:4001/graphql' },
+      inventory: { sdl: inventory.sdl, url: 'http://127.0.0.1:4002/graphql' },
+    });
+    assert.equal(supergraph, composed, 'compose it again, as docs/ruby.md shows');
+  });
+
+  await t.test('Perl gets the weights that it requires from Ruby', async () => {
+    assert.deepEqual(await router.data('{ products { name inStock slow: shippingCost fast: shippingCost(express: true) } }'), {
+      products: [
+        { name: 'Coffee grinder', inStock: 15, slow: 360, fast: 960 },
+        { name: 'Café glasses', inStock: 40, slow: 135, fast: 360 },
+        { name: 'Iron teapot', inStock: 7, slow: 570, fast: 1520 },
+      ],
+    });
+  });
+
+  await t.test('a query goes from Perl to Ruby and back', async () => {
+    assert.deepEqual(await router.data('{ warehouses { city products { name shippingCost } } }'), {
+      warehouses: [
+        { city: 'Lisbon', products: [{ name: 'Coffee grinder', shippingCost: 360 }, { name: 'Café glasses', shippingCost: 135 }] },
+        { city: 'Malmö', products: [{ name: 'Coffee grinder', shippingCost: 360 }, { name: 'Iron teapot', shippingCost: 570 }] },
+      ],
+    });
+  });
+
+  await t.test('a union holds entities', async () => {
+    const query = '{ search(text: "tea") { ... on Category { name products { inStock } } ... on Product { upc inStock } } }';
+    assert.deepEqual(await router.data(query), { search: [{ name: 'Tea', products: [{ inStock: 7 }] }, { upc: '3', inStock: 7 }] });
+  });
+
+  await t.test('a mutation takes an input object', async () => {
+    const mutation = 'mutation($upc: ID!) { changePrice(input: {upc: $upc, price: 1500}) { price inStock } }';
+    assert.deepEqual(await router.data(mutation, { upc: '2' }), { changePrice: { price: 1500, inStock: 40 } });
+    assert.deepEqual(await router.data('{ products { price } }'), { products: [{ price: 4900 }, { price: 1500 }, { price: 6500 }] });
+
+    const { data, errors } = await router.query(mutation, { upc: '9' });
+    assert.deepEqual([data, errors.map(({ path }) => path)], [{ changePrice: null }, [['changePrice']]]);
+  });
+
+  await t.test('without Perl, the fields from Ruby remain', async () => {
+    await inventory.stop();
+    const { data, errors } = await router.query('{ search(text: "iron") { ... on Product { name inStock } } }');
+    assert.deepEqual(data, { search: [{ name: 'Iron teapot', inStock: null }] });
+    assert.equal(errors[0].extensions.code, 'SUBREQUEST_HTTP_ERROR');
+  });
+});
+
+/** Listens below the range from which the kernel hands out ports, so that a port stays free once released. */
+async function holdPort(t) {
+  for (;;) {
+    const server = createServer((socket) => socket.destroy());
+    const port = 10_000 + Math.floor(Math.random() * 20_000);
+    if (await once(server.listen(port, '127.0.0.1'), 'listening').catch(() => false)) {
+      const release = () => new Promise((resolve) => server.close(resolve));
+      defer(t, release);
+      return { port, release };
+    }
+  }
+}
+
+async function runDemo(t, args, taken) {
+  const ports = {};
+  const held = [];
+  for (const name of ['ROUTER_PORT', 'PRODUCTS_PORT', 'INVENTORY_PORT']) {
+    const { port, release } = await holdPort(t);
+    ports[name] = port;
+    if (name !== taken) held.push(release);
+  }
+  await Promise.all(held.map((release) => release()));
+  const demo = new Child([`${DEMO}/run.sh`, ...args], { env: { ...process.env, ...ports, ROUTER: BINARY } });
+  defer(t, () => demo.killGroup());
+  return { demo, ports };
+}
+
+async function assertEndsCleanly(demo, ports) {
+  assert.deepEqual(await demo.waitForExit(), { status: 0, signal: null }, demo.log);
+  for (const port of Object.values(ports)) await assert.rejects(Connection.open({ host: '127.0.0.1', port }), /ECONNREFUSED/);
+}
+
+test('the demo with --once prints an answer and leaves nothing behind', async (t) => {
+  const { demo, ports } = await runDemo(t, ['--once']);
+  await assertEndsCleanly(demo, ports);
+  assert.match(demo.stdout, /\{"name":"Café glasses","price":1800,"inStock":40,"shippingCost":135\}/);
+});
+
+test('the demo serves its curl line until Ctrl-C', async (t) => {
+  const { demo, ports } = await runDemo(t, []);
+  const [, port, body] = await demo.waitForLog(/curl http:\/\/127\.0\.0\.1:(\d+)\/graphql .* -d '(.*)'\n[^]*Ctrl-C/);
+  const { json } = await Connection.exchange({ host: '127.0.0.1', port: Number(port) }, postRequest(body));
+  assert.equal(json.data.products[2].inStock, 7);
+  demo.killGroup('SIGINT');
+  await assertEndsCleanly(demo, ports);
+});
+
+test('the demo names a port that is taken', async (t) => {
+  const { demo, ports } = await runDemo(t, [], 'INVENTORY_PORT');
+  assert.equal((await demo.waitForExit()).status, 1);
+  assert.match(demo.stderr, new RegExp(`port ${ports.INVENTORY_PORT} is taken.*make demo INVENTORY_PORT=`));
+});
