@@ -1,0 +1,40 @@
+// Compares the router with graphql-js on one generated supergraph.
+import assert from 'node:assert/strict';
+import { randomOperation } from './generate/operation.js';
+import { randomSupergraph } from './generate/supergraph/index.js';
+import { Bench } from './judge/bench.js';
+import { shrink } from './judge/shrink.js';
+import { hash } from './random.js';
+import { loadSupergraph } from './schema/supergraph.js';
+
+const json = (value) => (JSON.stringify(value) ?? 'nothing').slice(0, 1500);
+
+function describe({ finding, request, expected, response, trace }) {
+  return [
+    `${finding.kind}: ${finding.detail}`,
+    request.query,
+    `variables: ${json(request.variables)}`,
+    `expected:  ${json({ data: expected.data, errors: expected.errors })}`,
+    `got:       ${json(response)}`,
+    ...trace.requests.map(({ wave, subgraph, body, result }) => `step ${wave}, ${subgraph}: ${json(body)}\n  -> ${json(result)}`),
+  ].join('\n');
+}
+
+/** Runs `operations` random operations, each in a world without faults and in one whose resolvers may throw. */
+export async function checkSeed(t, seed, operations) {
+  const graph = loadSupergraph(randomSupergraph(seed).sdl);
+  const bench = await Bench.open(t, graph);
+  let judged = 0;
+  for (let index = 0; index < operations; index++) {
+    const request = randomOperation(graph, hash('operation', seed, index));
+    const world = String(hash('world', seed, index));
+    for (const worldName of [world, `${world}:faults`]) {
+      const outcome = await bench.run(request, worldName);
+      if (!outcome.skipped) judged++;
+      if (!outcome.finding) continue;
+      const again = `make differential ARGS="--seed ${seed} --count 1 --operations ${index + 1}"`;
+      assert.fail(`${describe(await shrink(bench, outcome, worldName))}\nworld: ${worldName}\nagain: ${again}`);
+    }
+  }
+  assert(judged >= operations, `only ${judged} of ${2 * operations} cases had a single right answer`);
+}

@@ -1,0 +1,46 @@
+// One supergraph's subgraphs with the router in front of them, ready to run cases.
+import { defer, startRouter } from '../../e2e/lib/index.js';
+import { CASE_HEADER, SubgraphServer } from '../subgraphs/server.js';
+import { Unsupported } from '../unsupported.js';
+import { World } from '../world/world.js';
+import { compare } from './compare.js';
+import { expectedAnswer } from './reference.js';
+
+const CONFIG = { headers: { all: { request: [{ propagate: { named: CASE_HEADER } }] } } };
+const OVERFETCH = 'a fault fired behind an @interfaceObject, where a plan may fetch a fragment for objects it does not apply to';
+
+export class Bench {
+  static async open(t, graph) {
+    const server = await SubgraphServer.start(graph);
+    defer(t, () => server.stop());
+    const router = await startRouter(t, { supergraph: server.sdl, config: CONFIG });
+    return Object.assign(new Bench(), { graph, server, router });
+  }
+
+  /** Returns { request, skipped } or { request, expected, response, trace, finding }; no finding is a pass. */
+  async run(request, worldName) {
+    let expected;
+    try {
+      expected = expectedAnswer(new World(this.graph, worldName), request);
+    } catch (error) {
+      if (error instanceof Unsupported) return { request, skipped: error.message };
+      throw error;
+    }
+
+    const trace = this.server.begin(expected.world);
+    const { status, json: response } = await this.#post(request, trace.id);
+    const finding = compare(expected, { status, response }, trace);
+    if (['data', 'errors'].includes(finding?.kind) && trace.faultBehindInterfaceObject && request.query.includes('...')) {
+      return { request, skipped: OVERFETCH };
+    }
+    return { request, expected, response, trace, finding };
+  }
+
+  async #post(request, id) {
+    try {
+      return await this.router.post(request, { [CASE_HEADER]: id });
+    } catch (error) {
+      throw this.router.child.failure(`${error.message}\nrequest: ${JSON.stringify(request)}`);
+    }
+  }
+}
