@@ -1,0 +1,36 @@
+// A long run of mixed traffic on loopback, after which the router's memory must be small and flat.
+//   --requests N  a tenth of them are operations never seen before
+//   --clients N, --workers N
+//   --seconds N   the run fails rather than take longer
+import assert from 'node:assert/strict';
+import test from 'node:test';
+import { readOptions } from '../e2e/lib/options.js';
+import { soak } from './soak.js';
+
+const MAX_PEAK_MB = 64;
+const MAX_GROWTH_MB = 2;
+// A shorter run may spend its second quarter still filling the operation cache.
+const REQUESTS_TO_SETTLE = 400_000;
+
+const options = readOptions({ requests: 1_000_000, clients: 32, workers: 2, seconds: 1800 });
+
+function onSample({ number, residentMb, descriptors }) {
+  const seconds = (performance.now() / 1000).toFixed(0);
+  console.log(`${String(number).padStart(9)} requests ${seconds.padStart(5)} s ${residentMb.toFixed(1).padStart(6)} MB resident ${descriptors} descriptors`);
+}
+
+test(`${options.requests} requests`, async (t) => {
+  const { counts, samples } = await soak(t, { ...options, onSample });
+  const quarter = (index) => {
+    const part = samples.slice((index * samples.length) / 4, ((index + 1) * samples.length) / 4);
+    return part.reduce((sum, { residentMb }) => sum + residentMb, 0) / part.length;
+  };
+  const growthMb = quarter(3) - quarter(1);
+  const { peakMb } = samples.at(-1);
+  console.log(Object.entries(counts).map(([kind, count]) => `${count} ${kind}`).join(', '));
+  console.log(`peak ${peakMb.toFixed(1)} MB; growth from the second quarter to the last ${growthMb.toFixed(1)} MB`);
+
+  await t.test('memory is small', () => assert(peakMb < MAX_PEAK_MB, `the peak is over ${MAX_PEAK_MB} MB`));
+  const skip = options.requests < REQUESTS_TO_SETTLE && `needs ${REQUESTS_TO_SETTLE} requests`;
+  await t.test('memory is flat', { skip }, () => assert(growthMb < MAX_GROWTH_MB, `it grew by over ${MAX_GROWTH_MB} MB`));
+});
