@@ -110,7 +110,7 @@ $(FUZZERS:%=build/$(1)/%.log): build/$(1)/tests/fuzz/%_fuzz.log: build/$(1)/test
 	@tests/tools/run-test.sh $$@ $$< tests/fuzz/seeds/$$*
 
 $(E2E_TESTS:%=build/$(1)/%.log): build/$(1)/%.log: % build/$(1)/router FORCE | $(NODE_MODULES) build/setup/demo
-	@ROUTER=build/$(1)/router FLAVOR=$(1) tests/tools/run-test.sh $$@ node $$<
+	@ROUTER=build/$(1)/router tests/tools/run-test.sh $$@ node $$<
 endef
 $(foreach flavor,$(FLAVORS),$(eval $(call flavor_rules,$(flavor))))
 
@@ -123,12 +123,15 @@ demo: build/router | build/setup/demo
 # ---- Tests: each writes a log, so that all of them run whatever fails, and the summary gives the verdict.
 
 logs = $(foreach flavor,$(1),$(patsubst %,build/$(flavor)/%.log,$(call only,$(2))))
+RELEASE_ONLY := tests/e2e/hardening.test.js tests/e2e/setup.test.js
+e2e_logs = $(call logs,$(1),$(filter-out $(if $(filter-out release,$(1)),$(RELEASE_ONLY)),$(2)))
 THREADED_TESTS := $(shell grep -lw workers $(E2E_TESTS) /dev/null)
 
 test: $(call logs,sanitize release,$(UNIT_TESTS)) $(call logs,sanitize,$(FUZZERS))
-test: $(call logs,release sanitize,$(E2E_TESTS)) $(call logs,thread,$(THREADED_TESTS))
+test: $(foreach flavor,release sanitize,$(call e2e_logs,$(flavor),$(E2E_TESTS)))
+test: $(call e2e_logs,thread,$(THREADED_TESTS))
 unit: $(call logs,$(FLAVOR),$(UNIT_TESTS) $(FUZZERS))
-e2e: $(call logs,$(FLAVOR),$(E2E_TESTS))
+e2e: $(call e2e_logs,$(FLAVOR),$(E2E_TESTS))
 test unit e2e:
 	@tests/tools/summary.sh $^
 

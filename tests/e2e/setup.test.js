@@ -1,0 +1,46 @@
+// tests/tools/setup.sh, on a PATH that holds only stand-ins for apt-get, sudo and id.
+import assert from 'node:assert/strict';
+import { execFileSync, spawnSync } from 'node:child_process';
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import test from 'node:test';
+import { ROOT, tempFile, tempPath } from './lib/index.js';
+
+const TABLE = `
+# A comment.
+build  present  true
+build  absent   test -e "$PATH/installed"
+lint   other    false
+`;
+const APT = 'echo "apt-get $1" >>"$PATH/calls"; case "$*" in install*" absent") : >"$PATH/installed";; esac';
+const SUDO = 'echo sudo >>"$PATH/calls"; exec "$@"';
+
+function setUp(groups, programs) {
+  const bin = tempPath('bin');
+  mkdirSync(bin);
+  for (const name of ['bash', 'sh', 'env']) {
+    symlinkSync(execFileSync('sh', ['-c', `command -v ${name}`], { encoding: 'utf8' }).trim(), `${bin}/${name}`);
+  }
+  for (const [name, script] of Object.entries({ calls: '', ...programs })) {
+    writeFileSync(`${bin}/${name}`, script && `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  }
+  const env = { PATH: bin, PACKAGES_TABLE: tempFile('packages.txt', TABLE) };
+  const { status, stdout, stderr } = spawnSync(`${ROOT}/tests/tools/setup.sh`, groups, { env, encoding: 'utf8' });
+  return { status, output: stdout + stderr, calls: readFileSync(`${bin}/calls`, 'utf8').split('\n').filter(Boolean) };
+}
+
+const CASES = [
+  ['does nothing when nothing is missing', ['demo'], { 'apt-get': APT }, 0, /^$/, []],
+  ['installs as root', ['build'], { 'apt-get': APT, id: 'echo 0' }, 0, /installing with apt-get: absent\n/, ['apt-get update', 'apt-get install']],
+  ['uses sudo otherwise', ['build'], { 'apt-get': APT, id: 'echo 1000', sudo: SUDO }, 0, /absent/, ['sudo', 'apt-get update', 'sudo', 'apt-get install']],
+  ['gives the command if there is no sudo', ['build'], { 'apt-get': APT, id: 'echo 1000' }, 1, /as root: apt-get install absent\n/, []],
+  ['names what is missing if there is no apt', ['build', 'lint'], {}, 1, /Debian packages: absent other\n/, []],
+  ['notices a package that did not help', ['lint'], { 'apt-get': APT, id: 'echo 0' }, 1, /not usable.*other/, ['apt-get update', 'apt-get install']],
+];
+
+for (const [name, groups, programs, status, output, calls] of CASES) {
+  test(`set-up ${name}`, () => {
+    const result = setUp(groups, programs);
+    assert.match(result.output, output);
+    assert.deepEqual([result.status, result.calls], [status, calls]);
+  });
+}
