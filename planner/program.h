@@ -173,7 +173,7 @@ enum program_piece_kind {
     PIECE_REPRESENTATIONS, /* those of the fetch's list `index`, with commas between them and no brackets */
     /* Only in a fetch with contexts. It has one list with one target, whose rows fall into *instances*, one
      * for each distinct tuple of context values, numbered from 0. */
-    PIECE_EACH_INSTANCE, /* repeats the next `index` pieces for each instance */
+    PIECE_EACH_INSTANCE, /* repeats the next `index` pieces for each instance, with `text` between */
     PIECE_INSTANCE,      /* the instance's number */
     PIECE_CONTEXT,       /* the JSON of the instance's value for the fetch's context `index` */
 };

@@ -1,0 +1,37 @@
+/* Arguments and directives as subgraphs get them.
+ *
+ * Only integers, booleans and enum values are written in place. Everything else travels in a variable of
+ * exactly the argument's type, because some servers misread escapes, empty objects and variables within
+ * literals. So no text made here holds a quote, and each `$` in it starts a variable. An argument whose
+ * variable is absent is left out. Equal values get the same variable, so equal calls have equal text. */
+#ifndef PLANNER_ARGUMENTS_H
+#define PLANNER_ARGUMENTS_H
+
+#include "planner/graph.h"
+
+/* No variable made here starts with one of these. */
+#define REPRESENTATIONS_VARIABLE "representations"
+#define CONTEXT_VARIABLE "context"
+
+struct subgraph_variable {
+    struct str name;
+    struct str type;
+    struct str template; /* see `coerce_literal` */
+    uint32_t namesakes;
+    uint32_t mark;
+};
+
+/* Sets `text` to "a:1,b:$b". Returns the argument that is wrongly null, or NULL if all is well. */
+const struct schema_input *arguments_print(struct planner *planner, const schema_inputs *definitions,
+                                           const ast_arguments *given, struct str *text);
+
+/* Appends " @name(a:1)" if subgraphs are to see the directive and it may stand at `location`. Returns as
+ * `arguments_print` does. */
+const struct schema_input *arguments_print_directive(struct planner *planner,
+                                                     const struct ast_directive *directive,
+                                                     enum directive_location location, struct buffer *out);
+
+/* NULL for a name that was not made here. */
+struct subgraph_variable *arguments_find_variable(const struct planner *planner, struct str name);
+
+#endif

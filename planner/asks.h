@@ -1,0 +1,51 @@
+/* The fields that one selection set asks of a subgraph, and the keys that they will come back under.
+ *
+ * The client's aliases and order are not passed on. Fields are sorted, and aliased only where they would
+ * clash, so that equal needs give equal text wherever in the response they arise. */
+#ifndef PLANNER_ASKS_H
+#define PLANNER_ASKS_H
+
+#include "planner/builder.h"
+
+/* A printed selection set. There is one for each distinct type and text. */
+struct selection {
+    uint32_t id;
+    const struct schema_type *type;
+    struct str text; /* with braces; SELECTION_MARK and an address stand for each nested selection */
+    bool deserves_fragment;
+    /* While a request is printed. */
+    uint32_t mark, uses, fragment;
+};
+
+/* In an argument's text, it stands for the instance's number in a fetch with contexts. */
+#define INSTANCE_MARK '\x03'
+#define SELECTION_MARK '\x02'
+
+struct ask {
+    const struct placement *placement; /* the first of those that it serves */
+    uint32_t order;                    /* of that placement */
+    struct str name, arguments;
+    uint32_t cell;
+    uint32_t copy; /* tells apart equal calls that fill different cells */
+    struct str key;
+    VEC(const struct branch *) branches;
+    uint32_t type_count; /* of those branches */
+    bool is_direct;      /* asked of the set's own type, not under type conditions */
+};
+
+typedef VEC(struct ask *) ask_list;
+
+/* Sorted, with placements of the same value merged. Their children must have been printed. */
+ask_list asks_gather(struct builder *builder, struct placement *const *placements, uint32_t count);
+
+/* Gives keys to the asks of one selection set, which `asks_gather` has sorted. */
+void asks_assign_keys(struct builder *builder, const ask_list *asks);
+
+/* The same for the asks of several sets that stand side by side under different type conditions. Sorts
+ * `asks`. */
+void asks_assign_keys_together(struct builder *builder, ask_list *asks);
+
+/* For mutations, whose fields run in the order in which they are written. */
+void asks_restore_order(ask_list *asks);
+
+#endif

@@ -1,0 +1,44 @@
+#include "planner/conditions.h"
+
+#include "base/buffer.h"
+#include "base/hash.h"
+#include "schema/schema.h"
+
+bool conditions_label_is_on(const struct plan_request *request, const struct override_label *label)
+{
+    if (label->percent < 0)
+        return request->options->enabled_labels && request->options->enabled_labels[label->index];
+    /* Each label gets its own throw of the dice. */
+    return hash_bytes(label->name, request->dice) % 100 < (uint64_t)label->percent;
+}
+
+/* Looking for the name in the text is cheap and errs only towards a needless variant. */
+static bool may_affect(const struct override_label *label, const struct operation *operation)
+{
+    if (label->affects_field_sets)
+        return true;
+    VEC_EACH (name, label->field_names)
+        if (memmem(operation->source.ptr, operation->source.len, name.ptr, name.len))
+            return true;
+    return false;
+}
+
+void plan_variant_key(const struct plan_request *request, struct buffer *out)
+{
+    const struct operation *operation = request->operation;
+    VEC_EACH (variable, operation->variables) {
+        struct str json = request->values.json[variable->index];
+        if (variable->decides_shape) {
+            buffer_append(out, json);
+            buffer_append_char(out, COERCION_HOLE);
+        } else if (json.len == 0) {
+            buffer_append_char(out, 'a');
+        } else {
+            buffer_append_char(out, variable->null_is_error && json.ptr[0] == 'n' ? 'n' : 'v');
+        }
+    }
+    /* Labels that the config switches are the same for every request. */
+    VEC_EACH (label, operation->schema->labels)
+        if (label->percent > 0 && label->percent < 100 && may_affect(label, operation))
+            buffer_append_char(out, conditions_label_is_on(request, label) ? '1' : '0');
+}

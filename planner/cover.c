@@ -1,0 +1,349 @@
+#include "planner/cover.h"
+
+#include "planner/needs.h"
+
+/* Only their order of size matters: a request outweighs any amount of text in one. */
+enum {
+    COST_PASS = 1,
+    COST_ENTRY = 2,
+    COST_REPEATED_PASS = 3, /* another subgraph fetches the same object too */
+    COST_MERGEABLE_REQUEST =
+        48, /* the subgraph has a request in another step, which it may be able to join */
+    COST_REQUEST = 64,
+};
+
+enum urgency {
+    URGENCY_ONE_SUBGRAPH,
+    URGENCY_ONE_QUICKEST,
+    URGENCY_FREE,
+    URGENCY_PRESENCE, /* nearly always met along the way */
+    URGENCY_COUNT,
+};
+
+struct estimate {
+    int cost;
+    int step;
+    uint32_t votes; /* of the part that it would open */
+};
+
+/* An estimate, valid until the next visit is opened. */
+struct memo {
+    uint32_t epoch;
+    int deadline;
+    struct estimate estimate;
+    struct memo *next;
+};
+
+struct demand {
+    struct slot *slot;
+    int deadline;
+};
+
+struct cover {
+    struct planner *planner;
+    uint32_t epoch;
+    VEC(struct demand) demands[URGENCY_COUNT];
+    uint32_t demands_met[URGENCY_COUNT];
+    VEC(struct visit *) entries; /* one for each subgraph and step that has any */
+};
+
+static const struct estimate impossible = { NEVER, NEVER, 0 };
+
+static bool is_better(struct estimate a, struct estimate b)
+{
+    if (a.cost != b.cost)
+        return a.cost < b.cost;
+    return a.step != b.step ? a.step < b.step : a.votes > b.votes;
+}
+
+/* Things that are needed together mostly come together, so their costs do not add up. */
+static struct estimate both(struct estimate a, struct estimate b)
+{
+    return (struct estimate){ step_max(a.cost, b.cost), step_max(a.step, b.step),
+                              a.votes > b.votes ? a.votes : b.votes };
+}
+
+static struct estimate plus(struct estimate estimate, int cost)
+{
+    estimate.cost = step_min(estimate.cost + cost, NEVER);
+    return estimate;
+}
+
+static const struct memo *recall(const struct cover *cover, const struct memo *memo, int deadline)
+{
+    for (; memo; memo = memo->next) {
+        guard_spend(1);
+        if (memo->epoch == cover->epoch && memo->deadline == deadline)
+            return memo;
+    }
+    return NULL;
+}
+
+static struct estimate remember(struct cover *cover, struct memo **memos, int deadline,
+                                struct estimate estimate)
+{
+    struct memo *memo = *memos;
+    while (memo && memo->epoch == cover->epoch)
+        memo = memo->next;
+    if (!memo) {
+        memo = ARENA_NEW(cover->planner->arena, struct memo);
+        memo->next = *memos;
+        *memos = memo;
+    }
+    *memo = (struct memo){ cover->epoch, deadline, estimate, memo->next };
+    return estimate;
+}
+
+static int request_cost(const struct cover *cover, const struct source *source, int step)
+{
+    int cost = COST_REQUEST;
+    guard_spend(cover->entries.count / 4);
+    if (source->kind == SOURCE_ENTRY)
+        VEC_EACH (entry, cover->entries)
+            if (entry->source->subgraph == source->subgraph)
+                cost = step_min(cost, entry->step == step ? 0 : COST_MERGEABLE_REQUEST);
+    return cost;
+}
+
+/* The earliest open visit that can take the route in time. */
+static struct visit *find_visit(const struct route *route, int deadline)
+{
+    struct visit *best = NULL;
+    VEC_EACH (visit, route->source->visits)
+        if (visit->step >= route->step && visit->step <= deadline &&
+            visit->has_contexts == (route->contexts.count > 0) && (!best || visit->step < best->step))
+            best = visit;
+    return best;
+}
+
+static struct estimate estimate_route(struct cover *cover, const struct route *route, int deadline);
+
+/* Among the routes to `child`, or among all if that is NULL. */
+static struct route *best_route(struct cover *cover, const struct slot *slot, const struct source *child,
+                                int deadline, struct estimate *estimate)
+{
+    struct route *best = NULL;
+    *estimate = impossible;
+    guard_spend(1 + slot->routes.count);
+    VEC_EACH (route, slot->routes) {
+        if (route->step > deadline || (child && route->child != child))
+            continue;
+        struct estimate candidate = estimate_route(cover, route, deadline);
+        if (!best || is_better(candidate, *estimate)) {
+            best = route;
+            *estimate = candidate;
+        }
+        if (estimate->cost == 0 && estimate->step == slot->step)
+            break;
+    }
+    return best;
+}
+
+static struct estimate estimate_leaf(struct cover *cover, struct slot *slot, int deadline)
+{
+    if (slot->visit && slot->visit->step <= deadline)
+        return (struct estimate){ 0, slot->visit->step, 0 };
+    const struct memo *memo = recall(cover, slot->memos, deadline);
+    if (memo)
+        return memo->estimate;
+    struct estimate estimate;
+    best_route(cover, slot, NULL, deadline, &estimate);
+    return remember(cover, &slot->memos, deadline, estimate);
+}
+
+static struct estimate estimate_need(struct cover *cover, struct need *need, int deadline)
+{
+    if (need_step(need) > deadline)
+        return impossible;
+    struct estimate all = { 0 };
+    VEC_EACH (leaf, *need_leaves(cover->planner, need))
+        all = both(all, estimate_leaf(cover, leaf, deadline));
+    return all;
+}
+
+static struct estimate estimate_inputs(struct cover *cover, const struct route *route, int deadline)
+{
+    struct estimate all = { 0 };
+    if (route->requirement)
+        all = estimate_need(cover, route->requirement, deadline);
+    VEC_EACH (context, route->contexts)
+        all = both(all, estimate_need(cover, context, deadline));
+    return all;
+}
+
+/* A new entry or root for the route, in the step after its cheapest inputs. */
+static struct estimate estimate_part(struct cover *cover, const struct route *route, int deadline,
+                                     struct need **key)
+{
+    const struct source *source = route->source;
+    struct estimate inputs = source->kind == SOURCE_ROOT ? (struct estimate){ 0 } : impossible;
+    VEC_EACH (candidate, source->keys) {
+        struct estimate estimate = estimate_need(cover, candidate, deadline - 1);
+        if (is_better(estimate, inputs)) {
+            inputs = estimate;
+            *key = candidate;
+        }
+    }
+    if (source->gate)
+        inputs = both(inputs, estimate_leaf(cover, source->gate, deadline - 1));
+    inputs = both(inputs, estimate_inputs(cover, route, deadline - 1));
+
+    struct estimate part = { inputs.cost, step_max(inputs.step + 1, route->step), source->votes };
+    return plus(part, COST_ENTRY + request_cost(cover, source, part.step));
+}
+
+static bool has_visits(const struct node *node)
+{
+    VEC_EACH (producer, node->producers)
+        if (producer->visits.count > 0)
+            return true;
+    return false;
+}
+
+static struct estimate estimate_pass(struct cover *cover, struct source *producer, int deadline)
+{
+    const struct memo *memo = recall(cover, producer->memos, deadline);
+    if (memo)
+        return memo->estimate;
+    struct estimate all = { 0 };
+    VEC_EACH (edge, producer->node->edges) {
+        struct estimate estimate;
+        best_route(cover, edge, producer, deadline, &estimate);
+        all = both(all, estimate);
+    }
+    all = plus(all, has_visits(producer->node) ? COST_REPEATED_PASS : COST_PASS);
+    return remember(cover, &producer->memos, deadline, all);
+}
+
+static struct estimate estimate_route(struct cover *cover, const struct route *route, int deadline)
+{
+    const struct visit *open = find_visit(route, deadline);
+    if (open)
+        return (struct estimate){ estimate_inputs(cover, route, open->step - 1).cost, open->step,
+                                  route->source->votes };
+    struct need *key = NULL;
+    return route->source->kind == SOURCE_PASS ? estimate_pass(cover, route->source, deadline)
+                                              : estimate_part(cover, route, deadline, &key);
+}
+
+static enum urgency urgency_of(const struct slot *slot, int deadline)
+{
+    if (slot->kind == SLOT_PRESENCE)
+        return URGENCY_PRESENCE;
+    const struct route *first = NULL;
+    bool one_subgraph = true;
+    uint32_t quickest = 0;
+    VEC_EACH (route, slot->routes) {
+        if (route->step > deadline)
+            continue;
+        first = first ? first : route;
+        one_subgraph &= route->source->subgraph == first->source->subgraph;
+        quickest += route->step == slot->step;
+    }
+    return one_subgraph ? URGENCY_ONE_SUBGRAPH : quickest == 1 ? URGENCY_ONE_QUICKEST : URGENCY_FREE;
+}
+
+static void demand_leaf(struct cover *cover, struct slot *slot, int deadline)
+{
+    guard_spend(2 + slot->routes.count);
+    enum urgency urgency = urgency_of(slot, deadline);
+    VEC_PUSH(cover->planner->arena, cover->demands[urgency], (struct demand){ slot, deadline });
+}
+
+/* Inputs queue up like any leaf: fetching them at once would pick subgraphs before it is known which are open
+ * anyway. Their deadlines fall, so nothing can come to wait for itself. */
+static void demand_need(struct cover *cover, struct need *need, int deadline)
+{
+    if (need)
+        VEC_EACH (leaf, *need_leaves(cover->planner, need))
+            demand_leaf(cover, leaf, deadline);
+}
+
+static struct visit *open_route(struct cover *cover, const struct route *route, int deadline);
+
+static void open_pass(struct cover *cover, struct visit *visit, int deadline)
+{
+    VEC_EACH (edge, visit->source->node->edges) {
+        struct estimate estimate;
+        struct route *route = best_route(cover, edge, visit->source, deadline, &estimate);
+        struct visit *above = open_route(cover, route, deadline);
+        VEC_PUSH(cover->planner->arena, visit->carriers, (struct carrier){ edge, route, above, NULL });
+        visit->step = step_max(visit->step, above->step);
+    }
+}
+
+static void open_part(struct cover *cover, struct visit *visit, const struct route *route, int deadline)
+{
+    visit->step = estimate_part(cover, route, deadline, &visit->key).step;
+    visit->has_contexts = route->contexts.count > 0;
+    demand_need(cover, visit->key, visit->step - 1);
+    if (visit->source->gate)
+        demand_leaf(cover, visit->source->gate, visit->step - 1);
+    if (visit->source->kind == SOURCE_ENTRY && request_cost(cover, visit->source, visit->step) > 0)
+        VEC_PUSH(cover->planner->arena, cover->entries, visit);
+}
+
+static struct visit *open_route(struct cover *cover, const struct route *route, int deadline)
+{
+    struct visit *visit = find_visit(route, deadline);
+    if (!visit) {
+        guard_spend(20);
+        visit = ARENA_NEW(cover->planner->arena, struct visit);
+        visit->source = route->source;
+        if (route->source->kind == SOURCE_PASS)
+            open_pass(cover, visit, deadline);
+        else
+            open_part(cover, visit, route, deadline);
+        VEC_PUSH(cover->planner->arena, route->source->visits, visit);
+        cover->epoch = ++cover->planner->mark;
+    }
+    demand_need(cover, route->requirement, visit->step - 1);
+    VEC_EACH (context, route->contexts)
+        demand_need(cover, context, visit->step - 1);
+    return visit;
+}
+
+static void meet(struct cover *cover, struct demand demand)
+{
+    struct slot *slot = demand.slot;
+    if (slot->visit && slot->visit->step <= demand.deadline)
+        return;
+    struct estimate estimate;
+    slot->route = slot->routes.count == 1 ? slot->routes.items[0]
+                                          : best_route(cover, slot, NULL, demand.deadline, &estimate);
+    slot->visit = open_route(cover, slot->route, demand.deadline);
+}
+
+static void add_votes(struct source *source, uint32_t votes)
+{
+    source->votes = source->votes + votes < votes ? UINT32_MAX : source->votes + votes;
+}
+
+static void count_votes(const struct phase *phase)
+{
+    VEC_EACH (goal, phase->goals)
+        VEC_EACH (route, goal->routes)
+            add_votes(route->source, route->step <= phase->depth);
+    for (uint32_t i = phase->nodes.count; i-- > 0;)
+        VEC_EACH (edge, phase->nodes.items[i]->edges)
+            VEC_EACH (route, edge->routes)
+                if (route->child)
+                    add_votes(route->source, route->child->votes);
+}
+
+void cover_phase(struct planner *planner, const struct phase *phase)
+{
+    struct cover cover = { .planner = planner, .epoch = ++planner->mark };
+    count_votes(phase);
+    VEC_EACH (goal, phase->goals)
+        demand_leaf(&cover, goal, phase->depth);
+
+    for (int urgency = 0; urgency < URGENCY_COUNT;) {
+        if (cover.demands_met[urgency] == cover.demands[urgency].count) {
+            urgency++;
+            continue;
+        }
+        meet(&cover, cover.demands[urgency].items[cover.demands_met[urgency]++]);
+        urgency = 0;
+    }
+}

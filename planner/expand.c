@@ -1,0 +1,183 @@
+#include "planner/expand.h"
+
+#include "planner/client_slots.h"
+#include "planner/needs.h"
+#include "planner/nodes.h"
+#include "planner/refusal.h"
+#include "planner/routes.h"
+#include "planner/steps.h"
+
+static void settle(struct planner *planner, struct node *node)
+{
+    node_list above = needs_fill(planner, node);
+    /* A context can ask for another context, so the order among these is not known. */
+    for (uint32_t round = 0; round < above.count; round++)
+        VEC_EACH (ancestor, above)
+            steps_settle(ancestor);
+    steps_settle(node);
+}
+
+static void add_goal(struct planner *planner, struct phase *phase, struct slot *slot)
+{
+    VEC_PUSH(planner->arena, phase->goals, slot);
+    phase->depth = step_max(phase->depth, slot->step);
+}
+
+static void keep_only_route(struct slot *slot, struct route *route)
+{
+    slot->routes.items[0] = route;
+    slot->routes.count = 1;
+}
+
+static bool follow_slot(struct planner *planner, struct phase *phase, struct slot *slot)
+{
+    if (slot->kind != SLOT_FIELD)
+        return true;
+    if (!refusal_check(planner, slot))
+        return false;
+    /* Two routes could run a mutation twice. */
+    if (slot->branch->type == planner->schema->roots[OPERATION_MUTATION])
+        VEC_EACH (route, slot->routes)
+            if (route->step == slot->step)
+                keep_only_route(slot, route);
+
+    if (!slot_is_object(slot)) {
+        add_goal(planner, phase, slot);
+    } else if (slot->child || node_share_child(planner, slot)) {
+        slot->child->selections = slot->group->nodes;
+        VEC_PUSH(planner->arena, phase->nodes, slot->child);
+    }
+    return true;
+}
+
+static bool is_written_alike(const struct slot *a, const struct slot *b)
+{
+    return a->kind == b->kind && a->kind != SLOT_CLIENT_TYPENAME && a->child == b->child &&
+           a->group->nodes.items[0] == b->group->nodes.items[0] &&
+           type_ref_equal(a->field->type, b->field->type);
+}
+
+/* Whether a row can be written without knowing its type. */
+static bool branches_agree(const struct node *node)
+{
+    VEC_EACH (branch, node->branches) {
+        const slot_list *first = &node->branches.items[0]->client_slots;
+        if (branch->is_excluded || branch->type->element.hidden || branch->client_slots.count != first->count)
+            return false;
+        VEC_EACH (slot, branch->client_slots)
+            if (!is_written_alike(slot, first->items[slot_index]))
+                return false;
+    }
+    return node->branches.count > 0;
+}
+
+static bool add_typename_goals(struct planner *planner, struct phase *phase, struct node *node)
+{
+    VEC_EACH (branch, node->branches)
+        routes_typename_slot(planner, branch);
+    settle(planner, node);
+    VEC_EACH (branch, node->branches) {
+        if (!refusal_check(planner, branch->typename_slot))
+            return false;
+        add_goal(planner, phase, branch->typename_slot);
+    }
+    return true;
+}
+
+static bool expand_node(struct planner *planner, struct phase *phase, struct node *node)
+{
+    steps_enter(node);
+    routes_presence_slot(planner, node);
+    client_slots_collect(planner, node);
+    settle(planner, node);
+
+    add_goal(planner, phase, node->presence);
+    VEC_EACH (branch, node->branches)
+        VEC_EACH (slot, branch->client_slots)
+            if (!branch->is_excluded && !follow_slot(planner, phase, slot))
+                return false;
+
+    node->needs_types = type_is_abstract(node->type) && !(node->blind_type && branches_agree(node));
+    return !node->needs_types || !node->blind_type || add_typename_goals(planner, phase, node);
+}
+
+/* Breadth first, so that a shared node has all of its edges when its turn comes. NULL on a refusal. */
+static struct phase *expand_phase(struct planner *planner, struct slot *const *root_slots, uint32_t count)
+{
+    struct phase *phase = ARENA_NEW(planner->arena, struct phase);
+    for (uint32_t i = 0; i < count; i++)
+        if (!follow_slot(planner, phase, root_slots[i]))
+            return NULL;
+    VEC_EACH (node, phase->nodes)
+        if (!expand_node(planner, phase, node))
+            return NULL;
+    return phase;
+}
+
+/* A mutation field runs in exactly one subgraph. Each candidate is tried, and the quickest is kept. */
+static struct phase *expand_mutation_field(struct planner *planner, struct slot **slot)
+{
+    const struct slot *shared = *slot;
+    if (shared->routes.count <= 1)
+        return expand_phase(planner, slot, 1);
+
+    struct phase *best = NULL;
+    VEC_EACH (route, shared->routes) {
+        struct slot *candidate = ARENA_NEW(planner->arena, struct slot);
+        *candidate = *shared;
+        candidate->routes.items = &shared->routes.items[route_index];
+        keep_only_route(candidate, route);
+        struct phase *phase = expand_phase(planner, &candidate, 1);
+        if (phase && (!best || phase->depth < best->depth)) {
+            best = phase;
+            *slot = candidate;
+        }
+    }
+    return best;
+}
+
+static bool expand_mutation(struct planner *planner, struct expansion *expansion, const field_groups *groups)
+{
+    struct branch *root = expansion->root->branches.items[0];
+    slot_list slots = { 0 };
+    VEC_EACH (group, *groups) {
+        /* With fresh sources, no field joins an earlier field's request by accident. */
+        root->sources = (source_list){ 0 };
+        root->client_slots = (slot_list){ 0 };
+        VEC_PUSH(planner->arena, root->client_slots, client_slot_for(planner, root, group));
+        settle(planner, expansion->root);
+        struct phase *phase = expand_mutation_field(planner, &root->client_slots.items[0]);
+        if (!phase)
+            return false;
+        phase->first_output = group_index;
+        VEC_PUSH(planner->arena, expansion->phases, phase);
+        VEC_PUSH(planner->arena, slots, root->client_slots.items[0]);
+    }
+    root->client_slots = slots;
+    return true;
+}
+
+static bool expand_query(struct planner *planner, struct expansion *expansion, const field_groups *groups)
+{
+    struct branch *root = expansion->root->branches.items[0];
+    VEC_EACH (group, *groups)
+        VEC_PUSH(planner->arena, root->client_slots, client_slot_for(planner, root, group));
+    settle(planner, expansion->root);
+    struct phase *phase = expand_phase(planner, root->client_slots.items, root->client_slots.count);
+    if (phase)
+        VEC_PUSH(planner->arena, expansion->phases, phase);
+    return phase != NULL;
+}
+
+bool expand_operation(struct planner *planner, struct expansion *expansion)
+{
+    const struct ast_operation *definition = planner->request->operation->definition;
+    if (definition->kind == OPERATION_SUBSCRIPTION)
+        return diag_fail(planner->diag, definition->offset, "This router does not run subscriptions.");
+
+    *expansion =
+        (struct expansion){ .root = node_new_root(planner, planner->schema->roots[definition->kind]) };
+    field_groups groups = collect_root_fields(&planner->collector);
+    return definition->kind == OPERATION_MUTATION ? expand_mutation(planner, expansion, &groups)
+                                                  : expand_query(planner, expansion, &groups);
+}

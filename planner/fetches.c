@@ -1,0 +1,255 @@
+#include "planner/fetches.h"
+
+#include "planner/representations.h"
+
+static struct fetch *add_fetch(struct builder *builder, struct fetch_plan *plan, uint32_t subgraph, int step)
+{
+    guard_spend(100);
+    struct fetch *fetch = ARENA_NEW(builder->arena, struct fetch);
+    fetch->index = plan->fetches.count;
+    fetch->subgraph = subgraph;
+    fetch->step = step;
+    VEC_PUSH(builder->arena, plan->fetches, fetch);
+    plan->steps = step_max(plan->steps, step);
+    return fetch;
+}
+
+static void add_inputs(struct builder *builder, struct draft *draft, const struct need *need)
+{
+    VEC_EACH (field, need->fields)
+        VEC_PUSH(builder->arena, draft->inputs, field);
+}
+
+static struct draft *new_draft(struct builder *builder, const struct visit *part)
+{
+    guard_spend(30);
+    struct draft *draft = ARENA_NEW(builder->arena, struct draft);
+    draft->part = part;
+    VEC_PUSH(builder->arena, draft->branches, part->source->branch);
+    if (part->key)
+        add_inputs(builder, draft, part->key);
+    return draft;
+}
+
+static bool has_requirement(const struct draft *draft, const struct need *need)
+{
+    guard_spend(draft->requirements.count);
+    VEC_EACH (known, draft->requirements)
+        if (known->field_set == need->field_set)
+            return true;
+    return false;
+}
+
+static void add_placement(struct builder *builder, struct draft *draft, struct placement *placement)
+{
+    const struct need *need = placement->route->requirement;
+    if (need && !has_requirement(draft, need)) {
+        VEC_PUSH(builder->arena, draft->requirements, need);
+        add_inputs(builder, draft, need);
+    }
+    VEC_PUSH(builder->arena, draft->placements, placement);
+}
+
+/* An entity is resolved once for all of its fields in a step, unless two of them require one field with
+ * different arguments. */
+static struct draft *draft_for(struct builder *builder, const struct visit *part, const struct need *need,
+                               draft_list *drafts)
+{
+    VEC_EACH (draft, part->source->drafts)
+        if (draft->part->step == part->step && draft->part->has_contexts == part->has_contexts &&
+            (!need || has_requirement(draft, need) ||
+             !representations_conflict(&draft->inputs, &need->fields)))
+            return draft;
+    struct draft *draft = new_draft(builder, part);
+    VEC_PUSH(builder->arena, part->source->drafts, draft);
+    VEC_PUSH(builder->arena, *drafts, draft);
+    return draft;
+}
+
+/* Entries by an interface serve several branches of a node with one representation. */
+static bool can_absorb(struct builder *builder, const struct draft *a, const struct draft *b)
+{
+    const struct source *x = a->part->source;
+    const struct source *y = b->part->source;
+    return x->node == y->node && x->local_type == y->local_type && x != y && !a->part->has_contexts &&
+           !b->part->has_contexts && representations_alike(builder, &a->inputs, &b->inputs);
+}
+
+static void merge_branches(struct builder *builder, draft_list *drafts)
+{
+    uint32_t kept = 0;
+    VEC_EACH (draft, *drafts) {
+        struct draft *into = NULL;
+        for (uint32_t i = kept; type_is_abstract(draft->part->source->local_type) && !into && i-- > 0;) {
+            guard_spend(1);
+            into = can_absorb(builder, drafts->items[i], draft) ? drafts->items[i] : NULL;
+        }
+        if (!into) {
+            drafts->items[kept++] = draft;
+            continue;
+        }
+        VEC_PUSH(builder->arena, into->branches, draft->part->source->branch);
+        VEC_EACH (placement, draft->placements)
+            VEC_PUSH(builder->arena, into->placements, placement);
+    }
+    drafts->count = kept;
+}
+
+static void attach(struct builder *builder, struct fetch *fetch, struct draft *draft)
+{
+    draft->fetch = fetch;
+    VEC_PUSH(builder->arena, fetch->drafts, draft);
+    uint32_t contexts = 0;
+    VEC_EACH (placement, draft->placements) {
+        placement->fetch = fetch;
+        placement->first_context = contexts;
+        contexts += placement->route->contexts.count;
+    }
+    builder->has_contexts |= contexts > 0;
+}
+
+/* Fetches are handled in order, so a repeat can only be the latest dependent. */
+static void wait_for(struct builder *builder, struct fetch *fetch, struct fetch *input)
+{
+    if (!input ||
+        (input->dependents.count > 0 && input->dependents.items[input->dependents.count - 1] == fetch))
+        return;
+    VEC_PUSH(builder->arena, input->dependents, fetch);
+    fetch->prerequisite_count++;
+}
+
+static void find_prerequisites(struct builder *builder, struct fetch *fetch, const struct fetch *like)
+{
+    placement_list inputs = { 0 };
+    VEC_EACH (draft, like->drafts) {
+        /* A draft may hold the placements of several parts. */
+        struct placement *const *placements = draft->placements.items;
+        for (uint32_t first = 0, end = 0; first < draft->placements.count; first = end) {
+            while (end < draft->placements.count && placements[end]->visit == placements[first]->visit)
+                end++;
+            schedule_find_inputs(builder->planner, placements[first]->visit, placements + first, end - first,
+                                 &inputs);
+        }
+    }
+    VEC_EACH (input, inputs) {
+        wait_for(builder, fetch, input->fetch);
+        wait_for(builder, fetch, input->fetch->rescue);
+    }
+}
+
+static const struct ast_selection_set *required_by(const struct placement *placement)
+{
+    return placement->route->requirement ? placement->route->requirement->field_set : NULL;
+}
+
+/* One draft for each distinct requirement, and one for the fields that have none. */
+static draft_list split_by_requirement(struct builder *builder, const struct draft *whole)
+{
+    draft_list drafts = { 0 };
+    VEC_EACH (placement, whole->placements) {
+        struct draft *draft = NULL;
+        guard_spend(drafts.count);
+        VEC_EACH (known, drafts)
+            if (required_by(known->placements.items[0]) == required_by(placement))
+                draft = known;
+        if (!draft) {
+            draft = new_draft(builder, whole->part);
+            draft->branches = whole->branches;
+            draft->rescues = whole;
+            VEC_PUSH(builder->arena, drafts, draft);
+        }
+        add_placement(builder, draft, placement);
+    }
+    return drafts;
+}
+
+/* When one requirement fails, the fields that do without it are still fetched. */
+static void add_rescue(struct builder *builder, struct fetch_plan *plan, struct fetch *fetch)
+{
+    VEC_EACH (whole, fetch->drafts) {
+        if (whole->requirements.count == 0 || whole->part->has_contexts)
+            continue;
+        draft_list drafts = split_by_requirement(builder, whole);
+        if (drafts.count > 1 && !fetch->rescue) {
+            fetch->rescue = add_fetch(builder, plan, fetch->subgraph, fetch->step);
+            fetch->rescue->rescues = fetch;
+            find_prerequisites(builder, fetch->rescue, fetch);
+        }
+        for (uint32_t i = 0; drafts.count > 1 && i < drafts.count; i++) {
+            drafts.items[i]->fetch = fetch->rescue;
+            VEC_PUSH(builder->arena, fetch->rescue->drafts, drafts.items[i]);
+        }
+    }
+}
+
+/* `parts` have one subgraph and step. */
+static void add_requests(struct builder *builder, struct fetch_plan *plan, struct visit *const *parts,
+                         uint32_t count, int step)
+{
+    draft_list drafts = { 0 };
+    for (uint32_t i = 0; i < count; i++)
+        VEC_EACH (placement, parts[i]->placements)
+            add_placement(builder, draft_for(builder, parts[i], placement->route->requirement, &drafts),
+                          placement);
+    merge_branches(builder, &drafts);
+
+    uint32_t first = plan->fetches.count;
+    struct fetch *batch = NULL;
+    VEC_EACH (draft, drafts) {
+        bool is_batched = schedule_is_batched(builder->planner, draft->part);
+        struct fetch *fetch =
+            is_batched && batch ? batch : add_fetch(builder, plan, parts[0]->source->subgraph, step);
+        batch = is_batched ? fetch : batch;
+        attach(builder, fetch, draft);
+    }
+    for (uint32_t i = first, end = plan->fetches.count; i < end; i++) {
+        find_prerequisites(builder, plan->fetches.items[i], plan->fetches.items[i]);
+        add_rescue(builder, plan, plan->fetches.items[i]);
+    }
+}
+
+/* A mutation field shares the request of the one before it, if nothing had to be fetched in between. */
+static bool join_previous_mutation(struct builder *builder, const struct fetch_plan *plan,
+                                   const struct visit *root)
+{
+    struct fetch *previous = plan->fetches.items[plan->last_root];
+    if (plan->last_root + 1 != plan->fetches.count || previous->subgraph != root->source->subgraph)
+        return false;
+    VEC_EACH (placement, root->placements) {
+        placement->fetch = previous;
+        VEC_PUSH(builder->arena, previous->drafts.items[0]->placements, placement);
+    }
+    return true;
+}
+
+/* Returns the step of the field's own request. */
+static int add_later_mutation(struct builder *builder, struct fetch_plan *plan, const struct phase *phase)
+{
+    if (join_previous_mutation(builder, plan, phase->parts.items[0]))
+        return plan->steps;
+    uint32_t index = plan->fetches.count;
+    add_requests(builder, plan, phase->parts.items, 1, plan->steps + 1);
+    struct fetch *fetch = plan->fetches.items[index];
+    fetch->earlier_outputs = phase->first_output;
+    for (uint32_t i = plan->last_root; i < index; i++)
+        wait_for(builder, fetch, plan->fetches.items[i]);
+    plan->last_root = index;
+    return plan->steps;
+}
+
+void fetches_add_phase(struct builder *builder, struct fetch_plan *plan, const struct phase *phase)
+{
+    struct visit *const *parts = phase->parts.items;
+    uint32_t first = 0;
+    int steps_before = 0;
+    if (plan->fetches.count > 0 && phase->parts.count > 0) {
+        steps_before = add_later_mutation(builder, plan, phase) - 1;
+        first = 1;
+    }
+    for (uint32_t end = first; first < phase->parts.count; first = end) {
+        while (end < phase->parts.count && parts[end]->step == parts[first]->step &&
+               parts[end]->source->subgraph == parts[first]->source->subgraph)
+            end++;
+        add_requests(builder, plan, parts + first, end - first, steps_before + parts[first]->step);
+    }
+}

@@ -1,0 +1,226 @@
+/* What the planner knows about one operation: every position in the response, what is wanted there, and every
+ * way to get it. docs/planning.md explains the terms and the passes over this graph.
+ *
+ * A step is a round of subgraph requests, counted from 1. All of it lives in the planner's scratch arena, and
+ * runs under its guard. */
+#ifndef PLANNER_GRAPH_H
+#define PLANNER_GRAPH_H
+
+#include "planner/plan.h"
+#include "schema/collect.h"
+#include "schema/schema.h"
+
+enum { NEVER = 1 << 28 };
+
+typedef VEC(struct slot *) slot_list;
+typedef VEC(struct node *) node_list;
+typedef VEC(struct source *) source_list;
+typedef VEC(const struct ast_selection_set *) field_sets;
+
+/* The ancestors that set a @context, nearest first. */
+struct context_frame {
+    struct branch *branch;
+    const struct context_frame *outer;
+};
+
+/* A position in the response. Fields of different types share one child when they select the same and the
+ * same subgraphs reach it, so nodes form a DAG and do not multiply with types. */
+struct node {
+    const struct schema_type *type;
+    uint32_t depth;
+    slot_list edges;       /* the fields that lead here */
+    source_list producers; /* of kind SOURCE_PASS */
+    schema_types types;    /* what any producer can return, by index */
+    VEC(struct branch *) branches;
+    field_nodes selections; /* the client's; empty if only field sets lead here */
+    struct slot *presence;
+    /* The interface, if a producer has it as an @interfaceObject and so cannot tell the rows' types. */
+    const struct schema_type *blind_type;
+    const struct context_frame *contexts;
+    const void *path; /* equal for nodes at one response path; NULL while there can be only one */
+    bool is_open;     /* a field set made it, so it takes new slots at any time and is never shared */
+    bool needs_types; /* the response cannot be written without the rows' types */
+    uint32_t visits;  /* live ones */
+    uint32_t table;   /* in the program; PROGRAM_NONE until it has one */
+    uint32_t cell_count;
+};
+
+/* A node's rows of one type, or of several types that are wholly alike. */
+struct branch {
+    struct node *node;
+    uint32_t index;
+    const struct schema_type *type; /* the first of `types`, or an interface that nothing implements */
+    schema_types types;
+    slot_list client_slots; /* in response order */
+    slot_list hidden_slots; /* first asked for by a field set */
+    struct slot *typename_slot;
+    source_list sources; /* of kinds SOURCE_ENTRY and SOURCE_ROOT */
+    VEC(struct need *) needs;
+    const struct context_frame *contexts; /* as its children see them */
+    /* One of the subgraphs that reach the node cannot return this type. They must all give the same answer,
+     * so nothing is fetched for it. */
+    bool is_excluded;
+};
+
+enum slot_kind {
+    SLOT_FIELD,
+    SLOT_TYPENAME, /* the rows' types, where a producer is blind to them */
+    SLOT_PRESENCE, /* the node's rows, even if nothing is wanted of them */
+    /* These are never fetched. */
+    SLOT_CLIENT_TYPENAME,
+    SLOT_CONSTANT, /* `text` is JSON */
+    SLOT_ERROR,    /* `text` is a message */
+};
+
+/* One value that is wanted of a branch's rows. */
+struct slot {
+    enum slot_kind kind;
+    struct node *node;
+    struct branch *branch; /* NULL for SLOT_PRESENCE */
+    const struct schema_field *field;
+    const struct field_group *group; /* NULL unless the client asked for it */
+    struct str arguments;            /* as subgraphs get them, without the parentheses */
+    struct str directives, fragment_directives;
+    struct str text;
+    VEC(struct route *) routes;
+    struct node *child;
+    int step;        /* the earliest */
+    bool is_adopted; /* it is among both the hidden and the client's slots */
+
+    /* For a leaf, the cover's choice. */
+    struct route *route;
+    struct visit *visit;
+    struct placement *placement;
+    struct memo *memos;
+    uint32_t cell; /* PROGRAM_NONE until it has one */
+};
+
+enum source_kind {
+    SOURCE_PASS,  /* the subgraph that returns the node's rows is asked for more of them */
+    SOURCE_ENTRY, /* through `_entities` */
+    SOURCE_ROOT,  /* through the subgraph's root type */
+};
+
+/* A way to stand at a node in one subgraph. */
+struct source {
+    enum source_kind kind;
+    uint32_t subgraph;
+    struct node *node;
+    struct branch *branch;                /* NULL for SOURCE_PASS */
+    const struct schema_type *local_type; /* what the subgraph takes the rows to be */
+    bool is_blind;                        /* `local_type` is an @interfaceObject there */
+    bool takes_untyped;                   /* an entry that needs no concrete type */
+    field_sets provided;
+    struct slot *gate; /* must be fetched first, besides a key */
+    VEC(struct need *) keys;
+    int step;       /* the earliest */
+    int edge_step;  /* scratch for `steps_settle` */
+    uint32_t votes; /* client leaves that it could fetch, here and below */
+    VEC(struct visit *) visits;
+    struct memo *memos;
+    VEC(struct draft *) drafts;
+};
+
+/* A way to fetch one slot. */
+struct route {
+    struct source *source;
+    const struct join_field *join; /* NULL unless the slot is a field */
+    struct source *child;          /* the producer that it leads to */
+    struct need *requirement;
+    VEC(struct need *) contexts; /* one for each of the join's context arguments */
+    int step;                    /* the earliest */
+};
+
+typedef VEC(struct need_field *) need_fields;
+
+struct need_field {
+    struct str name;
+    struct slot *slot;      /* NULL for a __typename that is known anyway */
+    need_fields *by_branch; /* for an object: what is needed of each of the child's branches */
+};
+
+/* A key, a requirement or a context's selection, applied to one branch. */
+struct need {
+    struct branch *branch;
+    const struct ast_selection_set *field_set;
+    const struct need *cause; /* the one whose slots asked for this one */
+    bool is_filled;
+    need_fields fields;
+    slot_list leaves; /* see `need_leaves` */
+    bool has_leaves;
+};
+
+/* How a pass is reached over one edge. */
+struct carrier {
+    struct slot *edge;
+    struct route *route;
+    struct visit *visit;
+    struct placement *placement;
+};
+
+/* A source that the cover has put to use. Entries and roots are the *parts* that requests are made of. */
+struct visit {
+    struct source *source;
+    int step;
+    struct need *key;
+    bool has_contexts;
+    VEC(struct carrier) carriers;
+    VEC(struct placement *) placements; /* empty unless the plan really uses it */
+    VEC(struct visit *) dependents;     /* of a part */
+    uint32_t mark;
+    struct selection *selection; /* of a pass, once it is printed */
+    uint32_t shape;
+};
+
+/* A slot that a visit asks for. */
+struct placement {
+    struct slot *slot;
+    const struct route *route;
+    struct visit *visit;
+    struct visit *child;
+    struct fetch *fetch;    /* if `visit` is a part */
+    uint32_t first_context; /* the number, within that fetch, of the route's first context */
+};
+
+struct planner {
+    struct arena *arena;
+    const struct schema *schema;
+    const struct plan_request *request;
+    struct collector collector;
+    struct diag *diag;
+    /* Some composers mark key fields @external. Such a field is trusted only if there is no other plan. */
+    bool trusts_external_keys;
+    bool met_external_key;
+    struct map interned;
+    struct map variables;
+    VEC(struct need *) unfilled_needs;
+    VEC(struct need *) blocked_needs;
+    const struct need *cause;
+    uint32_t mark;
+};
+
+/* Fields that may run together: all of a query's, or one of a mutation's. */
+struct phase {
+    uint32_t first_output;
+    node_list nodes; /* the client's, parents first */
+    slot_list goals; /* the leaves that the client needs */
+    int depth;       /* the step by which all goals can be had */
+    VEC(struct visit *) parts;
+};
+
+static inline bool slot_is_object(const struct slot *slot)
+{
+    return slot->kind == SLOT_FIELD && type_is_composite(slot->field->type.named);
+}
+
+static inline int step_max(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+static inline int step_min(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+#endif

@@ -1,0 +1,81 @@
+#include "planner/plan.h"
+
+#include "planner/cover.h"
+#include "planner/expand.h"
+#include "planner/lower.h"
+#include "planner/tables.h"
+
+struct compilation {
+    const struct plan_request *request;
+    struct arena scratch;
+    struct diag *diag;
+    struct program *program;
+};
+
+static struct planner new_planner(struct compilation *compilation)
+{
+    const struct plan_request *request = compilation->request;
+    return (struct planner){
+        .arena = &compilation->scratch,
+        .schema = request->operation->schema,
+        .request = request,
+        .collector = { .arena = &compilation->scratch,
+                       .operation = request->operation,
+                       .values = request->values },
+        .diag = compilation->diag,
+    };
+}
+
+static bool expand(struct compilation *compilation, struct planner *planner, struct expansion *expansion)
+{
+    if (expand_operation(planner, expansion))
+        return true;
+    if (!planner->met_external_key)
+        return false;
+    *planner = new_planner(compilation);
+    planner->trusts_external_keys = true;
+    return expand_operation(planner, expansion);
+}
+
+static void compile(void *context)
+{
+    struct compilation *compilation = context;
+    struct planner planner = new_planner(compilation);
+    struct expansion expansion;
+    if (!expand(compilation, &planner, &expansion))
+        return;
+
+    struct builder builder = { .planner = &planner,
+                               .arena = planner.arena,
+                               .text = buffer_in(planner.arena) };
+    struct fetch_plan plan = { 0 };
+    tables_index(&builder, expansion.root);
+    VEC_EACH (phase, expansion.phases) {
+        cover_phase(&planner, phase);
+        schedule_phase(&planner, phase);
+        fetches_add_phase(&builder, &plan, phase);
+    }
+    lower_fetches(&builder, &plan.fetches);
+    tables_write(&builder);
+    compilation->program = builder_finish(&builder);
+}
+
+struct program *plan_compile(const struct plan_request *request, struct diag *diag)
+{
+    struct compilation compilation = { .request = request, .diag = diag };
+    switch (guard_run(request->options->max_steps, compile, &compilation)) {
+    case GUARD_DONE:
+    case GUARD_STOPPED:
+        break;
+    case GUARD_OUT_OF_MEMORY:
+        diag_out_of_memory(diag);
+        break;
+    case GUARD_OUT_OF_STEPS:
+        diag_limit(diag, request->operation->definition->offset,
+                   "The operation is too complex to plan: it takes more than %lld steps.",
+                   (long long)request->options->max_steps);
+        break;
+    }
+    arena_free(&compilation.scratch);
+    return compilation.program;
+}

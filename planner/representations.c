@@ -1,0 +1,180 @@
+#include "planner/representations.h"
+
+#include "planner/tables.h"
+
+static bool is_typename(const struct need_field *field)
+{
+    return !field->slot || field->slot->kind == SLOT_TYPENAME;
+}
+
+bool representations_conflict(const need_fields *a, const need_fields *b)
+{
+    guard_spend(1 + (int64_t)a->count * b->count);
+    VEC_EACH (x, *a) {
+        VEC_EACH (y, *b) {
+            if (!str_equal(x->name, y->name))
+                continue;
+            if (x->slot != y->slot)
+                return true;
+            for (uint32_t i = 0; x->by_branch && i < x->slot->child->branches.count; i++)
+                if (representations_conflict(&x->by_branch[i], &y->by_branch[i]))
+                    return true;
+        }
+    }
+    return false;
+}
+
+bool representations_alike(struct builder *builder, const need_fields *a, const need_fields *b)
+{
+    if (a->count != b->count)
+        return false;
+    guard_spend(1 + a->count);
+    VEC_EACH (x, *a) {
+        const struct need_field *y = b->items[x_index];
+        if (!str_equal(x->name, y->name) || is_typename(x) != is_typename(y))
+            return false;
+        if (!is_typename(x) && tables_cell(builder, x->slot) != tables_cell(builder, y->slot))
+            return false;
+    }
+    return true;
+}
+
+enum purpose {
+    FOR_ENTITY, /* the top of a representation, whose __typename is written already */
+    FOR_OBJECT,
+    FOR_CONTEXT,
+};
+
+static struct program_range add_members(struct builder *builder, const struct node *node,
+                                        const need_fields *fields, enum purpose purpose);
+
+static uint32_t add_projection(struct builder *builder, struct node *node, const need_fields *by_branch,
+                               enum purpose purpose, uint32_t untyped_branch)
+{
+    struct program_range *cases = ARENA_ARRAY(builder->arena, struct program_range, node->branches.count);
+    VEC_EACH (branch, node->branches) {
+        const need_fields none = { 0 };
+        cases[branch->index] =
+            add_members(builder, node, branch->is_excluded ? &none : &by_branch[branch->index], purpose);
+        VEC_EACH (field, by_branch[branch->index])
+            if (field->slot && field->slot->kind == SLOT_TYPENAME)
+                untyped_branch = PROGRAM_NONE;
+    }
+
+    struct program_projection projection = {
+        .table = tables_index(builder, node),
+        .cases = { builder->cases.count, node->branches.count },
+        .untyped_branch = node->branches.count > 0 ? untyped_branch : PROGRAM_NONE,
+    };
+    for (uint32_t i = 0; i < node->branches.count; i++)
+        BUILDER_PUSH(builder, cases, cases[i]);
+    BUILDER_PUSH(builder, projections, projection);
+    return builder->projections.count - 1;
+}
+
+/* What all the fields of this name need of the object. */
+static need_fields *merge_children(struct builder *builder, const need_fields *fields,
+                                   const struct need_field *first)
+{
+    uint32_t count = first->slot->child->branches.count;
+    need_fields *merged = ARENA_ARRAY(builder->arena, need_fields, count);
+    VEC_EACH (field, *fields) {
+        if (field->slot != first->slot || !str_equal(field->name, first->name))
+            continue;
+        guard_spend(count);
+        for (uint32_t i = 0; i < count; i++)
+            VEC_EACH (below, field->by_branch[i])
+                VEC_PUSH(builder->arena, merged[i], below);
+    }
+    return merged;
+}
+
+static struct program_member member_for(struct builder *builder, const struct node *node,
+                                        const need_fields *fields, const struct need_field *field,
+                                        enum purpose purpose)
+{
+    struct program_member member = {
+        .kind = MEMBER_TYPENAME,
+        .key = builder_member_key(builder, field->name),
+        .cell = PROGRAM_NONE,
+        .projection = PROGRAM_NONE,
+    };
+    if (is_typename(field)) {
+        member.text = builder_text(builder, (node->blind_type ? node->blind_type : node->type)->element.name);
+        return member;
+    }
+    member.kind = field->by_branch ? MEMBER_OBJECT : MEMBER_LEAF;
+    member.cell = tables_cell(builder, field->slot);
+    member.non_null = type_ref_is_non_null(field->slot->field->type);
+    if (field->by_branch)
+        member.projection =
+            add_projection(builder, field->slot->child, merge_children(builder, fields, field),
+                           purpose == FOR_CONTEXT ? FOR_CONTEXT : FOR_OBJECT, 0);
+    return member;
+}
+
+static bool has_name(const need_fields *fields, struct str name)
+{
+    guard_spend(1 + fields->count);
+    VEC_EACH (field, *fields)
+        if (str_equal(field->name, name))
+            return true;
+    return false;
+}
+
+static need_fields choose_members(struct builder *builder, const struct node *node, const need_fields *fields,
+                                  enum purpose purpose)
+{
+    need_fields chosen = { 0 };
+    if (purpose == FOR_CONTEXT) {
+        /* A __typename beside another field is only there to decide a type condition. */
+        VEC_EACH (field, *fields) {
+            if (chosen.count == 0)
+                VEC_PUSH(builder->arena, chosen, field);
+            else if (is_typename(chosen.items[0]))
+                chosen.items[0] = field;
+        }
+        return chosen;
+    }
+    if (purpose == FOR_OBJECT && type_is_abstract(node->type)) {
+        VEC_PUSH(builder->arena, chosen, ARENA_NEW(builder->arena, struct need_field));
+        chosen.items[0]->name = STR("__typename");
+    }
+    VEC_EACH (field, *fields)
+        if (!has_name(&chosen, field->name) &&
+            !(purpose == FOR_ENTITY && str_equal(field->name, STR("__typename"))))
+            VEC_PUSH(builder->arena, chosen, field);
+    return chosen;
+}
+
+static struct program_range add_members(struct builder *builder, const struct node *node,
+                                        const need_fields *fields, enum purpose purpose)
+{
+    need_fields chosen = choose_members(builder, node, fields, purpose);
+    struct program_member *members = ARENA_ARRAY(builder->arena, struct program_member, chosen.count);
+    VEC_EACH (field, chosen)
+        members[field_index] = member_for(builder, node, fields, field, purpose);
+
+    uint32_t first = builder->members.count;
+    for (uint32_t i = 0; i < chosen.count; i++)
+        BUILDER_PUSH(builder, members, members[i]);
+    return BUILDER_RANGE(builder, members, first);
+}
+
+struct program_range representations_add_members(struct builder *builder, const struct node *node,
+                                                 const need_fields *fields)
+{
+    return add_members(builder, node, fields, FOR_ENTITY);
+}
+
+struct program_context representations_context(struct builder *builder, const struct node *node,
+                                               const struct need *need)
+{
+    struct branch *owner = need->branch;
+    need_fields *by_branch = ARENA_ARRAY(builder->arena, need_fields, owner->node->branches.count);
+    by_branch[owner->index] = need->fields;
+    return (struct program_context){
+        .levels_up = node->depth - owner->node->depth,
+        .projection = add_projection(builder, owner->node, by_branch, FOR_CONTEXT, owner->index),
+    };
+}

@@ -1,0 +1,210 @@
+#include "planner/selections.h"
+
+#include "planner/shapes.h"
+
+/* Below this, a fragment's definition is no shorter to parse than the repeats. */
+enum { MIN_FIELDS_IN_FRAGMENT = 5 };
+
+/* A field is asked of the interface itself if every implementation there is asked for it, and it means the
+ * same on the interface. */
+static bool can_ask_interface(const struct builder *builder, const struct source *source,
+                              const struct ask *ask)
+{
+    if (source->kind != SOURCE_PASS || source->local_type->kind != TYPE_INTERFACE)
+        return false;
+    const struct join_type *local = schema_type_join(source->local_type, source->subgraph);
+    if (!local || ask->type_count != local->possible_types.count)
+        return false;
+    const struct schema_field *field =
+        schema_find_field(builder->planner->schema, source->local_type, ask->name);
+    const struct join_field *join = field ? schema_field_join(field, source->subgraph) : NULL;
+    return join && type_ref_equal(join->type, ask->placement->route->join->type) &&
+           (ask->arguments.len == 0 ||
+            field->arguments.count == ask->placement->slot->field->arguments.count);
+}
+
+static void print_ask(const struct ask *ask, struct buffer *out)
+{
+    const struct slot *slot = ask->placement->slot;
+    guard_spend(4 +
+                (int64_t)(ask->arguments.len + slot->directives.len + slot->fragment_directives.len) / 16);
+    if (out->len > 0 && out->data[out->len - 1] != '{')
+        buffer_append_char(out, ' ');
+    if (slot->fragment_directives.len > 0)
+        buffer_format(out, "...%.*s{", STR_ARG(slot->fragment_directives));
+    if (ask->key.ptr != ask->name.ptr && !str_equal(ask->key, ask->name)) {
+        buffer_append(out, ask->key);
+        buffer_append_char(out, ':');
+    }
+    buffer_append(out, ask->name);
+    if (ask->arguments.len > 0) {
+        buffer_append_char(out, '(');
+        buffer_append(out, ask->arguments);
+        buffer_append_char(out, ')');
+    }
+    buffer_append(out, slot->directives);
+    if (ask->placement->child) {
+        buffer_append_char(out, SELECTION_MARK);
+        buffer_append(out, (struct str){ (const char *)&ask->placement->child->selection, sizeof(void *) });
+        /* The address may end in a byte that reads as a brace. */
+        buffer_append_char(out, SELECTION_MARK);
+    }
+    if (slot->fragment_directives.len > 0)
+        buffer_append_char(out, '}');
+}
+
+/* Only object types serve as conditions: some servers mismatch an abstract one under another. */
+static void print_cases(struct builder *builder, const struct node *node, const ask_list *asks,
+                        struct buffer *out)
+{
+    guard_spend(node->branches.count);
+    ask_list *by_branch = ARENA_ARRAY(builder->arena, ask_list, node->branches.count);
+    VEC_EACH (ask, *asks)
+        if (!ask->is_direct)
+            VEC_EACH (branch, ask->branches)
+                VEC_PUSH(builder->arena, by_branch[branch->index], ask);
+
+    VEC_EACH (branch, node->branches) {
+        if (by_branch[branch->index].count == 0)
+            continue;
+        VEC_EACH (type, branch->types) {
+            buffer_append(out, STR(" ...on "));
+            buffer_append(out, type->element.name);
+            buffer_append_char(out, '{');
+            VEC_EACH (ask, by_branch[branch->index])
+                print_ask(ask, out);
+            buffer_append_char(out, '}');
+        }
+    }
+}
+
+void selections_print(struct builder *builder, const struct source *source, const ask_list *asks,
+                      struct buffer *out)
+{
+    bool is_abstract = shapes_reads_typename(source);
+    if (is_abstract || asks->count == 0)
+        buffer_append(out, STR("__typename"));
+    VEC_EACH (ask, *asks)
+        if (ask->is_direct)
+            print_ask(ask, out);
+    if (is_abstract)
+        print_cases(builder, source->node, asks, out);
+}
+
+/* A subgraph may call its root types by other names, so they cannot be a fragment's condition. */
+static bool deserves_fragment(const struct schema *schema, const struct schema_type *type,
+                              const ask_list *asks)
+{
+    for (int kind = 0; kind < OPERATION_KIND_COUNT; kind++)
+        if (type == schema->roots[kind])
+            return false;
+    VEC_EACH (ask, *asks)
+        if (ask->placement->child)
+            return true;
+    return asks->count >= MIN_FIELDS_IN_FRAGMENT;
+}
+
+static void print_pass(struct builder *builder, struct visit *visit)
+{
+    const struct source *source = visit->source;
+    const struct schema *schema = builder->planner->schema;
+    ask_list asks = selections_ask(builder, source, visit->placements.items, visit->placements.count);
+    asks_assign_keys(builder, &asks);
+    if (source->local_type == schema->roots[OPERATION_MUTATION])
+        asks_restore_order(&asks);
+    visit->shape = shapes_add(builder, source, &asks);
+
+    struct buffer text = buffer_in(builder->arena);
+    buffer_append_char(&text, '{');
+    selections_print(builder, source, &asks, &text);
+    buffer_append_char(&text, '}');
+    struct map_entry *entry =
+        map_entry(&builder->planner->interned, builder->arena, source->local_type, buffer_need(&text));
+    if (!entry->value) {
+        struct selection *selection = entry->value = ARENA_NEW(builder->arena, struct selection);
+        selection->id = ++builder->selection_count;
+        selection->type = source->local_type;
+        selection->text = entry->key;
+        selection->deserves_fragment = deserves_fragment(schema, source->local_type, &asks);
+    }
+    visit->selection = entry->value;
+}
+
+ask_list selections_ask(struct builder *builder, const struct source *source,
+                        struct placement *const *placements, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (placements[i]->child && !placements[i]->child->selection)
+            print_pass(builder, placements[i]->child);
+    ask_list asks = asks_gather(builder, placements, count);
+    VEC_EACH (ask, asks)
+        ask->is_direct = !shapes_reads_typename(source) || can_ask_interface(builder, source, ask);
+    return asks;
+}
+
+/* Moves `text` past its next nested selection, which it returns, and sets `before` to the text up to there.
+ */
+static struct selection *next_selection(struct str *text, struct str *before)
+{
+    size_t length = text->len;
+    *before = str_cut(text, SELECTION_MARK);
+    if (before->len == length)
+        return NULL;
+    struct selection *selection;
+    memcpy(&selection, text->ptr, sizeof(void *));
+    *text = (struct str){ text->ptr + sizeof(void *) + 1, text->len - sizeof(void *) - 1 };
+    return selection;
+}
+
+static void count_uses(struct str text, uint32_t mark)
+{
+    struct str before;
+    for (struct selection *selection; (selection = next_selection(&text, &before));) {
+        guard_spend(2);
+        if (selection->mark != mark) {
+            selection->mark = mark;
+            selection->uses = selection->fragment = 0;
+            count_uses(selection->text, mark);
+        }
+        selection->uses++;
+    }
+}
+
+typedef VEC(struct selection *) fragment_list;
+
+static void write_out(struct builder *builder, struct str text, fragment_list *fragments, struct buffer *out)
+{
+    guard_spend(2 + (int64_t)text.len / 8);
+    for (;;) {
+        struct str before;
+        struct selection *selection = next_selection(&text, &before);
+        buffer_append(out, before);
+        if (!selection)
+            return;
+        if (selection->uses == 1 || !selection->deserves_fragment) {
+            write_out(builder, selection->text, fragments, out);
+            continue;
+        }
+        if (selection->fragment == 0) {
+            VEC_PUSH(builder->arena, *fragments, selection);
+            selection->fragment = fragments->count;
+        }
+        buffer_append(out, STR("{...f"));
+        buffer_append_decimal(out, selection->fragment);
+        buffer_append_char(out, '}');
+    }
+}
+
+void selections_expand(struct builder *builder, struct str text, struct buffer *out)
+{
+    fragment_list fragments = { 0 };
+    count_uses(text, ++builder->planner->mark);
+    write_out(builder, text, &fragments, out);
+    VEC_EACH (fragment, fragments) {
+        buffer_append(out, STR(" fragment f"));
+        buffer_append_decimal(out, fragment->fragment);
+        buffer_append(out, STR(" on "));
+        buffer_append(out, fragment->type->element.name);
+        write_out(builder, fragment->text, &fragments, out);
+    }
+}

@@ -1,0 +1,126 @@
+#include "planner/shapes.h"
+
+#include <stdlib.h>
+
+#include "planner/tables.h"
+
+bool shapes_reads_typename(const struct source *source)
+{
+    return type_is_abstract(source->local_type) && !source->is_blind;
+}
+
+static int by_name(const void *left, const void *right)
+{
+    return str_compare((*(const struct schema_element *const *)left)->name,
+                       (*(const struct schema_element *const *)right)->name);
+}
+
+static struct program_range enum_values(struct builder *builder, const struct schema_type *type)
+{
+    struct map_entry *entry = map_entry(&builder->planner->interned, builder->arena, type, STR(""));
+    if (entry->value)
+        return *(struct program_range *)entry->value;
+
+    uint32_t count = type->enum_values.count;
+    const struct schema_element **sorted = ARENA_ARRAY(builder->arena, const struct schema_element *, count);
+    VEC_EACH (value, type->enum_values)
+        sorted[value_index] = value;
+    guard_spend(15 * (int64_t)count);
+    qsort(sorted, count, sizeof(void *), by_name);
+
+    struct program_range *range = entry->value = ARENA_NEW(builder->arena, struct program_range);
+    *range = (struct program_range){ builder->names.count, count };
+    for (uint32_t i = 0; i < count; i++)
+        BUILDER_PUSH(builder, names,
+                     (struct program_name){ builder_text(builder, sorted[i]->name), 0, sorted[i]->hidden });
+    return *range;
+}
+
+static enum program_scan_kind scan_kind(const struct schema_type *type)
+{
+    static const enum program_scan_kind for_scalar[] = {
+        [SCALAR_CUSTOM] = SCAN_CUSTOM, [SCALAR_INT] = SCAN_INT,         [SCALAR_FLOAT] = SCAN_FLOAT,
+        [SCALAR_STRING] = SCAN_STRING, [SCALAR_BOOLEAN] = SCAN_BOOLEAN, [SCALAR_ID] = SCAN_ID,
+    };
+    if (type_is_composite(type))
+        return SCAN_OBJECT;
+    return type->kind == TYPE_ENUM ? SCAN_ENUM : for_scalar[type->scalar];
+}
+
+static struct program_scan scan_for_key(struct builder *builder, enum program_scan_kind kind, struct str key)
+{
+    return (struct program_scan){
+        .kind = kind,
+        .key = builder_join(builder, STR("\""), key, STR("\":")),
+        .cell = PROGRAM_NONE,
+        .shape = PROGRAM_NONE,
+    };
+}
+
+static void add_scan(struct builder *builder, const struct ask *ask)
+{
+    const struct slot *slot = ask->placement->slot;
+    struct type_ref type = slot->field->type;
+    struct program_scan scan = scan_for_key(builder, scan_kind(type.named), ask->key);
+    scan.cell = ask->cell;
+    scan.list_depth = type.list_depth;
+    if (slot->group && str_equal(slot->group->key, ask->key))
+        scan.client_key = (struct program_text){ scan.key.offset + 1, (uint32_t)ask->key.len };
+    else if (slot->group)
+        scan.client_key = builder_text(builder, slot->group->key);
+    if (scan.kind == SCAN_OBJECT)
+        scan.shape = ask->placement->child->shape;
+    if (scan.kind == SCAN_ENUM)
+        scan.values = enum_values(builder, type.named);
+    if (!ask->is_direct) {
+        scan.branches = (struct program_range){ builder->indexes.count, ask->branches.count };
+        VEC_EACH (branch, ask->branches)
+            BUILDER_PUSH(builder, indexes, branch->index);
+    }
+    BUILDER_PUSH(builder, scans, scan);
+}
+
+static struct program_range add_lookup(struct builder *builder, struct program_range scans)
+{
+    struct program_range lookup = { builder->indexes.count, 2 };
+    while (lookup.count < 2 * scans.count)
+        lookup.count *= 2;
+    for (uint32_t i = 0; i < lookup.count; i++)
+        BUILDER_PUSH(builder, indexes, PROGRAM_NONE);
+
+    uint32_t *buckets = builder->indexes.items + lookup.first;
+    const char *text = buffer_need(&builder->text).ptr;
+    for (uint32_t i = 0; i < scans.count; i++) {
+        struct program_text key = builder->scans.items[scans.first + i].key;
+        uint32_t at = program_key_hash((struct str){ text + key.offset + 1, key.len - sizeof "\":" });
+        for (; buckets[at & (lookup.count - 1)] != PROGRAM_NONE; at++)
+            guard_spend(1);
+        buckets[at & (lookup.count - 1)] = i;
+    }
+    return lookup;
+}
+
+uint32_t shapes_add(struct builder *builder, const struct source *source, const ask_list *asks)
+{
+    uint32_t first = builder->scans.count;
+    bool reads_typename = shapes_reads_typename(source);
+    if (reads_typename || asks->count == 0)
+        BUILDER_PUSH(builder, scans,
+                     scan_for_key(builder, reads_typename ? SCAN_TYPENAME : SCAN_IGNORE, STR("__typename")));
+    VEC_EACH (ask, *asks)
+        if (ask->is_direct)
+            add_scan(builder, ask);
+    VEC_EACH (ask, *asks)
+        if (!ask->is_direct)
+            add_scan(builder, ask);
+
+    bool makes_typed_rows = source->kind != SOURCE_ENTRY && !type_is_abstract(source->local_type);
+    struct program_shape shape = {
+        .table = tables_index(builder, source->node),
+        .type = makes_typed_rows ? tables_type_index(source->node, source->local_type) : PROGRAM_NONE,
+        .scans = BUILDER_RANGE(builder, scans, first),
+    };
+    shape.lookup = add_lookup(builder, shape.scans);
+    BUILDER_PUSH(builder, shapes, shape);
+    return builder->shapes.count - 1;
+}

@@ -1,0 +1,137 @@
+#include "planner/tables.h"
+
+uint32_t tables_index(struct builder *builder, struct node *node)
+{
+    if (node->table == PROGRAM_NONE) {
+        node->table = builder->table_nodes.count;
+        BUILDER_PUSH(builder, table_nodes, node);
+    }
+    return node->table;
+}
+
+/* Equal for the slots of different branches that hold the same value. Those share a cell, so an answer can be
+ * scanned before the row's type is known. */
+static struct str cell_identity(struct builder *builder, const struct slot *slot)
+{
+    const struct str texts[] = { slot->group ? slot->group->key : STR(""), slot->field->element.name,
+                                 slot->arguments, slot->directives, slot->fragment_directives };
+    const uintptr_t numbers[] = { (uintptr_t)slot->child, slot->field->type.named->index,
+                                  slot->field->type.list_depth };
+    struct buffer identity = buffer_in(builder->arena);
+    buffer_append(&identity, (struct str){ (const char *)numbers, sizeof numbers });
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        buffer_append(&identity, texts[i]);
+        buffer_append_char(&identity, '/');
+    }
+    guard_spend(10 + (int64_t)identity.len / 8);
+    return buffer_need(&identity);
+}
+
+uint32_t tables_cell(struct builder *builder, struct slot *slot)
+{
+    struct node *node = slot->node;
+    if (slot->cell == PROGRAM_NONE && node->branches.count > 1) {
+        struct map_entry *entry = map_entry(&builder->planner->interned, builder->arena, &node->cell_count,
+                                            cell_identity(builder, slot));
+        if (entry->value)
+            slot->cell = ((const struct slot *)entry->value)->cell;
+        else
+            entry->value = slot;
+    }
+    if (slot->cell == PROGRAM_NONE)
+        slot->cell = node->cell_count++;
+    return slot->cell;
+}
+
+uint32_t tables_type_index(const struct node *node, const struct schema_type *type)
+{
+    uint32_t low = 0;
+    for (uint32_t high = node->types.count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (node->types.items[middle]->index < type->index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void describe_source(struct builder *builder, struct slot *slot, struct program_output *output)
+{
+    switch (slot->kind) {
+    case SLOT_CLIENT_TYPENAME:
+        output->kind = type_is_abstract(slot->node->type) ? OUTPUT_TYPENAME : OUTPUT_CONSTANT;
+        if (output->kind == OUTPUT_CONSTANT)
+            output->text = builder_join(builder, STR("\""), slot->node->type->element.name, STR("\""));
+        return;
+    case SLOT_CONSTANT:
+    case SLOT_ERROR:
+        output->kind = slot->kind == SLOT_CONSTANT ? OUTPUT_CONSTANT : OUTPUT_ERROR;
+        output->text = builder_text(builder, slot->text);
+        return;
+    case SLOT_FIELD:
+    case SLOT_TYPENAME:
+    case SLOT_PRESENCE:
+        break;
+    }
+    if (slot->branch->is_excluded) {
+        output->kind = OUTPUT_NULL;
+        return;
+    }
+    output->kind = slot->child ? OUTPUT_OBJECT : OUTPUT_LEAF;
+    output->cell = tables_cell(builder, slot);
+    if (slot->child)
+        output->table = tables_index(builder, slot->child);
+}
+
+static struct program_range write_outputs(struct builder *builder, const struct branch *branch)
+{
+    /* A message must not name a type that the row may not have. */
+    const struct node *node = branch->node;
+    const struct schema_type *owner =
+        branch->types.count == 1 && !node->blind_type ? branch->type : node->type;
+    uint32_t first = builder->outputs.count;
+    VEC_EACH (slot, branch->client_slots) {
+        struct program_output output = {
+            .key = builder_member_key(builder, slot->group->key),
+            .field = builder_join(builder, owner->element.name, STR("."), slot->field->element.name),
+            .cell = PROGRAM_NONE,
+            .table = PROGRAM_NONE,
+            .list_depth = slot->field->type.list_depth,
+            .non_null = slot->field->type.non_null,
+        };
+        describe_source(builder, slot, &output);
+        BUILDER_PUSH(builder, outputs, output);
+    }
+    return BUILDER_RANGE(builder, outputs, first);
+}
+
+/* Types are in index order, which is the order of their names. */
+static struct program_range write_types(struct builder *builder, const struct node *node)
+{
+    uint32_t first = builder->names.count;
+    VEC_EACH (type, node->types)
+        BUILDER_PUSH(
+            builder, names,
+            (struct program_name){ builder_text(builder, type->element.name), 0, type->element.hidden });
+    VEC_EACH (branch, node->branches)
+        VEC_EACH (type, branch->types)
+            builder->names.items[first + tables_type_index(node, type)].branch = branch->index;
+    return BUILDER_RANGE(builder, names, first);
+}
+
+void tables_write(struct builder *builder)
+{
+    VEC_EACH (node, builder->table_nodes) {
+        uint32_t first = builder->branches.count;
+        VEC_EACH (branch, node->branches)
+            BUILDER_PUSH(builder, branches, (struct program_branch){ write_outputs(builder, branch) });
+        struct program_table table = {
+            .cell_count = node->cell_count,
+            .types = write_types(builder, node),
+            .branches = BUILDER_RANGE(builder, branches, first),
+            .untyped_branch = node->needs_types || node->branches.count == 0 ? PROGRAM_NONE : 0,
+        };
+        BUILDER_PUSH(builder, tables, table);
+    }
+}
