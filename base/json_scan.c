@@ -1,5 +1,7 @@
 #include "base/json_scan.h"
 
+#include "base/utf8.h"
+
 enum { HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00, SURROGATE_COUNT = 0x400, IS_HEX = 0x10 };
 
 static const char unescaped[256] = {
@@ -71,16 +73,6 @@ const char *json_scan_string_rest(const char *at)
     }
 }
 
-static char *encode(char *out, uint32_t code_point)
-{
-    static const uint8_t lead_marks[] = { 0, 0xc0, 0xe0, 0xf0 };
-    int following = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
-    *out++ = (char)(lead_marks[following] | code_point >> (6 * following));
-    while (following-- > 0)
-        *out++ = (char)(0x80 | (code_point >> (6 * following) & 0x3f));
-    return out;
-}
-
 const char *json_scan_decode(const char *at, char *out, size_t *len, const char **fault)
 {
     const char *first = out;
@@ -101,8 +93,17 @@ const char *json_scan_decode(const char *at, char *out, size_t *len, const char 
             *fault = stop;
             return NULL;
         }
-        out = encode(out, code_point);
+        out += utf8_encode(code_point, out);
     }
+}
+
+const char *json_scan_escaped_text(const char *at, struct buffer *scratch, struct str *text)
+{
+    const char *end = json_scan_string(at);
+    if (!end || !buffer_reserve(scratch, (size_t)(end - at)))
+        return NULL;
+    text->ptr = scratch->data;
+    return json_scan_decode(at, scratch->data, &text->len, &end);
 }
 
 static const char *scan_digits(const char *at)
@@ -126,33 +127,16 @@ const char *json_scan_number(const char *at)
 
 static const char *scan_value(const char *at, unsigned depth_left);
 
-static const char *scan_key(const char *at)
-{
-    at = *at == '"' ? json_scan_string(at) : NULL;
-    if (!at)
-        return NULL;
-    at = json_scan_space(at);
-    return *at == ':' ? json_scan_space(at + 1) : NULL;
-}
-
 static const char *scan_container(const char *at, char closing, unsigned depth_left)
 {
     if (depth_left == 0)
         return NULL;
-    at = json_scan_space(at + 1);
-    if (*at == closing)
-        return at + 1;
-    for (;;) {
+    for (bool more = json_scan_enter(&at, closing); more; more = json_scan_next(&at, closing)) {
         if (closing == '}')
-            at = scan_key(at);
+            at = *at == '"' ? json_scan_colon(json_scan_string(at)) : NULL;
         at = at ? scan_value(at, depth_left - 1) : NULL;
-        if (!at)
-            return NULL;
-        at = json_scan_space(at);
-        if (*at != ',')
-            return *at == closing ? at + 1 : NULL;
-        at = json_scan_space(at + 1);
     }
+    return at;
 }
 
 static const char *scan_value(const char *at, unsigned depth_left)

@@ -5,6 +5,7 @@
 #ifndef BASE_JSON_SCAN_H
 #define BASE_JSON_SCAN_H
 
+#include "base/buffer.h"
 #include "base/simd.h"
 
 enum { JSON_SCAN_MAX_DEPTH = 512 };
@@ -69,5 +70,60 @@ const char *json_scan_value(const char *at);
 /* Decodes the string at `at` to `out`, which may be `at + 1`, and sets `len`. On failure, returns NULL with
  * `fault` at the offending byte. */
 const char *json_scan_decode(const char *at, char *out, size_t *len, const char **fault);
+
+const char *json_scan_escaped_text(const char *at, struct buffer *scratch, struct str *text);
+
+/* A string and its content, which is padded and lies in place or, until the next call, in `scratch`. Also
+ * NULL if `scratch` cannot grow. */
+static inline const char *json_scan_text(const char *at, struct buffer *scratch, struct str *text)
+{
+    const char *stop = simd_skip_plain(at + 1);
+    if (*stop != '"')
+        return json_scan_escaped_text(at, scratch, text);
+    *text = (struct str){ at + 1, (size_t)(stop - at - 1) };
+    return stop + 1;
+}
+
+/* A colon with the white space around it. Accepts NULL. */
+static inline const char *json_scan_colon(const char *at)
+{
+    if (!at)
+        return NULL;
+    at = json_scan_space(at);
+    return *at == ':' ? json_scan_space(at + 1) : NULL;
+}
+
+/* A key, as by `json_scan_text`, up to its value. */
+static inline const char *json_scan_key(const char *at, struct buffer *scratch, struct str *key)
+{
+    return *at == '"' ? json_scan_colon(json_scan_text(at, scratch, key)) : NULL;
+}
+
+/* These two loop over a list or an object, and leave `at` after it, or NULL:
+ *
+ *     for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']'))
+ *         at = json_scan_value(at); */
+static inline bool json_scan_enter(const char **at, char closing)
+{
+    *at = json_scan_space(*at + 1);
+    if (**at != closing)
+        return true;
+    ++*at;
+    return false;
+}
+
+static inline bool json_scan_next(const char **at, char closing)
+{
+    const char *next = *at;
+    if (!next)
+        return false;
+    next = json_scan_space(next);
+    if (*next == ',') {
+        *at = json_scan_space(next + 1);
+        return true;
+    }
+    *at = *next == closing ? next + 1 : NULL;
+    return false;
+}
 
 #endif

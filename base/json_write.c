@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/json_scan.h"
+#include "base/utf8.h"
 
 static void write_escape(struct buffer *out, char c)
 {
@@ -17,9 +18,10 @@ static void write_escape(struct buffer *out, char c)
 void json_write_escaped(struct buffer *out, struct str text)
 {
     while (text.len > 0) {
+        uint32_t code;
         size_t length = simd_plain_length(text);
         if (length == 0 && (uint8_t)text.ptr[0] >= 0x80)
-            length = simd_utf8_sequence(text);
+            length = utf8_decode(text, &code);
         if (length > 0)
             buffer_append(out, (struct str){ text.ptr, length });
         else if ((uint8_t)text.ptr[0] >= 0x80)

@@ -1,32 +1,13 @@
 #include "base/simd.h"
 
-/* Table 3-7 of the Unicode standard. */
-size_t simd_utf8_sequence(struct str text)
-{
-    const uint8_t *bytes = (const uint8_t *)text.ptr;
-    if (text.len == 0)
-        return 0;
-    uint8_t lead = bytes[0];
-    if (lead < 0x80)
-        return 1;
-    size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-    if (lead < 0xc2 || lead > 0xf4 || length > text.len)
-        return 0;
-    uint8_t lowest = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-    uint8_t highest = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-    if (bytes[1] < lowest || bytes[1] > highest)
-        return 0;
-    for (size_t i = 2; i < length; i++)
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-    return length;
-}
+#include "base/utf8.h"
 
 const char *portable_skip_text(const char *at)
 {
     for (;;) {
         at = portable_skip_plain(at);
-        size_t length = (uint8_t)*at < 0x80 ? 0 : simd_utf8_sequence((struct str){ at, 4 });
+        uint32_t code;
+        size_t length = (uint8_t)*at < 0x80 ? 0 : utf8_decode((struct str){ at, 4 }, &code);
         if (length == 0)
             return at;
         at += length;

@@ -19,9 +19,6 @@
 
 enum { SIMD_WIDTH = 16, SIMD_PADDING = 32 };
 
-/* The length of the well-formed UTF-8 sequence that starts `text`, or 0. Needs no padding. */
-size_t simd_utf8_sequence(struct str text);
-
 /* Skips well-formed UTF-8, up to a quote, a backslash, a control character or an ill-formed sequence. */
 const char *simd_skip_text(const char *at);
 const char *portable_skip_text(const char *at);

@@ -27,8 +27,8 @@ struct execution_subgraph {
 
 struct execution_options {
     const struct execution_subgraph *subgraphs; /* by subgraph index */
-    size_t max_response_bytes;
-    uint32_t max_errors;
+    size_t max_response_bytes;                  /* 0 for no limit */
+    uint32_t max_errors;                        /* 0 for no limit; one more error says that it was reached */
 };
 
 /* Valid until the execution ends. */

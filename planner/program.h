@@ -246,10 +246,21 @@ static inline struct str program_str(const struct program *program, struct progr
 /* `key` is bare. Keys come from the schema, not from clients, so the hash needs no secret. */
 static inline uint32_t program_key_hash(struct str key)
 {
-    uint32_t hash = 0;
-    for (size_t i = 0; i < key.len; i++)
-        hash = hash * 33 + (uint8_t)key.ptr[i];
-    return (hash * 0x9e3779b1U) >> 12;
+    const uint64_t multiplier = 0x9e3779b97f4a7c15U;
+    uint64_t hash = key.len;
+    if (key.len >= sizeof(uint32_t)) {
+        uint32_t word;
+        for (size_t i = 0; i + sizeof word < key.len; i += sizeof word) {
+            memcpy(&word, key.ptr + i, sizeof word);
+            hash = (hash ^ word) * multiplier;
+        }
+        memcpy(&word, key.ptr + key.len - sizeof word, sizeof word);
+        hash ^= word;
+    } else {
+        for (size_t i = 0; i < key.len; i++)
+            hash = hash << 8 | (uint8_t)key.ptr[i];
+    }
+    return (uint32_t)(hash * multiplier >> 40);
 }
 
 #endif

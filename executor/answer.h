@@ -1,0 +1,14 @@
+/* Reads a subgraph's answer: its envelope, its lists of entities, and then its errors. */
+#ifndef EXECUTOR_ANSWER_H
+#define EXECUTOR_ANSWER_H
+
+#include "executor/state.h"
+
+/* `body` is a blob's bytes. Unless they are malformed, they must last as long as the execution. */
+enum answer_verdict answer_read(struct execution *e, struct request *request, int http_status,
+                                struct str body);
+
+/* Records that none of the request's entities will arrive. */
+void answer_fail(struct execution *e, struct request *request, const char *code, struct str reason);
+
+#endif

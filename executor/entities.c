@@ -1,0 +1,268 @@
+#include "executor/entities.h"
+
+#include "base/hash.h"
+#include "executor/representation.h"
+
+struct hash_slot {
+    uint32_t hash;
+    uint32_t entity; /* from 1 */
+};
+
+/* Equal texts become one entity, within the group that is open. */
+struct sorter {
+    struct execution *e;
+    struct entity *entities;
+    uint32_t count;
+    uint32_t group_rows;
+    struct entity *previous;
+    struct hash_slot *slots; /* NULL while the group has one entity at most */
+    uint32_t slot_mask;
+};
+
+static void open_group(struct sorter *sorter, uint32_t row_count)
+{
+    sorter->group_rows = row_count;
+    sorter->previous = NULL;
+    sorter->slots = NULL;
+}
+
+static struct str text_of(const struct sorter *sorter, const struct entity *entity)
+{
+    return (struct str){ sorter->e->scratch.data + entity->offset, entity->len };
+}
+
+static inline bool has_text(const struct sorter *sorter, const struct entity *entity, struct str text)
+{
+    return entity->len == text.len && simd_starts_with(text_of(sorter, entity).ptr, text.ptr, text.len);
+}
+
+/* The slot of the entity with this text, or the empty one where it belongs. Equal hashes are not enough: a
+ * collision would give one entity another's data. */
+static struct hash_slot *find_slot(const struct sorter *sorter, struct str text)
+{
+    uint32_t hash = (uint32_t)hash_bytes(text, 0);
+    for (uint32_t i = hash;; i++) {
+        struct hash_slot *slot = &sorter->slots[i & sorter->slot_mask];
+        if (slot->entity == 0) {
+            slot->hash = hash;
+            return slot;
+        }
+        if (slot->hash == hash && has_text(sorter, &sorter->entities[slot->entity - 1], text))
+            return slot;
+    }
+}
+
+static bool make_slots(struct sorter *sorter)
+{
+    size_t count = 4;
+    while (count < 2 * (size_t)sorter->group_rows)
+        count *= 2;
+    struct buffer *memory = &sorter->e->hash_slots;
+    if (!buffer_reserve(memory, count * sizeof(struct hash_slot)))
+        return false;
+    sorter->slots = memset(memory->data, 0, count * sizeof(struct hash_slot));
+    sorter->slot_mask = (uint32_t)(count - 1);
+    find_slot(sorter, text_of(sorter, sorter->previous))->entity = sorter->count;
+    return true;
+}
+
+/* NULL if the text is new, in which case it is noted as that of the next entity. */
+static struct entity *find_entity(struct sorter *sorter, struct str text)
+{
+    if (!sorter->previous || has_text(sorter, sorter->previous, text))
+        return sorter->previous;
+    if (!sorter->slots && !make_slots(sorter))
+        return NULL;
+    struct hash_slot *slot = find_slot(sorter, text);
+    if (slot->entity > 0)
+        return &sorter->entities[slot->entity - 1];
+    slot->entity = sorter->count + 1;
+    return NULL;
+}
+
+/* The occurrence's text is what `scratch` holds from `start` on. */
+static void file_occurrence(struct sorter *sorter, struct occurrence *occurrence, size_t start)
+{
+    struct buffer *scratch = &sorter->e->scratch;
+    struct str text = { scratch->data + start, scratch->len - start };
+    struct entity *entity = find_entity(sorter, text);
+    occurrence->next = NULL;
+    if (entity) {
+        scratch->len = start;
+        entity->last->next = occurrence;
+    } else {
+        buffer_append_char(scratch, ',');
+        entity = &sorter->entities[sorter->count++];
+        *entity =
+            (struct entity){ .first = occurrence, .offset = (uint32_t)start, .len = (uint32_t)text.len };
+    }
+    entity->last = occurrence;
+    entity->row_count++;
+    sorter->previous = entity;
+}
+
+static void leave_out(struct execution *e, struct occurrence *occurrence)
+{
+    struct target_state *state = target_state(e, occurrence->target);
+    occurrence->next = state->left_out;
+    state->left_out = occurrence;
+    e->has_losses = true;
+}
+
+/* Sorts by the values of the contexts of `by_contexts`, or, if that is NULL, by representation. */
+static void sort_group(struct sorter *sorter, const struct entity *rows,
+                       const struct program_fetch *by_contexts)
+{
+    struct execution *e = sorter->e;
+    open_group(sorter, rows->row_count);
+    for (struct occurrence *occurrence = rows->first, *next; occurrence; occurrence = next) {
+        next = occurrence->next;
+        size_t start = e->scratch.len;
+        struct field_error *cause;
+        bool is_whole = by_contexts ? representation_write_contexts(e, by_contexts, occurrence->row, &cause)
+                                    : representation_write(e, occurrence->target, occurrence->row, &cause);
+        if (execution_is_spent(e))
+            return;
+        if (is_whole) {
+            file_occurrence(sorter, occurrence, start);
+        } else {
+            e->scratch.len = start;
+            leave_out(e, occurrence);
+        }
+    }
+}
+
+static inline void take_row(struct execution *e, const struct program_target *target, struct row *row,
+                            struct entity *taken)
+{
+    if (!target_takes(e->program, target, row))
+        return;
+    struct occurrence *occurrence = arena_alloc(e->arena, sizeof *occurrence);
+    if (!occurrence)
+        return;
+    *occurrence = (struct occurrence){ row, target, NULL };
+    *(taken->last ? &taken->last->next : &taken->first) = occurrence;
+    taken->last = occurrence;
+    taken->row_count++;
+}
+
+/* Rows are left out by pushing them, so turning the chain round restores their order. */
+static struct occurrence *reverse(struct occurrence *chain)
+{
+    struct occurrence *reversed = NULL;
+    while (chain) {
+        struct occurrence *next = chain->next;
+        chain->next = reversed;
+        reversed = chain;
+        chain = next;
+    }
+    return reversed;
+}
+
+static void take_rows(struct execution *e, const struct program_target *target, struct entity *taken)
+{
+    const struct row_table *table = &e->scanner.store.tables[target->table];
+    target_state(e, target)->rows_seen = table->count;
+    if (target->rescues == PROGRAM_NONE) {
+        for (uint32_t i = 0; i < table->count; i++)
+            take_row(e, target, table->rows[i], taken);
+        return;
+    }
+    struct occurrence *in_order = reverse(e->targets[target->rescues].left_out);
+    for (const struct occurrence *left_out = in_order; left_out; left_out = left_out->next)
+        take_row(e, target, left_out->row, taken);
+    reverse(in_order);
+}
+
+static struct entity take_group(struct execution *e, const struct program_group *group)
+{
+    struct entity taken = { 0 };
+    for (uint32_t i = 0; i < group->targets.count; i++)
+        take_rows(e, &e->program->targets.items[group->targets.first + i], &taken);
+    return taken;
+}
+
+static void close_batch(struct gathering *gathering, const struct sorter *sorter, struct batch batch)
+{
+    batch.entities = sorter->entities + gathering->entity_count;
+    batch.count = sorter->count - gathering->entity_count;
+    if (batch.count > 0)
+        gathering->batches[gathering->batch_count++] = batch;
+    gathering->entity_count = sorter->count;
+}
+
+static struct gathering gather_root(struct execution *e, const struct program_fetch *fetch)
+{
+    struct {
+        struct batch batch;
+        struct entity data;
+    } *root = arena_alloc(e->arena, sizeof *root);
+    if (!root)
+        return (struct gathering){ 0 };
+    root->batch = (struct batch){ .entities = &root->data, .count = 1 };
+    root->data = (struct entity){ 0 };
+    take_rows(e, &e->program->targets.items[fetch->root_target], &root->data);
+    uint32_t count = root->data.row_count > 0;
+    return (struct gathering){ &root->batch, count, count };
+}
+
+static struct gathering gather_instances(struct execution *e, const struct program_fetch *fetch)
+{
+    const struct program_list *list = &e->program->lists.items[fetch->lists.first];
+    struct entity taken = take_group(e, &e->program->groups.items[list->groups.first]);
+    size_t size = taken.row_count * sizeof(struct entity);
+    struct sorter instances = { .e = e, .entities = arena_alloc(e->arena, size) };
+    struct sorter sorter = { .e = e, .entities = arena_alloc(e->arena, size) };
+    struct gathering gathering = { .batches = arena_alloc(e->arena, taken.row_count * sizeof(struct batch)) };
+    if (!instances.entities || !sorter.entities || !gathering.batches)
+        return gathering;
+    sort_group(&instances, &taken, fetch);
+    for (uint32_t i = 0; i < instances.count; i++) {
+        sort_group(&sorter, &instances.entities[i], NULL);
+        close_batch(&gathering, &sorter, (struct batch){ .instance = &instances.entities[i] });
+    }
+    return gathering;
+}
+
+static struct gathering gather_lists(struct execution *e, const struct program_fetch *fetch)
+{
+    const struct program_list *lists = e->program->lists.items + fetch->lists.first;
+    size_t group_count = 0;
+    for (uint32_t i = 0; i < fetch->lists.count; i++)
+        group_count += lists[i].groups.count;
+    struct entity *taken = arena_alloc(e->arena, group_count * sizeof *taken);
+    struct gathering gathering = { .batches =
+                                       arena_alloc(e->arena, fetch->lists.count * sizeof(struct batch)) };
+    if (!taken || !gathering.batches)
+        return gathering;
+
+    size_t row_count = 0;
+    struct entity *group = taken;
+    for (uint32_t i = 0; i < fetch->lists.count; i++) {
+        for (uint32_t j = 0; j < lists[i].groups.count; j++, group++) {
+            *group = take_group(e, &e->program->groups.items[lists[i].groups.first + j]);
+            row_count += group->row_count;
+        }
+    }
+    struct sorter sorter = { .e = e, .entities = arena_alloc(e->arena, row_count * sizeof(struct entity)) };
+    group = taken;
+    for (uint32_t i = 0; i < fetch->lists.count && sorter.entities; i++) {
+        for (uint32_t j = 0; j < lists[i].groups.count; j++)
+            sort_group(&sorter, group++, NULL);
+        close_batch(&gathering, &sorter, (struct batch){ .list = i });
+    }
+    return gathering;
+}
+
+struct gathering entities_gather(struct execution *e, const struct program_fetch *fetch)
+{
+    e->scratch.len = 0;
+    struct gathering gathering;
+    if (fetch->root_target != PROGRAM_NONE)
+        gathering = gather_root(e, fetch);
+    else if (fetch->contexts.count > 0)
+        gathering = gather_instances(e, fetch);
+    else
+        gathering = gather_lists(e, fetch);
+    return execution_is_spent(e) ? (struct gathering){ 0 } : gathering;
+}

@@ -1,0 +1,190 @@
+/* Schedules the fetches: each starts as soon as its prerequisites have ended. */
+#include "executor/execution.h"
+
+#include "executor/answer.h"
+#include "executor/losses.h"
+#include "executor/requests.h"
+#include "executor/writer.h"
+
+/* Keys and requirements are handled but not written, so there may be more work than response. */
+enum { WORK_PER_RESPONSE_BYTE = 4, WORK_FOR_ANY_RESPONSE = 16 << 20 };
+
+static int64_t work_budget(size_t max_response_bytes)
+{
+    const size_t no_limit = (size_t)(INT64_MAX / 4 / WORK_PER_RESPONSE_BYTE);
+    size_t bytes = max_response_bytes > 0 && max_response_bytes < no_limit ? max_response_bytes : no_limit;
+    return (int64_t)bytes * WORK_PER_RESPONSE_BYTE + WORK_FOR_ANY_RESPONSE;
+}
+
+/* Zeroed, with its arrays behind it. */
+static struct execution *allocate(struct arena *arena, const struct program *program)
+{
+    size_t size = sizeof(struct execution) + program->tables.count * sizeof(struct row_table) +
+                  program->targets.count * sizeof(struct target_state) +
+                  program->fetches.count * (sizeof(struct fetch_state) + sizeof(uint32_t));
+    struct execution *e = arena_alloc(arena, size);
+    if (!e)
+        return NULL;
+    memset(e, 0, size);
+    e->scanner.store.tables = (struct row_table *)(void *)(e + 1);
+    e->targets = (struct target_state *)(void *)(e->scanner.store.tables + program->tables.count);
+    e->fetches = (struct fetch_state *)(void *)(e->targets + program->targets.count);
+    e->ready = (uint32_t *)(void *)(e->fetches + program->fetches.count);
+    return e;
+}
+
+struct execution *execution_start(struct arena *arena, const struct program *program,
+                                  struct variable_values values, const struct execution_options *options)
+{
+    struct execution *e = allocate(arena, program);
+    if (!e)
+        return NULL;
+    e->arena = e->scanner.store.arena = arena;
+    e->scratch.arena = e->hash_slots.arena = e->scanner.decoded.arena = e->scanner.open_lists.arena = arena;
+    e->program = e->scanner.store.program = program;
+    e->options = options;
+    e->values = values;
+    e->root_outputs = UINT32_MAX;
+    e->work_left = work_budget(options->max_response_bytes);
+
+    e->root = rows_add(&e->scanner.store, PROGRAM_ROOT_TABLE, NULL);
+    if (!e->root)
+        return NULL;
+    struct program_range root_types = program->tables.items[PROGRAM_ROOT_TABLE].types;
+    if (root_types.count > 0)
+        e->root->self = cell_of_type(&program->names.items[root_types.first], 0);
+    for (uint32_t i = 0; i < program->fetches.count; i++)
+        if (program->fetches.items[i].prerequisite_count == 0)
+            e->ready[e->ready_end++] = i;
+    return e;
+}
+
+static void end_fetch(struct execution *e, uint32_t index)
+{
+    const struct program *program = e->program;
+    struct program_range dependents = program->fetches.items[index].dependents;
+    for (uint32_t i = 0; i < dependents.count; i++) {
+        uint32_t dependent = program->indexes.items[dependents.first + i];
+        if (++e->fetches[dependent].ended_prerequisites ==
+            program->fetches.items[dependent].prerequisite_count)
+            e->ready[e->ready_end++] = dependent;
+    }
+}
+
+static void end_request(struct execution *e, const struct request *request)
+{
+    if (--e->fetches[request->visible.fetch].open_requests == 0)
+        end_fetch(e, request->visible.fetch);
+}
+
+/* Once a null has reached `data`, the specification runs no further mutation. */
+static bool is_cancelled(struct execution *e, const struct program_fetch *fetch)
+{
+    if (!fetch->is_mutation)
+        return false;
+    if (e->root_outputs == UINT32_MAX && fetch->earlier_outputs > e->sound_outputs) {
+        if (writer_nulls_data(e, e->sound_outputs, fetch->earlier_outputs - e->sound_outputs))
+            e->root_outputs = fetch->earlier_outputs;
+        else
+            e->sound_outputs = fetch->earlier_outputs;
+    }
+    return e->root_outputs != UINT32_MAX;
+}
+
+static void start_fetch(struct execution *e, uint32_t index)
+{
+    const struct program_fetch *fetch = &e->program->fetches.items[index];
+    struct fetch_state *state = &e->fetches[index];
+    if (state->has_started)
+        return;
+    state->has_started = true;
+    if (fetch->rescues != PROGRAM_NONE) {
+        start_fetch(e, fetch->rescues);
+        state->next_rescue = e->fetches[fetch->rescues].first_rescue;
+        e->fetches[fetch->rescues].first_rescue = index;
+    }
+    if (!is_cancelled(e, fetch))
+        requests_make(e, index);
+    if (state->open_requests == 0)
+        end_fetch(e, index);
+}
+
+struct subgraph_request *execution_next_request(struct execution *e)
+{
+    while (!execution_is_spent(e)) {
+        struct request *request = e->unsent;
+        if (!request) {
+            if (e->ready_first == e->ready_end)
+                break;
+            start_fetch(e, e->ready[e->ready_first++]);
+            continue;
+        }
+        e->unsent = request->next;
+        if (!e->abandon_code) {
+            e->outstanding++;
+            return &request->visible;
+        }
+        answer_fail(e, request, e->abandon_code, e->abandon_reason);
+        end_request(e, request);
+    }
+    return NULL;
+}
+
+enum answer_verdict execution_answer(struct execution *e, struct subgraph_request *visible, int http_status,
+                                     struct blob *body)
+{
+    struct request *request = (struct request *)visible;
+    enum answer_verdict verdict =
+        execution_is_spent(e) ? ANSWER_GOOD : answer_read(e, request, http_status, body->bytes);
+    if (verdict != ANSWER_MALFORMED) {
+        blob_retain(body);
+        request->answer = body;
+    }
+    e->outstanding--;
+    end_request(e, request);
+    return verdict;
+}
+
+void execution_fail(struct execution *e, struct subgraph_request *visible, const char *code,
+                    struct str reason)
+{
+    struct request *request = (struct request *)visible;
+    answer_fail(e, request, code, reason);
+    e->outstanding--;
+    end_request(e, request);
+}
+
+void execution_abandon(struct execution *e, const char *code, struct str reason)
+{
+    struct buffer copy = buffer_in(e->arena);
+    buffer_append(&copy, (struct str){ code, strlen(code) + 1 });
+    size_t code_size = copy.len;
+    buffer_append(&copy, reason);
+    if (copy.failed)
+        return;
+    e->abandon_code = copy.data;
+    e->abandon_reason = (struct str){ copy.data + code_size, reason.len };
+    execution_next_request(e);
+}
+
+bool execution_is_done(const struct execution *e)
+{
+    return e->outstanding == 0 && (execution_is_spent(e) || (!e->unsent && e->ready_first == e->ready_end));
+}
+
+enum execution_outcome execution_write(struct execution *e, struct buffer *out)
+{
+    if (e->has_losses)
+        losses_explain(e);
+    return writer_write(e, out);
+}
+
+void execution_end(struct execution *e)
+{
+    if (!e)
+        return;
+    for (struct request *request = e->first_request; request; request = request->next) {
+        blob_release(request->answer);
+        request->answer = NULL;
+    }
+}

@@ -1,0 +1,38 @@
+/* An error as the client may see it, but for its path: one error can be reported at many. */
+#ifndef EXECUTOR_FIELD_ERROR_H
+#define EXECUTOR_FIELD_ERROR_H
+
+#include "executor/execution.h"
+
+#define CODE_HTTP_ERROR "SUBREQUEST_HTTP_ERROR"
+#define CODE_MALFORMED_RESPONSE "SUBREQUEST_MALFORMED_RESPONSE"
+#define CODE_VALIDATION_FAILED "RESPONSE_VALIDATION_FAILED"
+#define REDACTED_MESSAGE "\"Subgraph errors redacted\""
+
+struct field_error {
+    struct str message;    /* a JSON string */
+    struct str extensions; /* a JSON object, or empty */
+    bool has_victims;      /* it is reported at fields that were not fetched because of it */
+    bool is_reported;
+    struct field_error *next; /* among those without a path */
+};
+
+struct error_source {
+    struct arena *arena;
+    struct str service;
+    const struct error_policy *policy;
+};
+
+/* These return NULL if memory ran out. */
+
+/* A fetch gave no usable answer. Its code is always shown. */
+struct field_error *field_error_of_failure(const struct error_source *source, const char *code,
+                                           struct str reason);
+
+/* A subgraph's own. `message` and `extensions` point at checked JSON of any kind, or are NULL. */
+struct field_error *field_error_of_subgraph(const struct error_source *source, const char *message,
+                                            const char *extensions);
+
+void field_error_redact(struct field_error *error);
+
+#endif

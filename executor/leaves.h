@@ -1,0 +1,72 @@
+/* Checks scalars and enum values in an answer, and makes cells of them.
+ *
+ * Scanners take the first byte of a value and return the byte after it. They return NULL only if the JSON is
+ * malformed or memory has run out: a value that merely breaks the schema becomes an invalid cell. */
+#ifndef EXECUTOR_LEAVES_H
+#define EXECUTOR_LEAVES_H
+
+#include "base/json_scan.h"
+#include "executor/rows.h"
+
+enum { MAX_SAFE_INT_LENGTH = 9 };
+
+/* Zeroed but for the store and the buffers, which are the arena's. It lasts for the whole execution. */
+struct scanner {
+    struct row_store store;
+    struct buffer decoded;    /* the last string that had escapes */
+    struct buffer open_lists; /* a stack of the items of lists that have not ended */
+    uint32_t **asked_counts;  /* by shape and branch: how many members such an object has; made on demand */
+    const struct row *entity; /* the row that the outermost object is being scanned into */
+    bool found_invalid;
+};
+
+/* Makes the cell null, or else invalid, and steps over the value. */
+const char *leaves_scan_misfit(struct scanner *s, const char *at, struct cell *cell);
+
+/* A string that should be one of `names`; `name` is NULL if it is any other value. */
+const char *leaves_scan_name(struct scanner *s, const char *at, struct program_range names,
+                             const struct program_name **name);
+
+const char *leaves_scan_slowly(struct scanner *s, const char *at, const struct program_scan *scan,
+                               struct cell *cell);
+
+/* The end of a value that is plainly right as it stands, or NULL. */
+static inline const char *leaves_scan_plain(const char *at, enum program_scan_kind kind)
+{
+    if (*at == '"')
+        return kind == SCAN_STRING || kind == SCAN_ID ? json_scan_string(at) : NULL;
+    if (kind == SCAN_BOOLEAN)
+        return json_scan_boolean(at);
+    if (kind != SCAN_INT && kind != SCAN_FLOAT)
+        return NULL;
+    const char *end = json_scan_integer(at);
+    if (!end || end - at > MAX_SAFE_INT_LENGTH)
+        return NULL;
+    if (*end == '.') {
+        if (kind == SCAN_INT || !json_is_digit(*++end))
+            return NULL;
+        while (json_is_digit(*++end)) {
+        }
+    }
+    return (*end | 0x20) == 'e' ? NULL : end;
+}
+
+static inline struct cell leaves_span(const struct scanner *s, const char *at, const char *end)
+{
+    return (struct cell){ .span = at, .len = (uint32_t)(end - at), .tag = s->store.stamp | CELL_SPAN };
+}
+
+static inline const char *leaves_scan(struct scanner *s, const char *at, const struct program_scan *scan,
+                                      struct cell *cell)
+{
+    const char *end = leaves_scan_plain(at, scan->kind);
+    if (!end)
+        return leaves_scan_slowly(s, at, scan, cell);
+    *cell = leaves_span(s, at, end);
+    return end;
+}
+
+/* The end of a list of leaves that the client can get byte for byte, or NULL. */
+const char *leaves_scan_compact_list(struct scanner *s, const char *at, const struct program_scan *scan);
+
+#endif

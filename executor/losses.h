@@ -1,0 +1,10 @@
+/* Gives each cell that never arrived the error that is to blame, if there is one. */
+#ifndef EXECUTOR_LOSSES_H
+#define EXECUTOR_LOSSES_H
+
+#include "executor/state.h"
+
+/* For when no more answers will come. */
+void losses_explain(struct execution *e);
+
+#endif

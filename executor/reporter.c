@@ -1,0 +1,110 @@
+#include "executor/reporter.h"
+
+#include "base/json.h"
+
+static const char *const complaints[] = {
+    [COMPLAINT_NULL] = "Cannot return null for non-nullable field",
+    [COMPLAINT_HIDDEN] = "Invalid value found for field",
+    [COMPLAINT_WRONG_VALUE] = "Invalid value found for field",
+    [COMPLAINT_MISSING] = "The subgraph's answer lacks field",
+    [COMPLAINT_UNKNOWN_TYPE] = "Could not determine the type of the object in field",
+    [COMPLAINT_DISAGREEMENT] = "Subgraphs disagree about the length or type of field",
+};
+
+static bool open_error(struct reporter *reporter)
+{
+    if (reporter->errors_left == 0 || reporter->text.len > reporter->max_bytes) {
+        reporter->has_dropped = true;
+        return false;
+    }
+    reporter->errors_left--;
+    buffer_append(&reporter->text, STR(",{\"message\":"));
+    return true;
+}
+
+static void write_path(struct reporter *reporter, const struct position *position)
+{
+    if (position->up) {
+        write_path(reporter, position->up);
+        buffer_append_char(&reporter->text, ',');
+    }
+    struct str key = program_str(reporter->program, position->output->key);
+    if (position->level == 0)
+        buffer_append(&reporter->text, (struct str){ key.ptr + 1, key.len - 2 });
+    else
+        buffer_append_decimal(&reporter->text, position->index);
+}
+
+static void close_error(struct reporter *reporter, const struct position *position, struct str rest,
+                        struct str extensions)
+{
+    struct buffer *out = &reporter->text;
+    if (position) {
+        buffer_append(out, STR(",\"path\":["));
+        write_path(reporter, position);
+        buffer_append(out, rest);
+        buffer_append_char(out, ']');
+    }
+    if (extensions.len > 0) {
+        buffer_append(out, STR(",\"extensions\":"));
+        buffer_append(out, extensions);
+    }
+    buffer_append_char(out, '}');
+}
+
+void reporter_add(struct reporter *reporter, struct field_error *error, const struct position *position,
+                  struct str rest)
+{
+    if (!open_error(reporter))
+        return;
+    error->is_reported = true;
+    buffer_append(&reporter->text, error->message);
+    close_error(reporter, position, rest, error->extensions);
+}
+
+bool reporter_add_notes(struct reporter *reporter, const struct noted_cell *noted,
+                        const struct position *position)
+{
+    bool has_any = false;
+    for (const struct note *note = noted->first; note && !(has_any && reporter->has_dropped);
+         note = note->next) {
+        if (note->yields && note->error->has_victims)
+            continue;
+        reporter_add(reporter, note->error, position, note->rest);
+        has_any = true;
+    }
+    return has_any;
+}
+
+void reporter_complain(struct reporter *reporter, enum complaint complaint, const struct position *position)
+{
+    if (!open_error(reporter))
+        return;
+    struct buffer *out = &reporter->text;
+    buffer_append_char(out, '"');
+    buffer_append(out, str_from(complaints[complaint]));
+    buffer_append_char(out, ' ');
+    json_write_escaped(out, position ? program_str(reporter->program, position->output->field) : STR("data"));
+    buffer_append(out, STR(".\""));
+    close_error(reporter, position, (struct str){ 0 }, STR("{\"code\":\"" CODE_VALIDATION_FAILED "\"}"));
+}
+
+void reporter_add_planned(struct reporter *reporter, const struct position *position)
+{
+    if (!open_error(reporter))
+        return;
+    json_write_string(&reporter->text, program_str(reporter->program, position->output->text));
+    close_error(reporter, position, (struct str){ 0 }, STR("{\"code\":\"BAD_USER_INPUT\"}"));
+}
+
+void reporter_finish(struct reporter *reporter, const struct execution *e)
+{
+    for (struct field_error *error = e->first_unplaced; error; error = error->next)
+        if (!error->is_reported)
+            reporter_add(reporter, error, NULL, (struct str){ 0 });
+    if (reporter->has_dropped || e->dropped_errors)
+        buffer_format(&reporter->text,
+                      ",{\"message\":\"Further errors were left out: the limit is %u.\","
+                      "\"extensions\":{\"code\":\"MAX_ERRORS_LIMIT\"}}",
+                      execution_max_errors(e));
+}

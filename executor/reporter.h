@@ -1,0 +1,49 @@
+/* Collects the response's errors, apart from its data, which null propagation rewinds. */
+#ifndef EXECUTOR_REPORTER_H
+#define EXECUTOR_REPORTER_H
+
+#include "executor/state.h"
+
+/* A place in the response, as a chain through the writer's stack. NULL is `data` itself. */
+struct position {
+    const struct position *up;
+    const struct program_output *output;
+    uint32_t level; /* 0 for the field's value, and one more within each list */
+    uint32_t index; /* in the list, above level 0 */
+};
+
+enum complaint {
+    COMPLAINT_NULL,
+    COMPLAINT_HIDDEN,
+    COMPLAINT_WRONG_VALUE,
+    COMPLAINT_MISSING,
+    COMPLAINT_UNKNOWN_TYPE,
+    COMPLAINT_DISAGREEMENT,
+};
+
+struct reporter {
+    const struct program *program;
+    struct buffer text; /* the errors, each after a comma */
+    uint32_t errors_left;
+    size_t max_bytes; /* no error is added past it */
+    bool has_dropped;
+};
+
+/* `rest` is more of the path, as in a note. */
+void reporter_add(struct reporter *reporter, struct field_error *error, const struct position *position,
+                  struct str rest);
+
+/* Returns whether any of them is reported here. */
+bool reporter_add_notes(struct reporter *reporter, const struct noted_cell *noted,
+                        const struct position *position);
+
+/* What the router itself has found wrong with a field's value. */
+void reporter_complain(struct reporter *reporter, enum complaint complaint, const struct position *position);
+
+/* The error of an OUTPUT_ERROR. */
+void reporter_add_planned(struct reporter *reporter, const struct position *position);
+
+/* Adds the errors that have no path, and one that says if any were dropped. */
+void reporter_finish(struct reporter *reporter, const struct execution *e);
+
+#endif

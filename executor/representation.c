@@ -1,0 +1,174 @@
+#include "executor/representation.h"
+
+struct projector {
+    struct execution *e;
+    struct field_error **cause;
+    bool drops_objects; /* for contexts */
+};
+
+/* `text` is padded. */
+static inline void append(struct buffer *out, struct str text)
+{
+    if (buffer_reserve(out, text.len)) {
+        simd_copy(out->data + out->len, text.ptr, text.len);
+        out->len += text.len;
+    }
+}
+
+static bool fail_as_invalid(const struct projector *p)
+{
+    struct execution *e = p->e;
+    if (!e->invalid_input && (e->invalid_input = arena_alloc(e->arena, sizeof *e->invalid_input))) {
+        *e->invalid_input = (struct field_error){
+            .message = STR("\"A subgraph returned an invalid value that this field depends on.\""),
+            .extensions = STR("{\"code\":\"" CODE_VALIDATION_FAILED "\"}"),
+        };
+    }
+    *p->cause = e->invalid_input;
+    return false;
+}
+
+static bool fail_by(const struct projector *p, const struct cell *value)
+{
+    if (cell_state(value) != CELL_FAILED)
+        return fail_as_invalid(p);
+    *p->cause = value->error;
+    return false;
+}
+
+static bool write_members(const struct projector *p, struct program_range members, struct row *row);
+
+static bool write_row(const struct projector *p, const struct program_projection *projection, struct row *row)
+{
+    struct execution *e = p->e;
+    const struct cell *self = cell_value(&row->self);
+    uint32_t branch = cell_is_type(self) ? self->len : projection->untyped_branch;
+    if (branch == PROGRAM_NONE || cell_state(self) == CELL_INVALID)
+        return fail_by(p, self);
+    /* Shared rows can make a representation far larger than the answers that it comes from. */
+    if (!execution_spend(e, sizeof *row) || e->scratch.failed)
+        return false;
+
+    struct program_range members = e->program->cases.items[projection->cases.first + branch];
+    size_t start = e->scratch.len;
+    if (members.count == 0) {
+        buffer_append(&e->scratch, p->drops_objects ? STR("null") : STR("{}"));
+        return true;
+    }
+    if (!write_members(p, members, row) || e->scratch.failed)
+        return false;
+    if (!p->drops_objects) {
+        e->scratch.data[start] = '{';
+        buffer_append_char(&e->scratch, '}');
+    }
+    return true;
+}
+
+static bool write_value(const struct projector *p, const struct program_member *member, struct cell *cell);
+
+static bool write_list(const struct projector *p, const struct program_member *member,
+                       const struct cell *list)
+{
+    struct buffer *out = &p->e->scratch;
+    buffer_append_char(out, '[');
+    for (uint32_t i = 0; i < list->len; i++) {
+        if (i > 0)
+            buffer_append_char(out, ',');
+        if (!write_value(p, member, &list->items[i]))
+            return false;
+    }
+    buffer_append_char(out, ']');
+    return execution_spend(p->e, list->len);
+}
+
+static bool write_value(const struct projector *p, const struct program_member *member, struct cell *cell)
+{
+    const struct cell *value = cell_value(cell);
+    switch (cell_state(value)) {
+    case CELL_ABSENT:
+        return false;
+    case CELL_NULL:
+        buffer_append(&p->e->scratch, STR("null"));
+        return true;
+    case CELL_SPAN:
+    case CELL_INTEGER_ID:
+    case CELL_HIDDEN:
+        append(&p->e->scratch, (struct str){ value->span, value->len });
+        return execution_spend(p->e, value->len);
+    case CELL_LIST:
+        return write_list(p, member, value);
+    case CELL_ROW:
+        if (member->kind == MEMBER_OBJECT) {
+            const struct program_projection *projection =
+                &p->e->program->projections.items[member->projection];
+            if (cell_row(value, projection->table))
+                return write_row(p, projection, value->row);
+        }
+        break;
+    case CELL_TYPE:
+    case CELL_HIDDEN_TYPE:
+    case CELL_INVALID:
+    case CELL_FAILED:
+    case CELL_NOTED:
+        break;
+    }
+    return fail_by(p, value);
+}
+
+static void write_typename(struct execution *e, const struct program_member *member, struct row *row)
+{
+    const struct cell *self = cell_value(&row->self);
+    buffer_append_char(&e->scratch, '"');
+    append(&e->scratch, program_str(e->program, cell_is_type(self) ? self->name->text : member->text));
+    buffer_append_char(&e->scratch, '"');
+}
+
+static bool write_members(const struct projector *p, struct program_range members, struct row *row)
+{
+    struct execution *e = p->e;
+    for (uint32_t i = 0; i < members.count; i++) {
+        const struct program_member *member = &e->program->members.items[members.first + i];
+        if (!p->drops_objects)
+            append(&e->scratch, program_str(e->program, member->key));
+        if (member->kind == MEMBER_TYPENAME) {
+            write_typename(e, member, row);
+            continue;
+        }
+        struct cell *value = cell_value(&row->cells[member->cell]);
+        if ((member->non_null && cell_state(value) == CELL_NULL) || !write_value(p, member, value))
+            return false;
+    }
+    return true;
+}
+
+bool representation_write(struct execution *e, const struct program_target *target, struct row *row,
+                          struct field_error **cause)
+{
+    struct projector p = { e, cause, false };
+    *cause = NULL;
+    append(&e->scratch, program_str(e->program, target->opening));
+    if (!write_members(&p, target->members, row))
+        return false;
+    buffer_append_char(&e->scratch, '}');
+    return true;
+}
+
+bool representation_write_contexts(struct execution *e, const struct program_fetch *fetch, struct row *row,
+                                   struct field_error **cause)
+{
+    struct projector p = { e, cause, true };
+    *cause = NULL;
+    for (uint32_t i = 0; i < fetch->contexts.count; i++) {
+        const struct program_context *context = &e->program->contexts.items[fetch->contexts.first + i];
+        const struct program_projection *projection = &e->program->projections.items[context->projection];
+        struct row *ancestor = row;
+        for (uint32_t level = 0; level < context->levels_up && ancestor; level++)
+            ancestor = ancestor->parent;
+        if (!ancestor || ancestor->table != projection->table)
+            buffer_append(&e->scratch, STR("null"));
+        else if (!write_row(&p, projection, ancestor))
+            return false;
+        buffer_append_char(&e->scratch, '\0');
+    }
+    return true;
+}

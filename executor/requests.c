@@ -1,0 +1,210 @@
+#include "executor/requests.h"
+
+#include "executor/entities.h"
+
+enum { MAX_INSTANCE_DIGITS = 9 };
+
+/* A body is gone through twice: to measure it, with `out` NULL, and to write it. */
+struct body_writer {
+    const struct execution *e;
+    const struct request *request;
+    char *out;
+    size_t len;
+    struct str *representations;
+};
+
+static inline void put(struct body_writer *w, struct str text)
+{
+    if (w->out && text.len > 0)
+        memcpy(w->out + w->len, text.ptr, text.len);
+    w->len += text.len;
+}
+
+static void put_number(struct body_writer *w, uint32_t number)
+{
+    if (number >= 10)
+        put_number(w, number / 10);
+    put(w, (struct str){ &"0123456789"[number % 10], 1 });
+}
+
+static void put_batch(struct body_writer *w, const struct batch *batch)
+{
+    const struct entity *first = batch->entities;
+    const struct entity *last = first + batch->count - 1;
+    if (w->out) {
+        struct str *representation = w->representations + (first - w->request->batches[0].entities);
+        for (const struct entity *entity = first; entity <= last; entity++)
+            *representation++ =
+                (struct str){ w->out + w->len + (entity->offset - first->offset), entity->len };
+    }
+    put(w, (struct str){ w->e->scratch.data + first->offset, last->offset + last->len - first->offset });
+}
+
+static struct batch *batch_of_list(const struct request *request, uint32_t list)
+{
+    for (uint32_t i = 0; i < request->batch_count; i++)
+        if (request->batches[i].list == list)
+            return &request->batches[i];
+    return NULL;
+}
+
+static void put_context(struct body_writer *w, const struct batch *batch, uint32_t index)
+{
+    const char *value = w->e->scratch.data + batch->instance->offset;
+    for (; index > 0; index--)
+        value += strlen(value) + 1;
+    put(w, str_from(value));
+}
+
+static void put_pieces(struct body_writer *w, const struct program_piece *piece, uint32_t count,
+                       uint32_t instance)
+{
+    const struct request *request = w->request;
+    const struct batch *batch = &request->batches[instance];
+    for (const struct program_piece *end = piece + count; piece < end; piece++) {
+        switch (piece->kind) {
+        case PIECE_TEXT:
+            put(w, program_str(w->e->program, piece->text));
+            break;
+        case PIECE_VARIABLE:
+            put(w, w->e->values.json[piece->index]);
+            break;
+        case PIECE_REPRESENTATIONS: {
+            const struct batch *listed = batch->instance ? batch : batch_of_list(request, piece->index);
+            if (listed)
+                put_batch(w, listed);
+            break;
+        }
+        case PIECE_EACH_INSTANCE:
+            for (uint32_t i = 0; i < request->batch_count; i++)
+                put_pieces(w, piece + 1, piece->index, i);
+            piece += piece->index;
+            break;
+        case PIECE_INSTANCE:
+            put_number(w, instance);
+            break;
+        case PIECE_CONTEXT:
+            put_context(w, batch, piece->index);
+            break;
+        }
+    }
+}
+
+static bool make_body(struct execution *e, const struct program_fetch *fetch, struct request *request)
+{
+    const struct program_piece *pieces = e->program->pieces.items + fetch->body.first;
+    if (fetch->body.count == 1 && pieces->kind == PIECE_TEXT) {
+        request->visible.body = program_str(e->program, pieces->text);
+        return true;
+    }
+    struct body_writer w = { .e = e, .request = request };
+    put_pieces(&w, pieces, fetch->body.count, 0);
+    size_t index_size = request->visible.representation_count * sizeof(struct str);
+    char *memory = execution_spend(e, w.len) ? arena_alloc(e->arena, index_size + w.len) : NULL;
+    if (!memory)
+        return false;
+    w.representations = (struct str *)(void *)memory;
+    w.out = memory + index_size;
+    w.len = 0;
+    put_pieces(&w, pieces, fetch->body.count, 0);
+    request->visible.body = (struct str){ w.out, w.len };
+    request->visible.representations = w.representations;
+    return true;
+}
+
+static void add_request(struct execution *e, uint32_t fetch_index, const struct gathering *part)
+{
+    const struct program_fetch *fetch = &e->program->fetches.items[fetch_index];
+    struct request *request = arena_alloc(e->arena, sizeof *request);
+    if (!request)
+        return;
+    *request = (struct request){
+        .visible = { .fetch = fetch_index,
+                     .subgraph = fetch->subgraph,
+                     .is_mutation = fetch->is_mutation,
+                     .representation_count = fetch->root_target == PROGRAM_NONE ? part->entity_count : 0 },
+        .batches = part->batches,
+        .batch_count = part->batch_count,
+    };
+    for (uint32_t i = 0; i < request->visible.representation_count; i++)
+        request->visible.row_count += part->batches[0].entities[i].row_count;
+    if (!make_body(e, fetch, request))
+        return;
+
+    *(e->last_request ? &e->last_request->next : &e->first_request) = request;
+    e->last_request = request;
+    if (!e->unsent)
+        e->unsent = request;
+    struct fetch_state *state = &e->fetches[fetch_index];
+    if (state->open_requests++ == 0)
+        state->first_request = request;
+}
+
+/* Moves the first `count` entities of `rest` to a gathering of their own. */
+static bool split_off(struct execution *e, struct gathering *rest, uint32_t count, struct gathering *part)
+{
+    uint32_t most_batches = count < rest->batch_count ? count : rest->batch_count;
+    *part = (struct gathering){ .batches = arena_alloc(e->arena, most_batches * sizeof(struct batch)) };
+    if (!part->batches)
+        return false;
+    while (part->entity_count < count) {
+        struct batch *from = rest->batches;
+        struct batch *to = &part->batches[part->batch_count++];
+        *to = *from;
+        if (to->count > count - part->entity_count)
+            to->count = count - part->entity_count;
+        part->entity_count += to->count;
+        from->entities += to->count;
+        from->count -= to->count;
+        if (from->count == 0) {
+            rest->batches++;
+            rest->batch_count--;
+        }
+    }
+    rest->entity_count -= count;
+    return true;
+}
+
+void requests_make(struct execution *e, uint32_t fetch_index)
+{
+    const struct program_fetch *fetch = &e->program->fetches.items[fetch_index];
+    uint32_t limit = e->options->subgraphs[fetch->subgraph].max_entities_per_request;
+    struct gathering rest = entities_gather(e, fetch);
+    while (limit > 0 && rest.entity_count > limit) {
+        struct gathering part;
+        if (execution_is_spent(e) || !split_off(e, &rest, limit, &part))
+            return;
+        add_request(e, fetch_index, &part);
+    }
+    if (rest.entity_count > 0)
+        add_request(e, fetch_index, &rest);
+}
+
+static struct batch *batch_of_instance(const struct request *request, struct str digits)
+{
+    if (digits.len == 0 || digits.len > MAX_INSTANCE_DIGITS || (digits.len > 1 && digits.ptr[0] == '0'))
+        return NULL;
+    uint32_t number = 0;
+    for (size_t i = 0; i < digits.len; i++) {
+        if (!json_is_digit(digits.ptr[i]))
+            return NULL;
+        number = number * 10 + (uint32_t)(digits.ptr[i] - '0');
+    }
+    return number < request->batch_count ? &request->batches[number] : NULL;
+}
+
+struct batch *requests_find_batch(const struct execution *e, const struct request *request, struct str key)
+{
+    const struct program_fetch *fetch = request_fetch(e, request);
+    const struct program_list *lists = e->program->lists.items + fetch->lists.first;
+    if (fetch->contexts.count > 0) {
+        struct str prefix = program_str(e->program, lists->key);
+        if (!str_starts_with(key, prefix))
+            return NULL;
+        return batch_of_instance(request, (struct str){ key.ptr + prefix.len, key.len - prefix.len });
+    }
+    for (uint32_t i = 0; i < request->batch_count; i++)
+        if (str_equal(key, program_str(e->program, lists[request->batches[i].list].key)))
+            return &request->batches[i];
+    return NULL;
+}

@@ -1,0 +1,277 @@
+#include "executor/scanner.h"
+
+/* Where a value goes: `depth` lists deep in the member `scan` of `row`. */
+struct slot {
+    const struct program_scan *scan;
+    struct row *row;
+};
+
+static const char *scan_members(struct scanner *s, const char *at, const struct program_shape *shape,
+                                struct row *row);
+static const char *scan_list(struct scanner *s, const char *at, const struct slot *slot, uint32_t depth,
+                             struct cell *cell);
+
+static const struct program_name *type_of_shape(const struct program *program,
+                                                const struct program_shape *shape)
+{
+    return &program->names.items[program->tables.items[shape->table].types.first + shape->type];
+}
+
+static inline const char *scan_object(struct scanner *s, const char *at, const struct slot *slot,
+                                      struct cell *cell)
+{
+    const struct program *program = s->store.program;
+    const struct program_shape *shape = &program->shapes.items[slot->scan->shape];
+    struct row *row = rows_add(&s->store, shape->table, slot->row);
+    if (!row)
+        return NULL;
+    if (shape->type != PROGRAM_NONE)
+        row->self = cell_of_type(type_of_shape(program, shape), s->store.stamp);
+    cell->row = row;
+    cell->tag = s->store.stamp | CELL_ROW;
+    return scan_members(s, at, shape, row);
+}
+
+/* Fills a cell whatever it held. `depth` is the number of lists that are still to open. */
+static inline const char *scan_value(struct scanner *s, const char *at, const struct slot *slot,
+                                     uint32_t depth, struct cell *cell)
+{
+    if (depth > 0)
+        return *at == '[' ? scan_list(s, at, slot, depth - 1, cell) : leaves_scan_misfit(s, at, cell);
+    if (slot->scan->kind == SCAN_OBJECT)
+        return *at == '{' ? scan_object(s, at, slot, cell) : leaves_scan_misfit(s, at, cell);
+    return leaves_scan(s, at, slot->scan, cell);
+}
+
+static const char *scan_list(struct scanner *s, const char *at, const struct slot *slot, uint32_t depth,
+                             struct cell *cell)
+{
+    if (depth == 0 && slot->scan->kind != SCAN_OBJECT) {
+        const char *end = leaves_scan_compact_list(s, at, slot->scan);
+        if (end) {
+            *cell = leaves_span(s, at, end);
+            return end;
+        }
+    }
+    struct buffer *stack = &s->open_lists;
+    size_t base = stack->len;
+    for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
+        struct cell item = { 0 };
+        at = scan_value(s, at, slot, depth, &item);
+        buffer_append(stack, (struct str){ (const char *)&item, sizeof item });
+    }
+    size_t size = stack->len - base;
+    stack->len = base;
+    struct cell *items = at && !stack->failed ? arena_alloc(s->store.arena, size) : NULL;
+    if (!items)
+        return NULL;
+    if (size > 0)
+        memcpy(items, stack->data + base, size);
+    *cell = (struct cell){ .items = items,
+                           .len = (uint32_t)(size / sizeof *items),
+                           .tag = s->store.stamp | CELL_LIST };
+    return at;
+}
+
+static bool overwrite(struct scanner *s, struct cell *value, struct cell with)
+{
+    if (cell_state(value) != CELL_ABSENT && !rows_remember_cell(&s->store, value))
+        return false;
+    *value = with;
+    s->found_invalid |= cell_state(value) == CELL_INVALID;
+    return true;
+}
+
+/* `name` is NULL if the subgraph named no possible type. An entity keeps the type that it was sent with. */
+static bool set_type(struct scanner *s, struct row *row, const struct program_name *name)
+{
+    struct cell *self = cell_value(&row->self);
+    uint32_t stamp = s->store.stamp;
+    if (cell_state(self) == CELL_ABSENT)
+        return overwrite(s, self,
+                         name ? cell_of_type(name, stamp) : cell_of_fault(FAULT_UNKNOWN_TYPE, stamp));
+    if (!cell_is_type(self) || self->name == name || row == s->entity)
+        return true;
+    return overwrite(s, self, cell_of_fault(name ? FAULT_DISAGREEMENT : FAULT_UNKNOWN_TYPE, stamp));
+}
+
+static const char *scan_typename(struct scanner *s, const char *at, struct row *row)
+{
+    const struct program_name *name;
+    at = leaves_scan_name(s, at, s->store.program->tables.items[row->table].types, &name);
+    return at && set_type(s, row, name) ? at : NULL;
+}
+
+static const char *merge_value(struct scanner *s, const char *at, const struct slot *slot, uint32_t depth,
+                               struct cell *cell);
+
+static const char *merge_list(struct scanner *s, const char *at, const struct slot *slot, uint32_t depth,
+                              struct cell *list)
+{
+    size_t count = 0;
+    for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']'), count++)
+        at = count < list->len ? merge_value(s, at, slot, depth, &list->items[count]) : json_scan_value(at);
+    if (count == list->len)
+        return at;
+    return overwrite(s, list, cell_of_fault(FAULT_DISAGREEMENT, s->store.stamp)) ? at : NULL;
+}
+
+static const char *merge_object(struct scanner *s, const char *at, const struct program_shape *shape,
+                                struct row *row)
+{
+    if (!rows_remember_row(&s->store, row))
+        return NULL;
+    if (shape->type != PROGRAM_NONE && !set_type(s, row, type_of_shape(s->store.program, shape)))
+        return NULL;
+    return scan_members(s, at, shape, row);
+}
+
+static const char *merge_value(struct scanner *s, const char *at, const struct slot *slot, uint32_t depth,
+                               struct cell *cell)
+{
+    struct cell *value = cell_value(cell);
+    if (cell_state(value) == CELL_ABSENT)
+        return scan_value(s, at, slot, depth, value);
+    if (cell_is_null(value))
+        return json_scan_value(at);
+    if (slot->scan->kind == SCAN_OBJECT) {
+        const struct program_shape *shape = &s->store.program->shapes.items[slot->scan->shape];
+        if (depth > 0 && *at == '[' && cell_state(value) == CELL_LIST)
+            return merge_list(s, at, slot, depth - 1, value);
+        if (depth == 0 && *at == '{' && cell_row(value, shape->table))
+            return merge_object(s, at, shape, value->row);
+    }
+    return rows_remember_cell(&s->store, value) ? scan_value(s, at, slot, depth, value) : NULL;
+}
+
+static uint32_t *count_asked(const struct scanner *s, const struct program_shape *shape)
+{
+    const struct program *program = s->store.program;
+    uint32_t branch_count = program->tables.items[shape->table].branches.count;
+    uint32_t *counts = arena_alloc(s->store.arena, branch_count * sizeof *counts);
+    if (!counts)
+        return NULL;
+    memset(counts, 0, branch_count * sizeof *counts);
+    uint32_t of_all = 0;
+    for (uint32_t i = 0; i < shape->scans.count; i++) {
+        struct program_range branches = program->scans.items[shape->scans.first + i].branches;
+        of_all += branches.count == 0;
+        for (uint32_t j = 0; j < branches.count; j++)
+            counts[program->indexes.items[branches.first + j]]++;
+    }
+    for (uint32_t i = 0; i < branch_count; i++)
+        counts[i] += of_all;
+    return counts;
+}
+
+static const uint32_t *asked_counts(struct scanner *s, const struct program_shape *shape)
+{
+    const struct program *program = s->store.program;
+    if (!s->asked_counts) {
+        size_t size = program->shapes.count * sizeof(uint32_t *);
+        s->asked_counts = arena_alloc(s->store.arena, size);
+        if (!s->asked_counts)
+            return NULL;
+        memset(s->asked_counts, 0, size);
+    }
+    uint32_t **counts = &s->asked_counts[shape - program->shapes.items];
+    if (!*counts)
+        *counts = count_asked(s, shape);
+    return *counts;
+}
+
+/* An object had fewer members than its shape. That is right if the others were for other types. */
+static void mark_missing(struct scanner *s, const struct program_shape *shape, struct row *row, uint32_t seen)
+{
+    const struct program *program = s->store.program;
+    uint32_t branch = row_branch(row);
+    const uint32_t *counts = branch == PROGRAM_NONE ? NULL : asked_counts(s, shape);
+    if (counts && counts[branch] == seen)
+        return;
+    for (uint32_t i = 0; i < shape->scans.count; i++) {
+        const struct program_scan *scan = &program->scans.items[shape->scans.first + i];
+        if (scan->kind == SCAN_IGNORE || !branch_is_among(program, branch, scan->branches))
+            continue;
+        bool is_type = scan->kind == SCAN_TYPENAME;
+        struct cell *value = cell_value(is_type ? &row->self : &row->cells[scan->cell]);
+        if (cell_state(value) == CELL_ABSENT)
+            overwrite(s, value, cell_of_fault(is_type ? FAULT_UNKNOWN_TYPE : FAULT_MISSING, s->store.stamp));
+    }
+}
+
+static const char *scan_member(struct scanner *s, const char *at, const struct program_scan *scan,
+                               struct row *row)
+{
+    if (!scan_has_cell(scan))
+        return scan->kind == SCAN_TYPENAME ? scan_typename(s, at, row) : json_scan_value(at);
+    struct slot slot = { scan, row };
+    struct cell *cell = &row->cells[scan->cell];
+    if (cell_state(cell) != CELL_ABSENT)
+        return merge_value(s, at, &slot, scan->list_depth, cell);
+    return scan_value(s, at, &slot, scan->list_depth, cell);
+}
+
+/* The hot loop. Subgraphs mostly answer in the order in which they were asked, so the member after the last
+ * one is tried before any key is read. */
+static const char *scan_members(struct scanner *s, const char *at, const struct program_shape *shape,
+                                struct row *row)
+{
+    const struct program *program = s->store.program;
+    const char *text = program->text.ptr;
+    const struct program_scan *expected = program->scans.items + shape->scans.first;
+    const struct program_scan *end = expected + shape->scans.count;
+    uint32_t seen = 0;
+    for (bool more = json_scan_enter(&at, '}'); more; more = json_scan_next(&at, '}')) {
+        const struct program_scan *scan = expected;
+        if (scan < end && simd_starts_with(at, text + scan->key.offset, scan->key.len)) {
+            at = json_scan_space(at + scan->key.len);
+        } else {
+            struct str key;
+            at = json_scan_key(at, &s->decoded, &key);
+            if (!at)
+                return NULL;
+            scan = scanner_find(program, shape, key);
+            if (!scan) {
+                at = json_scan_value(at);
+                continue;
+            }
+        }
+        expected = scan + 1;
+        seen++;
+        const char *after = scan->list_depth == 0 ? leaves_scan_plain(at, scan->kind) : NULL;
+        if (after && cell_state(&row->cells[scan->cell]) == CELL_ABSENT)
+            row->cells[scan->cell] = leaves_span(s, at, after);
+        else
+            after = scan_member(s, at, scan, row);
+        at = after;
+    }
+    if (seen != shape->scans.count && at)
+        mark_missing(s, shape, row, seen);
+    return at;
+}
+
+const char *scanner_scan_entity(struct scanner *s, const char *at, const struct program_shape *shape,
+                                struct row *row)
+{
+    s->entity = row;
+    return scan_members(s, at, shape, row);
+}
+
+bool scanner_copy_entity(const struct scanner *s, const struct program_shape *shape, const struct row *from,
+                         struct row *to)
+{
+    const struct program_scan *scan = s->store.program->scans.items + shape->scans.first;
+    for (const struct program_scan *end = scan + shape->scans.count; scan < end; scan++) {
+        if (scan->kind == SCAN_TYPENAME)
+            return false;
+        if (scan->kind == SCAN_IGNORE)
+            continue;
+        const struct cell *source = &from->cells[scan->cell];
+        struct cell *cell = &to->cells[scan->cell];
+        if (source->tag >= s->store.stamp && cell_state(cell) == CELL_ABSENT)
+            *cell = *source;
+        else if (cell_state(source) != CELL_ABSENT)
+            return false;
+    }
+    return true;
+}

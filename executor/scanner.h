@@ -1,0 +1,41 @@
+/* Scans the objects of an answer into rows, in one pass that checks every byte. Results are as in leaves.h.
+ *
+ * Where a cell is already filled, a leaf is replaced, objects are merged, lists are zipped, and a null from
+ * either side wins. All of it can be undone through the store's savepoints. */
+#ifndef EXECUTOR_SCANNER_H
+#define EXECUTOR_SCANNER_H
+
+#include "executor/leaves.h"
+
+/* Adds the object at `at` to a row that exists. */
+const char *scanner_scan_entity(struct scanner *s, const char *at, const struct program_shape *shape,
+                                struct row *row);
+
+/* Gives `to` the cells that this scan has just given `from`. False if `to` must be scanned after all. */
+bool scanner_copy_entity(const struct scanner *s, const struct program_shape *shape, const struct row *from,
+                         struct row *to);
+
+/* NULL if the shape has no such member. `key` is bare and padded. */
+static inline const struct program_scan *scanner_find(const struct program *program,
+                                                      const struct program_shape *shape, struct str key)
+{
+    enum { QUOTES_AND_COLON = 3 };
+    uint32_t slot = program_key_hash(key);
+    for (uint32_t left = shape->lookup.count; left > 0; left--, slot++) {
+        uint32_t index = program->indexes.items[shape->lookup.first + (slot & (shape->lookup.count - 1))];
+        if (index == PROGRAM_NONE)
+            break;
+        const struct program_scan *scan = &program->scans.items[shape->scans.first + index];
+        if (scan->key.len == key.len + QUOTES_AND_COLON &&
+            simd_starts_with(key.ptr, program->text.ptr + scan->key.offset + 1, key.len))
+            return scan;
+    }
+    return NULL;
+}
+
+static inline bool scan_has_cell(const struct program_scan *scan)
+{
+    return scan->kind != SCAN_TYPENAME && scan->kind != SCAN_IGNORE;
+}
+
+#endif

@@ -1,0 +1,140 @@
+/* The state of an execution, which the executor's parts share.
+ *
+ * While fetches run, a cell that did not arrive just stays absent, since another fetch may yet fill it or
+ * make rows below it. Why it is absent is worked out once, before writing (losses.h).
+ *
+ * Once memory or the work budget has run out, the execution is *spent*: nothing more is sent or written. */
+#ifndef EXECUTOR_STATE_H
+#define EXECUTOR_STATE_H
+
+#include "executor/field_error.h"
+#include "executor/leaves.h"
+
+/* A row that a target took. */
+struct occurrence {
+    struct row *row;
+    const struct program_target *target;
+    struct occurrence *next;
+};
+
+/* A distinct representation, with the rows that have it. A root fetch has one entity: its `data`. */
+struct entity {
+    struct occurrence *first, *last;
+    struct field_error *cause; /* the first error that points into it */
+    uint32_t offset, len;      /* in the execution's `scratch`, until the body is made */
+    uint32_t row_count;
+    bool arrived;
+};
+
+/* One `_entities` field of a request. It is never empty. */
+struct batch {
+    struct entity *entities;
+    uint32_t count;
+    uint32_t list;                 /* among the fetch's */
+    const struct entity *instance; /* with contexts: its text is their values, each ended by a NUL */
+    struct field_error *cause;     /* why it did not arrive */
+    bool was_seen, arrived;
+};
+
+struct request {
+    struct subgraph_request visible; /* first, so that one converts to the other */
+    struct batch *batches;
+    uint32_t batch_count;
+    struct blob *answer;
+    struct field_error *cause; /* for batches that have none of their own */
+    struct request *next;      /* in the order of making, so those of one fetch are neighbours */
+};
+
+struct fetch_state {
+    uint32_t ended_prerequisites;
+    uint32_t open_requests;
+    struct request *first_request;
+    uint32_t first_rescue, next_rescue; /* a chain of the fetches that rescue one; 0 ends it */
+    bool has_started;
+};
+
+struct target_state {
+    struct occurrence *left_out; /* rows whose inputs were not there */
+    uint32_t rows_seen;          /* how many the table had when the fetch started */
+};
+
+struct execution {
+    struct arena *arena;
+    const struct program *program;
+    const struct execution_options *options;
+    struct variable_values values;
+    struct scanner scanner;
+    struct row *root;
+    struct buffer scratch;
+    struct buffer hash_slots;
+
+    struct fetch_state *fetches;
+    struct target_state *targets;
+    uint32_t *ready; /* a queue of fetches */
+    uint32_t ready_first, ready_end;
+    struct request *first_request, *last_request;
+    struct request *unsent; /* this one and all that follow */
+    uint32_t outstanding;
+    const char *abandon_code;
+    struct str abandon_reason;
+
+    uint32_t sound_outputs; /* of the root: this many first ones are known not to make `data` null */
+    uint32_t root_outputs;  /* of the root: no more than this many were run */
+
+    /* Repeated entities multiply work that no answer's size bounds. It is counted in bytes handled. */
+    int64_t work_left;
+    size_t answer_bytes;
+    bool has_losses; /* some row may lack cells */
+
+    uint32_t kept_errors, notes;
+    bool dropped_errors;
+    struct field_error *first_unplaced, *last_unplaced;
+    struct field_error *dropped_error; /* stands for all that were not kept */
+    struct field_error *invalid_input;
+};
+
+static inline bool execution_is_spent(const struct execution *e)
+{
+    return e->arena->failed || e->work_left < 0;
+}
+
+static inline bool execution_spend(struct execution *e, size_t work)
+{
+    e->work_left -= (int64_t)work;
+    return e->work_left >= 0;
+}
+
+static inline uint32_t execution_max_errors(const struct execution *e)
+{
+    return e->options->max_errors ? e->options->max_errors : UINT32_MAX;
+}
+
+static inline const struct program_fetch *request_fetch(const struct execution *e,
+                                                        const struct request *request)
+{
+    return &e->program->fetches.items[request->visible.fetch];
+}
+
+static inline struct error_source request_error_source(const struct execution *e,
+                                                       const struct request *request)
+{
+    return (struct error_source){ e->arena, program_str(e->program, request_fetch(e, request)->subgraph_name),
+                                  &e->options->subgraphs[request->visible.subgraph].errors };
+}
+
+static inline struct target_state *target_state(const struct execution *e,
+                                                const struct program_target *target)
+{
+    return &e->targets[target - e->program->targets.items];
+}
+
+static inline bool target_takes(const struct program *program, const struct program_target *target,
+                                struct row *row)
+{
+    const struct cell *self = cell_value(&row->self);
+    if (cell_is_type(self))
+        return branch_is_among(program, self->len, target->branches);
+    return cell_state(self) != CELL_INVALID && (target->takes_untyped || target->branches.count == 0);
+}
+
+#endif

@@ -1,0 +1,350 @@
+#include "executor/writer.h"
+
+#include "executor/reporter.h"
+
+/* The functions here take the place to write at and return the next, or NULL to give up: the response is
+ * too large, or memory has run out. A value that is null where it may not be sets `propagates`. */
+struct writer {
+    const struct program *program;
+    struct buffer *out;
+    char *end;      /* of the room that is there and allowed */
+    size_t max_len; /* of `out`; rewound bytes are taken off, so that it bounds the work too */
+    bool propagates;
+    struct reporter reporter;
+};
+
+static char *write_cell(struct writer *w, char *at, struct cell *cell, const struct position *position);
+
+static void set_end(struct writer *w)
+{
+    w->end = w->out->data + (w->out->capacity < w->max_len ? w->out->capacity : w->max_len);
+}
+
+static char *grow(struct writer *w, const char *at, size_t size)
+{
+    struct buffer *out = w->out;
+    out->len = (size_t)(at - out->data);
+    if (out->len + size > w->max_len || !buffer_reserve(out, size))
+        return NULL;
+    set_end(w);
+    return out->data + out->len;
+}
+
+static inline char *make_room(struct writer *w, char *at, size_t size)
+{
+    return w->end - at >= (ptrdiff_t)size ? at : grow(w, at, size);
+}
+
+static inline char *write_padded(struct writer *w, char *at, struct str text)
+{
+    at = make_room(w, at, text.len);
+    return at ? simd_copy(at, text.ptr, text.len) : NULL;
+}
+
+static inline char *write_char(struct writer *w, char *at, char c)
+{
+    at = make_room(w, at, 1);
+    if (at)
+        *at++ = c;
+    return at;
+}
+
+static char *write_quoted(struct writer *w, char *at, struct str text)
+{
+    at = make_room(w, at, text.len + 2);
+    if (!at)
+        return NULL;
+    *at = '"';
+    at = simd_copy(at + 1, text.ptr, text.len);
+    *at = '"';
+    return at + 1;
+}
+
+static bool is_non_null(const struct position *position)
+{
+    return position && (position->output->non_null >> position->level & 1);
+}
+
+/* For a null that an error explains. */
+static char *write_null(struct writer *w, char *at, const struct position *position)
+{
+    static const char null[SIMD_PADDING] = "null";
+    w->propagates |= is_non_null(position);
+    return write_padded(w, at, (struct str){ null, 4 });
+}
+
+static char *write_complaint(struct writer *w, char *at, enum complaint complaint,
+                             const struct position *position)
+{
+    reporter_complain(&w->reporter, complaint, position);
+    return write_null(w, at, position);
+}
+
+static char *write_plain_null(struct writer *w, char *at, const struct position *position)
+{
+    if (is_non_null(position))
+        return write_complaint(w, at, COMPLAINT_NULL, position);
+    return write_null(w, at, position);
+}
+
+static char *write_failure(struct writer *w, char *at, const struct cell *value,
+                           const struct position *position)
+{
+    static const enum complaint complaints[] = {
+        [FAULT_WRONG_VALUE] = COMPLAINT_WRONG_VALUE,
+        [FAULT_MISSING] = COMPLAINT_MISSING,
+        [FAULT_UNKNOWN_TYPE] = COMPLAINT_UNKNOWN_TYPE,
+        [FAULT_DISAGREEMENT] = COMPLAINT_DISAGREEMENT,
+    };
+    if (cell_state(value) == CELL_INVALID)
+        return write_complaint(w, at, complaints[value->len], position);
+    if (value->len == BLAME_HERE)
+        reporter_add(&w->reporter, value->error, position, (struct str){ 0 });
+    return write_null(w, at, position);
+}
+
+static char *write_untyped(struct writer *w, char *at, const struct cell *self,
+                           const struct position *position)
+{
+    if (cell_state(self) == CELL_ABSENT)
+        return write_complaint(w, at, COMPLAINT_UNKNOWN_TYPE, position);
+    return write_failure(w, at, self, position);
+}
+
+/* Replaces a list or an object that began at the offset `start` by null. */
+static char *rewind_to_null(struct writer *w, const char *at, size_t start, const struct position *position)
+{
+    size_t wasted = (size_t)(at - w->out->data) - start;
+    w->max_len = w->max_len > wasted ? w->max_len - wasted : 0;
+    set_end(w);
+    return write_null(w, w->out->data + start, position);
+}
+
+/* Each member or item was written after a comma; the first comma becomes the opening bracket. */
+static inline char *close_container(struct writer *w, char *at, size_t start, const char brackets[2])
+{
+    if (at == w->out->data + start && !(at = write_char(w, at, ',')))
+        return NULL;
+    w->out->data[start] = brackets[0];
+    return write_char(w, at, brackets[1]);
+}
+
+static char *write_output(struct writer *w, char *at, struct row *row, const struct position *position)
+{
+    const struct program_output *output = position->output;
+    const struct cell *self = cell_value(&row->self);
+    switch (output->kind) {
+    case OUTPUT_LEAF:
+    case OUTPUT_OBJECT:
+        return write_cell(w, at, &row->cells[output->cell], position);
+    case OUTPUT_TYPENAME:
+        if (cell_is_type(self))
+            return write_quoted(w, at, program_str(w->program, self->name->text));
+        return write_untyped(w, at, self, position);
+    case OUTPUT_CONSTANT:
+        return write_padded(w, at, program_str(w->program, output->text));
+    case OUTPUT_ERROR:
+        reporter_add_planned(&w->reporter, position);
+        return write_null(w, at, position);
+    case OUTPUT_NULL:
+        break;
+    }
+    return write_plain_null(w, at, position);
+}
+
+/* The hot loop. It goes on after a null that will wipe out the object, to report the errors in the rest. */
+static char *write_members(struct writer *w, char *at, struct row *row, struct program_range outputs,
+                           const struct position *up)
+{
+    const char *text = w->program->text.ptr;
+    const struct program_output *output = w->program->outputs.items + outputs.first;
+    size_t start = (size_t)(at - w->out->data);
+    bool is_wiped = false;
+    for (const struct program_output *end = output + outputs.count; output < end; output++) {
+        struct str key = { text + output->key.offset, output->key.len };
+        if (output->kind == OUTPUT_LEAF && cell_state(&row->cells[output->cell]) == CELL_SPAN) {
+            struct cell leaf = row->cells[output->cell];
+            at = make_room(w, at, key.len + leaf.len);
+            if (!at)
+                return NULL;
+            at = simd_copy(simd_copy(at, key.ptr, key.len), leaf.span, leaf.len);
+            continue;
+        }
+        struct position position = { .up = up, .output = output };
+        at = write_padded(w, at, key);
+        if (!at || !(at = write_output(w, at, row, &position)))
+            return NULL;
+        is_wiped |= w->propagates;
+        w->propagates = false;
+    }
+    return is_wiped ? rewind_to_null(w, at, start, up) : close_container(w, at, start, "{}");
+}
+
+static struct program_range outputs_of(const struct program *program, const struct row *row, uint32_t branch)
+{
+    return program->branches.items[program->tables.items[row->table].branches.first + branch].outputs;
+}
+
+static char *write_unusual_row(struct writer *w, char *at, struct row *row, const struct position *position)
+{
+    const struct cell *self = cell_value(&row->self);
+    if (cell_state(self) == CELL_HIDDEN_TYPE)
+        return write_complaint(w, at, COMPLAINT_HIDDEN, position);
+    if (cell_state(&row->self) == CELL_NOTED)
+        reporter_add_notes(&w->reporter, row->self.noted, position);
+    uint32_t branch = cell_is_type(self) ? self->len : w->program->tables.items[row->table].untyped_branch;
+    if (branch == PROGRAM_NONE || cell_state(self) == CELL_INVALID)
+        return write_untyped(w, at, self, position);
+    return write_members(w, at, row, outputs_of(w->program, row, branch), position);
+}
+
+static inline char *write_row(struct writer *w, char *at, struct row *row, const struct position *position)
+{
+    if (cell_state(&row->self) != CELL_TYPE)
+        return write_unusual_row(w, at, row, position);
+    return write_members(w, at, row, outputs_of(w->program, row, row->self.len), position);
+}
+
+static inline struct row *row_at(const struct cell *cell, const struct position *position)
+{
+    const struct program_output *output = position->output;
+    bool holds_rows = output->kind == OUTPUT_OBJECT && position->level == output->list_depth;
+    return holds_rows ? cell_row(cell, output->table) : NULL;
+}
+
+static char *write_list(struct writer *w, char *at, const struct cell *list, const struct position *up)
+{
+    struct position position = { .up = up, .output = up->output, .level = up->level + 1 };
+    size_t start = (size_t)(at - w->out->data);
+    bool is_wiped = false;
+    for (struct cell *item = list->items, *end = item + list->len; item < end; item++, position.index++) {
+        at = write_char(w, at, ',');
+        if (!at)
+            return NULL;
+        struct row *row = row_at(item, &position);
+        at = row ? write_row(w, at, row, &position) : write_cell(w, at, item, &position);
+        if (!at)
+            return NULL;
+        is_wiped |= w->propagates;
+        w->propagates = false;
+    }
+    return is_wiped ? rewind_to_null(w, at, start, up) : close_container(w, at, start, "[]");
+}
+
+static char *write_noted(struct writer *w, char *at, struct noted_cell *noted,
+                         const struct position *position)
+{
+    if (reporter_add_notes(&w->reporter, noted, position) && cell_is_null(&noted->value))
+        return write_null(w, at, position);
+    return write_cell(w, at, &noted->value, position);
+}
+
+static char *write_cell(struct writer *w, char *at, struct cell *cell, const struct position *position)
+{
+    bool is_leaf = position->output->kind == OUTPUT_LEAF;
+    switch (cell_state(cell)) {
+    case CELL_SPAN:
+        if (is_leaf)
+            return write_padded(w, at, (struct str){ cell->span, cell->len });
+        break;
+    case CELL_INTEGER_ID:
+        if (is_leaf)
+            return write_quoted(w, at, (struct str){ cell->span, cell->len });
+        break;
+    case CELL_ROW:
+        if (row_at(cell, position))
+            return write_row(w, at, cell->row, position);
+        break;
+    case CELL_LIST:
+        if (position->level < position->output->list_depth)
+            return write_list(w, at, cell, position);
+        break;
+    case CELL_ABSENT:
+    case CELL_NULL:
+        return write_plain_null(w, at, position);
+    case CELL_INVALID:
+    case CELL_FAILED:
+        return write_failure(w, at, cell, position);
+    case CELL_NOTED:
+        return write_noted(w, at, cell->noted, position);
+    case CELL_HIDDEN:
+        return write_complaint(w, at, COMPLAINT_HIDDEN, position);
+    case CELL_TYPE:
+    case CELL_HIDDEN_TYPE:
+        break;
+    }
+    return write_complaint(w, at, COMPLAINT_WRONG_VALUE, position);
+}
+
+static size_t max_response_bytes(const struct execution *e)
+{
+    size_t limit = e->options->max_response_bytes;
+    return limit > 0 && limit < SIZE_MAX / 4 ? limit : SIZE_MAX / 4;
+}
+
+/* Appends an object of at most `count` of the root's outputs, from `first` on, or null. */
+static bool write_root(struct writer *w, const struct execution *e, uint32_t first, uint32_t count)
+{
+    uint32_t branch = row_branch(e->root);
+    struct program_range outputs = outputs_of(e->program, e->root, branch == PROGRAM_NONE ? 0 : branch);
+    outputs.first += first;
+    outputs.count = outputs.count - first < count ? outputs.count - first : count;
+    if (!buffer_reserve(w->out, 0))
+        return false;
+    set_end(w);
+    char *at = write_members(w, w->out->data + w->out->len, e->root, outputs, NULL);
+    if (at)
+        w->out->len = (size_t)(at - w->out->data);
+    return at != NULL;
+}
+
+bool writer_nulls_data(struct execution *e, uint32_t first, uint32_t count)
+{
+    e->scratch.len = 0;
+    struct writer w = { .program = e->program, .out = &e->scratch, .max_len = max_response_bytes(e) };
+    return !write_root(&w, e, first, count) || e->scratch.data[0] != '{';
+}
+
+static enum execution_outcome write_response(struct execution *e, struct buffer *out)
+{
+    size_t limit = max_response_bytes(e);
+    size_t max_len = out->len + limit;
+    struct writer w = {
+        .program = e->program,
+        .out = out,
+        .max_len = max_len,
+        .reporter = { e->program, buffer_in(e->arena), execution_max_errors(e), limit, false },
+    };
+    buffer_reserve(out, e->answer_bytes < limit ? e->answer_bytes : limit);
+    buffer_append(out, STR("{\"data\":"));
+    if (cell_state(&e->root->self) == CELL_NOTED)
+        reporter_add_notes(&w.reporter, e->root->self.noted, NULL);
+    if (!write_root(&w, e, 0, e->root_outputs))
+        return EXECUTION_TOO_LARGE;
+
+    reporter_finish(&w.reporter, e);
+    struct str errors = buffer_str(&w.reporter.text);
+    if (errors.len > 0) {
+        buffer_append(out, STR(",\"errors\":["));
+        buffer_append(out, (struct str){ errors.ptr + 1, errors.len - 1 });
+        buffer_append_char(out, ']');
+    }
+    buffer_append_char(out, '}');
+    if (out->len > max_len)
+        return EXECUTION_TOO_LARGE;
+    return errors.len > 0 ? EXECUTION_WITH_ERRORS : EXECUTION_CLEAN;
+}
+
+enum execution_outcome writer_write(struct execution *e, struct buffer *out)
+{
+    size_t start = out->len;
+    bool had_failed = out->failed;
+    enum execution_outcome outcome = execution_is_spent(e) ? EXECUTION_TOO_LARGE : write_response(e, out);
+    if (e->arena->failed || out->failed)
+        outcome = EXECUTION_OUT_OF_MEMORY;
+    if (outcome == EXECUTION_TOO_LARGE || outcome == EXECUTION_OUT_OF_MEMORY) {
+        out->len = start;
+        out->failed = had_failed;
+    }
+    return outcome;
+}
