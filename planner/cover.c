@@ -118,6 +118,11 @@ static struct visit *find_visit(const struct route *route, int deadline)
 
 static struct estimate estimate_route(struct cover *cover, const struct route *route, int deadline);
 
+static bool is_candidate(const struct route *route, const struct source *child, int deadline)
+{
+    return route->step <= deadline && (!child || route->child == child);
+}
+
 /* Among the routes to `child`, or among all if that is NULL. */
 static struct route *best_route(struct cover *cover, const struct slot *slot, const struct source *child,
                                 int deadline, struct estimate *estimate)
@@ -125,16 +130,17 @@ static struct route *best_route(struct cover *cover, const struct slot *slot, co
     struct route *best = NULL;
     *estimate = impossible;
     guard_spend(1 + slot->routes.count);
-    VEC_EACH (route, slot->routes) {
-        if (route->step > deadline || (child && route->child != child))
-            continue;
-        struct estimate candidate = estimate_route(cover, route, deadline);
-        if (!best || is_better(candidate, *estimate)) {
-            best = route;
-            *estimate = candidate;
+    /* Routes whose source is in use come first: they are quick to judge, and mostly cannot be beaten. */
+    for (int round = 0; round < 2 && estimate->cost > 0; round++) {
+        VEC_EACH (route, slot->routes) {
+            if ((route->source->visits.count > 0) == (round > 0) || !is_candidate(route, child, deadline))
+                continue;
+            struct estimate candidate = estimate_route(cover, route, deadline);
+            if (!best || is_better(candidate, *estimate)) {
+                best = route;
+                *estimate = candidate;
+            }
         }
-        if (estimate->cost == 0 && estimate->step == slot->step)
-            break;
     }
     return best;
 }
@@ -153,11 +159,12 @@ static struct estimate estimate_leaf(struct cover *cover, struct slot *slot, int
 
 static struct estimate estimate_need(struct cover *cover, struct need *need, int deadline)
 {
-    if (need_step(need) > deadline)
+    if (!need->is_filled)
         return impossible;
     struct estimate all = { 0 };
-    VEC_EACH (leaf, *need_leaves(cover->planner, need))
-        all = both(all, estimate_leaf(cover, leaf, deadline));
+    const slot_list *leaves = need_leaves(cover->planner, need);
+    VEC_EACH (leaf, *leaves)
+        all = both(all, leaf->step <= deadline ? estimate_leaf(cover, leaf, deadline) : impossible);
     return all;
 }
 
@@ -218,9 +225,11 @@ static struct estimate estimate_pass(struct cover *cover, struct source *produce
 static struct estimate estimate_route(struct cover *cover, const struct route *route, int deadline)
 {
     const struct visit *open = find_visit(route, deadline);
-    if (open)
-        return (struct estimate){ estimate_inputs(cover, route, open->step - 1).cost, open->step,
-                                  route->source->votes };
+    if (open) {
+        bool has_inputs = route->requirement || route->contexts.count > 0;
+        int cost = has_inputs ? estimate_inputs(cover, route, open->step - 1).cost : 0;
+        return (struct estimate){ cost, open->step, route->source->votes };
+    }
     struct need *key = NULL;
     return route->source->kind == SOURCE_PASS ? estimate_pass(cover, route->source, deadline)
                                               : estimate_part(cover, route, deadline, &key);
