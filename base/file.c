@@ -118,3 +118,8 @@ bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, stru
         return diag_fail(diag, (size_t)(nul - out->data), "The file is not text: it holds a NUL byte.");
     return buffer_terminate(out) || diag_out_of_memory(diag);
 }
+
+bool file_is_missing(const char *path)
+{
+    return access(path, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR);
+}

@@ -17,4 +17,7 @@ bool file_read(const char *path, size_t max_bytes, struct buffer *out, struct di
  * Line ends stay as they are. UTF-32 and files with a NUL are refused. */
 bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, struct diag *diag);
 
+/* True if nothing has that name, as opposed to something that cannot be read. */
+bool file_is_missing(const char *path);
+
 #endif

@@ -13,17 +13,12 @@ bool str_ends_with(struct str s, struct str suffix)
            (s.len >= suffix.len && memcmp(s.ptr + s.len - suffix.len, suffix.ptr, suffix.len) == 0);
 }
 
-static int lower(char c)
-{
-    return c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c;
-}
-
 bool str_equal_ignoring_case(struct str a, struct str b)
 {
     if (a.len != b.len)
         return false;
     for (size_t i = 0; i < a.len; i++)
-        if (lower(a.ptr[i]) != lower(b.ptr[i]))
+        if (str_lower_char(a.ptr[i]) != str_lower_char(b.ptr[i]))
             return false;
     return true;
 }

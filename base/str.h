@@ -50,6 +50,12 @@ static inline int str_hex_digit(char c)
     return (c | 0x20) >= 'a' && (c | 0x20) <= 'f' ? (c | 0x20) - 'a' + 10 : -1;
 }
 
+/* ASCII letters only, whatever the locale. */
+static inline char str_lower_char(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);
+}
+
 /* Bytewise order; a prefix sorts first. */
 int str_compare(struct str a, struct str b);
 bool str_ends_with(struct str s, struct str suffix);

@@ -18,10 +18,24 @@ struct config_strings {
     uint32_t count;
 };
 
+static inline bool config_strings_contain(struct config_strings strings, struct str wanted)
+{
+    VEC_EACH (string, strings)
+        if (str_equal(string, wanted))
+            return true;
+    return false;
+}
+
 enum config_reuse { CONFIG_REUSE_AUTO, CONFIG_REUSE_ALWAYS, CONFIG_REUSE_NEVER };
 enum config_http_client { CONFIG_HTTP_CLIENT_AUTO, CONFIG_HTTP_CLIENT_CURL };
 /* ENABLE is HTTP/2 where TLS negotiates it; ONLY also speaks it in clear text. */
 enum config_http2 { CONFIG_HTTP2_ENABLE, CONFIG_HTTP2_DISABLE, CONFIG_HTTP2_ONLY };
+enum config_compression {
+    CONFIG_COMPRESSION_IDENTITY,
+    CONFIG_COMPRESSION_GZIP,
+    CONFIG_COMPRESSION_DEFLATE,
+    CONFIG_COMPRESSION_ZSTD,
+};
 enum config_dns {
     CONFIG_DNS_IPV4_THEN_IPV6,
     CONFIG_DNS_IPV6_THEN_IPV4,
@@ -43,6 +57,7 @@ struct config_subgraph {
     enum config_http_client http_client;
     enum config_http2 http2;
     enum config_dns dns_resolution_strategy;
+    enum config_compression compression; /* of requests */
     struct str proxy;
     bool deduplicate_query;
     struct {

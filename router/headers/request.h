@@ -6,14 +6,6 @@
 #include "router/headers/rules.h"
 
 struct arena;
-struct json_value;
-
-/* What rules may read of the client's request. All but the headers may be left zero. */
-struct header_source {
-    struct http_headers headers;
-    struct str operation_name;
-    const struct json_value *variables, *extensions;
-};
 
 /* The result is fit to send, lives in `arena`, and borrows from the rules and the source. It depends on
  * nothing else, so one call serves all of a request's fetches from one subgraph. Returns false if memory ran

@@ -4,11 +4,13 @@
 #ifndef ROUTER_HEADERS_RULES_H
 #define ROUTER_HEADERS_RULES_H
 
-#include <stdint.h>
-
-#include "base/str.h"
+#include "net/http/headers.h"
 
 struct header_pattern;
+struct json_value;
+
+/* Of a value taken from the body. Many servers refuse a longer header. */
+enum { HEADER_MAX_INSERTED_BYTES = 8000 };
 
 enum header_action { HEADER_PROPAGATE, HEADER_INSERT, HEADER_REMOVE };
 
@@ -26,6 +28,13 @@ struct header_rule {
 struct header_rules {
     const struct header_rule *items;
     uint32_t count;
+};
+
+/* What rules may read of a request, or of a subgraph's answer. All but the headers may be left zero. */
+struct header_source {
+    struct http_headers headers;
+    struct str operation_name;
+    const struct json_value *variables, *extensions;
 };
 
 #endif

@@ -1,0 +1,250 @@
+#include "router/cli/arguments.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/edit_distance.h"
+#include "router/cli/flags.h"
+#include "router/config/addresses.h"
+#include "router/config/quantity.h"
+
+#define FAIL(diag, ...) diag_fail(diag, DIAG_NO_OFFSET, __VA_ARGS__)
+
+static_assert(FLAG_COUNT - FLAG_HOT_RELOAD <= COUNT_OF(((struct arguments *)0)->ignored_flags),
+              "room for all");
+
+/* A flag's value, and the flag or variable that gave it. */
+struct given {
+    const char *value, *source;
+};
+
+static const struct {
+    const char *word, *second_word;
+    size_t min_files, max_files;
+    bool needs_supergraph;
+} commands[] = {
+    [COMMAND_SERVE] = { NULL, NULL, 0, 0, true },
+    [COMMAND_PLAN] = { "plan", NULL, 1, 1, true },
+    [COMMAND_CHECK] = { "check", NULL, 0, SIZE_MAX, true },
+    [COMMAND_CONFIG_VALIDATE] = { "config", "validate", 0, 1, false },
+    [COMMAND_CONFIG_SCHEMA] = { "config", "schema", 0, 0, false },
+    [COMMAND_CONFIG_REFERENCE] = { "config", "reference", 0, 0, false },
+    [COMMAND_HELP] = { "help", NULL, 0, SIZE_MAX, false },
+};
+
+static bool is(const char *text, const char *wanted)
+{
+    return text && wanted && strcmp(text, wanted) == 0;
+}
+
+static const struct flag *find_flag(struct str name)
+{
+    for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++)
+        if (str_equal(name, str_from(flag->name)) || (flag->alias && str_equal(name, str_from(flag->alias))))
+            return flag;
+    return NULL;
+}
+
+static bool fail_on_flag(struct str name, struct diag *diag)
+{
+    for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++)
+        if (edit_distance(name, str_from(flag->name)) <= 2 && name.len > 3)
+            return FAIL(diag, "Unknown flag \"%.*s\". Did you mean %s?", STR_ARG(name), flag->name);
+    return FAIL(diag, "Unknown flag \"%.*s\".", STR_ARG(name));
+}
+
+/* Takes "--flag", "--flag value", "--flag=value" or "-fvalue" off `*next`. */
+static bool take_flag(char ***next, struct given *given, struct diag *diag)
+{
+    const char *word = *(*next)++;
+    struct str name = { word, strcspn(word, "=") };
+    const struct flag *flag = find_flag(name);
+    const char *value = word[name.len] == '=' ? word + name.len + 1 : NULL;
+    if (!flag) {
+        flag = find_flag((struct str){ word, 2 });
+        value = word + 2;
+        /* "-config" is a slip for "--config", not the file "onfig". */
+        if (!flag || !flag->value_name || str_equal(name, str_from(flag->name + 1)))
+            return fail_on_flag(name, diag);
+    }
+    if (!value && flag->value_name && **next && !str_starts_with(str_from(**next), STR("--")))
+        value = *(*next)++;
+    if (flag->value_name && (!value || !*value))
+        return FAIL(diag, "%s needs a value: %s %s.", flag->name, flag->name, flag->value_name);
+    given[flag - flags] = (struct given){ value ? value : "true", flag->name };
+    return true;
+}
+
+/* Moves the words that are not flags to the front of `words`, which ends with NULL. */
+static bool take_flags(char **words, struct given *given, struct arguments *arguments, struct diag *diag)
+{
+    arguments->files = words;
+    bool flags_ended = false;
+    for (char **next = words; *next;) {
+        if (flags_ended || (*next)[0] != '-' || is(*next, "-")) {
+            words[arguments->file_count++] = *next++;
+        } else if (is(*next, "--")) {
+            flags_ended = true;
+            next++;
+        } else if (!take_flag(&next, given, diag)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void fill_from_environment(struct given *given)
+{
+    for (size_t i = 0; i < FLAG_COUNT; i++) {
+        const char *value = flags[i].variable ? getenv(flags[i].variable) : NULL;
+        if (!given[i].value && value && *value)
+            given[i] = (struct given){ value, flags[i].variable };
+    }
+}
+
+static bool take_command(struct arguments *arguments, struct diag *diag)
+{
+    if (arguments->file_count == 0)
+        return true;
+    const char *word = arguments->files[0];
+    const char *second_word = arguments->file_count > 1 ? arguments->files[1] : NULL;
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (is(word, commands[i].word) &&
+            (!commands[i].second_word || is(second_word, commands[i].second_word))) {
+            size_t length = commands[i].second_word ? 2 : 1;
+            arguments->command = (enum command)i;
+            arguments->files += length;
+            arguments->file_count -= length;
+            return true;
+        }
+    }
+    if (is(word, "config"))
+        return FAIL(diag, "\"router config\" is followed by validate, schema or reference.");
+    if (strstr(word, "://"))
+        return FAIL(diag, "The supergraph cannot be a URL. Download it, and pass --supergraph FILE.");
+    if (strpbrk(word, "./"))
+        return FAIL(diag, "Unexpected argument \"%s\". Did you mean --supergraph %s?", word, word);
+    return FAIL(diag, "Unknown command \"%s\". The commands are plan, check and config.", word);
+}
+
+static bool fail_on_value(struct given given, const char *expected, struct diag *diag)
+{
+    return FAIL(diag, "%s must be %s, but is \"%s\".", given.source, expected, given.value);
+}
+
+static bool read_switch(struct given given, bool *is_on, struct diag *diag)
+{
+    static const char *const words[] = { "false", "true", "0", "1", "no", "yes", "off", "on" };
+    *is_on = false;
+    for (size_t i = 0; given.value && i < COUNT_OF(words); i++) {
+        if (str_equal_ignoring_case(str_from(given.value), str_from(words[i]))) {
+            *is_on = i % 2 == 1;
+            return true;
+        }
+    }
+    return !given.value || fail_on_value(given, "true or false", diag);
+}
+
+static bool read_either(struct given given, const char *first, const char *second, bool *is_second,
+                        struct diag *diag)
+{
+    *is_second = is(given.value, second);
+    return !given.value || *is_second || is(given.value, first) ||
+           FAIL(diag, "%s must be %s or %s, but is \"%s\".", given.source, first, second, given.value);
+}
+
+/* Takes a level, or a Rust log filter such as "warn,apollo_router=debug", of which only the router's part
+ * counts. */
+static bool parse_log_filter(const char *filter, enum log_level *level)
+{
+    bool is_found = false;
+    for (struct str rest = str_from(filter); rest.len > 0;) {
+        struct str directive = str_trim(str_cut(&rest, ','));
+        is_found |= log_parse_level(directive, level);
+        if (str_equal(str_cut(&directive, '='), STR("apollo_router")) && log_parse_level(directive, level))
+            return true;
+    }
+    return is_found;
+}
+
+static bool read_log_level(struct given given, enum log_level *level, struct diag *diag)
+{
+    *level = LOG_LEVEL_INFO;
+    if (given.value && !parse_log_filter(given.value, level) && !strchr(given.value, '='))
+        return fail_on_value(given, "off, error, warn, info, debug or trace", diag);
+    const char *rust_log = getenv("RUST_LOG");
+    if (rust_log)
+        parse_log_filter(rust_log, level);
+    return true;
+}
+
+static bool read_overrides(const struct given *given, struct config_overrides *overrides, struct diag *diag)
+{
+    overrides->listen = given[FLAG_LISTEN].value;
+    if (overrides->listen && !config_is_listen_address(str_from(overrides->listen)))
+        return fail_on_value(given[FLAG_LISTEN], CONFIG_LISTEN_FORMS, diag);
+
+    uint64_t workers = 0;
+    const char *count = given[FLAG_WORKERS].value;
+    if (count &&
+        !(quantity_parse(QUANTITY_COUNT, str_from(count), &workers) && workers >= 1 && workers <= 1024))
+        return fail_on_value(given[FLAG_WORKERS], "a number from 1 to 1024", diag);
+    overrides->workers = (uint32_t)workers;
+    return read_switch(given[FLAG_DEV], &overrides->dev, diag);
+}
+
+static bool check_groups(const struct given *given, struct arguments *arguments, struct diag *diag)
+{
+    for (size_t i = 0; i < FLAG_COUNT; i++) {
+        bool is_on = given[i].value != NULL;
+        if (!flags[i].value_name && !read_switch(given[i], &is_on, diag))
+            return false;
+        if (is_on && flags[i].group == FLAGS_OF_PLAN && arguments->command != COMMAND_PLAN)
+            return FAIL(diag, "%s is a flag of \"router plan\".", flags[i].name);
+        if (is_on && flags[i].group == FLAGS_IGNORED)
+            arguments->ignored_flags[arguments->ignored_flag_count++] = given[i].source;
+    }
+    return true;
+}
+
+static bool check_files(struct arguments *arguments, struct diag *diag)
+{
+    size_t max_files = commands[arguments->command].max_files;
+    if (arguments->file_count > max_files)
+        return FAIL(diag, "Unexpected argument \"%s\".", arguments->files[max_files]);
+    if (commands[arguments->command].needs_supergraph && !arguments->supergraph) {
+        bool expects_download = getenv("APOLLO_GRAPH_REF") || getenv("APOLLO_ROUTER_SUPERGRAPH_URLS");
+        return FAIL(diag, "A supergraph is needed: pass --supergraph FILE.%s",
+                    expects_download ? " It is not fetched from GraphOS or from a URL." : "");
+    }
+    if (arguments->file_count < commands[arguments->command].min_files)
+        return FAIL(diag, "A file with the operation is needed, or \"-\" for standard input.");
+    if (arguments->command != COMMAND_CONFIG_VALIDATE)
+        return true;
+    if (arguments->file_count > 0)
+        arguments->config = arguments->files[0];
+    return arguments->config || FAIL(diag, "A config is needed: router config validate FILE.");
+}
+
+bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct diag *diag)
+{
+    *arguments = (struct arguments){ .command = COMMAND_SERVE };
+    struct given given[FLAG_COUNT] = { 0 };
+    if (!take_flags(argv + (argc > 0), given, arguments, diag))
+        return false;
+    if (given[FLAG_HELP].value || given[FLAG_VERSION].value) {
+        arguments->command = given[FLAG_HELP].value ? COMMAND_HELP : COMMAND_VERSION;
+        return true;
+    }
+    fill_from_environment(given);
+    arguments->supergraph = given[FLAG_SUPERGRAPH].value;
+    arguments->config = given[FLAG_CONFIG].value;
+    arguments->variables = given[FLAG_VARIABLES].value;
+    arguments->operation_name = given[FLAG_OPERATION_NAME].value;
+    return take_command(arguments, diag) && check_groups(given, arguments, diag) &&
+           read_overrides(given, &arguments->overrides, diag) &&
+           read_log_level(given[FLAG_LOG], &arguments->log_level, diag) &&
+           read_either(given[FLAG_FORMAT], "text", "json", &arguments->wants_json, diag) &&
+           read_either(given[FLAG_STAGE], "plan", "program", &arguments->wants_program, diag) &&
+           check_files(arguments, diag);
+}

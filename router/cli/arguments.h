@@ -1,0 +1,38 @@
+/* The command line, and the environment variables that stand in for its flags. */
+#ifndef ROUTER_CLI_ARGUMENTS_H
+#define ROUTER_CLI_ARGUMENTS_H
+
+#include "base/diag.h"
+#include "router/config/load.h"
+
+enum command {
+    COMMAND_SERVE,
+    COMMAND_PLAN,
+    COMMAND_CHECK,
+    COMMAND_CONFIG_VALIDATE,
+    COMMAND_CONFIG_SCHEMA,
+    COMMAND_CONFIG_REFERENCE,
+    COMMAND_HELP,
+    COMMAND_VERSION,
+};
+
+/* Strings are borrowed from `argv` and the environment, and are NULL if they were not given. */
+struct arguments {
+    enum command command;
+    const char *supergraph, *config;
+    struct config_overrides overrides;
+    enum log_level log_level;
+    const char *ignored_flags[16]; /* Apollo Router's, which do nothing here */
+    size_t ignored_flag_count;
+
+    const char *variables, *operation_name;
+    bool wants_json, wants_program;
+
+    char **files;
+    size_t file_count;
+};
+
+/* Reorders `argv`. Returns false with a message in `diag`. */
+bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct diag *diag);
+
+#endif

@@ -1,0 +1,40 @@
+#include "router/cli/flags.h"
+
+#include <stddef.h>
+
+const struct flag flags[FLAG_COUNT] = {
+    [FLAG_SUPERGRAPH] = { FLAGS_GENERAL, "--supergraph", "-s", "FILE", "APOLLO_ROUTER_SUPERGRAPH_PATH",
+                          "The composed supergraph schema" },
+    [FLAG_CONFIG] = { FLAGS_GENERAL, "--config", "-c", "FILE", "APOLLO_ROUTER_CONFIG_PATH",
+                      "The YAML config, with Apollo Router's keys" },
+    [FLAG_LISTEN] = { FLAGS_GENERAL, "--listen", NULL, "HOST:PORT", "APOLLO_ROUTER_LISTEN_ADDRESS",
+                      "Where to serve (default 127.0.0.1:4000)" },
+    [FLAG_WORKERS] = { FLAGS_GENERAL, "--workers", NULL, "N", "APOLLO_ROUTER_IO_THREADS",
+                       "Worker threads (default: one for each CPU)" },
+    [FLAG_DEV] = { FLAGS_GENERAL, "--dev", NULL, NULL, "APOLLO_ROUTER_DEV",
+                   "Allow introspection and show subgraph errors" },
+    [FLAG_LOG] = { FLAGS_GENERAL, "--log", "--log-level", "LEVEL", "APOLLO_ROUTER_LOG",
+                   "off, error, warn, info (default), debug or trace" },
+    [FLAG_HELP] = { FLAGS_GENERAL, "--help", "-h", .help = "Print this text" },
+    [FLAG_VERSION] = { FLAGS_GENERAL, "--version", "-V", .help = "Print the version" },
+
+    [FLAG_VARIABLES] = { FLAGS_OF_PLAN, "--variables", NULL, "JSON",
+                         .help = "Variables; needed only for @skip and @include" },
+    [FLAG_OPERATION_NAME] = { FLAGS_OF_PLAN, "--operation-name", NULL, "NAME",
+                              .help = "The operation, if the file has several" },
+    [FLAG_FORMAT] = { FLAGS_OF_PLAN, "--format", NULL, "text|json", .help = "The format (default text)" },
+    [FLAG_STAGE] = { FLAGS_OF_PLAN, "--stage", NULL, "plan|program",
+                     .help = "The fetch plan (default) or the compiled program" },
+
+    [FLAG_TELEMETRY_DISABLED] = { FLAGS_SATISFIED, .name = "--anonymous-telemetry-disabled" },
+    [FLAG_HOT_RELOAD] = { FLAGS_IGNORED, "--hot-reload", "--hr", .variable = "APOLLO_ROUTER_HOT_RELOAD" },
+    [FLAG_LICENSE] = { FLAGS_IGNORED, "--license", NULL, "FILE", .variable = "APOLLO_ROUTER_LICENSE_PATH" },
+    [FLAG_APOLLO_KEY_PATH] = { FLAGS_IGNORED, "--apollo-key-path", NULL, "FILE",
+                               .variable = "APOLLO_KEY_PATH" },
+    [FLAG_UPLINK_ENDPOINTS] = { FLAGS_IGNORED, "--apollo-uplink-endpoints", NULL, "URLS",
+                                .variable = "APOLLO_UPLINK_ENDPOINTS" },
+    [FLAG_UPLINK_TIMEOUT] = { FLAGS_IGNORED, "--apollo-uplink-timeout", NULL, "DURATION",
+                              .variable = "APOLLO_UPLINK_TIMEOUT" },
+    [FLAG_GRAPH_ARTIFACT] = { FLAGS_IGNORED, "--graph-artifact-reference", NULL, "REFERENCE",
+                              .variable = "APOLLO_GRAPH_ARTIFACT_REFERENCE" },
+};

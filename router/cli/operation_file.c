@@ -1,0 +1,81 @@
+#include "router/cli/operation_file.h"
+
+#include "router/config/stage_options.h"
+
+bool operation_file_open(struct operation_file *file, const struct inputs *inputs, const char *path)
+{
+    *file = (struct operation_file){ .inputs = inputs, .source.path = path };
+    struct diag diag;
+    if (input_file_read(&file->source, &diag))
+        return true;
+    inputs_report(&file->source, &diag);
+    return false;
+}
+
+void operation_file_close(struct operation_file *file)
+{
+    buffer_free(&file->source.text);
+    arena_free(&file->arena);
+}
+
+void operation_file_report(const struct operation_file *file, const struct request_errors *errors)
+{
+    struct diag diag;
+    for (const struct request_error *error = errors->first; error; error = error->next) {
+        diag_fail(&diag, error->offset_count > 0 ? error->offsets[0] : DIAG_NO_OFFSET, "%.*s",
+                  STR_ARG(error->message));
+        inputs_report(&file->source, &diag);
+    }
+    if (errors->out_of_memory) {
+        diag_out_of_memory(&diag);
+        inputs_report(&file->source, &diag);
+    }
+}
+
+bool operation_file_run(struct operation_file *file, void (*work)(void *context), void *context)
+{
+    enum guard_result result = guard_run(GUARD_UNLIMITED, work, context);
+    if (result == GUARD_OUT_OF_MEMORY)
+        operation_file_report(file, &(struct request_errors){ .out_of_memory = true });
+    return result == GUARD_DONE;
+}
+
+struct operation *operation_file_prepare(struct operation_file *file, struct str name)
+{
+    struct operation_options options = config_operation_options(file->inputs->config);
+    struct request_errors errors = { .arena = &file->arena };
+    struct operation *operation =
+        operation_prepare(file->inputs->schema, buffer_str(&file->source.text), name, &options, &errors);
+    if (!operation)
+        operation_file_report(file, &errors);
+    return operation;
+}
+
+struct planning {
+    struct operation_file *file;
+    struct plan_options options;
+};
+
+static void find_options(void *context)
+{
+    struct planning *planning = context;
+    const struct inputs *inputs = planning->file->inputs;
+    planning->options = config_plan_options(inputs->config, inputs->schema, &planning->file->arena);
+}
+
+struct program *operation_file_plan(struct operation_file *file, const struct operation *operation,
+                                    struct variable_values values)
+{
+    struct planning planning = { .file = file };
+    if (!operation_file_run(file, find_options, &planning))
+        return NULL;
+    struct plan_request request = { .operation = operation, .values = values, .options = &planning.options };
+    struct diag diag;
+    struct program *program = plan_compile(&request, &diag);
+    if (!program) {
+        if (diag.offset == DIAG_NO_OFFSET)
+            diag.offset = operation->definition->offset;
+        inputs_report(&file->source, &diag);
+    }
+    return program;
+}

@@ -1,0 +1,107 @@
+#include "router/cli/plan_command.h"
+
+#include "base/json.h"
+#include "planner/explain.h"
+#include "router/cli/operation_file.h"
+
+struct binding {
+    struct operation_file *file;
+    const struct operation *operation;
+    const char *given_text;
+    struct variable_values values;
+};
+
+static const struct json_value *parse_variables(struct binding *binding)
+{
+    if (!binding->given_text)
+        return NULL;
+    struct arena *arena = &binding->file->arena;
+    struct input_file flag = { "--variables", buffer_in(arena) };
+    buffer_append(&flag.text, str_from(binding->given_text));
+    struct diag diag;
+    const struct json_value *given = json_parse(arena, buffer_need(&flag.text),
+                                                binding->file->inputs->config->limits.json_max_depth, &diag);
+    if (given && (given->kind == JSON_KIND_OBJECT || given->kind == JSON_KIND_NULL))
+        return given->kind == JSON_KIND_OBJECT ? given : NULL;
+    if (given)
+        diag_fail(&diag, 0, "The variables must be a JSON object.");
+    inputs_report(&flag, &diag);
+    guard_stop(GUARD_STOPPED);
+}
+
+/* A copy in which no variable is required, so that coercion judges only the values that were given. */
+static struct operation with_missing_variables_optional(struct binding *binding,
+                                                        const struct json_value *given)
+{
+    struct arena *arena = &binding->file->arena;
+    struct operation relaxed = *binding->operation;
+    relaxed.variables.items = ARENA_ARRAY(arena, const struct operation_variable *, relaxed.variables.count);
+    VEC_EACH (variable, binding->operation->variables) {
+        struct operation_variable *copy = ARENA_NEW(arena, struct operation_variable);
+        *copy = *variable;
+        if (!json_member(given, variable->name))
+            copy->type.non_null &= ~1U;
+        relaxed.variables.items[variable_index] = copy;
+    }
+    return relaxed;
+}
+
+static void bind_variables(void *context)
+{
+    struct binding *binding = context;
+    struct arena *arena = &binding->file->arena;
+    const struct json_value *given = parse_variables(binding);
+    struct operation relaxed = with_missing_variables_optional(binding, given);
+    struct request_errors errors = { .arena = arena };
+    struct variable_values coerced;
+    if (coerce_variables(&relaxed, given, arena, &coerced, &errors)) {
+        struct str *json = ARENA_ARRAY(arena, struct str, relaxed.variables.count);
+        VEC_EACH (variable, binding->operation->variables) {
+            bool is_missing = coerced.json[variable->index].len == 0 && type_ref_is_non_null(variable->type);
+            json[variable->index] = is_missing ? OPERATION_FILE_ANY_VALUE : coerced.json[variable->index];
+            if (is_missing && variable->decides_shape)
+                request_errors_add(
+                    &errors, "", variable->offset,
+                    "The plan depends on \"$%.*s\". Give its value: --variables '{\"%.*s\": ...}'.",
+                    STR_ARG(variable->name), STR_ARG(variable->name));
+        }
+        binding->values.json = json;
+    }
+    if (errors.count > 0 || errors.out_of_memory) {
+        operation_file_report(binding->file, &errors);
+        guard_stop(GUARD_STOPPED);
+    }
+}
+
+static bool explain(const struct arguments *arguments, struct operation_file *file,
+                    const struct operation *operation, struct buffer *out)
+{
+    struct binding binding = { .file = file, .operation = operation, .given_text = arguments->variables };
+    if (!operation_file_run(file, bind_variables, &binding))
+        return false;
+    struct program *program = operation_file_plan(file, operation, binding.values);
+    if (!program)
+        return false;
+    enum explain_format format = arguments->wants_json ? EXPLAIN_JSON : EXPLAIN_TEXT;
+    if (arguments->wants_program)
+        explain_program(program, format, out);
+    else
+        explain_plan(program, operation, format, out);
+    if (!str_ends_with(buffer_str(out), STR("\n")))
+        buffer_append_char(out, '\n');
+    program_release(program);
+    return true;
+}
+
+bool plan_command(const struct arguments *arguments, const struct inputs *inputs, struct buffer *out)
+{
+    struct operation_file file;
+    struct operation *operation = NULL;
+    if (operation_file_open(&file, inputs, arguments->files[0]))
+        operation = operation_file_prepare(
+            &file, arguments->operation_name ? str_from(arguments->operation_name) : (struct str){ 0 });
+    bool ok = operation && explain(arguments, &file, operation, out);
+    operation_free(operation);
+    operation_file_close(&file);
+    return ok;
+}

@@ -1,0 +1,17 @@
+/* The types of settings that say where to listen and how to reach subgraphs. Each fills a `struct str`. */
+#ifndef ROUTER_CONFIG_ADDRESSES_H
+#define ROUTER_CONFIG_ADDRESSES_H
+
+#include "router/config/setting.h"
+
+extern const struct setting_type setting_listen_address;
+extern const struct setting_type setting_http_path;
+extern const struct setting_type setting_url; /* the row's `choices` are its schemes */
+extern const struct setting_type setting_pem;
+
+#define CONFIG_LISTEN_FORMS "HOST:PORT, [IPV6]:PORT or the path of a unix socket"
+
+/* Checks the form only. */
+bool config_is_listen_address(struct str text);
+
+#endif

@@ -1,0 +1,53 @@
+#include "router/config/cross_check.h"
+
+#include "router/config/reader.h"
+#include "schema/schema.h"
+
+struct cross_check {
+    struct config_reader reader;
+    const struct schema *schema;
+};
+
+static void check_name(struct config_reader *reader, const char *kind, struct str name, size_t offset,
+                       struct config_strings known)
+{
+    if (config_strings_contain(known, name))
+        return;
+    struct arena *scratch = reader->scratch;
+    struct str hint = known.count == 0 ? STR("")
+                                       : arena_format(scratch, " Did you mean %s?",
+                                                      config_quote(scratch, config_nearest(name, known)));
+    config_warn(reader, offset,
+                "The supergraph has no %s %s, so what the config says of it has no effect.%.*s", kind,
+                config_quote(scratch, name), STR_ARG(hint));
+}
+
+static void check_names(void *context)
+{
+    struct cross_check *check = context;
+    struct config_reader *reader = &check->reader;
+    const struct schema *schema = check->schema;
+
+    struct str *subgraphs = ARENA_ARRAY(reader->scratch, struct str, schema->subgraphs.count);
+    VEC_EACH (subgraph, schema->subgraphs)
+        subgraphs[subgraph_index] = subgraph->name;
+    VEC_EACH (named, reader->config->named_subgraphs)
+        check_name(reader, "subgraph", named->name, named->offset,
+                   (struct config_strings){ subgraphs, schema->subgraphs.count });
+
+    struct str *labels = ARENA_ARRAY(reader->scratch, struct str, schema->labels.count);
+    VEC_EACH (label, schema->labels)
+        labels[label_index] = label->name;
+    VEC_EACH (enabled, reader->config->enabled_labels)
+        check_name(reader, "override label", enabled, DIAG_NO_OFFSET,
+                   (struct config_strings){ labels, schema->labels.count });
+}
+
+bool config_cross_check(struct config *config, const struct schema *schema)
+{
+    struct arena scratch = { 0 };
+    struct cross_check check = { { .config = config, .scratch = &scratch }, schema };
+    enum guard_result result = guard_run(GUARD_UNLIMITED, check_names, &check);
+    arena_free(&scratch);
+    return result == GUARD_DONE;
+}

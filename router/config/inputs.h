@@ -1,0 +1,38 @@
+/* The files that the router runs on, read and loaded. These calls block. */
+#ifndef ROUTER_CONFIG_INPUTS_H
+#define ROUTER_CONFIG_INPUTS_H
+
+#include "base/buffer.h"
+#include "router/config/load.h"
+
+struct schema;
+
+/* The text is kept, so that later findings can point into it. */
+struct input_file {
+    const char *path; /* borrowed; NULL if there is no such file */
+    struct buffer text;
+};
+
+struct inputs {
+    struct input_file supergraph, config_file;
+    struct config_overrides overrides;
+    struct schema *schema; /* NULL without a supergraph */
+    struct config *config; /* the defaults without a config file */
+};
+
+/* Set the paths and the overrides, and leave the rest zero. On failure it returns the file at fault, with
+ * `diag` filled, and otherwise NULL. Free the inputs either way. */
+const struct input_file *inputs_load(struct inputs *inputs, struct diag *diag);
+void inputs_free(struct inputs *inputs);
+
+/* Reads `file->path` as text. The caller frees `file->text`. */
+bool input_file_read(struct input_file *file, struct diag *diag);
+
+/* Prints "file:line:column: message", and the place itself, to standard error. */
+void inputs_report(const struct input_file *file, const struct diag *diag);
+
+/* The config's warnings: for a process that serves, and to standard error for a command that ends. */
+void inputs_log_warnings(const struct inputs *inputs);
+void inputs_print_warnings(const struct inputs *inputs);
+
+#endif

@@ -1,0 +1,236 @@
+#include "router/config/load.h"
+
+#include <stdlib.h>
+
+#include "router/config/document.h"
+#include "router/config/expand.h"
+#include "router/config/table.h"
+
+/* Expansion spends a step a byte, so this also bounds what aliases of `${file...}` can take. */
+enum { MAX_STEPS = 50 * 1000 * 1000, MAX_SHOWN_NAME_BYTES = 100 };
+
+/* A mapping from subgraphs' names. These are read last, on top of what `all` gave. */
+struct named_block {
+    const struct setting_key *key;
+    const struct config_node *map;
+    struct str path;
+};
+
+struct loader {
+    struct config_reader reader;
+    struct str yaml;
+    struct config_overrides overrides;
+    VEC(struct named_block) named_blocks;
+    struct map warned; /* scoped by row */
+};
+
+static bool is_empty(const struct config_node *node)
+{
+    return !node || (node->kind != NODE_SCALAR && node->entries.count == 0);
+}
+
+/* `condition` is "path=value", or several with "|" between them. */
+static bool holds(struct config_reader *reader, const char *condition, const struct config_node *start)
+{
+    for (struct str rest = str_from(condition ? condition : ""); rest.len > 0;) {
+        struct str value = str_cut(&rest, '|');
+        const struct config_node *node = start;
+        for (struct str path = str_cut(&value, '='); path.len > 0;)
+            node = config_member(node, str_cut(&path, '.'));
+        if (node && node->kind == NODE_SCALAR && str_equal_ignoring_case(config_expand(reader, node), value))
+            return true;
+    }
+    return false;
+}
+
+static void report_unimplemented(struct loader *loader, const struct setting *setting,
+                                 const struct config_node *parent, struct config_entry entry)
+{
+    struct config_reader *reader = &loader->reader;
+    if (is_empty(entry.value) || holds(reader, setting->off_when, entry.value))
+        return;
+    if (setting->support == SETTING_REFUSED && !holds(reader, setting->reports_when, parent))
+        config_fail(
+            reader, entry.offset,
+            "%.*s is not supported, and ignoring it would be unsafe: %s. Remove it to start without it.",
+            STR_ARG(reader->path), setting->description);
+    struct map_entry *warned = map_entry(&loader->warned, reader->scratch, setting, STR(""));
+    if (!warned->value)
+        config_warn(reader, entry.offset, "%.*s is not supported and is ignored: %s.", STR_ARG(reader->path),
+                    setting->description);
+    warned->value = loader;
+}
+
+static void store(struct config_reader *reader, const struct setting *setting, const struct config_node *node,
+                  struct config_subgraph *subgraph)
+{
+    char *base = setting_is_per_subgraph(setting) ? (char *)subgraph : (char *)reader->config;
+    setting->type->read(reader, setting, node, base + setting->offset);
+}
+
+static struct str join_path(struct config_reader *reader, struct str path, struct str key)
+{
+    const char *quoted = config_quote(reader->scratch, key);
+    if (key.len == 0 || key.len > MAX_SHOWN_NAME_BYTES || strchr(quoted, '\\'))
+        key = str_from(quoted);
+    return arena_format(reader->scratch, "%.*s%s%.*s", STR_ARG(path), path.len > 0 ? "." : "", STR_ARG(key));
+}
+
+static _Noreturn void fail_on_key(struct config_reader *reader, const struct setting_key *parent,
+                                  struct config_entry entry)
+{
+    struct str *names = ARENA_ARRAY(reader->scratch, struct str, parent->children.count);
+    VEC_EACH (child, parent->children)
+        names[child_index] = child->name;
+    config_fail_unknown_key(reader, entry, (struct config_strings){ names, parent->children.count });
+}
+
+static void read_block(struct loader *loader, const struct setting_key *key, const struct config_node *map,
+                       struct config_subgraph *subgraph);
+
+static void read_entry(struct loader *loader, const struct setting_key *key, const struct config_node *parent,
+                       struct config_entry entry, struct config_subgraph *subgraph)
+{
+    struct config_reader *reader = &loader->reader;
+    const struct setting *setting = key->setting;
+    if (entry.value->kind == NODE_NULL)
+        return;
+    struct str parent_path = reader->path;
+    reader->path = join_path(reader, parent_path, entry.key);
+    if (!setting) {
+        read_block(loader, key, entry.value, subgraph);
+    } else if (setting->support != SETTING_ENFORCED) {
+        report_unimplemented(loader, setting, parent, entry);
+    } else {
+        if (setting->needs && !config_member(parent, str_from(setting->needs)))
+            config_fail(reader, entry.offset, "%.*s needs \"%s\" beside it.", STR_ARG(reader->path),
+                        setting->needs);
+        store(reader, setting, entry.value, subgraph);
+    }
+    reader->path = parent_path;
+}
+
+static void read_block(struct loader *loader, const struct setting_key *key, const struct config_node *map,
+                       struct config_subgraph *subgraph)
+{
+    struct config_reader *reader = &loader->reader;
+    if (map->kind != NODE_MAP)
+        config_fail_expecting(reader, map, "a mapping of \"key: value\" lines", (struct str){ 0 });
+    if (key->any_subgraph) {
+        VEC_PUSH(reader->scratch, loader->named_blocks,
+                 (struct named_block){ key->any_subgraph, map, reader->path });
+        return;
+    }
+    VEC_EACH (entry, map->entries) {
+        const struct setting_key *child = setting_child(key, entry.key);
+        bool holds_anchors = reader->path.len == 0 && str_starts_with(entry.key, STR("x-"));
+        if (child)
+            read_entry(loader, child, map, entry, subgraph);
+        else if (!holds_anchors)
+            fail_on_key(reader, key, entry);
+    }
+}
+
+static struct config_subgraph *named_subgraph(struct config *config, struct config_entry entry)
+{
+    struct map_entry *known = map_entry(&config->subgraphs_by_name, &config->arena, NULL, entry.key);
+    if (!known->value) {
+        struct config_subgraph *subgraph = ARENA_NEW(&config->arena, struct config_subgraph);
+        *subgraph = config->all;
+        subgraph->name = known->key = arena_copy(&config->arena, entry.key);
+        subgraph->offset = entry.offset;
+        VEC_PUSH(&config->arena, config->named_subgraphs, subgraph);
+        known->value = subgraph;
+    }
+    return known->value;
+}
+
+static void store_text(struct config_reader *reader, const struct setting *setting, const char *value)
+{
+    const struct config_node scalar = { NODE_SCALAR, DIAG_NO_OFFSET, .text = str_from(value) };
+    reader->path = str_from(setting->path);
+    store(reader, setting, *value == '[' ? config_parse_document(reader, scalar.text) : &scalar,
+          &reader->config->all);
+    reader->path = (struct str){ 0 };
+}
+
+static const char *default_of(const struct setting *setting)
+{
+    bool differs_here = setting->kubernetes_default && getenv("KUBERNETES_SERVICE_HOST");
+    return differs_here ? setting->kubernetes_default : setting->default_value;
+}
+
+static const char *dev_value_of(const struct setting *setting)
+{
+    return setting->dev_value;
+}
+
+static void store_from_table(struct config_reader *reader, const char *(*value_of)(const struct setting *))
+{
+    for (const struct setting_section *const *section = setting_sections; *section; section++) {
+        for (size_t i = 0; i < (*section)->count; i++) {
+            const char *value = value_of(&(*section)->rows[i]);
+            if (value)
+                store_text(reader, &(*section)->rows[i], value);
+        }
+    }
+}
+
+static void load(void *context)
+{
+    struct loader *loader = context;
+    struct config_reader *reader = &loader->reader;
+    struct config *config = reader->config;
+    store_from_table(reader, default_of);
+
+    const struct config_node *root = config_parse_document(reader, loader->yaml);
+    if (root->kind != NODE_NULL)
+        read_block(loader, setting_tree(reader->scratch), root, &config->all);
+
+    if (loader->overrides.dev)
+        store_from_table(reader, dev_value_of);
+    if (loader->overrides.listen)
+        config->listen = arena_copy(&config->arena, str_from(loader->overrides.listen));
+    if (loader->overrides.workers > 0)
+        config->workers = loader->overrides.workers;
+
+    VEC_EACH (block, loader->named_blocks) {
+        reader->path = block.path;
+        VEC_EACH (entry, block.map->entries)
+            read_entry(loader, block.key, block.map, entry, named_subgraph(config, entry));
+    }
+}
+
+struct config *config_load(struct str yaml, const struct config_overrides *overrides, struct diag *diag)
+{
+    struct config *config = memory_alloc(sizeof *config);
+    if (!config) {
+        diag_out_of_memory(diag);
+        return NULL;
+    }
+    struct arena scratch = { 0 };
+    struct loader loader = { .reader = { .config = config, .scratch = &scratch, .diag = diag },
+                             .yaml = yaml };
+    if (overrides)
+        loader.overrides = *overrides;
+    enum guard_result result = guard_run(MAX_STEPS, load, &loader);
+    arena_free(&scratch);
+    if (result == GUARD_DONE)
+        return config;
+
+    if (result == GUARD_OUT_OF_MEMORY)
+        diag_out_of_memory(diag);
+    else if (result == GUARD_OUT_OF_STEPS)
+        diag_limit(diag, DIAG_NO_OFFSET,
+                   "With its aliases, variables and files expanded, the config is too large.");
+    config_free(config);
+    return NULL;
+}
+
+void config_free(struct config *config)
+{
+    if (config) {
+        arena_free(&config->arena);
+        memory_free(config, sizeof *config);
+    }
+}

@@ -1,0 +1,62 @@
+/* A row of the table of settings. The table drives loading, defaults, the JSON Schema and the reference.
+ *
+ * In a path, `{all}` stands for both `all` and `subgraphs.{name}`, and `{name}` for a subgraph's name. A row
+ * with either fills a member of `struct config_subgraph`; any other a member of `struct config`. */
+#ifndef ROUTER_CONFIG_SETTING_H
+#define ROUTER_CONFIG_SETTING_H
+
+#include "router/config/reader.h"
+
+struct setting;
+
+struct setting_type {
+    const char *name;        /* for the reference */
+    const char *json_schema; /* of a value that is written out; NULL for one of the row's choices */
+    /* `node` is not null. `destination` holds the default, or what `all` gave. */
+    void (*read)(struct config_reader *reader, const struct setting *setting, const struct config_node *node,
+                 void *destination);
+};
+
+enum setting_support {
+    SETTING_ENFORCED,
+    SETTING_IGNORED, /* not implemented; it only tunes or reports, so it gets a warning */
+    SETTING_REFUSED, /* not implemented; it could guard access, so the router does not start */
+};
+
+struct setting {
+    const char *path;
+    const struct setting_type *type;
+    size_t offset, size;     /* of the destination: IN_CONFIG or IN_SUBGRAPH */
+    const char *description; /* one line of Markdown; for a key that is not implemented, the consequence */
+
+    /* Values are written as in the file. */
+    const char *default_value;
+    const char *kubernetes_default;
+    const char *dev_value; /* what --dev forces */
+    const char *min, *max; /* of a count, a size or a duration; it is also bounded by its destination */
+    const char *choices;   /* "a|b|c", in the order of the destination's enum */
+    const char *needs;     /* a key that must stand beside it */
+
+    enum setting_support support;
+    /* When a key that is not implemented asks for nothing: "=false", or "member=false" for a mapping. */
+    const char *off_when;
+    /* When a refused key only reports, and so gets a warning. The path starts at the key's parent. */
+    const char *reports_when;
+};
+
+#define IN_CONFIG(member) offsetof(struct config, member), sizeof(((struct config *)0)->member)
+#define IN_SUBGRAPH(member)                                                                                  \
+    offsetof(struct config_subgraph, member), sizeof(((struct config_subgraph *)0)->member)
+
+struct setting_section {
+    const char *title;
+    const struct setting *rows;
+    size_t count;
+};
+
+#define SETTING_SECTION(title, rows)                                                                         \
+    {                                                                                                        \
+        title, rows, COUNT_OF(rows)                                                                          \
+    }
+
+#endif

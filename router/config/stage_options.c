@@ -1,0 +1,48 @@
+#include "router/config/stage_options.h"
+
+#include "schema/schema.h"
+
+struct operation_options config_operation_options(const struct config *config)
+{
+    return (struct operation_options){
+        .parse = { config->limits.parser_max_tokens, config->limits.parser_max_recursion },
+        .max_steps = config->limits.max_validation_steps,
+        .allows_introspection = config->introspection,
+        .limits_introspection_depth = config->limits.introspection_max_depth,
+    };
+}
+
+struct plan_options config_plan_options(const struct config *config, const struct schema *schema,
+                                        struct arena *arena)
+{
+    bool *enabled = ARENA_ARRAY(arena, bool, schema->labels.count);
+    VEC_EACH (label, schema->labels)
+        enabled[label->index] = config_strings_contain(config->enabled_labels, label->name);
+    bool *unbatched = ARENA_ARRAY(arena, bool, schema->subgraphs.count);
+    VEC_EACH (subgraph, schema->subgraphs)
+        unbatched[subgraph->index] = !config_subgraph(config, subgraph->name)->batch_entity_fetches;
+    return (struct plan_options){
+        .max_steps = config->limits.max_planning_steps,
+        .enabled_labels = enabled,
+        .unbatched_subgraphs = unbatched,
+    };
+}
+
+struct execution_options config_execution_options(const struct config *config, const struct schema *schema,
+                                                  struct arena *arena)
+{
+    struct execution_subgraph *subgraphs =
+        ARENA_ARRAY(arena, struct execution_subgraph, schema->subgraphs.count);
+    VEC_EACH (subgraph, schema->subgraphs) {
+        const struct config_subgraph *settings = config_subgraph(config, subgraph->name);
+        subgraphs[subgraph->index] = (struct execution_subgraph){
+            .errors = settings->errors,
+            .max_entities_per_request = settings->max_entities_per_request,
+        };
+    }
+    return (struct execution_options){
+        .subgraphs = subgraphs,
+        .max_response_bytes = config->limits.max_response_bytes,
+        .max_errors = config->limits.max_errors,
+    };
+}

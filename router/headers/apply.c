@@ -1,0 +1,169 @@
+#include "router/headers/apply.h"
+
+#include <stdlib.h>
+
+#include "base/buffer.h"
+#include "base/json.h"
+#include "base/map.h"
+#include "base/vec.h"
+#include "router/headers/pattern.h"
+
+struct application {
+    const struct header_source *source;
+    enum header_direction direction;
+    struct arena *arena;
+    struct map hop_by_hop; /* the names that the source's Connection header lists, in lower case */
+    VEC(struct http_header) out;
+};
+
+static void note_hop_by_hop(struct application *application)
+{
+    VEC_EACH (header, application->source->headers) {
+        if (!str_equal_ignoring_case(header.name, STR("connection")))
+            continue;
+        struct str name;
+        while (http_list_next(&header.value, ',', &name)) {
+            if (header_is_reserved(name))
+                continue;
+            name = header_name_in_lower_case(application->arena, name);
+            map_entry(&application->hop_by_hop, application->arena, NULL, name)->value = application;
+        }
+    }
+}
+
+/* Among the first `count` headers of the result. */
+static bool is_set(const struct application *application, uint32_t count, struct str name)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (header_names_are_twins(application->out.items[i].name, name))
+            return true;
+    return false;
+}
+
+static void add(struct application *application, struct str name, struct str value)
+{
+    if (value.ptr && http_is_field_value(value))
+        VEC_PUSH(application->arena, application->out, (struct http_header){ name, value });
+}
+
+static void propagate_named(struct application *application, const struct header_rule *rule)
+{
+    uint32_t before = application->out.count;
+    if (is_set(application, before, rule->rename))
+        return;
+    if (!map_get(&application->hop_by_hop, NULL, rule->name)) {
+        VEC_EACH (header, application->source->headers)
+            if (str_equal_ignoring_case(header.name, rule->name))
+                add(application, rule->rename, header.value);
+    }
+    if (application->out.count == before)
+        add(application, rule->rename, rule->value);
+}
+
+static void propagate_matching(struct application *application, const struct header_pattern *pattern)
+{
+    uint32_t before = application->out.count;
+    VEC_EACH (header, application->source->headers) {
+        if (!header_may_pass_by_pattern(header.name, application->direction) ||
+            header_pattern_match(pattern, header.name) != HEADER_MATCH)
+            continue;
+        struct str name = header_name_in_lower_case(application->arena, header.name);
+        if (!is_set(application, before, name) && !map_get(&application->hop_by_hop, NULL, name))
+            add(application, name, header.value);
+    }
+}
+
+static bool matches_with(const struct header_pattern *pattern, struct str name, char from, char to)
+{
+    char twin[HEADER_PATTERN_MAX_NAME_BYTES];
+    if (name.len > sizeof twin || !memchr(name.ptr, from, name.len))
+        return false;
+    memcpy(twin, name.ptr, name.len);
+    for (size_t i = 0; i < name.len; i++)
+        if (twin[i] == from)
+            twin[i] = to;
+    return header_pattern_match(pattern, (struct str){ twin, name.len }) != HEADER_NO_MATCH;
+}
+
+/* In doubt, a header is removed. */
+static bool is_chosen(const struct header_rule *rule, struct str name)
+{
+    if (!rule->pattern)
+        return header_names_are_twins(rule->name, name);
+    return header_pattern_match(rule->pattern, name) != HEADER_NO_MATCH ||
+           matches_with(rule->pattern, name, '_', '-') || matches_with(rule->pattern, name, '-', '_');
+}
+
+static void remove_chosen(struct application *application, const struct header_rule *rule)
+{
+    uint32_t kept = 0;
+    VEC_EACH (header, application->out)
+        if (!is_chosen(rule, header.name))
+            application->out.items[kept++] = header;
+    application->out.count = kept;
+}
+
+/* `step` is followed by a NUL. */
+static const struct json_value *descend(const struct json_value *value, struct str step)
+{
+    if (!value || value->kind != JSON_KIND_LIST)
+        return json_member(value, step);
+    char *end;
+    unsigned long index = strtoul(step.ptr, &end, 10);
+    const struct json_value *item = *end == '\0' ? value->first : NULL;
+    for (; item && index > 0; index--)
+        item = item->next;
+    return item;
+}
+
+static struct str find_in_body(struct application *application, const struct header_rule *rule)
+{
+    const struct header_source *source = application->source;
+    if (str_equal(rule->path[0], STR("operationName")))
+        return source->operation_name;
+    const struct json_value *value =
+        str_equal(rule->path[0], STR("variables")) ? source->variables : source->extensions;
+    for (uint32_t i = 1; i < rule->path_length; i++)
+        value = descend(value, rule->path[i]);
+    if (!value || value->kind == JSON_KIND_NULL)
+        return (struct str){ 0 };
+    if (value->kind == JSON_KIND_STRING)
+        return (struct str){ str_bytes(value->text), value->text.len };
+    struct buffer json = buffer_in(application->arena);
+    json_write_value(&json, value);
+    return buffer_need(&json);
+}
+
+/* It replaces the header even when there is no value to insert, so that a client cannot supply one. */
+static void insert(struct application *application, const struct header_rule *rule)
+{
+    remove_chosen(application, rule);
+    struct str found = rule->path_length > 0 ? find_in_body(application, rule) : (struct str){ 0 };
+    bool is_usable =
+        found.ptr && found.len <= HEADER_MAX_INSERTED_BYTES && http_is_field_value(str_trim(found));
+    add(application, rule->name, is_usable ? str_trim(found) : rule->value);
+}
+
+struct http_headers header_rules_apply(struct header_rules rules, const struct header_source *source,
+                                       enum header_direction direction, struct arena *arena)
+{
+    struct application application = { .source = source, .direction = direction, .arena = arena };
+    note_hop_by_hop(&application);
+    VEC_EACH (rule, rules) {
+        switch (rule.action) {
+        case HEADER_PROPAGATE:
+            if (rule.pattern)
+                propagate_matching(&application, rule.pattern);
+            else
+                propagate_named(&application, &rule);
+            break;
+        case HEADER_INSERT:
+            insert(&application, &rule);
+            break;
+        case HEADER_REMOVE:
+            remove_chosen(&application, &rule);
+            break;
+        }
+    }
+    return (struct http_headers){ application.out.items, application.out.count };
+}

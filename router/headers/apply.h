@@ -1,0 +1,13 @@
+/* Runs a list of rules, for either direction. */
+#ifndef ROUTER_HEADERS_APPLY_H
+#define ROUTER_HEADERS_APPLY_H
+
+#include "router/headers/names.h"
+#include "router/headers/rules.h"
+
+/* The result has its names in lower case, lives in `arena`, and borrows from the rules and the source. Runs
+ * under a guard. */
+struct http_headers header_rules_apply(struct header_rules rules, const struct header_source *source,
+                                       enum header_direction direction, struct arena *arena);
+
+#endif

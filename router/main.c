@@ -1,0 +1,128 @@
+/* Reads the command line, loads the files that it names, and runs the command. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "router/cli/check_command.h"
+#include "router/cli/help.h"
+#include "router/cli/plan_command.h"
+#include "router/config/json_schema.h"
+#include "router/config/reference.h"
+#include "router/serve.h"
+#include "router/subgraph/subgraphs.h"
+#include "router/version.h"
+
+enum { EXIT_USAGE = 2 };
+
+static bool start_serving(const struct arguments *arguments, const struct inputs *inputs)
+{
+    const struct config *config = inputs->config;
+    bool has_tty_format = config->log.tty_format != LOG_FORMAT_AUTO && isatty(STDOUT_FILENO);
+    log_set_output(STDOUT_FILENO, has_tty_format ? config->log.tty_format : config->log.format);
+    log_set_level(config->log.enabled ? arguments->log_level : LOG_LEVEL_OFF);
+
+    inputs_log_warnings(inputs);
+    for (size_t i = 0; i < arguments->ignored_flag_count; i++)
+        log_warn("An option of Apollo Router is not supported and is ignored",
+                 LOG_TEXT("option", arguments->ignored_flags[i]));
+    if (arguments->overrides.dev)
+        log_warn("Development mode: clients see the schema and subgraphs' errors");
+    return serve(inputs) == EXIT_SUCCESS;
+}
+
+/* Finds what only setting up the subgraphs would, such as a URL that cannot be used. */
+static bool could_start(const struct inputs *inputs)
+{
+    if (!inputs->schema)
+        return true;
+    struct diag diag;
+    struct subgraphs *subgraphs = subgraphs_create(inputs->schema, inputs->config, NULL, &diag);
+    if (!subgraphs) {
+        inputs_report(&inputs->supergraph, &diag);
+        return false;
+    }
+    subgraphs_destroy(subgraphs);
+    return true;
+}
+
+static bool run_on_inputs(const struct arguments *arguments, const struct inputs *inputs, struct buffer *out)
+{
+    if (arguments->command == COMMAND_SERVE)
+        return start_serving(arguments, inputs);
+    inputs_print_warnings(inputs);
+    if (arguments->command == COMMAND_PLAN)
+        return plan_command(arguments, inputs, out);
+    if (!could_start(inputs))
+        return false;
+    if (arguments->command == COMMAND_CHECK)
+        return check_command(arguments, inputs, out);
+    buffer_format(out, "%s is valid.\n", arguments->config);
+    return true;
+}
+
+static bool load_and_run(const struct arguments *arguments, struct buffer *out)
+{
+    struct inputs inputs = {
+        .supergraph.path = arguments->supergraph,
+        .config_file.path = arguments->config,
+        .overrides = arguments->overrides,
+    };
+    /* With no config to judge by, an operation's author gets introspection and "Did you mean" hints. */
+    inputs.overrides.dev |= arguments->command != COMMAND_SERVE && !arguments->config;
+    struct diag diag;
+    const struct input_file *faulty = inputs_load(&inputs, &diag);
+    if (faulty)
+        inputs_report(faulty, &diag);
+    bool ok = !faulty && run_on_inputs(arguments, &inputs, out);
+    inputs_free(&inputs);
+    return ok;
+}
+
+static bool run(const struct arguments *arguments, struct buffer *out)
+{
+    switch (arguments->command) {
+    case COMMAND_SERVE:
+    case COMMAND_PLAN:
+    case COMMAND_CHECK:
+    case COMMAND_CONFIG_VALIDATE:
+        return load_and_run(arguments, out);
+    case COMMAND_CONFIG_SCHEMA:
+        config_write_json_schema(out);
+        break;
+    case COMMAND_CONFIG_REFERENCE:
+        config_write_reference(out);
+        break;
+    case COMMAND_HELP:
+        help_write(out);
+        break;
+    case COMMAND_VERSION:
+        buffer_append(out, STR("router " ROUTER_VERSION "\n"));
+        break;
+    }
+    return true;
+}
+
+static bool print(const struct buffer *out)
+{
+    errno = ENOMEM;
+    if (!out->failed && (out->len == 0 || fwrite(out->data, out->len, 1, stdout) == 1) && fflush(stdout) == 0)
+        return true;
+    perror("router: Cannot write the output");
+    return false;
+}
+
+int main(int argc, char **argv)
+{
+    struct arguments arguments;
+    struct diag diag;
+    if (!arguments_parse(argc, argv, &arguments, &diag)) {
+        (void)fprintf(stderr, "router: %s\nRun \"router --help\" for the usage.\n", diag.message);
+        return EXIT_USAGE;
+    }
+    struct buffer out = { 0 };
+    bool ok = run(&arguments, &out) && print(&out);
+    buffer_free(&out);
+    memory_release_spares();
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
