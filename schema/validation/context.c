@@ -13,13 +13,13 @@ struct request_error *validation_error(struct validation *validation, uint32_t o
                                        ...)
 {
     if (validation->error_count++ == VALIDATION_MAX_ERRORS) {
-        request_errors_add(validation->errors, CODE_VALIDATION_FAILED, DIAG_NO_OFFSET,
+        request_errors_add(validation->errors, CODE_GRAPHQL_VALIDATION_FAILED, DIAG_NO_OFFSET,
                            "Too many validation errors, error limit reached. Validation aborted.");
         guard_stop(GUARD_STOPPED);
     }
     va_list arguments;
     va_start(arguments, format);
-    request_errors_vadd(validation->errors, CODE_VALIDATION_FAILED, offset, format, arguments);
+    request_errors_vadd(validation->errors, CODE_GRAPHQL_VALIDATION_FAILED, offset, format, arguments);
     va_end(arguments);
     need_memory(validation);
     return validation->errors->last;

@@ -43,7 +43,7 @@ static uint32_t choose(const struct preparation *preparation, const struct ast_d
     } else if (document->operations.count == 1) {
         return 0;
     } else {
-        request_errors_add(preparation->errors, CODE_VALIDATION_FAILED, DIAG_NO_OFFSET,
+        request_errors_add(preparation->errors, CODE_GRAPHQL_VALIDATION_FAILED, DIAG_NO_OFFSET,
                            "Must provide operation name if query contains multiple operations.");
     }
     guard_stop(GUARD_STOPPED);
