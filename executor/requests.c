@@ -76,8 +76,11 @@ static void put_pieces(struct body_writer *w, const struct program_piece *piece,
             break;
         }
         case PIECE_EACH_INSTANCE:
-            for (uint32_t i = 0; i < request->batch_count; i++)
+            for (uint32_t i = 0; i < request->batch_count; i++) {
+                if (i > 0)
+                    put(w, program_str(w->e->program, piece->text));
                 put_pieces(w, piece + 1, piece->index, i);
+            }
             piece += piece->index;
             break;
         case PIECE_INSTANCE:
