@@ -135,6 +135,11 @@ static void free_spares(unsigned bits, size_t count)
     spares[bits].unneeded = spares[bits].count;
 }
 
+size_t memory_spare_bytes(void)
+{
+    return spare_bytes;
+}
+
 void memory_trim(void)
 {
     for (unsigned bits = MIN_BLOCK_BITS; bits <= MAX_BLOCK_BITS; bits++)

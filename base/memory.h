@@ -33,6 +33,8 @@ void memory_free(void *memory, size_t size); /* Accepts NULL. */
 void *memory_take_block(size_t *size);
 void memory_give_block(void *block, size_t size); /* Accepts NULL. */
 
+/* What this thread's spare blocks add up to. They count as in use. */
+size_t memory_spare_bytes(void);
 /* Frees this thread's spare blocks that nothing has needed since the last call. */
 void memory_trim(void);
 /* Frees all of this thread's spare blocks; a thread calls it before it ends. */

@@ -229,6 +229,11 @@ bool listener_start(struct listener *listener, struct loop *loop)
     return true;
 }
 
+void listener_accept_waiting(struct listener *listener)
+{
+    accept_some(listener, BACKLOG);
+}
+
 void listener_close(struct listener *listener)
 {
     if (listener->watcher.fd < 0)
@@ -236,7 +241,6 @@ void listener_close(struct listener *listener)
     if (listener->is_unix)
         (void)unlink(listener->name);
     if (listener->loop) {
-        accept_some(listener, BACKLOG);
         loop_cancel_timer(listener->loop, &listener->retry);
         loop_unwatch(listener->loop, &listener->watcher);
     }

@@ -31,8 +31,10 @@ bool listener_open(struct listener *listener, struct str address, struct diag *d
 /* False, with errno set, on failure. */
 bool listener_start(struct listener *listener, struct loop *loop);
 
-/* For a listener that was opened. If it was started, it first accepts the clients that are already waiting.
- * Closing again does nothing. */
+/* Accepts the clients that have already connected, whom closing would reset. */
+void listener_accept_waiting(struct listener *listener);
+
+/* After `listener_open`, even if that failed. Closing again does nothing. */
 void listener_close(struct listener *listener);
 
 #endif

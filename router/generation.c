@@ -1,0 +1,62 @@
+#include "router/generation.h"
+
+#include "router/config/load.h"
+#include "router/config/stage_options.h"
+#include "router/subgraph/subgraphs.h"
+#include "schema/load.h"
+#include "schema/schema.h"
+
+static void derive_options(void *context)
+{
+    struct generation *generation = context;
+    const struct schema *schema = generation->schema;
+    const struct config *config = generation->config;
+    struct arena *arena = &generation->arena;
+    generation->operation_options = config_operation_options(config);
+    generation->plan_options = config_plan_options(config, schema, arena);
+    generation->execution_options = config_execution_options(config, schema, arena);
+    generation->subgraph_settings =
+        ARENA_ARRAY(arena, const struct config_subgraph *, schema->subgraphs.count);
+    VEC_EACH (subgraph, schema->subgraphs)
+        generation->subgraph_settings[subgraph->index] = config_subgraph(config, subgraph->name);
+}
+
+struct generation *generation_create(struct schema *schema, struct config *config,
+                                     const struct generation *previous, struct diag *diag)
+{
+    struct generation *generation = memory_alloc(sizeof *generation);
+    if (!generation) {
+        config_free(config);
+        schema_free(schema);
+        diag_out_of_memory(diag);
+        return NULL;
+    }
+    atomic_init(&generation->references, 1);
+    generation->schema = schema;
+    generation->config = config;
+
+    if (guard_run(GUARD_UNLIMITED, derive_options, generation) == GUARD_DONE)
+        generation->subgraphs = subgraphs_create(schema, config, previous ? previous->subgraphs : NULL, diag);
+    else
+        diag_out_of_memory(diag);
+    if (generation->subgraphs)
+        return generation;
+    generation_release(generation);
+    return NULL;
+}
+
+void generation_retain(struct generation *generation)
+{
+    atomic_fetch_add_explicit(&generation->references, 1, memory_order_relaxed);
+}
+
+void generation_release(struct generation *generation)
+{
+    if (!generation || atomic_fetch_sub_explicit(&generation->references, 1, memory_order_acq_rel) > 1)
+        return;
+    subgraphs_destroy(generation->subgraphs);
+    arena_free(&generation->arena);
+    config_free(generation->config);
+    schema_free(generation->schema);
+    memory_free(generation, sizeof *generation);
+}

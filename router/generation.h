@@ -1,0 +1,35 @@
+/* A schema, a config and all that follows from the two. A reload makes a new generation, and running requests
+ * keep the one that they started with.
+ *
+ * Threads: immutable; any thread may retain and release it. Requests do neither: see router/pipeline/lane.h.
+ */
+#ifndef ROUTER_GENERATION_H
+#define ROUTER_GENERATION_H
+
+#include <stdatomic.h>
+
+#include "executor/execution.h"
+#include "planner/plan.h"
+#include "router/config/config.h"
+
+struct generation {
+    atomic_uint references;
+    struct arena arena;
+    struct schema *schema;
+    struct config *config;
+    struct subgraphs *subgraphs;
+    const struct config_subgraph **subgraph_settings; /* by subgraph index */
+    struct operation_options operation_options;
+    struct plan_options plan_options;
+    struct execution_options execution_options;
+};
+
+/* Takes over `schema` and `config`, even if it fails. `previous`, which may be NULL, is the generation that
+ * it replaces. Returns one reference, or NULL with `diag` filled; an offset is in the supergraph's text. */
+struct generation *generation_create(struct schema *schema, struct config *config,
+                                     const struct generation *previous, struct diag *diag);
+
+void generation_retain(struct generation *generation);
+void generation_release(struct generation *generation); /* Accepts NULL. */
+
+#endif

@@ -1,0 +1,153 @@
+#include "router/http/graphql.h"
+
+#include "router/http/params.h"
+#include "router/http/reply.h"
+#include "router/pipeline/pipeline.h"
+
+struct http_request {
+    struct request request;
+    struct http_exchange *exchange;
+    enum response_media media;
+};
+
+static int status_for(enum outcome outcome, enum response_media media)
+{
+    switch (outcome) {
+    case OUTCOME_EXECUTED:
+        break;
+    case OUTCOME_INVALID:
+        /* With application/json, a client could not tell a 400 of ours from one of a proxy's. */
+        return media == MEDIA_GRAPHQL_RESPONSE ? 400 : 200;
+    case OUTCOME_UNSAFE_MUTATION:
+        return 405;
+    case OUTCOME_OVERLOADED:
+        return 503;
+    }
+    return 200;
+}
+
+static bool send_payload(struct request *request, struct payload *payload)
+{
+    struct http_request *http = CONTAINER_OF(request, struct http_request, request);
+    struct http_response response = {
+        .status = status_for(payload->outcome, http->media),
+        .content_type = media_content_type(http->media),
+        .headers = payload->headers,
+    };
+    struct http_header allow = { STR("allow"), STR("POST") };
+    if (payload->outcome == OUTCOME_UNSAFE_MUTATION)
+        response.headers = (struct http_headers){ &allow, 1 };
+    http->exchange->had_effects = request->has_mutated;
+    return http_exchange_send(http->exchange, &response, &payload->json, payload->is_last) !=
+           HTTP_FLOW_BLOCKED;
+}
+
+static void on_end(struct request *request)
+{
+    http_exchange_release(CONTAINER_OF(request, struct http_request, request)->exchange);
+}
+
+static void on_abort(struct http_exchange *exchange)
+{
+    request_abandon(exchange->context);
+}
+
+static const struct request_adapter adapter = { send_payload, on_end };
+
+/* Whether a browser would have asked for permission before it let another site send this request. */
+static bool needs_preflight(const struct http_exchange *exchange, const struct config *config)
+{
+    if (!media_is_safelisted(exchange->content_type))
+        return true;
+    VEC_EACH (name, config->csrf.required_headers) {
+        if (http_headers_find(exchange->headers, name))
+            return true;
+    }
+    return false;
+}
+
+static void refuse_as_forgeable(struct http_exchange *exchange, const struct config *config)
+{
+    struct buffer message = buffer_in(&exchange->arena);
+    buffer_append(&message, STR("This request was blocked as a possible cross-site request forgery (CSRF). "
+                                "Send it with \"Content-Type: application/json\""));
+    VEC_EACH (name, config->csrf.required_headers)
+        buffer_format(&message, ", or with a header \"%.*s\"", STR_ARG(name));
+    buffer_append_char(&message, '.');
+    reply_with_error(exchange, 400, "CSRF_ERROR",
+                     buffer_terminate(&message) ? message.data
+                                                : "This request was blocked as a possible CSRF.");
+}
+
+/* Returns false if it has refused the request. */
+static bool check_content(struct http_exchange *exchange, const struct config *config, bool is_get)
+{
+    bool guards = !config->csrf.unsafe_disabled;
+    if (!media_is_json(exchange->content_type)) {
+        if (guards && !needs_preflight(exchange, config)) {
+            refuse_as_forgeable(exchange, config);
+            return false;
+        }
+        /* A GET has no use for another type, and some browsers have let a few through without a preflight. */
+        if (!is_get || (guards && exchange->content_type.ptr)) {
+            reply_with_error(exchange, 415, "INVALID_CONTENT_TYPE_HEADER",
+                             "The Content-Type must be application/json, in UTF-8.");
+            return false;
+        }
+    }
+    struct str encoding = exchange->content_encoding;
+    if (!is_get && encoding.len > 0 && !str_equal_ignoring_case(encoding, STR("identity"))) {
+        reply_with_error(exchange, 415, "INVALID_CONTENT_ENCODING_HEADER",
+                         "The request's body must not be compressed.");
+        return false;
+    }
+    return true;
+}
+
+static void start(struct http_exchange *exchange, struct request_host *host, bool is_get,
+                  enum response_media media)
+{
+    uint32_t max_depth = host->lane->generation->config->limits.json_max_depth;
+    struct request_params params = { 0 };
+    struct http_request *http = arena_alloc(&exchange->arena, sizeof *http);
+    struct request_errors errors = { .arena = &exchange->arena, .out_of_memory = !http };
+    if (!http || !(is_get ? params_from_query_string(exchange->query, max_depth, &params, &errors)
+                          : params_from_json(exchange->body, max_depth, &params, &errors))) {
+        reply_with_errors(exchange,
+                          &(struct http_response){ .status = 400, .content_type = media_content_type(media) },
+                          &errors);
+        return;
+    }
+
+    *http = (struct http_request){
+        .request = { .adapter = &adapter,
+                     .arena = &exchange->arena,
+                     .params = params,
+                     .headers = exchange->headers,
+                     .must_be_safe = is_get },
+        .exchange = exchange,
+        .media = media,
+    };
+    exchange->context = &http->request;
+    exchange->on_abort = on_abort;
+    pipeline_start(&http->request, host);
+}
+
+void graphql_serve(struct http_exchange *exchange, struct request_host *host)
+{
+    bool is_get = str_equal(exchange->method, STR("GET"));
+    if (!is_get && !str_equal(exchange->method, STR("POST"))) {
+        reply_method_not_allowed(exchange, STR("GET, POST"));
+        return;
+    }
+    if (!check_content(exchange, host->lane->generation->config, is_get))
+        return;
+
+    enum response_media media = media_negotiate(exchange->headers);
+    if (media == MEDIA_UNACCEPTABLE)
+        reply_with_error(
+            exchange, 406, "INVALID_ACCEPT_HEADER",
+            "The Accept header must allow application/json or application/graphql-response+json.");
+    else
+        start(exchange, host, is_get, media);
+}

@@ -1,0 +1,122 @@
+#include "router/http/media.h"
+
+enum { FULL_WEIGHT = 1000 };
+
+enum match { MATCH_NONE, MATCH_ANY, MATCH_ANY_APPLICATION, MATCH_EXACT };
+
+/* What the most specific range that covers a type says of it. */
+struct preference {
+    enum match match;
+    unsigned weight;
+    unsigned position;
+};
+
+static const struct str json_type = STR_INIT("application/json");
+static const struct str graphql_response_type = STR_INIT("application/graphql-response+json");
+
+static struct str cut_type(struct str *rest)
+{
+    return str_trim(str_cut(rest, ';'));
+}
+
+/* Without its quotes; `ptr` is NULL if there is no such parameter. */
+static struct str find_parameter(struct str parameters, struct str name)
+{
+    for (struct str value; http_list_next(&parameters, ';', &value);) {
+        if (!str_equal_ignoring_case(str_trim(str_cut(&value, '=')), name))
+            continue;
+        value = str_trim(value);
+        bool is_quoted = value.len >= 2 && value.ptr[0] == '"' && value.ptr[value.len - 1] == '"';
+        return is_quoted ? (struct str){ value.ptr + 1, value.len - 2 } : value;
+    }
+    return (struct str){ 0 };
+}
+
+/* In thousandths. Java's own client writes ".2" for "0.2". */
+static unsigned weight_of(struct str parameters)
+{
+    struct str fraction = find_parameter(parameters, STR("q"));
+    if (fraction.len == 0)
+        return FULL_WEIGHT;
+    struct str whole = str_cut(&fraction, '.');
+    if (whole.len > 0 && !str_equal(whole, STR("0")))
+        return FULL_WEIGHT;
+    unsigned weight = 0;
+    for (size_t i = 0; i < 3; i++) {
+        bool is_digit = i < fraction.len && fraction.ptr[i] >= '0' && fraction.ptr[i] <= '9';
+        weight = weight * 10 + (is_digit ? (unsigned)(fraction.ptr[i] - '0') : 0);
+    }
+    return weight;
+}
+
+static void consider(struct preference *best, struct preference range)
+{
+    if (range.match > best->match)
+        *best = range;
+}
+
+static void read_range(struct str range, unsigned position, struct preference *json,
+                       struct preference *graphql)
+{
+    struct str type = cut_type(&range);
+    struct preference said = { MATCH_EXACT, weight_of(range), position };
+    if (str_equal_ignoring_case(type, json_type)) {
+        consider(json, said);
+    } else if (str_equal_ignoring_case(type, graphql_response_type)) {
+        consider(graphql, said);
+    } else if (str_equal(type, STR("*/*")) || str_equal_ignoring_case(type, STR("application/*"))) {
+        said.match = type.ptr[0] == '*' ? MATCH_ANY : MATCH_ANY_APPLICATION;
+        consider(json, said);
+        consider(graphql, said);
+    }
+}
+
+static bool is_preferred(struct preference a, struct preference b)
+{
+    if (a.weight != b.weight)
+        return a.weight > b.weight;
+    return a.match != b.match ? a.match > b.match : a.position < b.position;
+}
+
+enum response_media media_negotiate(struct http_headers headers)
+{
+    struct preference json = { 0 };
+    struct preference graphql = { 0 };
+    unsigned range_count = 0;
+    for (uint32_t i = 0; i < headers.count; i++) {
+        if (!str_equal_ignoring_case(headers.items[i].name, STR("accept")))
+            continue;
+        struct str list = headers.items[i].value;
+        for (struct str range; http_list_next(&list, ',', &range);)
+            read_range(range, range_count++, &json, &graphql);
+    }
+    if (range_count > 0 && json.weight == 0 && graphql.weight == 0)
+        return MEDIA_UNACCEPTABLE;
+    return is_preferred(graphql, json) ? MEDIA_GRAPHQL_RESPONSE : MEDIA_JSON;
+}
+
+struct str media_content_type(enum response_media media)
+{
+    return media == MEDIA_GRAPHQL_RESPONSE ? STR("application/graphql-response+json; charset=utf-8")
+                                           : STR("application/json; charset=utf-8");
+}
+
+bool media_is_json(struct str content_type)
+{
+    if (str_equal(content_type, json_type))
+        return true;
+    struct str type = cut_type(&content_type);
+    if (!str_equal_ignoring_case(type, json_type) && !str_equal_ignoring_case(type, graphql_response_type))
+        return false;
+    struct str charset = find_parameter(content_type, STR("charset"));
+    return !charset.ptr || str_equal_ignoring_case(charset, STR("utf-8")) ||
+           str_equal_ignoring_case(charset, STR("utf8"));
+}
+
+bool media_is_safelisted(struct str content_type)
+{
+    struct str type = cut_type(&content_type);
+    return type.len == 0 || str_equal_ignoring_case(type, STR("text/plain")) ||
+           str_equal_ignoring_case(type, STR("multipart/form-data")) ||
+           str_equal_ignoring_case(type, STR("application/x-www-form-urlencoded"));
+}

@@ -1,0 +1,26 @@
+/* Media types: what a request's body is, and what its response should be. */
+#ifndef ROUTER_HTTP_MEDIA_H
+#define ROUTER_HTTP_MEDIA_H
+
+#include "net/http/headers.h"
+
+enum response_media {
+    MEDIA_JSON,             /* application/json: a request error has status 200 */
+    MEDIA_GRAPHQL_RESPONSE, /* application/graphql-response+json: it has status 400 */
+    MEDIA_UNACCEPTABLE,
+};
+
+/* By the Accept headers: the higher weight wins, then the type that is named outright, then the one named
+ * first. With none, or with wildcards alone, it is MEDIA_JSON. */
+enum response_media media_negotiate(struct http_headers headers);
+
+/* MEDIA_UNACCEPTABLE is refused in application/json. */
+struct str media_content_type(enum response_media media);
+
+/* Whether a Content-Type names JSON in UTF-8. */
+bool media_is_json(struct str content_type);
+
+/* Whether a page on any site can make a browser send this Content-Type without asking first. */
+bool media_is_safelisted(struct str content_type);
+
+#endif

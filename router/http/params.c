@@ -1,0 +1,164 @@
+#include "router/http/params.h"
+
+#include "base/json.h"
+
+enum param { PARAM_QUERY, PARAM_OPERATION_NAME, PARAM_VARIABLES, PARAM_EXTENSIONS, PARAM_COUNT };
+
+static const struct {
+    struct str name;
+    enum json_kind kind;
+} known[PARAM_COUNT] = {
+    [PARAM_QUERY] = { STR_INIT("query"), JSON_KIND_STRING },
+    [PARAM_OPERATION_NAME] = { STR_INIT("operationName"), JSON_KIND_STRING },
+    [PARAM_VARIABLES] = { STR_INIT("variables"), JSON_KIND_OBJECT },
+    [PARAM_EXTENSIONS] = { STR_INIT("extensions"), JSON_KIND_OBJECT },
+};
+
+static const char invalid_request[] = "INVALID_GRAPHQL_REQUEST";
+
+/* PARAM_COUNT for any other name. */
+static enum param param_named(struct str name)
+{
+    enum param param = PARAM_QUERY;
+    while (param < PARAM_COUNT && !str_equal(name, known[param].name))
+        param++;
+    return param;
+}
+
+static bool fail(struct request_errors *errors, const char *code, const char *message)
+{
+    request_errors_add(errors, code, DIAG_NO_OFFSET, "%s", message);
+    return false;
+}
+
+static bool fail_param(struct request_errors *errors, enum param param, const char *fault)
+{
+    request_errors_add(errors, invalid_request, DIAG_NO_OFFSET, "The parameter \"%.*s\" %s.",
+                       STR_ARG(known[param].name), fault);
+    return false;
+}
+
+static const struct json_value *parse(struct str text, struct str what, uint32_t max_depth,
+                                      struct request_errors *errors)
+{
+    struct diag diag;
+    const struct json_value *value = json_parse(errors->arena, text, max_depth, &diag);
+    if (value)
+        return value;
+    if (diag.kind == DIAG_OUT_OF_MEMORY)
+        errors->out_of_memory = true;
+    else
+        request_errors_add(errors, invalid_request, DIAG_NO_OFFSET,
+                           "Cannot read the request's %.*s at byte %zu%s: %s", STR_ARG(what), diag.offset,
+                           diag.kind == DIAG_LIMIT ? " (limits.json_max_depth)" : "", diag.message);
+    return NULL;
+}
+
+static bool set_param(struct request_params *params, enum param param, const struct json_value *value,
+                      struct request_errors *errors)
+{
+    if (value->kind == JSON_KIND_NULL)
+        return true;
+    if (value->kind != known[param].kind)
+        return fail_param(errors, param,
+                          known[param].kind == JSON_KIND_STRING ? "must be a string"
+                                                                : "must be a JSON object");
+
+    if (param == PARAM_QUERY)
+        params->query = value->text;
+    else if (param == PARAM_VARIABLES)
+        params->variables = value;
+    else if (param == PARAM_EXTENSIONS)
+        params->extensions = value;
+    else if (value->text.len > 0) /* forms and many clients send an empty name for none */
+        params->operation_name = value->text;
+    return true;
+}
+
+static bool require_query(const struct request_params *params, struct request_errors *errors)
+{
+    return params->query.ptr || fail(errors, "MISSING_QUERY_STRING", "Must provide query string.");
+}
+
+bool params_from_json(struct str body, uint32_t max_depth, struct request_params *params,
+                      struct request_errors *errors)
+{
+    const struct str byte_order_mark = STR("\xef\xbb\xbf");
+    if (str_starts_with(body, byte_order_mark))
+        body = (struct str){ body.ptr + byte_order_mark.len, body.len - byte_order_mark.len };
+
+    const struct json_value *object = parse(body, STR("body"), max_depth, errors);
+    if (!object)
+        return false;
+    if (object->kind == JSON_KIND_LIST)
+        return fail(errors, "BATCHING_NOT_ENABLED",
+                    "Batching is not enabled: send one JSON object, not a list.");
+    if (object->kind != JSON_KIND_OBJECT)
+        return fail(errors, invalid_request, "The request's body must be a JSON object.");
+
+    for (const struct json_value *member = object->first; member; member = member->next) {
+        enum param param = param_named(member->key);
+        if (param != PARAM_COUNT && !set_param(params, param, member, errors))
+            return false;
+    }
+    return require_query(params, errors);
+}
+
+/* Decodes a form's escapes into `out`, which has room for `text`. `ptr` is NULL if one is malformed. */
+static struct str decode(struct str text, char *out)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.ptr[i];
+        if (c == '%') {
+            if (text.len - i < 3 || str_hex_digit(text.ptr[i + 1]) < 0 || str_hex_digit(text.ptr[i + 2]) < 0)
+                return (struct str){ 0 };
+            c = (char)(str_hex_digit(text.ptr[i + 1]) * 16 + str_hex_digit(text.ptr[i + 2]));
+            i += 2;
+        } else if (c == '+') {
+            c = ' ';
+        }
+        out[length++] = c;
+    }
+    return (struct str){ out, length };
+}
+
+static bool set_from_text(struct request_params *params, enum param param, struct str text,
+                          uint32_t max_depth, struct request_errors *errors)
+{
+    if (!text.ptr)
+        return fail_param(errors, param, "holds a malformed percent escape");
+    if (known[param].kind == JSON_KIND_STRING)
+        return set_param(params, param, &(struct json_value){ .kind = JSON_KIND_STRING, .text = text },
+                         errors);
+    if (text.len == 0)
+        return true;
+    const struct json_value *value = parse(text, known[param].name, max_depth, errors);
+    return value && set_param(params, param, value, errors);
+}
+
+bool params_from_query_string(struct str query_string, uint32_t max_depth, struct request_params *params,
+                              struct request_errors *errors)
+{
+    char *room = arena_alloc(errors->arena, query_string.len + 1);
+    if (!room) {
+        errors->out_of_memory = true;
+        return false;
+    }
+
+    bool seen[PARAM_COUNT] = { 0 };
+    while (query_string.len > 0) {
+        struct str value = str_cut(&query_string, '&');
+        enum param param = param_named(decode(str_cut(&value, '='), room));
+        if (param == PARAM_COUNT)
+            continue;
+        /* A cache or a firewall in front could take the other one. */
+        if (seen[param])
+            return fail_param(errors, param, "is given twice");
+        seen[param] = true;
+        if (!set_from_text(params, param, decode(value, room), max_depth, errors))
+            return false;
+        room += value.len;
+    }
+    return require_query(params, errors);
+}

@@ -1,0 +1,29 @@
+#include "router/pipeline/admission.h"
+
+enum { KEPT_SHARE_OF_LIMIT = 16 };
+
+bool admission_enter(struct admission *admission, uint32_t limit)
+{
+    if (limit == 0)
+        return true;
+    if (admission->kept > 0) {
+        admission->kept--;
+        return true;
+    }
+    unsigned taken = atomic_load_explicit(admission->taken, memory_order_relaxed);
+    while (taken < limit) {
+        if (atomic_compare_exchange_weak(admission->taken, &taken, taken + 1))
+            return true;
+    }
+    return false;
+}
+
+void admission_leave(struct admission *admission, uint32_t limit)
+{
+    if (limit == 0)
+        return;
+    if (((uint64_t)admission->kept + 1) * KEPT_SHARE_OF_LIMIT * admission->worker_count <= limit)
+        admission->kept++;
+    else
+        atomic_fetch_sub(admission->taken, 1);
+}

@@ -1,0 +1,56 @@
+/* A cache in two levels, bounded in bytes: an entry may have a parent, and leaves when that does.
+ *
+ * Finding or adding an entry pins it. A pinned entry is never evicted, so the bound can be exceeded by what
+ * running requests use. Of the others, the least recently used go first.
+ *
+ * Threads: one. */
+#ifndef ROUTER_PIPELINE_CACHE_H
+#define ROUTER_PIPELINE_CACHE_H
+
+#include <stdint.h>
+
+#include "base/list.h"
+#include "base/str.h"
+
+struct cache_entry;
+
+/* Make one with `cache_key`. */
+struct cache_key {
+    struct cache_entry *parent;
+    struct str text, name;
+    uint64_t hash;
+};
+
+struct cache_value {
+    void *pointer;
+    size_t size;
+    void (*destroy)(void *pointer);
+};
+
+struct cache {
+    size_t max_bytes, bytes;
+    struct cache_entry **buckets;
+    uint32_t count, bucket_count;
+    struct list unpinned; /* the most recently used first */
+};
+
+void cache_init(struct cache *cache, size_t max_bytes);
+/* Nothing may be pinned. */
+void cache_free(struct cache *cache);
+
+/* `parent` is NULL, or stays pinned for as long as the entry with this key does. */
+struct cache_key cache_key(struct cache_entry *parent, struct str text, struct str name);
+
+/* NULL if the key is absent. */
+struct cache_entry *cache_find(struct cache *cache, const struct cache_key *key);
+
+/* For a key that is absent. Copies the key's name, but borrows its text from the value if `value_holds_text`.
+ * Takes over the value, even if it returns NULL because memory ran out. */
+struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, struct cache_value value,
+                              bool value_holds_text);
+
+void *cache_entry_value(const struct cache_entry *entry);
+
+void cache_unpin(struct cache *cache, struct cache_entry *entry); /* Accepts NULL. */
+
+#endif

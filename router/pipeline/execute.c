@@ -1,0 +1,149 @@
+#include "router/pipeline/execute.h"
+
+#include "net/loop.h"
+#include "router/headers/request.h"
+#include "router/subgraph/fetch.h"
+#include "schema/schema.h"
+
+struct running_fetch {
+    struct list_link link;
+    struct request *request;
+    struct subgraph_request *asked;
+    struct subgraph_fetch *handle;
+    struct http_headers headers;
+};
+
+static const struct config_subgraph *settings_for(const struct running_fetch *fetch)
+{
+    return fetch->request->lane->generation->subgraph_settings[fetch->asked->subgraph];
+}
+
+static void log_answer(const struct running_fetch *fetch, const struct fetch_result *result,
+                       enum answer_verdict verdict)
+{
+    const struct schema *schema = fetch->request->lane->generation->schema;
+    struct str name = schema->subgraphs.items[fetch->asked->subgraph]->name;
+    if (verdict == ANSWER_MALFORMED)
+        log_limited(LOG_LEVEL_WARN, "A subgraph's answer is not a GraphQL response",
+                    LOG_STR("subgraph", name), LOG_INT("status", result->status),
+                    LOG_STR("content_type", result->content_type), LOG_INT("bytes", result->body->bytes.len));
+    else if (verdict == ANSWER_ILL_FITTING)
+        log_limited(LOG_LEVEL_WARN, "A subgraph's answer does not fit its schema", LOG_STR("subgraph", name),
+                    LOG_INT("status", result->status), LOG_STR("content_type", result->content_type));
+    else
+        log_debug("A subgraph reported errors", LOG_STR("subgraph", name), LOG_INT("status", result->status));
+}
+
+static void on_fetch_done(void *context, const struct fetch_result *result)
+{
+    struct running_fetch *fetch = context;
+    struct request *request = fetch->request;
+    list_remove(&fetch->link);
+
+    if (result->body) {
+        enum answer_verdict verdict =
+            execution_answer(request->execution, fetch->asked, result->status, result->body);
+        if (verdict != ANSWER_GOOD)
+            log_answer(fetch, result, verdict);
+    } else {
+        execution_fail(request->execution, fetch->asked, result->code, result->reason);
+    }
+    if (!response_headers_add(&request->response_headers, settings_for(fetch)->response_headers,
+                              result->body ? result->headers : NULL, request->arena))
+        request->out_of_memory = true;
+    request_resume(request);
+}
+
+static bool build_headers(struct running_fetch *fetch)
+{
+    const struct request *request = fetch->request;
+    struct header_rules rules = settings_for(fetch)->request_headers;
+    if (rules.count == 0)
+        return true;
+    const struct header_source source = {
+        .headers = request->headers,
+        .operation_name = request->params.operation_name,
+        .variables = request->params.variables,
+        .extensions = request->params.extensions,
+    };
+    return request_headers_build(rules, &source, request->arena, &fetch->headers);
+}
+
+/* False if memory ran out. */
+static bool start_fetch(struct request *request, struct subgraph_request *asked)
+{
+    struct running_fetch *fetch = arena_alloc(request->arena, sizeof *fetch);
+    if (!fetch)
+        return false;
+    *fetch = (struct running_fetch){ .request = request, .asked = asked };
+    if (!build_headers(fetch))
+        return false;
+
+    const struct fetch_request outgoing = {
+        .subgraph = asked->subgraph,
+        .is_mutation = asked->is_mutation,
+        .body = asked->body,
+        .headers = &fetch->headers,
+        request->deadline_ms,
+        .done = on_fetch_done,
+        .context = fetch,
+    };
+    fetch->handle = subgraph_fetch_start(request->lane->client, &outgoing);
+    if (!fetch->handle)
+        return false;
+    list_push_back(&request->fetches, &fetch->link);
+    request->has_mutated |= asked->is_mutation;
+    return true;
+}
+
+enum stage_result stage_execute(struct request *request)
+{
+    if (!request->execution) {
+        list_init(&request->fetches);
+        request->execution = execution_start(request->arena, request->program, request->values,
+                                             &request->lane->generation->execution_options);
+    }
+    if (!request->execution || request->out_of_memory)
+        return request_refuse_for_memory(request);
+
+    if (loop_now_ms(request->host->loop) >= request->deadline_ms)
+        execution_abandon(request->execution, "GATEWAY_TIMEOUT", STR("The request timed out."));
+    for (struct subgraph_request *asked; (asked = execution_next_request(request->execution));) {
+        if (!start_fetch(request, asked))
+            return request_refuse_for_memory(request);
+    }
+    return execution_is_done(request->execution) ? STAGE_CONTINUE : STAGE_SUSPEND;
+}
+
+void stage_execute_end(struct request *request)
+{
+    for (struct list_link *link; (link = list_first(&request->fetches));) {
+        list_remove(link);
+        subgraph_fetch_cancel(CONTAINER_OF(link, struct running_fetch, link)->handle);
+    }
+    execution_end(request->execution);
+}
+
+static void write_too_large(const struct request *request, struct buffer *out)
+{
+    size_t limit = request_config(request)->limits.max_response_bytes;
+    log_limited(LOG_LEVEL_WARN, "A response was too large to send", LOG_INT("limit", limit));
+    buffer_format(out,
+                  "{\"data\":null,\"errors\":[{\"message\":\"The response would be larger than %zu bytes "
+                  "(limits.max_response_bytes).\",\"extensions\":{\"code\":\"RESPONSE_TOO_LARGE\"}}]}",
+                  limit);
+}
+
+enum stage_result stage_write_response(struct request *request)
+{
+    struct payload payload = { .outcome = OUTCOME_EXECUTED };
+    enum execution_outcome outcome = execution_write(request->execution, &payload.json);
+    if (outcome == EXECUTION_TOO_LARGE)
+        write_too_large(request, &payload.json);
+
+    bool is_cacheable = outcome == EXECUTION_CLEAN && !request->has_mutated;
+    if (outcome == EXECUTION_OUT_OF_MEMORY ||
+        !response_headers_finish(&request->response_headers, is_cacheable, request->arena, &payload.headers))
+        payload.json.failed = true;
+    return request_respond(request, &payload);
+}

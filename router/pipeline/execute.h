@@ -1,0 +1,13 @@
+/* The stages that run a request's program against the subgraphs, and write what came of it. */
+#ifndef ROUTER_PIPELINE_EXECUTE_H
+#define ROUTER_PIPELINE_EXECUTE_H
+
+#include "router/pipeline/request.h"
+
+/* Suspends until every fetch has ended. None outlasts the request's deadline, so partial data is on time. */
+enum stage_result stage_execute(struct request *request);
+void stage_execute_end(struct request *request);
+
+enum stage_result stage_write_response(struct request *request);
+
+#endif

@@ -1,0 +1,27 @@
+#include "router/pipeline/guards.h"
+
+enum stage_result stage_admit(struct request *request)
+{
+    uint32_t limit = request_config(request)->limits.max_requests_in_flight;
+    request->is_admitted = admission_enter(&request->host->admission, limit);
+    if (request->is_admitted)
+        return STAGE_CONTINUE;
+    log_limited(LOG_LEVEL_WARN, "A request was shed: too many are in flight", LOG_INT("limit", limit));
+    return request_refuse_with(request, OUTCOME_OVERLOADED, "REQUEST_CONCURRENCY_LIMITED", DIAG_NO_OFFSET,
+                               "The router has too many requests in flight "
+                               "(traffic_shaping.router.concurrency_limit). Try again later.");
+}
+
+void stage_admit_end(struct request *request)
+{
+    if (request->is_admitted)
+        admission_leave(&request->host->admission, request_config(request)->limits.max_requests_in_flight);
+}
+
+enum stage_result stage_forbid_unsafe_mutation(struct request *request)
+{
+    if (!request->must_be_safe || request->operation->definition->kind != OPERATION_MUTATION)
+        return STAGE_CONTINUE;
+    return request_refuse_with(request, OUTCOME_UNSAFE_MUTATION, "MUTATION_FORBIDDEN", DIAG_NO_OFFSET,
+                               "Mutations can only be sent over HTTP POST.");
+}

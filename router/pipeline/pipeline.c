@@ -1,0 +1,20 @@
+#include "router/pipeline/pipeline.h"
+
+#include "router/pipeline/compile.h"
+#include "router/pipeline/execute.h"
+#include "router/pipeline/guards.h"
+
+static const struct stage stages[] = {
+    { stage_admit, stage_admit_end },
+    { stage_find_operation, stage_find_operation_end },
+    { stage_forbid_unsafe_mutation, NULL },
+    { stage_coerce_variables, NULL },
+    { stage_find_program, stage_find_program_end },
+    { stage_execute, stage_execute_end },
+    { stage_write_response, NULL },
+};
+
+void pipeline_start(struct request *request, struct request_host *host)
+{
+    request_run(request, host, stages);
+}

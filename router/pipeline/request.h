@@ -1,0 +1,121 @@
+/* One GraphQL request on its way through the stages. It knows no transport: an adapter fills in what the
+ * client asked, and is handed the response as a sequence of payloads.
+ *
+ * Ownership: the adapter owns the request, its arena and all that its input points to, and keeps them until
+ *            `on_end`.
+ * Threads:   that of the worker. */
+#ifndef ROUTER_PIPELINE_REQUEST_H
+#define ROUTER_PIPELINE_REQUEST_H
+
+#include "base/buffer.h"
+#include "router/headers/response.h"
+#include "router/pipeline/admission.h"
+#include "router/pipeline/lane.h"
+
+struct request;
+
+/* What a client sends, in any protocol. */
+struct request_params {
+    struct str query;
+    struct str operation_name;                       /* `ptr` is NULL if there is none */
+    const struct json_value *variables, *extensions; /* objects, or NULL */
+};
+
+/* What a protocol may want to say besides the payload, as HTTP does in its status. */
+enum outcome {
+    OUTCOME_EXECUTED,
+    OUTCOME_INVALID, /* a request error: the operation or its variables are wrong, or past a limit */
+    OUTCOME_UNSAFE_MUTATION,
+    OUTCOME_OVERLOADED,
+};
+
+struct payload {
+    enum outcome outcome;        /* of the first payload only, as are the headers */
+    struct http_headers headers; /* from the subgraphs */
+    struct buffer json;          /* if it has failed, memory ran out, and the adapter says so */
+    bool is_last;
+};
+
+/* Neither function may call back into the request. */
+struct request_adapter {
+    /* Takes over `json`. Returning false holds the request back until `request_resume`. */
+    bool (*send)(struct request *request, struct payload *payload);
+    /* The request is over, answered or cancelled, and may be freed. */
+    void (*on_end)(struct request *request);
+};
+
+enum stage_result {
+    STAGE_CONTINUE,
+    STAGE_SUSPEND, /* the stage runs again at `request_resume` */
+    STAGE_RESPONDED,
+};
+
+struct stage {
+    enum stage_result (*run)(struct request *request);
+    /* Undoes what `run` left, whatever it returned; later stages are undone first. May be NULL. */
+    void (*end)(struct request *request);
+};
+
+/* What the requests of one worker share. */
+struct request_host {
+    struct loop *loop;
+    struct lane *lane; /* for new requests */
+    struct admission admission;
+    struct list requests;
+    uint64_t dice_rolled;
+};
+
+struct request {
+    /* Set by the adapter, which leaves the rest zero. */
+    const struct request_adapter *adapter;
+    struct arena *arena;
+    struct request_params params;
+    struct http_headers headers;
+    bool must_be_safe; /* it came in a way that caches and links may repeat, such as GET */
+
+    struct request_host *host;
+    struct lane *lane;
+    struct list_link link;
+    const struct stage *stages;
+    uint32_t stage;
+    uint64_t deadline_ms;
+
+    /* Each of these is one stage's work. */
+    bool is_admitted;
+    struct cache_entry *operation_entry;
+    const struct operation *operation;
+    struct variable_values values;
+    struct cache_entry *program_entry;
+    const struct program *program;
+    struct execution *execution;
+    struct list fetches;
+    struct response_headers response_headers;
+    bool has_mutated;   /* a mutation has been handed to a subgraph */
+    bool out_of_memory; /* while it was suspended */
+};
+
+/* Runs `stages`, the last of which never continues. The request may have ended on return, as after the next
+ * two functions. */
+void request_run(struct request *request, struct request_host *host, const struct stage *stages);
+void request_resume(struct request *request);
+
+/* The client has gone. A query ends at once, but a mutation under way runs to its end. */
+void request_abandon(struct request *request);
+
+/* Ends every request at once, mutations included. */
+void request_host_cancel_all(struct request_host *host);
+
+static inline const struct config *request_config(const struct request *request)
+{
+    return request->lane->generation->config;
+}
+
+/* For stages. Each sends the last payload, and returns STAGE_RESPONDED. */
+enum stage_result request_respond(struct request *request, struct payload *payload);
+enum stage_result request_refuse(struct request *request, enum outcome outcome,
+                                 const struct request_errors *errors);
+enum stage_result request_refuse_with(struct request *request, enum outcome outcome, const char *code,
+                                      size_t offset, const char *message);
+enum stage_result request_refuse_for_memory(struct request *request);
+
+#endif

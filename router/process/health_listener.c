@@ -1,0 +1,65 @@
+#include "router/process/health_listener.h"
+
+#include "net/server/http1.h"
+#include "router/config/config.h"
+#include "router/http/routes.h"
+#include "router/http/service.h"
+
+enum { MAX_CONNECTIONS = 256 };
+
+static void on_request(struct http_service *service, struct http_exchange *exchange)
+{
+    struct health_listener *health = CONTAINER_OF(service, struct health_listener, service);
+    routes_serve_health(exchange, health->config, atomic_load(health->is_ready));
+}
+
+static void on_closed(struct http_service *service)
+{
+    CONTAINER_OF(service, struct health_listener, service)->connection_count--;
+}
+
+static void on_overflow(struct listener *listener, int fd)
+{
+    http1_shed_at_once(&CONTAINER_OF(listener, struct health_listener, listener)->service, fd);
+}
+
+static void on_accept(struct listener *listener, int fd)
+{
+    struct health_listener *health = CONTAINER_OF(listener, struct health_listener, listener);
+    if (health->connection_count == MAX_CONNECTIONS) {
+        on_overflow(listener, fd);
+        return;
+    }
+    health->connection_count++;
+    http1_serve(&health->service, fd);
+}
+
+/* Apollo Router's configs often name the main address here, to have the check served beside GraphQL. */
+static bool shares_main_listener(const struct config *config)
+{
+    return str_equal(config->health.listen, config->listen) && !str_ends_with(config->listen, STR(":0"));
+}
+
+bool health_listener_start(struct health_listener *health, struct loop *loop, const struct config *config,
+                           const atomic_bool *is_ready, struct diag *diag)
+{
+    if (!config->health.enabled || !config->health.listen.ptr || shares_main_listener(config))
+        return true;
+    health->config = config;
+    health->is_ready = is_ready;
+    service_init(&health->service, loop, config);
+    health->service.on_request = on_request;
+    health->service.on_closed = on_closed;
+    health->listener.on_accept = on_accept;
+    health->listener.on_overflow = on_overflow;
+    return listener_open(&health->listener, config->health.listen, diag) &&
+           (listener_start(&health->listener, loop) || diag_out_of_memory(diag));
+}
+
+void health_listener_close(struct health_listener *health)
+{
+    if (!health->config)
+        return;
+    listener_close(&health->listener);
+    http1_abort(&health->service);
+}

@@ -1,0 +1,31 @@
+/* The second listener, which has only the health check. It is not held to the limit on connections, so that
+ * probes get through to a router that is full.
+ *
+ * Threads: the main one. */
+#ifndef ROUTER_PROCESS_HEALTH_LISTENER_H
+#define ROUTER_PROCESS_HEALTH_LISTENER_H
+
+#include <stdatomic.h>
+
+#include "net/server/listener.h"
+#include "net/server/service.h"
+
+struct config;
+
+struct health_listener {
+    const struct config *config; /* NULL if there is no such listener */
+    const atomic_bool *is_ready;
+    struct listener listener;
+    struct http_service service;
+    uint32_t connection_count;
+};
+
+/* For a zeroed listener. Opens nothing unless the config asks for it. Borrows `config` and `is_ready`.
+ * Returns false with `diag` filled. */
+bool health_listener_start(struct health_listener *health, struct loop *loop, const struct config *config,
+                           const atomic_bool *is_ready, struct diag *diag);
+
+/* Accepts one that is still zeroed, or failed to start. */
+void health_listener_close(struct health_listener *health);
+
+#endif

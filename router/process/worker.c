@@ -1,0 +1,153 @@
+#include "router/process/worker.h"
+
+#include <errno.h>
+
+#include "net/server/http1.h"
+#include "router/http/routes.h"
+#include "router/http/service.h"
+
+/* Parsing, validating and planning recurse, to bounded depths. Only the pages that are touched count. */
+enum { STACK_BYTES = 32 << 20 };
+
+struct arrival {
+    struct loop_message message;
+    struct worker *worker;
+    int fd;
+};
+
+static void on_request(struct http_service *service, struct http_exchange *exchange)
+{
+    struct worker *worker = CONTAINER_OF(service, struct worker, service);
+    routes_serve(exchange, &worker->host,
+                 atomic_load_explicit(&worker->commons->is_ready, memory_order_relaxed));
+}
+
+static void on_closed(struct http_service *service)
+{
+    atomic_fetch_sub(&CONTAINER_OF(service, struct worker, service)->load, 1);
+}
+
+static void on_arrival(struct loop_message *message)
+{
+    struct arrival *arrival = CONTAINER_OF(message, struct arrival, message);
+    http1_serve(&arrival->worker->service, arrival->fd);
+    memory_free(arrival, sizeof *arrival);
+}
+
+bool worker_adopt(struct worker *worker, int fd, const struct loop *from)
+{
+    if (from == worker->loop) {
+        atomic_fetch_add(&worker->load, 1);
+        http1_serve(&worker->service, fd);
+        return true;
+    }
+    struct arrival *arrival = memory_alloc(sizeof *arrival);
+    if (!arrival)
+        return false;
+    *arrival = (struct arrival){ .message.deliver = on_arrival, .worker = worker, .fd = fd };
+    atomic_fetch_add(&worker->load, 1);
+    loop_post(worker->loop, &arrival->message);
+    return true;
+}
+
+static void on_stop(struct loop_message *message)
+{
+    struct worker *worker = CONTAINER_OF(message, struct worker, stop);
+    http1_stop(&worker->service);
+}
+
+static void on_abort(struct loop_message *message)
+{
+    struct worker *worker = CONTAINER_OF(message, struct worker, abort);
+    http1_abort(&worker->service);
+    request_host_cancel_all(&worker->host);
+}
+
+static void on_done(struct loop_message *message)
+{
+    struct worker_commons *commons = CONTAINER_OF(message, struct worker, done)->commons;
+    commons->on_worker_done(commons);
+}
+
+bool worker_init(struct worker *worker, struct worker_commons *commons, struct generation *generation)
+{
+    worker->commons = commons;
+    worker->stop.deliver = on_stop;
+    worker->abort.deliver = on_abort;
+    worker->done.deliver = on_done;
+    worker->loop = loop_create();
+    if (!worker->loop)
+        return false;
+
+    service_init(&worker->service, worker->loop, generation->config);
+    worker->service.on_request = on_request;
+    worker->service.on_closed = on_closed;
+
+    uint32_t workers = commons->capacity.workers;
+    worker->host = (struct request_host){
+        .loop = worker->loop,
+        .lane = lane_create(generation, worker->loop, commons->capacity.cache_bytes / workers),
+        .admission = { .taken = &commons->requests_in_flight, .worker_count = workers },
+    };
+    list_init(&worker->host.requests);
+    errno = ENOMEM;
+    return worker->host.lane != NULL;
+}
+
+/* A mutation whose client has gone is a request without a connection. */
+static bool has_work(const struct worker *worker)
+{
+    return !worker->service.is_stopping || !list_is_empty(&worker->service.connections) ||
+           !list_is_empty(&worker->host.requests);
+}
+
+static void *run(void *context)
+{
+    struct worker *worker = context;
+    while (has_work(worker)) {
+        loop_run_once(worker->loop, -1);
+        trimmer_after_turn(&worker->trimmer, worker->loop);
+    }
+    lane_release(worker->host.lane);
+    worker->host.lane = NULL;
+    memory_release_spares();
+    loop_post(worker->commons->main_loop, &worker->done);
+    return NULL;
+}
+
+bool worker_start(struct worker *worker)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int error = pthread_create(&worker->thread, &attributes, run, worker);
+    pthread_attr_destroy(&attributes);
+    worker->has_thread = error == 0;
+    if (worker->has_thread)
+        (void)pthread_setname_np(worker->thread, "router-worker");
+    errno = error;
+    return worker->has_thread;
+}
+
+void worker_stop(struct worker *worker)
+{
+    loop_post(worker->loop, &worker->stop);
+}
+
+void worker_abort(struct worker *worker)
+{
+    loop_post(worker->loop, &worker->abort);
+}
+
+void worker_join(struct worker *worker)
+{
+    if (worker->has_thread)
+        pthread_join(worker->thread, NULL);
+    worker->has_thread = false;
+}
+
+void worker_free(struct worker *worker)
+{
+    lane_release(worker->host.lane);
+    loop_destroy(worker->loop);
+}
