@@ -118,22 +118,35 @@ static struct visit *find_visit(const struct route *route, int deadline)
 
 static struct estimate estimate_route(struct cover *cover, const struct route *route, int deadline);
 
-static bool is_candidate(const struct route *route, const struct source *child, int deadline)
+static int pass_cost(const struct node *node)
 {
-    return route->step <= deadline && (!child || route->child == child);
+    return node->is_visited ? COST_REPEATED_PASS : COST_PASS;
+}
+
+/* In the order in which routes are judged: those that are quick to judge, and hard to beat, come first. */
+enum prospect { PROSPECT_IN_USE, PROSPECT_NEW_PART, PROSPECT_NEW_PASS, PROSPECT_COUNT };
+
+static enum prospect prospect_of(const struct source *source)
+{
+    if (source->visits.count > 0)
+        return PROSPECT_IN_USE;
+    return source->kind == SOURCE_PASS ? PROSPECT_NEW_PASS : PROSPECT_NEW_PART;
 }
 
 /* Among the routes to `child`, or among all if that is NULL. */
 static struct route *best_route(struct cover *cover, const struct slot *slot, const struct source *child,
                                 int deadline, struct estimate *estimate)
 {
+    const int least_cost[PROSPECT_COUNT] = { 0, COST_ENTRY, pass_cost(slot->node) };
     struct route *best = NULL;
     *estimate = impossible;
     guard_spend(1 + slot->routes.count);
-    /* Routes whose source is in use come first: they are quick to judge, and mostly cannot be beaten. */
-    for (int round = 0; round < 2 && estimate->cost > 0; round++) {
+    for (enum prospect prospect = 0; prospect < PROSPECT_COUNT; prospect++) {
+        if (estimate->cost < least_cost[prospect])
+            continue;
         VEC_EACH (route, slot->routes) {
-            if ((route->source->visits.count > 0) == (round > 0) || !is_candidate(route, child, deadline))
+            if ((child && route->child != child) || route->step > deadline ||
+                prospect_of(route->source) != prospect)
                 continue;
             struct estimate candidate = estimate_route(cover, route, deadline);
             if (!best || is_better(candidate, *estimate)) {
@@ -149,6 +162,8 @@ static struct estimate estimate_leaf(struct cover *cover, struct slot *slot, int
 {
     if (slot->visit && slot->visit->step <= deadline)
         return (struct estimate){ 0, slot->visit->step, 0 };
+    if (slot->due <= deadline)
+        return (struct estimate){ 0, slot->due, 0 };
     const struct memo *memo = recall(cover, slot->memos, deadline);
     if (memo)
         return memo->estimate;
@@ -199,14 +214,6 @@ static struct estimate estimate_part(struct cover *cover, const struct route *ro
     return plus(part, COST_ENTRY + request_cost(cover, source, part.step));
 }
 
-static bool has_visits(const struct node *node)
-{
-    VEC_EACH (producer, node->producers)
-        if (producer->visits.count > 0)
-            return true;
-    return false;
-}
-
 static struct estimate estimate_pass(struct cover *cover, struct source *producer, int deadline)
 {
     const struct memo *memo = recall(cover, producer->memos, deadline);
@@ -218,7 +225,7 @@ static struct estimate estimate_pass(struct cover *cover, struct source *produce
         best_route(cover, edge, producer, deadline, &estimate);
         all = both(all, estimate);
     }
-    all = plus(all, has_visits(producer->node) ? COST_REPEATED_PASS : COST_PASS);
+    all = plus(all, pass_cost(producer->node));
     return remember(cover, &producer->memos, deadline, all);
 }
 
@@ -255,6 +262,9 @@ static enum urgency urgency_of(const struct slot *slot, int deadline)
 static void demand_leaf(struct cover *cover, struct slot *slot, int deadline)
 {
     guard_spend(2 + slot->routes.count);
+    if (slot->due <= deadline)
+        return;
+    slot->due = deadline;
     enum urgency urgency = urgency_of(slot, deadline);
     VEC_PUSH(cover->planner->arena, cover->demands[urgency], (struct demand){ slot, deadline });
 }
@@ -279,6 +289,7 @@ static void open_pass(struct cover *cover, struct visit *visit, int deadline)
         VEC_PUSH(cover->planner->arena, visit->carriers, (struct carrier){ edge, route, above, NULL });
         visit->step = step_max(visit->step, above->step);
     }
+    visit->source->node->is_visited = true;
 }
 
 static void open_part(struct cover *cover, struct visit *visit, const struct route *route, int deadline)

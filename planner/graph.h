@@ -40,6 +40,7 @@ struct node {
     const void *path; /* equal for nodes at one response path; NULL while there can be only one */
     bool is_open;     /* a field set made it, so it takes new slots at any time and is never shared */
     bool needs_types; /* the response cannot be written without the rows' types */
+    bool is_visited;  /* the cover has opened one of its producers */
     uint32_t visits;  /* live ones */
     uint32_t table;   /* in the program; PROGRAM_NONE until it has one */
     uint32_t cell_count;
@@ -88,6 +89,7 @@ struct slot {
     bool is_adopted; /* it is among both the hidden and the client's slots */
 
     /* For a leaf, the cover's choice. */
+    int due; /* the step by which it has been demanded */
     struct route *route;
     struct visit *visit;
     struct placement *placement;

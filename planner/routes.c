@@ -10,6 +10,7 @@ struct slot *slot_new(struct planner *planner, enum slot_kind kind, struct node 
     slot->node = node;
     slot->branch = branch;
     slot->step = NEVER;
+    slot->due = NEVER;
     slot->cell = PROGRAM_NONE;
     return slot;
 }
