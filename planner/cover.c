@@ -39,12 +39,14 @@ struct demand {
     int deadline;
 };
 
+typedef VEC(int) step_list;
+
 struct cover {
     struct planner *planner;
     uint32_t epoch;
     VEC(struct demand) demands[URGENCY_COUNT];
     uint32_t demands_met[URGENCY_COUNT];
-    VEC(struct visit *) entries; /* one for each subgraph and step that has any */
+    step_list *requests; /* by subgraph: the steps in which it has an entry */
 };
 
 static const struct estimate impossible = { NEVER, NEVER, 0 };
@@ -96,13 +98,14 @@ static struct estimate remember(struct cover *cover, struct memo **memos, int de
 
 static int request_cost(const struct cover *cover, const struct source *source, int step)
 {
-    int cost = COST_REQUEST;
-    guard_spend(cover->entries.count / 4);
-    if (source->kind == SOURCE_ENTRY)
-        VEC_EACH (entry, cover->entries)
-            if (entry->source->subgraph == source->subgraph)
-                cost = step_min(cost, entry->step == step ? 0 : COST_MERGEABLE_REQUEST);
-    return cost;
+    const step_list *steps = &cover->requests[source->subgraph];
+    if (source->kind == SOURCE_ROOT || steps->count == 0)
+        return COST_REQUEST;
+    guard_spend(steps->count / 4);
+    VEC_EACH (taken, *steps)
+        if (taken == step)
+            return 0;
+    return COST_MERGEABLE_REQUEST;
 }
 
 /* The earliest open visit that can take the route in time. */
@@ -300,7 +303,7 @@ static void open_part(struct cover *cover, struct visit *visit, const struct rou
     if (visit->source->gate)
         demand_leaf(cover, visit->source->gate, visit->step - 1);
     if (visit->source->kind == SOURCE_ENTRY && request_cost(cover, visit->source, visit->step) > 0)
-        VEC_PUSH(cover->planner->arena, cover->entries, visit);
+        VEC_PUSH(cover->planner->arena, cover->requests[visit->source->subgraph], visit->step);
 }
 
 static struct visit *open_route(struct cover *cover, const struct route *route, int deadline)
@@ -354,6 +357,8 @@ static void count_votes(const struct phase *phase)
 void cover_phase(struct planner *planner, const struct phase *phase)
 {
     struct cover cover = { .planner = planner, .epoch = ++planner->mark };
+    cover.requests = ARENA_ARRAY(planner->arena, step_list, planner->schema->subgraphs.count);
+    guard_spend(planner->schema->subgraphs.count);
     count_votes(phase);
     VEC_EACH (goal, phase->goals)
         demand_leaf(&cover, goal, phase->depth);
