@@ -24,6 +24,10 @@ void *vec_grow(struct arena *arena, void *items, uint32_t *capacity, size_t item
         (vec).items[(vec).count++] = pushed_;                                                                \
     } while (0)
 
+/* Gives an empty vector room for just `size` items, where most stay that small or the size is known. */
+#define VEC_RESERVE(arena, vec, size)                                                                        \
+    ((vec).items = arena_need(arena, size, sizeof(__typeof__((vec).items[0]))), (vec).capacity = (size))
+
 /* Declares `item` as a copy of each item in turn, also of those pushed meanwhile. Works on anything with
  * `items` and `count`; `break` and `continue` do as usual. */
 #define VEC_EACH(item, vec)                                                                                  \

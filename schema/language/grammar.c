@@ -174,6 +174,7 @@ ast_arguments grammar_arguments(struct grammar *g, enum constness constness)
 {
     ast_arguments arguments = { 0 };
     if (grammar_accept(g, TOKEN_OPEN_PAREN)) {
+        VEC_RESERVE(g->arena, arguments, 1);
         do
             VEC_PUSH(g->arena, arguments, parse_argument(g, constness));
         while (grammar_more(g, TOKEN_CLOSE_PAREN));
@@ -185,6 +186,8 @@ ast_arguments grammar_arguments(struct grammar *g, enum constness constness)
 ast_directives grammar_directives(struct grammar *g, enum constness constness)
 {
     ast_directives directives = { 0 };
+    if (grammar_at(g, TOKEN_AT))
+        VEC_RESERVE(g->arena, directives, 1);
     while (grammar_at(g, TOKEN_AT)) {
         struct ast_directive *directive = ARENA_NEW(g->arena, struct ast_directive);
         directive->offset = g->lexer.token.offset;

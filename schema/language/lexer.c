@@ -8,6 +8,24 @@
 
 enum { BYTES_PER_STEP = 16, MAX_QUOTED_ESCAPE = 12 };
 
+enum { BLANK = 1, DIGIT = 2, NAME_START = 4, PUNCTUATOR = 8 };
+
+/* clang-format off */
+static const uint8_t classes[256] = {
+    [' '] = BLANK, ['\t'] = BLANK, ['\n'] = BLANK, ['\r'] = BLANK, [','] = BLANK,
+    ['0' ... '9'] = DIGIT,
+    ['A' ... 'Z'] = NAME_START, ['a' ... 'z'] = NAME_START, ['_'] = NAME_START,
+    ['!'] = PUNCTUATOR, ['$'] = PUNCTUATOR, ['&'] = PUNCTUATOR, ['('] = PUNCTUATOR, [')'] = PUNCTUATOR,
+    [':'] = PUNCTUATOR, ['='] = PUNCTUATOR, ['@'] = PUNCTUATOR, ['['] = PUNCTUATOR, [']'] = PUNCTUATOR,
+    ['{'] = PUNCTUATOR, ['|'] = PUNCTUATOR, ['}'] = PUNCTUATOR,
+};
+/* clang-format on */
+
+static bool is(char c, unsigned class)
+{
+    return classes[(uint8_t)c] & class;
+}
+
 static void stop(struct lexer *lexer)
 {
     lexer->failed = true;
@@ -62,7 +80,8 @@ static void fail_at_character(struct lexer *lexer, const char *at, const char *p
         lexer_fail(lexer, offset, "%s: U+%04X.", problem, code_point);
 }
 
-/* The functions that follow take a position and return a later one: the end of the source if they fail. */
+/* The functions that follow take a position and return a later one: the end of the source if they fail.
+ * Those for rare tokens stay out of line, which keeps the path of names and punctuators short. */
 
 static const char *skip_character(struct lexer *lexer, const char *at)
 {
@@ -84,7 +103,7 @@ static bool is_line_end(char c)
 static const char *skip_ignored(struct lexer *lexer, const char *at)
 {
     while (at < lexer->end) {
-        if (*at == ' ' || is_line_end(*at) || *at == ',' || *at == '\t') {
+        if (is(*at, BLANK)) {
             at++;
         } else if (*at == '#') {
             while (at < lexer->end && !is_line_end(*at))
@@ -98,16 +117,6 @@ static const char *skip_ignored(struct lexer *lexer, const char *at)
     return at;
 }
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-static bool is_name_start(char c)
-{
-    return (uint8_t)((c | 0x20) - 'a') < 26 || c == '_';
-}
-
 static const char *fail_in_number(struct lexer *lexer, const char *at)
 {
     fail_at_character(lexer, at, "Invalid number, expected digit but got");
@@ -116,18 +125,18 @@ static const char *fail_in_number(struct lexer *lexer, const char *at)
 
 static const char *skip_digits(struct lexer *lexer, const char *at)
 {
-    if (!is_digit(peek(lexer, at)))
+    if (!is(peek(lexer, at), DIGIT))
         return fail_in_number(lexer, at);
-    while (is_digit(peek(lexer, at)))
+    while (is(peek(lexer, at), DIGIT))
         at++;
     return at;
 }
 
-static const char *read_number(struct lexer *lexer, const char *at)
+__attribute__((noinline)) static const char *read_number(struct lexer *lexer, const char *at)
 {
     lexer->token.kind = TOKEN_INT;
     at += *at == '-';
-    if (peek(lexer, at) == '0' && is_digit(peek(lexer, at + 1))) {
+    if (peek(lexer, at) == '0' && is(peek(lexer, at + 1), DIGIT)) {
         fail_at_character(lexer, at + 1, "Invalid number, unexpected digit after 0");
         return lexer->end;
     }
@@ -141,7 +150,7 @@ static const char *read_number(struct lexer *lexer, const char *at)
         at++;
         at = skip_digits(lexer, at + (peek(lexer, at) == '+' || peek(lexer, at) == '-'));
     }
-    return peek(lexer, at) == '.' || is_name_start(peek(lexer, at)) ? fail_in_number(lexer, at) : at;
+    return peek(lexer, at) == '.' || is(peek(lexer, at), NAME_START) ? fail_in_number(lexer, at) : at;
 }
 
 static const char *skip_escape(struct lexer *lexer, const char *at)
@@ -168,7 +177,7 @@ static const char *fail_unterminated(struct lexer *lexer, const char *at)
     return lexer->end;
 }
 
-static const char *read_string(struct lexer *lexer, const char *content)
+__attribute__((noinline)) static const char *read_string(struct lexer *lexer, const char *content)
 {
     bool has_escapes = false;
     const char *at = content;
@@ -189,7 +198,7 @@ static bool is_at_triple_quote(const struct lexer *lexer, const char *at)
     return lexer->end - at >= 3 && at[0] == '"' && at[1] == '"' && at[2] == '"';
 }
 
-static const char *read_block_string(struct lexer *lexer, const char *content)
+__attribute__((noinline)) static const char *read_block_string(struct lexer *lexer, const char *content)
 {
     const char *at = content;
     while (at < lexer->end && !is_at_triple_quote(lexer, at))
@@ -204,37 +213,22 @@ static const char *read_block_string(struct lexer *lexer, const char *content)
 /* Any token but a string. */
 static const char *read_verbatim(struct lexer *lexer, const char *at)
 {
-    if (is_name_start(*at)) {
+    if (is(*at, NAME_START)) {
         lexer->token.kind = TOKEN_NAME;
         do
             at++;
-        while (at < lexer->end && (is_name_start(*at) || is_digit(*at)));
+        while (at < lexer->end && is(*at, NAME_START | DIGIT));
         return at;
     }
-    switch (*at) {
-    case '!':
-    case '$':
-    case '&':
-    case '(':
-    case ')':
-    case ':':
-    case '=':
-    case '@':
-    case '[':
-    case ']':
-    case '{':
-    case '|':
-    case '}':
+    if (is(*at, PUNCTUATOR)) {
         lexer->token.kind = (enum token_kind)at[0];
         return at + 1;
-    default:
-        break;
     }
     if (str_starts_with(rest_from(lexer, at), STR("..."))) {
         lexer->token.kind = TOKEN_SPREAD;
         return at + 3;
     }
-    if (is_digit(*at) || *at == '-')
+    if (is(*at, DIGIT) || *at == '-')
         return read_number(lexer, at);
     if (*at == '\'')
         lexer_fail(lexer, lexer->token.offset,

@@ -5,10 +5,6 @@
 #include "schema/supergraph/built_ins.h"
 #include "schema/supergraph/links.h"
 
-/* An empty vector with room for exactly `size` pointers. */
-#define RESERVE(loader, vec, size)                                                                           \
-    ((vec).capacity = (size), (vec).items = arena_need((loader)->arena, size, sizeof(void *)))
-
 static struct ast_value *keep_value(struct loader *loader, const struct ast_value *value)
 {
     struct ast_value *copy = ARENA_NEW(loader->arena, struct ast_value);
@@ -110,7 +106,7 @@ static void build_fields(struct loader *loader, struct draft *draft)
 {
     struct schema_type *type = draft->type;
     draft->fields = ARENA_ARRAY(loader->arena, struct schema_field, draft->syntax->members.count);
-    RESERVE(loader, type->fields, draft->syntax->members.count);
+    VEC_RESERVE(loader->arena, type->fields, draft->syntax->members.count);
     VEC_EACH (member, draft->syntax->members) {
         struct schema_field *field = &draft->fields[member_index];
         field->parent = type;

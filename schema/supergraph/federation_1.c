@@ -34,12 +34,16 @@ static const struct ast_directive *find_join_field(struct loader *loader, const 
     return NULL;
 }
 
-/* Such a field is in every subgraph that has its type. */
+/* Such a field is in every subgraph that has its type. The composer names a graph on a value type's field
+ * only to say whose @provides it has. */
 static bool is_value_field(const struct reach *reach, const struct schema_field *field)
 {
+    if (reach->is_entity[field->parent->index])
+        return false;
     const struct ast_directive *directive = find_join_field(reach->loader, field);
-    return !reach->is_entity[field->parent->index] &&
-           !(directive && argument_find(directive->arguments, "graph"));
+    if (!directive || !argument_find(directive->arguments, "graph"))
+        return true;
+    return argument_find(directive->arguments, "provides") && !loader_is_root(reach->loader, field->parent);
 }
 
 /* A subgraph declares whatever its field sets select. It resolves its keys; the rest is @external. */
@@ -63,7 +67,7 @@ static void place_value_field(struct reach *reach, const struct schema_field *fi
     const struct ast_directive *directive = find_join_field(loader, field);
     const struct ast_value *provides =
         directive ? argument_optional(loader, directive->arguments, "provides", AST_STRING) : NULL;
-    if (provides)
+    if (provides && !argument_find(directive->arguments, "graph"))
         join->provides_fields = field_set_bind(loader, field->type.named, provides);
 }
 

@@ -11,14 +11,6 @@
 
 #define NO_OWNER UINT32_MAX
 
-static bool is_root(const struct schema *schema, const struct schema_type *type)
-{
-    for (enum operation_kind kind = 0; kind < OPERATION_KIND_COUNT; kind++)
-        if (schema->roots[kind] == type)
-            return true;
-    return false;
-}
-
 /* Returns the subgraph that owns the type in Federation 1, or NO_OWNER. */
 static uint32_t place_type(struct loader *loader, const struct draft *draft)
 {
@@ -59,7 +51,7 @@ static void place_field_in(struct loader *loader, const struct schema_field *fie
                            const struct ast_directive *directive)
 {
     uint32_t subgraph = subgraphs_named_by(loader, directive);
-    if (loader->is_federation_1 || is_root(loader->schema, field->parent))
+    if (loader->is_federation_1 || loader_is_root(loader, field->parent))
         (void)subgraphs_place_type(loader, field->parent, subgraph);
     (void)subgraphs_need_type(loader, field->parent, subgraph, directive->offset);
     if (schema_field_join(field, subgraph))

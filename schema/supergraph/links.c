@@ -22,6 +22,7 @@ struct links {
     struct map prefixes;                            /* to links */
     struct map imported_types, imported_directives; /* to origins */
     struct map directives;                          /* to origins, as they are asked for */
+    const struct map_entry *latest;                 /* of those; one name tends to come many times in a row */
 };
 
 static bool is_of(const struct link *link, struct str specification)
@@ -178,7 +179,10 @@ static const struct link *implied_link(struct loader *loader, struct str name)
 static const struct origin *directive_origin(struct loader *loader, struct str name)
 {
     struct links *links = loader->links;
+    if (links->latest && str_equal(links->latest->key, name))
+        return links->latest->value;
     struct map_entry *entry = map_entry(&links->directives, &loader->scratch, NULL, name);
+    links->latest = entry;
     if (entry->value)
         return entry->value;
 

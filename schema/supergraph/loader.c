@@ -56,3 +56,11 @@ bool loader_is_subtype(const struct schema_type *type, const struct schema_type 
     return type == wider || schema_types_contain(&wider->possible_types, type) ||
            schema_types_contain(&type->interfaces, wider);
 }
+
+bool loader_is_root(const struct loader *loader, const struct schema_type *type)
+{
+    for (enum operation_kind kind = 0; kind < OPERATION_KIND_COUNT; kind++)
+        if (loader->schema->roots[kind] == type)
+            return true;
+    return false;
+}

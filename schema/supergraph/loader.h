@@ -51,9 +51,13 @@ bool loader_add_type(struct loader *loader, schema_types *types, const struct sc
 /* Whether every value of `type` is also one of `wider`. */
 bool loader_is_subtype(const struct schema_type *type, const struct schema_type *wider);
 
+bool loader_is_root(const struct loader *loader, const struct schema_type *type);
+
 /* Puts `item` into a vector of pointers that is ordered by `member`. Quick if it belongs at the end. */
 #define LOADER_INSERT(loader, vec, item, member)                                                             \
     do {                                                                                                     \
+        if ((vec).capacity == 0)                                                                             \
+            VEC_RESERVE((loader)->arena, vec, 1);                                                            \
         VEC_PUSH((loader)->arena, vec, item);                                                                \
         uint32_t at_ = (vec).count - 1;                                                                      \
         for (; at_ > 0 && (vec).items[at_ - 1]->member > (item)->member; at_--)                              \
