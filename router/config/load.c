@@ -5,6 +5,7 @@
 #include "router/config/document.h"
 #include "router/config/expand.h"
 #include "router/config/table.h"
+#include "router/config/unknown_key.h"
 
 /* Expansion spends a step a byte, so this also bounds what aliases of `${file...}` can take. */
 enum { MAX_STEPS = 50 * 1000 * 1000, MAX_SHOWN_NAME_BYTES = 100 };
@@ -76,15 +77,6 @@ static struct str join_path(struct config_reader *reader, struct str path, struc
     return arena_format(reader->scratch, "%.*s%s%.*s", STR_ARG(path), path.len > 0 ? "." : "", STR_ARG(key));
 }
 
-static _Noreturn void fail_on_key(struct config_reader *reader, const struct setting_key *parent,
-                                  struct config_entry entry)
-{
-    struct str *names = ARENA_ARRAY(reader->scratch, struct str, parent->children.count);
-    VEC_EACH (child, parent->children)
-        names[child_index] = child->name;
-    config_fail_unknown_key(reader, entry, (struct config_strings){ names, parent->children.count });
-}
-
 static void read_block(struct loader *loader, const struct setting_key *key, const struct config_node *map,
                        struct config_subgraph *subgraph);
 
@@ -127,7 +119,7 @@ static void read_block(struct loader *loader, const struct setting_key *key, con
         if (child)
             read_entry(loader, child, map, entry, subgraph);
         else if (!holds_anchors)
-            fail_on_key(reader, key, entry);
+            config_fail_on_key(reader, key, entry);
     }
 }
 

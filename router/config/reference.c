@@ -6,15 +6,8 @@
 static void write_key(struct buffer *out, const struct setting *setting)
 {
     buffer_append(out, STR("| `"));
-    for (struct str path = str_from(setting->path); path.len > 0;) {
-        struct str name = str_cut(&path, '.');
-        if (str_equal(name, STR("{all}")))
-            name = STR("all");
-        else if (str_equal(name, STR("{name}")))
-            name = STR("NAME");
-        buffer_append(out, name);
-        buffer_append(out, path.len > 0 ? STR(".") : STR("` | "));
-    }
+    setting_write_path(setting->path, out);
+    buffer_append(out, STR("` | "));
 }
 
 static void write_alternatives(struct buffer *out, const char *alternatives)

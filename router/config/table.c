@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "base/buffer.h"
 #include "router/config/sections/sections.h"
 
 const struct setting_section *const setting_sections[] = {
@@ -57,4 +58,17 @@ const struct setting_key *setting_tree(struct arena *arena)
         for (size_t i = 0; i < (*section)->count; i++)
             add_row(arena, root, str_from((*section)->rows[i].path), &(*section)->rows[i]);
     return root;
+}
+
+void setting_write_path(const char *path, struct buffer *out)
+{
+    for (struct str rest = str_from(path); rest.len > 0;) {
+        struct str name = str_cut(&rest, '.');
+        if (str_equal(name, STR("{all}")))
+            name = STR("all");
+        else if (str_equal(name, STR("{name}")))
+            name = STR("NAME");
+        buffer_append(out, name);
+        buffer_append(out, rest.len > 0 ? STR(".") : STR(""));
+    }
 }

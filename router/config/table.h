@@ -4,6 +4,8 @@
 
 #include "router/config/setting.h"
 
+struct buffer;
+
 /* Ends with NULL. */
 extern const struct setting_section *const setting_sections[];
 
@@ -19,6 +21,9 @@ const struct setting_key *setting_tree(struct arena *arena);
 
 /* NULL if there is none. */
 struct setting_key *setting_child(const struct setting_key *key, struct str name);
+
+/* Appends a row's path as people read it. */
+void setting_write_path(const char *path, struct buffer *out);
 
 static inline bool setting_is_per_subgraph(const struct setting *setting)
 {
