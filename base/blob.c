@@ -1,5 +1,7 @@
 #include "base/blob.h"
 
+static _Thread_local char this_thread;
+
 struct blob *blob_from(struct buffer *buffer, size_t offset)
 {
     size_t size = sizeof(struct blob);
@@ -10,6 +12,7 @@ struct blob *blob_from(struct buffer *buffer, size_t offset)
     }
     blob->bytes = (struct str){ buffer->data + offset, buffer->len - offset };
     blob->storage = *buffer;
+    blob->home = &this_thread;
     atomic_init(&blob->references, 1);
     *buffer = (struct buffer){ 0 };
     return blob;
@@ -24,6 +27,12 @@ void blob_release(struct blob *blob)
 {
     if (!blob || atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) > 1)
         return;
+    /* Recycled on another thread than the one that takes them, blocks would only pile up. */
+    if (blob->home != &this_thread) {
+        memory_free_block(blob->storage.data, blob->storage.capacity + BUFFER_PADDING);
+        memory_free_block(blob, sizeof *blob);
+        return;
+    }
     buffer_free(&blob->storage);
     memory_give_block(blob, sizeof *blob);
 }

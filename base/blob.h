@@ -13,6 +13,7 @@ struct blob {
     struct str bytes; /* followed by BUFFER_PADDING zero bytes */
     struct buffer storage;
     atomic_uint references;
+    const void *home; /* tells the thread that made it */
 };
 
 /* Takes over the memory of `buffer`, which is not an arena's, and leaves it empty. The blob's bytes are

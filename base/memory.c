@@ -109,6 +109,11 @@ void *memory_take_block(size_t *size)
     return spares[bits].first ? pop_spare(bits) : allocate(*size, false);
 }
 
+void memory_free_block(void *block, size_t size)
+{
+    memory_free(block, (size_t)1 << bits_for(size));
+}
+
 void memory_give_block(void *block, size_t size)
 {
     if (!block)

@@ -32,6 +32,7 @@ void memory_free(void *memory, size_t size); /* Accepts NULL. */
  * block back takes either size. NULL past the budget. */
 void *memory_take_block(size_t *size);
 void memory_give_block(void *block, size_t size); /* Accepts NULL. */
+void memory_free_block(void *block, size_t size); /* Likewise, but does not recycle it. */
 
 /* What this thread's spare blocks add up to. They count as in use. */
 size_t memory_spare_bytes(void);

@@ -1,4 +1,5 @@
-/* Fetches from subgraphs, with their time-outs, retries, connection caps and sharing.
+/* Fetches from subgraphs, with their time-outs, retries, connection caps and sharing. A fetch that gets no
+ * answer is logged here.
  *
  * Threads: a client and its fetches belong to the thread of their loop. */
 #ifndef ROUTER_SUBGRAPH_FETCH_H
@@ -35,7 +36,7 @@ struct fetch_request {
     bool is_mutation;
     struct str body;
     const struct http_headers *headers; /* to add, already fit to send; may be NULL */
-    int64_t deadline;                   /* on the loop's clock; the subgraph's own time-out may come first */
+    uint64_t deadline_ms;               /* on the loop's clock; the subgraph's own time-out may come first */
 
     /* Called once, from the loop: never from within a function of this header. It may start and cancel other
      * fetches, and destroy the client. The handle is no longer valid by then. */
@@ -46,7 +47,7 @@ struct fetch_request {
 /* One worker's connections to one generation's subgraphs. NULL if memory ran out. */
 struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, struct loop *loop);
 
-/* Each of its fetches must be done or cancelled. Closes its connections. Accepts NULL. */
+/* Each of its fetches must be done or cancelled, and its loop still be there. Accepts NULL. */
 void subgraph_client_destroy(struct subgraph_client *client);
 
 /* Copies `request` itself. NULL if memory ran out, and then `done` is never called. */

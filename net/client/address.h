@@ -1,0 +1,38 @@
+/* Socket addresses of servers, and connecting to them. */
+#ifndef NET_CLIENT_ADDRESS_H
+#define NET_CLIENT_ADDRESS_H
+
+#include <netinet/in.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/str.h"
+
+struct address {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un local;
+    };
+    socklen_t length;
+};
+
+struct address_text {
+    char chars[sizeof(struct sockaddr_un) + 1];
+};
+
+/* `path` fits, as that of a parsed URL does. */
+struct address address_of_path(struct str path);
+bool address_equal(const struct address *a, const struct address *b);
+
+/* "127.0.0.1", "[::1]" or a path; the second adds the port. */
+struct address_text address_host(const struct address *address);
+struct address_text address_describe(const struct address *address);
+
+/* A non-blocking socket whose connection is made or under way, or -1 with errno set. EAGAIN means that a unix
+ * socket's queue is full. */
+int address_connect(const struct address *address);
+
+#endif

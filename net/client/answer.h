@@ -1,0 +1,38 @@
+/* Turns the bytes that a transport has gathered into an exchange's outcome. */
+#ifndef NET_CLIENT_ANSWER_H
+#define NET_CLIENT_ANSWER_H
+
+#include "net/client/exchange.h"
+#include "net/http/parser.h"
+
+enum { ANSWER_MAX_HEAD_BYTES = 256 * 1024, ANSWER_MAX_HEADERS = 256 };
+
+struct answer_head {
+    bool is_parsed; /* and its bytes have not moved since */
+    struct http_response_head response;
+    struct http_header storage[ANSWER_MAX_HEADERS];
+};
+
+/* Parses the head at the start of `input`, once it is all there; `scanner` then has its length. */
+enum http_result answer_parse_head(struct http_head_scanner *scanner, struct str input,
+                                   struct answer_head *head);
+
+/* Each calls the exchange's `done`, and touches it no more. The first parses `head` if need be. */
+void answer_deliver(struct http_exchange *exchange, struct answer_head *head, size_t max_bytes);
+void answer_deliver_failure(struct http_exchange *exchange);
+
+/* Each records a failure in place of what was gathered. */
+void answer_fail(struct http_exchange *exchange, enum http_failure failure, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void answer_fail_malformed(struct http_exchange *exchange, enum http_result result);
+void answer_fail_too_large(struct http_exchange *exchange, size_t max_bytes);
+void answer_fail_out_of_memory(struct http_exchange *exchange);
+
+/* For transports whose library does the framing. Each returns false once it has recorded a failure. A status
+ * starts the head anew, and the head must be ended before the body begins. */
+bool answer_add_status(struct http_exchange *exchange, struct str status);
+bool answer_add_to_head(struct http_exchange *exchange, struct str text);
+bool answer_end_head(struct http_exchange *exchange);
+bool answer_add_to_body(struct http_exchange *exchange, struct str bytes, size_t max_bytes);
+
+#endif

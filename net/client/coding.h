@@ -1,0 +1,21 @@
+/* HTTP content codings. */
+#ifndef NET_CLIENT_CODING_H
+#define NET_CLIENT_CODING_H
+
+#include "base/buffer.h"
+
+enum coding { CODING_IDENTITY, CODING_GZIP, CODING_DEFLATE, CODING_ZSTD };
+
+enum coding_result { CODING_DONE, CODING_CORRUPT, CODING_TOO_LARGE, CODING_OUT_OF_MEMORY };
+
+struct str coding_name(enum coding coding);
+/* Reads a Content-Encoding. False if it is none of the above. */
+bool coding_parse(struct str name, enum coding *coding);
+
+/* These two append to an empty buffer, and do not take CODING_IDENTITY. The first fails only for lack of
+ * memory. */
+bool coding_compress(enum coding coding, struct str input, struct buffer *output);
+enum coding_result coding_decompress(enum coding coding, struct str input, size_t max_bytes,
+                                     struct buffer *output);
+
+#endif

@@ -1,0 +1,236 @@
+#include "net/client/curl_transfer.h"
+
+enum { STATUS_DIGITS = 3, MS_PER_SECOND = 1000 };
+
+static bool read_head_line(struct transfer *transfer, struct str line)
+{
+    struct http_exchange *exchange = transfer->exchange;
+    if (exchange->head_length > 0)
+        return true; /* a trailer */
+    if (exchange->input.len == 0) {
+        if (transfer->transport->origin->options.versions == HTTP_VERSIONS_2 &&
+            !str_starts_with(line, STR("HTTP/2"))) {
+            answer_fail(exchange, HTTP_FAILURE_MALFORMED, "the server does not speak HTTP/2");
+            return false;
+        }
+        str_cut(&line, ' ');
+        transfer->is_interim = str_starts_with(line, STR("1"));
+        return answer_add_status(exchange,
+                                 (struct str){ line.ptr, line.len < STATUS_DIGITS ? 0 : STATUS_DIGITS });
+    }
+    if (!str_equal(line, STR("\r\n")) && !str_equal(line, STR("\n")))
+        return answer_add_to_head(exchange, line);
+    if (transfer->is_interim)
+        exchange->input.len = 0;
+    return transfer->is_interim || answer_end_head(exchange);
+}
+
+static size_t on_head_line(char *data, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    bool is_read = transfer->exchange->failure == HTTP_FAILURE_NONE &&
+                   read_head_line(transfer, (struct str){ data, size * count });
+    return is_read ? size * count : CURL_WRITEFUNC_ERROR;
+}
+
+static size_t on_body(char *data, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    bool is_added = transfer->exchange->failure == HTTP_FAILURE_NONE &&
+                    answer_add_to_body(transfer->exchange, (struct str){ data, size * count },
+                                       transfer->transport->origin->options.max_answer_bytes);
+    return is_added ? size * count : CURL_WRITEFUNC_ERROR;
+}
+
+/* libcurl silently sends a request again when a reused connection dies. */
+// NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature
+static int before_request(void *context, char *server_ip, char *local_ip, int server_port, int local_port)
+{
+    (void)server_ip, (void)local_ip, (void)server_port, (void)local_port;
+    struct transfer *transfer = context;
+    transfer->was_kept_from_repeating =
+        transfer->exchange->was_sent && !transfer->exchange->request.is_repeatable;
+    transfer->exchange->was_sent = true;
+    return transfer->was_kept_from_repeating ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
+/* Empties `line`. */
+static bool append_line(struct curl_slist **list, struct buffer *line)
+{
+    struct curl_slist *longer = buffer_terminate(line) ? curl_slist_append(*list, line->data) : NULL;
+    line->len = 0;
+    if (longer)
+        *list = longer;
+    return longer != NULL;
+}
+
+static bool set_headers(struct transfer *transfer, struct buffer *line)
+{
+    struct http_header header;
+    for (uint32_t at = 0; transport_next_header(transfer->transport, transfer->exchange, &at, &header);) {
+        buffer_append(line, header.name);
+        /* To libcurl, "name:" removes a header and "name;" is an empty one. */
+        buffer_append(line, header.value.len > 0 ? STR(": ") : STR(";"));
+        buffer_append(line, header.value);
+        if (!append_line(&transfer->headers, line))
+            return false;
+    }
+    buffer_append(line, STR("Expect:"));
+    return append_line(&transfer->headers, line) &&
+           !curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers);
+}
+
+/* Gives libcurl the address, so that it never looks one up: abandoning its look-up would block. */
+static bool set_address(struct transfer *transfer, struct buffer *text)
+{
+    const struct url *hop = &transfer->transport->origin->next_hop;
+    if (hop->scheme == URL_UNIX)
+        return !curl_easy_setopt(transfer->easy, CURLOPT_UNIX_SOCKET_PATH, hop->host.ptr);
+    if (hop->authority.ptr[0] == '[')
+        return true;
+    struct address_text address = address_host(&transfer->transport->address);
+    buffer_format(text, "%s:%u:%s", hop->host.ptr, hop->port, address.chars);
+    return append_line(&transfer->resolve, text) &&
+           !curl_easy_setopt(transfer->easy, CURLOPT_RESOLVE, transfer->resolve);
+}
+
+static bool set_url(CURL *easy, CURLoption option, const struct url *url, struct str target,
+                    struct buffer *text)
+{
+    buffer_append(text, url->scheme == URL_HTTPS ? STR("https://") : STR("http://"));
+    buffer_append(text, url->authority);
+    buffer_append(text, target);
+    bool is_set = buffer_terminate(text) && !curl_easy_setopt(easy, option, text->data);
+    text->len = 0;
+    return is_set;
+}
+
+/* The empty strings keep the environment's proxy settings out. */
+static bool set_proxy(CURL *easy, const struct http_origin *origin, struct buffer *text)
+{
+    const struct url *proxy = &origin->next_hop;
+    if (!origin->has_proxy)
+        return !curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    struct str password = proxy->credentials;
+    buffer_append(text, str_cut(&password, ':'));
+    if (proxy->credentials.len > 0 &&
+        (!buffer_terminate(text) || curl_easy_setopt(easy, CURLOPT_PROXYUSERNAME, text->data) ||
+         curl_easy_setopt(easy, CURLOPT_PROXYPASSWORD, str_bytes(password))))
+        return false;
+    text->len = 0;
+    return set_url(easy, CURLOPT_PROXY, proxy, STR(""), text) &&
+           !curl_easy_setopt(easy, CURLOPT_PROXYPORT, (long)proxy->port) &&
+           !curl_easy_setopt(easy, CURLOPT_NOPROXY, "") &&
+           !curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+}
+
+static bool set_pem(CURL *easy, CURLoption option, struct str pem)
+{
+    struct curl_blob blob = { (void *)pem.ptr, pem.len, CURL_BLOB_NOCOPY };
+    return pem.len == 0 || !curl_easy_setopt(easy, option, &blob);
+}
+
+static bool set_tls(CURL *easy, const struct http_options *options)
+{
+    /* With a directory of authorities, libcurl reads them all anew for each connection. */
+    bool has_own = options->certificate_authorities.len > 0;
+    return !curl_easy_setopt(easy, CURLOPT_CAPATH, NULL) &&
+           !curl_easy_setopt(easy, CURLOPT_PROXY_CAPATH, NULL) &&
+           !(has_own && curl_easy_setopt(easy, CURLOPT_CAINFO, NULL)) &&
+           set_pem(easy, CURLOPT_CAINFO_BLOB, options->certificate_authorities) &&
+           set_pem(easy, CURLOPT_PROXY_CAINFO_BLOB, options->certificate_authorities) &&
+           set_pem(easy, CURLOPT_SSLCERT_BLOB, options->certificate_chain) &&
+           set_pem(easy, CURLOPT_SSLKEY_BLOB, options->key) &&
+           !curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
+           !curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, options->skips_verification ? 0L : 1L) &&
+           !curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, options->skips_verification ? 0L : 2L);
+}
+
+static void set_behaviour(struct transfer *transfer)
+{
+    CURL *easy = transfer->easy;
+    const struct http_origin *origin = transfer->transport->origin;
+    struct str body = transfer->exchange->request.body;
+    bool may_multiplex = origin->url.scheme == URL_HTTPS && origin->options.versions != HTTP_VERSIONS_1;
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION,
+                     (long)(may_multiplex ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1));
+    /* Otherwise each of a burst of requests opens a connection before HTTP/2 is known to work. */
+    curl_easy_setopt(easy, CURLOPT_PIPEWAIT, (long)may_multiplex);
+    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)origin->options.idle_timeout_ms / MS_PER_SECOND + 1);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.len);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, str_bytes(body));
+    curl_easy_setopt(easy, CURLOPT_HTTP_CONTENT_DECODING, 0L);
+    curl_easy_setopt(easy, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)origin->options.max_answer_bytes);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_head_line);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_request);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
+}
+
+static bool configure(struct transfer *transfer)
+{
+    const struct http_origin *origin = transfer->transport->origin;
+    struct buffer text = { 0 };
+    set_behaviour(transfer);
+    bool is_set = set_url(transfer->easy, CURLOPT_URL, &origin->url, origin->url.target, &text) &&
+                  set_address(transfer, &text) && set_proxy(transfer->easy, origin, &text) &&
+                  set_tls(transfer->easy, &origin->options) && set_headers(transfer, &text);
+    buffer_free(&text);
+    return is_set;
+}
+
+struct transfer *transfer_create(struct transport *transport, struct http_exchange *exchange)
+{
+    size_t size = sizeof(struct transfer);
+    struct transfer *transfer = memory_take_block(&size);
+    if (!transfer)
+        return NULL;
+    *transfer = (struct transfer){ .easy = curl_easy_init(), .transport = transport, .exchange = exchange };
+    if (transfer->easy && configure(transfer))
+        return transfer;
+    transfer_destroy(transfer);
+    return NULL;
+}
+
+void transfer_destroy(struct transfer *transfer)
+{
+    curl_easy_cleanup(transfer->easy);
+    curl_slist_free_all(transfer->headers);
+    curl_slist_free_all(transfer->resolve);
+    memory_give_block(transfer, sizeof *transfer);
+}
+
+static enum http_failure classify(const struct transfer *transfer, CURLcode code)
+{
+    if (!transfer->exchange->was_sent)
+        return HTTP_FAILURE_UNREACHABLE;
+    if (code == CURLE_WEIRD_SERVER_REPLY || code == CURLE_UNSUPPORTED_PROTOCOL)
+        return HTTP_FAILURE_MALFORMED;
+    return HTTP_FAILURE_BROKEN;
+}
+
+void transfer_conclude(struct transfer *transfer, CURLcode code)
+{
+    struct http_exchange *exchange = transfer->exchange;
+    if (exchange->failure != HTTP_FAILURE_NONE || (code == CURLE_OK && exchange->head_length > 0))
+        return;
+    long error = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &error);
+    if (code == CURLE_OK || transfer->was_kept_from_repeating)
+        transport_fail_midway(exchange, false, 0);
+    else if (code == CURLE_OUT_OF_MEMORY)
+        answer_fail_out_of_memory(exchange);
+    else if (code == CURLE_FILESIZE_EXCEEDED)
+        answer_fail_too_large(exchange, transfer->transport->origin->options.max_answer_bytes);
+    else if (code == CURLE_COULDNT_CONNECT && error != 0)
+        transport_fail_to_connect(transfer->transport, exchange, (int)error);
+    else
+        answer_fail(exchange, classify(transfer, code), "%s",
+                    transfer->error[0] ? transfer->error : curl_easy_strerror(code));
+}

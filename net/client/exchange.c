@@ -1,0 +1,6 @@
+#include "net/client/exchange.h"
+
+const struct http_outcome http_outcome_out_of_memory = {
+    .failure = HTTP_FAILURE_RESOURCES,
+    .reason = STR_INIT("there is not enough memory"),
+};

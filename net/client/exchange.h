@@ -1,0 +1,70 @@
+/* One POST and its answer, on whichever transport carries it. */
+#ifndef NET_CLIENT_EXCHANGE_H
+#define NET_CLIENT_EXCHANGE_H
+
+#include "base/blob.h"
+#include "net/client/coding.h"
+#include "net/http/headers.h"
+#include "net/loop.h"
+
+enum http_failure {
+    HTTP_FAILURE_NONE,
+    HTTP_FAILURE_UNREACHABLE, /* no connection was made, so nothing was sent */
+    HTTP_FAILURE_QUEUE_FULL,  /* likewise, but only for the moment; never an outcome */
+    HTTP_FAILURE_STALE,       /* the server closed a connection that it had kept; never an outcome */
+    HTTP_FAILURE_BROKEN,      /* the connection ended before the answer did */
+    HTTP_FAILURE_MALFORMED,
+    HTTP_FAILURE_TOO_LARGE,
+    HTTP_FAILURE_RESOURCES, /* this process ran out of memory or descriptors */
+};
+
+/* Valid during the callback only; retain the body to keep it. */
+struct http_outcome {
+    enum http_failure failure;
+    struct str reason; /* of a failure: a clause with no full stop */
+    int status;
+    struct http_headers headers;
+    struct str content_type;
+    struct blob *body; /* decompressed; NULL after a failure */
+};
+
+extern const struct http_outcome http_outcome_out_of_memory;
+
+enum exchange_state {
+    EXCHANGE_DONE,      /* or not begun            -> any other */
+    EXCHANGE_RESOLVING, /* waits for addresses     -> CARRIED, SETTLED */
+    EXCHANGE_PAUSED,    /* waits to connect again  -> CARRIED, SETTLED */
+    EXCHANGE_CARRIED,   /* a transport has it      -> SETTLED, DONE */
+    EXCHANGE_SETTLED,   /* `task` will look at it  -> any other */
+};
+
+/* What it points to is borrowed until the exchange is done or aborted. */
+struct http_request {
+    struct str body;
+    enum coding coding;          /* that `body` already has */
+    struct http_headers headers; /* fit to send, and none about framing or the connection */
+    bool is_repeatable;          /* if false, no byte of it is ever sent twice */
+};
+
+/* The caller owns it and sets the first two members; the rest is the client's. */
+struct http_exchange {
+    struct http_request request;
+    void (*done)(struct http_exchange *exchange, const struct http_outcome *outcome);
+
+    enum exchange_state state;
+    enum http_failure failure;
+    bool was_sent; /* some of it may have reached the server */
+    bool needs_new_connection;
+    bool has_looked_up;
+    uint16_t addresses_tried;
+    struct http_client *client;
+    struct peer *peer;
+    void *carrier;       /* the transport's connection, stream or transfer */
+    struct buffer input; /* the answer's head in HTTP/1.1 form and its body; or the reason of a failure */
+    size_t head_length;
+    struct list_link link;
+    struct loop_task task;
+    struct timer timer;
+};
+
+#endif

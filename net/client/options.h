@@ -1,0 +1,46 @@
+/* How to talk to one server. */
+#ifndef NET_CLIENT_OPTIONS_H
+#define NET_CLIENT_OPTIONS_H
+
+#include "net/http/headers.h"
+
+enum http_reuse { HTTP_REUSE_AUTO, HTTP_REUSE_ALWAYS, HTTP_REUSE_NEVER };
+
+enum http_versions {
+    HTTP_VERSIONS_ANY, /* HTTP/2 where TLS negotiates it */
+    HTTP_VERSIONS_1,
+    HTTP_VERSIONS_2, /* also in clear text */
+};
+
+/* The second family of a "then" is used only while the first cannot be reached. */
+enum address_families {
+    FAMILIES_IPV4_THEN_IPV6,
+    FAMILIES_IPV6_THEN_IPV4,
+    FAMILIES_IPV4,
+    FAMILIES_IPV6,
+    FAMILIES_BOTH,
+};
+
+/* Texts that are not set are empty. */
+struct http_options {
+    struct str url, proxy;
+    struct http_headers headers; /* sent with each request that has none of the same name */
+    size_t max_answer_bytes;     /* of a body, before and after decompression */
+    bool asks_for_compression;   /* also where there is no TLS */
+
+    enum http_reuse reuse;
+    uint32_t idle_timeout_ms;
+    /* A client keeps no more than this many open, provided that it is given no more exchanges at once. 0 for
+     * no limit. */
+    uint32_t max_connections;
+
+    bool uses_curl; /* also where neither TLS nor a proxy calls for it */
+    enum http_versions versions;
+    enum address_families families;
+    uint32_t lookup_interval_ms;
+
+    struct str certificate_authorities, certificate_chain, key; /* PEM */
+    bool skips_verification;
+};
+
+#endif

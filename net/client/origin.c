@@ -1,0 +1,140 @@
+#include "net/client/origin.h"
+
+#include <openssl/evp.h>
+
+#include "base/buffer.h"
+#include "base/diag.h"
+#include "net/client/pem.h"
+#include "net/client/resolver.h"
+
+enum { MAX_IMPLIED_HEADERS = 3 };
+
+static struct str basic_authorization(struct arena *arena, struct str credentials)
+{
+    unsigned char *encoded = arena_need(arena, credentials.len / 3 + 2, 4);
+    EVP_EncodeBlock(encoded, (const unsigned char *)credentials.ptr, (int)credentials.len);
+    return arena_format(arena, "Basic %s", (const char *)encoded);
+}
+
+static void add_header(struct http_origin *origin, struct str name, struct str value)
+{
+    origin->headers.items[origin->headers.count++] =
+        (struct http_header){ arena_copy(&origin->arena, name), arena_copy(&origin->arena, value) };
+}
+
+static void list_headers(struct http_origin *origin)
+{
+    struct http_headers given = origin->options.headers;
+    origin->options.headers = (struct http_headers){ 0 };
+    origin->headers.items =
+        ARENA_ARRAY(&origin->arena, struct http_header, given.count + MAX_IMPLIED_HEADERS);
+    add_header(origin, STR("host"), origin->url.authority);
+    for (uint32_t i = 0; i < given.count; i++)
+        add_header(origin, given.items[i].name, given.items[i].value);
+    if (origin->url.credentials.len > 0)
+        add_header(origin, STR("authorization"),
+                   basic_authorization(&origin->arena, origin->url.credentials));
+    /* Compression costs both ends more than it saves on a local network; TLS hints at a longer way. */
+    if (origin->options.asks_for_compression || origin->url.scheme == URL_HTTPS)
+        add_header(origin, STR("accept-encoding"), STR("zstd, gzip, deflate"));
+}
+
+static void copy_and_render(void *context)
+{
+    struct http_origin *origin = context;
+    struct http_options *options = &origin->options;
+    struct str *texts[] = { &options->url, &options->proxy, &options->certificate_authorities,
+                            &options->certificate_chain, &options->key };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = arena_copy(&origin->arena, *texts[i]);
+
+    list_headers(origin);
+    origin->request_line = arena_format(&origin->arena, "POST %s HTTP/1.1\r\n", origin->url.target.ptr);
+    struct buffer head = buffer_in(&origin->arena);
+    buffer_append(&head, origin->request_line);
+    for (uint32_t i = 0; i < origin->headers.count; i++)
+        buffer_format(&head, "%s: %s\r\n", origin->headers.items[i].name.ptr,
+                      origin->headers.items[i].value.ptr);
+    origin->plain_head = buffer_need(&head);
+}
+
+static bool parse_urls(struct http_origin *origin, struct diag *diag)
+{
+    if (!url_parse(origin->options.url, &origin->arena, &origin->url, diag))
+        return false;
+    origin->next_hop = origin->url;
+    /* A proxy cannot reach this machine's sockets, so one that is set for all servers passes them by. */
+    origin->has_proxy = origin->options.proxy.len > 0 && origin->url.scheme != URL_UNIX;
+    return !origin->has_proxy ||
+           url_parse_proxy(origin->options.proxy, &origin->arena, &origin->next_hop, diag);
+}
+
+static bool choose_transport(struct http_origin *origin, struct diag *diag)
+{
+    const struct http_options *options = &origin->options;
+    bool needs_curl = options->uses_curl || origin->has_proxy || origin->url.scheme == URL_HTTPS;
+    if (options->versions != HTTP_VERSIONS_2 || origin->url.scheme == URL_HTTPS) {
+        origin->transport = needs_curl ? HTTP_TRANSPORT_CURL : HTTP_TRANSPORT_1;
+        return true;
+    }
+    origin->transport = HTTP_TRANSPORT_2;
+    return !needs_curl || diag_fail(diag, DIAG_NO_OFFSET,
+                                    "HTTP/2 without TLS works neither through a proxy nor with libcurl.");
+}
+
+static bool check_certificates(const struct http_options *options, struct diag *diag)
+{
+    if (options->certificate_authorities.len > 0 &&
+        !pem_check_certificates(options->certificate_authorities, diag))
+        return false;
+    return options->key.len == 0 || pem_check_identity(options->certificate_chain, options->key, diag);
+}
+
+static bool prepare(struct http_origin *origin, struct diag *diag)
+{
+    if (!parse_urls(origin, diag) || !choose_transport(origin, diag) ||
+        !check_certificates(&origin->options, diag))
+        return false;
+    if (guard_run(GUARD_UNLIMITED, copy_and_render, origin) != GUARD_DONE)
+        return diag_out_of_memory(diag);
+    origin->resolver = resolver_create(&origin->next_hop, origin->options.families);
+    return origin->resolver || diag_out_of_memory(diag);
+}
+
+struct http_origin *http_origin_create(const struct http_options *options, struct diag *diag)
+{
+    struct http_origin *origin = memory_alloc(sizeof *origin);
+    if (!origin) {
+        diag_out_of_memory(diag);
+        return NULL;
+    }
+    origin->options = *options;
+    if (prepare(origin, diag))
+        return origin;
+    http_origin_destroy(origin);
+    return NULL;
+}
+
+void http_origin_destroy(struct http_origin *origin)
+{
+    if (!origin)
+        return;
+    resolver_destroy(origin->resolver);
+    arena_free(&origin->arena);
+    memory_free(origin, sizeof *origin);
+}
+
+bool http_origin_has_options(const struct http_origin *origin, const struct http_options *options)
+{
+    const struct http_options *own = &origin->options;
+    return str_equal(own->url, options->url) && str_equal(own->proxy, options->proxy) &&
+           own->max_answer_bytes == options->max_answer_bytes &&
+           own->asks_for_compression == options->asks_for_compression && own->reuse == options->reuse &&
+           own->idle_timeout_ms == options->idle_timeout_ms &&
+           own->max_connections == options->max_connections && own->uses_curl == options->uses_curl &&
+           own->versions == options->versions && own->families == options->families &&
+           own->lookup_interval_ms == options->lookup_interval_ms &&
+           str_equal(own->certificate_authorities, options->certificate_authorities) &&
+           str_equal(own->certificate_chain, options->certificate_chain) &&
+           str_equal(own->key, options->key) && own->skips_verification == options->skips_verification;
+}

@@ -1,0 +1,16 @@
+/* Checks certificates and keys in PEM text, so that a bad one is reported at the start and not by each
+ * request. Each returns false with `diag` filled. */
+#ifndef NET_CLIENT_PEM_H
+#define NET_CLIENT_PEM_H
+
+#include "base/str.h"
+
+struct diag;
+
+bool pem_check_certificates(struct str text, struct diag *diag);
+bool pem_check_key(struct str text, struct diag *diag);
+
+/* Both of the above, and that the key belongs to the first certificate. */
+bool pem_check_identity(struct str certificate_chain, struct str key, struct diag *diag);
+
+#endif

@@ -1,0 +1,275 @@
+#include "net/client/pool.h"
+
+#include <linux/tcp.h>
+
+/* Periods are multiples of the pool's patience: how long a new connection may wait before that means
+ * something. */
+enum {
+    MIN_PATIENCE_MS = 20,
+    COSTLY_PATIENCE_MS = 100,
+    MAX_PATIENCE_MS = 2000,
+    ROUND_TRIPS_PER_PATIENCE = 8,
+    PATIENCES_PER_LEASE = 5,
+    PATIENCES_UNTIL_OVERDUE = 10,
+    LEASE_TO_IDLE_RATIO = 4,
+    /* An event loop may answer twice on an old connection before it gets to a new one. */
+    STARVING_ROUNDS = 3,
+    MAX_SWEEP_INTERVAL_MS = 50,
+};
+
+static struct pooled *pooled_at(struct list_link *link)
+{
+    return link ? CONTAINER_OF(link, struct pooled, link) : NULL;
+}
+
+static void move(struct pooled *connection, enum pooled_state state, struct list_link *after)
+{
+    connection->state = state;
+    list_insert_after(after, &connection->link);
+}
+
+static void move_to_back(struct pooled *connection, enum pooled_state state, struct list *list)
+{
+    list_remove(&connection->link);
+    move(connection, state, list->ends.previous);
+}
+
+static uint64_t lease_ms(const struct pool *pool, uint64_t now_ms)
+{
+    if (pool->reuse != HTTP_REUSE_AUTO || !pool->leases)
+        return UINT64_MAX;
+    return (uint64_t)pool->patience_ms * PATIENCES_PER_LEASE << capacity_trust(pool->capacity, now_ms);
+}
+
+static uint64_t idle_limit_ms(const struct pool *pool, uint64_t now_ms)
+{
+    uint64_t limit_ms = lease_ms(pool, now_ms) / LEASE_TO_IDLE_RATIO;
+    return limit_ms < pool->idle_timeout_ms ? limit_ms : pool->idle_timeout_ms;
+}
+
+static bool must_make_way(const struct pool *pool, uint64_t now_ms)
+{
+    return pool->reuse == HTTP_REUSE_AUTO && capacity_is_exceeded(pool->capacity, now_ms);
+}
+
+static bool has_lasted(uint64_t since_ms, uint64_t duration_ms, uint64_t now_ms)
+{
+    return now_ms >= since_ms && now_ms - since_ms >= duration_ms;
+}
+
+static void sweep_within(struct pool *pool, uint64_t delay_ms)
+{
+    if (!timer_is_armed(&pool->sweep) || pool->sweep.deadline_ms > loop_now_ms(pool->loop) + delay_ms)
+        loop_arm_timer(pool->loop, &pool->sweep, delay_ms);
+}
+
+static void schedule_sweep(struct pool *pool, uint64_t now_ms)
+{
+    const struct pooled *oldest = pooled_at(list_last(&pool->idle));
+    if (oldest) {
+        uint64_t due_ms = oldest->idle_since_ms + idle_limit_ms(pool, now_ms);
+        sweep_within(pool, due_ms > now_ms ? due_ms - now_ms : 0);
+    }
+    /* Other workers' connections may come to wait for these. */
+    if (pool->reuse == HTTP_REUSE_AUTO && pool->count > 0)
+        sweep_within(pool, pool->capacity->waiting > 0 ? pool->patience_ms / 4 : MAX_SWEEP_INTERVAL_MS);
+}
+
+static void look_for_starvation(struct pool *pool, uint64_t now_ms)
+{
+    const struct pooled *idle = pooled_at(list_last(&pool->idle));
+    if (idle && has_lasted(idle->idle_since_ms, pool->patience_ms / 2, now_ms) &&
+        has_lasted(capacity_stalled_since_ms(pool->capacity), pool->patience_ms, now_ms))
+        capacity_note_starvation(pool->capacity, now_ms);
+
+    const struct pooled *passed = pooled_at(list_first(&pool->passed));
+    uint64_t overdue_ms = (uint64_t)pool->patience_ms * PATIENCES_UNTIL_OVERDUE;
+    if (passed && has_lasted(passed->since_ms, overdue_ms, now_ms))
+        capacity_doubt(pool->capacity, now_ms + 2 * (uint64_t)MAX_SWEEP_INTERVAL_MS);
+}
+
+static void sweep(struct timer *timer)
+{
+    struct pool *pool = CONTAINER_OF(timer, struct pool, sweep);
+    uint64_t now_ms = loop_now_ms(pool->loop);
+    if (pool->reuse == HTTP_REUSE_AUTO)
+        look_for_starvation(pool, now_ms);
+    for (struct pooled *oldest; (oldest = pooled_at(list_last(&pool->idle)));) {
+        if (!has_lasted(oldest->idle_since_ms, idle_limit_ms(pool, now_ms), now_ms) &&
+            !must_make_way(pool, now_ms))
+            break;
+        pool->close(oldest);
+    }
+    schedule_sweep(pool, now_ms);
+}
+
+bool pool_init(struct pool *pool, struct loop *loop, const struct address *address,
+               const struct http_options *options, void (*close)(struct pooled *connection))
+{
+    *pool = (struct pool){
+        .close = close,
+        .loop = loop,
+        .capacity = capacity_acquire(address),
+        .reuse = options->reuse,
+        .leases = true,
+        .idle_timeout_ms = options->idle_timeout_ms,
+        .patience_ms = MIN_PATIENCE_MS,
+        .sweep.on_expiry = sweep,
+    };
+    list_init(&pool->waiting);
+    list_init(&pool->passed);
+    list_init(&pool->busy);
+    list_init(&pool->idle);
+    return pool->capacity != NULL;
+}
+
+void pool_free(struct pool *pool)
+{
+    struct list *lists[] = { &pool->waiting, &pool->passed, &pool->busy, &pool->idle };
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        while (!list_is_empty(lists[i]))
+            pool->close(pooled_at(list_first(lists[i])));
+    }
+    loop_cancel_timer(pool->loop, &pool->sweep);
+    capacity_release(pool->capacity);
+}
+
+void pool_set_costly(struct pool *pool)
+{
+    pool->leases = false;
+    pool->patience_ms = COSTLY_PATIENCE_MS;
+}
+
+void pool_set_multiplexed(struct pool *pool)
+{
+    if (pool->reuse == HTTP_REUSE_AUTO)
+        pool->reuse = HTTP_REUSE_ALWAYS;
+}
+
+void pool_add(struct pool *pool, struct pooled *connection)
+{
+    connection->since_ms = loop_now_ms(pool->loop);
+    move_to_back(connection, POOLED_WAITING, &pool->waiting);
+    pool->count++;
+    capacity_note_opened(pool->capacity, connection->since_ms);
+    schedule_sweep(pool, connection->since_ms);
+}
+
+void pool_remove(struct pool *pool, struct pooled *connection)
+{
+    if (connection->state == POOLED_NOT)
+        return;
+    capacity_note_closed(pool->capacity, connection->state == POOLED_WAITING);
+    list_remove(&connection->link);
+    connection->state = POOLED_NOT;
+    pool->count--;
+}
+
+static bool is_stale(const struct pool *pool, const struct pooled *connection)
+{
+    return has_lasted(connection->idle_since_ms, POOL_FRESH_MS, loop_now_ms(pool->loop));
+}
+
+bool pool_close_one_stale(struct pool *pool)
+{
+    struct pooled *oldest = pooled_at(list_last(&pool->idle));
+    if (!oldest || !is_stale(pool, oldest))
+        return false;
+    pool->close(oldest);
+    return true;
+}
+
+struct pooled *pool_take(struct pool *pool, bool is_repeatable)
+{
+    struct pooled *connection = pooled_at(list_first(&pool->idle));
+    if (!connection)
+        return NULL;
+    if (!is_repeatable && is_stale(pool, connection)) {
+        pool_close_one_stale(pool);
+        return NULL;
+    }
+    move_to_back(connection, POOLED_BUSY, &pool->busy);
+    return connection;
+}
+
+bool pool_is_last_request(const struct pool *pool)
+{
+    return pool->reuse == HTTP_REUSE_NEVER || must_make_way(pool, loop_now_ms(pool->loop));
+}
+
+/* A distant server gets longer periods, so that connecting stays a small share of them. */
+static void measure_distance(struct pool *pool, int fd)
+{
+    /* The smoothed round trip would include the server's delayed acknowledgements. */
+    struct tcp_info info = { 0 };
+    socklen_t size = sizeof info;
+    if (pool->reuse != HTTP_REUSE_AUTO || getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0)
+        return;
+    uint32_t least_ms = pool->leases ? MIN_PATIENCE_MS : COSTLY_PATIENCE_MS;
+    uint32_t patience_ms = info.tcpi_min_rtt / 1000 * ROUND_TRIPS_PER_PATIENCE;
+    pool->patience_ms = patience_ms < least_ms          ? least_ms
+                        : patience_ms > MAX_PATIENCE_MS ? MAX_PATIENCE_MS
+                                                        : patience_ms;
+}
+
+/* Servers accept in order, so each older connection has a worker too. */
+static void note_first_answer(struct pool *pool, struct pooled *connection, uint64_t now_ms)
+{
+    while (connection->state == POOLED_WAITING) {
+        move_to_back(pooled_at(list_first(&pool->waiting)), POOLED_PASSED, &pool->passed);
+        capacity_note_accepted(pool->capacity, now_ms);
+    }
+    move_to_back(connection, POOLED_BUSY, &pool->busy);
+    connection->since_ms = now_ms;
+}
+
+static void count_round(struct pool *pool, struct pooled *connection, uint64_t now_ms)
+{
+    uint64_t stall_ms = capacity_stalled_since_ms(pool->capacity);
+    if (stall_ms > now_ms)
+        return;
+    connection->rounds = connection->stall_ms == stall_ms ? connection->rounds + 1 : 1;
+    connection->stall_ms = stall_ms;
+    if (connection->rounds >= STARVING_ROUNDS && has_lasted(stall_ms, pool->patience_ms, now_ms))
+        capacity_note_starvation(pool->capacity, now_ms);
+}
+
+bool pool_note_answer(struct pool *pool, struct pooled *connection, int fd)
+{
+    uint64_t now_ms = loop_now_ms(pool->loop);
+    if (connection->state == POOLED_WAITING || connection->state == POOLED_PASSED) {
+        note_first_answer(pool, connection, now_ms);
+        measure_distance(pool, fd);
+    }
+    pool_set_busy(pool, connection);
+    if (pool->reuse != HTTP_REUSE_AUTO)
+        return pool->reuse == HTTP_REUSE_ALWAYS;
+    count_round(pool, connection, now_ms);
+    return !must_make_way(pool, now_ms) && now_ms - connection->since_ms < lease_ms(pool, now_ms);
+}
+
+void pool_set_idle(struct pool *pool, struct pooled *connection)
+{
+    if (connection->state != POOLED_BUSY)
+        return;
+    bool is_only = list_is_empty(&pool->idle);
+    connection->idle_since_ms = loop_now_ms(pool->loop);
+    list_remove(&connection->link);
+    move(connection, POOLED_IDLE, &pool->idle.ends);
+    if (is_only)
+        schedule_sweep(pool, connection->idle_since_ms);
+}
+
+void pool_set_busy(struct pool *pool, struct pooled *connection)
+{
+    if (connection->state == POOLED_IDLE)
+        move_to_back(connection, POOLED_BUSY, &pool->busy);
+}
+
+bool pool_prepare_close(struct pool *pool, int fd)
+{
+    const struct linger reset = { .l_onoff = 1, .l_linger = 0 };
+    return pool->capacity->address.any.sa_family != AF_UNIX &&
+           !capacity_spend_port(pool->capacity, loop_now_ms(pool->loop)) &&
+           setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset) == 0;
+}

@@ -1,0 +1,193 @@
+#include "net/client/resolver.h"
+
+#include <fcntl.h>
+#include <netdb.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+
+struct resolver {
+    atomic_uint references; /* the owner's, and the thread's */
+    atomic_uint version;
+    int signal_fd; /* -1 if no look-up is needed */
+    int family;
+    char port[8];
+
+    pthread_mutex_t lock;      /* for the rest */
+    atomic_bool is_looking_up; /* read without it */
+    uint64_t started_ms;
+    int error;
+    uint32_t count;
+    struct address *addresses;
+    char host[];
+};
+
+static void release(struct resolver *resolver)
+{
+    if (atomic_fetch_sub(&resolver->references, 1) > 1)
+        return;
+    if (resolver->signal_fd >= 0)
+        close(resolver->signal_fd);
+    pthread_mutex_destroy(&resolver->lock);
+    free(resolver->addresses);
+    free(resolver);
+}
+
+static bool is_listed(const struct resolver *resolver, const struct address *address)
+{
+    for (uint32_t i = 0; i < resolver->count; i++) {
+        if (address_equal(&resolver->addresses[i], address))
+            return true;
+    }
+    return false;
+}
+
+static int keep_addresses(struct resolver *resolver, const struct addrinfo *found)
+{
+    uint32_t count = 1;
+    for (const struct addrinfo *item = found->ai_next; item && count < RESOLVER_MAX_ADDRESSES;
+         item = item->ai_next)
+        count++;
+    struct address *addresses = calloc(count, sizeof *addresses);
+    if (!addresses)
+        return EAI_MEMORY;
+
+    free(resolver->addresses);
+    resolver->addresses = addresses;
+    resolver->count = 0;
+    for (const struct addrinfo *item = found; item && resolver->count < count; item = item->ai_next) {
+        struct address address = { .length = item->ai_addrlen };
+        memcpy(&address.local, item->ai_addr, item->ai_addrlen);
+        if (!is_listed(resolver, &address))
+            addresses[resolver->count++] = address;
+    }
+    return 0;
+}
+
+static int look_up(const struct resolver *resolver, int family, int flags, struct addrinfo **found)
+{
+    const struct addrinfo hints = { .ai_family = family, .ai_socktype = SOCK_STREAM, .ai_flags = flags };
+    return getaddrinfo(resolver->host, resolver->port, &hints, found);
+}
+
+/* Under the lock. */
+static void end_look_up(struct resolver *resolver, int error)
+{
+    resolver->error = error;
+    atomic_fetch_add(&resolver->version, 1);
+    resolver->is_looking_up = false;
+    (void)eventfd_write(resolver->signal_fd, 1);
+}
+
+static void *run_look_up(void *argument)
+{
+    struct resolver *resolver = argument;
+    struct addrinfo *found = NULL;
+    int error = look_up(resolver, resolver->family, AI_NUMERICSERV, &found);
+    pthread_mutex_lock(&resolver->lock);
+    end_look_up(resolver, error ? error : keep_addresses(resolver, found));
+    pthread_mutex_unlock(&resolver->lock);
+    if (!error)
+        freeaddrinfo(found);
+    release(resolver);
+    return NULL;
+}
+
+static bool prepare(struct resolver *resolver, const struct url *url)
+{
+    struct addrinfo *found;
+    if (url->scheme == URL_UNIX) {
+        struct address address = address_of_path(url->host);
+        resolver->version = 1;
+        return !keep_addresses(resolver,
+                               &(struct addrinfo){ .ai_addr = &address.any, .ai_addrlen = address.length });
+    }
+    if (look_up(resolver, AF_UNSPEC, AI_NUMERICHOST | AI_NUMERICSERV, &found) == 0) {
+        int error = keep_addresses(resolver, found);
+        freeaddrinfo(found);
+        resolver->version = 1;
+        return !error;
+    }
+    resolver->signal_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    return resolver->signal_fd >= 0;
+}
+
+struct resolver *resolver_create(const struct url *url, enum address_families families)
+{
+    struct resolver *resolver = calloc(1, sizeof *resolver + url->host.len + 1);
+    if (!resolver)
+        return NULL;
+    resolver->references = 1;
+    resolver->signal_fd = -1;
+    resolver->family = families == FAMILIES_IPV4 ? AF_INET : families == FAMILIES_IPV6 ? AF_INET6 : AF_UNSPEC;
+    (void)snprintf(resolver->port, sizeof resolver->port, "%u", url->port);
+    memcpy(resolver->host, url->host.ptr, url->host.len);
+    pthread_mutex_init(&resolver->lock, NULL);
+    if (prepare(resolver, url))
+        return resolver;
+    release(resolver);
+    return NULL;
+}
+
+void resolver_destroy(struct resolver *resolver)
+{
+    if (resolver)
+        release(resolver);
+}
+
+/* Under the lock. */
+static void start_look_up(struct resolver *resolver, uint64_t now_ms)
+{
+    pthread_t thread;
+    resolver->is_looking_up = true;
+    resolver->started_ms = now_ms;
+    atomic_fetch_add(&resolver->references, 1);
+    if (thread_start(&thread, "resolver", run_look_up, resolver)) {
+        pthread_detach(thread);
+    } else {
+        atomic_fetch_sub(&resolver->references, 1);
+        end_look_up(resolver, EAI_AGAIN);
+    }
+}
+
+bool resolver_refresh(struct resolver *resolver, uint64_t now_ms, uint64_t max_age_ms)
+{
+    if (resolver->signal_fd < 0)
+        return false;
+    pthread_mutex_lock(&resolver->lock);
+    if (!resolver->is_looking_up && (resolver->version == 0 || now_ms >= resolver->started_ms + max_age_ms))
+        start_look_up(resolver, now_ms);
+    bool is_looking_up = resolver->is_looking_up;
+    pthread_mutex_unlock(&resolver->lock);
+    return is_looking_up;
+}
+
+bool resolver_is_looking_up(const struct resolver *resolver)
+{
+    return resolver->is_looking_up;
+}
+
+uint32_t resolver_version(const struct resolver *resolver)
+{
+    return atomic_load_explicit(&resolver->version, memory_order_relaxed);
+}
+
+void resolver_read(struct resolver *resolver, struct resolution *resolution)
+{
+    pthread_mutex_lock(&resolver->lock);
+    resolution->version = resolver->version;
+    resolution->error = resolver->error;
+    resolution->count = resolver->count;
+    for (uint32_t i = 0; i < resolver->count; i++)
+        resolution->addresses[i] = resolver->addresses[i];
+    pthread_mutex_unlock(&resolver->lock);
+}
+
+int resolver_open_signal(const struct resolver *resolver)
+{
+    return fcntl(resolver->signal_fd, F_DUPFD_CLOEXEC, 0);
+}

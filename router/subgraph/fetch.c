@@ -1,0 +1,200 @@
+#include "router/subgraph/fetch.h"
+
+#include <stdio.h>
+
+#include "base/log.h"
+#include "router/subgraph/route.h"
+#include "router/subgraph/subgraphs.h"
+
+/* A worker reaches a subgraph by one of the last two. */
+struct line {
+    uint32_t timeout_ms;
+    struct caller caller;
+    struct relay_port *port;
+};
+
+struct subgraph_client {
+    uint32_t count;
+    struct line lines[];
+};
+
+enum fetch_state {
+    FETCH_CALLING,
+    FETCH_RELAYED,
+    FETCH_REFUSED, /* by the circuit breaker; the timer reports it */
+};
+
+struct subgraph_fetch {
+    const struct line *line;
+    void (*done)(void *context, const struct fetch_result *result);
+    void *context;
+    enum fetch_state state;
+    uint32_t allowed_ms;
+    struct timer timer;
+    union {
+        struct call call;
+        struct job *job;
+    };
+};
+
+static size_t client_size(uint32_t count)
+{
+    return sizeof(struct subgraph_client) + count * sizeof(struct line);
+}
+
+struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, struct loop *loop)
+{
+    struct subgraph_client *client = memory_alloc(client_size(subgraphs->count));
+    if (!client)
+        return NULL;
+    client->count = subgraphs->count;
+    for (uint32_t i = 0; i < client->count; i++) {
+        struct route *route = subgraphs->items[i].route;
+        struct line *line = &client->lines[i];
+        *line = (struct line){ subgraphs->items[i].timeout_ms, { &route->endpoint, loop, NULL }, NULL };
+        if (route->relay)
+            line->port = relay_port_create(route->relay, loop);
+        else
+            line->caller.client = http_client_create(route->endpoint.origin, loop);
+        if (!line->port && !line->caller.client) {
+            subgraph_client_destroy(client);
+            return NULL;
+        }
+    }
+    return client;
+}
+
+void subgraph_client_destroy(struct subgraph_client *client)
+{
+    if (!client)
+        return;
+    for (uint32_t i = 0; i < client->count; i++) {
+        relay_port_destroy(client->lines[i].port);
+        http_client_destroy(client->lines[i].caller.client);
+    }
+    memory_free(client, client_size(client->count));
+}
+
+static void destroy(struct subgraph_fetch *fetch)
+{
+    loop_cancel_timer(fetch->line->caller.loop, &fetch->timer);
+    memory_give_block(fetch, sizeof *fetch);
+}
+
+static void finish(struct subgraph_fetch *fetch, const struct fetch_result *result)
+{
+    void (*done)(void *, const struct fetch_result *) = fetch->done;
+    void *context = fetch->context;
+    destroy(fetch);
+    done(context, result);
+}
+
+static void fail(struct subgraph_fetch *fetch, struct str reason, bool timed_out)
+{
+    log_limited(LOG_LEVEL_WARN, "A subgraph gave no answer",
+                LOG_STR("subgraph", fetch->line->caller.endpoint->name), LOG_STR("reason", reason));
+    finish(fetch, &(struct fetch_result){ .code = timed_out ? "GATEWAY_TIMEOUT" : "SUBREQUEST_HTTP_ERROR",
+                                          .reason = reason,
+                                          .timed_out = timed_out });
+}
+
+static void on_outcome(void *context, const struct http_outcome *outcome)
+{
+    if (!outcome->body) {
+        fail(context, outcome->reason, false);
+        return;
+    }
+    finish(context, &(struct fetch_result){ .body = outcome->body,
+                                            .status = outcome->status,
+                                            .content_type = outcome->content_type,
+                                            .headers = &outcome->headers });
+}
+
+static void on_call_done(struct call *call, const struct http_outcome *outcome)
+{
+    on_outcome(CONTAINER_OF(call, struct subgraph_fetch, call), outcome);
+}
+
+static void stop(struct subgraph_fetch *fetch)
+{
+    if (fetch->state == FETCH_CALLING)
+        call_abort(&fetch->call);
+    else if (fetch->state == FETCH_RELAYED)
+        relay_cancel(fetch->job);
+}
+
+static void on_timer(struct timer *timer)
+{
+    struct subgraph_fetch *fetch = CONTAINER_OF(timer, struct subgraph_fetch, timer);
+    const struct caller *caller = &fetch->line->caller;
+    if (fetch->state == FETCH_REFUSED) {
+        fail(fetch, STR("the circuit breaker is open after repeated failures"), false);
+        return;
+    }
+    stop(fetch);
+    endpoint_note_failure(caller->endpoint, loop_now_ms(caller->loop));
+    char reason[64];
+    (void)snprintf(reason, sizeof reason, "the request timed out after %u ms", fetch->allowed_ms);
+    fail(fetch, str_from(reason), true);
+}
+
+static bool relay(struct subgraph_fetch *fetch, const struct http_request *request, uint64_t deadline_ms)
+{
+    fetch->state = FETCH_RELAYED;
+    fetch->job = job_create(request, deadline_ms);
+    if (!fetch->job)
+        return false;
+    fetch->job->done = on_outcome;
+    fetch->job->context = fetch;
+    relay_send(fetch->line->port, fetch->job);
+    return true;
+}
+
+static bool begin(struct subgraph_fetch *fetch, const struct fetch_request *request)
+{
+    const struct line *line = fetch->line;
+    uint64_t now_ms = loop_now_ms(line->caller.loop);
+    if (!breaker_admits(&line->caller.endpoint->breaker, now_ms)) {
+        fetch->state = FETCH_REFUSED;
+        loop_arm_timer(line->caller.loop, &fetch->timer, 0);
+        return true;
+    }
+
+    uint64_t left_ms = request->deadline_ms > now_ms ? request->deadline_ms - now_ms : 0;
+    fetch->allowed_ms = left_ms < line->timeout_ms ? (uint32_t)left_ms : line->timeout_ms;
+    loop_arm_timer(line->caller.loop, &fetch->timer, fetch->allowed_ms);
+    const struct http_request http = {
+        .body = request->body,
+        .headers = request->headers ? *request->headers : (struct http_headers){ 0 },
+        .is_repeatable = !request->is_mutation,
+    };
+    if (line->port)
+        return relay(fetch, &http, now_ms + fetch->allowed_ms);
+    fetch->state = FETCH_CALLING;
+    fetch->call.done = on_call_done;
+    call_start(&fetch->call, &line->caller, &http, now_ms + fetch->allowed_ms);
+    return true;
+}
+
+struct subgraph_fetch *subgraph_fetch_start(struct subgraph_client *client,
+                                            const struct fetch_request *request)
+{
+    size_t size = sizeof(struct subgraph_fetch);
+    struct subgraph_fetch *fetch = memory_take_block(&size);
+    if (!fetch)
+        return NULL;
+    fetch->line = &client->lines[request->subgraph];
+    fetch->done = request->done;
+    fetch->context = request->context;
+    fetch->timer = (struct timer){ .on_expiry = on_timer };
+    if (begin(fetch, request))
+        return fetch;
+    destroy(fetch);
+    return NULL;
+}
+
+void subgraph_fetch_cancel(struct subgraph_fetch *fetch)
+{
+    stop(fetch);
+    destroy(fetch);
+}
