@@ -1,13 +1,13 @@
 #include "planner/arguments.h"
 
-#include "base/buffer.h"
+#include "planner/intern.h"
 
-/* Scopes in the planner's map of variables. */
+/* Scopes among what the planner interns. */
 static const char by_name, by_value;
 
 struct subgraph_variable *arguments_find_variable(const struct planner *planner, struct str name)
 {
-    return map_get(&planner->variables, &by_name, name);
+    return map_get(&planner->interned, &by_name, name);
 }
 
 static void name_variable(struct planner *planner, struct subgraph_variable *variable, struct str wish)
@@ -15,21 +15,22 @@ static void name_variable(struct planner *planner, struct subgraph_variable *var
     if (str_starts_with(wish, STR(REPRESENTATIONS_VARIABLE)) || str_starts_with(wish, STR(CONTEXT_VARIABLE)))
         wish = arena_format(planner->arena, "_%.*s", STR_ARG(wish));
 
-    struct map_entry *entry = map_entry(&planner->variables, planner->arena, &by_name, wish);
+    struct map_entry *entry = map_entry(&planner->interned, planner->arena, &by_name, wish);
     struct subgraph_variable *first = entry->value;
     while (entry->value) {
         guard_spend(20);
         struct str name = arena_format(planner->arena, "%.*s_%u", STR_ARG(wish), ++first->namesakes);
-        entry = map_entry(&planner->variables, planner->arena, &by_name, name);
+        entry = map_entry(&planner->interned, planner->arena, &by_name, name);
     }
     entry->value = variable;
     variable->name = entry->key;
 }
 
-/* `typed` is the type, then the template from `type_length` on. */
-static struct str variable_for(struct planner *planner, struct str typed, size_t type_length, struct str wish)
+/* The identity is the type, then the template from `type_length` on. */
+static struct str intern_variable(struct planner *planner, size_t type_length, struct str wish)
 {
-    struct map_entry *entry = map_entry(&planner->variables, planner->arena, &by_value, typed);
+    struct map_entry *entry = intern_finish(planner, &by_value);
+    struct str typed = entry->key;
     if (!entry->value) {
         struct subgraph_variable *variable = ARENA_NEW(planner->arena, struct subgraph_variable);
         variable->type = (struct str){ typed.ptr, type_length - 1 };
@@ -68,19 +69,19 @@ static bool print_argument(struct planner *planner, const struct schema_input *d
         return true;
     }
 
-    struct buffer typed = buffer_in(planner->arena);
-    type_ref_print(&typed, definition->type);
-    buffer_append_char(&typed, '=');
-    size_t type_length = typed.len;
+    struct buffer *typed = intern_begin(planner);
+    type_ref_print(typed, definition->type);
+    buffer_append_char(typed, '=');
+    size_t type_length = typed->len;
     const struct plan_request *request = planner->request;
     enum literal_outcome outcome =
-        coerce_literal(request->operation, request->values, value, definition->type, &typed);
-    guard_spend(20 + (int64_t)typed.len / 8);
+        coerce_literal(request->operation, request->values, value, definition->type, typed);
+    guard_spend(10);
     if (outcome == LITERAL_WRITTEN) {
         append_name(out, name);
         buffer_append_char(out, '$');
         struct str wish = value->kind == AST_VARIABLE ? value->text : name;
-        buffer_append(out, variable_for(planner, buffer_need(&typed), type_length, wish));
+        buffer_append(out, intern_variable(planner, type_length, wish));
     }
     return outcome != LITERAL_INVALID;
 }

@@ -1,5 +1,28 @@
 #include "planner/builder.h"
 
+enum { TEXT_PER_SLOT = 48 };
+
+#define RESERVE(builder, array, room)                                                                        \
+    do {                                                                                                     \
+        (builder).array.capacity = (room);                                                                   \
+        (builder).array.items =                                                                              \
+            arena_alloc((builder).arena, (size_t)(room) * sizeof *(builder).array.items);                    \
+    } while (0)
+
+/* The largest arrays start at about their final size, since growing leaves each old copy in the arena. */
+struct builder builder_start(struct planner *planner)
+{
+    struct builder builder = { .planner = planner,
+                               .arena = planner->arena,
+                               .text = buffer_in(planner->arena) };
+    RESERVE(builder, outputs, planner->slot_count);
+    RESERVE(builder, scans, planner->slot_count);
+    RESERVE(builder, indexes, 4 * planner->slot_count);
+    if (!buffer_reserve(&builder.text, (size_t)planner->slot_count * TEXT_PER_SLOT) || planner->arena->failed)
+        guard_stop(GUARD_OUT_OF_MEMORY);
+    return builder;
+}
+
 struct program_text builder_join(struct builder *builder, struct str prefix, struct str text,
                                  struct str suffix)
 {

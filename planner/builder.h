@@ -23,6 +23,8 @@ struct builder {
 #define BUILDER_RANGE(builder, array, first)                                                                 \
     ((struct program_range){ first, (builder)->array.count - (first) })
 
+struct builder builder_start(struct planner *planner);
+
 /* Adds the three pieces as one text. */
 struct program_text builder_join(struct builder *builder, struct str prefix, struct str text,
                                  struct str suffix);

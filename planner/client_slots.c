@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "planner/arguments.h"
+#include "planner/intern.h"
 #include "planner/needs.h"
 #include "planner/nodes.h"
 #include "planner/routes.h"
@@ -155,9 +156,9 @@ static bool comes_with_every_row(struct planner *planner, const struct node *nod
  * thousands of implementations then costs little. Returns NULL for a type that needs its own. */
 static struct map_entry *find_like_types(struct planner *planner, const struct node *node,
                                          const struct schema_type *type, const field_groups *groups,
-                                         bool is_excluded, struct buffer *identity)
+                                         bool is_excluded)
 {
-    identity->len = 0;
+    struct buffer *identity = intern_begin(planner);
     buffer_append_char(identity, is_excluded ? '-' : '+');
     VEC_EACH (group, *groups) {
         const struct schema_field *field = field_on(planner, type, group);
@@ -169,21 +170,17 @@ static struct map_entry *find_like_types(struct planner *planner, const struct n
                       (struct str){ (const char *)group->nodes.items, group->nodes.count * sizeof(void *) });
         buffer_append(identity, (struct str){ (const char *)&field->type, sizeof field->type });
     }
-    struct map_entry *entry = map_entry(&planner->interned, planner->arena, node, buffer_need(identity));
-    if (!entry->value)
-        entry->key = arena_copy(planner->arena, entry->key);
-    return entry;
+    return intern_finish(planner, node);
 }
 
 static void add_branches(struct planner *planner, struct node *node)
 {
-    struct buffer identity = buffer_in(planner->arena);
     bool may_merge = node->types.count > 1 && !node->blind_type;
     VEC_EACH (type, node->types) {
         field_groups groups = groups_for(planner, node, type);
         bool is_excluded = node_excludes(node, type);
         struct map_entry *alike =
-            may_merge ? find_like_types(planner, node, type, &groups, is_excluded, &identity) : NULL;
+            may_merge ? find_like_types(planner, node, type, &groups, is_excluded) : NULL;
         if (alike && alike->value) {
             struct branch *shared = alike->value;
             VEC_PUSH(planner->arena, shared->types, type);

@@ -6,6 +6,7 @@
 #ifndef PLANNER_GRAPH_H
 #define PLANNER_GRAPH_H
 
+#include "base/buffer.h"
 #include "planner/plan.h"
 #include "schema/collect.h"
 #include "schema/schema.h"
@@ -88,13 +89,14 @@ struct slot {
     int step;        /* the earliest */
     bool is_adopted; /* it is among both the hidden and the client's slots */
 
+    uint32_t cell; /* PROGRAM_NONE until it has one */
+
     /* For a leaf, the cover's choice. */
     int due; /* the step by which it has been demanded */
     struct route *route;
     struct visit *visit;
     struct placement *placement;
     struct memo *memos;
-    uint32_t cell; /* PROGRAM_NONE until it has one */
 };
 
 enum source_kind {
@@ -194,7 +196,9 @@ struct planner {
     bool trusts_external_keys;
     bool met_external_key;
     struct map interned;
-    struct map variables;
+    struct buffer identity;
+    uint32_t slot_count;
+
     VEC(struct need *) unfilled_needs;
     VEC(struct need *) blocked_needs;
     const struct need *cause;

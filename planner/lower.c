@@ -1,6 +1,7 @@
 #include "planner/lower.h"
 
 #include "planner/body.h"
+#include "planner/intern.h"
 #include "planner/representations.h"
 #include "planner/selections.h"
 #include "planner/shapes.h"
@@ -92,13 +93,12 @@ static struct group *find_group(struct builder *builder, const struct fetch *fet
 {
     if (fetch->drafts.count == 1)
         return ARENA_NEW(builder->arena, struct group);
-    struct buffer text = buffer_in(builder->arena);
-    buffer_append(&text, draft->part->source->local_type->element.name);
-    buffer_append_char(&text, '{');
     asks_assign_keys(builder, &draft->asks);
-    print_draft(builder, draft, &text);
-    struct map_entry *entry =
-        map_entry(&builder->planner->interned, builder->arena, fetch, buffer_need(&text));
+    struct buffer *text = intern_begin(builder->planner);
+    buffer_append(text, draft->part->source->local_type->element.name);
+    buffer_append_char(text, '{');
+    print_draft(builder, draft, text);
+    struct map_entry *entry = intern_finish(builder->planner, fetch);
     if (!entry->value)
         entry->value = ARENA_NEW(builder->arena, struct group);
     return entry->value;

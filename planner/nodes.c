@@ -1,6 +1,6 @@
 #include "planner/nodes.h"
 
-#include "base/buffer.h"
+#include "planner/intern.h"
 #include "planner/routes.h"
 
 static struct node *node_new(struct planner *planner, const struct schema_type *type)
@@ -20,8 +20,9 @@ struct branch *node_add_branch(struct planner *planner, struct node *node, const
     branch->index = node->branches.count;
     branch->type = type;
     branch->contexts = node->contexts;
+    /* An object type lists itself. Without spare capacity, a push leaves the schema's list alone. */
     if (type->kind == TYPE_OBJECT)
-        VEC_PUSH(planner->arena, branch->types, type);
+        branch->types = (schema_types){ type->possible_types.items, 1, 1 };
     if (type->contexts.count > 0) {
         struct context_frame *frame = ARENA_NEW(planner->arena, struct context_frame);
         *frame = (struct context_frame){ branch, node->contexts };
@@ -160,28 +161,22 @@ void node_open_child(struct planner *planner, struct slot *slot)
     node_add_placeholder(planner, child);
 }
 
-static void append_address(struct buffer *out, const void *address)
+/* Slots at one path share an entry if they can share a child. */
+static struct map_entry *intern_child(struct planner *planner, const void *path, const struct slot *slot,
+                                      const source_list *producers)
 {
-    buffer_append(out, (struct str){ (const char *)&address, sizeof address });
-}
-
-/* Equal for slots that can share a child. */
-static struct str child_identity(struct planner *planner, const struct slot *slot,
-                                 const source_list *producers)
-{
-    struct buffer identity = buffer_in(planner->arena);
-    append_address(&identity, slot->field->type.named);
-    append_address(&identity, slot->branch->contexts);
+    struct buffer *identity = intern_begin(planner);
+    intern_append_address(identity, slot->field->type.named);
+    intern_append_address(identity, slot->branch->contexts);
     VEC_EACH (selection, slot->group->nodes)
-        append_address(&identity, selection);
+        intern_append_address(identity, selection);
     VEC_EACH (producer, *producers) {
-        append_address(&identity, planner->schema->subgraphs.items[producer->subgraph]);
-        append_address(&identity, producer->local_type);
+        intern_append_address(identity, planner->schema->subgraphs.items[producer->subgraph]);
+        intern_append_address(identity, producer->local_type);
         VEC_EACH (set, producer->provided)
-            append_address(&identity, set);
+            intern_append_address(identity, set);
     }
-    guard_spend(10 + (int64_t)identity.len / 8);
-    return buffer_need(&identity);
+    return intern_finish(planner, path);
 }
 
 bool node_share_child(struct planner *planner, struct slot *slot)
@@ -195,8 +190,7 @@ bool node_share_child(struct planner *planner, struct slot *slot)
 
     const void *above = parent->path ? parent->path : parent;
     const void *path = map_entry(&planner->interned, planner->arena, above, slot->group->key);
-    struct map_entry *entry =
-        map_entry(&planner->interned, planner->arena, path, child_identity(planner, slot, &producers));
+    struct map_entry *entry = intern_child(planner, path, slot, &producers);
     if (!entry->value) {
         entry->value = new_child(planner, slot, producers);
         slot->child->path = path;

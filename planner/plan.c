@@ -23,6 +23,7 @@ static struct planner new_planner(struct compilation *compilation)
                        .operation = request->operation,
                        .values = request->values },
         .diag = compilation->diag,
+        .identity = buffer_in(&compilation->scratch),
     };
 }
 
@@ -45,9 +46,7 @@ static void compile(void *context)
     if (!expand(compilation, &planner, &expansion))
         return;
 
-    struct builder builder = { .planner = &planner,
-                               .arena = planner.arena,
-                               .text = buffer_in(planner.arena) };
+    struct builder builder = builder_start(&planner);
     struct fetch_plan plan = { 0 };
     tables_index(&builder, expansion.root);
     VEC_EACH (phase, expansion.phases) {

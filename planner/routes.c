@@ -6,6 +6,7 @@ struct slot *slot_new(struct planner *planner, enum slot_kind kind, struct node 
 {
     guard_spend(20);
     struct slot *slot = ARENA_NEW(planner->arena, struct slot);
+    planner->slot_count++;
     slot->kind = kind;
     slot->node = node;
     slot->branch = branch;

@@ -1,5 +1,6 @@
 #include "planner/selections.h"
 
+#include "planner/intern.h"
 #include "planner/shapes.h"
 
 /* Below this, a fragment's definition is no shorter to parse than the repeats. */
@@ -114,12 +115,11 @@ static void print_pass(struct builder *builder, struct visit *visit)
         asks_restore_order(&asks);
     visit->shape = shapes_add(builder, source, &asks);
 
-    struct buffer text = buffer_in(builder->arena);
-    buffer_append_char(&text, '{');
-    selections_print(builder, source, &asks, &text);
-    buffer_append_char(&text, '}');
-    struct map_entry *entry =
-        map_entry(&builder->planner->interned, builder->arena, source->local_type, buffer_need(&text));
+    struct buffer *text = intern_begin(builder->planner);
+    buffer_append_char(text, '{');
+    selections_print(builder, source, &asks, text);
+    buffer_append_char(text, '}');
+    struct map_entry *entry = intern_finish(builder->planner, source->local_type);
     if (!entry->value) {
         struct selection *selection = entry->value = ARENA_NEW(builder->arena, struct selection);
         selection->id = ++builder->selection_count;

@@ -1,5 +1,7 @@
 #include "planner/tables.h"
 
+#include "planner/intern.h"
+
 uint32_t tables_index(struct builder *builder, struct node *node)
 {
     if (node->table == PROGRAM_NONE) {
@@ -9,30 +11,28 @@ uint32_t tables_index(struct builder *builder, struct node *node)
     return node->table;
 }
 
-/* Equal for the slots of different branches that hold the same value. Those share a cell, so an answer can be
+/* Slots of different branches that hold the same value share a cell, so an answer can be
  * scanned before the row's type is known. */
-static struct str cell_identity(struct builder *builder, const struct slot *slot)
+static struct map_entry *intern_cell(struct builder *builder, const struct slot *slot)
 {
     const struct str texts[] = { slot->group ? slot->group->key : STR(""), slot->field->element.name,
                                  slot->arguments, slot->directives, slot->fragment_directives };
     const uintptr_t numbers[] = { (uintptr_t)slot->child, slot->field->type.named->index,
                                   slot->field->type.list_depth };
-    struct buffer identity = buffer_in(builder->arena);
-    buffer_append(&identity, (struct str){ (const char *)numbers, sizeof numbers });
+    struct buffer *identity = intern_begin(builder->planner);
+    buffer_append(identity, (struct str){ (const char *)numbers, sizeof numbers });
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        buffer_append(&identity, texts[i]);
-        buffer_append_char(&identity, '/');
+        buffer_append(identity, texts[i]);
+        buffer_append_char(identity, '/');
     }
-    guard_spend(10 + (int64_t)identity.len / 8);
-    return buffer_need(&identity);
+    return intern_finish(builder->planner, &slot->node->cell_count);
 }
 
 uint32_t tables_cell(struct builder *builder, struct slot *slot)
 {
     struct node *node = slot->node;
     if (slot->cell == PROGRAM_NONE && node->branches.count > 1) {
-        struct map_entry *entry = map_entry(&builder->planner->interned, builder->arena, &node->cell_count,
-                                            cell_identity(builder, slot));
+        struct map_entry *entry = intern_cell(builder, slot);
         if (entry->value)
             slot->cell = ((const struct slot *)entry->value)->cell;
         else
