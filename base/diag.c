@@ -36,6 +36,12 @@ bool diag_fail(struct diag *diag, size_t offset, const char *format, ...)
     return false;
 }
 
+bool diag_vfail(struct diag *diag, size_t offset, const char *format, va_list arguments)
+{
+    fill(diag, DIAG_INVALID, offset, format, arguments);
+    return false;
+}
+
 bool diag_limit(struct diag *diag, size_t offset, const char *format, ...)
 {
     va_list arguments;

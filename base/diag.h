@@ -2,6 +2,7 @@
 #ifndef BASE_DIAG_H
 #define BASE_DIAG_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -30,6 +31,8 @@ struct diag_position {
 /* Each fills `diag` and returns false. */
 bool diag_fail(struct diag *diag, size_t offset, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+bool diag_vfail(struct diag *diag, size_t offset, const char *format, va_list arguments)
+    __attribute__((format(printf, 3, 0)));
 bool diag_limit(struct diag *diag, size_t offset, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 bool diag_out_of_memory(struct diag *diag);

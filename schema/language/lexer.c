@@ -1,8 +1,5 @@
 #include "schema/language/lexer.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/utf8.h"
 #include "schema/language/string_value.h"
 
@@ -37,12 +34,11 @@ void lexer_fail(struct lexer *lexer, size_t offset, const char *format, ...)
 {
     if (lexer->failed)
         return;
-    char message[sizeof lexer->diag->message];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(message, sizeof message, format, arguments);
+    diag_vfail(lexer->diag, offset, format, arguments);
     va_end(arguments);
-    diag_fail(lexer->diag, offset, "Syntax Error: %s", message);
+    diag_fail(lexer->diag, offset, "Syntax Error: %s", lexer->diag->message);
     stop(lexer);
 }
 

@@ -1,9 +1,7 @@
 #include "schema/supergraph/constants.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 #include "base/buffer.h"
+#include "schema/coercion/scalars.h"
 
 enum { MAX_DEPTH = 100, MAX_VALUES = 100000 };
 
@@ -119,19 +117,13 @@ static bool has_variable(const struct ast_value *value)
     return value->kind == AST_VARIABLE;
 }
 
-static double number_of(struct loader *loader, const struct ast_value *value)
-{
-    return strtod(arena_copy(&loader->scratch, value->text).ptr, NULL);
-}
-
-static bool fits_scalar(struct loader *loader, const struct ast_value *value, enum scalar_kind scalar)
+static bool scalar_accepts_literal(enum scalar_kind scalar, const struct ast_value *value)
 {
     switch (scalar) {
     case SCALAR_INT:
-        return value->kind == AST_INT && number_of(loader, value) >= INT32_MIN &&
-               number_of(loader, value) <= INT32_MAX;
+        return value->kind == AST_INT && number_is_int(value->text);
     case SCALAR_FLOAT:
-        return (value->kind == AST_INT || value->kind == AST_FLOAT) && isfinite(number_of(loader, value));
+        return (value->kind == AST_INT || value->kind == AST_FLOAT) && number_is_finite(value->text);
     case SCALAR_STRING:
         return value->kind == AST_STRING;
     case SCALAR_BOOLEAN:
@@ -141,7 +133,7 @@ static bool fits_scalar(struct loader *loader, const struct ast_value *value, en
     case SCALAR_CUSTOM:
         break;
     }
-    return !has_variable(value);
+    return true;
 }
 
 static bool fail_to_fit(struct check *check, const struct ast_value *value, struct type_ref type)
@@ -158,7 +150,8 @@ static bool check_named(struct check *check, const struct ast_value *value, stru
 {
     const struct schema_type *named = type.named;
     if (named->kind == TYPE_SCALAR)
-        return fits_scalar(check->loader, value, named->scalar) || fail_to_fit(check, value, type);
+        return (scalar_accepts_literal(named->scalar, value) && !has_variable(value)) ||
+               fail_to_fit(check, value, type);
     if (named->kind == TYPE_ENUM) {
         const struct schema_element *element =
             value->kind == AST_ENUM ? schema_find_enum_value(check->loader->schema, named, value->text)

@@ -1,18 +1,13 @@
 #include "schema/supergraph/loader.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 enum { MAX_QUOTED_TEXT = 200 };
 
 _Noreturn void loader_fail(struct loader *loader, size_t offset, const char *format, ...)
 {
-    char message[sizeof loader->diag->message + 1];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(message, sizeof message, format, arguments);
+    diag_vfail(loader->diag, offset, format, arguments);
     va_end(arguments);
-    diag_fail(loader->diag, offset, "%s", message);
     guard_stop(GUARD_STOPPED);
 }
 
