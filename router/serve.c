@@ -78,9 +78,14 @@ static void on_timer(struct timer *timer)
 static void on_signals(struct loop_watcher *watcher, unsigned events)
 {
     (void)events;
+    struct process *process = CONTAINER_OF(watcher, struct process, signals);
     struct signalfd_siginfo signal;
-    while (read(watcher->fd, &signal, sizeof signal) == sizeof signal)
-        advance_phase(CONTAINER_OF(watcher, struct process, signals));
+    while (read(watcher->fd, &signal, sizeof signal) == sizeof signal) {
+        /* Supervisors often repeat SIGTERM, which must not cost a request. A person repeats Ctrl-C to hurry.
+         */
+        if (process->phase == PHASE_SERVING || signal.ssi_signo == SIGINT)
+            advance_phase(process);
+    }
 }
 
 /* Threads inherit the mask, so this comes before any of them. */

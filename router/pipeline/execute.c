@@ -84,7 +84,7 @@ static bool start_fetch(struct request *request, struct subgraph_request *asked)
         .is_mutation = asked->is_mutation,
         .body = asked->body,
         .headers = &fetch->headers,
-        request->deadline_ms,
+        .deadline_ms = request->deadline_ms,
         .done = on_fetch_done,
         .context = fetch,
     };
