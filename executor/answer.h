@@ -9,6 +9,6 @@ enum answer_verdict answer_read(struct execution *e, struct request *request, in
                                 struct str body);
 
 /* Records that none of the request's entities will arrive. */
-void answer_fail(struct execution *e, struct request *request, const char *code, struct str reason);
+void answer_none(struct execution *e, struct request *request, const char *code, struct str reason);
 
 #endif

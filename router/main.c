@@ -15,7 +15,7 @@
 
 enum { EXIT_USAGE = 2 };
 
-static bool start_serving(const struct arguments *arguments, const struct inputs *inputs)
+static bool start_serving(const struct arguments *arguments, struct inputs *inputs)
 {
     const struct config *config = inputs->config;
     bool has_tty_format = config->log.tty_format != LOG_FORMAT_AUTO && isatty(STDOUT_FILENO);
@@ -46,7 +46,7 @@ static bool could_start(const struct inputs *inputs)
     return true;
 }
 
-static bool run_on_inputs(const struct arguments *arguments, const struct inputs *inputs, struct buffer *out)
+static bool run_on_inputs(const struct arguments *arguments, struct inputs *inputs, struct buffer *out)
 {
     if (arguments->command == COMMAND_SERVE)
         return start_serving(arguments, inputs);

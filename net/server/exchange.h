@@ -10,7 +10,7 @@
 #include "base/buffer.h"
 #include "net/http/headers.h"
 
-struct http_exchange;
+struct server_exchange;
 
 struct http_response {
     int status;
@@ -24,14 +24,14 @@ enum http_flow {
     HTTP_FLOW_ENDED,   /* that was the last payload, or the client has gone */
 };
 
-struct http_protocol {
-    enum http_flow (*send)(struct http_exchange *exchange, const struct http_response *response,
+struct server_protocol {
+    enum http_flow (*send)(struct server_exchange *exchange, const struct http_response *response,
                            struct buffer *payload, bool is_last);
-    void (*release)(struct http_exchange *exchange);
+    void (*release)(struct server_exchange *exchange);
 };
 
-struct http_exchange {
-    const struct http_protocol *protocol;
+struct server_exchange {
+    const struct server_protocol *protocol;
     struct arena arena;
 
     struct str method, path, query;
@@ -42,23 +42,23 @@ struct http_exchange {
     /* The rest is the handler's to set. */
     void *context;
     /* The client has reset the connection or stopped reading. A half-close is not reported. */
-    void (*on_abort)(struct http_exchange *exchange);
-    void (*on_drained)(struct http_exchange *exchange);
+    void (*on_abort)(struct server_exchange *exchange);
+    void (*on_drained)(struct server_exchange *exchange);
     bool had_effects; /* a failure must not invite the client to repeat the request */
 };
 
 /* Sends the next part of the body; `response` goes with the first, and is NULL after that. Takes over the
  * memory of `payload`, which is not an arena's, and leaves it empty. If the payload has failed, the client is
  * told that memory ran out, which itself takes none. */
-static inline enum http_flow http_exchange_send(struct http_exchange *exchange,
-                                                const struct http_response *response, struct buffer *payload,
-                                                bool is_last)
+static inline enum http_flow server_exchange_send(struct server_exchange *exchange,
+                                                  const struct http_response *response,
+                                                  struct buffer *payload, bool is_last)
 {
     return exchange->protocol->send(exchange, response, payload, is_last);
 }
 
 /* What has been sent still goes out. If the last payload has not been sent, the client is cut off. */
-static inline void http_exchange_release(struct http_exchange *exchange)
+static inline void server_exchange_release(struct server_exchange *exchange)
 {
     exchange->protocol->release(exchange);
 }

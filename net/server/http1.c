@@ -7,14 +7,14 @@
 #include "net/server/http1_output.h"
 
 /* The exchange that the handler holds, if there is one. */
-static struct http_exchange *handled(const struct http1_connection *connection)
+static struct server_exchange *handled(const struct http1_connection *connection)
 {
     return connection->exchange && connection->state != HTTP1_BODY ? &connection->exchange->exchange : NULL;
 }
 
 static void abort_connection(struct http1_connection *connection)
 {
-    struct http_exchange *exchange = handled(connection);
+    struct server_exchange *exchange = handled(connection);
     http1_close(connection);
     if (exchange && exchange->on_abort)
         exchange->on_abort(exchange);
@@ -22,11 +22,11 @@ static void abort_connection(struct http1_connection *connection)
 
 static void write_more(struct http1_connection *connection)
 {
-    struct http_exchange *exchange = handled(connection);
+    struct server_exchange *exchange = handled(connection);
     enum http_flow flow = http1_flush(connection);
     if (!exchange || flow == HTTP_FLOW_BLOCKED)
         return;
-    void (*report)(struct http_exchange *) =
+    void (*report)(struct server_exchange *) =
         flow == HTTP_FLOW_OPEN ? exchange->on_drained : exchange->on_abort;
     if (report)
         report(exchange);

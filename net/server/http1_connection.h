@@ -19,7 +19,7 @@ enum http1_state {
 };
 
 struct http1_exchange {
-    struct http_exchange exchange;
+    struct server_exchange exchange;
     struct http1_connection *connection; /* NULL once the response is complete or the client has gone */
     struct buffer body;
     enum http_framing framing;

@@ -149,7 +149,7 @@ static void fail_for_memory(struct http1_connection *connection, bool has_begun)
                                                             : HTTP_REFUSAL_OUT_OF_MEMORY });
 }
 
-static enum http_flow send_payload(struct http_exchange *base, const struct http_response *response,
+static enum http_flow send_payload(struct server_exchange *base, const struct http_response *response,
                                    struct buffer *payload, bool is_last)
 {
     struct http1_exchange *exchange = CONTAINER_OF(base, struct http1_exchange, exchange);
@@ -181,7 +181,7 @@ static enum http_flow send_payload(struct http_exchange *base, const struct http
     return http1_flush(connection);
 }
 
-static void release_exchange(struct http_exchange *base)
+static void release_exchange(struct server_exchange *base)
 {
     struct http1_exchange *exchange = CONTAINER_OF(base, struct http1_exchange, exchange);
     if (exchange->connection)
@@ -189,4 +189,4 @@ static void release_exchange(struct http_exchange *base)
     http1_exchange_free(exchange);
 }
 
-const struct http_protocol http1_protocol = { send_payload, release_exchange };
+const struct server_protocol http1_protocol = { send_payload, release_exchange };

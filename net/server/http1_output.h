@@ -4,7 +4,7 @@
 
 #include "net/server/http1_connection.h"
 
-extern const struct http_protocol http1_protocol;
+extern const struct server_protocol http1_protocol;
 
 /* Writes what is waiting, and moves on if that was all. May free the connection, if it returns ENDED. */
 enum http_flow http1_flush(struct http1_connection *connection);

@@ -7,7 +7,7 @@
 #include "base/list.h"
 #include "net/http/parser.h"
 
-struct http_exchange;
+struct server_exchange;
 struct loop;
 
 /* They may change at any time. */
@@ -43,7 +43,7 @@ struct http_service {
     struct http_server_limits limits;
 
     /* A whole request has arrived. */
-    void (*on_request)(struct http_service *service, struct http_exchange *exchange);
+    void (*on_request)(struct http_service *service, struct server_exchange *exchange);
     /* Called once for each descriptor that the service was given. May be NULL. */
     void (*on_closed)(struct http_service *service);
     /* Writes a refusal's JSON body as a C string, without allocating. */

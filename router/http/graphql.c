@@ -6,7 +6,7 @@
 
 struct http_request {
     struct request request;
-    struct http_exchange *exchange;
+    struct server_exchange *exchange;
     enum response_media media;
 };
 
@@ -38,16 +38,16 @@ static bool send_payload(struct request *request, struct payload *payload)
     if (payload->outcome == OUTCOME_UNSAFE_MUTATION)
         response.headers = (struct http_headers){ &allow, 1 };
     http->exchange->had_effects = request->has_mutated;
-    return http_exchange_send(http->exchange, &response, &payload->json, payload->is_last) !=
+    return server_exchange_send(http->exchange, &response, &payload->json, payload->is_last) !=
            HTTP_FLOW_BLOCKED;
 }
 
 static void on_end(struct request *request)
 {
-    http_exchange_release(CONTAINER_OF(request, struct http_request, request)->exchange);
+    server_exchange_release(CONTAINER_OF(request, struct http_request, request)->exchange);
 }
 
-static void on_abort(struct http_exchange *exchange)
+static void on_abort(struct server_exchange *exchange)
 {
     request_abandon(exchange->context);
 }
@@ -55,7 +55,7 @@ static void on_abort(struct http_exchange *exchange)
 static const struct request_adapter adapter = { send_payload, on_end };
 
 /* Whether a browser would have asked for permission before it let another site send this request. */
-static bool needs_preflight(const struct http_exchange *exchange, const struct config *config)
+static bool needs_preflight(const struct server_exchange *exchange, const struct config *config)
 {
     if (!media_is_safelisted(exchange->content_type))
         return true;
@@ -66,7 +66,7 @@ static bool needs_preflight(const struct http_exchange *exchange, const struct c
     return false;
 }
 
-static void refuse_as_forgeable(struct http_exchange *exchange, const struct config *config)
+static void refuse_as_forgeable(struct server_exchange *exchange, const struct config *config)
 {
     struct buffer message = buffer_in(&exchange->arena);
     buffer_append(&message, STR("This request was blocked as a possible cross-site request forgery (CSRF). "
@@ -80,7 +80,7 @@ static void refuse_as_forgeable(struct http_exchange *exchange, const struct con
 }
 
 /* Returns false if it has refused the request. */
-static bool check_content(struct http_exchange *exchange, const struct config *config, bool is_get)
+static bool check_content(struct server_exchange *exchange, const struct config *config, bool is_get)
 {
     bool guards = !config->csrf.unsafe_disabled;
     if (!media_is_json(exchange->content_type)) {
@@ -104,7 +104,7 @@ static bool check_content(struct http_exchange *exchange, const struct config *c
     return true;
 }
 
-static void start(struct http_exchange *exchange, struct request_host *host, bool is_get,
+static void start(struct server_exchange *exchange, struct request_host *host, bool is_get,
                   enum response_media media)
 {
     uint32_t max_depth = host->lane->generation->config->limits.json_max_depth;
@@ -133,7 +133,7 @@ static void start(struct http_exchange *exchange, struct request_host *host, boo
     pipeline_start(&http->request, host);
 }
 
-void graphql_serve(struct http_exchange *exchange, struct request_host *host)
+void graphql_serve(struct server_exchange *exchange, struct request_host *host)
 {
     bool is_get = str_equal(exchange->method, STR("GET"));
     if (!is_get && !str_equal(exchange->method, STR("POST"))) {

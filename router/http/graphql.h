@@ -2,10 +2,10 @@
 #ifndef ROUTER_HTTP_GRAPHQL_H
 #define ROUTER_HTTP_GRAPHQL_H
 
-struct http_exchange;
+struct server_exchange;
 struct request_host;
 
 /* Takes over the exchange. */
-void graphql_serve(struct http_exchange *exchange, struct request_host *host);
+void graphql_serve(struct server_exchange *exchange, struct request_host *host);
 
 #endif

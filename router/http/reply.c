@@ -2,13 +2,13 @@
 
 #include "base/diag.h"
 
-static void reply(struct http_exchange *exchange, const struct http_response *response, struct buffer *body)
+static void reply(struct server_exchange *exchange, const struct http_response *response, struct buffer *body)
 {
-    http_exchange_send(exchange, response, body, true);
-    http_exchange_release(exchange);
+    server_exchange_send(exchange, response, body, true);
+    server_exchange_release(exchange);
 }
 
-void reply_with_json(struct http_exchange *exchange, int status, struct str json)
+void reply_with_json(struct server_exchange *exchange, int status, struct str json)
 {
     struct buffer body = { 0 };
     buffer_append(&body, json);
@@ -16,7 +16,7 @@ void reply_with_json(struct http_exchange *exchange, int status, struct str json
           &(struct http_response){ .status = status, .content_type = media_content_type(MEDIA_JSON) }, &body);
 }
 
-void reply_with_errors(struct http_exchange *exchange, const struct http_response *response,
+void reply_with_errors(struct server_exchange *exchange, const struct http_response *response,
                        const struct request_errors *errors)
 {
     struct buffer body = { .failed = errors->out_of_memory };
@@ -25,13 +25,13 @@ void reply_with_errors(struct http_exchange *exchange, const struct http_respons
     reply(exchange, response, &body);
 }
 
-static struct http_response negotiated(const struct http_exchange *exchange, int status)
+static struct http_response negotiated(const struct server_exchange *exchange, int status)
 {
     return (struct http_response){ .status = status,
                                    .content_type = media_content_type(media_negotiate(exchange->headers)) };
 }
 
-void reply_with_error(struct http_exchange *exchange, int status, const char *code, const char *message)
+void reply_with_error(struct server_exchange *exchange, int status, const char *code, const char *message)
 {
     struct request_errors errors = { .arena = &exchange->arena };
     request_errors_add(&errors, code, DIAG_NO_OFFSET, "%s", message);
@@ -39,7 +39,7 @@ void reply_with_error(struct http_exchange *exchange, int status, const char *co
     reply_with_errors(exchange, &response, &errors);
 }
 
-void reply_method_not_allowed(struct http_exchange *exchange, struct str allowed)
+void reply_method_not_allowed(struct server_exchange *exchange, struct str allowed)
 {
     struct request_errors errors = { .arena = &exchange->arena };
     request_errors_add(&errors, "METHOD_NOT_ALLOWED", DIAG_NO_OFFSET, "The method must be one of: %.*s.",

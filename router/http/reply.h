@@ -6,12 +6,12 @@
 #include "router/http/media.h"
 #include "schema/request_errors.h"
 
-void reply_with_json(struct http_exchange *exchange, int status, struct str json);
+void reply_with_json(struct server_exchange *exchange, int status, struct str json);
 
 /* These send a GraphQL response that holds only errors. */
-void reply_with_errors(struct http_exchange *exchange, const struct http_response *response,
+void reply_with_errors(struct server_exchange *exchange, const struct http_response *response,
                        const struct request_errors *errors);
-void reply_with_error(struct http_exchange *exchange, int status, const char *code, const char *message);
-void reply_method_not_allowed(struct http_exchange *exchange, struct str allowed);
+void reply_with_error(struct server_exchange *exchange, int status, const char *code, const char *message);
+void reply_method_not_allowed(struct server_exchange *exchange, struct str allowed);
 
 #endif

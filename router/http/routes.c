@@ -21,7 +21,7 @@ static bool asks_readiness(struct str query)
     return false;
 }
 
-void routes_serve_health(struct http_exchange *exchange, const struct config *config, bool is_ready)
+void routes_serve_health(struct server_exchange *exchange, const struct config *config, bool is_ready)
 {
     if (!config->health.enabled || !str_equal(exchange->path, config->health.path))
         reply_with_error(exchange, 404, "NOT_FOUND", "Nothing is served at this path.");
@@ -33,7 +33,7 @@ void routes_serve_health(struct http_exchange *exchange, const struct config *co
         reply_with_json(exchange, 200, STR("{\"status\":\"UP\"}"));
 }
 
-void routes_serve(struct http_exchange *exchange, struct request_host *host, bool is_ready)
+void routes_serve(struct server_exchange *exchange, struct request_host *host, bool is_ready)
 {
     const struct config *config = host->lane->generation->config;
     if (is_graphql_path(exchange->path, config))

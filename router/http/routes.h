@@ -5,13 +5,13 @@
 #include <stdbool.h>
 
 struct config;
-struct http_exchange;
+struct server_exchange;
 struct request_host;
 
 /* For the main listener. `is_ready` is false once the process has been told to stop. */
-void routes_serve(struct http_exchange *exchange, struct request_host *host, bool is_ready);
+void routes_serve(struct server_exchange *exchange, struct request_host *host, bool is_ready);
 
 /* For a listener that has only the health check. */
-void routes_serve_health(struct http_exchange *exchange, const struct config *config, bool is_ready);
+void routes_serve_health(struct server_exchange *exchange, const struct config *config, bool is_ready);
 
 #endif

@@ -7,7 +7,7 @@
 
 enum { MAX_CONNECTIONS = 256 };
 
-static void on_request(struct http_service *service, struct http_exchange *exchange)
+static void on_request(struct http_service *service, struct server_exchange *exchange)
 {
     struct health_listener *health = CONTAINER_OF(service, struct health_listener, service);
     routes_serve_health(exchange, health->config, atomic_load(health->is_ready));

@@ -15,7 +15,7 @@ struct arrival {
     int fd;
 };
 
-static void on_request(struct http_service *service, struct http_exchange *exchange)
+static void on_request(struct http_service *service, struct server_exchange *exchange)
 {
     struct worker *worker = CONTAINER_OF(service, struct worker, service);
     routes_serve(exchange, &worker->host,

@@ -13,7 +13,7 @@
 
 enum { MAX_INPUT_BYTES = 16 * 1024, MAX_JSON_DEPTH = 16, NEVER_MS = 1000 * 1000 * 1000 };
 
-static void on_request(struct http_service *service, struct http_exchange *exchange)
+static void on_request(struct http_service *service, struct server_exchange *exchange)
 {
     (void)service;
     struct request_params params = { 0 };

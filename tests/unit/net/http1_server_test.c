@@ -19,24 +19,24 @@ enum { NEVER_MS = 1000 * 1000 * 1000, LARGE_BYTES = 4 << 20 };
 struct bench {
     struct http_service service;
     int client;
-    struct http_exchange *exchange;
+    struct server_exchange *exchange;
     unsigned requests, aborts, drains, closes;
     struct buffer received;
 };
 
 static const struct http_response ok = { .status = 200, .content_type = STR_INIT("text/plain") };
 
-static void on_abort(struct http_exchange *exchange)
+static void on_abort(struct server_exchange *exchange)
 {
     ((struct bench *)exchange->context)->aborts++;
 }
 
-static void on_drained(struct http_exchange *exchange)
+static void on_drained(struct server_exchange *exchange)
 {
     ((struct bench *)exchange->context)->drains++;
 }
 
-static void on_request(struct http_service *service, struct http_exchange *exchange)
+static void on_request(struct http_service *service, struct server_exchange *exchange)
 {
     struct bench *bench = CONTAINER_OF(service, struct bench, service);
     exchange->context = bench;
@@ -87,7 +87,7 @@ static enum http_flow send_text(struct bench *bench, const struct http_response 
 {
     struct buffer payload = { 0 };
     buffer_append(&payload, str_from(text));
-    return http_exchange_send(bench->exchange, response, &payload, is_last);
+    return server_exchange_send(bench->exchange, response, &payload, is_last);
 }
 
 static enum http_flow send_large(struct bench *bench)
@@ -96,7 +96,7 @@ static enum http_flow send_large(struct bench *bench)
     assert_true(buffer_reserve(&payload, LARGE_BYTES));
     payload.len = LARGE_BYTES;
     memset(payload.data, 'x', LARGE_BYTES);
-    return http_exchange_send(bench->exchange, &ok, &payload, false);
+    return server_exchange_send(bench->exchange, &ok, &payload, false);
 }
 
 #define GET "GET / HTTP/1.1\r\nHost: h\r\n\r\n"
@@ -111,10 +111,10 @@ static void payloads_become_chunks(void **state)
     assert_int_equal(bench->requests, 1);
 
     assert_int_equal(send_text(bench, NULL, "z", true), HTTP_FLOW_ENDED);
-    http_exchange_release(bench->exchange);
+    server_exchange_release(bench->exchange);
     assert_received_ends_with(bench, "letters\r\n1\r\nz\r\n0\r\n\r\n");
     assert_int_equal(bench->requests, 2);
-    http_exchange_release(bench->exchange);
+    server_exchange_release(bench->exchange);
 }
 
 static void a_stream_to_http_1_0_ends_with_the_connection(void **state)
@@ -123,7 +123,7 @@ static void a_stream_to_http_1_0_ends_with_the_connection(void **state)
     client_sends(bench, "GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n");
     send_text(bench, &ok, "a", false);
     send_text(bench, NULL, "b", true);
-    http_exchange_release(bench->exchange);
+    server_exchange_release(bench->exchange);
     assert_received_ends_with(bench, "GMT\r\nconnection: close\r\n\r\nab");
     assert_int_equal(read(bench->client, &(char){ 0 }, 1), 0);
 }
@@ -139,7 +139,7 @@ static void a_full_socket_holds_the_handler_back(void **state)
     assert_int_equal(bench->drains, 1);
 
     send_text(bench, NULL, "", true);
-    http_exchange_release(bench->exchange);
+    server_exchange_release(bench->exchange);
     assert_received_ends_with(bench, "xx\r\n0\r\n\r\n");
     const char *content = strstr(bench->received.data, "\r\n\r\n400000\r\n");
     assert_non_null(content);
@@ -155,7 +155,7 @@ static void a_client_that_stops_reading_is_cut_off(void **state)
     while (bench->closes == 0)
         loop_run_once(bench->service.loop, -1);
     assert_int_equal(bench->aborts, 1);
-    http_exchange_release(bench->exchange);
+    server_exchange_release(bench->exchange);
 }
 
 static void an_exchange_outlives_its_client(void **state)
@@ -171,7 +171,7 @@ static void an_exchange_outlives_its_client(void **state)
 
     assert_true(str_equal(bench->exchange->path, STR("/p")) && str_equal(bench->exchange->body, STR("{}")));
     assert_int_equal(send_text(bench, &ok, "late", false), HTTP_FLOW_ENDED);
-    http_exchange_release(bench->exchange);
+    server_exchange_release(bench->exchange);
 }
 
 static void a_failed_payload_invites_a_retry_only_without_effects(void **state)
@@ -179,8 +179,8 @@ static void a_failed_payload_invites_a_retry_only_without_effects(void **state)
     struct bench *bench = *state;
     client_sends(bench, GET);
     bench->exchange->had_effects = true;
-    http_exchange_send(bench->exchange, &ok, &(struct buffer){ .failed = true }, true);
-    http_exchange_release(bench->exchange);
+    server_exchange_send(bench->exchange, &ok, &(struct buffer){ .failed = true }, true);
+    server_exchange_release(bench->exchange);
     assert_received_ends_with(bench, "connection: close\r\n\r\n500");
 }
 
@@ -191,7 +191,7 @@ static void an_idle_connection_holds_no_buffer(void **state)
     size_t before = memory_in_use();
     client_sends(bench, "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 2\r\n\r\n{}\r\n");
     send_text(bench, &ok, "answer", true);
-    http_exchange_release(bench->exchange);
+    server_exchange_release(bench->exchange);
     loop_run_once(bench->service.loop, 0);
     memory_release_spares();
     assert_int_equal(memory_in_use(), before);
@@ -206,7 +206,7 @@ static void stopping_still_serves_a_request_that_has_arrived(void **state)
     loop_run_once(bench->service.loop, 0);
     assert_int_equal(bench->requests, 1);
     send_text(bench, &ok, "last", true);
-    http_exchange_release(bench->exchange);
+    server_exchange_release(bench->exchange);
     assert_received_ends_with(bench, "connection: close\r\n\r\nlast");
 }
 
