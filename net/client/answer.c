@@ -1,7 +1,7 @@
 #include "net/client/answer.h"
 
-enum http_result answer_parse_head(struct http_head_scanner *scanner, struct str input,
-                                   struct answer_head *head)
+enum http_result http_answer_parse_head(struct http_head_scanner *scanner, struct str input,
+                                        struct answer_head *head)
 {
     const struct http_head_limits limits = { ANSWER_MAX_HEAD_BYTES, ANSWER_MAX_HEADERS };
     enum http_result result = http_scan_head(scanner, input, limits);
@@ -12,7 +12,7 @@ enum http_result answer_parse_head(struct http_head_scanner *scanner, struct str
     return result;
 }
 
-void answer_fail(struct http_exchange *exchange, enum http_failure failure, const char *format, ...)
+void http_answer_fail(struct http_exchange *exchange, enum http_failure failure, const char *format, ...)
 {
     /* The arguments may point into the input. */
     struct buffer reason = { 0 };
@@ -25,19 +25,19 @@ void answer_fail(struct http_exchange *exchange, enum http_failure failure, cons
     exchange->failure = failure;
 }
 
-void answer_fail_malformed(struct http_exchange *exchange, enum http_result result)
+void http_answer_fail_malformed(struct http_exchange *exchange, enum http_result result)
 {
-    answer_fail(exchange, HTTP_FAILURE_MALFORMED, "the answer is not valid HTTP: %s",
-                http_result_text(result));
+    http_answer_fail(exchange, HTTP_FAILURE_MALFORMED, "the answer is not valid HTTP: %s",
+                     http_result_text(result));
 }
 
-void answer_fail_too_large(struct http_exchange *exchange, size_t max_bytes)
+void http_answer_fail_too_large(struct http_exchange *exchange, size_t max_bytes)
 {
-    answer_fail(exchange, HTTP_FAILURE_TOO_LARGE, "the answer is larger than the limit of %zu bytes",
-                max_bytes);
+    http_answer_fail(exchange, HTTP_FAILURE_TOO_LARGE, "the answer is larger than the limit of %zu bytes",
+                     max_bytes);
 }
 
-void answer_fail_out_of_memory(struct http_exchange *exchange)
+void http_answer_fail_out_of_memory(struct http_exchange *exchange)
 {
     buffer_free(&exchange->input);
     exchange->failure = HTTP_FAILURE_RESOURCES;
@@ -52,7 +52,7 @@ static struct buffer take_input(struct http_exchange *exchange)
     return input;
 }
 
-void answer_deliver_failure(struct http_exchange *exchange)
+void http_answer_deliver_failure(struct http_exchange *exchange)
 {
     struct buffer reason = take_input(exchange);
     const struct http_outcome outcome = {
@@ -74,9 +74,10 @@ static struct blob *decompress(struct http_exchange *exchange, enum coding codin
 
     buffer_free(&plain);
     if (result == CODING_TOO_LARGE)
-        answer_fail_too_large(exchange, max_bytes);
+        http_answer_fail_too_large(exchange, max_bytes);
     else if (result == CODING_CORRUPT)
-        answer_fail(exchange, HTTP_FAILURE_MALFORMED, "the answer is not valid %s", coding_name(coding).ptr);
+        http_answer_fail(exchange, HTTP_FAILURE_MALFORMED, "the answer is not valid %s",
+                         coding_name(coding).ptr);
     return NULL;
 }
 
@@ -86,18 +87,18 @@ static struct blob *make_body(struct http_exchange *exchange, struct answer_head
     struct http_head_scanner scanner = { 0 };
     enum http_result result = HTTP_DONE;
     if (!head->is_parsed)
-        result =
-            answer_parse_head(&scanner, (struct str){ exchange->input.data, exchange->head_length }, head);
+        result = http_answer_parse_head(&scanner, (struct str){ exchange->input.data, exchange->head_length },
+                                        head);
     if (result != HTTP_DONE) {
-        answer_fail_malformed(exchange, result);
+        http_answer_fail_malformed(exchange, result);
         return NULL;
     }
 
     struct str name = head->response.head.content_encoding;
     enum coding coding = CODING_IDENTITY;
     if (name.ptr && exchange->input.len > exchange->head_length && !coding_parse(name, &coding)) {
-        answer_fail(exchange, HTTP_FAILURE_MALFORMED,
-                    "the answer's Content-Encoding is not gzip, deflate or zstd");
+        http_answer_fail(exchange, HTTP_FAILURE_MALFORMED,
+                         "the answer's Content-Encoding is not gzip, deflate or zstd");
         return NULL;
     }
     if (coding != CODING_IDENTITY)
@@ -105,13 +106,13 @@ static struct blob *make_body(struct http_exchange *exchange, struct answer_head
     return blob_from(&exchange->input, exchange->head_length);
 }
 
-void answer_deliver(struct http_exchange *exchange, struct answer_head *head, size_t max_bytes)
+void http_answer_deliver(struct http_exchange *exchange, struct answer_head *head, size_t max_bytes)
 {
     struct blob *body = make_body(exchange, head, max_bytes);
     if (!body) {
         if (exchange->failure == HTTP_FAILURE_NONE)
-            answer_fail_out_of_memory(exchange);
-        answer_deliver_failure(exchange);
+            http_answer_fail_out_of_memory(exchange);
+        http_answer_deliver_failure(exchange);
         return;
     }
 
@@ -132,36 +133,36 @@ static bool append(struct http_exchange *exchange, struct str bytes)
 {
     buffer_append(&exchange->input, bytes);
     if (exchange->input.failed)
-        answer_fail_out_of_memory(exchange);
+        http_answer_fail_out_of_memory(exchange);
     return exchange->failure == HTTP_FAILURE_NONE;
 }
 
-bool answer_add_status(struct http_exchange *exchange, struct str status)
+bool http_answer_add_status(struct http_exchange *exchange, struct str status)
 {
     exchange->input.len = 0;
     exchange->head_length = 0;
-    return append(exchange, STR("HTTP/1.1 ")) && answer_add_to_head(exchange, status) &&
+    return append(exchange, STR("HTTP/1.1 ")) && http_answer_add_to_head(exchange, status) &&
            append(exchange, STR(" \r\n"));
 }
 
-bool answer_add_to_head(struct http_exchange *exchange, struct str text)
+bool http_answer_add_to_head(struct http_exchange *exchange, struct str text)
 {
     if (exchange->input.len + text.len <= ANSWER_MAX_HEAD_BYTES)
         return append(exchange, text);
-    answer_fail_malformed(exchange, HTTP_HEAD_TOO_LARGE);
+    http_answer_fail_malformed(exchange, HTTP_HEAD_TOO_LARGE);
     return false;
 }
 
-bool answer_end_head(struct http_exchange *exchange)
+bool http_answer_end_head(struct http_exchange *exchange)
 {
     exchange->head_length = exchange->input.len + 2;
     return append(exchange, STR("\r\n"));
 }
 
-bool answer_add_to_body(struct http_exchange *exchange, struct str bytes, size_t max_bytes)
+bool http_answer_add_to_body(struct http_exchange *exchange, struct str bytes, size_t max_bytes)
 {
     if (exchange->input.len - exchange->head_length + bytes.len <= max_bytes)
         return append(exchange, bytes);
-    answer_fail_too_large(exchange, max_bytes);
+    http_answer_fail_too_large(exchange, max_bytes);
     return false;
 }

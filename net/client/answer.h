@@ -14,25 +14,25 @@ struct answer_head {
 };
 
 /* Parses the head at the start of `input`, once it is all there; `scanner` then has its length. */
-enum http_result answer_parse_head(struct http_head_scanner *scanner, struct str input,
-                                   struct answer_head *head);
+enum http_result http_answer_parse_head(struct http_head_scanner *scanner, struct str input,
+                                        struct answer_head *head);
 
 /* Each calls the exchange's `done`, and touches it no more. The first parses `head` if need be. */
-void answer_deliver(struct http_exchange *exchange, struct answer_head *head, size_t max_bytes);
-void answer_deliver_failure(struct http_exchange *exchange);
+void http_answer_deliver(struct http_exchange *exchange, struct answer_head *head, size_t max_bytes);
+void http_answer_deliver_failure(struct http_exchange *exchange);
 
 /* Each records a failure in place of what was gathered. */
-void answer_fail(struct http_exchange *exchange, enum http_failure failure, const char *format, ...)
+void http_answer_fail(struct http_exchange *exchange, enum http_failure failure, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-void answer_fail_malformed(struct http_exchange *exchange, enum http_result result);
-void answer_fail_too_large(struct http_exchange *exchange, size_t max_bytes);
-void answer_fail_out_of_memory(struct http_exchange *exchange);
+void http_answer_fail_malformed(struct http_exchange *exchange, enum http_result result);
+void http_answer_fail_too_large(struct http_exchange *exchange, size_t max_bytes);
+void http_answer_fail_out_of_memory(struct http_exchange *exchange);
 
 /* For transports whose library does the framing. Each returns false once it has recorded a failure. A status
  * starts the head anew, and the head must be ended before the body begins. */
-bool answer_add_status(struct http_exchange *exchange, struct str status);
-bool answer_add_to_head(struct http_exchange *exchange, struct str text);
-bool answer_end_head(struct http_exchange *exchange);
-bool answer_add_to_body(struct http_exchange *exchange, struct str bytes, size_t max_bytes);
+bool http_answer_add_status(struct http_exchange *exchange, struct str status);
+bool http_answer_add_to_head(struct http_exchange *exchange, struct str text);
+bool http_answer_end_head(struct http_exchange *exchange);
+bool http_answer_add_to_body(struct http_exchange *exchange, struct str bytes, size_t max_bytes);
 
 #endif

@@ -45,7 +45,7 @@ static void deliver(struct http_exchange *exchange, struct answer_head *head)
 {
     exchange->peer->avoided_until_ms = 0;
     leave_peer(exchange);
-    answer_deliver(exchange, head, exchange->client->peers.origin->options.max_answer_bytes);
+    http_answer_deliver(exchange, head, exchange->client->peers.origin->options.max_answer_bytes);
 }
 
 static void stop_watching_lookup(struct http_client *client)
@@ -108,8 +108,9 @@ static bool find_addresses(struct http_exchange *exchange)
     peers_update(peers);
     if (peers->count > 0)
         return true;
-    answer_fail(exchange, HTTP_FAILURE_UNREACHABLE, "cannot resolve %s: %s", peers->origin->next_hop.host.ptr,
-                gai_strerror(peers->lookup_error ? peers->lookup_error : EAI_AGAIN));
+    http_answer_fail(exchange, HTTP_FAILURE_UNREACHABLE, "cannot resolve %s: %s",
+                     peers->origin->next_hop.host.ptr,
+                     gai_strerror(peers->lookup_error ? peers->lookup_error : EAI_AGAIN));
     settle(exchange);
     return false;
 }
@@ -126,7 +127,7 @@ static void dispatch(struct http_exchange *exchange)
         return;
     exchange->peer = peers_take(peers);
     if (!exchange->peer) {
-        answer_fail_out_of_memory(exchange);
+        http_answer_fail_out_of_memory(exchange);
         settle(exchange);
         return;
     }
@@ -191,7 +192,7 @@ static void on_settled(struct loop_task *task)
         head.is_parsed = false;
         deliver(exchange, &head);
     } else if (!try_again(exchange)) {
-        answer_deliver_failure(exchange);
+        http_answer_deliver_failure(exchange);
     }
 }
 
@@ -237,7 +238,7 @@ struct http_client *http_client_create(const struct http_origin *origin, struct 
     static const struct transport_methods *const methods[] = {
         [HTTP_TRANSPORT_1] = &http1_methods,
         [HTTP_TRANSPORT_2] = &http2_methods,
-        [HTTP_TRANSPORT_CURL] = &curl_methods,
+        [HTTP_TRANSPORT_CURL] = &libcurl_methods,
     };
     struct http_client *client = memory_alloc(sizeof *client);
     if (!client)

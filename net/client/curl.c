@@ -204,7 +204,7 @@ static void send_exchange(struct transport *transport, struct http_exchange *exc
         return;
     if (transfer)
         transfer_destroy(transfer);
-    answer_fail_out_of_memory(exchange);
+    http_answer_fail_out_of_memory(exchange);
     transport_settle(transport, exchange);
 }
 
@@ -257,6 +257,6 @@ static bool init_driver(struct transport *transport)
     return true;
 }
 
-const struct transport_methods curl_methods = {
+const struct transport_methods libcurl_methods = {
     sizeof(struct driver), init_driver, free_driver, send_exchange, abort_exchange, close_pooled,
 };

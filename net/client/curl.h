@@ -5,6 +5,6 @@
 
 #include "net/client/transport.h"
 
-extern const struct transport_methods curl_methods;
+extern const struct transport_methods libcurl_methods;
 
 #endif

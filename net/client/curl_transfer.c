@@ -10,19 +10,19 @@ static bool read_head_line(struct transfer *transfer, struct str line)
     if (exchange->input.len == 0) {
         if (transfer->transport->origin->options.versions == HTTP_VERSIONS_2 &&
             !str_starts_with(line, STR("HTTP/2"))) {
-            answer_fail(exchange, HTTP_FAILURE_MALFORMED, "the server does not speak HTTP/2");
+            http_answer_fail(exchange, HTTP_FAILURE_MALFORMED, "the server does not speak HTTP/2");
             return false;
         }
         str_cut(&line, ' ');
         transfer->is_interim = str_starts_with(line, STR("1"));
-        return answer_add_status(exchange,
-                                 (struct str){ line.ptr, line.len < STATUS_DIGITS ? 0 : STATUS_DIGITS });
+        return http_answer_add_status(exchange,
+                                      (struct str){ line.ptr, line.len < STATUS_DIGITS ? 0 : STATUS_DIGITS });
     }
     if (!str_equal(line, STR("\r\n")) && !str_equal(line, STR("\n")))
-        return answer_add_to_head(exchange, line);
+        return http_answer_add_to_head(exchange, line);
     if (transfer->is_interim)
         exchange->input.len = 0;
-    return transfer->is_interim || answer_end_head(exchange);
+    return transfer->is_interim || http_answer_end_head(exchange);
 }
 
 static size_t on_head_line(char *data, size_t size, size_t count, void *context)
@@ -37,8 +37,8 @@ static size_t on_body(char *data, size_t size, size_t count, void *context)
 {
     struct transfer *transfer = context;
     bool is_added = transfer->exchange->failure == HTTP_FAILURE_NONE &&
-                    answer_add_to_body(transfer->exchange, (struct str){ data, size * count },
-                                       transfer->transport->origin->options.max_answer_bytes);
+                    http_answer_add_to_body(transfer->exchange, (struct str){ data, size * count },
+                                            transfer->transport->origin->options.max_answer_bytes);
     return is_added ? size * count : CURL_WRITEFUNC_ERROR;
 }
 
@@ -225,12 +225,12 @@ void transfer_conclude(struct transfer *transfer, CURLcode code)
     if (code == CURLE_OK || transfer->was_kept_from_repeating)
         transport_fail_midway(exchange, false, 0);
     else if (code == CURLE_OUT_OF_MEMORY)
-        answer_fail_out_of_memory(exchange);
+        http_answer_fail_out_of_memory(exchange);
     else if (code == CURLE_FILESIZE_EXCEEDED)
-        answer_fail_too_large(exchange, transfer->transport->origin->options.max_answer_bytes);
+        http_answer_fail_too_large(exchange, transfer->transport->origin->options.max_answer_bytes);
     else if (code == CURLE_COULDNT_CONNECT && error != 0)
         transport_fail_to_connect(transfer->transport, exchange, (int)error);
     else
-        answer_fail(exchange, classify(transfer, code), "%s",
-                    transfer->error[0] ? transfer->error : curl_easy_strerror(code));
+        http_answer_fail(exchange, classify(transfer, code), "%s",
+                         transfer->error[0] ? transfer->error : curl_easy_strerror(code));
 }

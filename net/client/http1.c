@@ -170,7 +170,7 @@ static void complete(struct connection *connection, struct answer_head *head, bo
     /* Some servers announce that they have timed a connection out, and that may cross a request. */
     if (connection->reader.status == REQUEST_TIMEOUT_STATUS && connection->is_reused &&
         !connection->reader.keep_alive && exchange->request.is_repeatable) {
-        answer_fail(exchange, HTTP_FAILURE_STALE, "the server timed the connection out");
+        http_answer_fail(exchange, HTTP_FAILURE_STALE, "the server timed the connection out");
         give_up(connection, server_has_closed);
         return;
     }
@@ -213,7 +213,7 @@ static bool receive_once(struct connection *connection, bool server_has_closed)
     struct http_exchange *exchange = connection->exchange;
     struct buffer *input = &exchange->input;
     if (!make_room(connection)) {
-        answer_fail_out_of_memory(exchange);
+        http_answer_fail_out_of_memory(exchange);
         give_up(connection, server_has_closed);
         return false;
     }
@@ -323,7 +323,7 @@ static void send_exchange(struct transport *transport, struct http_exchange *exc
     connection->sent = 0;
     write_head(connection);
     if (connection->head.failed) {
-        answer_fail_out_of_memory(exchange);
+        http_answer_fail_out_of_memory(exchange);
         give_up(connection, false);
         return;
     }

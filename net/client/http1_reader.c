@@ -4,13 +4,13 @@ enum { MAX_INTERIM_HEADS = 32, SWITCHING_PROTOCOLS = 101 };
 
 static enum http1_progress malformed(struct http_exchange *exchange, enum http_result result)
 {
-    answer_fail_malformed(exchange, result);
+    http_answer_fail_malformed(exchange, result);
     return HTTP1_FAILED;
 }
 
 static enum http1_progress too_large(struct http_exchange *exchange, size_t max_bytes)
 {
-    answer_fail_too_large(exchange, max_bytes);
+    http_answer_fail_too_large(exchange, max_bytes);
     return HTTP1_FAILED;
 }
 
@@ -18,14 +18,15 @@ static enum http1_progress read_final_head(struct http1_reader *reader, struct h
                                            struct answer_head *head)
 {
     for (;;) {
-        enum http_result result = answer_parse_head(&reader->scanner, buffer_str(&exchange->input), head);
+        enum http_result result =
+            http_answer_parse_head(&reader->scanner, buffer_str(&exchange->input), head);
         if (result != HTTP_DONE)
             return result == HTTP_INCOMPLETE ? HTTP1_INCOMPLETE : malformed(exchange, result);
         if (head->response.status >= 200)
             return HTTP1_COMPLETE;
         if (head->response.status == SWITCHING_PROTOCOLS || ++reader->interim_count > MAX_INTERIM_HEADS) {
-            answer_fail(exchange, HTTP_FAILURE_MALFORMED, "the server sent status %d and no final answer",
-                        head->response.status);
+            http_answer_fail(exchange, HTTP_FAILURE_MALFORMED,
+                             "the server sent status %d and no final answer", head->response.status);
             return HTTP1_FAILED;
         }
         buffer_drop_front(&exchange->input, reader->scanner.length);

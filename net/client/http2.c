@@ -157,7 +157,7 @@ static struct connection *open_connection(struct http2 *http2, struct http_excha
 {
     struct connection *connection = memory_alloc(sizeof *connection);
     if (!connection) {
-        answer_fail_out_of_memory(exchange);
+        http_answer_fail_out_of_memory(exchange);
         return NULL;
     }
     connection->watcher = (struct loop_watcher){ on_ready, -1 };

@@ -84,10 +84,11 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     struct str value = { (const char *)value_bytes, value_length };
     if (str_equal(name, STR(":status"))) {
         stream->is_interim = str_starts_with(value, STR("1"));
-        return answer_add_status(exchange, value) ? 0 : give_up(stream);
+        return http_answer_add_status(exchange, value) ? 0 : give_up(stream);
     }
-    bool is_added = answer_add_to_head(exchange, name) && answer_add_to_head(exchange, STR(": ")) &&
-                    answer_add_to_head(exchange, value) && answer_add_to_head(exchange, STR("\r\n"));
+    bool is_added = http_answer_add_to_head(exchange, name) && http_answer_add_to_head(exchange, STR(": ")) &&
+                    http_answer_add_to_head(exchange, value) &&
+                    http_answer_add_to_head(exchange, STR("\r\n"));
     return is_added ? 0 : give_up(stream);
 }
 
@@ -97,8 +98,8 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
     (void)flags;
     const struct http2_streams *streams = context;
     struct stream *stream = live_stream(session, id);
-    if (stream && !answer_add_to_body(stream->exchange, (struct str){ (const char *)data, length },
-                                      streams->transport->origin->options.max_answer_bytes))
+    if (stream && !http_answer_add_to_body(stream->exchange, (struct str){ (const char *)data, length },
+                                           streams->transport->origin->options.max_answer_bytes))
         return give_up(stream);
     return 0;
 }
@@ -109,7 +110,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     struct stream *stream = live_stream(session, frame->hd.stream_id);
     if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;
-    if (stream->exchange->head_length == 0 && !stream->is_interim && !answer_end_head(stream->exchange))
+    if (stream->exchange->head_length == 0 && !stream->is_interim && !http_answer_end_head(stream->exchange))
         return give_up(stream);
     if (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) {
         streams->has_answered = true;
@@ -127,9 +128,9 @@ static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t code, 
     if (!stream)
         return 0;
     if (stream->exchange) {
-        answer_fail(stream->exchange,
-                    code == NGHTTP2_REFUSED_STREAM ? HTTP_FAILURE_STALE : HTTP_FAILURE_BROKEN,
-                    "the HTTP/2 stream was reset: %s", nghttp2_http2_strerror(code));
+        http_answer_fail(stream->exchange,
+                         code == NGHTTP2_REFUSED_STREAM ? HTTP_FAILURE_STALE : HTTP_FAILURE_BROKEN,
+                         "the HTTP/2 stream was reset: %s", nghttp2_http2_strerror(code));
         settle(stream);
     }
     (void)nghttp2_session_set_stream_user_data(session, id, NULL);
@@ -252,7 +253,7 @@ void http2_streams_add(struct http2_streams *streams, struct http_exchange *exch
         *stream = (struct stream){ .streams = streams, .exchange = exchange };
     if (!stream || !submit(stream)) {
         memory_give_block(stream, size);
-        answer_fail_out_of_memory(exchange);
+        http_answer_fail_out_of_memory(exchange);
         transport_settle(streams->transport, exchange);
         return;
     }

@@ -32,18 +32,18 @@ void transport_fail_to_connect(struct transport *transport, struct http_exchange
 {
     char text[ERROR_TEXT_BYTES];
     struct address_text address = address_describe(&transport->address);
-    answer_fail(exchange, classify_connect_error(error), "cannot connect to %s: %s", address.chars,
-                strerror_r(error, text, sizeof text));
+    http_answer_fail(exchange, classify_connect_error(error), "cannot connect to %s: %s", address.chars,
+                     strerror_r(error, text, sizeof text));
 }
 
 void transport_fail_midway(struct http_exchange *exchange, bool is_reused, int error)
 {
     char text[ERROR_TEXT_BYTES];
     bool has_begun = exchange->input.len > 0;
-    answer_fail(exchange, is_reused && !has_begun ? HTTP_FAILURE_STALE : HTTP_FAILURE_BROKEN,
-                "the connection ended %s: %s",
-                has_begun ? "in the middle of the answer" : "without an answer",
-                error ? strerror_r(error, text, sizeof text) : "closed by the server");
+    http_answer_fail(exchange, is_reused && !has_begun ? HTTP_FAILURE_STALE : HTTP_FAILURE_BROKEN,
+                     "the connection ended %s: %s",
+                     has_begun ? "in the middle of the answer" : "without an answer",
+                     error ? strerror_r(error, text, sizeof text) : "closed by the server");
 }
 
 bool transport_next_header(const struct transport *transport, const struct http_exchange *exchange,

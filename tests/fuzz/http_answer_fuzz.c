@@ -1,5 +1,5 @@
-/* What a server may send to the HTTP/1.1 client: read whole and a few bytes at a time, it must come to the same
- * outcome, and to no body past the limit. */
+/* What a server may send to the HTTP/1.1 client: read whole and a few bytes at a time, it must come to the
+ * same outcome, and to no body past the limit. */
 #include <stdlib.h>
 
 #include "net/client/http1_reader.h"
@@ -35,7 +35,7 @@ static struct blob *read_in_pieces(struct str rest, size_t piece)
         progress = http1_reader_advance(&reader, &reading.exchange, MAX_BYTES, &head);
     }
     if (progress == HTTP1_COMPLETE || (progress == HTTP1_INCOMPLETE && http1_reader_ends_at_close(&reader)))
-        answer_deliver(&reading.exchange, &head, MAX_BYTES);
+        http_answer_deliver(&reading.exchange, &head, MAX_BYTES);
     buffer_free(&reading.exchange.input);
     return reading.body;
 }

@@ -118,7 +118,8 @@ static void start(const char *addresses, struct http_options options)
         socklen_t size = sizeof address;
         int fd = socket(AF_INET, SOCK_STREAM, 0);
         assert_int_equal(bind(fd, (struct sockaddr *)&address, size) || listen(fd, 64) ||
-                             getsockname(fd, (struct sockaddr *)&address, &size), 0);
+                             getsockname(fd, (struct sockaddr *)&address, &size),
+                         0);
         port = ntohs(address.sin_port);
         servers[i] = (struct server){ { on_connection, -1 }, 0 };
         assert_true(loop_watch(loop, &servers[i].listener, fd, LOOP_READABLE | LOOP_LEVEL_TRIGGERED));

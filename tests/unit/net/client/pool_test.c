@@ -148,7 +148,8 @@ static void simulate(const struct scenario *scenario)
     world = (struct world){ .scenario = scenario };
     for (unsigned i = 0; i < MAX_POOLS; i++) {
         /* What is learnt is kept by address, so another process is another address. */
-        struct address address = address_of_path((struct str){ "/abcd", scenario->is_one_process ? 1 : i + 1 });
+        struct address address =
+            address_of_path((struct str){ "/abcd", scenario->is_one_process ? 1 : i + 1 });
         assert_true(pool_init(&world.pools[i], NULL, &address, &options, close_connection));
         for (unsigned k = 0; k < scenario->clients[i]; k++)
             world.clients[world.client_count++].pool = &world.pools[i];
@@ -180,7 +181,8 @@ static void nobody_starves_at_a_prefork_server(void **state)
         simulate(&cases[i].scenario);
         unsigned per_second = (unsigned)(world.answered * 1000 / DURATION_MS);
         if (world.slowest_ms > cases[i].slowest_ms || per_second < cases[i].least_per_second)
-            fail_msg("%s: slowest %u ms, %u a second", cases[i].scenario.name, (unsigned)world.slowest_ms, per_second);
+            fail_msg("%s: slowest %u ms, %u a second", cases[i].scenario.name, (unsigned)world.slowest_ms,
+                     per_second);
     }
 }
 
