@@ -174,6 +174,36 @@ static void finish_type(struct loader *loader, const struct schema_type *type)
                 (void)subgraphs_need_type(loader, join->type.named, join->subgraph, field->element.offset);
 }
 
+static bool is_in_some_key(const struct schema_field *field)
+{
+    guard_spend(field->joins.count);
+    VEC_EACH (join, field->joins)
+        if (join->is_in_key && !join->is_external)
+            return true;
+    return false;
+}
+
+/* Hive's composer forgets that a field is @external in an extension if another subgraph has it as a key. A
+ * required leaf gives that away: outside the subgraph's own keys, it can only be @external. */
+static void restore_required_externals(struct loader *loader, const struct join_field *requiring)
+{
+    guard_spend(requiring->requires_fields->selections.count);
+    VEC_EACH (selection, requiring->requires_fields->selections) {
+        const struct schema_field *field = selection->field;
+        const struct join_field *join =
+            field && !selection->selection_set ? schema_field_join(field, requiring->subgraph) : NULL;
+        if (join && !join->is_in_key && !join->label && is_in_some_key(field))
+            subgraphs_place_field(loader, field, join->subgraph)->is_external = true;
+    }
+}
+
+static void restore_externals(struct loader *loader, const struct schema_field *field)
+{
+    VEC_EACH (join, field->joins)
+        if (join->requires_fields && !loader->is_federation_1)
+            restore_required_externals(loader, join);
+}
+
 void joins_read(struct loader *loader)
 {
     subgraphs_read(loader);
@@ -194,5 +224,8 @@ void joins_read(struct loader *loader)
     possible_types_read(loader);
     VEC_EACH (type, loader->schema->types)
         finish_type(loader, type);
+    VEC_EACH (type, loader->schema->types)
+        VEC_EACH (field, type->fields)
+            restore_externals(loader, field);
     labels_finish(loader);
 }

@@ -48,6 +48,8 @@ static const char entities[] = SKETCH
     "  tax: Int" FIELD("graph: B, requires: \"__typename net: price(unit: CENT) ... on Item { name }\"")
     "  moved: Int" FIELD("graph: A, usedOverridden: true") FIELD("graph: B, override: \"a\"")
     "}"
+    "type Part" KEY(A, "id") KEY(A, "sku") KEY(B, "sku") "{"
+    "  id: ID  sku: ID  stock: Int" FIELD("graph: B, requires: \"id sku\"") "}"
     "enum Unit { CENT @inaccessible EURO }"
     "type Shop" IN_A "{ code: ID }  extend type Shop { city: String }";
 
@@ -124,6 +126,8 @@ static void reads_entities(void **state)
         { "Item.name", "a; b external" },
         { "Item.tax", "b requires(__typename net: price(unit: CENT) ... on Item { name })" },
         { "Item.moved", "a external; b" },
+        { "Part.id", "a in-key; b external" },
+        { "Part.sku", "a in-key; b in-key" },
         { "Shop.code", "a in-key" },
         { "Shop.city", "a" },
     };
