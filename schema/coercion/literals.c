@@ -5,8 +5,6 @@
 #include "schema/coercion.h"
 #include "schema/coercion/scalars.h"
 
-enum { BYTES_PER_STEP = 4 };
-
 /* The defaults being written, innermost first. */
 struct open_default {
     const struct schema_input *field;
@@ -28,7 +26,7 @@ static void write_value(struct literal_writer *writer, const struct ast_value *v
 
 static void spend_on(struct str text)
 {
-    guard_spend(1 + (int64_t)(text.len / BYTES_PER_STEP));
+    guard_spend(1 + (int64_t)(text.len / COERCION_BYTES_PER_STEP));
 }
 
 void coercion_write_key(struct buffer *out, struct str name)

@@ -5,6 +5,8 @@
 
 #include "schema/schema.h"
 
+enum { COERCION_BYTES_PER_STEP = 4 };
+
 static inline bool input_is_required(const struct schema_input *input)
 {
     return type_ref_is_non_null(input->type) && !input->default_value && !input->element.hidden;

@@ -10,7 +10,7 @@ enum {
     MAX_ERRORS = 50,
     FEW_VARIABLES = 8, /* up to here, comparing with each name beats hashing */
     FEW_FIELDS = 16,   /* up to here, looking at each field of a type beats remembering which matter */
-    /* Only defaults spend steps, so these bound how far they can swell a request. */
+    /* Only defaults and exponents spend steps, so these bound how far they can swell a request. */
     BASE_STEPS = 4 * 1000 * 1000,
     STEPS_PER_GIVEN_BYTE = 4,
 };
@@ -123,8 +123,10 @@ static void rewrite_scalar(struct coercion *coercion, const struct json_value *v
     } else if (scalar == SCALAR_INT && is_integer && number_is_int(value->raw)) {
         number_write_integer(&coercion->out, value->raw);
     } else if (scalar == SCALAR_ID && is_integer) {
+        size_t start = coercion->out.len;
         buffer_append_char(&coercion->out, '"');
         number_write_integer(&coercion->out, value->raw);
+        guard_spend((int64_t)((coercion->out.len - start) / COERCION_BYTES_PER_STEP));
         buffer_append_char(&coercion->out, '"');
     } else {
         refuse(coercion, value, path, "%s: %.*s", scalar_refusal(scalar, is_integer),
@@ -316,9 +318,10 @@ static bool rewrite_the_rest(const struct operation *operation, const struct jso
             refused++;
             break;
         case GUARD_OUT_OF_STEPS:
-            request_errors_add(errors, CODE_OPERATION_TOO_COMPLEX, coercion.variable->offset,
-                               "Variable \"$%.*s\" is too large once its default values are filled in.",
-                               EXCERPT_ARG(coercion.variable->name));
+            request_errors_add(
+                errors, CODE_OPERATION_TOO_COMPLEX, coercion.variable->offset,
+                "Variable \"$%.*s\" is too large once its defaults and numbers are written out.",
+                EXCERPT_ARG(coercion.variable->name));
             return false;
         case GUARD_OUT_OF_MEMORY:
             errors->out_of_memory = true;

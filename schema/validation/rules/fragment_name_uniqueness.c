@@ -9,9 +9,9 @@ void check_fragment_name_uniqueness(struct validation *validation)
         entry->value = fragment;
         if (!earlier)
             continue;
-        struct request_error *error =
-            validation_error(validation, earlier->name.offset, "There can be only one fragment named \"%.*s\".",
-                             EXCERPT_ARG(fragment->name.text));
+        struct request_error *error = validation_error(validation, earlier->name.offset,
+                                                       "There can be only one fragment named \"%.*s\".",
+                                                       EXCERPT_ARG(fragment->name.text));
         validation_locate(validation, error, fragment->name.offset);
     }
 }

@@ -240,18 +240,27 @@ static void many_variables_give_few_errors(void **state)
     finish(&request);
 }
 
-static void defaults_cannot_swell_a_request_without_bound(void **state)
+static void coercion_cannot_swell_a_request_without_bound(void **state)
 {
     (void)state;
-    struct request request = { 0 };
-    struct buffer meals = buffer_in(&request.arena);
-    for (int i = 0; i < 600 * 1000; i++)
-        buffer_append(&meals, STR("{},"));
-    assert_true(buffer_terminate(&meals));
-    assert_false(submit(&request, STR("query($v: [Meal]) { take(meals: $v) }"),
-                        spell(&request, "[%s{}]", meals.data).ptr));
-    assert_string_equal(request.errors.first->code, CODE_OPERATION_TOO_COMPLEX);
-    finish(&request);
+    static const struct {
+        const char *type, *item;
+        int count;
+    } cases[] = { { "Meal", "{}", 600 * 1000 }, { "ID", "1e308", 100 * 1000 } };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct request request = { 0 };
+        struct buffer items = buffer_in(&request.arena);
+        for (int n = 0; n < cases[i].count; n++) {
+            buffer_append_char(&items, n == 0 ? '[' : ',');
+            buffer_append(&items, str_from(cases[i].item));
+        }
+        buffer_append_char(&items, ']');
+        assert_true(buffer_terminate(&items));
+        assert_false(submit(&request, spell(&request, "query($v: [%s]) { take(json: [$v]) }", cases[i].type),
+                            items.data));
+        assert_string_equal(request.errors.first->code, CODE_OPERATION_TOO_COMPLEX);
+        finish(&request);
+    }
 }
 
 int main(void)
@@ -262,7 +271,7 @@ int main(void)
         cmocka_unit_test(a_condition_may_not_be_null),
         cmocka_unit_test(a_canonical_value_is_borrowed),
         cmocka_unit_test(many_variables_give_few_errors),
-        cmocka_unit_test(defaults_cannot_swell_a_request_without_bound),
+        cmocka_unit_test(coercion_cannot_swell_a_request_without_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
