@@ -19,7 +19,7 @@ static const struct setting rows[] = {
     { "limits.introspection_max_depth", &setting_boolean, IN_CONFIG(limits.introspection_max_depth),
       "Refuse introspection queries that recurse through the schema's lists.", .default_value = "true" },
     { "limits.max_validation_steps", &setting_count, IN_CONFIG(limits.max_validation_steps),
-      "The work allowed for parsing and validating one document.", .default_value = "20000000", .min = "1" },
+      "The work allowed for parsing and validating one document.", .default_value = "10000000", .min = "1" },
     { "limits.max_planning_steps", &setting_count, IN_CONFIG(limits.max_planning_steps),
       "The work allowed for planning one operation, which bounds its size with fragments expanded.",
       .default_value = "20000000", .min = "1" },
