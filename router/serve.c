@@ -147,9 +147,9 @@ static bool start(struct process *process, struct diag *diag)
     log_info("Started", LOG_INT("workers", capacity.workers), LOG_INT("memory_bytes", capacity.memory_bytes),
              LOG_INT("cache_bytes", capacity.cache_bytes),
              LOG_INT("max_connections", capacity.max_connections));
+    announce("GraphQL", &process->crew.listener, config->path.ptr ? config->path : STR("/graphql"));
     if (process->health.config)
         announce("Health check", &process->health.listener, config->health.path);
-    announce("GraphQL", &process->crew.listener, config->path.ptr ? config->path : STR("/graphql"));
     return true;
 }
 

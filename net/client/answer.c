@@ -40,7 +40,7 @@ void http_answer_fail_too_large(struct http_exchange *exchange, size_t max_bytes
 void http_answer_fail_out_of_memory(struct http_exchange *exchange)
 {
     buffer_free(&exchange->input);
-    exchange->failure = HTTP_FAILURE_RESOURCES;
+    exchange->failure = HTTP_FAILURE_OUT_OF_MEMORY;
 }
 
 /* Leaves the exchange free to be reused or freed by its callback. */

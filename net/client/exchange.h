@@ -15,7 +15,8 @@ enum http_failure {
     HTTP_FAILURE_BROKEN,      /* the connection ended before the answer did */
     HTTP_FAILURE_MALFORMED,
     HTTP_FAILURE_TOO_LARGE,
-    HTTP_FAILURE_RESOURCES, /* this process ran out of memory or descriptors */
+    HTTP_FAILURE_RESOURCES, /* this process ran out of descriptors, ports or the like */
+    HTTP_FAILURE_OUT_OF_MEMORY,
 };
 
 /* Valid during the callback only; retain the body to keep it. */

@@ -48,7 +48,8 @@ static void on_fetch_done(void *context, const struct fetch_result *result)
     } else {
         execution_fail(request->execution, fetch->asked, result->code, result->reason);
     }
-    if (!response_headers_add(&request->response_headers, settings_for(fetch)->response_headers,
+    if (result->out_of_memory ||
+        !response_headers_add(&request->response_headers, settings_for(fetch)->response_headers,
                               result->body ? result->headers : NULL, request->arena))
         request->out_of_memory = true;
     request_resume(request);

@@ -28,6 +28,7 @@ static bool is_outage(const struct http_outcome *outcome)
         return true;
     case HTTP_FAILURE_TOO_LARGE:
     case HTTP_FAILURE_RESOURCES:
+    case HTTP_FAILURE_OUT_OF_MEMORY:
         break;
     }
     return false;

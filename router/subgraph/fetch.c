@@ -100,6 +100,12 @@ static void fail(struct subgraph_fetch *fetch, struct str reason, bool timed_out
 
 static void on_outcome(void *context, const struct http_outcome *outcome)
 {
+    if (outcome->failure == HTTP_FAILURE_OUT_OF_MEMORY) {
+        finish(context, &(struct fetch_result){ .code = "SUBREQUEST_HTTP_ERROR",
+                                                .reason = outcome->reason,
+                                                .out_of_memory = true });
+        return;
+    }
     if (!outcome->body) {
         fail(context, outcome->reason, false);
         return;

@@ -28,6 +28,7 @@ struct fetch_result {
     const char *code;
     struct str reason;
     bool timed_out;
+    bool out_of_memory; /* the fault is this process's, not the subgraph's */
 };
 
 /* `body` and `headers` are borrowed until the fetch is done or cancelled. */

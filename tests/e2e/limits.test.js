@@ -174,7 +174,7 @@ test('connections past the limit are shed, over all workers', async (t) => {
   for (const connection of held) assertEcho(await connection.exchange(echoRequest()));
   assertRefusal(await router.exchange(echoRequest('x'.repeat(500_000))), 503, 'CONNECTION_LIMIT_EXCEEDED', /max_connections/);
 
-  const [health] = router.log.match(/(?<=Health check endpoint exposed at )[\w:/.]+/);
+  const [health] = await router.waitForLog(/(?<=Health check endpoint exposed at )[\w:/.]+health/);
   assert.equal((await fetch(health)).status, 200);
   assert.equal((await fetch(new URL('/graphql', health))).status, 404);
 
