@@ -93,9 +93,10 @@ build/$(1)/librouter.a build/$(1)/libsupport.a: build/sources
 	@rm -f $$@
 	@$$(AR) qcs $$@ $$(filter %.o,$$^)
 
-build/$(1)/router: build/$(1)/obj/router/main.o build/$(1)/librouter.a
+# From the objects, since an archive can hide a name that is defined twice.
+build/$(1)/router: $(patsubst %.c,build/$(1)/obj/%.o,router/main.c $(SOURCES)) build/sources
 	@echo "  LINK  $$@"
-	@$$(COMPILE_$(1)) $$(LINK) -o $$@ $$^ $$(LIBS)
+	@$$(COMPILE_$(1)) $$(LINK) -o $$@ $$(filter %.o,$$^) $$(LIBS)
 
 $(FUZZERS:%=build/$(1)/%): $(call FUZZ_MAIN,$(1))
 $(addprefix build/$(1)/,$(UNIT_TESTS) $(FUZZERS) $(BENCHES)): build/$(1)/%: build/$(1)/obj/%.o \
