@@ -1,5 +1,7 @@
 #include "router/config/addresses.h"
 
+#include "net/client/pem.h"
+#include "net/client/url.h"
 #include "router/config/quantity.h"
 #include "router/config/values.h"
 
@@ -47,36 +49,69 @@ static void read_http_path(struct config_reader *reader, const struct setting *s
     *(struct str *)destination = path;
 }
 
-static void read_url(struct config_reader *reader, const struct setting *setting,
-                     const struct config_node *node, void *destination)
+/* The value is never repeated in a message: it may hold a password or a key. */
+static struct str read_checked(struct config_reader *reader, const struct config_node *node,
+                               bool (*check)(struct str text, struct diag *diag))
 {
-    struct str url = config_read_string(reader, node);
-    struct str rest = url;
-    struct str scheme = str_cut(&rest, ':');
-    bool is_known = false;
-    for (struct str schemes = str_from(setting->choices); schemes.len > 0;)
-        is_known |= str_equal_ignoring_case(str_cut(&schemes, '|'), scheme);
-    /* The URL is not repeated: it may hold a password. */
-    if (!is_known || !str_starts_with(rest, STR("//")) || rest.len == 2 || !is_visible_ascii(rest, ""))
-        config_fail(reader, node->offset, "%.*s must be a URL, without spaces, that starts with (%s)://.",
-                    STR_ARG(reader->path), setting->choices);
-    *(struct str *)destination = url;
+    struct str text = config_read_string(reader, node);
+    struct diag problem;
+    if (check(text, &problem))
+        return text;
+    if (problem.kind == DIAG_OUT_OF_MEMORY)
+        guard_stop(GUARD_OUT_OF_MEMORY);
+    config_fail(reader, node->offset, "%.*s: %s", STR_ARG(reader->path), problem.message);
 }
 
-static void read_pem(struct config_reader *reader, const struct setting *setting,
-                     const struct config_node *node, void *destination)
+static void read_subgraph_url(struct config_reader *reader, const struct setting *setting,
+                              const struct config_node *node, void *destination)
 {
     (void)setting;
-    struct str pem = config_read_string(reader, node);
-    if (!strstr(pem.ptr, "-----BEGIN "))
-        config_fail(reader, node->offset, "%.*s must be PEM text. To read a file, write ${file.PATH}.",
-                    STR_ARG(reader->path));
-    *(struct str *)destination = pem;
+    *(struct str *)destination = read_checked(reader, node, url_check);
 }
 
-const struct setting_type setting_listen_address = { "address", "{\"type\":\"string\"}",
-                                                     read_listen_address };
+static void read_proxy_url(struct config_reader *reader, const struct setting *setting,
+                           const struct config_node *node, void *destination)
+{
+    (void)setting;
+    *(struct str *)destination = read_checked(reader, node, url_check_proxy);
+}
+
+static bool is_pem(struct str text, struct diag *diag)
+{
+    return strstr(text.ptr, "-----BEGIN ") ||
+           diag_fail(diag, DIAG_NO_OFFSET, "This is not PEM text. To read a file, write ${file.PATH}.");
+}
+
+static bool check_certificates(struct str text, struct diag *diag)
+{
+    return is_pem(text, diag) && pem_check_certificates(text, diag);
+}
+
+static bool check_key(struct str text, struct diag *diag)
+{
+    return is_pem(text, diag) && pem_check_key(text, diag);
+}
+
+static void read_certificates(struct config_reader *reader, const struct setting *setting,
+                              const struct config_node *node, void *destination)
+{
+    (void)setting;
+    *(struct str *)destination = read_checked(reader, node, check_certificates);
+}
+
+static void read_private_key(struct config_reader *reader, const struct setting *setting,
+                             const struct config_node *node, void *destination)
+{
+    (void)setting;
+    *(struct str *)destination = read_checked(reader, node, check_key);
+}
+
+#define ANY_STRING "{\"type\":\"string\"}"
+
+const struct setting_type setting_listen_address = { "address", ANY_STRING, read_listen_address };
 const struct setting_type setting_http_path = { "path", "{\"type\":\"string\",\"pattern\":\"^/\"}",
                                                 read_http_path };
-const struct setting_type setting_url = { "URL", "{\"type\":\"string\"}", read_url };
-const struct setting_type setting_pem = { "PEM", "{\"type\":\"string\"}", read_pem };
+const struct setting_type setting_subgraph_url = { "URL", ANY_STRING, read_subgraph_url };
+const struct setting_type setting_proxy_url = { "URL", ANY_STRING, read_proxy_url };
+const struct setting_type setting_certificates = { "PEM", ANY_STRING, read_certificates };
+const struct setting_type setting_private_key = { "PEM", ANY_STRING, read_private_key };

@@ -6,8 +6,10 @@
 
 extern const struct setting_type setting_listen_address;
 extern const struct setting_type setting_http_path;
-extern const struct setting_type setting_url; /* the row's `choices` are its schemes */
-extern const struct setting_type setting_pem;
+extern const struct setting_type setting_subgraph_url;
+extern const struct setting_type setting_proxy_url;
+extern const struct setting_type setting_certificates;
+extern const struct setting_type setting_private_key;
 
 #define CONFIG_LISTEN_FORMS "HOST:PORT, [IPV6]:PORT or the path of a unix socket"
 

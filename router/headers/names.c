@@ -10,7 +10,6 @@ static const struct str reserved[] = {
     STR_INIT("content-length"),
     STR_INIT("content-type"),
     STR_INIT("expect"),
-    STR_INIT("host"),
     STR_INIT("http2-settings"),
     STR_INIT("keep-alive"),
     STR_INIT("proxy-authenticate"),
@@ -60,6 +59,8 @@ bool header_may_pass_by_pattern(struct str name, enum header_direction direction
 {
     /* In a CGI environment, Proxy becomes HTTP_PROXY and redirects the subgraph's own requests. */
     if (memchr(name.ptr, '_', name.len) || header_names_are_twins(name, STR("proxy")))
+        return false;
+    if (header_names_are_twins(name, STR("host")))
         return false;
     if (direction == HEADERS_TO_CLIENT && is_among(name, about_the_answer, COUNT_OF(about_the_answer)))
         return false;

@@ -3,7 +3,7 @@ import { test } from 'node:test';
 import { startShop } from './lib/index.js';
 
 const JOIN = '{ me { name reviews { body } } }';
-const OWN = ['accept', 'accept-encoding', 'connection', 'content-length', 'content-type', 'host', 'user-agent'];
+const OWN = ['accept', 'accept-encoding', 'connection', 'content-length', 'content-type', 'host'];
 
 /** The header lines of a subgraph's last request, but for those that the router always writes. */
 function forwardedTo({ requests }) {
@@ -38,6 +38,7 @@ headers:
       request:
         - remove: {matching: ^auth}
         - propagate: {named: x-locale, rename: x-language, default: en}
+        - insert: {name: host, value: reviews.internal}
         - insert: {name: x-api-key, value: "\${env.REVIEWS_KEY}"}
 `;
   const { router, subgraphs } = await startShop(t, { config, env: { REVIEWS_KEY: 'k3y' } });
@@ -46,12 +47,12 @@ headers:
     await router.data(JOIN, {}, { Authorization: 'Bearer t', Cookie: 'a=1', 'X-Api-Key': 'mine' });
     assert.deepEqual(forwardedTo(subgraphs.accounts), ['authorization: Bearer t', 'x-api-key: mine']);
     assert.deepEqual(forwardedTo(subgraphs.reviews), ['x-language: en', 'x-api-key: k3y']);
+    assert.equal(subgraphs.reviews.requests[0].headers.host, 'reviews.internal');
   });
   await t.test('a pattern skips hop-by-hop headers, Proxy and names with an underscore', async () => {
     const skipped = { connection: 'x-hop', 'x-hop': '1', te: 'trailers', proxy: 'a', x_user_id: '1', 'x-user-id': '1' };
-    await router.data(JOIN, {}, { ...skipped, 'x-kept': '1', 'user-agent': 'shop/1' });
+    await router.data(JOIN, {}, { ...skipped, 'x-kept': '1' });
     assert.deepEqual(forwardedTo(subgraphs.accounts), ['x-kept: 1']);
-    assert.equal(subgraphs.accounts.requests.at(-1).headers['user-agent'], 'shop/1');
   });
   await t.test('a value from the body cannot start a new header', async () => {
     const query = 'query ($user: String) { echo(text: $user) }';

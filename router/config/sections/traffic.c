@@ -18,8 +18,8 @@ static void read_compression(struct config_reader *reader, const struct setting 
 static const struct setting_type setting_compression = { "choice", NULL, read_compression };
 
 static const struct setting rows[] = {
-    { "override_subgraph_url.{name}", &setting_url, IN_SUBGRAPH(url),
-      "Replaces the subgraph's URL in the supergraph.", .choices = "http|https|unix" },
+    { "override_subgraph_url.{name}", &setting_subgraph_url, IN_SUBGRAPH(url),
+      .description = "Replaces the URL in the supergraph: `http://`, `https://` or `unix:///socket`." },
     { "traffic_shaping.{all}.timeout", &setting_duration, IN_SUBGRAPH(timeout_ms),
       "The time for one fetch, with its wait for a connection and its retries.", .default_value = "30s",
       .min = "1ms" },
@@ -43,9 +43,8 @@ static const struct setting rows[] = {
     { "traffic_shaping.{all}.compression", &setting_compression, IN_SUBGRAPH(compression),
       "Compresses requests, which Starman and Puma cannot read.", .default_value = "identity",
       .choices = "identity|gzip|deflate|zstd" },
-    { "traffic_shaping.{all}.proxy", &setting_url, IN_SUBGRAPH(proxy),
-      "The proxy to go through. Proxy variables in the environment are never used.",
-      .choices = "http|https|socks5|socks5h" },
+    { "traffic_shaping.{all}.proxy", &setting_proxy_url, IN_SUBGRAPH(proxy),
+      .description = "The proxy to go through. Proxy variables in the environment are never used." },
     { "traffic_shaping.{all}.deduplicate_query", &setting_boolean, IN_SUBGRAPH(deduplicate_query),
       "Identical queries in flight share one fetch, if their headers are equal too.",
       .default_value = "false" },
