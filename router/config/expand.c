@@ -106,10 +106,10 @@ static void emit_reference(struct expansion *expansion, struct str reference, un
                   depth + 1);
 }
 
-static size_t find_closing_brace(struct expansion *expansion, struct str text, size_t opening)
+static size_t find_closing_brace(struct expansion *expansion, struct str text)
 {
     size_t depth = 0;
-    for (size_t i = opening; i < text.len; i++) {
+    for (size_t i = 0; i < text.len; i++) {
         depth += text.ptr[i] == '{';
         if (text.ptr[i] == '}' && --depth == 0)
             return i;
@@ -120,16 +120,20 @@ static size_t find_closing_brace(struct expansion *expansion, struct str text, s
 static void emit_expanded(struct expansion *expansion, struct str text, unsigned depth)
 {
     guard_spend((int64_t)text.len);
-    for (size_t i = 0; i < text.len; i++) {
-        struct str rest = { text.ptr + i, text.len - i };
-        if (str_starts_with(rest, STR("${"))) {
-            size_t end = find_closing_brace(expansion, text, i + 1);
-            emit_reference(expansion, (struct str){ text.ptr + i + 2, end - i - 2 }, depth);
-            i = end;
+    while (text.len > 0) {
+        size_t taken;
+        if (str_starts_with(text, STR("${"))) {
+            taken = find_closing_brace(expansion, text) + 1;
+            emit_reference(expansion, (struct str){ text.ptr + 2, taken - 3 }, depth);
+        } else if (str_starts_with(text, STR("$$"))) {
+            taken = 2;
+            buffer_append_char(&expansion->out, '$');
         } else {
-            buffer_append_char(&expansion->out, text.ptr[i]);
-            i += str_starts_with(rest, STR("$$"));
+            const char *dollar = memchr(text.ptr + 1, '$', text.len - 1);
+            taken = dollar ? (size_t)(dollar - text.ptr) : text.len;
+            buffer_append(&expansion->out, (struct str){ text.ptr, taken });
         }
+        text = (struct str){ text.ptr + taken, text.len - taken };
     }
 }
 
