@@ -52,9 +52,9 @@ struct field_error *field_error_of_failure(const struct error_source *source, co
     append_if_shown(&extensions, source->policy, STR("service"), source->service);
     if (source->policy->shows_message) {
         append_if_shown(&extensions, source->policy, STR("reason"), reason);
-        buffer_append(&message, STR("\"Fetch from subgraph '"));
+        buffer_append(&message, STR("\"Fetch from subgraph \\\""));
         json_write_escaped(&message, source->service);
-        buffer_append(&message, STR("' failed: "));
+        buffer_append(&message, STR("\\\" failed: "));
         json_write_escaped(&message, reason);
         buffer_append_char(&message, '"');
     }

@@ -1,0 +1,146 @@
+/* Plans an operation and runs it on arbitrary answers. Whatever they hold, the requests and the response must
+ * be JSON, and the data must have the operation's shape.
+ *
+ * An input is a byte of options, then the operation and the answers, with ~ between them. */
+#include <assert.h>
+#include <jansson.h>
+
+#include "base/arena.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/unit/executor/graph.h"
+
+enum { MAX_OPEN = 64, MAX_RESPONSE_BYTES = 1 << 16 };
+enum { SPLITS = 1, SHOWS_ERRORS = 2, LIMITS_ERRORS = 4, ANSWERS_NEWEST_FIRST = 8 };
+
+/* NULL for valid JSON that is beyond jansson, as a custom scalar may be. */
+static json_t *parse(struct str text)
+{
+    json_error_t error;
+    json_t *value = json_loadb(text.ptr, text.len, JSON_ALLOW_NUL, &error);
+    assert(value || json_error_code(&error) == json_error_numeric_overflow ||
+           json_error_code(&error) == json_error_null_byte_in_key);
+    assert(!memchr(text.ptr, '\n', text.len) && !memchr(text.ptr, '\0', text.len));
+    return value;
+}
+
+static bool fits_table(const struct program *program, uint32_t table, json_t *object);
+
+static bool fits_output(const struct program *program, const struct program_output *output, uint32_t level,
+                        json_t *value)
+{
+    if (json_is_null(value))
+        return !(output->non_null >> level & 1);
+    if (level == output->list_depth)
+        return output->kind != OUTPUT_OBJECT || fits_table(program, output->table, value);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!fits_output(program, output, level + 1, json_array_get(value, i)))
+            return false;
+    return json_is_array(value);
+}
+
+static bool fits_branch(const struct program *program, struct program_range outputs, json_t *object)
+{
+    if (!json_is_object(object) || json_object_size(object) != outputs.count)
+        return false;
+    void *member = json_object_iter(object);
+    for (uint32_t i = 0; i < outputs.count; i++, member = json_object_iter_next(object, member)) {
+        const struct program_output *output = &program->outputs.items[outputs.first + i];
+        struct str key = program_str(program, output->key);
+        if (!str_equal((struct str){ key.ptr + 2, key.len - 4 }, str_from(json_object_iter_key(member))) ||
+            !fits_output(program, output, 0, json_object_iter_value(member)))
+            return false;
+    }
+    return true;
+}
+
+static bool fits_table(const struct program *program, uint32_t table, json_t *object)
+{
+    struct program_range branches = program->tables.items[table].branches;
+    for (uint32_t i = 0; i < branches.count; i++)
+        if (fits_branch(program, program->branches.items[branches.first + i].outputs, object))
+            return true;
+    return false;
+}
+
+static void check_errors(const json_t *errors, uint32_t max_errors)
+{
+    assert(json_array_size(errors) > 0 && json_array_size(errors) <= max_errors + 1);
+    for (size_t i = 0; i < json_array_size(errors); i++) {
+        const json_t *error = json_array_get(errors, i);
+        const json_t *path = json_object_get(error, "path");
+        assert(json_is_string(json_object_get(error, "message")));
+        assert(!path || json_is_string(json_array_get(path, 0)));
+        for (size_t j = 0; j < json_array_size(path); j++)
+            assert(json_is_string(json_array_get(path, j)) || json_is_integer(json_array_get(path, j)));
+    }
+}
+
+static void check_response(struct execution *execution, const struct program *program, uint32_t max_errors)
+{
+    struct buffer out = { 0 };
+    enum execution_outcome outcome = execution_write(execution, &out);
+    assert(outcome != EXECUTION_OUT_OF_MEMORY && out.len <= MAX_RESPONSE_BYTES);
+    json_t *response = outcome == EXECUTION_TOO_LARGE ? NULL : parse(buffer_str(&out));
+    if (response) {
+        json_t *data = json_object_get(response, "data");
+        const json_t *errors = json_object_get(response, "errors");
+        assert(json_is_null(data) ? errors != NULL : fits_table(program, PROGRAM_ROOT_TABLE, data));
+        assert(!errors == (outcome == EXECUTION_CLEAN));
+        if (errors)
+            check_errors(errors, max_errors);
+    }
+    json_decref(response);
+    buffer_free(&out);
+}
+
+static void answer(struct execution *execution, struct subgraph_request *request, struct str text)
+{
+    json_decref(parse(request->body));
+    if (text.len == 0) {
+        execution_fail(execution, request, "DOWN", STR("down"));
+        return;
+    }
+    struct buffer bytes = { 0 };
+    buffer_append(&bytes, text);
+    struct blob *blob = blob_from(&bytes, 0);
+    execution_answer(execution, request, text.ptr[0] == ' ' ? 500 : 200, blob);
+    blob_release(blob);
+}
+
+static void run(struct arena *arena, const struct compiled *compiled, uint8_t flags, struct str answers)
+{
+    struct execution_subgraph subgraphs[TEST_SUBGRAPH_COUNT];
+    for (size_t i = 0; i < TEST_SUBGRAPH_COUNT; i++)
+        subgraphs[i] = (struct execution_subgraph){
+            .errors = { .shows_message = flags & SHOWS_ERRORS, .shows_extensions = flags & SHOWS_ERRORS },
+            .max_entities_per_request = flags & SPLITS ? 2 : 0,
+        };
+    struct execution_options options = { subgraphs, MAX_RESPONSE_BYTES, flags & LIMITS_ERRORS ? 2 : 100 };
+    struct execution *execution = execution_start(arena, compiled->program, compiled->values, &options);
+    struct subgraph_request *open[MAX_OPEN];
+    for (size_t first = 0, end = 0;;) {
+        while (end - first < MAX_OPEN && (open[end % MAX_OPEN] = execution_next_request(execution)))
+            end++;
+        if (first == end)
+            break;
+        answer(execution, open[(flags & ANSWERS_NEWEST_FIRST ? --end : first++) % MAX_OPEN],
+               str_cut(&answers, '~'));
+    }
+    assert(execution_is_done(execution));
+    check_response(execution, compiled->program, options.max_errors);
+    execution_end(execution);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size == 0)
+        return 0;
+    struct str rest = { (const char *)data + 1, size - 1 };
+    struct arena arena = { 0 };
+    struct compiled compiled = test_compile(&arena, str_cut(&rest, '~'), NULL);
+    if (compiled.program)
+        run(&arena, &compiled, data[0], rest);
+    compiled_free(&compiled);
+    arena_free(&arena);
+    return 0;
+}

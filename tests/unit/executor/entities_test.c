@@ -1,0 +1,233 @@
+#include "tests/unit/executor/answers.h"
+
+static void equal_representations_are_sent_once(void **state)
+{
+    (void)state;
+    static const struct script scripts[] = {
+        { "repeats",
+          "{ items { rating } }",
+          { { "a", REPEATED_ITEMS },
+            { "b", ENTITIES("{'rating':20},{'rating':10}"), "[" ITEM(2) "," ITEM(1) "]" } },
+          "{'items':[{'rating':20},{'rating':10},null,{'rating':20},{'rating':20}]}" },
+        { "repeats with children that are fetched for",
+          "{ items { similar { stock } } }",
+          { { "a", DATA("'items':[{'id':'1'},{'id':'1'}]") },
+            { "b", ENTITIES("{'similar':[{'id':'7'},{'id':'8'}]}"), "[" ITEM(1) "]" },
+            { "c", ENTITIES("{'stock':70},{'stock':80}"), "[" ITEM(7) "," ITEM(8) "]" } },
+          "{'items':[{'similar':[{'stock':70},{'stock':80}]},{'similar':[{'stock':70},{'stock':80}]}]}" },
+        { "across positions",
+          "{ item { x: review { body } } grid { y: review { body } } }",
+          { { "a", DATA("'item':{'id':'1'},'grid':[[{'id':'2'}],[],[{'id':'1'}]]") },
+            { "b", ENTITIES("{'review':{'body':'one'}},{'review':{'body':'two'}}"),
+              "[" ITEM(1) "," ITEM(2) "]" } },
+          "{'item':{'x':{'body':'one'}},'grid':[[{'y':{'body':'two'}}],[],[{'y':{'body':'one'}}]]}" },
+        { "no rows, no request",
+          "{ items { rating } }",
+          { { "a", DATA("'items':[null]") } },
+          "{'items':[null]}" },
+        { "a null entity",
+          "{ items { rating } }",
+          { { "a", TWO_ITEMS }, { "b", ENTITIES("null,{'rating':2}") } },
+          "{'items':[{'rating':null},{'rating':2}]}" },
+        { "a null entity with a non-null field",
+          "{ items { stars } }",
+          { { "a", TWO_ITEMS }, { "b", ENTITIES("null,{'stars':2}") } },
+          "{'items':[null,{'stars':2}]}",
+          "items.0.stars: " INVALID },
+        { "a null key",
+          "{ items { rating } }",
+          { { "a", DATA("'items':[{'id':null},{'id':2}]") },
+            { "b", ENTITIES("{'rating':2}"), "[{'__typename':'Item','id':2}]" } },
+          "{'items':[{'rating':null},{'rating':2}]}" },
+        { "an invalid key",
+          "{ item { rating } }",
+          { { "a", DATA("'item':{'id':{}}") } },
+          "{'item':{'rating':null}}",
+          "item.rating: " INVALID },
+    };
+    scripts_check(scripts, COUNT_OF(scripts));
+}
+
+static void lists_of_entities_are_counted(void **state)
+{
+    (void)state;
+    static const struct script scripts[] = {
+        { "too few",
+          "{ items { rating } }",
+          { { "a", TWO_ITEMS }, { "b", ENTITIES("{'rating':1}") } },
+          "{'items':[{'rating':null},{'rating':null}]}",
+          "items.0.rating: " MALFORMED "; items.1.rating: " MALFORMED },
+        { "too many leave no rows",
+          "{ item { similar { stock } } }",
+          { { "a", ONE_ITEM }, { "b", ENTITIES("{'similar':[{'id':'5'}]},{}") } },
+          "{'item':{'similar':null}}",
+          "item.similar: " MALFORMED },
+        { "no list",
+          "{ item { rating } }",
+          { { "a", ONE_ITEM }, { "b", DATA("'_entities':{'rating':1}") } },
+          "{'item':{'rating':null}}",
+          "item.rating: " MALFORMED },
+        { "not an entity",
+          "{ items { rating } }",
+          { { "a", TWO_ITEMS }, { "b", ENTITIES("'gone',{'rating':2}") } },
+          "{'items':[{'rating':null},{'rating':2}]}",
+          "items.0.rating: " MALFORMED },
+        { "one of two lists is wrong",
+          "{ item { rating } items { weight } }",
+          { { "a", DATA("'item':{'id':'1'},'items':[{'id':'2'}]") },
+            { "b", DATA("'_entities_1':[{'weight':1},{'weight':2}],'_entities':[{'rating':5}]") } },
+          "{'item':{'rating':5},'items':[{'weight':null}]}",
+          "items.0.weight: " MALFORMED },
+        { "one of two lists is empty",
+          "{ item { rating } items { weight } }",
+          { { "a", DATA("'item':null,'items':[{'id':'2'}]") },
+            { "b", DATA("'_entities_1':[{'weight':1}]"), ":[]," } },
+          "{'item':null,'items':[{'weight':1}]}" },
+    };
+    scripts_check(scripts, COUNT_OF(scripts));
+}
+
+static void requirements_go_into_representations(void **state)
+{
+    (void)state;
+    static const struct script scripts[] = {
+        { "a value and a real null",
+          "{ items { shipping } }",
+          { { "a", TWO_ITEMS },
+            { "b", ENTITIES("{'weight':1.0},{'weight':null}") },
+            { "c", ENTITIES("{'shipping':5},{'shipping':0}"),
+              "'id':'1','weight':1},{'__typename':'Item','id':'2','weight':null}]" } },
+          "{'items':[{'shipping':5},{'shipping':0}]}" },
+        { "a hidden enum value",
+          "{ item { mood emoji } }",
+          { { "a", ONE_ITEM },
+            { "b", ENTITIES("{'mood':'SECRET'}") },
+            { "c", ENTITIES("{'emoji':'?'}"), "'mood':'SECRET'" } },
+          "{'item':{'mood':null,'emoji':'?'}}",
+          "item.mood: " INVALID },
+        { "a list of a union with a hidden type",
+          "{ item { noise } }",
+          { { "a", ONE_ITEM },
+            { "b", ENTITIES("{'pets':[{'__typename':'Ghost','age':3},null,{'__typename':'Dog'},{'__typename':"
+                            "'Cat','lives':9}]}") },
+            { "c", ENTITIES("{'noise':1}"),
+              "'pets':[{'__typename':'Ghost','age':3},null,{'__typename':'Dog'},{'__typename':'Cat','lives':"
+              "9}]" } },
+          "{'item':{'noise':1}}" },
+        { "a null that an error caused is not sent",
+          "{ items { weight shipping } }",
+          { { "a", TWO_ITEMS },
+            { "b", ENTITIES_WITH_ERRORS("{'weight':null},{'weight':2}", BOOM("'_entities',0,'weight'")) },
+            { "c", ENTITIES("{'shipping':4}"), "[{'__typename':'Item','id':'2','weight':2}]" } },
+          "{'items':[{'weight':null,'shipping':null},{'weight':2,'shipping':4}]}",
+          "items.0.weight: boom; items.0.shipping: boom" },
+        { "a hidden requirement's error is redacted",
+          "{ item { margin } }",
+          { { "a", ONE_ITEM }, { "b", ENTITIES_WITH_ERRORS("{'cost':null}", BOOM("'_entities',0,'cost'")) } },
+          "{'item':{'margin':null}}",
+          "item.margin: " REDACTED },
+        { "a null entity's dependents are silent",
+          "{ item { shipping } }",
+          { { "a", ONE_ITEM }, { "b", ENTITIES("null") } },
+          "{'item':{'shipping':null}}" },
+        { "fields that need only the key are rescued",
+          "{ item { shipping stock } }",
+          { { "a", ONE_ITEM },
+            { "b", DOWN },
+            { "c", DATA("'_entities':[],'_entities_1':[{'stock':3}]"), "[" ITEM(1) "]" } },
+          "{'item':{'shipping':null,'stock':3}}",
+          "item.shipping: DOWN" },
+        { "a rescue that finds no entity",
+          "{ item { shipping stock } }",
+          { { "a", ONE_ITEM }, { "b", DOWN }, { "c", DATA("'_entities':[],'_entities_1':[null]") } },
+          "{'item':{'shipping':null,'stock':null}}",
+          "item.shipping: DOWN" },
+        { "rows that appear after their fetch",
+          "{ pair { right sum } }",
+          { { "a", DOWN }, { "b", DATA("'pair':{'right':1}") } },
+          "{'pair':{'right':1,'sum':null}}",
+          "pair.sum: DOWN" },
+    };
+    scripts_check(scripts, COUNT_OF(scripts));
+}
+
+static void fetches_are_split(void **state)
+{
+    (void)state;
+    static const struct script scripts[] = {
+        { "answered in part",
+          "{ items { rating } }",
+          { { "a", REPEATED_ITEMS },
+            { "b", ENTITIES("{'rating':20}"), "[" ITEM(2) "]" },
+            { "b", DOWN, "[" ITEM(1) "]" } },
+          "{'items':[{'rating':20},{'rating':null},null,{'rating':20},{'rating':20}]}",
+          "items.1.rating: DOWN",
+          .max_entities = 1 },
+        { "across lists",
+          "{ item { rating } items { weight } }",
+          { { "a", DATA("'item':{'id':'1'},'items':[{'id':'2'},{'id':'3'}]") },
+            { "b", DATA("'_entities':[{'rating':1}],'_entities_1':[{'weight':2}]"), "[" ITEM(2) "]" },
+            { "b",
+              WITH_ERRORS("{'_entities':[],'_entities_1':[{'weight':null}]}",
+                          BOOM("'_entities_1',0,'weight'")),
+              "[" ITEM(3) "]" } },
+          "{'item':{'rating':1},'items':[{'weight':2},{'weight':null}]}",
+          "items.1.weight: boom",
+          .max_entities = 2 },
+        { "dependents wait for every part",
+          "{ items { shipping } }",
+          { { "a", DATA("'items':[{'id':'1'},{'id':'2'},{'id':'3'}]") },
+            { "b", ENTITIES("null,{'weight':2}") },
+            { "b", ENTITIES("{'weight':3}") },
+            { "c", ENTITIES("{'shipping':4},{'shipping':6}") } },
+          "{'items':[{'shipping':null},{'shipping':4},{'shipping':6}]}",
+          .max_entities = 2 },
+    };
+    scripts_check(scripts, COUNT_OF(scripts));
+}
+
+static void contexts_make_instances(void **state)
+{
+    (void)state;
+    static const struct script scripts[] = {
+        { "one for each distinct value",
+          "{ shops { offers { price } } }",
+          { { "a",
+              DATA(
+                  "'shops':[{'currency':'EUR','offers':[{'id':'1'}]},{'currency':null,'offers':[{'id':'1'}]},"
+                  "{'currency':'EUR','offers':[{'id':'2'},{'id':'1'}]}]") },
+            { "c",
+              WITH_ERRORS("{'_entities1':[{'price':null}],'_entities0':[{'price':10},{'price':20}]}",
+                          BOOM("'_entities1',0,'price'")),
+              "{'__typename':'Offer','id':'2'}]," } },
+          "{'shops':[{'offers':[{'price':10}]},{'offers':[{'price':null}]},{'offers':[{'price':20},{'price':"
+          "10}]}]}",
+          "shops.1.offers.0.price: boom" },
+        { "each request numbers its own",
+          "{ shops { offers { price } } }",
+          { { "a", DATA("'shops':[{'currency':'EUR','offers':[{'id':'1'}]},{'currency':'JPY','offers':[{'id':"
+                        "'1'}]}]") },
+            { "c", DATA("'_entities0':[{'price':1}]"), "_0':'EUR'" },
+            { "c", DATA("'_entities0':[{'price':160}]"), "_0':'JPY'" } },
+          "{'shops':[{'offers':[{'price':1}]},{'offers':[{'price':160}]}]}",
+          .max_entities = 1 },
+        { "a value that failed",
+          "{ shops { offers { price } } }",
+          { { "a", DATA("'shops':[{'currency':5,'offers':[{'id':'1'}]}]") } },
+          "{'shops':[{'offers':[{'price':null}]}]}",
+          "shops.0.offers.0.price: " INVALID },
+    };
+    scripts_check(scripts, COUNT_OF(scripts));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(equal_representations_are_sent_once),
+        cmocka_unit_test(lists_of_entities_are_counted),
+        cmocka_unit_test(requirements_go_into_representations),
+        cmocka_unit_test(fetches_are_split),
+        cmocka_unit_test(contexts_make_instances),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,152 @@
+#include "tests/unit/executor/answers.h"
+
+static void objects_may_be_spelt_in_any_way(void **state)
+{
+    (void)state;
+    static const struct script scripts[] = {
+        { "keys in another order",
+          "{ leaves { int s: string boolean } }",
+          { { "a", DATA("'leaves':{'boolean':true,'string':'x','int':1}") } },
+          "{'leaves':{'int':1,'s':'x','boolean':true}}" },
+        { "white space and a byte order mark",
+          "{ leaves { int next { int } } }",
+          { { "a", "\xef\xbb\xbf\r\n { 'data' : {\t'leaves': {\n'int' : 1 , 'next':  { 'int':2 } } } }\n" } },
+          "{'leaves':{'int':1,'next':{'int':2}}}" },
+        { "escaped keys",
+          "{ leaves { int } }",
+          { { "a", "{'d\\u0061ta':{'\\u006ceaves':{'i\\u006et':1}}}" } },
+          "{'leaves':{'int':1}}" },
+        { "unknown keys",
+          "{ leaves { int } }",
+          { { "a", "{'extensions':{'data':1},'data':{'x':{'leaves':['}']},'leaves':{'in':0,'int':1,'inté':2}}"
+                   "}" } },
+          "{'leaves':{'int':1}}" },
+        { "repeated keys",
+          "{ leaves { int next { int id } } }",
+          { { "a", "{'data':{'leaves':{'int':1,'int':2,'next':{'int':3,'id':'x'},'next':{'int':4}}},'data':{'"
+                   "leaves':null}}" } },
+          "{'leaves':{'int':2,'next':{'int':4,'id':'x'}}}" },
+        { "a missing key",
+          "{ leaves { int id } }",
+          { { "a", DATA("'leaves':{'id':'x'}") } },
+          "{'leaves':{'int':null,'id':'x'}}",
+          "leaves.int: " INVALID },
+        { "not an object",
+          "{ leaves { int } items { name } }",
+          { { "a", DATA("'leaves':[{'int':1}],'items':{'name':'x'}") } },
+          "{'leaves':null,'items':null}",
+          "leaves: " INVALID "; items: " INVALID },
+        { "empty errors",
+          "{ motto verdict }",
+          { { "a", "{'errors':[ ],'data':{'motto':'m'}}" },
+            { "b", "{'data':{'verdict':'v'},'errors':null}" } },
+          "{'motto':'m','verdict':'v'}" },
+    };
+    scripts_check(scripts, COUNT_OF(scripts));
+}
+
+static void types_are_checked(void **state)
+{
+    (void)state;
+    static const struct script scripts[] = {
+        { "branches, with __typename anywhere",
+          "{ pets { t: __typename ... on Cat { lives } ... on Dog { tricks } } }",
+          { { "a", DATA("'pets':[{'__typename':'Cat','lives':9},{'tricks':2,'__typename':'D\\u006fg'}]") } },
+          "{'pets':[{'t':'Cat','lives':9},{'t':'Dog','tricks':2}]}" },
+        { "a type without selections",
+          "{ pets { ... on Cat { lives } } }",
+          { { "a", DATA("'pets':[{'__typename':'Dog','lives':1}]") } },
+          "{'pets':[{}]}" },
+        { "a branch lacks a key",
+          "{ pets { ... on Cat { lives } ... on Dog { tricks } } }",
+          { { "a", DATA("'pets':[{'__typename':'Dog'}]") } },
+          "{'pets':[{'tricks':null}]}",
+          "pets.0.tricks: " INVALID },
+        { "impossible types",
+          "{ pets { ... on Cat { lives } } }",
+          { { "a",
+              DATA("'pets':[{'__typename':'Item'},{'__typename':3},{'lives':1},{'__typename':'Ghost'}]") } },
+          "{'pets':[null,null,null,null]}",
+          "pets.0: " INVALID "; pets.1: " INVALID "; pets.2: " INVALID "; pets.3: " INVALID },
+        { "a type that comes late",
+          "{ media { views __typename ... on Book { pages } } }",
+          { { "a", DATA("'media':[{'views':1,'id':'1'},{'views':2,'id':'2'},{'views':3,'id':'1'}]") },
+            { "b", ENTITIES("{'__typename':'Book','pages':10},{'__typename':'Film'}"),
+              "[{'__typename':'Media','id':'1'},{'__typename':'Media','id':'2'}]" } },
+          "{'media':[{'views':1,'__typename':'Book','pages':10},{'views':2,'__typename':'Film'},"
+          "{'views':3,'__typename':'Book','pages':10}]}" },
+        { "a type that is not needed",
+          "{ media { views } }",
+          { { "a", DATA("'media':[{'views':1}]") } },
+          "{'media':[{'views':1}]}" },
+        { "a type that never comes",
+          "{ media { __typename } }",
+          { { "a", DATA("'media':[{'id':'1'}]") }, { "b", DOWN } },
+          "{'media':[null]}",
+          "media.0: DOWN" },
+        { "a type from a malformed answer",
+          "{ media { __typename } }",
+          { { "a", DATA("'media':[{'id':'1'}]") }, { "b", "{'data':{'_entities':[{'__typename':'Book'}]}" } },
+          "{'media':[null]}",
+          "media.0: " MALFORMED },
+    };
+    scripts_check(scripts, COUNT_OF(scripts));
+}
+
+static void two_fetches_fill_one_object(void **state)
+{
+    (void)state;
+    static const struct script scripts[] = {
+        { "a, then b",
+          "{ pairs { right left } }",
+          { { "a", DATA("'pairs':[{'left':1},{'left':2}]") },
+            { "b", DATA("'pairs':[{'right':3},{'right':4}]") } },
+          "{'pairs':[{'right':3,'left':1},{'right':4,'left':2}]}" },
+        { "a null wins, first or last",
+          "{ pairs { left right } }",
+          { { "b", DATA("'pairs':[null,{'right':4}]") }, { "a", DATA("'pairs':[{'left':1},null]") } },
+          "{'pairs':[null,null]}" },
+        { "lists of different lengths",
+          "{ pairs { left right } }",
+          { { "a", DATA("'pairs':[{'left':1}]") }, { "b", DATA("'pairs':[{'right':3},{'right':4}]") } },
+          "{'pairs':null}",
+          "pairs: " INVALID },
+        { "a failure, then an answer",
+          "{ pair { left inner { left right } } }",
+          { { "a", DOWN }, { "b", DATA("'pair':{'inner':{'right':2}}") } },
+          "{'pair':{'left':null,'inner':{'left':null,'right':2}}}",
+          "pair.left: DOWN; pair.inner.left: DOWN" },
+        { "an answer, then a failure",
+          "{ pairs { left right } }",
+          { { "b", DATA("'pairs':[{'right':2}]") }, { "a", DOWN } },
+          "{'pairs':[{'left':null,'right':2}]}",
+          "pairs.0.left: DOWN" },
+        { "a malformed answer is undone",
+          "{ pairs { left right } }",
+          { { "a", DATA("'pairs':[{'left':1},{'left':2}]") },
+            { "b", "{'data':{'pairs':[{'right':3},null,{}]}" } },
+          "{'pairs':[{'left':1,'right':null},{'left':2,'right':null}]}",
+          "pairs.0.right: " MALFORMED "; pairs.1.right: " MALFORMED },
+        { "a malformed answer leaves no rows to fetch for",
+          "{ items { rating } }",
+          { { "a", TWO_ITEMS " and more" } },
+          "{'items':null}",
+          "items: " MALFORMED },
+        { "an error's null wins",
+          "{ pair { left right } }",
+          { { "a", WITH_ERRORS("{'pair':null}", BOOM("'pair'")) }, { "b", DATA("'pair':{'right':2}") } },
+          "{'pair':null}",
+          "pair: boom" },
+    };
+    scripts_check(scripts, COUNT_OF(scripts));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(objects_may_be_spelt_in_any_way),
+        cmocka_unit_test(types_are_checked),
+        cmocka_unit_test(two_fetches_fill_one_object),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
