@@ -152,7 +152,7 @@ static const char *scan_value(const char *at, unsigned depth_left)
     case 'f':
         return json_scan_boolean(at);
     case 'n':
-        return json_is_null(at) ? at + 4 : NULL;
+        return json_starts_null(at) ? at + 4 : NULL;
     default:
         return json_scan_number(at);
     }

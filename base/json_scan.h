@@ -28,7 +28,7 @@ static inline const char *json_scan_space(const char *at)
     return at;
 }
 
-static inline bool json_is_null(const char *at)
+static inline bool json_starts_null(const char *at)
 {
     return memcmp(at, "null", 4) == 0;
 }

@@ -1,7 +1,7 @@
 /* Schedules the fetches: each starts as soon as its prerequisites have ended. */
 #include "executor/execution.h"
 
-#include "executor/answer.h"
+#include "executor/envelope.h"
 #include "executor/losses.h"
 #include "executor/requests.h"
 #include "executor/writer.h"
@@ -135,7 +135,7 @@ enum answer_verdict execution_answer(struct execution *e, struct subgraph_reques
 {
     struct request *request = (struct request *)visible;
     enum answer_verdict verdict =
-        execution_is_spent(e) ? ANSWER_GOOD : answer_read(e, request, http_status, body->bytes);
+        execution_is_spent(e) ? ANSWER_GOOD : envelope_read(e, request, http_status, body->bytes);
     if (verdict != ANSWER_MALFORMED) {
         blob_retain(body);
         request->answer = body;

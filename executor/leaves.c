@@ -9,7 +9,7 @@ enum { MAX_LINEAR_NAMES = 8 };
 
 const char *leaves_scan_misfit(struct scanner *s, const char *at, struct cell *cell)
 {
-    if (json_is_null(at)) {
+    if (json_starts_null(at)) {
         cell->tag = s->store.stamp | CELL_NULL;
         return at + 4;
     }

@@ -43,6 +43,7 @@ static const char supergraph[] =
     "  media: [Media] @join__field(graph: A)\n"
     "  shops: [Shop] @join__field(graph: A)\n"
     "  leaves: Leaves @join__field(graph: A)\n"
+    "  samples: [Leaves] @join__field(graph: A)\n"
     "  verdict: String @join__field(graph: B)\n"
     "  required: String! @join__field(graph: B)\n"
     "  pair: Pair @join__field(graph: A) @join__field(graph: B)\n"

@@ -1,4 +1,4 @@
-#include "executor/answer.h"
+#include "executor/envelope.h"
 
 #include <stdio.h>
 
@@ -70,7 +70,7 @@ static const char *read_entity(struct reader *r, const char *at, struct entity *
     struct execution *e = r->e;
     if (*at != '{') {
         e->has_losses = true;
-        if (!json_is_null(at))
+        if (!json_starts_null(at))
             entity->cause = misfit(r, STR("an entity is neither an object nor null"));
         return json_scan_value(at);
     }
@@ -142,7 +142,7 @@ static bool is_empty_list(const char *at)
 }
 
 /* Returns whether the body is one JSON object. Of repeated keys, the first that has content counts. */
-static bool read_envelope(struct reader *r, struct str body)
+static bool read_members(struct reader *r, struct str body)
 {
     struct str byte_order_mark = STR("\xef\xbb\xbf");
     const char *at = json_scan_space(body.ptr + (str_starts_with(body, byte_order_mark) ? 3 : 0));
@@ -158,7 +158,7 @@ static bool read_envelope(struct reader *r, struct str body)
             at = read_data(r, at);
             continue;
         }
-        if (!r->errors && str_equal(key, STR("errors")) && !json_is_null(at) && !is_empty_list(at))
+        if (!r->errors && str_equal(key, STR("errors")) && !json_starts_null(at) && !is_empty_list(at))
             r->errors = at;
         at = json_scan_value(at);
     }
@@ -196,13 +196,13 @@ static void explain_missing_batches(struct reader *r)
     }
 }
 
-enum answer_verdict answer_read(struct execution *e, struct request *request, int http_status,
-                                struct str body)
+enum answer_verdict envelope_read(struct execution *e, struct request *request, int http_status,
+                                  struct str body)
 {
     struct reader r = { .e = e, .request = request };
     struct row_savepoint savepoint = rows_savepoint(&e->scanner.store);
     e->scanner.found_invalid = false;
-    bool is_json = read_envelope(&r, body);
+    bool is_json = read_members(&r, body);
     /* The subgraph is not to blame for what was not read to the end. */
     if (execution_is_spent(e))
         return ANSWER_GOOD;

@@ -1,12 +1,12 @@
 /* Reads a subgraph's answer: its envelope, its lists of entities, and then its errors. */
-#ifndef EXECUTOR_ANSWER_H
-#define EXECUTOR_ANSWER_H
+#ifndef EXECUTOR_ENVELOPE_H
+#define EXECUTOR_ENVELOPE_H
 
 #include "executor/state.h"
 
 /* `body` is a blob's bytes. Unless they are malformed, they must last as long as the execution. */
-enum answer_verdict answer_read(struct execution *e, struct request *request, int http_status,
-                                struct str body);
+enum answer_verdict envelope_read(struct execution *e, struct request *request, int http_status,
+                                  struct str body);
 
 /* Records that none of the request's entities will arrive. */
 void answer_none(struct execution *e, struct request *request, const char *code, struct str reason);
