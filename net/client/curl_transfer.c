@@ -212,7 +212,11 @@ static enum http_failure classify(const struct transfer *transfer, CURLcode code
         return HTTP_FAILURE_UNREACHABLE;
     if (code == CURLE_WEIRD_SERVER_REPLY || code == CURLE_UNSUPPORTED_PROTOCOL)
         return HTTP_FAILURE_MALFORMED;
-    return HTTP_FAILURE_BROKEN;
+    /* libcurl repeats a request on a stale HTTP/1.1 connection by itself, but not on an HTTP/2 one. */
+    long new_connections = 1;
+    curl_easy_getinfo(transfer->easy, CURLINFO_NUM_CONNECTS, &new_connections);
+    return new_connections == 0 && transfer->exchange->input.len == 0 ? HTTP_FAILURE_STALE
+                                                                      : HTTP_FAILURE_BROKEN;
 }
 
 void transfer_conclude(struct transfer *transfer, CURLcode code)

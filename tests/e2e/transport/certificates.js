@@ -1,0 +1,23 @@
+// Throw-away certificates, made by the openssl command.
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { tempPath } from '../lib/index.js';
+
+function issue(name, extensions, authority) {
+  const [keyFile, certFile] = [tempPath('key.pem'), tempPath('cert.pem')];
+  execFileSync('openssl', [
+    ...['req', '-x509', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes', '-days', '2'],
+    ...['-subj', `/CN=${name}`, '-keyout', keyFile, '-out', certFile],
+    ...extensions.flatMap((extension) => ['-addext', extension]),
+    ...(authority ? ['-CA', authority.certFile, '-CAkey', authority.keyFile] : []),
+  ], { stdio: 'pipe' });
+  return { keyFile, certFile, key: readFileSync(keyFile, 'utf8'), cert: readFileSync(certFile, 'utf8') };
+}
+
+export const createAuthority = (name) => issue(name, []);
+
+/** `{ key, cert }` for a server or a client. */
+export function createCertificate(authority, names = 'DNS:localhost,IP:127.0.0.1') {
+  const { key, cert } = issue('leaf', ['basicConstraints=CA:FALSE', `subjectAltName=${names}`], authority);
+  return { key, cert };
+}
