@@ -219,6 +219,11 @@ static bool check_files(struct arguments *arguments, struct diag *diag)
     }
     if (arguments->file_count < commands[arguments->command].min_files)
         return FAIL(diag, "A file with the operation is needed, or \"-\" for standard input.");
+    size_t from_standard_input = is(arguments->supergraph, "-") + is(arguments->config, "-");
+    for (size_t i = 0; i < arguments->file_count; i++)
+        from_standard_input += is(arguments->files[i], "-");
+    if (from_standard_input > 1)
+        return FAIL(diag, "Only one file can come from standard input.");
     if (arguments->command != COMMAND_CONFIG_VALIDATE)
         return true;
     if (arguments->file_count > 0)

@@ -1,7 +1,6 @@
 #include "router/cli/check_command.h"
 
 #include "router/cli/operation_file.h"
-#include "router/config/stage_options.h"
 #include "schema/schema.h"
 
 /* Every combination of this many conditions is planned. Further ones follow the first few. */
@@ -9,23 +8,10 @@ enum { MAX_FREE_CONDITIONS = 4 };
 
 struct file_check {
     struct operation_file file;
-    const struct ast_document *document;
     const struct operation *operation;
     struct str *json; /* for the variables of `operation` */
     size_t operation_count;
 };
-
-static void list_operations(void *context)
-{
-    struct file_check *check = context;
-    struct diag diag;
-    check->document = parse_document(&check->file.arena, buffer_str(&check->file.source.text),
-                                     config_operation_options(check->file.inputs->config).parse, &diag);
-    if (!check->document) {
-        inputs_report(&check->file.source, &diag);
-        guard_stop(GUARD_STOPPED);
-    }
-}
 
 static void make_room_for_variables(void *context)
 {
@@ -64,10 +50,11 @@ static bool plan_variants(struct file_check *check, const struct operation *oper
 static bool check_operations(struct file_check *check)
 {
     bool ok = true;
-    uint32_t count = check->document->operations.count;
+    uint32_t count = check->file.document->operations.count;
     /* A file without operations goes round once, so that validation says what is wrong with it. */
     for (uint32_t i = 0; i == 0 || i < count; i++) {
-        struct str name = count > 1 ? check->document->operations.items[i]->name.text : (struct str){ 0 };
+        struct str name =
+            count > 1 ? check->file.document->operations.items[i]->name.text : (struct str){ 0 };
         struct operation *operation = operation_file_prepare(&check->file, name);
         /* Validation covers the whole file, and would say the same for the next operation. */
         if (!operation)
@@ -84,8 +71,7 @@ bool check_command(const struct arguments *arguments, const struct inputs *input
     struct file_check check = { 0 };
     bool ok = true;
     for (size_t i = 0; i < arguments->file_count; i++) {
-        ok &= operation_file_open(&check.file, inputs, arguments->files[i]) &&
-              operation_file_run(&check.file, list_operations, &check) && check_operations(&check);
+        ok &= operation_file_open(&check.file, inputs, arguments->files[i]) && check_operations(&check);
         operation_file_close(&check.file);
     }
     if (ok) {

@@ -1,13 +1,29 @@
 #include "router/cli/operation_file.h"
 
+#include "planner/conditions.h"
 #include "router/config/stage_options.h"
+#include "schema/schema.h"
+
+enum { MAX_THROWS = 1000 * 1000 };
+
+static void parse(void *context)
+{
+    struct operation_file *file = context;
+    struct diag diag;
+    file->document = parse_document(&file->arena, buffer_str(&file->source.text),
+                                    config_operation_options(file->inputs->config).parse, &diag);
+    if (!file->document) {
+        inputs_report(&file->source, &diag);
+        guard_stop(GUARD_STOPPED);
+    }
+}
 
 bool operation_file_open(struct operation_file *file, const struct inputs *inputs, const char *path)
 {
     *file = (struct operation_file){ .inputs = inputs, .source.path = path };
     struct diag diag;
     if (input_file_read(&file->source, &diag))
-        return true;
+        return operation_file_run(file, parse, file);
     inputs_report(&file->source, &diag);
     return false;
 }
@@ -63,6 +79,14 @@ static void find_options(void *context)
     planning->options = config_plan_options(inputs->config, inputs->schema, &planning->file->arena);
 }
 
+static bool is_the_likeliest_throw(const struct plan_request *request)
+{
+    VEC_EACH (label, request->operation->schema->labels)
+        if (label->percent >= 0 && conditions_label_is_on(request, label) != (label->percent >= 50))
+            return false;
+    return true;
+}
+
 struct program *operation_file_plan(struct operation_file *file, const struct operation *operation,
                                     struct variable_values values)
 {
@@ -70,6 +94,9 @@ struct program *operation_file_plan(struct operation_file *file, const struct op
     if (!operation_file_run(file, find_options, &planning))
         return NULL;
     struct plan_request request = { .operation = operation, .values = values, .options = &planning.options };
+    /* So that percent(n) labels come out the same in every run. */
+    while (request.dice < MAX_THROWS && !is_the_likeliest_throw(&request))
+        request.dice++;
     struct diag diag;
     struct program *program = plan_compile(&request, &diag);
     if (!program) {

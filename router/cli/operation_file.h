@@ -9,10 +9,11 @@
 struct operation_file {
     const struct inputs *inputs;
     struct input_file source;
+    const struct ast_document *document; /* parsed, but not validated */
     struct arena arena;
 };
 
-/* Close the file whether or not this succeeds. */
+/* Reads and parses it. Close the file whether or not this succeeds. */
 bool operation_file_open(struct operation_file *file, const struct inputs *inputs, const char *path);
 void operation_file_close(struct operation_file *file);
 

@@ -93,13 +93,23 @@ static bool explain(const struct arguments *arguments, struct operation_file *fi
     return true;
 }
 
+static struct operation *choose_operation(struct operation_file *file, const char *name)
+{
+    if (name || file->document->operations.count <= 1)
+        return operation_file_prepare(file, name ? str_from(name) : (struct str){ 0 });
+    struct diag diag;
+    diag_fail(&diag, file->document->operations.items[1]->offset,
+              "The file has several operations. Choose one with --operation-name NAME.");
+    inputs_report(&file->source, &diag);
+    return NULL;
+}
+
 bool plan_command(const struct arguments *arguments, const struct inputs *inputs, struct buffer *out)
 {
     struct operation_file file;
     struct operation *operation = NULL;
     if (operation_file_open(&file, inputs, arguments->files[0]))
-        operation = operation_file_prepare(
-            &file, arguments->operation_name ? str_from(arguments->operation_name) : (struct str){ 0 });
+        operation = choose_operation(&file, arguments->operation_name);
     bool ok = operation && explain(arguments, &file, operation, out);
     operation_free(operation);
     operation_file_close(&file);

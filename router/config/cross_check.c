@@ -1,5 +1,6 @@
 #include "router/config/cross_check.h"
 
+#include "base/edit_distance.h"
 #include "router/config/reader.h"
 #include "schema/schema.h"
 
@@ -14,9 +15,10 @@ static void check_name(struct config_reader *reader, const char *kind, struct st
     if (config_strings_contain(known, name))
         return;
     struct arena *scratch = reader->scratch;
-    struct str hint = known.count == 0 ? STR("")
-                                       : arena_format(scratch, " Did you mean %s?",
-                                                      config_quote(scratch, config_nearest(name, known)));
+    struct str nearest = known.count > 0 ? config_nearest(name, known) : STR("");
+    bool is_alike = nearest.len > 0 && edit_distance(name, nearest) <= name.len / 2 + 1;
+    struct str hint =
+        is_alike ? arena_format(scratch, " Did you mean %s?", config_quote(scratch, nearest)) : STR("");
     config_warn(reader, offset,
                 "The supergraph has no %s %s, so what the config says of it has no effect.%.*s", kind,
                 config_quote(scratch, name), STR_ARG(hint));
@@ -35,12 +37,13 @@ static void check_names(void *context)
         check_name(reader, "subgraph", named->name, named->offset,
                    (struct config_strings){ subgraphs, schema->subgraphs.count });
 
-    struct str *labels = ARENA_ARRAY(reader->scratch, struct str, schema->labels.count);
+    VEC(struct str) labels = { 0 };
     VEC_EACH (label, schema->labels)
-        labels[label_index] = label->name;
+        if (label->percent < 0)
+            VEC_PUSH(reader->scratch, labels, label->name);
     VEC_EACH (enabled, reader->config->enabled_labels)
-        check_name(reader, "override label", enabled, DIAG_NO_OFFSET,
-                   (struct config_strings){ labels, schema->labels.count });
+        check_name(reader, "custom override label", enabled, DIAG_NO_OFFSET,
+                   (struct config_strings){ labels.items, labels.count });
 }
 
 bool config_cross_check(struct config *config, const struct schema *schema)

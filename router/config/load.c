@@ -193,6 +193,27 @@ static void load(void *context)
     }
 }
 
+/* Text pasted from a web page may hold no-break spaces, which look right and break the line or the next. */
+static void blame_no_break_space(struct str yaml, struct diag *diag)
+{
+    const struct str no_break_space = STR("\xc2\xa0");
+    if (diag->offset > yaml.len)
+        return;
+    uint32_t faulty_line = diag_locate(yaml, diag->offset).line;
+    struct str rest = yaml;
+    for (uint32_t number = 1; number <= faulty_line && rest.len > 0; number++) {
+        struct str line = str_cut(&rest, '\n');
+        struct str content = str_cut(&line, '#');
+        if (number + 1 >= faulty_line &&
+            memmem(content.ptr, content.len, no_break_space.ptr, no_break_space.len)) {
+            diag_fail(diag, diag->offset,
+                      "%s Line %u has a no-break space (U+00A0), which YAML does not read as a space.",
+                      diag->message, number);
+            return;
+        }
+    }
+}
+
 struct config *config_load(struct str yaml, const struct config_overrides *overrides, struct diag *diag)
 {
     struct config *config = memory_alloc(sizeof *config);
@@ -210,7 +231,9 @@ struct config *config_load(struct str yaml, const struct config_overrides *overr
     if (result == GUARD_DONE)
         return config;
 
-    if (result == GUARD_OUT_OF_MEMORY)
+    if (result == GUARD_STOPPED)
+        blame_no_break_space(yaml, diag);
+    else if (result == GUARD_OUT_OF_MEMORY)
         diag_out_of_memory(diag);
     else if (result == GUARD_OUT_OF_STEPS)
         diag_limit(diag, DIAG_NO_OFFSET,

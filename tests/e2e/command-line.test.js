@@ -52,6 +52,7 @@ test('a bad command line is explained', async () => {
     [['plan', '-s', 'a'], /A file with the operation is needed/],
     [['plan', '-s', 'a', 'b', 'c'], /Unexpected argument "c"/],
     [['plan', '-s', 'a', '--format', 'xml', 'b'], /--format must be text or json/],
+    [['plan', '-s', '-', '-'], /Only one file can come from standard input/],
     [['config', 'upgrade'], /validate, schema or reference/],
   ]) {
     assertFails(await runRouter(args, { env }), 2, message);
@@ -67,6 +68,7 @@ test('a bad file is named with its line and column', async () => {
   assertFails(await runOn('r.yaml', typo, ['-s', supergraph, '-c']), 1, /^r.yaml:2:3: .*"introspection"\?/);
   assertFails(await runOn('r.yaml', 'rhai: {main: a.rhai}', ['-s', supergraph, '-c']), 1, /^r.yaml:1:1: rhai is not/);
   assertFails(await plan('{\n  me { nme }\n}'), 1, /^query.graphql:2:8: .*"name"\?\n.*me { nme }\n +\^\n$/);
+  assertFails(await plan(`${JOIN}query Me { me { id } }`), 1, /^query.graphql:4:1: .*--operation-name/);
   assertFails(await plan(JOIN, '--variables', '{"id": }'), 1, /^--variables:1:8: /);
   assertFails(await plan(JOIN, '--variables', '{"id": true}'), 1, /^query.graphql:1:12: .*\$id/);
 });
@@ -97,6 +99,23 @@ test('plan lists the fetches', async (t) => {
     assert.match(outputOf(await plan(CONDITIONAL, '--variables', '{"more":true}')), /_entities/);
     assert.doesNotMatch(outputOf(await plan(CONDITIONAL, '--variables', '{"more":false}')), /_entities/);
   });
+});
+
+test('plan follows the config, and takes the likelier side of a percentage', async () => {
+  const overriding = (field, label) => `${field}: Int @override(from: "old", label: "${label}")`;
+  const migrating = compose({
+    old: { url: 'http://127.0.0.1:1', sdl: 'type Query { a: Int, b: Int, c: Int }' },
+    fresh: {
+      url: 'http://127.0.0.1:2',
+      sdl: `type Query { ${overriding('a', 'percent(49)')} ${overriding('b', 'percent(50)')} ${overriding('c', 'beta')} }`,
+    },
+  });
+  const args = ['plan', '-s', tempFile('super.graphql', migrating), '-'];
+  const subgraphOf = async (field, ...flags) =>
+    outputOf(await runRouter([...args, ...flags], { input: `{ ${field} }` })).match(/\b(old|fresh)\b/)[1];
+  const config = tempFile('router.yaml', 'progressive_override: {enabled_labels: [beta]}');
+  const chosen = [await subgraphOf('a'), await subgraphOf('b'), await subgraphOf('c'), await subgraphOf('c', '-c', config)];
+  assert.deepEqual(chosen, ['old', 'fresh', 'old', 'fresh']);
 });
 
 test('check goes through every operation of every file', async () => {

@@ -44,6 +44,25 @@ test('a secret is read from a file, and the log can be text', async (t) => {
   assert.doesNotMatch(router.log, /s3cret/);
 });
 
+test('batch_entity_fetches: false gives each entity fetch its own request', async (t) => {
+  const query = '{ me { reviews { id } } users { reviews { body } } }';
+  for (const [batches, requests] of [[true, 1], [false, 2]]) {
+    const config = { traffic_shaping: { subgraphs: { reviews: { batch_entity_fetches: batches } } } };
+    const { router, subgraphs } = await startShop(t, { config });
+    assert.deepEqual((await router.data(query)).me, { reviews: [{ id: 'r1' }, { id: 'r3' }] });
+    assert.equal(subgraphs.reviews.requests.length, requests);
+  }
+});
+
+test('introspection_max_depth: false lets introspection recurse', async (t) => {
+  const query = '{ __type(name: "Review") { fields { type { fields { type { fields { type { fields { name } } } } } } } } }';
+  for (const limited of [true, false]) {
+    const config = { limits: { introspection_max_depth: limited } };
+    const { router } = await startShop(t, { config, args: ['--dev'] });
+    assert.equal('errors' in (await router.query(query)), limited);
+  }
+});
+
 test('include_subgraph_errors', async (t) => {
   const REDACTED = 'Subgraph errors redacted';
   const all = { code: 'DENIED', reason: 'expired', trace: 'app.rb:12' };

@@ -38,6 +38,8 @@ static void names_the_place_and_the_cause(void **state)
                                               "parsing a flow mapping that starts on line 1)." },
         { "limits: {}\n# caf\xe9 au lait", "2:7: The file is not UTF-8 text" },
         { "limits: {}\n---\ncsrf: {}", "3:1: A second YAML document" },
+        { "supergraph:\n  path:\xc2\xa0/a\n  workers: 1", "Line 2 has a no-break space" },
+        { "supergraph:\n\xc2\xa0 workers: 1", "Line 2 has a no-break space" },
         { "limits: *nowhere", "1:9: No anchor named \"nowhere\"" },
         { "x-a: &a [*a]", "1:10: No anchor named \"a\"" },
         { "limits: {<<: 1}", "1:14: \"<<\" takes a mapping" },
