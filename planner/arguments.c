@@ -12,7 +12,9 @@ struct subgraph_variable *arguments_find_variable(const struct planner *planner,
 
 static void name_variable(struct planner *planner, struct subgraph_variable *variable, struct str wish)
 {
-    if (str_starts_with(wish, STR(REPRESENTATIONS_VARIABLE)) || str_starts_with(wish, STR(CONTEXT_VARIABLE)))
+    /* graphql-ruby cannot parse `$null`. */
+    if (str_starts_with(wish, STR(REPRESENTATIONS_VARIABLE)) ||
+        str_starts_with(wish, STR(CONTEXT_VARIABLE)) || str_equal(wish, STR("null")))
         wish = arena_format(planner->arena, "_%.*s", STR_ARG(wish));
 
     struct map_entry *entry = map_entry(&planner->interned, planner->arena, &by_name, wish);

@@ -24,6 +24,43 @@ static bool can_ask_interface(const struct builder *builder, const struct source
             field->arguments.count == ask->placement->slot->field->arguments.count);
 }
 
+/* Some servers ignore a fragment on an abstract type, and a subgraph may call its root types by other names.
+ */
+static bool deserves_fragment(const struct schema *schema, const struct schema_type *type,
+                              const ask_list *asks)
+{
+    for (int kind = 0; kind < OPERATION_KIND_COUNT; kind++)
+        if (type == schema->roots[kind])
+            return false;
+    VEC_EACH (ask, *asks)
+        if (ask->placement->child)
+            return true;
+    return asks->count >= MIN_FIELDS_IN_FRAGMENT;
+}
+
+/* `entry` is that of the selection's text, in the scope of its type. */
+static struct selection *selection_at(struct builder *builder, struct map_entry *entry, bool is_object,
+                                      const ask_list *asks)
+{
+    if (!entry->value) {
+        struct selection *selection = entry->value = ARENA_NEW(builder->arena, struct selection);
+        selection->id = ++builder->selection_count;
+        selection->type = entry->scope;
+        selection->text = entry->key;
+        selection->deserves_fragment =
+            is_object && deserves_fragment(builder->planner->schema, selection->type, asks);
+    }
+    return entry->value;
+}
+
+static void append_reference(struct buffer *out, const struct selection *selection)
+{
+    buffer_append_char(out, SELECTION_MARK);
+    intern_append_address(out, selection);
+    /* The address may end in a byte that reads as a brace. */
+    buffer_append_char(out, SELECTION_MARK);
+}
+
 static void print_ask(const struct ask *ask, struct buffer *out)
 {
     const struct slot *slot = ask->placement->slot;
@@ -44,17 +81,14 @@ static void print_ask(const struct ask *ask, struct buffer *out)
         buffer_append_char(out, ')');
     }
     buffer_append(out, slot->directives);
-    if (ask->placement->child) {
-        buffer_append_char(out, SELECTION_MARK);
-        buffer_append(out, (struct str){ (const char *)&ask->placement->child->selection, sizeof(void *) });
-        /* The address may end in a byte that reads as a brace. */
-        buffer_append_char(out, SELECTION_MARK);
-    }
+    if (ask->placement->child)
+        append_reference(out, ask->placement->child->selection);
     if (slot->fragment_directives.len > 0)
         buffer_append_char(out, '}');
 }
 
-/* Only object types serve as conditions: some servers mismatch an abstract one under another. */
+/* Only object types serve as conditions. Each case is a selection of its own, so that it can become a
+ * fragment where the abstract selection around it cannot. */
 static void print_cases(struct builder *builder, const struct node *node, const ask_list *asks,
                         struct buffer *out)
 {
@@ -66,15 +100,21 @@ static void print_cases(struct builder *builder, const struct node *node, const 
                 VEC_PUSH(builder->arena, by_branch[branch->index], ask);
 
     VEC_EACH (branch, node->branches) {
-        if (by_branch[branch->index].count == 0)
+        const ask_list *own = &by_branch[branch->index];
+        if (own->count == 0)
             continue;
+        struct buffer text = buffer_in(builder->arena);
+        buffer_append_char(&text, '{');
+        VEC_EACH (ask, *own)
+            print_ask(ask, &text);
+        buffer_append_char(&text, '}');
         VEC_EACH (type, branch->types) {
+            guard_spend(10 + (int64_t)text.len / 8);
+            struct map_entry *entry =
+                map_entry(&builder->planner->interned, builder->arena, type, buffer_need(&text));
             buffer_append(out, STR(" ...on "));
             buffer_append(out, type->element.name);
-            buffer_append_char(out, '{');
-            VEC_EACH (ask, by_branch[branch->index])
-                print_ask(ask, out);
-            buffer_append_char(out, '}');
+            append_reference(out, selection_at(builder, entry, true, own));
         }
     }
 }
@@ -92,19 +132,6 @@ void selections_print(struct builder *builder, const struct source *source, cons
         print_cases(builder, source->node, asks, out);
 }
 
-/* A subgraph may call its root types by other names, so they cannot be a fragment's condition. */
-static bool deserves_fragment(const struct schema *schema, const struct schema_type *type,
-                              const ask_list *asks)
-{
-    for (int kind = 0; kind < OPERATION_KIND_COUNT; kind++)
-        if (type == schema->roots[kind])
-            return false;
-    VEC_EACH (ask, *asks)
-        if (ask->placement->child)
-            return true;
-    return asks->count >= MIN_FIELDS_IN_FRAGMENT;
-}
-
 static void print_pass(struct builder *builder, struct visit *visit)
 {
     const struct source *source = visit->source;
@@ -120,14 +147,7 @@ static void print_pass(struct builder *builder, struct visit *visit)
     selections_print(builder, source, &asks, text);
     buffer_append_char(text, '}');
     struct map_entry *entry = intern_finish(builder->planner, source->local_type);
-    if (!entry->value) {
-        struct selection *selection = entry->value = ARENA_NEW(builder->arena, struct selection);
-        selection->id = ++builder->selection_count;
-        selection->type = source->local_type;
-        selection->text = entry->key;
-        selection->deserves_fragment = deserves_fragment(schema, source->local_type, &asks);
-    }
-    visit->selection = entry->value;
+    visit->selection = selection_at(builder, entry, !shapes_reads_typename(source), &asks);
 }
 
 ask_list selections_ask(struct builder *builder, const struct source *source,
@@ -164,9 +184,9 @@ static void count_uses(struct str text, uint32_t mark)
         if (selection->mark != mark) {
             selection->mark = mark;
             selection->uses = selection->fragment = 0;
-            count_uses(selection->text, mark);
         }
-        selection->uses++;
+        if (selection->uses++ == 0 || !selection->deserves_fragment)
+            count_uses(selection->text, mark);
     }
 }
 
