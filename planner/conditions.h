@@ -1,10 +1,14 @@
-/* The conditions that choose between an operation's programs. `plan_variant_key` is defined here too. */
+/* One operation has a program for each *variant*: each outcome of its conditions, which are the values of
+ * @skip and @include, which variables are absent, and the override labels that it touches. */
 #ifndef PLANNER_CONDITIONS_H
 #define PLANNER_CONDITIONS_H
 
-#include "planner/plan.h"
+#include "planner/request.h"
 
 struct override_label;
+
+/* Appends bytes that are equal for two requests of one operation only if one program serves both. */
+void plan_variant_key(const struct plan_request *request, struct buffer *out);
 
 bool conditions_label_is_on(const struct plan_request *request, const struct override_label *label);
 

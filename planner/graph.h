@@ -7,7 +7,9 @@
 #define PLANNER_GRAPH_H
 
 #include "base/buffer.h"
-#include "planner/plan.h"
+#include "base/diag.h"
+#include "planner/program.h"
+#include "planner/request.h"
 #include "schema/collect.h"
 #include "schema/schema.h"
 
