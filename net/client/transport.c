@@ -17,9 +17,10 @@ static enum http_failure classify_connect_error(int error)
     switch (error) {
     case EAGAIN:
         return HTTP_FAILURE_QUEUE_FULL;
+    case ENOMEM:
+        return HTTP_FAILURE_OUT_OF_MEMORY;
     case EMFILE:
     case ENFILE:
-    case ENOMEM:
     case ENOBUFS:
     case ENOSPC:
         return HTTP_FAILURE_RESOURCES;
