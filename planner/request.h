@@ -11,7 +11,7 @@ struct plan_options {
     const bool *unbatched_subgraphs; /* by subgraph index: give each entity fetch its own request; or NULL */
 };
 
-enum { PLAN_DEFAULT_MAX_STEPS = 20 * 1000 * 1000 };
+enum { PLAN_DEFAULT_MAX_STEPS = 10 * 1000 * 1000 };
 
 struct plan_request {
     const struct operation *operation;

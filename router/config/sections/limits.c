@@ -22,7 +22,7 @@ static const struct setting rows[] = {
       "The work allowed for parsing and validating one document.", .default_value = "10000000", .min = "1" },
     { "limits.max_planning_steps", &setting_count, IN_CONFIG(limits.max_planning_steps),
       "The work allowed for planning one operation, which bounds its size with fragments expanded.",
-      .default_value = "20000000", .min = "1" },
+      .default_value = "10000000", .min = "1" },
     { "limits.max_subgraph_response_bytes", &setting_size, IN_CONFIG(limits.max_subgraph_response_bytes),
       "The largest answer from a subgraph, after decompression.", .default_value = "64MiB", .min = "1",
       .max = "1GiB" },
