@@ -3,7 +3,7 @@
 //   --clients N, --workers N
 //   --seconds N   the run fails rather than take longer
 import assert from 'node:assert/strict';
-import test from 'node:test';
+import { outsideTest } from '../e2e/lib/cleanup.js';
 import { readOptions } from '../e2e/lib/options.js';
 import { soak } from './soak.js';
 
@@ -19,18 +19,18 @@ function onSample({ number, residentMb, descriptors }) {
   console.log(`${String(number).padStart(9)} requests ${seconds.padStart(5)} s ${residentMb.toFixed(1).padStart(6)} MB resident ${descriptors} descriptors`);
 }
 
-test(`${options.requests} requests`, async (t) => {
-  const { counts, samples } = await soak(t, { ...options, onSample });
-  const quarter = (index) => {
-    const part = samples.slice((index * samples.length) / 4, ((index + 1) * samples.length) / 4);
-    return part.reduce((sum, { residentMb }) => sum + residentMb, 0) / part.length;
-  };
-  const growthMb = quarter(3) - quarter(1);
-  const { peakMb } = samples.at(-1);
-  console.log(Object.entries(counts).map(([kind, count]) => `${count} ${kind}`).join(', '));
-  console.log(`peak ${peakMb.toFixed(1)} MB; growth from the second quarter to the last ${growthMb.toFixed(1)} MB`);
+const { counts, samples } = await outsideTest((t) => soak(t, { ...options, onSample }));
 
-  await t.test('memory is small', () => assert(peakMb < MAX_PEAK_MB, `the peak is over ${MAX_PEAK_MB} MB`));
-  const skip = options.requests < REQUESTS_TO_SETTLE && `needs ${REQUESTS_TO_SETTLE} requests`;
-  await t.test('memory is flat', { skip }, () => assert(growthMb < MAX_GROWTH_MB, `it grew by over ${MAX_GROWTH_MB} MB`));
-});
+function meanOfQuarter(index) {
+  const part = samples.slice((index * samples.length) / 4, ((index + 1) * samples.length) / 4);
+  return part.reduce((sum, { residentMb }) => sum + residentMb, 0) / part.length;
+}
+
+const growthMb = meanOfQuarter(3) - meanOfQuarter(1);
+const { peakMb } = samples.at(-1);
+console.log(`Every answer was right: ${Object.entries(counts).map(([kind, count]) => `${count} ${kind}`).join(', ')}.`);
+console.log(`Resident memory peaked at ${peakMb.toFixed(1)} MB, and grew by ${growthMb.toFixed(1)} MB from the second quarter to the last.`);
+
+assert(peakMb < MAX_PEAK_MB, `the peak must be under ${MAX_PEAK_MB} MB`);
+if (options.requests < REQUESTS_TO_SETTLE) console.log(`Growth is not judged below ${REQUESTS_TO_SETTLE} requests.`);
+else assert(growthMb < MAX_GROWTH_MB, `the growth must be under ${MAX_GROWTH_MB} MB`);

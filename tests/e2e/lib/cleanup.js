@@ -12,3 +12,13 @@ export function defer(t, cleanup) {
   }
   pending.get(t).push(cleanup);
 }
+
+/** Runs `work(t)` and then its cleanups without the test runner, which tracks every promise and slows a long run. */
+export async function outsideTest(work) {
+  let cleanUp;
+  try {
+    return await work({ after: (hook) => (cleanUp = hook) });
+  } finally {
+    await cleanUp?.();
+  }
+}
