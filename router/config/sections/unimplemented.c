@@ -71,7 +71,7 @@ static const struct setting rows[] = {
     { IGNORED("sandbox", "no query editor is served"), .off_when = "enabled=false" },
     { IGNORED("server.http.tls_handshake_timeout", "clients are served without TLS") },
     { IGNORED("subscription", "subscriptions are refused"), .off_when = "enabled=false" },
-    { IGNORED("supergraph.defer_support", "responses are never sent in parts"), .off_when = "=false" },
+    { IGNORED("supergraph.defer_support", "operations with @defer are refused"), .off_when = "=false" },
     { IGNORED("supergraph.early_cancel", "a query is cancelled when its client resets, a mutation never") },
     { IGNORED("supergraph.enable_result_coercion_errors", "values of the wrong type are always errors"),
       .off_when = "=true" },
