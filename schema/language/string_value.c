@@ -2,7 +2,7 @@
 
 #include "base/utf8.h"
 
-enum { FIXED_ESCAPE_LENGTH = 6, MAX_CODE_POINT = 0x10ffff };
+enum { FIXED_ESCAPE_LENGTH = 6, MAX_BRACED_DIGITS = 8, MAX_CODE_POINT = 0x10ffff };
 
 static int hex_digit(char c)
 {
@@ -17,12 +17,12 @@ static bool is_surrogate(uint32_t code_point)
     return code_point >= 0xd800 && code_point <= 0xdfff;
 }
 
-/* \u{ HexDigit+ } */
+/* \u{ HexDigit+ }, with no more digits than graphql-js reads. */
 static size_t braced_escape(struct str rest, uint32_t *code_point)
 {
     size_t at = 3;
     uint32_t value = 0;
-    while (at < rest.len && hex_digit(rest.ptr[at]) >= 0 && value <= MAX_CODE_POINT)
+    while (at < rest.len && hex_digit(rest.ptr[at]) >= 0 && at < 3 + MAX_BRACED_DIGITS)
         value = value << 4 | (uint32_t)hex_digit(rest.ptr[at++]);
     if (at == 3 || at == rest.len || rest.ptr[at] != '}' || value > MAX_CODE_POINT || is_surrogate(value))
         return 0;

@@ -95,8 +95,8 @@ static void reads_field_sets_and_values(void **state)
           "f(a: [-0, 1.5e+3, 2E1, true, null, E, []], b: {c: {}})" },
         { "f(a:\"\\\"\\\\\\/\\b\\f\\n\\r\\t\")", "f(a: \"\\\"\\\\/\\b\\f\\n\\r\\t\")" },
         { "f(a:\"\\u0000\\u007f\\u0085\\u00e9\")", "f(a: \"\\u0000\\u007F\\u0085\xc3\xa9\")" },
-        { "f(a:\"\\u{1F600}\\uD83D\\uDE00\\u{000000041}\")", "f(a: \"\xf0\x9f\x98\x80\xf0\x9f\x98\x80"
-                                                             "A\")" },
+        { "f(a:\"\\u{1F600}\\uD83D\\uDE00\\u{00000041}\")", "f(a: \"\xf0\x9f\x98\x80\xf0\x9f\x98\x80"
+                                                            "A\")" },
         { "f(a:\"\" b:\"\"\"\"\"\")", "f(a: \"\", b: \"\")" },
         { "f(a:\"\"\"\r\n\n    one\r\n\r\n      two\r    three\n  \n\"\"\")",
           "f(a: \"one\\n\\n  two\\nthree\")" },
@@ -135,7 +135,7 @@ static void refuses_bad_tokens(void **state)
         { "{a(b:\"\\u12\")}", "1:7: Invalid Unicode escape sequence: \"\\u12\"." },
         { "{a(b:\"\\u{}\")}", "1:7: Invalid Unicode escape sequence: \"\\u{}\"." },
         { "{a(b:\"\\u{110000}\")}", "1:7: Invalid Unicode escape sequence: \"\\u{110000}\"." },
-        { "{a(b:\"\\u{100000041}\")}", "1:7: Invalid Unicode escape sequence: \"\\u{100000041\"." },
+        { "{a(b:\"\\u{000000041}\")}", "1:7: Invalid Unicode escape sequence: \"\\u{000000041\"." },
         { "{a(b:\"\\u{D83D}\\u{DE00}\")}", "1:7: Invalid Unicode escape sequence: \"\\u{D83D}\"." },
         { "{a(b:\"\\uD83D\\u0041\")}", "1:7: Invalid Unicode escape sequence: \"\\uD83D\"." },
         { "{a(b:\"\\uDE00\\uDE00\")}", "1:7: Invalid Unicode escape sequence: \"\\uDE00\"." },
