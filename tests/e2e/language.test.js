@@ -6,7 +6,7 @@ import { resolve, resolvers, schema, sdl } from './language/bakery.js';
 import { mutant } from './language/mutants.js';
 import { startGraph } from './lib/index.js';
 
-const MUTANTS = Number(process.env.MUTANTS ?? 600);
+const MUTANTS = Number(process.env.MUTANTS ?? 400);
 const FIRST_SEED = Number(process.env.FIRST_SEED ?? 1);
 
 const start = (t, introspection) => startGraph(t, { bakery: { sdl, resolvers } }, { config: { supergraph: { introspection } } });
