@@ -120,6 +120,25 @@ void number_write_integer(struct buffer *out, struct str number)
         buffer_append_char(out, '0');
 }
 
+bool scalar_accepts_literal(enum scalar_kind scalar, const struct ast_value *value)
+{
+    switch (scalar) {
+    case SCALAR_INT:
+        return value->kind == AST_INT && number_is_int(value->text);
+    case SCALAR_FLOAT:
+        return (value->kind == AST_INT || value->kind == AST_FLOAT) && number_is_finite(value->text);
+    case SCALAR_STRING:
+        return value->kind == AST_STRING;
+    case SCALAR_BOOLEAN:
+        return value->kind == AST_BOOLEAN;
+    case SCALAR_ID:
+        return value->kind == AST_STRING || value->kind == AST_INT;
+    case SCALAR_CUSTOM:
+        break;
+    }
+    return true;
+}
+
 const char *scalar_refusal(enum scalar_kind scalar, bool is_integer)
 {
     static const char *const refusals[] = {

@@ -18,6 +18,9 @@ bool number_is_plain_integer(struct str number);
 /* Appends an integer with neither fraction nor exponent. */
 void number_write_integer(struct buffer *out, struct str number);
 
+/* `value` is neither null nor a variable. A custom scalar accepts any. */
+bool scalar_accepts_literal(enum scalar_kind scalar, const struct ast_value *value);
+
 /* Why a built-in scalar refuses a value; the value is to follow. */
 const char *scalar_refusal(enum scalar_kind scalar, bool is_integer);
 

@@ -117,25 +117,6 @@ static bool has_variable(const struct ast_value *value)
     return value->kind == AST_VARIABLE;
 }
 
-static bool scalar_accepts_literal(enum scalar_kind scalar, const struct ast_value *value)
-{
-    switch (scalar) {
-    case SCALAR_INT:
-        return value->kind == AST_INT && number_is_int(value->text);
-    case SCALAR_FLOAT:
-        return (value->kind == AST_INT || value->kind == AST_FLOAT) && number_is_finite(value->text);
-    case SCALAR_STRING:
-        return value->kind == AST_STRING;
-    case SCALAR_BOOLEAN:
-        return value->kind == AST_BOOLEAN;
-    case SCALAR_ID:
-        return value->kind == AST_STRING || value->kind == AST_INT;
-    case SCALAR_CUSTOM:
-        break;
-    }
-    return true;
-}
-
 static bool fail_to_fit(struct check *check, const struct ast_value *value, struct type_ref type)
 {
     struct buffer name = buffer_in(&check->loader->scratch);

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/edit_distance.h"
+
 enum {
     MAX_NAME_LENGTH = 100,
     /* In cells of the distance table: a few milliseconds. */
@@ -67,37 +69,6 @@ static void offer(struct shortlist *list, struct candidate candidate)
     }
     list->items[at] = candidate;
     list->count += list->count < HINT_MAX_NAMES;
-}
-
-static char lower(char c)
-{
-    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
-}
-
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-/* Insertions, deletions, substitutions and swaps of neighbours, whatever the case. */
-static size_t edit_distance(struct str a, struct str b)
-{
-    size_t rows[3][MAX_NAME_LENGTH + 1] = { 0 };
-    for (size_t j = 0; j <= b.len; j++)
-        rows[0][j] = j;
-    for (size_t i = 1; i <= a.len; i++) {
-        size_t *row = rows[i % 3];
-        const size_t *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
-        char letter = lower(a.ptr[i - 1]);
-        row[0] = i;
-        for (size_t j = 1; j <= b.len; j++) {
-            char other = lower(b.ptr[j - 1]);
-            row[j] = least(least(above[j], row[j - 1]) + 1, above[j - 1] + (letter != other));
-            if (i > 1 && j > 1 && letter == lower(b.ptr[j - 2]) && other == lower(a.ptr[i - 2]))
-                row[j] = least(row[j], two_above[j - 2] + 1);
-        }
-    }
-    return rows[a.len % 3][b.len];
 }
 
 static void offer_if_similar(struct shortlist *list, const struct schema_element *element)

@@ -2,25 +2,6 @@
 
 #include "schema/coercion/scalars.h"
 
-static bool scalar_accepts(enum scalar_kind scalar, const struct ast_value *value)
-{
-    switch (scalar) {
-    case SCALAR_INT:
-        return value->kind == AST_INT && number_is_int(value->text);
-    case SCALAR_FLOAT:
-        return (value->kind == AST_INT || value->kind == AST_FLOAT) && number_is_finite(value->text);
-    case SCALAR_STRING:
-        return value->kind == AST_STRING;
-    case SCALAR_BOOLEAN:
-        return value->kind == AST_BOOLEAN;
-    case SCALAR_ID:
-        return value->kind == AST_STRING || value->kind == AST_INT;
-    case SCALAR_CUSTOM:
-        break;
-    }
-    return true;
-}
-
 static void check_enum(struct validation *validation, const struct ast_value *value,
                        const struct schema_type *type)
 {
@@ -69,7 +50,7 @@ void check_value_of_correct_type(struct validation *validation, const struct ast
     } else if (named->kind == TYPE_ENUM) {
         check_enum(validation, value, named);
     } else if (named->kind == TYPE_SCALAR) {
-        if (!scalar_accepts(named->scalar, value))
+        if (!scalar_accepts_literal(named->scalar, value))
             validation_error(validation, value->offset, "%s: %s",
                              scalar_refusal(named->scalar, value->kind == AST_INT),
                              validation_value_text(validation, value));
