@@ -7,12 +7,13 @@
 
 enum { MAX_PAIRWISE_KEYS = 8, MAX_QUOTED_KEY = 64 };
 
-/* It works on a padded copy of the text, in which strings are decoded where they stand. */
+/* It works on a padded copy of the text, in which strings are replaced by their content. */
 struct parser {
     struct arena *arena;
     struct diag *diag;
     struct str text;
     char *copy;
+    struct buffer decoded;
     const char *at;
     uint32_t depth, max_depth;
 };
@@ -50,10 +51,14 @@ static const char *string_fault(const struct parser *p, const char *fault)
 static bool parse_string(struct parser *p, struct str *text)
 {
     char *content = p->copy + offset_of(p, p->at) + 1;
-    const char *fault = NULL;
-    text->ptr = content;
-    p->at = json_scan_decode(p->at, content, &text->len, &fault);
-    return p->at || diag_fail(p->diag, offset_of(p, fault), "A JSON string %s.", string_fault(p, fault));
+    p->at = json_scan_text(p->at, &p->decoded, text);
+    if (p->decoded.failed)
+        return diag_out_of_memory(p->diag);
+    if (!p->at)
+        return diag_fail(p->diag, offset_of(p, text->ptr), "A JSON string %s.", string_fault(p, text->ptr));
+    if (text->ptr != content)
+        text->ptr = memcpy(content, text->ptr, text->len);
+    return true;
 }
 
 static bool fail_duplicate(const struct parser *p, const struct json_value *member)
@@ -209,6 +214,7 @@ const struct json_value *json_parse(struct arena *arena, struct str text, uint32
         .arena = arena, .diag = diag, .text = text, .copy = copy, .at = copy, .max_depth = max_depth
     };
     const struct json_value *value = parse_value(&p);
+    buffer_free(&p.decoded);
     if (!value)
         return NULL;
     size_t end = offset_of(&p, json_scan_space(p.at));

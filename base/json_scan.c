@@ -26,36 +26,39 @@ static inline bool is_unit_escape(const char *at)
            (hex_digit(at, 2) & hex_digit(at, 3) & hex_digit(at, 4) & hex_digit(at, 5)) != 0;
 }
 
-static uint32_t unit_of(const char *at)
+static inline uint32_t unit_of(const char *at)
 {
-    uint32_t unit = 0;
-    for (int i = 2; i < 6; i++)
-        unit = unit << 4 | (hex_digit(at, i) ^ IS_HEX);
-    return unit;
+    return (hex_digit(at, 2) << 12) + (hex_digit(at, 3) << 8) + (hex_digit(at, 4) << 4) + hex_digit(at, 5) -
+           IS_HEX * 0x1111;
 }
 
-static const char *scan_escape(const char *at, uint32_t *code_point)
+struct escape {
+    const char *end; /* NULL if it is invalid */
+    uint32_t code_point;
+};
+
+static struct escape scan_low_surrogate(const char *at, uint32_t high)
 {
-    *code_point = (uint8_t)unescaped[(uint8_t)at[1]];
-    if (*code_point)
-        return at + 2;
-    if (!is_unit_escape(at))
-        return NULL;
-    *code_point = unit_of(at);
-    uint32_t high = *code_point - HIGH_SURROGATE;
-    if (high >= 2 * SURROGATE_COUNT)
-        return at + 6;
-    if (high >= SURROGATE_COUNT || !is_unit_escape(at + 6))
-        return NULL;
-    uint32_t low = unit_of(at + 6) - LOW_SURROGATE;
-    *code_point = 0x10000 + high * SURROGATE_COUNT + low;
-    return low < SURROGATE_COUNT ? at + 12 : NULL;
+    uint32_t low = is_unit_escape(at) ? unit_of(at) - LOW_SURROGATE : SURROGATE_COUNT;
+    bool is_pair = high < SURROGATE_COUNT && low < SURROGATE_COUNT;
+    return (struct escape){ is_pair ? at + 6 : NULL, 0x10000 + high * SURROGATE_COUNT + low };
+}
+
+static ALWAYS_INLINE struct escape scan_escape(const char *at)
+{
+    if (!is_unit_escape(at)) {
+        uint8_t character = (uint8_t)unescaped[(uint8_t)at[1]];
+        return (struct escape){ character ? at + 2 : NULL, character };
+    }
+    uint32_t unit = unit_of(at);
+    if (unit - HIGH_SURROGATE < 2 * SURROGATE_COUNT)
+        return scan_low_surrogate(at + 6, unit - HIGH_SURROGATE);
+    return (struct escape){ at + 6, unit };
 }
 
 const char *json_scan_string_rest(const char *at)
 {
     for (;;) {
-        uint32_t code_point;
         if (*at == '"')
             return at + 1;
         if (*at != '\\') {
@@ -67,43 +70,37 @@ const char *json_scan_string_rest(const char *at)
             at = simd_skip_plain(at + 2);
         } else if (is_unit_escape(at) && hex_digit(at, 2) != (IS_HEX | 0xd)) {
             at += 6;
-        } else if (!(at = scan_escape(at, &code_point))) {
+        } else if (!(at = scan_escape(at).end)) {
             return NULL;
         }
-    }
-}
-
-const char *json_scan_decode(const char *at, char *out, size_t *len, const char **fault)
-{
-    const char *first = out;
-    for (at++;;) {
-        const char *stop = simd_skip_plain(at);
-        if ((uint8_t)*stop >= 0x80)
-            stop = simd_skip_text(stop);
-        if (out != at)
-            memmove(out, at, (size_t)(stop - at));
-        out += stop - at;
-        if (*stop == '"') {
-            *len = (size_t)(out - first);
-            return stop + 1;
-        }
-        uint32_t code_point;
-        at = *stop == '\\' ? scan_escape(stop, &code_point) : NULL;
-        if (!at) {
-            *fault = stop;
-            return NULL;
-        }
-        out += utf8_encode(code_point, out);
     }
 }
 
 const char *json_scan_escaped_text(const char *at, struct buffer *scratch, struct str *text)
 {
-    const char *end = json_scan_string(at);
-    if (!end || !buffer_reserve(scratch, (size_t)(end - at)))
-        return NULL;
-    text->ptr = scratch->data;
-    return json_scan_decode(at, scratch->data, &text->len, &end);
+    enum { MAX_CHARACTER_BYTES = 4 };
+    scratch->len = 0;
+    for (at++;;) {
+        const char *stop = *at == '\\' ? at : simd_skip_plain(at);
+        if ((uint8_t)*stop >= 0x80)
+            stop = simd_skip_text(stop);
+        size_t run = (size_t)(stop - at);
+        if (!buffer_reserve(scratch, run + MAX_CHARACTER_BYTES))
+            return NULL;
+        char *out = simd_copy(scratch->data + scratch->len, at, run);
+        if (*stop == '"') {
+            *text = (struct str){ scratch->data, scratch->len + run };
+            return stop + 1;
+        }
+        struct escape escape = *stop == '\\' ? scan_escape(stop) : (struct escape){ 0 };
+        if (!escape.end) {
+            text->ptr = stop;
+            return NULL;
+        }
+        *out = (char)escape.code_point;
+        scratch->len += run + (escape.code_point < 0x80 ? 1 : utf8_encode(escape.code_point, out));
+        at = escape.end;
+    }
 }
 
 static const char *scan_digits(const char *at)

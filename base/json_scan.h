@@ -21,10 +21,12 @@ static inline bool json_is_space(char c)
 }
 
 /* Never fails. */
-static inline const char *json_scan_space(const char *at)
+static ALWAYS_INLINE const char *json_scan_space(const char *at)
 {
-    while ((uint8_t)*at <= ' ' && json_is_space(*at))
-        at = simd_skip_blanks(at + 1);
+    if (LIKELY((uint8_t)*at > ' '))
+        return at;
+    while (json_is_space(*at))
+        at = (uint8_t)at[1] > ' ' ? at + 1 : simd_skip_blanks(at + 1);
     return at;
 }
 
@@ -46,7 +48,7 @@ const char *json_scan_string_rest(const char *at);
 static inline const char *json_scan_string(const char *at)
 {
     at = simd_skip_plain(at + 1);
-    return *at == '"' ? at + 1 : json_scan_string_rest(at);
+    return LIKELY(*at == '"') ? at + 1 : json_scan_string_rest(at);
 }
 
 /* The sign and digits that start a number. */
@@ -67,25 +69,21 @@ const char *json_scan_number(const char *at);
 /* Any value that nests at most JSON_SCAN_MAX_DEPTH deep. Keys may repeat. */
 const char *json_scan_value(const char *at);
 
-/* Decodes the string at `at` to `out`, which may be `at + 1`, and sets `len`. On failure, returns NULL with
- * `fault` at the offending byte. */
-const char *json_scan_decode(const char *at, char *out, size_t *len, const char **fault);
-
 const char *json_scan_escaped_text(const char *at, struct buffer *scratch, struct str *text);
 
-/* A string and its content, which is padded and lies in place or, until the next call, in `scratch`. Also
- * NULL if `scratch` cannot grow. */
-static inline const char *json_scan_text(const char *at, struct buffer *scratch, struct str *text)
+/* A string and its content, which is padded and lies in place or, until the next call, in `scratch`. On
+ * failure, `text` starts at the offending byte, or `scratch` has failed. */
+static ALWAYS_INLINE const char *json_scan_text(const char *at, struct buffer *scratch, struct str *text)
 {
     const char *stop = simd_skip_plain(at + 1);
-    if (*stop != '"')
+    if (!LIKELY(*stop == '"'))
         return json_scan_escaped_text(at, scratch, text);
     *text = (struct str){ at + 1, (size_t)(stop - at - 1) };
     return stop + 1;
 }
 
 /* A colon with the white space around it. Accepts NULL. */
-static inline const char *json_scan_colon(const char *at)
+static ALWAYS_INLINE const char *json_scan_colon(const char *at)
 {
     if (!at)
         return NULL;
@@ -94,7 +92,7 @@ static inline const char *json_scan_colon(const char *at)
 }
 
 /* A key, as by `json_scan_text`, up to its value. */
-static inline const char *json_scan_key(const char *at, struct buffer *scratch, struct str *key)
+static ALWAYS_INLINE const char *json_scan_key(const char *at, struct buffer *scratch, struct str *key)
 {
     return *at == '"' ? json_scan_colon(json_scan_text(at, scratch, key)) : NULL;
 }
@@ -112,12 +110,13 @@ static inline bool json_scan_enter(const char **at, char closing)
     return false;
 }
 
-static inline bool json_scan_next(const char **at, char closing)
+static ALWAYS_INLINE bool json_scan_next(const char **at, char closing)
 {
     const char *next = *at;
     if (!next)
         return false;
-    next = json_scan_space(next);
+    if (*next != ',' && *next != closing)
+        next = json_scan_space(next);
     if (*next == ',') {
         *at = json_scan_space(next + 1);
         return true;

@@ -53,8 +53,9 @@ const char *simd_skip_text(const char *at)
         unsigned leads_of_3 = leads & mask_of(_mm_slli_epi16(bytes, 2));
         unsigned leads_of_4 = leads_of_3 & mask_of(_mm_slli_epi16(bytes, 3));
         unsigned expected = carried | leads << 1 | leads_of_3 << 2 | leads_of_4 << 3;
-        unsigned faults = ((expected & 0xffffU) ^ high ^ leads) | forbidden_leads(bytes, simd_load(at + 1));
-        unsigned stops = simd_special_bytes(bytes) ^ high;
+        unsigned faults =
+            ((expected & SIMD_ALL_BYTES) ^ high ^ leads) | forbidden_leads(bytes, simd_load(at + 1));
+        unsigned stops = (simd_plain_bytes(bytes) | high) ^ SIMD_ALL_BYTES;
         if (faults & (stops ^ (stops - 1)))
             return portable_skip_text(start);
         if (stops)
@@ -69,7 +70,7 @@ size_t simd_plain_length(struct str text)
         return portable_plain_length(text);
     size_t last = text.len - SIMD_WIDTH;
     for (size_t at = 0;; at = at + SIMD_WIDTH < last ? at + SIMD_WIDTH : last) {
-        unsigned special = simd_special_bytes(simd_load(text.ptr + at));
+        unsigned special = simd_plain_bytes(simd_load(text.ptr + at)) ^ SIMD_ALL_BYTES;
         if (special)
             return at + (size_t)__builtin_ctz(special);
         if (at == last)

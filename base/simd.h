@@ -17,7 +17,13 @@
 #include <emmintrin.h>
 #endif
 
-enum { SIMD_WIDTH = 16, SIMD_PADDING = 32 };
+/* For the few functions of the loops over values, where the compiler's own choices were measured to be worse.
+ */
+#define ALWAYS_INLINE __attribute__((always_inline)) inline
+#define NEVER_INLINE __attribute__((noinline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+
+enum { SIMD_WIDTH = 16, SIMD_PADDING = 32, SIMD_ALL_BYTES = 0xffff };
 
 /* Skips well-formed UTF-8, up to a quote, a backslash, a control character or an ill-formed sequence. */
 const char *simd_skip_text(const char *at);
@@ -67,18 +73,18 @@ static inline __m128i simd_equal(__m128i bytes, char c)
     return _mm_cmpeq_epi8(bytes, _mm_set1_epi8(c));
 }
 
-/* A bit for each byte that is not plain. Flipping bit 1 swaps the quote with the space, so that one signed
- * comparison finds quotes, control characters and all that is not ASCII. */
-static inline unsigned simd_special_bytes(__m128i bytes)
+/* A bit for each plain byte. Flipping bit 1 swaps the quote with the space, so that one signed comparison
+ * rules out quotes, control characters and all that is not ASCII. */
+static inline unsigned simd_plain_bytes(__m128i bytes)
 {
-    __m128i low = _mm_cmplt_epi8(_mm_xor_si128(bytes, _mm_set1_epi8(2)), _mm_set1_epi8(' ' + 1));
-    return (unsigned)_mm_movemask_epi8(_mm_or_si128(low, simd_equal(bytes, '\\')));
+    __m128i high = _mm_cmpgt_epi8(_mm_xor_si128(bytes, _mm_set1_epi8(2)), _mm_set1_epi8(' '));
+    return (unsigned)_mm_movemask_epi8(_mm_andnot_si128(simd_equal(bytes, '\\'), high));
 }
 
 static inline const char *simd_skip_plain(const char *at)
 {
     for (;; at += SIMD_WIDTH) {
-        unsigned special = simd_special_bytes(simd_load(at));
+        unsigned special = simd_plain_bytes(simd_load(at)) ^ SIMD_ALL_BYTES;
         if (special)
             return at + (unsigned)__builtin_ctz(special);
     }
@@ -88,7 +94,7 @@ static inline const char *simd_skip_plain(const char *at)
 static inline const char *simd_skip_blanks(const char *at)
 {
     for (;; at += SIMD_WIDTH) {
-        unsigned others = (unsigned)_mm_movemask_epi8(simd_equal(simd_load(at), ' ')) ^ 0xffffU;
+        unsigned others = (unsigned)_mm_movemask_epi8(simd_equal(simd_load(at), ' ')) ^ SIMD_ALL_BYTES;
         if (others)
             return at + (unsigned)__builtin_ctz(others);
     }
@@ -101,7 +107,7 @@ static inline bool simd_starts_with(const char *at, const char *prefix, size_t l
     for (;; at += SIMD_WIDTH, prefix += SIMD_WIDTH, len -= SIMD_WIDTH) {
         unsigned same = (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(simd_load(at), simd_load(prefix)));
         size_t matched = (unsigned)__builtin_ctz(~same);
-        if (matched >= len)
+        if (LIKELY(matched >= len))
             return true;
         if (matched < SIMD_WIDTH)
             return false;
@@ -120,6 +126,8 @@ static inline bool simd_starts_with(const char *at, const char *prefix, size_t l
 static inline char *simd_copy(char *to, const char *from, size_t len)
 {
     memcpy(to, from, SIMD_WIDTH);
+    if (LIKELY(len <= SIMD_WIDTH))
+        return to + len;
     for (size_t done = SIMD_WIDTH; done < len; done += SIMD_WIDTH)
         memcpy(to + done, from + done, SIMD_WIDTH);
     return to + len;

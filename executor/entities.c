@@ -14,13 +14,15 @@ struct sorter {
     struct entity *entities;
     uint32_t count;
     uint32_t group_rows;
+    uint32_t shared_len; /* of the opening that all of the group's texts have, and that is not compared */
     struct entity *previous;
     struct hash_slot *slots; /* NULL while the group has one entity at most */
     uint32_t slot_mask;
 };
 
-static void open_group(struct sorter *sorter, uint32_t row_count)
+static void open_group(struct sorter *sorter, uint32_t row_count, uint32_t shared_len)
 {
+    sorter->shared_len = shared_len;
     sorter->group_rows = row_count;
     sorter->previous = NULL;
     sorter->slots = NULL;
@@ -28,17 +30,19 @@ static void open_group(struct sorter *sorter, uint32_t row_count)
 
 static struct str text_of(const struct sorter *sorter, const struct entity *entity)
 {
-    return (struct str){ sorter->e->scratch.data + entity->offset, entity->len };
+    return (struct str){ sorter->e->scratch.data + entity->offset + sorter->shared_len,
+                         entity->len - sorter->shared_len };
 }
 
 static inline bool has_text(const struct sorter *sorter, const struct entity *entity, struct str text)
 {
-    return entity->len == text.len && simd_starts_with(text_of(sorter, entity).ptr, text.ptr, text.len);
+    return entity->len - sorter->shared_len == text.len &&
+           simd_starts_with(text_of(sorter, entity).ptr, text.ptr, text.len);
 }
 
 /* The slot of the entity with this text, or the empty one where it belongs. Equal hashes are not enough: a
  * collision would give one entity another's data. */
-static struct hash_slot *find_slot(const struct sorter *sorter, struct str text)
+static ALWAYS_INLINE struct hash_slot *find_slot(const struct sorter *sorter, struct str text)
 {
     uint32_t hash = (uint32_t)hash_bytes(text, 0);
     for (uint32_t i = hash;; i++) {
@@ -85,7 +89,8 @@ static void file_occurrence(struct sorter *sorter, struct occurrence *occurrence
 {
     struct buffer *scratch = &sorter->e->scratch;
     struct str text = { scratch->data + start, scratch->len - start };
-    struct entity *entity = find_entity(sorter, text);
+    struct entity *entity =
+        find_entity(sorter, (struct str){ text.ptr + sorter->shared_len, text.len - sorter->shared_len });
     occurrence->next = NULL;
     if (entity) {
         scratch->len = start;
@@ -114,7 +119,7 @@ static void sort_group(struct sorter *sorter, const struct entity *rows,
                        const struct program_fetch *by_contexts)
 {
     struct execution *e = sorter->e;
-    open_group(sorter, rows->row_count);
+    open_group(sorter, rows->row_count, by_contexts || !rows->first ? 0 : rows->first->target->opening.len);
     for (struct occurrence *occurrence = rows->first, *next; occurrence; occurrence = next) {
         next = occurrence->next;
         size_t start = e->scratch.len;

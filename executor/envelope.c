@@ -23,7 +23,7 @@ static struct field_error *failure(struct execution *e, const struct request *re
     return field_error_of_failure(&source, code, reason);
 }
 
-void answer_none(struct execution *e, struct request *request, const char *code, struct str reason)
+void envelope_fail(struct execution *e, struct request *request, const char *code, struct str reason)
 {
     request->cause = failure(e, request, code, reason);
     for (uint32_t i = 0; i < request->batch_count; i++) {
@@ -174,12 +174,12 @@ static void reject(struct reader *r, struct row_savepoint savepoint, int http_st
             sweep_batch(store, &r->request->batches[i], savepoint);
     }
     if (http_status >= 200 && http_status < 300) {
-        answer_none(r->e, r->request, CODE_MALFORMED_RESPONSE, reason);
+        envelope_fail(r->e, r->request, CODE_MALFORMED_RESPONSE, reason);
         return;
     }
     char status[MAX_REASON];
     (void)snprintf(status, sizeof status, "HTTP status %d without a GraphQL response", http_status);
-    answer_none(r->e, r->request, CODE_HTTP_ERROR, str_from(status));
+    envelope_fail(r->e, r->request, CODE_HTTP_ERROR, str_from(status));
 }
 
 static void explain_missing_batches(struct reader *r)

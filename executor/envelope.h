@@ -9,6 +9,6 @@ enum answer_verdict envelope_read(struct execution *e, struct request *request, 
                                   struct str body);
 
 /* Records that none of the request's entities will arrive. */
-void answer_none(struct execution *e, struct request *request, const char *code, struct str reason);
+void envelope_fail(struct execution *e, struct request *request, const char *code, struct str reason);
 
 #endif

@@ -124,7 +124,7 @@ struct subgraph_request *execution_next_request(struct execution *e)
             e->outstanding++;
             return &request->visible;
         }
-        answer_none(e, request, e->abandon_code, e->abandon_reason);
+        envelope_fail(e, request, e->abandon_code, e->abandon_reason);
         end_request(e, request);
     }
     return NULL;
@@ -149,7 +149,7 @@ void execution_fail(struct execution *e, struct subgraph_request *visible, const
                     struct str reason)
 {
     struct request *request = (struct request *)visible;
-    answer_none(e, request, code, reason);
+    envelope_fail(e, request, code, reason);
     e->outstanding--;
     end_request(e, request);
 }

@@ -140,8 +140,6 @@ static const char *scan_custom(struct scanner *s, const char *at, struct cell *c
 const char *leaves_scan_slowly(struct scanner *s, const char *at, const struct program_scan *scan,
                                struct cell *cell)
 {
-    if (*at == 'n')
-        return leaves_scan_misfit(s, at, cell);
     switch (scan->kind) {
     case SCAN_INT:
         return scan_long_int(s, at, cell);

@@ -27,11 +27,12 @@ const char *leaves_scan_misfit(struct scanner *s, const char *at, struct cell *c
 const char *leaves_scan_name(struct scanner *s, const char *at, struct program_range names,
                              const struct program_name **name);
 
+/* For all that is neither plain nor null. */
 const char *leaves_scan_slowly(struct scanner *s, const char *at, const struct program_scan *scan,
                                struct cell *cell);
 
 /* The end of a value that is plainly right as it stands, or NULL. */
-static inline const char *leaves_scan_plain(const char *at, enum program_scan_kind kind)
+static ALWAYS_INLINE const char *leaves_scan_plain(const char *at, enum program_scan_kind kind)
 {
     if (*at == '"')
         return kind == SCAN_STRING || kind == SCAN_ID ? json_scan_string(at) : NULL;
@@ -56,14 +57,15 @@ static inline struct cell leaves_span(const struct scanner *s, const char *at, c
     return (struct cell){ .span = at, .len = (uint32_t)(end - at), .tag = s->store.stamp | CELL_SPAN };
 }
 
-static inline const char *leaves_scan(struct scanner *s, const char *at, const struct program_scan *scan,
-                                      struct cell *cell)
+static ALWAYS_INLINE const char *leaves_scan(struct scanner *s, const char *at,
+                                             const struct program_scan *scan, struct cell *cell)
 {
     const char *end = leaves_scan_plain(at, scan->kind);
-    if (!end)
-        return leaves_scan_slowly(s, at, scan, cell);
-    *cell = leaves_span(s, at, end);
-    return end;
+    if (LIKELY(end)) {
+        *cell = leaves_span(s, at, end);
+        return end;
+    }
+    return *at == 'n' ? leaves_scan_misfit(s, at, cell) : leaves_scan_slowly(s, at, scan, cell);
 }
 
 /* The end of a list of leaves that the client can get byte for byte, or NULL. */

@@ -7,7 +7,7 @@ struct projector {
 };
 
 /* `text` is padded. */
-static inline void append(struct buffer *out, struct str text)
+static ALWAYS_INLINE void append(struct buffer *out, struct str text)
 {
     if (buffer_reserve(out, text.len)) {
         simd_copy(out->data + out->len, text.ptr, text.len);
@@ -36,7 +36,7 @@ static bool fail_by(const struct projector *p, const struct cell *value)
     return false;
 }
 
-static bool write_members(const struct projector *p, struct program_range members, struct row *row);
+static bool write_member(const struct projector *p, const struct program_member *member, struct row *row);
 
 static bool write_row(const struct projector *p, const struct program_projection *projection, struct row *row)
 {
@@ -55,8 +55,9 @@ static bool write_row(const struct projector *p, const struct program_projection
         buffer_append(&e->scratch, p->drops_objects ? STR("null") : STR("{}"));
         return true;
     }
-    if (!write_members(p, members, row) || e->scratch.failed)
-        return false;
+    for (uint32_t i = 0; i < members.count; i++)
+        if (!write_member(p, &e->program->members.items[members.first + i], row) || e->scratch.failed)
+            return false;
     if (!p->drops_objects) {
         e->scratch.data[start] = '{';
         buffer_append_char(&e->scratch, '}');
@@ -123,32 +124,48 @@ static void write_typename(struct execution *e, const struct program_member *mem
     buffer_append_char(&e->scratch, '"');
 }
 
-static bool write_members(const struct projector *p, struct program_range members, struct row *row)
+static bool write_member(const struct projector *p, const struct program_member *member, struct row *row)
 {
     struct execution *e = p->e;
-    for (uint32_t i = 0; i < members.count; i++) {
-        const struct program_member *member = &e->program->members.items[members.first + i];
-        if (!p->drops_objects)
-            append(&e->scratch, program_str(e->program, member->key));
-        if (member->kind == MEMBER_TYPENAME) {
-            write_typename(e, member, row);
-            continue;
-        }
-        struct cell *value = cell_value(&row->cells[member->cell]);
-        if ((member->non_null && cell_state(value) == CELL_NULL) || !write_value(p, member, value))
-            return false;
+    if (!p->drops_objects)
+        append(&e->scratch, program_str(e->program, member->key));
+    if (member->kind == MEMBER_TYPENAME) {
+        write_typename(e, member, row);
+        return true;
     }
+    struct cell *value = cell_value(&row->cells[member->cell]);
+    return !(member->non_null && cell_state(value) == CELL_NULL) && write_value(p, member, value);
+}
+
+/* Nearly every member is a key with a plain value, which needs one check for room. */
+static ALWAYS_INLINE bool write_plain_member(struct execution *e, const struct program_member *member,
+                                             const struct row *row)
+{
+    if (member->kind != MEMBER_LEAF || cell_state(&row->cells[member->cell]) != CELL_SPAN)
+        return false;
+    struct buffer *out = &e->scratch;
+    struct cell value = row->cells[member->cell];
+    struct str key = program_str(e->program, member->key);
+    if (!buffer_reserve(out, key.len + value.len))
+        return false;
+    char *at = out->data + out->len;
+    out->len += key.len + value.len;
+    execution_spend(e, value.len);
+    simd_copy(simd_copy(at, key.ptr, key.len), value.span, value.len);
     return true;
 }
 
 bool representation_write(struct execution *e, const struct program_target *target, struct row *row,
                           struct field_error **cause)
 {
-    struct projector p = { e, cause, false };
     *cause = NULL;
     append(&e->scratch, program_str(e->program, target->opening));
-    if (!write_members(&p, target->members, row))
-        return false;
+    for (uint32_t i = 0; i < target->members.count; i++) {
+        const struct program_member *member = &e->program->members.items[target->members.first + i];
+        if (!write_plain_member(e, member, row) &&
+            !write_member(&(struct projector){ e, cause, false }, member, row))
+            return false;
+    }
     buffer_append_char(&e->scratch, '}');
     return true;
 }

@@ -6,6 +6,7 @@
 #define EXECUTOR_ROWS_H
 
 #include "base/arena.h"
+#include "base/simd.h"
 #include "planner/program.h"
 
 struct field_error;
@@ -151,7 +152,7 @@ static inline bool branch_is_among(const struct program *program, uint32_t branc
 bool rows_grow(struct row_store *store, struct row_table *table);
 
 /* A row without a type, whose cells are absent. */
-static inline struct row *rows_add(struct row_store *store, uint32_t table_index, struct row *parent)
+static ALWAYS_INLINE struct row *rows_add(struct row_store *store, uint32_t table_index, struct row *parent)
 {
     struct row_table *table = &store->tables[table_index];
     size_t cell_count = store->program->tables.items[table_index].cell_count;

@@ -6,9 +6,10 @@ struct slot {
     struct row *row;
 };
 
-static const char *scan_members(struct scanner *s, const char *at, const struct program_shape *shape,
-                                struct row *row);
-static const char *scan_list(struct scanner *s, const char *at, const struct slot *slot, uint32_t depth,
+static const char *scan_into_row(struct scanner *s, const char *at, const struct program_shape *shape,
+                                 struct row *row);
+static const char *scan_object(struct scanner *s, const char *at, struct slot slot, struct cell *cell);
+static const char *scan_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
                              struct cell *cell);
 
 static const struct program_name *type_of_shape(const struct program *program,
@@ -17,37 +18,22 @@ static const struct program_name *type_of_shape(const struct program *program,
     return &program->names.items[program->tables.items[shape->table].types.first + shape->type];
 }
 
-static inline const char *scan_object(struct scanner *s, const char *at, const struct slot *slot,
-                                      struct cell *cell)
-{
-    const struct program *program = s->store.program;
-    const struct program_shape *shape = &program->shapes.items[slot->scan->shape];
-    struct row *row = rows_add(&s->store, shape->table, slot->row);
-    if (!row)
-        return NULL;
-    if (shape->type != PROGRAM_NONE)
-        row->self = cell_of_type(type_of_shape(program, shape), s->store.stamp);
-    cell->row = row;
-    cell->tag = s->store.stamp | CELL_ROW;
-    return scan_members(s, at, shape, row);
-}
-
 /* Fills a cell whatever it held. `depth` is the number of lists that are still to open. */
-static inline const char *scan_value(struct scanner *s, const char *at, const struct slot *slot,
-                                     uint32_t depth, struct cell *cell)
+static ALWAYS_INLINE const char *scan_value(struct scanner *s, const char *at, struct slot slot,
+                                            uint32_t depth, struct cell *cell)
 {
     if (depth > 0)
         return *at == '[' ? scan_list(s, at, slot, depth - 1, cell) : leaves_scan_misfit(s, at, cell);
-    if (slot->scan->kind == SCAN_OBJECT)
+    if (slot.scan->kind == SCAN_OBJECT)
         return *at == '{' ? scan_object(s, at, slot, cell) : leaves_scan_misfit(s, at, cell);
-    return leaves_scan(s, at, slot->scan, cell);
+    return leaves_scan(s, at, slot.scan, cell);
 }
 
-static const char *scan_list(struct scanner *s, const char *at, const struct slot *slot, uint32_t depth,
+static const char *scan_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
                              struct cell *cell)
 {
-    if (depth == 0 && slot->scan->kind != SCAN_OBJECT) {
-        const char *end = leaves_scan_compact_list(s, at, slot->scan);
+    if (depth == 0 && slot.scan->kind != SCAN_OBJECT) {
+        const char *end = leaves_scan_compact_list(s, at, slot.scan);
         if (end) {
             *cell = leaves_span(s, at, end);
             return end;
@@ -102,10 +88,10 @@ static const char *scan_typename(struct scanner *s, const char *at, struct row *
     return at && set_type(s, row, name) ? at : NULL;
 }
 
-static const char *merge_value(struct scanner *s, const char *at, const struct slot *slot, uint32_t depth,
+static const char *merge_value(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
                                struct cell *cell);
 
-static const char *merge_list(struct scanner *s, const char *at, const struct slot *slot, uint32_t depth,
+static const char *merge_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
                               struct cell *list)
 {
     size_t count = 0;
@@ -123,10 +109,10 @@ static const char *merge_object(struct scanner *s, const char *at, const struct 
         return NULL;
     if (shape->type != PROGRAM_NONE && !set_type(s, row, type_of_shape(s->store.program, shape)))
         return NULL;
-    return scan_members(s, at, shape, row);
+    return scan_into_row(s, at, shape, row);
 }
 
-static const char *merge_value(struct scanner *s, const char *at, const struct slot *slot, uint32_t depth,
+static const char *merge_value(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
                                struct cell *cell)
 {
     struct cell *value = cell_value(cell);
@@ -134,8 +120,8 @@ static const char *merge_value(struct scanner *s, const char *at, const struct s
         return scan_value(s, at, slot, depth, value);
     if (cell_is_null(value))
         return json_scan_value(at);
-    if (slot->scan->kind == SCAN_OBJECT) {
-        const struct program_shape *shape = &s->store.program->shapes.items[slot->scan->shape];
+    if (slot.scan->kind == SCAN_OBJECT) {
+        const struct program_shape *shape = &s->store.program->shapes.items[slot.scan->shape];
         if (depth > 0 && *at == '[' && cell_state(value) == CELL_LIST)
             return merge_list(s, at, slot, depth - 1, value);
         if (depth == 0 && *at == '{' && cell_row(value, shape->table))
@@ -181,7 +167,8 @@ static const uint32_t *asked_counts(struct scanner *s, const struct program_shap
 }
 
 /* An object had fewer members than its shape. That is right if the others were for other types. */
-static void mark_missing(struct scanner *s, const struct program_shape *shape, struct row *row, uint32_t seen)
+NEVER_INLINE static void mark_missing(struct scanner *s, const struct program_shape *shape, struct row *row,
+                                      uint32_t seen)
 {
     const struct program *program = s->store.program;
     uint32_t branch = row_branch(row);
@@ -199,62 +186,90 @@ static void mark_missing(struct scanner *s, const struct program_shape *shape, s
     }
 }
 
-static const char *scan_member(struct scanner *s, const char *at, const struct program_scan *scan,
-                               struct row *row)
+NEVER_INLINE static const char *scan_other_member(struct scanner *s, const char *at,
+                                                  const struct program_scan *scan, struct row *row)
 {
     if (!scan_has_cell(scan))
         return scan->kind == SCAN_TYPENAME ? scan_typename(s, at, row) : json_scan_value(at);
-    struct slot slot = { scan, row };
-    struct cell *cell = &row->cells[scan->cell];
-    if (cell_state(cell) != CELL_ABSENT)
-        return merge_value(s, at, &slot, scan->list_depth, cell);
-    return scan_value(s, at, &slot, scan->list_depth, cell);
+    return merge_value(s, at, (struct slot){ scan, row }, scan->list_depth, &row->cells[scan->cell]);
+}
+
+static ALWAYS_INLINE const char *scan_member(struct scanner *s, const char *at,
+                                             const struct program_scan *scan, struct row *row)
+{
+    if (!LIKELY(scan_has_cell(scan) && cell_state(&row->cells[scan->cell]) == CELL_ABSENT))
+        return scan_other_member(s, at, scan, row);
+    return scan_value(s, at, (struct slot){ scan, row }, scan->list_depth, &row->cells[scan->cell]);
+}
+
+struct found_member {
+    const char *value;               /* NULL if the key is malformed */
+    const struct program_scan *scan; /* NULL if it is unknown */
+};
+
+NEVER_INLINE static struct found_member find_member(struct scanner *s, const char *at,
+                                                    const struct program_shape *shape)
+{
+    struct str key;
+    at = json_scan_key(at, &s->decoded, &key);
+    return (struct found_member){ at, at ? scanner_find(s->store.program, shape, key) : NULL };
 }
 
 /* The hot loop. Subgraphs mostly answer in the order in which they were asked, so the member after the last
  * one is tried before any key is read. */
-static const char *scan_members(struct scanner *s, const char *at, const struct program_shape *shape,
-                                struct row *row)
+static ALWAYS_INLINE const char *scan_members(struct scanner *s, const char *at,
+                                              const struct program_shape *shape, struct row *row)
 {
-    const struct program *program = s->store.program;
-    const char *text = program->text.ptr;
-    const struct program_scan *expected = program->scans.items + shape->scans.first;
-    const struct program_scan *end = expected + shape->scans.count;
+    const char *text = s->store.program->text.ptr;
+    const struct program_scan *scan = s->store.program->scans.items + shape->scans.first;
+    const struct program_scan *end = scan + shape->scans.count;
     uint32_t seen = 0;
     for (bool more = json_scan_enter(&at, '}'); more; more = json_scan_next(&at, '}')) {
-        const struct program_scan *scan = expected;
-        if (scan < end && simd_starts_with(at, text + scan->key.offset, scan->key.len)) {
+        if (LIKELY(scan < end && simd_starts_with(at, text + scan->key.offset, scan->key.len))) {
             at = json_scan_space(at + scan->key.len);
         } else {
-            struct str key;
-            at = json_scan_key(at, &s->decoded, &key);
-            if (!at)
-                return NULL;
-            scan = scanner_find(program, shape, key);
-            if (!scan) {
-                at = json_scan_value(at);
+            struct found_member found = find_member(s, at, shape);
+            if (!found.scan) {
+                at = found.value ? json_scan_value(found.value) : NULL;
                 continue;
             }
+            at = found.value;
+            scan = found.scan;
         }
-        expected = scan + 1;
+        at = scan_member(s, at, scan++, row);
         seen++;
-        const char *after = scan->list_depth == 0 ? leaves_scan_plain(at, scan->kind) : NULL;
-        if (after && cell_state(&row->cells[scan->cell]) == CELL_ABSENT)
-            row->cells[scan->cell] = leaves_span(s, at, after);
-        else
-            after = scan_member(s, at, scan, row);
-        at = after;
     }
     if (seen != shape->scans.count && at)
         mark_missing(s, shape, row, seen);
     return at;
 }
 
+static const char *scan_object(struct scanner *s, const char *at, struct slot slot, struct cell *cell)
+{
+    const struct program *program = s->store.program;
+    const struct program_shape *shape = &program->shapes.items[slot.scan->shape];
+    const struct program_name *type = shape->type == PROGRAM_NONE ? NULL : type_of_shape(program, shape);
+    struct cell self = type ? cell_of_type(type, s->store.stamp) : (struct cell){ 0 };
+    struct row *row = rows_add(&s->store, shape->table, slot.row);
+    if (!row)
+        return NULL;
+    row->self = self;
+    cell->row = row;
+    cell->tag = s->store.stamp | CELL_ROW;
+    return scan_members(s, at, shape, row);
+}
+
+static const char *scan_into_row(struct scanner *s, const char *at, const struct program_shape *shape,
+                                 struct row *row)
+{
+    return scan_members(s, at, shape, row);
+}
+
 const char *scanner_scan_entity(struct scanner *s, const char *at, const struct program_shape *shape,
                                 struct row *row)
 {
     s->entity = row;
-    return scan_members(s, at, shape, row);
+    return scan_into_row(s, at, shape, row);
 }
 
 bool scanner_copy_entity(const struct scanner *s, const struct program_shape *shape, const struct row *from,

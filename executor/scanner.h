@@ -16,8 +16,8 @@ bool scanner_copy_entity(const struct scanner *s, const struct program_shape *sh
                          struct row *to);
 
 /* NULL if the shape has no such member. `key` is bare and padded. */
-static inline const struct program_scan *scanner_find(const struct program *program,
-                                                      const struct program_shape *shape, struct str key)
+static ALWAYS_INLINE const struct program_scan *
+scanner_find(const struct program *program, const struct program_shape *shape, struct str key)
 {
     enum { QUOTES_AND_COLON = 3 };
     uint32_t slot = program_key_hash(key);

@@ -3,24 +3,26 @@
 #include "executor/reporter.h"
 
 /* The functions here take the place to write at and return the next, or NULL to give up: the response is
- * too large, or memory has run out. A value that is null where it may not be sets `propagates`. */
+ * too large, or memory has run out. A value that is null where it may not be counts in `violations`,
+ * until the list or object around it has become null. */
 struct writer {
     const struct program *program;
     struct buffer *out;
     char *end;      /* of the room that is there and allowed */
     size_t max_len; /* of `out`; rewound bytes are taken off, so that it bounds the work too */
-    bool propagates;
+    size_t violations;
     struct reporter reporter;
 };
 
 static char *write_cell(struct writer *w, char *at, struct cell *cell, const struct position *position);
+static char *write_row(struct writer *w, char *at, struct row *row, const struct position *position);
 
 static void set_end(struct writer *w)
 {
     w->end = w->out->data + (w->out->capacity < w->max_len ? w->out->capacity : w->max_len);
 }
 
-static char *grow(struct writer *w, const char *at, size_t size)
+NEVER_INLINE static char *grow(struct writer *w, const char *at, size_t size)
 {
     struct buffer *out = w->out;
     out->len = (size_t)(at - out->data);
@@ -30,29 +32,27 @@ static char *grow(struct writer *w, const char *at, size_t size)
     return out->data + out->len;
 }
 
-static inline char *make_room(struct writer *w, char *at, size_t size)
+/* Moves `at` if the buffer does. */
+static ALWAYS_INLINE bool make_room(struct writer *w, char **at, size_t size)
 {
-    return w->end - at >= (ptrdiff_t)size ? at : grow(w, at, size);
+    return LIKELY((uintptr_t)*at + size <= (uintptr_t)w->end) || (*at = grow(w, *at, size));
 }
 
 static inline char *write_padded(struct writer *w, char *at, struct str text)
 {
-    at = make_room(w, at, text.len);
-    return at ? simd_copy(at, text.ptr, text.len) : NULL;
+    return make_room(w, &at, text.len) ? simd_copy(at, text.ptr, text.len) : NULL;
 }
 
 static inline char *write_char(struct writer *w, char *at, char c)
 {
-    at = make_room(w, at, 1);
-    if (at)
+    if (make_room(w, &at, 1))
         *at++ = c;
     return at;
 }
 
 static char *write_quoted(struct writer *w, char *at, struct str text)
 {
-    at = make_room(w, at, text.len + 2);
-    if (!at)
+    if (!make_room(w, &at, text.len + 2))
         return NULL;
     *at = '"';
     at = simd_copy(at + 1, text.ptr, text.len);
@@ -69,7 +69,7 @@ static bool is_non_null(const struct position *position)
 static char *write_null(struct writer *w, char *at, const struct position *position)
 {
     static const char null[SIMD_PADDING] = "null";
-    w->propagates |= is_non_null(position);
+    w->violations += is_non_null(position);
     return write_padded(w, at, (struct str){ null, 4 });
 }
 
@@ -112,8 +112,10 @@ static char *write_untyped(struct writer *w, char *at, const struct cell *self,
 }
 
 /* Replaces a list or an object that began at the offset `start` by null. */
-static char *rewind_to_null(struct writer *w, const char *at, size_t start, const struct position *position)
+NEVER_INLINE static char *rewind_to_null(struct writer *w, const char *at, size_t start, size_t violations,
+                                         const struct position *position)
 {
+    w->violations = violations;
     size_t wasted = (size_t)(at - w->out->data) - start;
     w->max_len = w->max_len > wasted ? w->max_len - wasted : 0;
     set_end(w);
@@ -121,7 +123,7 @@ static char *rewind_to_null(struct writer *w, const char *at, size_t start, cons
 }
 
 /* Each member or item was written after a comma; the first comma becomes the opening bracket. */
-static inline char *close_container(struct writer *w, char *at, size_t start, const char brackets[2])
+static ALWAYS_INLINE char *close_container(struct writer *w, char *at, size_t start, const char brackets[2])
 {
     if (at == w->out->data + start && !(at = write_char(w, at, ',')))
         return NULL;
@@ -129,18 +131,20 @@ static inline char *close_container(struct writer *w, char *at, size_t start, co
     return write_char(w, at, brackets[1]);
 }
 
-static char *write_output(struct writer *w, char *at, struct row *row, const struct position *position)
+NEVER_INLINE static char *write_output(struct writer *w, char *at, struct row *row,
+                                       const struct position *position)
 {
     const struct program_output *output = position->output;
-    const struct cell *self = cell_value(&row->self);
     switch (output->kind) {
     case OUTPUT_LEAF:
     case OUTPUT_OBJECT:
         return write_cell(w, at, &row->cells[output->cell], position);
-    case OUTPUT_TYPENAME:
+    case OUTPUT_TYPENAME: {
+        const struct cell *self = cell_value(&row->self);
         if (cell_is_type(self))
             return write_quoted(w, at, program_str(w->program, self->name->text));
         return write_untyped(w, at, self, position);
+    }
     case OUTPUT_CONSTANT:
         return write_padded(w, at, program_str(w->program, output->text));
     case OUTPUT_ERROR:
@@ -152,32 +156,50 @@ static char *write_output(struct writer *w, char *at, struct row *row, const str
     return write_plain_null(w, at, position);
 }
 
+/* The row in a cell, if that is what belongs at this level of the output. */
+static ALWAYS_INLINE struct row *row_at(const struct cell *cell, const struct program_output *output,
+                                        uint32_t level)
+{
+    return output->kind == OUTPUT_OBJECT && level == output->list_depth ? cell_row(cell, output->table)
+                                                                        : NULL;
+}
+
 /* The hot loop. It goes on after a null that will wipe out the object, to report the errors in the rest. */
-static char *write_members(struct writer *w, char *at, struct row *row, struct program_range outputs,
-                           const struct position *up)
+static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row *row,
+                                         struct program_range outputs, const struct position *up)
 {
     const char *text = w->program->text.ptr;
     const struct program_output *output = w->program->outputs.items + outputs.first;
     size_t start = (size_t)(at - w->out->data);
-    bool is_wiped = false;
+    size_t violations = w->violations;
     for (const struct program_output *end = output + outputs.count; output < end; output++) {
         struct str key = { text + output->key.offset, output->key.len };
-        if (output->kind == OUTPUT_LEAF && cell_state(&row->cells[output->cell]) == CELL_SPAN) {
+        if (LIKELY(output->kind == OUTPUT_LEAF && cell_state(&row->cells[output->cell]) == CELL_SPAN)) {
             struct cell leaf = row->cells[output->cell];
-            at = make_room(w, at, key.len + leaf.len);
-            if (!at)
+            if (!make_room(w, &at, key.len + leaf.len))
                 return NULL;
             at = simd_copy(simd_copy(at, key.ptr, key.len), leaf.span, leaf.len);
             continue;
         }
-        struct position position = { .up = up, .output = output };
-        at = write_padded(w, at, key);
-        if (!at || !(at = write_output(w, at, row, &position)))
+        if (!make_room(w, &at, key.len))
             return NULL;
-        is_wiped |= w->propagates;
-        w->propagates = false;
+        at = simd_copy(at, key.ptr, key.len);
+        struct position position = { .up = up, .output = output };
+        struct row *child =
+            output->kind == OUTPUT_OBJECT ? row_at(&row->cells[output->cell], output, 0) : NULL;
+        at = child ? write_row(w, at, child, &position) : write_output(w, at, row, &position);
+        if (!at)
+            return NULL;
     }
-    return is_wiped ? rewind_to_null(w, at, start, up) : close_container(w, at, start, "{}");
+    if (w->violations != violations)
+        return rewind_to_null(w, at, start, violations, up);
+    return close_container(w, at, start, "{}");
+}
+
+NEVER_INLINE static char *write_outputs(struct writer *w, char *at, struct row *row,
+                                        struct program_range outputs, const struct position *position)
+{
+    return write_members(w, at, row, outputs, position);
 }
 
 static struct program_range outputs_of(const struct program *program, const struct row *row, uint32_t branch)
@@ -185,7 +207,8 @@ static struct program_range outputs_of(const struct program *program, const stru
     return program->branches.items[program->tables.items[row->table].branches.first + branch].outputs;
 }
 
-static char *write_unusual_row(struct writer *w, char *at, struct row *row, const struct position *position)
+NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct row *row,
+                                            const struct position *position)
 {
     const struct cell *self = cell_value(&row->self);
     if (cell_state(self) == CELL_HIDDEN_TYPE)
@@ -195,44 +218,41 @@ static char *write_unusual_row(struct writer *w, char *at, struct row *row, cons
     uint32_t branch = cell_is_type(self) ? self->len : w->program->tables.items[row->table].untyped_branch;
     if (branch == PROGRAM_NONE || cell_state(self) == CELL_INVALID)
         return write_untyped(w, at, self, position);
-    return write_members(w, at, row, outputs_of(w->program, row, branch), position);
+    return write_outputs(w, at, row, outputs_of(w->program, row, branch), position);
 }
 
-static inline char *write_row(struct writer *w, char *at, struct row *row, const struct position *position)
+static char *write_row(struct writer *w, char *at, struct row *row, const struct position *position)
 {
     if (cell_state(&row->self) != CELL_TYPE)
         return write_unusual_row(w, at, row, position);
     return write_members(w, at, row, outputs_of(w->program, row, row->self.len), position);
 }
 
-static inline struct row *row_at(const struct cell *cell, const struct position *position)
+NEVER_INLINE static char *write_list(struct writer *w, char *at, const struct cell *list,
+                                     const struct position *up)
 {
-    const struct program_output *output = position->output;
-    bool holds_rows = output->kind == OUTPUT_OBJECT && position->level == output->list_depth;
-    return holds_rows ? cell_row(cell, output->table) : NULL;
-}
-
-static char *write_list(struct writer *w, char *at, const struct cell *list, const struct position *up)
-{
-    struct position position = { .up = up, .output = up->output, .level = up->level + 1 };
+    const struct program_output *output = up->output;
+    struct position position = { .up = up, .output = output, .level = up->level + 1 };
+    bool holds_rows = output->kind == OUTPUT_OBJECT && position.level == output->list_depth;
+    uint32_t table = holds_rows ? output->table : PROGRAM_NONE;
     size_t start = (size_t)(at - w->out->data);
-    bool is_wiped = false;
+    size_t violations = w->violations;
     for (struct cell *item = list->items, *end = item + list->len; item < end; item++, position.index++) {
-        at = write_char(w, at, ',');
+        if (!make_room(w, &at, 1))
+            return NULL;
+        *at++ = ',';
+        at = cell_row(item, table) ? write_row(w, at, item->row, &position)
+                                   : write_cell(w, at, item, &position);
         if (!at)
             return NULL;
-        struct row *row = row_at(item, &position);
-        at = row ? write_row(w, at, row, &position) : write_cell(w, at, item, &position);
-        if (!at)
-            return NULL;
-        is_wiped |= w->propagates;
-        w->propagates = false;
     }
-    return is_wiped ? rewind_to_null(w, at, start, up) : close_container(w, at, start, "[]");
+    if (w->violations != violations)
+        return rewind_to_null(w, at, start, violations, up);
+    return close_container(w, at, start, "[]");
 }
 
-static char *write_noted(struct writer *w, char *at, struct noted_cell *noted,
-                         const struct position *position)
+NEVER_INLINE static char *write_noted(struct writer *w, char *at, struct noted_cell *noted,
+                                      const struct position *position)
 {
     if (reporter_add_notes(&w->reporter, noted, position) && cell_is_null(&noted->value))
         return write_null(w, at, position);
@@ -252,7 +272,7 @@ static char *write_cell(struct writer *w, char *at, struct cell *cell, const str
             return write_quoted(w, at, (struct str){ cell->span, cell->len });
         break;
     case CELL_ROW:
-        if (row_at(cell, position))
+        if (row_at(cell, position->output, position->level))
             return write_row(w, at, cell->row, position);
         break;
     case CELL_LIST:
@@ -292,7 +312,7 @@ static bool write_root(struct writer *w, const struct execution *e, uint32_t fir
     if (!buffer_reserve(w->out, 0))
         return false;
     set_end(w);
-    char *at = write_members(w, w->out->data + w->out->len, e->root, outputs, NULL);
+    char *at = write_outputs(w, w->out->data + w->out->len, e->root, outputs, NULL);
     if (at)
         w->out->len = (size_t)(at - w->out->data);
     return at != NULL;

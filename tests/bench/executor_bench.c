@@ -18,11 +18,12 @@ struct answer_pattern {
     int count;    /* 0 for OBJECTS */
 };
 
+/* Fields are asked for in alphabetical order. */
 #define LEAVES "{ samples { id string int float boolean next { string int } } }"
 #define SAMPLES "{'data':{'samples':["
 #define PLAIN(string)                                                                                        \
-    "{'id':'#','string':'" string "','int':#,'float':#.5,'boolean':true,'next':{'string':'" string           \
-    "','int':#}}"
+    "{'boolean':true,'float':#.5,'id':'#','int':#,'next':{'int':#,'string':'" string "'},'string':'" string  \
+    "'}"
 #define ITEMS "{'data':{'items':["
 #define ENTITIES "{'data':{'_entities':["
 
@@ -36,23 +37,24 @@ static const struct bench_case {
       LEAVES,
       9,
       { { SAMPLES,
-          "{'next':{'int':#,'string':'A name of usual length #'},'float':#.5,'string':'A name of usual "
+          "{'next':{'string':'A name of usual length #','int':#},'float':#.5,'string':'A name of usual "
           "length #','boolean':true,'int':#,'id':'#'}",
           0, 0 } } },
     { "pretty",
       LEAVES,
       9,
       { { SAMPLES,
-          "\n      {\n        'id': '#',\n        'string': 'A name of usual length #',\n        'int': #,\n"
-          "        'float': #.5,\n        'boolean': true,\n        'next': {\n"
-          "          'string': 'A name of usual length #',\n          'int': #\n        }\n      }",
+          "\n      {\n        'boolean': true,\n        'float': #.5,\n        'id': '#',\n        'int': "
+          "#,\n"
+          "        'next': {\n          'int': #,\n          'string': 'A name of usual length #'\n"
+          "        },\n        'string': 'A name of usual length #'\n      }",
           0, 0 } } },
     { "perl-pretty",
       LEAVES,
       9,
       { { SAMPLES,
-          "\n      {\n        'next' : {\n          'int' : #,\n          'string' : 'A name of usual length "
-          "#'\n"
+          "\n      {\n        'next' : {\n          'string' : 'A name of usual length #',\n          'int' "
+          ": #\n"
           "        },\n        'float' : #.5,\n        'string' : 'A name of usual length #',\n"
           "        'boolean' : true,\n        'int' : #,\n        'id' : '#'\n      }",
           0, 0 } } },
@@ -71,13 +73,13 @@ static const struct bench_case {
       LEAVES,
       9,
       { { SAMPLES,
-          "{'\\u0069d':'#','\\u0073tring':'A name of usual length #','\\u0069nt':#,'\\u0066loat':#.5,"
-          "'\\u0062oolean':true,'\\u006eext':{'\\u0073tring':'A name of usual length #','\\u0069nt':#}}",
+          "{'\\u0062oolean':true,'\\u0066loat':#.5,'\\u0069d':'#','\\u0069nt':#,'\\u006eext':{'\\u0069nt':#,"
+          "'\\u0073tring':'A name of usual length #'},'\\u0073tring':'A name of usual length #'}",
           0, 0 } } },
     { "nulls",
       LEAVES,
       7,
-      { { SAMPLES, "{'id':'#','string':null,'int':null,'float':null,'boolean':null,'next':null}", 0, 0 } } },
+      { { SAMPLES, "{'boolean':null,'float':null,'id':'#','int':null,'next':null,'string':null}", 0, 0 } } },
     { "enums",
       "{ samples { mood moods } }",
       5,
@@ -86,7 +88,7 @@ static const struct bench_case {
       "{ pets { __typename ... on Cat { lives } ... on Dog { tricks toy { id name } } } }",
       6,
       { { "{'data':{'pets':[",
-          "{'__typename':'Dog','tricks':#,'toy':{'id':'#','name':'A name of usual length #'}}", 0, 0 } } },
+          "{'__typename':'Dog','toy':{'id':'#','name':'A name of usual length #'},'tricks':#}", 0, 0 } } },
     { "entities",
       "{ items { id name rating stars } }",
       5,
