@@ -66,7 +66,7 @@ static struct subgraph_request *take_request(struct player *p, const char *subgr
 static void check_request(struct player *p, const struct subgraph_request *request, const char *sent)
 {
     struct arena arena = { 0 };
-    struct diag diag;
+    struct diag diag = { 0 };
     struct buffer part = with_quotes(sent ? sent : "");
     struct str body = request->body;
     bool is_right = json_parse(&arena, body, MAX_RESPONSE_DEPTH, &diag) && !part.failed &&
@@ -76,7 +76,7 @@ static void check_request(struct player *p, const struct subgraph_request *reque
         is_right = each.ptr > body.ptr && each.ptr + each.len < body.ptr + body.len &&
                    json_member(json_parse(&arena, each, MAX_RESPONSE_DEPTH, &diag), STR("__typename"));
     }
-    if (!is_right && !arena.failed && !part.failed)
+    if (!is_right && diag.kind != DIAG_OUT_OF_MEMORY && !part.failed)
         fail_msg("%s: expected %s in %.*s", p->script->name, part.data, STR_ARG(body));
     arena_free(&arena);
     buffer_free(&part);
