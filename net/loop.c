@@ -39,17 +39,19 @@ static void read_clock(struct loop *loop)
     loop->now_ms = loop->now_us / 1000;
 }
 
-static void clear_counter(struct loop_watcher *watcher, unsigned events)
+/* It only has to end the wait. Setting it again clears it, so it is never read. */
+static void on_alarm(struct loop_watcher *watcher, unsigned events)
 {
+    (void)watcher;
     (void)events;
-    eventfd_t count;
-    (void)eventfd_read(watcher->fd, &count);
 }
 
 static void deliver_mail(struct loop_watcher *watcher, unsigned events)
 {
     struct loop *loop = CONTAINER_OF(watcher, struct loop, doorbell);
-    clear_counter(watcher, events);
+    (void)events;
+    eventfd_t rings;
+    (void)eventfd_read(watcher->fd, &rings);
 
     struct loop_message *oldest = NULL;
     struct loop_message *next;
@@ -85,7 +87,7 @@ struct loop *loop_create(void)
     if (!loop)
         return NULL;
     list_init(&loop->tasks);
-    loop->alarm = (struct loop_watcher){ clear_counter, -1 };
+    loop->alarm = (struct loop_watcher){ on_alarm, -1 };
     loop->doorbell = (struct loop_watcher){ deliver_mail, -1 };
     loop->alarm_ms = loop->advance_ms = TIMER_NEVER;
     read_clock(loop);

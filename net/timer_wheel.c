@@ -10,6 +10,9 @@ static void place(struct timer_wheel *wheel, struct timer *timer)
     if (!(wheel->occupied[level] >> digit & 1)) {
         wheel->occupied[level] |= (uint64_t)1 << digit;
         list_init(&wheel->slots[timer->slot]);
+        wheel->earliest_ms[timer->slot] = timer->deadline_ms;
+    } else if (timer->deadline_ms < wheel->earliest_ms[timer->slot]) {
+        wheel->earliest_ms[timer->slot] = timer->deadline_ms;
     }
     list_push_back(&wheel->slots[timer->slot], &timer->link);
 }
@@ -51,8 +54,8 @@ static uint64_t find_next(const struct timer_wheel *wheel, unsigned *slot)
 
 uint64_t timer_wheel_next_ms(const struct timer_wheel *wheel)
 {
-    unsigned slot;
-    return find_next(wheel, &slot);
+    unsigned slot = 0;
+    return find_next(wheel, &slot) == TIMER_NEVER ? TIMER_NEVER : wheel->earliest_ms[slot];
 }
 
 static void open_slot(struct timer_wheel *wheel, unsigned slot)

@@ -25,7 +25,9 @@ struct timer {
 struct timer_wheel {
     uint64_t now_ms;
     uint64_t occupied[TIMER_LEVELS];
-    struct list slots[TIMER_LEVELS * TIMER_SLOTS]; /* valid only while occupied */
+    /* These are valid only while their slot is occupied. */
+    struct list slots[TIMER_LEVELS * TIMER_SLOTS];
+    uint64_t earliest_ms[TIMER_LEVELS * TIMER_SLOTS]; /* of the timers that the slot has had */
 };
 
 static inline bool timer_is_armed(const struct timer *timer)

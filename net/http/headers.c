@@ -1,5 +1,7 @@
 #include "net/http/headers.h"
 
+#include <endian.h>
+
 /* The characters of a token (RFC 9110, 5.6.2), sixteen to a row. */
 static const char token_map[257] = "................"
                                    "................"
@@ -21,6 +23,9 @@ const struct http_header *http_headers_find(struct http_headers headers, struct 
 
 static size_t item_length(struct str list, char separator)
 {
+    /* Most lists have one item. */
+    if (!memchr(list.ptr, separator, list.len))
+        return list.len;
     bool quoted = false;
     for (size_t i = 0; i < list.len; i++) {
         if (list.ptr[i] == '"')
@@ -46,28 +51,43 @@ bool http_list_next(struct str *rest, char separator, struct str *item)
     return false;
 }
 
+static bool is_token_char(char c)
+{
+    return token_map[(uint8_t)c] == 'x';
+}
+
 size_t http_token_length(struct str text)
 {
     size_t length = 0;
-    while (length < text.len && token_map[(uint8_t)text.ptr[length]] == 'x')
+    for (; text.len - length >= 4; length += 4) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++) {
+            if (!is_token_char(text.ptr[length + i]))
+                return length + i;
+        }
+    }
+    while (length < text.len && is_token_char(text.ptr[length]))
         length++;
     return length;
 }
 
-/* Whether any of eight bytes is below a space, or is DEL. */
-static bool has_control(const char *bytes)
+/* How many of eight bytes precede the first that is below a space, or is DEL. A borrow can only mark bytes
+ * after that one. */
+static size_t bytes_before_control(const char *bytes)
 {
     const uint64_t ones = UINT64_MAX / 0xff;
     uint64_t word;
     memcpy(&word, bytes, sizeof word);
-    return ((word - ones * ' ') | ((word ^ (ones * 0x7f)) - ones)) & ~word & (ones * 0x80);
+    word = le64toh(word);
+    uint64_t marks = ((word - ones * ' ') | ((word ^ (ones * 0x7f)) - ones)) & ~word & (ones * 0x80);
+    return marks ? (size_t)__builtin_ctzll(marks) / 8 : 8;
 }
 
 size_t http_field_value_length(struct str text)
 {
     size_t length = 0;
-    while (text.len - length >= 8 && !has_control(text.ptr + length))
-        length += 8;
+    for (size_t plain = 8; plain == 8 && text.len - length >= 8; length += plain)
+        plain = bytes_before_control(text.ptr + length);
     for (; length < text.len; length++) {
         uint8_t byte = (uint8_t)text.ptr[length];
         if ((byte < ' ' && byte != '\t') || byte == 0x7f)

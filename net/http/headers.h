@@ -17,6 +17,27 @@ struct http_headers {
     uint32_t count;
 };
 
+/* Compares text from a head, which holds no control character but tab, with a word in lower case. The word
+ * may hold letters, digits and any of "+-./", since no other such byte differs from one of those by 0x20
+ * alone. */
+static inline bool http_word_is(struct str text, struct str word)
+{
+    if (text.len != word.len)
+        return false;
+    uint32_t difference = 0;
+    size_t at = 0;
+    for (; at + sizeof difference <= word.len; at += sizeof difference) {
+        uint32_t actual;
+        uint32_t expected;
+        memcpy(&actual, text.ptr + at, sizeof actual);
+        memcpy(&expected, word.ptr + at, sizeof expected);
+        difference |= (actual | 0x20202020) ^ expected;
+    }
+    for (; at < word.len; at++)
+        difference |= (uint8_t)((text.ptr[at] | 0x20) ^ word.ptr[at]);
+    return difference == 0;
+}
+
 /* The first field of that name, in any letter case, or NULL. */
 const struct http_header *http_headers_find(struct http_headers headers, struct str name);
 

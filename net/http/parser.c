@@ -74,11 +74,6 @@ static bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-static inline bool is_named(struct str name, struct str expected)
-{
-    return name.len == expected.len && str_equal_ignoring_case(name, expected);
-}
-
 static void skip_blank_lines(struct str *rest)
 {
     while (accept(rest, STR("\r\n")))
@@ -120,15 +115,15 @@ static void note_codings(struct str value, struct fields *fields)
     fields->ends_chunked = false;
     for (struct str coding; http_list_next(&value, ',', &coding);) {
         fields->coding_count++;
-        fields->ends_chunked = is_named(coding, STR("chunked"));
+        fields->ends_chunked = http_word_is(coding, STR("chunked"));
     }
 }
 
 static void note_connection(struct str value, struct fields *fields)
 {
     for (struct str option; http_list_next(&value, ',', &option);) {
-        fields->asks_close |= is_named(option, STR("close"));
-        fields->asks_keep_alive |= is_named(option, STR("keep-alive"));
+        fields->asks_close |= http_word_is(option, STR("close"));
+        fields->asks_keep_alive |= http_word_is(option, STR("keep-alive"));
     }
 }
 
@@ -141,20 +136,20 @@ static void keep_first(struct str *kept, struct str value)
 /* False for a bad Content-Length. */
 static bool note_field(struct http_header field, struct fields *fields, struct http_head *head)
 {
-    if (is_named(field.name, STR("content-length")))
+    if (http_word_is(field.name, STR("content-length")))
         return note_length(field.value, fields, head);
-    if (is_named(field.name, STR("content-type"))) {
+    if (http_word_is(field.name, STR("content-type"))) {
         keep_first(&head->content_type, field.value);
-    } else if (is_named(field.name, STR("host"))) {
+    } else if (http_word_is(field.name, STR("host"))) {
         fields->hosts++;
-    } else if (is_named(field.name, STR("connection"))) {
+    } else if (http_word_is(field.name, STR("connection"))) {
         note_connection(field.value, fields);
-    } else if (is_named(field.name, STR("transfer-encoding"))) {
+    } else if (http_word_is(field.name, STR("transfer-encoding"))) {
         note_codings(field.value, fields);
-    } else if (is_named(field.name, STR("content-encoding"))) {
+    } else if (http_word_is(field.name, STR("content-encoding"))) {
         keep_first(&head->content_encoding, field.value);
-    } else if (is_named(field.name, STR("expect"))) {
-        fields->expects_continue = is_named(field.value, STR("100-continue"));
+    } else if (http_word_is(field.name, STR("expect"))) {
+        fields->expects_continue = http_word_is(field.value, STR("100-continue"));
         fields->expects_other |= !fields->expects_continue && field.value.len > 0;
     }
     return true;
@@ -204,7 +199,8 @@ static bool parse_target(struct str target, struct http_request_head *request)
     request->query = target;
     if (!str_starts_with(path, STR("/")) && !str_equal(path, STR("*"))) {
         struct str scheme = str_cut(&path, ':');
-        if (!(is_named(scheme, STR("http")) || is_named(scheme, STR("https"))) || !accept(&path, STR("//")))
+        if (!(http_word_is(scheme, STR("http")) || http_word_is(scheme, STR("https"))) ||
+            !accept(&path, STR("//")))
             return false;
         const char *slash = memchr(path.ptr, '/', path.len);
         path = slash ? (struct str){ slash, path.len - (size_t)(slash - path.ptr) } : STR("/");

@@ -23,7 +23,7 @@ static struct str cut_type(struct str *rest)
 static struct str find_parameter(struct str parameters, struct str name)
 {
     for (struct str value; http_list_next(&parameters, ';', &value);) {
-        if (!str_equal_ignoring_case(str_trim(str_cut(&value, '=')), name))
+        if (!http_word_is(str_trim(str_cut(&value, '=')), name))
             continue;
         value = str_trim(value);
         bool is_quoted = value.len >= 2 && value.ptr[0] == '"' && value.ptr[value.len - 1] == '"';
@@ -35,7 +35,7 @@ static struct str find_parameter(struct str parameters, struct str name)
 /* In thousandths. Java's own client writes ".2" for "0.2". */
 static unsigned weight_of(struct str parameters)
 {
-    struct str fraction = find_parameter(parameters, STR("q"));
+    struct str fraction = parameters.len > 0 ? find_parameter(parameters, STR("q")) : parameters;
     if (fraction.len == 0)
         return FULL_WEIGHT;
     struct str whole = str_cut(&fraction, '.');
@@ -60,9 +60,9 @@ static void read_range(struct str range, unsigned position, struct preference *j
 {
     struct str type = cut_type(&range);
     struct preference said = { MATCH_EXACT, weight_of(range), position };
-    if (str_equal_ignoring_case(type, json_type)) {
+    if (http_word_is(type, json_type)) {
         consider(json, said);
-    } else if (str_equal_ignoring_case(type, graphql_response_type)) {
+    } else if (http_word_is(type, graphql_response_type)) {
         consider(graphql, said);
     } else if (str_equal(type, STR("*/*")) || str_equal_ignoring_case(type, STR("application/*"))) {
         said.match = type.ptr[0] == '*' ? MATCH_ANY : MATCH_ANY_APPLICATION;
@@ -84,7 +84,7 @@ enum response_media media_negotiate(struct http_headers headers)
     struct preference graphql = { 0 };
     unsigned range_count = 0;
     for (uint32_t i = 0; i < headers.count; i++) {
-        if (!str_equal_ignoring_case(headers.items[i].name, STR("accept")))
+        if (!http_word_is(headers.items[i].name, STR("accept")))
             continue;
         struct str list = headers.items[i].value;
         for (struct str range; http_list_next(&list, ',', &range);)
@@ -106,17 +106,16 @@ bool media_is_json(struct str content_type)
     if (str_equal(content_type, json_type))
         return true;
     struct str type = cut_type(&content_type);
-    if (!str_equal_ignoring_case(type, json_type) && !str_equal_ignoring_case(type, graphql_response_type))
+    if (!http_word_is(type, json_type) && !http_word_is(type, graphql_response_type))
         return false;
     struct str charset = find_parameter(content_type, STR("charset"));
-    return !charset.ptr || str_equal_ignoring_case(charset, STR("utf-8")) ||
-           str_equal_ignoring_case(charset, STR("utf8"));
+    return !charset.ptr || http_word_is(charset, STR("utf-8")) || http_word_is(charset, STR("utf8"));
 }
 
 bool media_is_safelisted(struct str content_type)
 {
     struct str type = cut_type(&content_type);
-    return type.len == 0 || str_equal_ignoring_case(type, STR("text/plain")) ||
-           str_equal_ignoring_case(type, STR("multipart/form-data")) ||
-           str_equal_ignoring_case(type, STR("application/x-www-form-urlencoded"));
+    return type.len == 0 || http_word_is(type, STR("text/plain")) ||
+           http_word_is(type, STR("multipart/form-data")) ||
+           http_word_is(type, STR("application/x-www-form-urlencoded"));
 }

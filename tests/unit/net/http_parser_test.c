@@ -195,6 +195,19 @@ static void every_byte_is_classed_rightly_at_every_place(void **state)
     }
 }
 
+static void words_match_in_either_case_and_in_no_other_way(void **state)
+{
+    (void)state;
+    const struct str word = STR("az-09+./x");
+    for (size_t i = 0; i < word.len * 256; i++) {
+        char text[] = "az-09+./x";
+        text[i / 256] = (char)(i % 256);
+        struct str changed = { text, word.len };
+        if (http_is_field_value(changed))
+            assert_int_equal(http_word_is(changed, word), str_equal_ignoring_case(changed, word));
+    }
+}
+
 static void lists_keep_quoted_separators(void **state)
 {
     (void)state;
@@ -215,6 +228,7 @@ int main(void)
         cmocka_unit_test(a_head_may_be_exactly_as_large_as_the_limits),
         cmocka_unit_test(chunk_extensions_are_bounded_over_the_whole_body),
         cmocka_unit_test(every_byte_is_classed_rightly_at_every_place),
+        cmocka_unit_test(words_match_in_either_case_and_in_no_other_way),
         cmocka_unit_test(lists_keep_quoted_separators),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

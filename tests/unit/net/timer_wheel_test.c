@@ -51,6 +51,7 @@ static void fires_at_its_deadline_and_not_before(void **state)
         timer_wheel_advance(&wheel, starts[i % COUNT_OF(starts)]);
         uint64_t due_ms = wheel.now_ms + delays[i / COUNT_OF(starts)];
         arm(&wheel, &probe, due_ms);
+        assert_int_equal(timer_wheel_next_ms(&wheel), due_ms);
         timer_wheel_advance(&wheel, due_ms - 1);
         assert_int_equal(probe.calls, 0);
         assert_int_equal(timer_wheel_next_ms(&wheel), due_ms);
