@@ -15,6 +15,8 @@ static int status_for(enum outcome outcome, enum response_media media)
     switch (outcome) {
     case OUTCOME_EXECUTED:
         break;
+    case OUTCOME_MALFORMED:
+        return 400;
     case OUTCOME_INVALID:
         /* With application/json, a client could not tell a 400 of ours from one of a proxy's. */
         return media == MEDIA_GRAPHQL_RESPONSE ? 400 : 200;

@@ -1,6 +1,7 @@
 #include "router/http/params.h"
 
 #include "base/json.h"
+#include "base/json_scan.h"
 
 enum param { PARAM_QUERY, PARAM_OPERATION_NAME, PARAM_VARIABLES, PARAM_EXTENSIONS, PARAM_COUNT };
 
@@ -13,8 +14,6 @@ static const struct {
     [PARAM_VARIABLES] = { STR_INIT("variables"), JSON_KIND_OBJECT },
     [PARAM_EXTENSIONS] = { STR_INIT("extensions"), JSON_KIND_OBJECT },
 };
-
-static const char invalid_request[] = "INVALID_GRAPHQL_REQUEST";
 
 /* PARAM_COUNT for any other name. */
 static enum param param_named(struct str name)
@@ -33,7 +32,7 @@ static bool fail(struct request_errors *errors, const char *code, const char *me
 
 static bool fail_param(struct request_errors *errors, enum param param, const char *fault)
 {
-    request_errors_add(errors, invalid_request, DIAG_NO_OFFSET, "The parameter \"%.*s\" %s.",
+    request_errors_add(errors, CODE_INVALID_REQUEST, DIAG_NO_OFFSET, "The parameter \"%.*s\" %s.",
                        STR_ARG(known[param].name), fault);
     return false;
 }
@@ -48,7 +47,7 @@ static const struct json_value *parse(struct str text, struct str what, uint32_t
     if (diag.kind == DIAG_OUT_OF_MEMORY)
         errors->out_of_memory = true;
     else
-        request_errors_add(errors, invalid_request, DIAG_NO_OFFSET,
+        request_errors_add(errors, CODE_INVALID_REQUEST, DIAG_NO_OFFSET,
                            "Cannot read the request's %.*s at byte %zu%s: %s", STR_ARG(what), diag.offset,
                            diag.kind == DIAG_LIMIT ? " (limits.json_max_depth)" : "", diag.message);
     return NULL;
@@ -77,7 +76,73 @@ static bool set_param(struct request_params *params, enum param param, const str
 
 static bool require_query(const struct request_params *params, struct request_errors *errors)
 {
-    return params->query.ptr || fail(errors, "MISSING_QUERY_STRING", "Must provide query string.");
+    if (params->query.ptr)
+        return true;
+    /* These exact words make Apollo Client send the request again with its query. */
+    if (json_member(params->extensions, STR("persistedQuery")))
+        return fail(errors, "PERSISTED_QUERY_NOT_SUPPORTED", "PersistedQueryNotSupported");
+    return fail(errors, "MISSING_QUERY_STRING", "Must provide query string.");
+}
+
+/* Up to and with the first quote that is not escaped; empty if there is none. It checks nothing else. */
+static struct str span_string(const char *opening, const char *end)
+{
+    for (const char *quote = opening; (quote = memchr(quote + 1, '"', (size_t)(end - quote - 1)));) {
+        const char *escapes = quote;
+        while (escapes[-1] == '\\')
+            escapes--;
+        if ((quote - escapes) % 2 == 0)
+            return (struct str){ opening, (size_t)(quote + 1 - opening) };
+    }
+    return (struct str){ 0 };
+}
+
+/* The string of the member "query", or nothing if it is not plain to see. */
+static struct str find_query(struct str body)
+{
+    const char *at = body.len > 0 ? json_scan_space(body.ptr) : "";
+    if (*at != '{')
+        return (struct str){ 0 };
+    for (bool more = json_scan_enter(&at, '}'); more && *at == '"'; more = json_scan_next(&at, '}')) {
+        bool is_query = memcmp(at, "\"query\"", strlen("\"query\"")) == 0;
+        at = json_scan_colon(json_scan_string(at));
+        if (at && is_query && *at == '"')
+            return span_string(at, body.ptr + body.len);
+        at = at ? json_scan_value(at) : NULL;
+    }
+    return (struct str){ 0 };
+}
+
+/* Parses the body as if the query were empty. Returns NULL on any failure. */
+static const struct json_value *parse_around(struct str body, struct str query, uint32_t max_depth,
+                                             struct arena *arena)
+{
+    size_t before = (size_t)(query.ptr - body.ptr) + 1;
+    size_t after = body.len - before - (query.len - 2);
+    char *rest = arena_alloc(arena, before + after);
+    if (!rest)
+        return NULL;
+    memcpy(rest, body.ptr, before);
+    memcpy(rest + before, body.ptr + body.len - after, after);
+    struct diag diag;
+    return json_parse(arena, (struct str){ rest, before + after }, max_depth, &diag);
+}
+
+static bool set_params(struct request_params *params, const struct json_value *object,
+                       struct request_errors *errors)
+{
+    if (object->kind == JSON_KIND_LIST)
+        return fail(errors, "BATCHING_NOT_ENABLED",
+                    "Batching is not enabled: send one JSON object, not a list.");
+    if (object->kind != JSON_KIND_OBJECT)
+        return fail(errors, CODE_INVALID_REQUEST, "The request's body must be a JSON object.");
+
+    for (const struct json_value *member = object->first; member; member = member->next) {
+        enum param param = param_named(member->key);
+        if (param != PARAM_COUNT && !set_param(params, param, member, errors))
+            return false;
+    }
+    return require_query(params, errors);
 }
 
 bool params_from_json(struct str body, uint32_t max_depth, struct request_params *params,
@@ -87,21 +152,19 @@ bool params_from_json(struct str body, uint32_t max_depth, struct request_params
     if (str_starts_with(body, byte_order_mark))
         body = (struct str){ body.ptr + byte_order_mark.len, body.len - byte_order_mark.len };
 
-    const struct json_value *object = parse(body, STR("body"), max_depth, errors);
-    if (!object)
-        return false;
-    if (object->kind == JSON_KIND_LIST)
-        return fail(errors, "BATCHING_NOT_ENABLED",
-                    "Batching is not enabled: send one JSON object, not a list.");
-    if (object->kind != JSON_KIND_OBJECT)
-        return fail(errors, invalid_request, "The request's body must be a JSON object.");
-
-    for (const struct json_value *member = object->first; member; member = member->next) {
-        enum param param = param_named(member->key);
-        if (param != PARAM_COUNT && !set_param(params, param, member, errors))
-            return false;
+    struct str query = find_query(body);
+    const struct json_value *object =
+        query.len > 0 ? parse_around(body, query, max_depth, errors->arena) : NULL;
+    if (!object) {
+        /* It is unusual, or wrong; and then the whole text shows where. */
+        object = parse(body, STR("body"), max_depth, errors);
+        return object && set_params(params, object, errors);
     }
-    return require_query(params, errors);
+    if (!set_params(params, object, errors))
+        return false;
+    params->query = query;
+    params->query_is_json = true;
+    return true;
 }
 
 /* Decodes a form's escapes into `out`, which has room for `text`. `ptr` is NULL if one is malformed. */

@@ -6,7 +6,8 @@
 
 #include "router/pipeline/request.h"
 
-/* The results may also borrow from `body`. */
+/* Unless it is empty, `body` is followed by BUFFER_PADDING zero bytes. The results may also borrow from it.
+ */
 bool params_from_json(struct str body, uint32_t max_depth, struct request_params *params,
                       struct request_errors *errors);
 

@@ -23,10 +23,10 @@ void cache_init(struct cache *cache, size_t max_bytes)
     list_init(&cache->unpinned);
 }
 
-struct cache_key cache_key(struct cache_entry *parent, struct str text, struct str name)
+struct cache_key cache_key(struct cache_entry *parent, int form, struct str text, struct str name)
 {
     uint64_t hash = hash_bytes(text, (uintptr_t)parent);
-    return (struct cache_key){ parent, text, name, name.len > 0 ? hash_bytes(name, hash) : hash };
+    return (struct cache_key){ parent, form, text, name, name.len > 0 ? hash_bytes(name, hash) : hash };
 }
 
 static struct cache_entry **bucket_for(const struct cache *cache, uint64_t hash)
@@ -37,8 +37,8 @@ static struct cache_entry **bucket_for(const struct cache *cache, uint64_t hash)
 /* Equal hashes are not enough: a collision would run another client's operation. */
 static bool keys_equal(const struct cache_key *a, const struct cache_key *b)
 {
-    return a->hash == b->hash && a->parent == b->parent && str_equal(a->text, b->text) &&
-           str_equal(a->name, b->name);
+    return a->hash == b->hash && a->parent == b->parent && a->form == b->form &&
+           str_equal(a->text, b->text) && str_equal(a->name, b->name);
 }
 
 struct cache_entry *cache_find(struct cache *cache, const struct cache_key *key)
@@ -97,10 +97,9 @@ static size_t size_of(const struct cache_entry *entry)
     return entry->own_size + entry->value.size;
 }
 
-struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, struct cache_value value,
-                              bool value_holds_text)
+struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, struct cache_value value)
 {
-    size_t size = sizeof(struct cache_entry) + key->name.len + (value_holds_text ? 0 : key->text.len);
+    size_t size = sizeof(struct cache_entry) + key->name.len + key->text.len;
     struct cache_entry *entry = make_room(cache) ? memory_alloc(size) : NULL;
     if (!entry) {
         value.destroy(value.pointer);
@@ -108,8 +107,7 @@ struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, 
     }
     *entry = (struct cache_entry){ .key = *key, .value = value, .pins = 1, .own_size = size };
     entry->key.name = copy_to(entry->key_bytes, key->name);
-    if (!value_holds_text)
-        entry->key.text = copy_to(entry->key_bytes + key->name.len, key->text);
+    entry->key.text = copy_to(entry->key_bytes + key->name.len, key->text);
 
     list_init(&entry->children);
     if (key->parent)

@@ -17,6 +17,7 @@ struct cache_entry;
 /* Make one with `cache_key`. */
 struct cache_key {
     struct cache_entry *parent;
+    int form; /* tells apart equal texts that mean different things */
     struct str text, name;
     uint64_t hash;
 };
@@ -39,15 +40,14 @@ void cache_init(struct cache *cache, size_t max_bytes);
 void cache_free(struct cache *cache);
 
 /* `parent` is NULL, or stays pinned for as long as the entry with this key does. */
-struct cache_key cache_key(struct cache_entry *parent, struct str text, struct str name);
+struct cache_key cache_key(struct cache_entry *parent, int form, struct str text, struct str name);
 
 /* NULL if the key is absent. */
 struct cache_entry *cache_find(struct cache *cache, const struct cache_key *key);
 
-/* For a key that is absent. Copies the key's name, but borrows its text from the value if `value_holds_text`.
- * Takes over the value, even if it returns NULL because memory ran out. */
-struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, struct cache_value value,
-                              bool value_holds_text);
+/* Copies the key, which must be absent. Takes over the value, even if it returns NULL because memory ran out.
+ */
+struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, struct cache_value value);
 
 void *cache_entry_value(const struct cache_entry *entry);
 

@@ -1,6 +1,7 @@
 #include "router/pipeline/compile.h"
 
 #include "base/hash.h"
+#include "base/json.h"
 #include "schema/schema.h"
 
 static void destroy_operation(void *operation)
@@ -13,33 +14,51 @@ static void destroy_program(void *program)
     program_release(program);
 }
 
-static struct cache_entry *add_operation(struct request *request, struct cache_key key,
-                                         struct request_errors *errors)
+static enum stage_result decode_query(struct request *request)
 {
+    request->document = request->params.query;
+    if (!request->params.query_is_json)
+        return STAGE_CONTINUE;
+    struct diag diag;
+    const struct json_value *string = json_parse(request->arena, request->params.query, 1, &diag);
+    if (string) {
+        request->document = string->text;
+        return STAGE_CONTINUE;
+    }
+    struct request_errors errors = { .arena = request->arena,
+                                     .out_of_memory = diag.kind == DIAG_OUT_OF_MEMORY };
+    request_errors_add(&errors, CODE_INVALID_REQUEST, DIAG_NO_OFFSET,
+                       "Cannot read the request's query at byte %zu: %s", diag.offset, diag.message);
+    return request_refuse(request, OUTCOME_MALFORMED, &errors);
+}
+
+static enum stage_result add_operation(struct request *request, const struct cache_key *key)
+{
+    enum stage_result result = decode_query(request);
+    if (result != STAGE_CONTINUE)
+        return result;
     const struct generation *generation = request->lane->generation;
-    struct operation *operation =
-        operation_prepare(generation->schema, key.text, key.name, &generation->operation_options, errors);
+    struct request_errors errors = { .arena = request->arena };
+    struct operation *operation = operation_prepare(generation->schema, request->document, key->name,
+                                                    &generation->operation_options, &errors);
     if (!operation)
-        return NULL;
-    key.text = operation->source;
+        return request_refuse(request, OUTCOME_INVALID, &errors);
     struct cache_value value = { operation, operation->arena.size, destroy_operation };
-    struct cache_entry *entry = cache_add(&request->lane->cache, &key, value, true);
-    errors->out_of_memory = !entry;
-    return entry;
+    request->operation_entry = cache_add(&request->lane->cache, key, value);
+    return request->operation_entry ? STAGE_CONTINUE : request_refuse_for_memory(request);
 }
 
 enum stage_result stage_find_operation(struct request *request)
 {
-    struct cache_key key = cache_key(NULL, request->params.query, request->params.operation_name);
+    const struct request_params *params = &request->params;
+    struct cache_key key = cache_key(NULL, params->query_is_json, params->query, params->operation_name);
     request->operation_entry = cache_find(&request->lane->cache, &key);
-    if (!request->operation_entry) {
-        struct request_errors errors = { .arena = request->arena };
-        request->operation_entry = add_operation(request, key, &errors);
-        if (!request->operation_entry)
-            return request_refuse(request, OUTCOME_INVALID, &errors);
+    enum stage_result result = request->operation_entry ? STAGE_CONTINUE : add_operation(request, &key);
+    if (result == STAGE_CONTINUE) {
+        request->operation = cache_entry_value(request->operation_entry);
+        request->document = request->operation->source;
     }
-    request->operation = cache_entry_value(request->operation_entry);
-    return STAGE_CONTINUE;
+    return result;
 }
 
 void stage_find_operation_end(struct request *request)
@@ -82,7 +101,7 @@ static enum stage_result add_program(struct request *request, const struct plan_
         return refuse_plan(request, &diag);
     struct cache_value value = { program, program->size, destroy_program };
     request->program = program;
-    request->program_entry = cache_add(&request->lane->cache, key, value, false);
+    request->program_entry = cache_add(&request->lane->cache, key, value);
     return request->program_entry ? STAGE_CONTINUE : request_refuse_for_memory(request);
 }
 
@@ -99,7 +118,7 @@ enum stage_result stage_find_program(struct request *request)
     if (variant.failed)
         return request_refuse_for_memory(request);
 
-    struct cache_key key = cache_key(request->operation_entry, buffer_str(&variant), STR(""));
+    struct cache_key key = cache_key(request->operation_entry, 0, buffer_str(&variant), STR(""));
     request->program_entry = cache_find(&request->lane->cache, &key);
     if (!request->program_entry)
         return add_program(request, &plan, &key);

@@ -58,7 +58,7 @@ enum stage_result request_refuse(struct request *request, enum outcome outcome,
     if (errors->out_of_memory)
         return request_refuse_for_memory(request);
     struct payload payload = { .outcome = outcome };
-    request_errors_write(errors, request->params.query, &payload.json);
+    request_errors_write(errors, request->document, &payload.json);
     return request_respond(request, &payload);
 }
 

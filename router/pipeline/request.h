@@ -12,11 +12,16 @@
 #include "router/pipeline/admission.h"
 #include "router/pipeline/lane.h"
 
+#define CODE_INVALID_REQUEST "INVALID_GRAPHQL_REQUEST"
+
 struct request;
 
 /* What a client sends, in any protocol. */
 struct request_params {
+    /* With `query_is_json`, it is still a JSON string, quotes included, and has not been checked: finding
+     * those bytes in the cache shows that they are valid. Decoding takes some four instructions a byte. */
     struct str query;
+    bool query_is_json;
     struct str operation_name;                       /* `ptr` is NULL if there is none */
     const struct json_value *variables, *extensions; /* objects, or NULL */
 };
@@ -24,7 +29,8 @@ struct request_params {
 /* What a protocol may want to say besides the payload, as HTTP does in its status. */
 enum outcome {
     OUTCOME_EXECUTED,
-    OUTCOME_INVALID, /* a request error: the operation or its variables are wrong, or past a limit */
+    OUTCOME_MALFORMED, /* it is not a GraphQL request at all */
+    OUTCOME_INVALID,   /* a request error: the operation or its variables are wrong, or past a limit */
     OUTCOME_UNSAFE_MUTATION,
     OUTCOME_OVERLOADED,
 };
@@ -82,6 +88,7 @@ struct request {
 
     /* Each of these is one stage's work. */
     bool is_admitted;
+    struct str document; /* the query, decoded */
     struct cache_entry *operation_entry;
     const struct operation *operation;
     struct variable_values values;

@@ -28,6 +28,7 @@ const ACCEPTED = {
   'null parameters': postRequest({ query: QUERY, variables: null, operationName: null, extensions: null }),
   'an empty operation name': postRequest({ query: QUERY, operationName: '' }),
   'unknown members': postRequest({ id: 1, extensions: { query: 2 }, query: QUERY }),
+  'a query that ends in a backslash': postRequest({ query: `${QUERY} #\\`, x: '"' }),
   'escapes in keys and values': postRequest(String.raw` {"\u0071uery" : "{\n echo(text: \u0022\u00e9 \u20AC \ud83d\ude00\") }"} `),
   'GET': get({ query: QUERY }),
   'GET with a JSON content type': get({ query: QUERY }, { 'content-type': JSON_TYPE }),
@@ -52,6 +53,8 @@ const REFUSED = {
   'a body that is null': [postRequest('null'), 400, INVALID],
   'a batch': [postRequest(`[${BODY}]`), 400, 'BATCHING_NOT_ENABLED'],
   'no query': [postRequest({ variables: {} }), 400, 'MISSING_QUERY_STRING'],
+  'only a persisted query': [postRequest({ extensions: { persistedQuery: {} } }), 400, 'PERSISTED_QUERY_NOT_SUPPORTED', /^PersistedQueryNotSupported$/],
+  'a bad escape in the query': [postRequest('{"query":"{ echo } #\\ud800"}'), 400, INVALID, /surrogate/],
   'a query that is a number': [postRequest({ query: 1 }), 400, INVALID, /"query" must be a string/],
   'variables that are a string': [postRequest({ query: QUERY, variables: '{}' }), 400, INVALID, /"variables"/],
   'extensions that are a list': [postRequest({ query: QUERY, extensions: [] }), 400, INVALID, /"extensions"/],
@@ -113,6 +116,14 @@ test('GraphQL over HTTP', async (t) => {
   await t.test('a mutation that a POST has cached is still refused by GET', async () => {
     assert.deepEqual((await connection.exchange(postRequest({ query: STORE }))).json, { data: { store: 'x' } });
     assertRefusal(await connection.exchange(get({ query: STORE })), 405, 'MUTATION_FORBIDDEN');
+  });
+  await t.test('the JSON of a cached query is not a document', async () => {
+    assertEcho(await connection.exchange(postRequest({ query: QUERY })));
+    assertRefusal(await connection.exchange(get({ query: JSON.stringify(QUERY) })), 200, 'GRAPHQL_PARSING_FAILED');
+  });
+  await t.test('errors are located in the decoded query, cached or not', async () => {
+    const request = postRequest({ query: '# "é"\nquery(\n  $n: Int!) { blob(length: $n) }' });
+    for (let n = 0; n < 2; n++) assert.deepEqual((await connection.exchange(request)).json.errors[0].locations, [{ line: 3, column: 3 }]);
   });
   await t.test('one cached document serves each of its operations and conditions', async () => {
     const query = 'query A($on: Boolean!) { echo(text: "a") other @include(if: $on) } query B { other }';

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "net/loop.h"
 #include "net/server/http1.h"
 #include "router/http/params.h"
@@ -12,6 +13,20 @@
 #include "tests/unit/net/http_listing.h"
 
 enum { MAX_INPUT_BYTES = 16 * 1024, MAX_JSON_DEPTH = 16, NEVER_MS = 1000 * 1000 * 1000 };
+
+/* A query that is left as JSON must be just what a parse of the whole body finds, or be wrong along with it.
+ */
+static void check_shortcut(struct server_exchange *exchange, const struct request_params *params)
+{
+    struct diag diag;
+    struct str body = exchange->body;
+    if (str_starts_with(body, STR("\xef\xbb\xbf")))
+        body = (struct str){ body.ptr + 3, body.len - 3 };
+    const struct json_value *whole = json_parse(&exchange->arena, body, MAX_JSON_DEPTH, &diag);
+    const struct json_value *query = json_parse(&exchange->arena, params->query, 1, &diag);
+    if (!whole != !query || (whole && !str_equal(json_member(whole, STR("query"))->raw, params->query)))
+        abort();
+}
 
 static void on_request(struct http_service *service, struct server_exchange *exchange)
 {
@@ -23,6 +38,8 @@ static void on_request(struct http_service *service, struct server_exchange *exc
                        : params_from_query_string(exchange->query, MAX_JSON_DEPTH, &params, &errors);
     if (is_read != (errors.count == 0) || (is_read && !params.query.ptr))
         abort();
+    if (params.query_is_json)
+        check_shortcut(exchange, &params);
     struct http_response response = { .status = 200,
                                       .content_type =
                                           media_content_type(media_negotiate(exchange->headers)) };

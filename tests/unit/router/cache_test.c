@@ -24,10 +24,9 @@ static void destroy(void *pointer)
 static struct cache_entry *add_sized(struct cache *cache, struct cache_entry *parent, const char *text,
                                      size_t size)
 {
-    struct cache_key key = cache_key(parent, str_from(text), STR(""));
+    struct cache_key key = cache_key(parent, 0, str_from(text), STR(""));
     live_values++;
-    struct cache_entry *entry =
-        cache_add(cache, &key, (struct cache_value){ &live_values, size, destroy }, false);
+    struct cache_entry *entry = cache_add(cache, &key, (struct cache_value){ &live_values, size, destroy });
     assert_non_null(entry);
     return entry;
 }
@@ -40,27 +39,26 @@ static struct cache_entry *add(struct cache *cache, struct cache_entry *parent, 
 /* Counts as a use. */
 static bool holds(struct cache *cache, struct cache_entry *parent, const char *text)
 {
-    struct cache_key key = cache_key(parent, str_from(text), STR(""));
+    struct cache_key key = cache_key(parent, 0, str_from(text), STR(""));
     struct cache_entry *entry = cache_find(cache, &key);
     cache_unpin(cache, entry);
     return entry != NULL;
 }
 
-static void keys_differ_by_text_name_and_parent_even_if_hashes_collide(void **state)
+static void keys_differ_in_any_part_even_if_hashes_collide(void **state)
 {
     struct cache *cache = *state;
     struct cache_entry *parent = add(cache, NULL, "parent");
     const struct cache_key keys[] = {
-        { NULL, STR("ab"), STR(""), 7 },
-        { NULL, STR("a"), STR("b"), 7 },
-        { NULL, STR("a"), STR("c"), 7 },
-        { parent, STR("ab"), STR(""), 7 },
+        { NULL, 0, STR("ab"), STR(""), 7 }, { NULL, 0, STR("a"), STR("b"), 7 },
+        { NULL, 0, STR("a"), STR("c"), 7 }, { parent, 0, STR("ab"), STR(""), 7 },
+        { NULL, 1, STR("ab"), STR(""), 7 },
     };
     struct cache_entry *entries[COUNT_OF(keys)];
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         assert_null(cache_find(cache, &keys[i]));
         live_values++;
-        entries[i] = cache_add(cache, &keys[i], (struct cache_value){ &entries[i], 1, destroy }, i % 2);
+        entries[i] = cache_add(cache, &keys[i], (struct cache_value){ &entries[i], 1, destroy });
         cache_unpin(cache, entries[i]);
     }
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
@@ -141,10 +139,10 @@ static void many_entries_stay_within_the_bound(void **state)
 
 static void a_value_that_cannot_be_added_is_destroyed(void **state)
 {
-    struct cache_key key = cache_key(NULL, STR("a"), STR(""));
+    struct cache_key key = cache_key(NULL, 0, STR("a"), STR(""));
     live_values++;
     memory_set_budget(0);
-    assert_null(cache_add(*state, &key, (struct cache_value){ NULL, 1, destroy }, false));
+    assert_null(cache_add(*state, &key, (struct cache_value){ NULL, 1, destroy }));
     memory_set_budget(SIZE_MAX);
     assert_int_equal(live_values, 0);
 }
@@ -168,7 +166,7 @@ static int free_cache(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CACHE_TEST(keys_differ_by_text_name_and_parent_even_if_hashes_collide),
+        CACHE_TEST(keys_differ_in_any_part_even_if_hashes_collide),
         CACHE_TEST(the_least_recently_used_entry_goes_first),
         CACHE_TEST(pinned_entries_stay_past_the_bound),
         CACHE_TEST(variants_are_evicted_while_their_parent_is_in_use),
