@@ -6,7 +6,7 @@
 
 enum {
     MIN_CONTENTION_MS = 125,
-    MAX_CONTENTION_MS = 2000,
+    MAX_CONTENTION_DOUBLINGS = 4,
     /* With a shortest lease of 100 ms, this keeps renewals under 80 a second at any number of connections. */
     CONNECTIONS_PER_DOUBLING = 8,
     MAX_TRUST = 10,
@@ -53,17 +53,27 @@ void capacity_release(struct capacity *capacity)
     pthread_mutex_unlock(&registry_lock);
 }
 
-static void note_progress(struct capacity *capacity, unsigned held, uint64_t now_ms)
+static void note_peak(struct capacity *capacity, unsigned held, uint64_t now_ms)
 {
-    capacity->level = held;
+    capacity->peak = held;
+    capacity->level = (int)held;
+    capacity->made_way_ms = 0;
     capacity->progress_ms = now_ms;
 }
 
-void capacity_note_opened(struct capacity *capacity, uint64_t now_ms)
+uint64_t capacity_note_opened(struct capacity *capacity, uint64_t now_ms)
 {
     if (capacity->waiting == 0)
-        note_progress(capacity, capacity->held, now_ms);
+        note_peak(capacity, capacity->held, now_ms);
     capacity->waiting++;
+    return ++capacity->opened;
+}
+
+void capacity_note_answered(struct capacity *capacity, uint64_t number)
+{
+    uint64_t newest = capacity->newest_answered;
+    while (newest < number && !atomic_compare_exchange_weak(&capacity->newest_answered, &newest, number))
+        continue;
 }
 
 void capacity_note_accepted(struct capacity *capacity, uint64_t now_ms)
@@ -72,9 +82,12 @@ void capacity_note_accepted(struct capacity *capacity, uint64_t now_ms)
     unsigned held = ++capacity->held;
     if (held > capacity->proven)
         capacity->proven = held;
-    /* An answer that only takes the place of a closed connection is no progress. */
-    if (held > capacity->level || capacity_is_contended(capacity, now_ms))
-        note_progress(capacity, held, now_ms);
+    if (held > capacity->peak || capacity_is_contended(capacity, now_ms)) {
+        note_peak(capacity, held, now_ms);
+    } else if ((int)held > capacity->level) {
+        capacity->level = (int)held;
+        capacity->progress_ms = now_ms;
+    }
 }
 
 void capacity_note_closed(struct capacity *capacity, bool was_waiting)
@@ -91,18 +104,30 @@ uint64_t capacity_stalled_since_ms(const struct capacity *capacity)
     return progress_ms > contended_until_ms ? progress_ms : contended_until_ms;
 }
 
+bool capacity_make_way(struct capacity *capacity, uint64_t now_ms)
+{
+    if ((int)capacity->peak - capacity->level >= (int)capacity->waiting)
+        return false;
+    capacity->level--;
+    if (capacity->made_way_ms == 0)
+        capacity->made_way_ms = now_ms;
+    return true;
+}
+
 void capacity_note_starvation(struct capacity *capacity, uint64_t now_ms)
 {
-    if (capacity_is_contended(capacity, now_ms))
+    uint64_t stall_ms = capacity_stalled_since_ms(capacity);
+    if (stall_ms > now_ms)
         return;
-    /* A false alarm passes quickly; one that returns at once is believed for longer each time. */
-    bool has_returned =
-        capacity->contention_ms > 0 && now_ms < capacity->contended_until_ms + MAX_CONTENTION_MS / 4;
-    unsigned duration_ms = has_returned ? 2 * capacity->contention_ms : MIN_CONTENTION_MS;
-    if (duration_ms > MAX_CONTENTION_MS)
-        duration_ms = MAX_CONTENTION_MS;
-    capacity->contention_ms = duration_ms;
-    capacity->contended_until_ms = now_ms + duration_ms;
+    /* A false alarm passes quickly; one that returns at once is believed for longer each time. Slow requests
+     * take long to show starvation, so they stretch the period. */
+    uint64_t period_ms = now_ms - stall_ms > MIN_CONTENTION_MS ? now_ms - stall_ms : MIN_CONTENTION_MS;
+    bool has_returned = stall_ms < capacity->contended_until_ms + period_ms;
+    unsigned doublings = has_returned ? capacity->contention_doublings + 1 : 0;
+    if (doublings > MAX_CONTENTION_DOUBLINGS)
+        doublings = MAX_CONTENTION_DOUBLINGS;
+    capacity->contention_doublings = doublings;
+    capacity->contended_until_ms = now_ms + (period_ms << doublings);
     capacity->proven = capacity->held;
 }
 
@@ -121,10 +146,15 @@ void capacity_doubt(struct capacity *capacity, uint64_t until_ms)
     capacity->doubted_until_ms = until_ms;
 }
 
+bool capacity_is_doubted(const struct capacity *capacity, uint64_t now_ms)
+{
+    return now_ms < capacity->doubted_until_ms;
+}
+
 unsigned capacity_trust(const struct capacity *capacity, uint64_t now_ms)
 {
     unsigned trust = capacity->proven / CONNECTIONS_PER_DOUBLING;
-    unsigned most = now_ms < capacity->doubted_until_ms ? DOUBTED_TRUST : MAX_TRUST;
+    unsigned most = capacity_is_doubted(capacity, now_ms) ? DOUBTED_TRUST : MAX_TRUST;
     return trust < most ? trust : most;
 }
 

@@ -19,10 +19,16 @@ struct capacity {
     atomic_uint held;    /* open connections that it has accepted */
     atomic_uint proven;  /* the most that it has held since it last starved one */
 
-    _Atomic uint64_t progress_ms; /* when the wait began, or `held` last rose above `level` */
-    atomic_uint level;
+    _Atomic uint64_t opened;          /* numbers the connections */
+    _Atomic uint64_t newest_answered; /* servers accept in order, so all before this one have a worker */
+
+    _Atomic uint64_t progress_ms;        /* when the wait began, or `held` last rose above `level` */
+    atomic_uint peak;                    /* of `held` during this wait */
+    atomic_int level;                    /* likewise, less the idle connections closed to make way since */
+    _Atomic uint64_t made_way_ms;        /* when the first of those was; 0 if there are none */
+    _Atomic uint64_t suspected_stall_ms; /* the wait during which held connections were served */
     _Atomic uint64_t contended_until_ms, doubted_until_ms;
-    atomic_uint contention_ms;
+    atomic_uint contention_doublings;
 
     _Atomic uint64_t closes_second;
     atomic_uint closes;
@@ -36,13 +42,17 @@ struct capacity {
 struct capacity *capacity_acquire(const struct address *address);
 void capacity_release(struct capacity *capacity);
 
-void capacity_note_opened(struct capacity *capacity, uint64_t now_ms);
+/* Returns the connection's number. */
+uint64_t capacity_note_opened(struct capacity *capacity, uint64_t now_ms);
+void capacity_note_answered(struct capacity *capacity, uint64_t number);
 /* A waiting connection is now held. */
 void capacity_note_accepted(struct capacity *capacity, uint64_t now_ms);
 void capacity_note_closed(struct capacity *capacity, bool was_waiting);
 
 /* Since when new connections have waited in vain; later than now if none do, or if that is already known. */
 uint64_t capacity_stalled_since_ms(const struct capacity *capacity);
+/* Whether to close an idle connection: each waiting one is worth one. */
+bool capacity_make_way(struct capacity *capacity, uint64_t now_ms);
 /* Takes what is held now to be all that the server can hold, for a while. */
 void capacity_note_starvation(struct capacity *capacity, uint64_t now_ms);
 bool capacity_is_contended(const struct capacity *capacity, uint64_t now_ms);
@@ -51,6 +61,7 @@ bool capacity_is_exceeded(const struct capacity *capacity, uint64_t now_ms);
 
 /* For a while, the proof counts for little: the address may stand for several servers, one of them full. */
 void capacity_doubt(struct capacity *capacity, uint64_t until_ms);
+bool capacity_is_doubted(const struct capacity *capacity, uint64_t now_ms);
 /* How many times the shortest lease on a connection may be doubled. */
 unsigned capacity_trust(const struct capacity *capacity, uint64_t now_ms);
 

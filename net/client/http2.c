@@ -97,9 +97,13 @@ static int read_frames(struct connection *connection, bool *server_has_closed)
 static void rest_if_unused(struct connection *connection)
 {
     struct pool *pool = &connection->streams.transport->pool;
-    if (connection->streams.count > 0 || connection->pooled.state == POOLED_IDLE)
+    if (connection->pooled.state == POOLED_IDLE)
         return;
-    if (pool_note_answer(pool, &connection->pooled, connection->watcher.fd))
+    bool may_keep = connection->streams.has_answered &&
+                    pool_note_answer(pool, &connection->pooled, connection->watcher.fd);
+    if (connection->streams.count > 0)
+        return;
+    if (may_keep)
         pool_set_idle(pool, &connection->pooled);
     else
         close_pooled(&connection->pooled);

@@ -9,6 +9,7 @@ enum {
     COSTLY_PATIENCE_MS = 100,
     MAX_PATIENCE_MS = 2000,
     ROUND_TRIPS_PER_PATIENCE = 8,
+    PATIENCES_FOR_OTHERS = 3,
     PATIENCES_PER_LEASE = 5,
     PATIENCES_UNTIL_OVERDUE = 10,
     LEASE_TO_IDLE_RATIO = 4,
@@ -70,17 +71,57 @@ static void schedule_sweep(struct pool *pool, uint64_t now_ms)
         uint64_t due_ms = oldest->idle_since_ms + idle_limit_ms(pool, now_ms);
         sweep_within(pool, due_ms > now_ms ? due_ms - now_ms : 0);
     }
-    /* Other workers' connections may come to wait for these. */
-    if (pool->reuse == HTTP_REUSE_AUTO && pool->count > 0)
+    /* Other pools' connections may come to wait for these, or hold up these. */
+    if (pool->reuse == HTTP_REUSE_AUTO ? pool->count > 0 : !list_is_empty(&pool->waiting))
         sweep_within(pool, pool->capacity->waiting > 0 ? pool->patience_ms / 4 : MAX_SWEEP_INTERVAL_MS);
+}
+
+static void pass_older_than(struct pool *pool, uint64_t number, uint64_t now_ms)
+{
+    for (struct pooled *oldest;
+         (oldest = pooled_at(list_first(&pool->waiting))) && oldest->number < number;) {
+        move_to_back(oldest, POOLED_PASSED, &pool->passed);
+        capacity_note_accepted(pool->capacity, now_ms);
+    }
+}
+
+/* Only the worker of a waiting connection knows that its answer is not merely unread, so the one with the
+ * oldest has the first say. */
+static void confirm_starvation(struct pool *pool, uint64_t now_ms)
+{
+    const struct pooled *oldest = pooled_at(list_first(&pool->waiting));
+    uint64_t stall_ms = capacity_stalled_since_ms(pool->capacity);
+    if (!oldest || stall_ms != pool->capacity->suspected_stall_ms)
+        return;
+    uint64_t patiences = oldest->number == pool->capacity->newest_answered + 1 ? 1 : PATIENCES_FOR_OTHERS;
+    if (has_lasted(stall_ms, patiences * pool->patience_ms, now_ms))
+        capacity_note_starvation(pool->capacity, now_ms);
+}
+
+/* With no traffic on held connections, a full server looks like one that has paused. It shows itself by
+ * answering in place of those that are closed, and then no more. */
+static void make_way_with_idle(struct pool *pool, uint64_t now_ms)
+{
+    uint64_t stall_ms = capacity_stalled_since_ms(pool->capacity);
+    if (!has_lasted(stall_ms, pool->patience_ms, now_ms))
+        return;
+    for (struct pooled *idle; (idle = pooled_at(list_last(&pool->idle))) &&
+                              has_lasted(idle->idle_since_ms, pool->patience_ms / 2, now_ms);) {
+        uint64_t made_way_ms = pool->capacity->made_way_ms;
+        if (made_way_ms > 0 && idle->since_ms > made_way_ms)
+            pool->capacity->suspected_stall_ms = stall_ms;
+        if (!capacity_make_way(pool->capacity, now_ms))
+            break;
+        pool->close(idle);
+    }
 }
 
 static void look_for_starvation(struct pool *pool, uint64_t now_ms)
 {
-    const struct pooled *idle = pooled_at(list_last(&pool->idle));
-    if (idle && has_lasted(idle->idle_since_ms, pool->patience_ms / 2, now_ms) &&
-        has_lasted(capacity_stalled_since_ms(pool->capacity), pool->patience_ms, now_ms))
-        capacity_note_starvation(pool->capacity, now_ms);
+    pass_older_than(pool, pool->capacity->newest_answered, now_ms);
+    if (pool->reuse == HTTP_REUSE_AUTO)
+        make_way_with_idle(pool, now_ms);
+    confirm_starvation(pool, now_ms);
 
     const struct pooled *passed = pooled_at(list_first(&pool->passed));
     uint64_t overdue_ms = (uint64_t)pool->patience_ms * PATIENCES_UNTIL_OVERDUE;
@@ -92,8 +133,7 @@ static void sweep(struct timer *timer)
 {
     struct pool *pool = CONTAINER_OF(timer, struct pool, sweep);
     uint64_t now_ms = loop_now_ms(pool->loop);
-    if (pool->reuse == HTTP_REUSE_AUTO)
-        look_for_starvation(pool, now_ms);
+    look_for_starvation(pool, now_ms);
     for (struct pooled *oldest; (oldest = pooled_at(list_last(&pool->idle)));) {
         if (!has_lasted(oldest->idle_since_ms, idle_limit_ms(pool, now_ms), now_ms) &&
             !must_make_way(pool, now_ms))
@@ -151,7 +191,7 @@ void pool_add(struct pool *pool, struct pooled *connection)
     connection->since_ms = loop_now_ms(pool->loop);
     move_to_back(connection, POOLED_WAITING, &pool->waiting);
     pool->count++;
-    capacity_note_opened(pool->capacity, connection->since_ms);
+    connection->number = capacity_note_opened(pool->capacity, connection->since_ms);
     schedule_sweep(pool, connection->since_ms);
 }
 
@@ -212,26 +252,20 @@ static void measure_distance(struct pool *pool, int fd)
                                                         : patience_ms;
 }
 
-/* Servers accept in order, so each older connection has a worker too. */
 static void note_first_answer(struct pool *pool, struct pooled *connection, uint64_t now_ms)
 {
-    while (connection->state == POOLED_WAITING) {
-        move_to_back(pooled_at(list_first(&pool->waiting)), POOLED_PASSED, &pool->passed);
-        capacity_note_accepted(pool->capacity, now_ms);
-    }
+    capacity_note_answered(pool->capacity, connection->number);
+    pass_older_than(pool, connection->number + 1, now_ms);
     move_to_back(connection, POOLED_BUSY, &pool->busy);
     connection->since_ms = now_ms;
 }
 
-static void count_round(struct pool *pool, struct pooled *connection, uint64_t now_ms)
+static void count_round(struct pool *pool, struct pooled *connection, uint64_t stall_ms)
 {
-    uint64_t stall_ms = capacity_stalled_since_ms(pool->capacity);
-    if (stall_ms > now_ms)
-        return;
     connection->rounds = connection->stall_ms == stall_ms ? connection->rounds + 1 : 1;
     connection->stall_ms = stall_ms;
-    if (connection->rounds >= STARVING_ROUNDS && has_lasted(stall_ms, pool->patience_ms, now_ms))
-        capacity_note_starvation(pool->capacity, now_ms);
+    if (connection->rounds >= STARVING_ROUNDS)
+        pool->capacity->suspected_stall_ms = stall_ms;
 }
 
 bool pool_note_answer(struct pool *pool, struct pooled *connection, int fd)
@@ -244,7 +278,14 @@ bool pool_note_answer(struct pool *pool, struct pooled *connection, int fd)
     pool_set_busy(pool, connection);
     if (pool->reuse != HTTP_REUSE_AUTO)
         return pool->reuse == HTTP_REUSE_ALWAYS;
-    count_round(pool, connection, now_ms);
+
+    uint64_t stall_ms = capacity_stalled_since_ms(pool->capacity);
+    if (stall_ms <= now_ms) {
+        count_round(pool, connection, stall_ms);
+        /* Leases rest until the wait ends in proof or in starvation: closing now would hide which it is. */
+        if (!capacity_is_doubted(pool->capacity, now_ms))
+            return true;
+    }
     return !must_make_way(pool, now_ms) && now_ms - connection->since_ms < lease_ms(pool, now_ms);
 }
 

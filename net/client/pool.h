@@ -29,6 +29,7 @@ struct pooled {
     enum pooled_state state;
     uint32_t rounds; /* answers since `stall_ms`, while new connections waited */
     uint64_t stall_ms;
+    uint64_t number;
     uint64_t since_ms; /* of its opening, then of its first answer */
     uint64_t idle_since_ms;
     struct list_link link;

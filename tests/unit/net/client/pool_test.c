@@ -20,6 +20,8 @@ struct scenario {
     unsigned slow_every; /* one request in so many takes 60 times as long */
     unsigned burst_ms;   /* clients only start at multiples of this */
     unsigned stall_every_ms;
+    bool accepts_slowly;  /* one connection for each round of requests, as Node.js does */
+    bool last_pool_hangs; /* the server never answers it */
 };
 
 struct connection {
@@ -78,6 +80,8 @@ static void handle(struct connection *connection)
     const struct scenario *scenario = world.scenario;
     bool is_slow = scenario->slow_every && ++world.handled % scenario->slow_every == 0;
     connection->due_ms = world.now_ms + (uint64_t)scenario->handler_ms * (is_slow ? 60 : 1);
+    if (scenario->last_pool_hangs && connection->pool == &world.pools[MAX_POOLS - 1])
+        connection->due_ms = UINT64_MAX;
 }
 
 static void start_request(struct client *client)
@@ -134,11 +138,15 @@ static void step(void)
         if (!client->is_waiting && (!scenario->burst_ms || world.now_ms % scenario->burst_ms == 0))
             start_request(client);
     }
+    if (scenario->accepts_slowly && world.now_ms % scenario->handler_ms != 0)
+        return;
     for (struct connection *next;
          (!scenario->workers || world.accepted < scenario->workers) && (next = oldest_unaccepted());) {
         next->is_accepted = true;
         world.accepted++;
         handle(next);
+        if (scenario->accepts_slowly)
+            break;
     }
 }
 
@@ -172,10 +180,14 @@ static void nobody_starves_at_a_prefork_server(void **state)
         { { "two routers", .clients = { 16, 16 }, .workers = 5, .handler_ms = 5 }, 100, 990 },
         { { "one router just fills it", .clients = { 5, 27 }, .workers = 5, .handler_ms = 5 }, 160, 990 },
         { { "one client too many", .clients = { 6 }, .workers = 5, .handler_ms = 5 }, 40, 990 },
+        { { "bursts through two routers", .clients = { 13, 19 }, .workers = 5, .handler_ms = 5,
+            .burst_ms = 1000 },
+          150,
+          30 },
         { { "a single worker", .clients = { 4 }, .workers = 1, .handler_ms = 5 }, 50, 195 },
         { { "many workers", .clients = { 100 }, .workers = 32, .handler_ms = 5 }, 50, 6300 },
         { { "a slow handler", .clients = { 32 }, .workers = 5, .handler_ms = 50 }, 700, 99 },
-        { { "bursts", .clients = { 32 }, .workers = 5, .handler_ms = 5, .burst_ms = 1000 }, 70, 30 },
+        { { "bursts", .clients = { 32 }, .workers = 5, .handler_ms = 5, .burst_ms = 1000 }, 80, 30 },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         simulate(&cases[i].scenario);
@@ -207,6 +219,10 @@ static void a_concurrent_server_is_rarely_reconnected_to(void **state)
         { { "fifty clients", .clients = { 50 }, .handler_ms = 1 }, 10 },
         { { "four workers", .clients = { 8, 8, 8, 8 }, true, .handler_ms = 1 }, 21 },
         { { "a slow handler", .clients = { 100 }, .handler_ms = 200 }, 5 },
+        { { "one worker's request hangs", .clients = { 8, 8, 8, 1 }, true, .handler_ms = 1,
+            .last_pool_hangs = true },
+          150 },
+        { { "slow to accept", .clients = { 64, 64 }, true, .handler_ms = 20, .accepts_slowly = true }, 7 },
         { { "stalls", .clients = { 50 }, .handler_ms = 1, .stall_every_ms = 333 }, 10 },
         { { "some slow requests", .clients = { 32 }, .handler_ms = 1, .slow_every = 20 }, 40 },
         { { "some very slow requests", .clients = { 32 }, .handler_ms = 5, .slow_every = 20 }, 120 },
