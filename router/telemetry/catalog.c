@@ -1,0 +1,85 @@
+#include "router/telemetry/catalog.h"
+
+#include "base/str.h"
+
+static const char *const methods[] = { "GET", "POST", "OPTIONS", "_OTHER" };
+static const char *const results[] = { NULL, "ok", "errors", "refused", "failed", "cancelled" };
+static const char *const operation_types[] = { NULL, "query", "mutation", "subscription" };
+static const char *const faults[] = { NULL,        "graphql_errors", "invalid_data",  "malformed",
+                                      "no_answer", "timeout",        "out_of_memory", "cancelled" };
+static const char *const cache_kinds[] = { "operation", "query planner" };
+static const char *const reload_results[] = { "success", "failure" };
+static const char *const span_fates[] = { "exported", "dropped", "failed" };
+
+#define WORDS(list) LABEL_WORD, list, COUNT_OF(list)
+
+const struct metric_label label_method = { "http_request_method", WORDS(methods) };
+const struct metric_label label_result = { "result", WORDS(results) };
+const struct metric_label label_operation_type = { "graphql_operation_type", WORDS(operation_types) };
+const struct metric_label label_fault = { "error_type", WORDS(faults) };
+static const struct metric_label cache_kind = { "kind", WORDS(cache_kinds) };
+static const struct metric_label reload_result = { "result", WORDS(reload_results) };
+static const struct metric_label span_fate = { "result", WORDS(span_fates) };
+static const struct metric_label status = { .name = "http_response_status_code", .kind = LABEL_NUMBER };
+static const struct metric_label subgraph = { .name = "subgraph_name", .kind = LABEL_SUBGRAPH };
+
+#define COUNTER(name, text) name, METRIC_TYPE_COUNTER, .help = text
+#define GAUGE(name, text) name, METRIC_TYPE_GAUGE, .help = text
+#define HISTOGRAM(name, text) name, METRIC_TYPE_HISTOGRAM, .help = text
+#define PLAN_CACHE "kind=\"query planner\",storage=\"memory\""
+
+/* Names that do not start with "router_" are those that Apollo Router gives Prometheus. */
+const struct metric_family metric_families[METRIC_COUNT] = {
+    [METRIC_REQUEST_DURATION] = { HISTOGRAM("http_server_request_duration_seconds",
+                                            "Time from a whole request to the end of its response."),
+                                  { &label_method, &status } },
+    [METRIC_ACTIVE_REQUESTS] = { GAUGE("http_server_active_requests", "Requests in flight.") },
+    [METRIC_GRAPHQL_REQUESTS] = { COUNTER("router_graphql_requests_total",
+                                          "GraphQL requests, by what came of them."),
+                                  { &label_result, &label_operation_type } },
+    [METRIC_REFUSALS] = { COUNTER("router_http_refusals_total",
+                                  "Requests and connections that the HTTP server itself turned away."),
+                          { &status } },
+    [METRIC_OPEN_CONNECTIONS] = { GAUGE("apollo_router_open_connections", "Connections from clients.") },
+
+    [METRIC_FETCH_DURATION] = { HISTOGRAM("http_client_request_duration_seconds",
+                                          "Time that fetches took, with their queueing and retries."),
+                                { &subgraph, &status, &label_fault } },
+    [METRIC_ACTIVE_FETCHES] = { GAUGE("http_client_active_requests", "Fetches in flight."), { &subgraph } },
+    [METRIC_QUEUED_FETCHES] = { GAUGE("router_subgraph_queued_requests",
+                                      "Fetches that wait for a place under max_connections."),
+                                { &subgraph } },
+    [METRIC_SHARED_FETCHES] = { COUNTER("router_subgraph_deduplicated_requests_total",
+                                        "Fetches that joined an equal one."),
+                                { &subgraph } },
+    [METRIC_RETRIES] = { COUNTER("router_subgraph_retries_total", "Attempts after the first."),
+                         { &subgraph } },
+    [METRIC_BREAKER_OPENINGS] = { COUNTER("router_subgraph_circuit_breaker_opened_total",
+                                          "Times that the circuit breaker opened."),
+                                  { &subgraph } },
+    [METRIC_POOL_CONNECTIONS] = { GAUGE("router_subgraph_open_connections",
+                                        "Connections to the subgraph, busy or idle."),
+                                  { &subgraph } },
+    [METRIC_POOL_OPENINGS] = { COUNTER("router_subgraph_connections_opened_total",
+                                       "Connections to the subgraph that were begun."),
+                               { &subgraph } },
+
+    [METRIC_CACHE_ENTRIES] = { GAUGE("apollo_router_cache_size", "Entries in the workers' caches."),
+                               { &cache_kind },
+                               "type=\"memory\"" },
+    [METRIC_CACHE_BYTES] = { GAUGE("router_cache_bytes", "Memory in the workers' caches."), { &cache_kind } },
+    [METRIC_CACHE_HIT_TIME] = { HISTOGRAM("apollo_router_cache_hit_time", "Seconds to find a cached plan."),
+                                .fixed_labels = PLAN_CACHE },
+    [METRIC_CACHE_MISS_TIME] = { HISTOGRAM("apollo_router_cache_miss_time",
+                                           "Seconds to find that a plan is not cached."),
+                                 .fixed_labels = PLAN_CACHE },
+    [METRIC_PARSING_DURATION] = { HISTOGRAM("router_query_parsing_duration_seconds",
+                                            "Time to parse and validate an operation that was not cached.") },
+    [METRIC_PLANNING_DURATION] = { HISTOGRAM("apollo_router_query_planning_plan_duration",
+                                             "Seconds to plan and compile an operation.") },
+
+    [METRIC_RELOADS] = { COUNTER("router_reloads_total", "Reloads of the supergraph or the config."),
+                         { &reload_result } },
+    [METRIC_SPANS] = { COUNTER("router_spans_total", "Sampled spans, by what became of them."),
+                       { &span_fate } },
+};

@@ -1,0 +1,87 @@
+/* What is measured. To add a metric, add a name here, a row in catalog.c and a row in docs/observability.md.
+ *
+ * A label's value is a small number, never a client's text: that is what bounds the number of series. */
+#ifndef ROUTER_TELEMETRY_CATALOG_H
+#define ROUTER_TELEMETRY_CATALOG_H
+
+#include <stdint.h>
+
+/* The comments give the labels, in order. */
+enum metric {
+    METRIC_REQUEST_DURATION, /* enum request_method, status */
+    METRIC_ACTIVE_REQUESTS,
+    METRIC_GRAPHQL_REQUESTS, /* enum request_result, 1 + enum operation_kind */
+    METRIC_REFUSALS,         /* status */
+    METRIC_OPEN_CONNECTIONS,
+
+    METRIC_FETCH_DURATION, /* subgraph, status, enum fetch_fault */
+    METRIC_ACTIVE_FETCHES, /* subgraph, as for the rest of this group */
+    METRIC_QUEUED_FETCHES,
+    METRIC_SHARED_FETCHES,
+    METRIC_RETRIES,
+    METRIC_BREAKER_OPENINGS,
+    METRIC_POOL_CONNECTIONS,
+    METRIC_POOL_OPENINGS,
+
+    METRIC_CACHE_ENTRIES, /* enum cache_kind */
+    METRIC_CACHE_BYTES,   /* enum cache_kind */
+    METRIC_CACHE_HIT_TIME,
+    METRIC_CACHE_MISS_TIME,
+    METRIC_PARSING_DURATION,
+    METRIC_PLANNING_DURATION,
+
+    METRIC_RELOADS, /* enum reload_result */
+    METRIC_SPANS,   /* enum span_fate */
+    METRIC_COUNT,
+};
+
+enum request_method { METHOD_GET, METHOD_POST, METHOD_OPTIONS, METHOD_OTHER };
+/* Where one HTTP request holds several operations, the later name prevails. */
+enum request_result {
+    RESULT_NONE,
+    RESULT_OK,
+    RESULT_ERRORS,
+    RESULT_REFUSED,
+    RESULT_FAILED,
+    RESULT_CANCELLED
+};
+enum fetch_fault {
+    FAULT_NONE,
+    FAULT_GRAPHQL_ERRORS,
+    FAULT_ILL_FITTING,
+    FAULT_MALFORMED,
+    FAULT_NO_ANSWER,
+    FAULT_TIMEOUT,
+    FAULT_OUT_OF_MEMORY,
+    FAULT_CANCELLED,
+};
+enum cache_kind { CACHE_KIND_OPERATION, CACHE_KIND_PROGRAM };
+enum reload_result { RELOAD_RESULT_SUCCESS, RELOAD_RESULT_FAILURE };
+enum span_fate { SPAN_EXPORTED, SPAN_DROPPED, SPAN_FAILED };
+
+enum metric_type { METRIC_TYPE_COUNTER, METRIC_TYPE_GAUGE, METRIC_TYPE_HISTOGRAM };
+
+struct metric_label {
+    const char *name;
+    /* A word that is NULL, or a number that is 0, leaves the label out. */
+    enum { LABEL_WORD, LABEL_NUMBER, LABEL_SUBGRAPH } kind;
+    const char *const *words;
+    uint16_t word_count;
+};
+
+enum { METRIC_MAX_LABELS = 3 };
+
+struct metric_family {
+    const char *name;
+    enum metric_type type;
+    const char *help;
+    const struct metric_label *labels[METRIC_MAX_LABELS];
+    const char *fixed_labels; /* as they are written; may be NULL */
+};
+
+extern const struct metric_family metric_families[METRIC_COUNT];
+
+/* Logs and spans use the same words. */
+extern const struct metric_label label_method, label_result, label_operation_type, label_fault;
+
+#endif
