@@ -130,28 +130,28 @@ struct subgraph_request *execution_next_request(struct execution *e)
     return NULL;
 }
 
-enum answer_verdict execution_answer(struct execution *e, struct subgraph_request *visible, int http_status,
+enum answer_verdict execution_answer(struct execution *e, struct subgraph_request *request, int http_status,
                                      struct blob *body)
 {
-    struct request *request = (struct request *)visible;
+    struct request *own = (struct request *)request;
     enum answer_verdict verdict =
-        execution_is_spent(e) ? ANSWER_GOOD : envelope_read(e, request, http_status, body->bytes);
+        execution_is_spent(e) ? ANSWER_GOOD : envelope_read(e, own, http_status, body->bytes);
     if (verdict != ANSWER_MALFORMED) {
         blob_retain(body);
-        request->answer = body;
+        own->answer = body;
     }
     e->outstanding--;
-    end_request(e, request);
+    end_request(e, own);
     return verdict;
 }
 
-void execution_fail(struct execution *e, struct subgraph_request *visible, const char *code,
+void execution_fail(struct execution *e, struct subgraph_request *request, const char *code,
                     struct str reason)
 {
-    struct request *request = (struct request *)visible;
-    envelope_fail(e, request, code, reason);
+    struct request *own = (struct request *)request;
+    envelope_fail(e, own, code, reason);
     e->outstanding--;
-    end_request(e, request);
+    end_request(e, own);
 }
 
 void execution_abandon(struct execution *e, const char *code, struct str reason)

@@ -2,7 +2,8 @@
 #ifndef EXECUTOR_FIELD_ERROR_H
 #define EXECUTOR_FIELD_ERROR_H
 
-#include "executor/execution.h"
+#include "base/arena.h"
+#include "executor/exchange.h"
 
 #define CODE_HTTP_ERROR "SUBREQUEST_HTTP_ERROR"
 #define CODE_MALFORMED_RESPONSE "SUBREQUEST_MALFORMED_RESPONSE"

@@ -104,7 +104,7 @@ void reporter_finish(struct reporter *reporter, const struct execution *e)
             reporter_add(reporter, error, NULL, (struct str){ 0 });
     if (reporter->has_dropped || e->dropped_errors)
         buffer_format(&reporter->text,
-                      ",{\"message\":\"Further errors were left out: the limit is %u.\","
+                      ",{\"message\":\"Further errors were left out: limits.max_errors is %u.\","
                       "\"extensions\":{\"code\":\"MAX_ERRORS_LIMIT\"}}",
                       execution_max_errors(e));
 }

@@ -7,8 +7,10 @@
 #ifndef EXECUTOR_STATE_H
 #define EXECUTOR_STATE_H
 
+#include "base/blob.h"
 #include "executor/field_error.h"
 #include "executor/leaves.h"
+#include "schema/coercion.h"
 
 /* A row that a target took. */
 struct occurrence {

@@ -134,10 +134,11 @@ static bool place_at_row(struct execution *e, const struct occurrence *occurrenc
     struct trail trail = { .e = e,
                            .shape = &e->program->shapes.items[occurrence->target->shape],
                            .row = occurrence->row };
-    if (!execution_spend(e, WORK_PER_ROW) || !follow(&trail, path))
-        return false;
+    bool makes_sense = execution_spend(e, WORK_PER_ROW) && follow(&trail, path);
     if (trail.is_hidden)
         field_error_redact(error);
+    if (!makes_sense)
+        return false;
     if (trail.deepest && cell_state(cell_value(trail.deepest)) == CELL_NULL)
         *cell_value(trail.deepest) = cell_of_error(error, BLAME_ELSEWHERE);
     bool yields = !trail.anchor || (trail.is_hidden && !cell_is_null(cell_value(trail.anchor)));
