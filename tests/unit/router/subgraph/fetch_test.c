@@ -1,0 +1,127 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+/* Fetches from a socket that does not exist, so that each ends soon and in the same way. */
+#include "base/diag.h"
+#include "router/config/load.h"
+#include "router/subgraph/fetch.h"
+#include "router/subgraph/route.h"
+#include "router/subgraph/subgraphs.h"
+#include "schema/federation.h"
+#include "schema/schema.h"
+
+static const char *const configs[] = {
+    "",
+    "traffic_shaping: {all: {max_connections: 1, deduplicate_query: true}}",
+    "traffic_shaping: {all: {compression: zstd, retry: {max_attempts: 2, backoff: 1ms}}}",
+    "traffic_shaping: {all: {experimental_http2: http2only}}",
+    "traffic_shaping: {all: {http_client: curl}}",
+    "traffic_shaping: {all: {circuit_breaker: {failures: 1}}}",
+};
+
+static struct subgraphs *create(const char *yaml, const struct subgraphs *previous)
+{
+    const struct subgraph subgraph = { STR("accounts"), STR("unix:///nonexistent/accounts.sock"), 0, 0 };
+    const struct subgraph *list[] = { &subgraph };
+    const struct schema schema = { .subgraphs = { list, 1, 1 } };
+    struct diag diag;
+    struct config *config = config_load(str_from(yaml), NULL, &diag);
+    assert_non_null(config);
+    struct subgraphs *subgraphs = subgraphs_create(&schema, config, previous, &diag);
+    assert_non_null(subgraphs);
+    config_free(config);
+    return subgraphs;
+}
+
+static void generations_share_a_route_until_its_settings_change(void **state)
+{
+    (void)state;
+    struct subgraphs *first = create("traffic_shaping: {all: {max_connections: 2}}", NULL);
+    struct subgraphs *second = create("traffic_shaping: {all: {max_connections: 2, timeout: 1s}}", first);
+    struct subgraphs *third = create("traffic_shaping: {all: {max_connections: 3}}", second);
+    assert_ptr_equal(first->items[0].route, second->items[0].route);
+    assert_ptr_not_equal(second->items[0].route, third->items[0].route);
+    assert_int_equal(second->items[0].timeout_ms, 1000);
+    subgraphs_destroy(first);
+    subgraphs_destroy(second);
+    subgraphs_destroy(third);
+}
+
+struct party {
+    struct subgraph_client *client;
+    struct subgraph_fetch *fetches[3];
+    unsigned done_count;
+};
+
+struct member {
+    struct party *party;
+    unsigned index;
+};
+
+/* The first fetch to end cancels the others, and destroys the client. */
+static void leave_at_once(void *context, const struct fetch_result *result)
+{
+    const struct member *member = context;
+    struct party *party = member->party;
+    assert_string_equal(result->code, "SUBREQUEST_HTTP_ERROR");
+    party->done_count++;
+    for (unsigned i = 0; i < COUNT_OF(party->fetches); i++) {
+        if (i != member->index && party->fetches[i])
+            subgraph_fetch_cancel(party->fetches[i]);
+    }
+    subgraph_client_destroy(party->client);
+}
+
+static void run_party(struct subgraphs *subgraphs, struct loop *loop)
+{
+    struct party party = { .client = subgraph_client_create(subgraphs, loop) };
+    struct member members[COUNT_OF(party.fetches)];
+    for (unsigned i = 0; party.client && i < COUNT_OF(members); i++) {
+        members[i] = (struct member){ &party, i };
+        const struct fetch_request request = {
+            .body = STR("{}"), .deadline_ms = UINT64_MAX, .done = leave_at_once, .context = &members[i]
+        };
+        party.fetches[i] = subgraph_fetch_start(party.client, &request);
+    }
+    assert_int_equal(party.done_count, 0);
+    while (party.client && party.done_count == 0)
+        loop_run_once(loop, -1);
+    loop_run_once(loop, 0);
+    assert_int_equal(party.done_count, party.client != NULL);
+}
+
+static void a_callback_may_end_everything_even_when_memory_fails(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(configs); i++) {
+        struct subgraphs *subgraphs = create(configs[i], NULL);
+        struct loop *loop = loop_create();
+        run_party(subgraphs, loop);
+#ifdef MEMORY_FAULT_INJECTION
+        bool is_past_the_last = false;
+        for (size_t nth = 1; !is_past_the_last; nth++) {
+            memory_fail_at(nth);
+            run_party(subgraphs, loop);
+            is_past_the_last = memory_fault_pending();
+            memory_fail_at(0);
+        }
+#endif
+        loop_destroy(loop);
+        subgraphs_destroy(subgraphs);
+        memory_release_spares();
+        assert_int_equal(memory_in_use(), 0);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(generations_share_a_route_until_its_settings_change),
+        cmocka_unit_test(a_callback_may_end_everything_even_when_memory_fails),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
