@@ -76,13 +76,13 @@ void capacity_note_answered(struct capacity *capacity, uint64_t number)
         continue;
 }
 
-void capacity_note_accepted(struct capacity *capacity, uint64_t now_ms)
+void capacity_note_accepted(struct capacity *capacity, uint64_t opened_ms, uint64_t now_ms)
 {
     capacity->waiting--;
     unsigned held = ++capacity->held;
     if (held > capacity->proven)
         capacity->proven = held;
-    if (held > capacity->peak || capacity_is_contended(capacity, now_ms)) {
+    if (held > capacity->peak || opened_ms < capacity->contended_until_ms) {
         note_peak(capacity, held, now_ms);
     } else if ((int)held > capacity->level) {
         capacity->level = (int)held;
@@ -104,14 +104,19 @@ uint64_t capacity_stalled_since_ms(const struct capacity *capacity)
     return progress_ms > contended_until_ms ? progress_ms : contended_until_ms;
 }
 
-bool capacity_make_way(struct capacity *capacity, uint64_t now_ms)
+bool capacity_needs_way(const struct capacity *capacity, uint64_t most)
 {
-    if ((int)capacity->peak - capacity->level >= (int)capacity->waiting)
-        return false;
+    int64_t made = (int64_t)capacity->peak - capacity->level;
+    return made < (int64_t)most && made < capacity->waiting;
+}
+
+void capacity_note_idle_closed(struct capacity *capacity, uint64_t now_ms)
+{
+    if (capacity->waiting == 0)
+        return;
     capacity->level--;
     if (capacity->made_way_ms == 0)
         capacity->made_way_ms = now_ms;
-    return true;
 }
 
 void capacity_note_starvation(struct capacity *capacity, uint64_t now_ms)

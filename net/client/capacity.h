@@ -45,14 +45,16 @@ void capacity_release(struct capacity *capacity);
 /* Returns the connection's number. */
 uint64_t capacity_note_opened(struct capacity *capacity, uint64_t now_ms);
 void capacity_note_answered(struct capacity *capacity, uint64_t number);
-/* A waiting connection is now held. */
-void capacity_note_accepted(struct capacity *capacity, uint64_t now_ms);
+/* A waiting connection is now held. One that was opened under contention is about to close, so it shows
+ * nothing. */
+void capacity_note_accepted(struct capacity *capacity, uint64_t opened_ms, uint64_t now_ms);
 void capacity_note_closed(struct capacity *capacity, bool was_waiting);
 
 /* Since when new connections have waited in vain; later than now if none do, or if that is already known. */
 uint64_t capacity_stalled_since_ms(const struct capacity *capacity);
-/* Whether to close an idle connection: each waiting one is worth one. */
-bool capacity_make_way(struct capacity *capacity, uint64_t now_ms);
+/* Whether fewer idle connections have made way than `most`, and than there are waiting ones. */
+bool capacity_needs_way(const struct capacity *capacity, uint64_t most);
+void capacity_note_idle_closed(struct capacity *capacity, uint64_t now_ms);
 /* Takes what is held now to be all that the server can hold, for a while. */
 void capacity_note_starvation(struct capacity *capacity, uint64_t now_ms);
 bool capacity_is_contended(const struct capacity *capacity, uint64_t now_ms);

@@ -13,8 +13,8 @@ enum {
     PATIENCES_PER_LEASE = 5,
     PATIENCES_UNTIL_OVERDUE = 10,
     LEASE_TO_IDLE_RATIO = 4,
-    /* An event loop may answer twice on an old connection before it gets to a new one. */
-    STARVING_ROUNDS = 3,
+    /* An event loop may answer three times on an old connection before it gets to a new one. */
+    STARVING_ROUNDS = 4,
     MAX_SWEEP_INTERVAL_MS = 50,
 };
 
@@ -44,7 +44,9 @@ static uint64_t lease_ms(const struct pool *pool, uint64_t now_ms)
 
 static uint64_t idle_limit_ms(const struct pool *pool, uint64_t now_ms)
 {
-    uint64_t limit_ms = lease_ms(pool, now_ms) / LEASE_TO_IDLE_RATIO;
+    /* A server that is full for this process may be so for others, too. */
+    bool is_contended = pool->reuse == HTTP_REUSE_AUTO && capacity_is_contended(pool->capacity, now_ms);
+    uint64_t limit_ms = is_contended ? pool->patience_ms : lease_ms(pool, now_ms) / LEASE_TO_IDLE_RATIO;
     return limit_ms < pool->idle_timeout_ms ? limit_ms : pool->idle_timeout_ms;
 }
 
@@ -81,7 +83,7 @@ static void pass_older_than(struct pool *pool, uint64_t number, uint64_t now_ms)
     for (struct pooled *oldest;
          (oldest = pooled_at(list_first(&pool->waiting))) && oldest->number < number;) {
         move_to_back(oldest, POOLED_PASSED, &pool->passed);
-        capacity_note_accepted(pool->capacity, now_ms);
+        capacity_note_accepted(pool->capacity, oldest->since_ms, now_ms);
     }
 }
 
@@ -98,22 +100,29 @@ static void confirm_starvation(struct pool *pool, uint64_t now_ms)
         capacity_note_starvation(pool->capacity, now_ms);
 }
 
-/* With no traffic on held connections, a full server looks like one that has paused. It shows itself by
- * answering in place of those that are closed, and then no more. */
+static void close_idle(struct pool *pool, struct pooled *connection, uint64_t now_ms)
+{
+    capacity_note_idle_closed(pool->capacity, now_ms);
+    pool->close(connection);
+}
+
+/* With no traffic on held connections, a full server looks like one that has paused. So they are closed one
+ * at a time: a full server shows itself by answering in place of one, and then no more. */
 static void make_way_with_idle(struct pool *pool, uint64_t now_ms)
 {
     uint64_t stall_ms = capacity_stalled_since_ms(pool->capacity);
-    if (!has_lasted(stall_ms, pool->patience_ms, now_ms))
+    struct pooled *oldest = pooled_at(list_last(&pool->idle));
+    if (!oldest || !has_lasted(stall_ms, pool->patience_ms, now_ms) ||
+        !has_lasted(oldest->idle_since_ms, pool->patience_ms / 2, now_ms))
         return;
-    for (struct pooled *idle; (idle = pooled_at(list_last(&pool->idle))) &&
-                              has_lasted(idle->idle_since_ms, pool->patience_ms / 2, now_ms);) {
-        uint64_t made_way_ms = pool->capacity->made_way_ms;
-        if (made_way_ms > 0 && idle->since_ms > made_way_ms)
-            pool->capacity->suspected_stall_ms = stall_ms;
-        if (!capacity_make_way(pool->capacity, now_ms))
-            break;
-        pool->close(idle);
-    }
+    uint64_t made_way_ms = pool->capacity->made_way_ms;
+    /* Some of the places may have gone to other clients. */
+    bool is_full =
+        pool->capacity->held >= pool->capacity->peak || now_ms - stall_ms >= 2 * (uint64_t)pool->patience_ms;
+    if (made_way_ms > 0 && stall_ms > made_way_ms && is_full)
+        pool->capacity->suspected_stall_ms = stall_ms;
+    else if (capacity_needs_way(pool->capacity, (now_ms - stall_ms) / pool->patience_ms))
+        close_idle(pool, oldest, now_ms);
 }
 
 static void look_for_starvation(struct pool *pool, uint64_t now_ms)
@@ -138,7 +147,7 @@ static void sweep(struct timer *timer)
         if (!has_lasted(oldest->idle_since_ms, idle_limit_ms(pool, now_ms), now_ms) &&
             !must_make_way(pool, now_ms))
             break;
-        pool->close(oldest);
+        close_idle(pool, oldest, now_ms);
     }
     schedule_sweep(pool, now_ms);
 }
