@@ -1,5 +1,6 @@
 # make             build/router
 # make demo        the router in front of a Perl and a Ruby subgraph; ONCE=1 exits after the first answer
+# make install     under PREFIX (/usr/local) and DESTDIR; also `make uninstall` and `make deb`
 # make test        unit, fuzz-seed and end-to-end tests, also under the sanitizers
 # make lint        every linter; `make format` formats the C, `make analyze` runs clang's static analyzer
 # make unit, e2e   one kind of test in one FLAVOR
@@ -15,7 +16,7 @@ MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
 ifneq ($(filter clean,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
-.PHONY: all demo test unit e2e differential fuzz bench soak lint format analyze clean FORCE
+.PHONY: all install uninstall deb demo test unit e2e differential fuzz bench soak lint format analyze clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -121,10 +122,27 @@ build/router: build/release/router
 demo: build/router | build/setup/demo
 	@configs/demo/run.sh $(if $(filter-out 0,$(ONCE)),--once)
 
+# ---- Shipping: make hands PREFIX and DESTDIR to the scripts in the environment.
+
+install: build/release/router
+	@configs/package/install.sh
+
+uninstall:
+	@configs/package/install.sh --remove
+
+deb: build/release/router | build/setup/deb
+	@configs/package/deb.sh
+
+build/release/tests/e2e/install.test.js.log: | build/setup/deb build/setup/manual
+build/release/tests/e2e/helm.test.js.log: | build/tools/helm/bin/helm
+build/tools/helm/bin/helm:
+	@tests/tools/setup.sh helm
+
 # ---- Tests: each writes a log, so that all of them run whatever fails, and the summary gives the verdict.
 
 logs = $(foreach flavor,$(1),$(patsubst %,build/$(flavor)/%.log,$(call only,$(2))))
 RELEASE_ONLY := tests/e2e/hardening.test.js tests/e2e/setup.test.js
+RELEASE_ONLY += tests/e2e/install.test.js tests/e2e/kubernetes.test.js tests/e2e/helm.test.js
 e2e_logs = $(call logs,$(1),$(filter-out $(if $(filter-out release,$(1)),$(RELEASE_ONLY)),$(2)))
 THREADED_TESTS := $(shell grep -lw workers $(E2E_TESTS) /dev/null)
 

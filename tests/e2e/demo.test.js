@@ -1,9 +1,7 @@
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import test from 'node:test';
-import { asSubgraph, compose, Connection, defer, postRequest, ROOT, startPuma, startRouter, startStarman } from './lib/index.js';
+import { asSubgraph, compose, Connection, defer, holdPort, postRequest, ROOT, startPuma, startRouter, startStarman } from './lib/index.js';
 import { Child } from './lib/process.js';
 import { BINARY } from './lib/router.js';
 
@@ -66,19 +64,6 @@ test('the demo graph', async (t) => {
     assert.equal(errors[0].extensions.code, 'SUBREQUEST_HTTP_ERROR');
   });
 });
-
-/** Listens below the range from which the kernel hands out ports, so that a port stays free once released. */
-async function holdPort(t) {
-  for (;;) {
-    const server = createServer((socket) => socket.destroy());
-    const port = 10_000 + Math.floor(Math.random() * 20_000);
-    if (await once(server.listen(port, '127.0.0.1'), 'listening').catch(() => false)) {
-      const release = () => new Promise((resolve) => server.close(resolve));
-      defer(t, release);
-      return { port, release };
-    }
-  }
-}
 
 async function runDemo(t, args, taken) {
   const ports = {};

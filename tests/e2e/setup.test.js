@@ -1,4 +1,4 @@
-// tests/tools/setup.sh, on a PATH that holds only stand-ins for apt-get, sudo and id.
+// tests/tools/setup.sh, on a PATH that holds only stand-ins for apt-get, sudo, id and micromamba.
 import assert from 'node:assert/strict';
 import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
@@ -12,6 +12,7 @@ build  absent   test -e "$PATH/installed"
 lint   other    false
 `;
 const APT = 'echo "apt-get $1" >>"$PATH/calls"; case "$*" in install*" absent") : >"$PATH/installed";; esac';
+const MICROMAMBA = 'echo "micromamba $1" >>"$PATH/calls"';
 const SUDO = 'echo sudo >>"$PATH/calls"; exec "$@"';
 
 function setUp(groups, programs) {
@@ -34,6 +35,10 @@ const CASES = [
   ['uses sudo otherwise', ['build'], { 'apt-get': APT, id: 'echo 1000', sudo: SUDO }, 0, /absent/, ['sudo', 'apt-get update', 'sudo', 'apt-get install']],
   ['gives the command if there is no sudo', ['build'], { 'apt-get': APT, id: 'echo 1000' }, 1, /as root: apt-get install absent\n/, []],
   ['names what is missing if there is no apt', ['build', 'lint'], {}, 1, /Debian packages: absent other\n/, []],
+  ['gets Helm from micromamba', ['helm'], { micromamba: MICROMAMBA }, 0, /kubernetes-helm\n$/, ['micromamba create']],
+  ['keeps a Helm that is there', ['helm'], { micromamba: MICROMAMBA, helm: ':' }, 0, /^$/, []],
+  ['goes on without micromamba', ['helm'], {}, 0, /^$/, []],
+  ['says so if micromamba fails', ['helm'], { micromamba: 'exit 1' }, 0, /could not install kubernetes-helm/, []],
   ['notices a package that did not help', ['lint'], { 'apt-get': APT, id: 'echo 0' }, 1, /not usable.*other/, ['apt-get update', 'apt-get install']],
 ];
 

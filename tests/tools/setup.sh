@@ -25,6 +25,13 @@ if command -v flock >/dev/null; then
     flock 9
 fi
 
+# Debian has no Helm. The chart's test says what it lacks if this does not help.
+if [[ $groups == *" helm "* ]] && ! command -v helm >/dev/null && command -v micromamba >/dev/null; then
+    echo "setup: installing with micromamba, into build/tools/helm: kubernetes-helm"
+    micromamba create --quiet --yes --prefix "$PWD/build/tools/helm" --override-channels --channel conda-forge \
+        kubernetes-helm 9<&- >/dev/null || echo "setup: micromamba could not install kubernetes-helm" >&2
+fi
+
 read -ra missing <<<"$(missing_packages)"
 ((${#missing[@]})) || exit 0
 

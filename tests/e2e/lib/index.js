@@ -14,6 +14,7 @@ export { Connection } from './connection.js';
 export * as faults from './faults.js';
 export { ROOT, tempFile, tempPath } from './files.js';
 export { startGraph } from './graph.js';
+export { holdPort } from './ports.js';
 export { chunked, httpRequest, postRequest, rawMessage } from './request.js';
 export { runRouter, startRouter } from './router.js';
 export { asSubgraph, startPuma, startStarman } from './servers.js';

@@ -72,9 +72,10 @@ class Router extends Client {
  *   address     where to connect, for when the log will not say: `{ host, port }` or `{ path }`
  *   args, env   more flags and variables
  *   wrapper     a command to run the binary through, such as ['prlimit', '--nofile=64']
+ *   binary      another copy of the router
  */
 export async function startRouter(t, options) {
-  const { supergraph, config, workers = 2, listen = '127.0.0.1:0', address, args = [], env, wrapper = [] } = options;
+  const { supergraph, config, workers = 2, listen = '127.0.0.1:0', address, args = [], env, wrapper = [], binary = BINARY } = options;
   const files = {
     supergraph: supergraph && tempFile('supergraph.graphql', supergraph),
     // JSON is YAML.
@@ -83,7 +84,7 @@ export async function startRouter(t, options) {
   const flags = Object.entries({ ...files, workers, listen })
     .filter(([name, value]) => value && !args.includes(`--${name}`))
     .flatMap(([name, value]) => [`--${name}`, String(value)]);
-  const child = new Child([...wrapper, BINARY, ...flags, ...args], { env: environment(env) });
+  const child = new Child([...wrapper, binary, ...flags, ...args], { env: environment(env) });
   const router = new Router(child, files);
   defer(t, () => router.stop());
 

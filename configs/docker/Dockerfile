@@ -1,0 +1,20 @@
+# From the top of the repository:
+#   docker build -f configs/docker/Dockerfile -t router:0.1.0 .
+FROM debian:12-slim AS build
+RUN apt-get update && apt-get upgrade --yes && apt-get install --yes --no-install-recommends ca-certificates make
+WORKDIR /src
+COPY tests/tools tests/tools
+RUN tests/tools/setup.sh build
+COPY . .
+RUN make install DESTDIR=/image PREFIX=/usr && strip /image/usr/bin/router
+RUN install -D -m 644 configs/docker/default.yaml /image/usr/share/router/default.yaml
+RUN configs/docker/add-runtime.sh /image usr/bin/router
+
+# The router, its libraries and the certificate authorities: no shell and no package manager.
+FROM scratch
+COPY --from=build /image /
+ENV APOLLO_ROUTER_CONFIG_PATH=/usr/share/router/default.yaml
+USER 65532:65532
+EXPOSE 4000
+ENTRYPOINT ["/usr/bin/router"]
+CMD ["--supergraph", "/etc/router/supergraph.graphql"]

@@ -1,0 +1,112 @@
+{{- $config := .Values.router.configuration }}
+{{- $health := $config.health_check | default dict }}
+{{- $healthPath := $health.path | default "/health" }}
+{{- $metrics := include "router.metrics" . | fromYaml }}
+{{- if eq (toString $health.enabled) "false" }}
+{{- fail "router.configuration.health_check.enabled must stay on: the probes need it" }}
+{{- end }}
+{{- $ports := dict "http" (include "router.port" (list "supergraph" ($config.supergraph | default dict))) }}
+{{- $_ := set $ports "health" (include "router.port" (list "health_check" $health)) }}
+{{- /* A new config rolls the pods, since some settings are read only at start. A new supergraph does not. */}}
+{{- $annotations := dict "checksum/config" (toYaml $config | sha256sum) }}
+{{- if not (or (has "--hot-reload" .Values.router.args) (has "--hr" .Values.router.args)) }}
+{{- $_ := set $annotations "checksum/supergraph" (sha256sum .Values.supergraphFile) }}
+{{- end }}
+{{- if $metrics }}
+{{- $_ := set $ports "metrics" $metrics.port }}
+{{- if not .Values.podMonitor.enabled }}
+{{- $_ := set $annotations "prometheus.io/scrape" "true" }}
+{{- $_ := set $annotations "prometheus.io/port" (toString $metrics.port) }}
+{{- $_ := set $annotations "prometheus.io/path" $metrics.path }}
+{{- end }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "router.metadata" . | nindent 2 }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicaCount }}
+  {{- end }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+  selector:
+    matchLabels:
+      {{- include "router.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "router.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- merge (dict) .Values.podAnnotations $annotations | toYaml | nindent 8 }}
+    spec:
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- range $key := list "imagePullSecrets" "serviceAccountName" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "initContainers" }}
+      {{- if get $.Values $key }}
+      {{- pick $.Values $key | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "router.selector" . | nindent 14 }}
+      {{- end }}
+      containers:
+        - name: router
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - --supergraph=/etc/router/supergraph.graphql
+            - --config=/etc/router/router.yaml
+            {{- range .Values.router.args }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.extraEnvVars }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            {{- range $name, $port := $ports }}
+            - {name: {{ $name }}, containerPort: {{ $port }}}
+            {{- end }}
+          startupProbe:
+            httpGet: {path: "{{ $healthPath }}?live", port: health}
+            periodSeconds: 1
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: "{{ $healthPath }}?live", port: health}
+            timeoutSeconds: 3
+          readinessProbe:
+            httpGet: {path: "{{ $healthPath }}?ready", port: health}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- toYaml .Values.securityContext | nindent 12 }}
+          volumeMounts:
+            - {name: router, mountPath: /etc/router, readOnly: true}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: router
+          projected:
+            sources:
+              - configMap: {name: {{ include "router.name" . }}}
+              {{- with .Values.supergraphConfigMap }}
+              - configMap:
+                  name: {{ quote . }}
+                  items: [{key: supergraph.graphql, path: supergraph.graphql}]
+              {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
