@@ -25,7 +25,7 @@ test('a reset cancels the rest of a query', async (t) => {
   await resetDuring(graph, postRequest({ query: '{ item { detail } }' }));
   // The router would wait for the held answer if the request were still running.
   await graph.router.stop();
-  assert.doesNotMatch(graph.router.log, /timed out|Cutting short/);
+  assert.doesNotMatch(graph.router.log, /gave no answer|Cutting short/);
   assert.deepEqual(graph.back.requests, []);
 });
 

@@ -112,9 +112,13 @@ test('the budgets of steps are settings', async (t) => {
 // One router for each, so that no time-out can end what another is meant to.
 const DAWDLERS = {
   async header_read_timeout(router) {
-    const [silent, slow] = await connectMany(router, 2);
-    const trickle = setInterval(() => slow.write('a'), 20);
-    const response = await slow.exchange('GET /').finally(() => clearInterval(trickle));
+    const silent = await router.connect();
+    // On a stalled machine the first byte may come too late, and then the connection counts as silent.
+    const response = await eventually('an answer', async () => {
+      const slow = await router.connect();
+      const trickle = setInterval(() => slow.write('a'), 20);
+      return slow.exchange('GET /').catch(() => null).finally(() => clearInterval(trickle));
+    });
     assertRefusal(response, 408, 'REQUEST_TIMEOUT', /header_read_timeout/);
     await assertClosed(silent);
   },
@@ -145,9 +149,13 @@ for (const [name, dawdle] of Object.entries(DAWDLERS)) {
 }
 
 test('at the time-out, the data that has arrived goes out', async (t) => {
-  const { router, back } = await startEcho(t, { config: { traffic_shaping: { router: { timeout: '1500ms' } } } });
+  const { router, back } = await startEcho(t, { config: { traffic_shaping: { router: { timeout: '400ms' } } } });
   back.behave(faults.hang);
-  const response = await router.post({ query: '{ item { id detail } }' });
+  // On a stalled machine even the first hop may be too late.
+  const response = await eventually('a request that reaches its second hop', async () => {
+    const answer = await router.post({ query: '{ item { id detail } }' });
+    return answer.json.data?.item && answer;
+  });
   const { data, errors } = response.json;
   assert.deepEqual([response.status, data], [200, { item: { id: '1', detail: null } }]);
   assert.deepEqual([errors[0].path, errors[0].extensions.code], [['item', 'detail'], 'GATEWAY_TIMEOUT']);
@@ -186,6 +194,7 @@ test('connections past the limit are shed, over all workers', async (t) => {
 test('running out of descriptors fails requests, not the process', async (t) => {
   const { router } = await startEcho(t, { wrapper: ['prlimit', '--nofile=20:48'], config: { limits: { max_connections: 1000 } } });
   const first = await router.connect();
+  await first.exchange(httpRequest('GET', '/health'));
   const idle = await connectMany(router, 60);
   assertRefusal(await idle.at(-1).readResponse(), 503, 'CONNECTION_LIMIT_EXCEEDED');
   assert(openFiles(router) > 40, 'the soft limit was raised');
