@@ -63,6 +63,9 @@ static void each_feature_shows(void **state)
         { "{ item { shipping stock } }", true, "after 1 and 2, only for objects that 3 leaves out\n" },
         { "{ item { noise } }", true,
           "{ id pets { ... on Cat { __typename lives } ... on Dog { __typename } " },
+        { "{ pets { ... on Cat { toy { ...F } } ... on Dog { toy { ...F } } } } fragment F on Item { similar "
+          "{ stock } }",
+          true, "at pets[].toy.similar[] and elsewhere: Item { id }\n" },
         { "{ items { root { verdict } } }", true, "at items[].root\n" },
         { "{ shops { offers { price } } }", true, "context 0: 1 level up: { currency }\n" },
         { "{ item { rating } }", false,
