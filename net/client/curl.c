@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "net/client/curl_transfer.h"
@@ -15,6 +16,7 @@ struct socket {
     struct driver *driver;
     struct pooled pooled;
     bool is_watched;
+    ino_t identity;
     struct socket *next;
 };
 
@@ -23,7 +25,8 @@ struct driver {
     CURLM *multi;
     CURLSH *tls_sessions;
     struct timer timer;
-    struct loop_task task; /* a time-out of zero */
+    struct loop_task task;      /* a time-out of zero */
+    curl_socket_t unwatched_fd; /* the last that libcurl was done with */
     struct socket *sockets[SOCKET_BUCKETS];
 };
 
@@ -33,6 +36,32 @@ static struct socket **find_socket(struct driver *driver, curl_socket_t fd)
     while (*place && (*place)->watcher.fd != fd)
         place = &(*place)->next;
     return place;
+}
+
+static void unwatch(struct socket *socket)
+{
+    if (socket->is_watched)
+        loop_unwatch(socket->driver->base.loop, &socket->watcher);
+    socket->is_watched = false;
+}
+
+static void forget_socket(struct driver *driver, curl_socket_t fd)
+{
+    struct socket **place = find_socket(driver, fd);
+    struct socket *socket = *place;
+    if (!socket)
+        return;
+    *place = socket->next;
+    unwatch(socket);
+    pool_remove(&driver->base.pool, &socket->pooled);
+    memory_free(socket, sizeof *socket);
+}
+
+/* 0 if the descriptor is closed. */
+static ino_t identify(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
 static void close_pooled(struct pooled *pooled)
@@ -67,9 +96,25 @@ static void note_answer(struct driver *driver, CURL *easy)
         close_pooled(&socket->pooled);
 }
 
-static void remove_transfer(struct driver *driver, struct transfer *transfer)
+/* After a transfer that got no answer. libcurl 7.88 closes a socket that is still connecting without saying
+ * so; and where it keeps an HTTP/2 connection, it does not reset the stream until the next request. */
+static void clear_up_socket(struct driver *driver, curl_socket_t fd)
 {
+    struct socket *socket = *find_socket(driver, fd);
+    if (socket && socket->identity != identify(fd))
+        forget_socket(driver, fd);
+    else if (socket && !socket->is_watched && socket->pooled.state != POOLED_NOT)
+        close_pooled(&socket->pooled);
+}
+
+static void remove_transfer(struct driver *driver, struct transfer *transfer, bool was_answered)
+{
+    driver->unwatched_fd = CURL_SOCKET_BAD;
     curl_multi_remove_handle(driver->multi, transfer->easy);
+    if (!was_answered) {
+        clear_up_socket(driver, transfer->opened_fd);
+        clear_up_socket(driver, driver->unwatched_fd);
+    }
     transfer_destroy(transfer);
 }
 
@@ -85,7 +130,7 @@ static void act(struct driver *driver, curl_socket_t fd, int events)
             note_answer(driver, transfer->easy);
         transfer_conclude(transfer, message->data.result);
         transport_settle(&driver->base, transfer->exchange);
-        remove_transfer(driver, transfer);
+        remove_transfer(driver, transfer, message->data.result == CURLE_OK);
     }
 }
 
@@ -117,13 +162,6 @@ static int set_timer(CURLM *multi, long timeout_ms, void *context)
     return 0;
 }
 
-static void unwatch(struct socket *socket)
-{
-    if (socket->is_watched)
-        loop_unwatch(socket->driver->base.loop, &socket->watcher);
-    socket->is_watched = false;
-}
-
 /* A socket that cannot be watched costs its transfer's time-out; reporting it would end all transfers. */
 static int set_interest(CURL *easy, curl_socket_t fd, int what, void *context, void *socket_context)
 {
@@ -134,6 +172,7 @@ static int set_interest(CURL *easy, curl_socket_t fd, int what, void *context, v
         return 0;
     if (what == CURL_POLL_REMOVE) {
         unwatch(socket);
+        driver->unwatched_fd = fd;
         pool_set_idle(&driver->base.pool, &socket->pooled);
         return 0;
     }
@@ -150,14 +189,17 @@ static int set_interest(CURL *easy, curl_socket_t fd, int what, void *context, v
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
 {
     (void)purpose;
-    struct driver *driver = context;
+    struct transfer *transfer = context;
+    struct driver *driver = CONTAINER_OF(transfer->transport, struct driver, base);
     struct socket *opened = memory_alloc(sizeof *opened);
     int fd = opened ? socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol) : -1;
     if (fd < 0) {
         memory_free(opened, sizeof *opened);
         return CURL_SOCKET_BAD;
     }
-    *opened = (struct socket){ .watcher = { on_ready, fd }, .driver = driver };
+    *opened = (struct socket){ .watcher = { on_ready, fd }, .driver = driver, .identity = identify(fd) };
+    transfer->opened_fd = fd;
+    forget_socket(driver, fd);
     *find_socket(driver, fd) = opened;
     pool_add(&driver->base.pool, &opened->pooled);
     return fd;
@@ -166,16 +208,10 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 static int close_socket(void *context, curl_socket_t fd)
 {
     struct driver *driver = context;
-    struct socket **place = find_socket(driver, fd);
-    struct socket *socket = *place;
-    if (socket) {
-        if (socket->pooled.state != POOLED_NOT)
-            pool_prepare_close(&driver->base.pool, fd);
-        *place = socket->next;
-        unwatch(socket);
-        pool_remove(&driver->base.pool, &socket->pooled);
-        memory_free(socket, sizeof *socket);
-    }
+    const struct socket *socket = *find_socket(driver, fd);
+    if (socket && socket->pooled.state != POOLED_NOT)
+        pool_prepare_close(&driver->base.pool, fd);
+    forget_socket(driver, fd);
     return close(fd);
 }
 
@@ -190,7 +226,7 @@ static bool add_transfer(struct driver *driver, struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)never_reuses);
     curl_easy_setopt(easy, CURLOPT_SHARE, driver->tls_sessions);
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, driver);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, driver);
     return curl_multi_add_handle(driver->multi, easy) == CURLM_OK;
@@ -210,7 +246,7 @@ static void send_exchange(struct transport *transport, struct http_exchange *exc
 
 static void abort_exchange(struct transport *transport, struct http_exchange *exchange)
 {
-    remove_transfer(CONTAINER_OF(transport, struct driver, base), exchange->carrier);
+    remove_transfer(CONTAINER_OF(transport, struct driver, base), exchange->carrier, false);
 }
 
 static void free_driver(struct transport *transport)

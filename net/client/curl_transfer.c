@@ -191,7 +191,9 @@ struct transfer *transfer_create(struct transport *transport, struct http_exchan
     struct transfer *transfer = memory_take_block(&size);
     if (!transfer)
         return NULL;
-    *transfer = (struct transfer){ .easy = curl_easy_init(), .transport = transport, .exchange = exchange };
+    *transfer = (struct transfer){
+        .easy = curl_easy_init(), .transport = transport, .exchange = exchange, .opened_fd = CURL_SOCKET_BAD
+    };
     if (transfer->easy && configure(transfer))
         return transfer;
     transfer_destroy(transfer);

@@ -11,7 +11,8 @@ struct transfer {
     struct transport *transport;
     struct http_exchange *exchange;
     struct curl_slist *headers, *resolve;
-    bool is_interim; /* the head being read is a 1xx */
+    curl_socket_t opened_fd; /* the last socket that was opened for it */
+    bool is_interim;         /* the head being read is a 1xx */
     bool was_kept_from_repeating;
     char error[CURL_ERROR_SIZE];
 };

@@ -2,16 +2,16 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { gunzipSync, inflateSync } from 'node:zlib';
-import { eventually, faults, postRequest, sleep } from './lib/index.js';
+import { eventually, faults, postRequest, sleep, startShop } from './lib/index.js';
 import { QUERY, startEcho, times } from './transport/echo.js';
 
 const unavailable = faults.reply('<html>', 503, { 'content-type': 'text/html' });
 const FAILED = /^SUBREQUEST_/;
 
 /** Sends a query on a connection of its own, and gives a function that resets it. */
-async function sendAndKeep(router, text) {
+async function sendAndKeep(router, text, query = QUERY) {
   const { socket } = await router.connect();
-  socket.write(postRequest({ query: QUERY, variables: { text } }));
+  socket.write(postRequest({ query, variables: { text } }));
   return () => socket.resetAndDestroy();
 }
 
@@ -90,44 +90,61 @@ test('so does one that has timed out, and the router can stop meanwhile', async 
 });
 
 test('deduplicate_query', async (t) => {
-  const config = { headers: { all: { request: [{ propagate: { matching: 'authorization|traceparent' } }] } } };
-  const { subgraph, router, echo, store } = await startEcho(t, { shaping: { deduplicate_query: true }, config, workers: 4 });
-  const inFlightTogether = async (count, send) => {
-    subgraph.reset();
-    const release = subgraph.hold();
-    const answers = times(count, send);
-    await subgraph.waitForRequests(1);
-    await settle(router);
-    release();
-    return answers;
+  const config = {
+    traffic_shaping: { subgraphs: { accounts: { deduplicate_query: true } } },
+    headers: { all: { request: [{ propagate: { matching: 'authorization|traceparent' } }] } },
+  };
+  const { router, subgraphs: { accounts, reviews } } = await startShop(t, { config, workers: 4 });
+  // The fetch from `reviews`, which shares nothing, shows that a request's fetches have been started.
+  const query = 'query($text: String) { echo(text: $text) reviews { id } }';
+  const echo = async (text, headers) => (await router.data(query, { text }, headers)).echo;
+  const hold = () => {
+    accounts.reset();
+    reviews.reset();
+    return accounts.hold();
+  };
+  /** Waits until `count` requests wait for `accounts`, by sending one more after them. */
+  const flush = async (count) => {
+    await reviews.waitForRequests(count);
+    const last = router.data('{ me { name } }');
+    await eventually('the last fetch', () => accounts.requests.some((request) => request.query.includes('name')));
+    return { last };
   };
 
   await t.test('equal queries share a fetch, whatever their trace context', async () => {
     const traced = (index) => echo('same', { authorization: 'ada', traceparent: `00-${String(index + 1).padStart(32, '0')}-${'1'.repeat(16)}-01` });
-    assert.deepEqual(await inFlightTogether(12, traced), Array(12).fill('same'));
-    assert.equal(subgraph.requests.length, 1);
+    const release = hold();
+    const answers = times(12, traced);
+    const { last } = await flush(12);
+    release();
+    assert.deepEqual(await answers, Array(12).fill('same'));
+    await last;
+    assert.equal(accounts.requests.length, 2);
     await traced(0);
-    assert.equal(subgraph.requests.length, 2, 'nothing is kept afterwards');
+    assert.equal(accounts.requests.length, 3, 'nothing is kept afterwards');
   });
 
   await t.test('other variables, other headers and mutations do not', async () => {
-    const senders = [() => echo('a'), () => echo('b'), () => echo('a', { authorization: 'ada' }), () => echo('a', { authorization: 'eve' }), store, store];
-    assert.deepEqual(await inFlightTogether(6, (index) => senders[index]()), ['a', 'b', 'a', 'a', 'hello', 'hello']);
-    assert.equal(subgraph.requests.length, 6);
+    const rename = async () => (await router.data('mutation { rename(id: 1, name: "m") { name } }')).rename.name;
+    const release = hold();
+    const answers = Promise.all([echo('a'), echo('b'), echo('a', { authorization: 'ada' }), echo('a', { authorization: 'eve' }), rename(), rename()]);
+    await accounts.waitForRequests(6);
+    release();
+    assert.deepEqual(await answers, ['a', 'b', 'a', 'a', 'm', 'm']);
   });
 
   await t.test('the first client may leave', async () => {
-    subgraph.reset();
-    const release = subgraph.hold();
-    const leave = await sendAndKeep(router, 'shared');
-    await subgraph.waitForRequests(1);
+    const release = hold();
+    const leave = await sendAndKeep(router, 'shared', query);
+    await accounts.waitForRequests(1);
     const answers = times(3, () => echo('shared'));
-    await settle(router);
+    const { last } = await flush(4);
     leave();
     await settle(router);
     release();
     assert.deepEqual(await answers, Array(3).fill('shared'));
-    assert.equal(subgraph.requests.length, 1);
+    await last;
+    assert.equal(accounts.requests.length, 2);
   });
 });
 

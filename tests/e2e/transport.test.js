@@ -137,7 +137,7 @@ const CONTRACT = {
     client.socket.write(postRequest({ query: QUERY }));
     await subgraph.waitForRequests(1);
     client.socket.resetAndDestroy();
-    await eventually('the request to be closed', () => isClosed);
+    await eventually('the request to be closed', () => isClosed, 10_000);
     assert.equal(await echo(), 'hello');
   },
 

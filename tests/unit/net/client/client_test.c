@@ -245,6 +245,24 @@ static void a_slow_look_up_blocks_nothing(void **state)
     stop();
 }
 
+/* libcurl closes such sockets behind the client's back. */
+static void exchanges_may_be_aborted_at_any_stage(void **state)
+{
+    (void)state;
+    for (int uses_curl = 0; uses_curl <= 1; uses_curl++) {
+        start("192", (struct http_options){ .uses_curl = uses_curl, .lookup_interval_ms = 600000 });
+        for (int i = 0; i < 60; i++) {
+            struct http_exchange exchange;
+            begin(&exchange);
+            for (int turn = 0; turn < i % 4; turn++)
+                loop_run_once(loop, 0);
+            http_client_abort(&exchange);
+        }
+        ping_times(4);
+        stop();
+    }
+}
+
 static void the_connection_limit_covers_all_addresses(void **state)
 {
     (void)state;
@@ -288,6 +306,7 @@ int main(void)
         cmocka_unit_test(follows_changes_and_outlasts_failed_look_ups),
         cmocka_unit_test(names_the_cause_of_a_failure),
         cmocka_unit_test(a_slow_look_up_blocks_nothing),
+        cmocka_unit_test(exchanges_may_be_aborted_at_any_stage),
         cmocka_unit_test(the_connection_limit_covers_all_addresses),
         cmocka_unit_test(survives_each_failed_allocation),
     };
