@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/log_queue.h"
 #include "base/utf8.h"
 
 enum {
@@ -205,8 +206,6 @@ void log_write(enum log_level level, struct log_limit *limit, const char *messag
         put_field(&line, fields[i]);
     put(&line, line.is_json ? STR("}\n") : STR("\n"));
 
-    /* A log that cannot be written has nowhere to say so. */
-    while (write(output_fd, line.bytes, line.len) < 0 && errno == EINTR)
-        continue;
+    log_queue_push(output_fd, (struct str){ line.bytes, line.len }, level <= LOG_LEVEL_WARN);
     errno = saved_errno;
 }

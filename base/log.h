@@ -3,7 +3,8 @@
  *     log_warn("A subgraph request failed", LOG_STR("subgraph", name), LOG_INT("status", status));
  *
  * The message and the keys are literals. All that comes from outside goes into fields, which are escaped
- * and cut to length. A line is one `write` of at most LOG_MAX_LINE bytes, and takes no heap memory.
+ * and cut to length. A line has at most LOG_MAX_LINE bytes, takes no heap memory, and leaves by
+ * base/log_queue.h.
  *
  * Threads: any thread may log and change the level. */
 #ifndef BASE_LOG_H
@@ -15,7 +16,7 @@
 
 #include "base/str.h"
 
-/* PIPE_BUF, so that the lines of several threads never mix in a pipe. */
+/* PIPE_BUF, so that the lines of several processes never mix in a pipe. */
 enum { LOG_MAX_LINE = 4096 };
 
 enum log_level {

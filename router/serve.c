@@ -7,9 +7,11 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/log_queue.h"
 #include "router/config/inputs.h"
 #include "router/process/crew.h"
 #include "router/process/health_listener.h"
+#include "router/telemetry/telemetry.h"
 
 enum { MIN_FREE_MEMORY_BYTES = 512 * 1024 };
 
@@ -29,7 +31,7 @@ struct process {
     struct loop_watcher signals;
     struct timer timer;
     enum phase phase;
-    struct health_listener health;
+    struct health_listener health, metrics;
 };
 
 static void start_draining(struct process *process)
@@ -141,6 +143,8 @@ static bool start(struct process *process, struct diag *diag)
     if (!set_memory_budget(capacity.memory_bytes, diag) ||
         !health_listener_start(&process->health, process->loop, config, &process->crew.commons.is_ready,
                                diag) ||
+        !health_listener_start(&process->metrics, process->loop, config, &process->crew.commons.is_ready,
+                               diag) ||
         !crew_start(&process->crew, process->generation, capacity, process->loop, diag))
         return false;
 
@@ -150,6 +154,11 @@ static bool start(struct process *process, struct diag *diag)
     announce("GraphQL", &process->crew.listener, config->path.ptr ? config->path : STR("/graphql"));
     if (process->health.config)
         announce("Health check", &process->health.listener, config->health.path);
+    const struct listener *const listeners[] = { [CONFIG_METRICS_ON_OWN] = &process->metrics.listener,
+                                                 [CONFIG_METRICS_ON_MAIN] = &process->crew.listener,
+                                                 [CONFIG_METRICS_ON_HEALTH] = &process->health.listener };
+    if (config->metrics.enabled)
+        announce("Prometheus", listeners[config->metrics.place], config->metrics.path);
     return true;
 }
 
@@ -167,7 +176,7 @@ static bool take_generation(struct process *process, struct inputs *inputs)
 static bool run(struct process *process, struct inputs *inputs)
 {
     struct diag diag;
-    if (watch_signals(process, &diag)) {
+    if (watch_signals(process, &diag) && telemetry_start(inputs->config, &diag)) {
         if (!take_generation(process, inputs))
             return false;
         if (start(process, &diag)) {
@@ -175,22 +184,28 @@ static bool run(struct process *process, struct inputs *inputs)
             return true;
         }
     }
+    log_queue_flush();
     (void)fprintf(stderr, "router: %s\n", diag.message);
     return false;
 }
 
 int serve(struct inputs *inputs)
 {
-    struct process process = { .signals = { on_signals, -1 }, .timer.on_expiry = on_timer };
+    struct process process = { .signals = { on_signals, -1 },
+                               .timer.on_expiry = on_timer,
+                               .health.role = CONFIG_METRICS_ON_HEALTH,
+                               .metrics.role = CONFIG_METRICS_ON_OWN };
     trimmer_prepare_process();
     bool served = run(&process, inputs);
 
     crew_free(&process.crew);
     health_listener_close(&process.health);
+    health_listener_close(&process.metrics);
     if (process.signals.fd >= 0)
         loop_close(process.loop, &process.signals);
     loop_destroy(process.loop);
     generation_release(process.generation);
+    telemetry_stop();
     memory_release_spares();
     return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -41,6 +41,10 @@ struct http_options {
 
     struct str certificate_authorities, certificate_chain, key; /* PEM */
     bool skips_verification;
+
+    /* Told, on the client's thread, of each connection that is begun (1) or ended (-1). May be NULL. */
+    void (*count_connection)(unsigned tag, int change);
+    unsigned tag;
 };
 
 #endif

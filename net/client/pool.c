@@ -159,6 +159,8 @@ bool pool_init(struct pool *pool, struct loop *loop, const struct address *addre
         .close = close,
         .loop = loop,
         .capacity = capacity_acquire(address),
+        .count_connection = options->count_connection,
+        .tag = options->tag,
         .reuse = options->reuse,
         .leases = true,
         .idle_timeout_ms = options->idle_timeout_ms,
@@ -195,11 +197,18 @@ void pool_set_multiplexed(struct pool *pool)
         pool->reuse = HTTP_REUSE_ALWAYS;
 }
 
+static void count_connection(struct pool *pool, int change)
+{
+    pool->count += (uint32_t)change;
+    if (pool->count_connection)
+        pool->count_connection(pool->tag, change);
+}
+
 void pool_add(struct pool *pool, struct pooled *connection)
 {
     connection->since_ms = loop_now_ms(pool->loop);
     move_to_back(connection, POOLED_WAITING, &pool->waiting);
-    pool->count++;
+    count_connection(pool, 1);
     connection->number = capacity_note_opened(pool->capacity, connection->since_ms);
     schedule_sweep(pool, connection->since_ms);
 }
@@ -211,7 +220,7 @@ void pool_remove(struct pool *pool, struct pooled *connection)
     capacity_note_closed(pool->capacity, connection->state == POOLED_WAITING);
     list_remove(&connection->link);
     connection->state = POOLED_NOT;
-    pool->count--;
+    count_connection(pool, -1);
 }
 
 static bool is_stale(const struct pool *pool, const struct pooled *connection)

@@ -39,6 +39,8 @@ struct pool {
     /* Ends an idle connection, and calls `pool_remove`. */
     void (*close)(struct pooled *connection);
     struct loop *loop;
+    void (*count_connection)(unsigned tag, int change);
+    unsigned tag;
     struct capacity *capacity;
     enum http_reuse reuse;
     bool leases; /* false where a new connection costs a handshake */

@@ -10,6 +10,7 @@
 #include "base/buffer.h"
 #include "net/http/headers.h"
 
+struct observation;
 struct server_exchange;
 
 struct http_response {
@@ -41,6 +42,7 @@ struct server_exchange {
 
     /* The rest is the handler's to set. */
     void *context;
+    struct observation *observation; /* NULL at first; one may put a protocol of its own before `protocol` */
     /* The client has reset the connection or stopped reading. A half-close is not reported. */
     void (*on_abort)(struct server_exchange *exchange);
     void (*on_drained)(struct server_exchange *exchange);

@@ -29,6 +29,11 @@ bool config_is_listen_address(struct str text)
            port <= UINT16_MAX;
 }
 
+bool config_is_same_listener(struct str a, struct str b)
+{
+    return str_equal(a, b) && !str_ends_with(a, STR(":0"));
+}
+
 static void read_listen_address(struct config_reader *reader, const struct setting *setting,
                                 const struct config_node *node, void *destination)
 {
@@ -49,17 +54,21 @@ static void read_http_path(struct config_reader *reader, const struct setting *s
     *(struct str *)destination = path;
 }
 
-/* The value is never repeated in a message: it may hold a password or a key. */
-static struct str read_checked(struct config_reader *reader, const struct config_node *node,
-                               bool (*check)(struct str text, struct diag *diag))
+struct str config_checked(struct config_reader *reader, const struct config_node *node, struct str text,
+                          bool (*check)(struct str text, struct diag *diag))
 {
-    struct str text = config_read_string(reader, node);
     struct diag problem;
     if (check(text, &problem))
         return text;
     if (problem.kind == DIAG_OUT_OF_MEMORY)
         guard_stop(GUARD_OUT_OF_MEMORY);
     config_fail(reader, node->offset, "%.*s: %s", STR_ARG(reader->path), problem.message);
+}
+
+static struct str read_checked(struct config_reader *reader, const struct config_node *node,
+                               bool (*check)(struct str text, struct diag *diag))
+{
+    return config_checked(reader, node, config_read_string(reader, node), check);
 }
 
 static void read_subgraph_url(struct config_reader *reader, const struct setting *setting,

@@ -11,6 +11,7 @@
 #include "base/map.h"
 #include "base/vec.h"
 #include "executor/execution.h"
+#include "router/config/telemetry_config.h"
 #include "router/headers/rules.h"
 
 struct config_strings {
@@ -131,6 +132,9 @@ struct config {
         bool enabled;
         enum log_format format, tty_format;
     } log;
+    bool access_log;
+    struct config_metrics metrics;
+    struct config_tracing tracing;
     struct config_limits limits;
     struct config_strings enabled_labels;
 
@@ -139,6 +143,13 @@ struct config {
     struct map subgraphs_by_name;
     VEC(struct config_warning) warnings;
 };
+
+static inline bool config_is_graphql_path(const struct config *config, struct str path)
+{
+    if (!config->path.ptr)
+        return str_equal(path, STR("/graphql")) || str_equal(path, STR("/"));
+    return str_equal(path, config->path);
+}
 
 /* Never NULL: a subgraph that the file does not name gets `all`. */
 static inline const struct config_subgraph *config_subgraph(const struct config *config, struct str name)

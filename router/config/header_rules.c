@@ -18,8 +18,16 @@ static struct str read_name(struct config_reader *reader, const struct config_no
     return checked_name(reader, node, config_read_string(reader, node));
 }
 
-/* `node` may be NULL. The value is never repeated in a message: it may be a secret. */
-static struct str read_value(struct config_reader *reader, const struct config_node *node)
+struct str config_read_own_header_name(struct config_reader *reader, const struct config_node *node)
+{
+    struct str name = read_name(reader, node);
+    if (header_is_reserved(name))
+        config_fail(reader, node->offset, "%.*s cannot set the header %s.", STR_ARG(reader->path),
+                    config_quote(reader->scratch, name));
+    return name;
+}
+
+struct str config_read_header_value(struct config_reader *reader, const struct config_node *node)
 {
     if (!node)
         return (struct str){ 0 };
@@ -72,7 +80,7 @@ static struct header_rule read_propagate(struct config_reader *reader, const str
     read_choice_of_headers(reader, node, &rule);
     const struct config_node *rename = config_member(node, STR("rename"));
     rule.rename = rename ? read_name(reader, rename) : rule.name;
-    rule.value = read_value(reader, config_member(node, STR("default")));
+    rule.value = config_read_header_value(reader, config_member(node, STR("default")));
     if (rule.pattern && (rename || rule.value.ptr))
         config_fail(reader, node->offset,
                     "\"rename\" and \"default\" go with \"named\", not with \"matching\".");
@@ -140,7 +148,7 @@ static struct header_rule read_insert(struct config_reader *reader, const struct
                                                      : "");
 
     struct header_rule rule = { .action = HEADER_INSERT, .name = read_name(reader, name) };
-    rule.value = read_value(reader, value ? value : fallback);
+    rule.value = config_read_header_value(reader, value ? value : fallback);
     if (path)
         read_body_path(reader, path, &rule);
     return rule;
@@ -221,6 +229,13 @@ static void read_header_names(struct config_reader *reader, const struct setting
     *(struct config_strings *)destination = (struct config_strings){ names, given.count };
 }
 
+static void read_own_header_name(struct config_reader *reader, const struct setting *setting,
+                                 const struct config_node *node, void *destination)
+{
+    (void)setting;
+    *(struct str *)destination = config_read_own_header_name(reader, node);
+}
+
 #define OBJECT(members) "{\"type\":\"object\",\"additionalProperties\":false,\"properties\":{" members "}}"
 #define TEXT(key) "\"" key "\":{\"type\":[\"string\",\"number\",\"boolean\"]}"
 #define PROPAGATE OBJECT(TEXT("named") "," TEXT("matching") "," TEXT("rename") "," TEXT("default"))
@@ -234,3 +249,5 @@ const struct setting_type setting_request_rules = {
 const struct setting_type setting_response_rules = { "rules", RULES(TEXT("name") "," TEXT("value")),
                                                      read_response_rules };
 const struct setting_type setting_header_names = { "list", SETTING_STRINGS_SCHEMA, read_header_names };
+const struct setting_type setting_own_header_name = { "header name", "{\"type\":\"string\"}",
+                                                      read_own_header_name };

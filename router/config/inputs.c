@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/log_queue.h"
 #include "router/config/cross_check.h"
 #include "schema/load.h"
 
@@ -55,6 +56,7 @@ void inputs_report(const struct input_file *file, const struct diag *diag)
 {
     struct buffer report = { 0 };
     diag_render(diag, name_of(file), buffer_str(&file->text), &report);
+    log_queue_flush();
     (void)fputs(buffer_terminate(&report) ? report.data : diag->message, stderr);
     buffer_free(&report);
 }

@@ -5,6 +5,7 @@
 #include "router/config/document.h"
 #include "router/config/expand.h"
 #include "router/config/table.h"
+#include "router/config/telemetry_values.h"
 #include "router/config/unknown_key.h"
 
 /* Expansion spends a step a byte, so this also bounds what aliases of `${file...}` can take. */
@@ -185,6 +186,7 @@ static void load(void *context)
         config->listen = arena_copy(&config->arena, str_from(loader->overrides.listen));
     if (loader->overrides.workers > 0)
         config->workers = loader->overrides.workers;
+    config_finish_telemetry(reader, root);
 
     VEC_EACH (block, loader->named_blocks) {
         reader->path = block.path;

@@ -126,6 +126,13 @@ static void read_boolean(struct config_reader *reader, const struct setting *set
     *(bool *)destination = config_read_boolean(reader, node);
 }
 
+static void read_string(struct config_reader *reader, const struct setting *setting,
+                        const struct config_node *node, void *destination)
+{
+    assert(setting->size == sizeof(struct str));
+    *(struct str *)destination = config_read_string(reader, node);
+}
+
 static void read_strings(struct config_reader *reader, const struct setting *setting,
                          const struct config_node *node, void *destination)
 {
@@ -143,4 +150,5 @@ const struct setting_type setting_duration = {
     "duration", "{\"type\":\"string\",\"pattern\":\"^([0-9][0-9_.]* *[A-Za-z]+ *)+$\"}", read_duration
 };
 const struct setting_type setting_choice = { "choice", NULL, read_choice };
+const struct setting_type setting_string = { "string", "{\"type\":\"string\"}", read_string };
 const struct setting_type setting_strings = { "list", SETTING_STRINGS_SCHEMA, read_strings };

@@ -9,6 +9,7 @@ extern const struct setting_type setting_count;    /* an integer of 32 or 64 bit
 extern const struct setting_type setting_size;     /* the same, in bytes */
 extern const struct setting_type setting_duration; /* the same, in milliseconds */
 extern const struct setting_type setting_choice;   /* an enum */
+extern const struct setting_type setting_string;   /* struct str */
 extern const struct setting_type setting_strings;  /* struct config_strings */
 
 #define SETTING_STRINGS_SCHEMA "{\"type\":\"array\",\"items\":{\"type\":\"string\"}}"

@@ -126,6 +126,7 @@ static void start(struct server_exchange *exchange, struct request_host *host, b
                      .arena = &exchange->arena,
                      .params = params,
                      .headers = exchange->headers,
+                     .observation = exchange->observation,
                      .must_be_safe = is_get },
         .exchange = exchange,
         .media = media,

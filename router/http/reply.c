@@ -2,7 +2,8 @@
 
 #include "base/diag.h"
 
-static void reply(struct server_exchange *exchange, const struct http_response *response, struct buffer *body)
+void reply_with_body(struct server_exchange *exchange, const struct http_response *response,
+                     struct buffer *body)
 {
     server_exchange_send(exchange, response, body, true);
     server_exchange_release(exchange);
@@ -12,8 +13,9 @@ void reply_with_json(struct server_exchange *exchange, int status, struct str js
 {
     struct buffer body = { 0 };
     buffer_append(&body, json);
-    reply(exchange,
-          &(struct http_response){ .status = status, .content_type = media_content_type(MEDIA_JSON) }, &body);
+    reply_with_body(
+        exchange, &(struct http_response){ .status = status, .content_type = media_content_type(MEDIA_JSON) },
+        &body);
 }
 
 void reply_with_errors(struct server_exchange *exchange, const struct http_response *response,
@@ -22,7 +24,7 @@ void reply_with_errors(struct server_exchange *exchange, const struct http_respo
     struct buffer body = { .failed = errors->out_of_memory };
     if (!body.failed)
         request_errors_write(errors, STR(""), &body);
-    reply(exchange, response, &body);
+    reply_with_body(exchange, response, &body);
 }
 
 static struct http_response negotiated(const struct server_exchange *exchange, int status)

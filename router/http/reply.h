@@ -6,6 +6,9 @@
 #include "router/http/media.h"
 #include "schema/request_errors.h"
 
+/* Takes over `body`. */
+void reply_with_body(struct server_exchange *exchange, const struct http_response *response,
+                     struct buffer *body);
 void reply_with_json(struct server_exchange *exchange, int status, struct str json);
 
 /* These send a GraphQL response that holds only errors. */

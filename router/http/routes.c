@@ -3,13 +3,8 @@
 #include "router/http/graphql.h"
 #include "router/http/reply.h"
 #include "router/pipeline/request.h"
-
-static bool is_graphql_path(struct str path, const struct config *config)
-{
-    if (!config->path.ptr)
-        return str_equal(path, STR("/graphql")) || str_equal(path, STR("/"));
-    return str_equal(path, config->path);
-}
+#include "router/telemetry/observation.h"
+#include "router/telemetry/prometheus.h"
 
 static bool asks_readiness(struct str query)
 {
@@ -21,23 +16,56 @@ static bool asks_readiness(struct str query)
     return false;
 }
 
-void routes_serve_health(struct server_exchange *exchange, const struct config *config, bool is_ready)
+/* Returns true if it has refused the request. */
+static bool refuse_unless_reading(struct server_exchange *exchange)
 {
-    if (!config->health.enabled || !str_equal(exchange->path, config->health.path))
-        reply_with_error(exchange, 404, "NOT_FOUND", "Nothing is served at this path.");
-    else if (!str_equal(exchange->method, STR("GET")) && !str_equal(exchange->method, STR("HEAD")))
-        reply_method_not_allowed(exchange, STR("GET, HEAD"));
-    else if (!is_ready && asks_readiness(exchange->query))
+    if (str_equal(exchange->method, STR("GET")) || str_equal(exchange->method, STR("HEAD")))
+        return false;
+    reply_method_not_allowed(exchange, STR("GET, HEAD"));
+    return true;
+}
+
+static void serve_health(struct server_exchange *exchange, bool is_ready)
+{
+    if (refuse_unless_reading(exchange))
+        return;
+    if (!is_ready && asks_readiness(exchange->query))
         reply_with_json(exchange, 503, STR("{\"status\":\"DOWN\"}"));
     else
         reply_with_json(exchange, 200, STR("{\"status\":\"UP\"}"));
 }
 
+static void serve_metrics(struct server_exchange *exchange)
+{
+    if (refuse_unless_reading(exchange))
+        return;
+    struct buffer text = { 0 };
+    prometheus_write(&text);
+    reply_with_body(exchange,
+                    &(struct http_response){ .status = 200, .content_type = STR(PROMETHEUS_CONTENT_TYPE) },
+                    &text);
+}
+
+void routes_serve_side(struct server_exchange *exchange, const struct config *config,
+                       enum config_metrics_place listener, bool is_ready)
+{
+    if (prometheus_is_at(listener, exchange->path))
+        serve_metrics(exchange);
+    else if (listener != CONFIG_METRICS_ON_OWN && config->health.enabled &&
+             str_equal(exchange->path, config->health.path))
+        serve_health(exchange, is_ready);
+    else
+        reply_with_error(exchange, 404, "NOT_FOUND", "Nothing is served at this path.");
+}
+
 void routes_serve(struct server_exchange *exchange, struct request_host *host, bool is_ready)
 {
     const struct config *config = host->lane->generation->config;
-    if (is_graphql_path(exchange->path, config))
-        graphql_serve(exchange, host);
-    else
-        routes_serve_health(exchange, config, is_ready);
+    if (!config_is_graphql_path(config, exchange->path)) {
+        routes_serve_side(exchange, config, CONFIG_METRICS_ON_MAIN, is_ready);
+        return;
+    }
+    if (observation_is_wanted(exchange, config))
+        observation_begin(exchange, config, host->loop);
+    graphql_serve(exchange, host);
 }

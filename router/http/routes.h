@@ -2,7 +2,7 @@
 #ifndef ROUTER_HTTP_ROUTES_H
 #define ROUTER_HTTP_ROUTES_H
 
-#include <stdbool.h>
+#include "router/config/telemetry_config.h"
 
 struct config;
 struct server_exchange;
@@ -11,7 +11,8 @@ struct request_host;
 /* For the main listener. `is_ready` is false once the process has been told to stop. */
 void routes_serve(struct server_exchange *exchange, struct request_host *host, bool is_ready);
 
-/* For a listener that has only the health check. */
-void routes_serve_health(struct server_exchange *exchange, const struct config *config, bool is_ready);
+/* All but GraphQL: the health check and the metrics, as far as that listener has them. */
+void routes_serve_side(struct server_exchange *exchange, const struct config *config,
+                       enum config_metrics_place listener, bool is_ready);
 
 #endif

@@ -47,6 +47,7 @@ static void describe_refusal(const struct http_service *service, struct http_ref
                              char body[HTTP_MAX_REFUSAL_BYTES])
 {
     const struct http_server_limits *limits = &service->limits;
+    metrics_add(METRIC_REFUSALS, (unsigned)http_refusal_status(refusal), 1);
     switch (refusal.kind) {
     case HTTP_REFUSAL_MALFORMED:
         describe_fault(&limits->head, refusal.fault, body);

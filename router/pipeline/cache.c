@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
+#include "router/telemetry/metrics.h"
 
 enum { MIN_BUCKETS = 64 };
 
@@ -97,6 +98,15 @@ static size_t size_of(const struct cache_entry *entry)
     return entry->own_size + entry->value.size;
 }
 
+static void meter(const struct cache *cache, const struct cache_entry *entry, int change)
+{
+    if (!cache->is_metered)
+        return;
+    enum cache_kind kind = entry->key.parent ? CACHE_KIND_PROGRAM : CACHE_KIND_OPERATION;
+    metrics_add(METRIC_CACHE_ENTRIES, kind, change);
+    metrics_add(METRIC_CACHE_BYTES, kind, change * (int64_t)size_of(entry));
+}
+
 struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, struct cache_value value)
 {
     size_t size = sizeof(struct cache_entry) + key->name.len + key->text.len;
@@ -115,6 +125,7 @@ struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, 
     link_into_bucket(cache, entry);
     cache->count++;
     cache->bytes += size_of(entry);
+    meter(cache, entry, 1);
     return entry;
 }
 
@@ -136,6 +147,7 @@ static void evict(struct cache *cache, struct cache_entry *entry)
     list_remove(&entry->sibling);
     cache->count--;
     cache->bytes -= size_of(entry);
+    meter(cache, entry, -1);
     entry->value.destroy(entry->value.pointer);
     memory_free(entry, entry->own_size);
 }

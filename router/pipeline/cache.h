@@ -32,6 +32,7 @@ struct cache {
     size_t max_bytes, bytes;
     struct cache_entry **buckets;
     uint32_t count, bucket_count;
+    bool is_metered;      /* as operations, with programs under them; set it while it is empty */
     struct list unpinned; /* the most recently used first */
 };
 

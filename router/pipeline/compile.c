@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/json.h"
+#include "router/telemetry/steps.h"
 #include "schema/schema.h"
 
 static void destroy_operation(void *operation)
@@ -39,8 +40,11 @@ static enum stage_result add_operation(struct request *request, const struct cac
         return result;
     const struct generation *generation = request->lane->generation;
     struct request_errors errors = { .arena = request->arena };
+    uint64_t start_ns = step_start(request->observation);
     struct operation *operation = operation_prepare(generation->schema, request->document, key->name,
                                                     &generation->operation_options, &errors);
+    if (start_ns)
+        step_end_parsing(request->observation, start_ns, operation != NULL);
     if (!operation)
         return request_refuse(request, OUTCOME_INVALID, &errors);
     struct cache_value value = { operation, operation->arena.size, destroy_operation };
@@ -57,6 +61,8 @@ enum stage_result stage_find_operation(struct request *request)
     if (result == STAGE_CONTINUE) {
         request->operation = cache_entry_value(request->operation_entry);
         request->document = request->operation->source;
+        if (request->observation)
+            observation_note_operation(request->observation, request->operation, request->arena);
     }
     return result;
 }
@@ -96,7 +102,10 @@ static enum stage_result add_program(struct request *request, const struct plan_
                                      const struct cache_key *key)
 {
     struct diag diag;
+    uint64_t start_ns = step_start(request->observation);
     struct program *program = plan_compile(plan, &diag);
+    if (start_ns)
+        step_end_planning(request->observation, start_ns, program != NULL);
     if (!program)
         return refuse_plan(request, &diag);
     struct cache_value value = { program, program->size, destroy_program };
@@ -107,6 +116,7 @@ static enum stage_result add_program(struct request *request, const struct plan_
 
 enum stage_result stage_find_program(struct request *request)
 {
+    uint64_t start_ns = step_start(request->observation);
     const struct plan_request plan = {
         .operation = request->operation,
         .values = request->values,
@@ -120,6 +130,8 @@ enum stage_result stage_find_program(struct request *request)
 
     struct cache_key key = cache_key(request->operation_entry, 0, buffer_str(&variant), STR(""));
     request->program_entry = cache_find(&request->lane->cache, &key);
+    if (start_ns)
+        step_end_plan_lookup(request->observation, start_ns, request->program_entry != NULL);
     if (!request->program_entry)
         return add_program(request, &plan, &key);
     request->program = cache_entry_value(request->program_entry);

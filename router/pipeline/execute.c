@@ -3,6 +3,8 @@
 #include "net/loop.h"
 #include "router/headers/request.h"
 #include "router/subgraph/fetch.h"
+#include "router/subgraph/subgraphs.h"
+#include "router/telemetry/steps.h"
 #include "schema/schema.h"
 
 struct running_fetch {
@@ -11,6 +13,7 @@ struct running_fetch {
     struct subgraph_request *asked;
     struct subgraph_fetch *handle;
     struct http_headers headers;
+    struct fetch_step *step; /* NULL unless it is watched */
 };
 
 static const struct config_subgraph *settings_for(const struct running_fetch *fetch)
@@ -18,11 +21,35 @@ static const struct config_subgraph *settings_for(const struct running_fetch *fe
     return fetch->request->lane->generation->subgraph_settings[fetch->asked->subgraph];
 }
 
+static struct str subgraph_name(const struct running_fetch *fetch)
+{
+    return fetch->request->lane->generation->schema->subgraphs.items[fetch->asked->subgraph]->name;
+}
+
+static void end_step(const struct running_fetch *fetch, int status, enum fetch_fault fault)
+{
+    if (fetch->step)
+        step_end_fetch(fetch->step, subgraph_name(fetch), status, fault);
+}
+
+static const enum fetch_fault faults_by_verdict[] = {
+    [ANSWER_GOOD] = FAULT_NONE,
+    [ANSWER_WITH_ERRORS] = FAULT_GRAPHQL_ERRORS,
+    [ANSWER_ILL_FITTING] = FAULT_ILL_FITTING,
+    [ANSWER_MALFORMED] = FAULT_MALFORMED,
+};
+
+static enum fetch_fault fault_without_answer(const struct fetch_result *result)
+{
+    if (result->out_of_memory)
+        return FAULT_OUT_OF_MEMORY;
+    return result->timed_out ? FAULT_TIMEOUT : FAULT_NO_ANSWER;
+}
+
 static void log_answer(const struct running_fetch *fetch, const struct fetch_result *result,
                        enum answer_verdict verdict)
 {
-    const struct schema *schema = fetch->request->lane->generation->schema;
-    struct str name = schema->subgraphs.items[fetch->asked->subgraph]->name;
+    struct str name = subgraph_name(fetch);
     if (verdict == ANSWER_MALFORMED)
         log_limited(LOG_LEVEL_WARN, "A subgraph's answer is not a GraphQL response",
                     LOG_STR("subgraph", name), LOG_INT("status", result->status),
@@ -45,8 +72,10 @@ static void on_fetch_done(void *context, const struct fetch_result *result)
             execution_answer(request->execution, fetch->asked, result->status, result->body);
         if (verdict != ANSWER_GOOD)
             log_answer(fetch, result, verdict);
+        end_step(fetch, result->status, faults_by_verdict[verdict]);
     } else {
         execution_fail(request->execution, fetch->asked, result->code, result->reason);
+        end_step(fetch, 0, fault_without_answer(result));
     }
     if (result->out_of_memory ||
         !response_headers_add(&request->response_headers, settings_for(fetch)->response_headers,
@@ -70,6 +99,16 @@ static bool build_headers(struct running_fetch *fetch)
     return request_headers_build(rules, &source, request->arena, &fetch->headers);
 }
 
+static bool start_step(struct running_fetch *fetch)
+{
+    const struct request *request = fetch->request;
+    if (!steps_are_watched(request->observation))
+        return true;
+    uint16_t label = request->lane->generation->subgraphs->items[fetch->asked->subgraph].label;
+    fetch->step = step_start_fetch(request->observation, label, request->arena, &fetch->headers);
+    return fetch->step != NULL;
+}
+
 /* False if memory ran out. */
 static bool start_fetch(struct request *request, struct subgraph_request *asked)
 {
@@ -77,7 +116,7 @@ static bool start_fetch(struct request *request, struct subgraph_request *asked)
     if (!fetch)
         return false;
     *fetch = (struct running_fetch){ .request = request, .asked = asked };
-    if (!build_headers(fetch))
+    if (!build_headers(fetch) || !start_step(fetch))
         return false;
 
     const struct fetch_request outgoing = {
@@ -90,8 +129,10 @@ static bool start_fetch(struct request *request, struct subgraph_request *asked)
         .context = fetch,
     };
     fetch->handle = subgraph_fetch_start(request->lane->client, &outgoing);
-    if (!fetch->handle)
+    if (!fetch->handle) {
+        end_step(fetch, 0, FAULT_OUT_OF_MEMORY);
         return false;
+    }
     list_push_back(&request->fetches, &fetch->link);
     request->has_mutated |= asked->is_mutation;
     return true;
@@ -120,7 +161,9 @@ void stage_execute_end(struct request *request)
 {
     for (struct list_link *link; (link = list_first(&request->fetches));) {
         list_remove(link);
-        subgraph_fetch_cancel(CONTAINER_OF(link, struct running_fetch, link)->handle);
+        struct running_fetch *fetch = CONTAINER_OF(link, struct running_fetch, link);
+        subgraph_fetch_cancel(fetch->handle);
+        end_step(fetch, 0, FAULT_CANCELLED);
     }
     execution_end(request->execution);
 }
@@ -142,6 +185,7 @@ enum stage_result stage_write_response(struct request *request)
     if (outcome == EXECUTION_TOO_LARGE)
         write_too_large(request, &payload.json);
 
+    payload.has_errors = outcome != EXECUTION_CLEAN;
     bool is_cacheable = outcome == EXECUTION_CLEAN && !request->has_mutated;
     if (outcome == EXECUTION_OUT_OF_MEMORY ||
         !response_headers_finish(&request->response_headers, is_cacheable, request->arena, &payload.headers))

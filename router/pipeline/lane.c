@@ -11,6 +11,7 @@ struct lane *lane_create(struct generation *generation, struct loop *loop, size_
     lane->references = 1;
     lane->generation = generation;
     cache_init(&lane->cache, cache_bytes);
+    lane->cache.is_metered = true;
     lane->client = subgraph_client_create(generation->subgraphs, loop);
     if (lane->client)
         return lane;

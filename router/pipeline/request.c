@@ -1,6 +1,7 @@
 #include "router/pipeline/request.h"
 
 #include "net/loop.h"
+#include "router/telemetry/observation.h"
 
 static void end(struct request *request)
 {
@@ -45,9 +46,18 @@ void request_host_cancel_all(struct request_host *host)
         end(CONTAINER_OF(link, struct request, link));
 }
 
+static enum request_result result_of(const struct payload *payload)
+{
+    if (payload->outcome != OUTCOME_EXECUTED)
+        return RESULT_REFUSED;
+    return payload->has_errors ? RESULT_ERRORS : RESULT_OK;
+}
+
 enum stage_result request_respond(struct request *request, struct payload *payload)
 {
     payload->is_last = true;
+    if (request->observation)
+        observation_note_result(request->observation, result_of(payload));
     request->adapter->send(request, payload);
     return STAGE_RESPONDED;
 }

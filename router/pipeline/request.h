@@ -14,6 +14,7 @@
 
 #define CODE_INVALID_REQUEST "INVALID_GRAPHQL_REQUEST"
 
+struct observation;
 struct request;
 
 /* What a client sends, in any protocol. */
@@ -40,6 +41,7 @@ struct payload {
     struct http_headers headers; /* from the subgraphs */
     struct buffer json;          /* if it has failed, memory ran out, and the adapter says so */
     bool is_last;
+    bool has_errors; /* although it was executed */
 };
 
 /* Neither function may call back into the request. */
@@ -77,7 +79,8 @@ struct request {
     struct arena *arena;
     struct request_params params;
     struct http_headers headers;
-    bool must_be_safe; /* it came in a way that caches and links may repeat, such as GET */
+    struct observation *observation; /* may be NULL */
+    bool must_be_safe;               /* it came in a way that caches and links may repeat, such as GET */
 
     struct request_host *host;
     struct lane *lane;

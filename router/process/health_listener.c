@@ -1,6 +1,7 @@
 #include "router/process/health_listener.h"
 
 #include "net/server/http1.h"
+#include "router/config/addresses.h"
 #include "router/config/config.h"
 #include "router/http/routes.h"
 #include "router/http/service.h"
@@ -10,7 +11,7 @@ enum { MAX_CONNECTIONS = 256 };
 static void on_request(struct http_service *service, struct server_exchange *exchange)
 {
     struct health_listener *health = CONTAINER_OF(service, struct health_listener, service);
-    routes_serve_health(exchange, health->config, atomic_load(health->is_ready));
+    routes_serve_side(exchange, health->config, health->role, atomic_load(health->is_ready));
 }
 
 static void on_closed(struct http_service *service)
@@ -34,16 +35,22 @@ static void on_accept(struct listener *listener, int fd)
     http1_serve(&health->service, fd);
 }
 
-/* Apollo Router's configs often name the main address here, to have the check served beside GraphQL. */
-static bool shares_main_listener(const struct config *config)
+/* Unset if there is to be no such listener. Apollo Router's configs often give the main address, to have the
+ * check served beside GraphQL. */
+static struct str address_for(enum config_metrics_place role, const struct config *config)
 {
-    return str_equal(config->health.listen, config->listen) && !str_ends_with(config->listen, STR(":0"));
+    if (role == CONFIG_METRICS_ON_OWN)
+        return config->metrics.enabled && config->metrics.place == role ? config->metrics.listen
+                                                                        : (struct str){ 0 };
+    bool is_apart = config->health.enabled && !config_is_same_listener(config->health.listen, config->listen);
+    return is_apart ? config->health.listen : (struct str){ 0 };
 }
 
 bool health_listener_start(struct health_listener *health, struct loop *loop, const struct config *config,
                            const atomic_bool *is_ready, struct diag *diag)
 {
-    if (!config->health.enabled || !config->health.listen.ptr || shares_main_listener(config))
+    struct str address = address_for(health->role, config);
+    if (!address.ptr)
         return true;
     health->config = config;
     health->is_ready = is_ready;
@@ -52,7 +59,7 @@ bool health_listener_start(struct health_listener *health, struct loop *loop, co
     health->service.on_closed = on_closed;
     health->listener.on_accept = on_accept;
     health->listener.on_overflow = on_overflow;
-    return listener_open(&health->listener, config->health.listen, diag) &&
+    return listener_open(&health->listener, address, diag) &&
            (listener_start(&health->listener, loop) || diag_out_of_memory(diag));
 }
 

@@ -1,5 +1,5 @@
-/* The second listener, which has only the health check. It is not held to the limit on connections, so that
- * probes get through to a router that is full.
+/* A listener beside the main one, for the health check or the metrics. It is not held to the limit on
+ * connections, so that probes and scrapes get through to a router that is full.
  *
  * Threads: the main one. */
 #ifndef ROUTER_PROCESS_HEALTH_LISTENER_H
@@ -9,19 +9,21 @@
 
 #include "net/server/listener.h"
 #include "net/server/service.h"
+#include "router/config/telemetry_config.h"
 
 struct config;
 
 struct health_listener {
-    const struct config *config; /* NULL if there is no such listener */
+    enum config_metrics_place role; /* ON_HEALTH, or ON_OWN for one that has only the metrics */
+    const struct config *config;    /* NULL if there is no such listener */
     const atomic_bool *is_ready;
     struct listener listener;
     struct http_service service;
     uint32_t connection_count;
 };
 
-/* For a zeroed listener. Opens nothing unless the config asks for it. Borrows `config` and `is_ready`.
- * Returns false with `diag` filled. */
+/* For a listener zeroed but for `role`. Opens nothing unless the config asks for it. Borrows `config` and
+ * `is_ready`. Returns false with `diag` filled. */
 bool health_listener_start(struct health_listener *health, struct loop *loop, const struct config *config,
                            const atomic_bool *is_ready, struct diag *diag);
 

@@ -25,12 +25,19 @@ static void on_request(struct http_service *service, struct server_exchange *exc
 static void on_closed(struct http_service *service)
 {
     atomic_fetch_sub(&CONTAINER_OF(service, struct worker, service)->load, 1);
+    metrics_add(METRIC_OPEN_CONNECTIONS, 0, -1);
+}
+
+static void serve_connection(struct worker *worker, int fd)
+{
+    metrics_add(METRIC_OPEN_CONNECTIONS, 0, 1);
+    http1_serve(&worker->service, fd);
 }
 
 static void on_arrival(struct loop_message *message)
 {
     struct arrival *arrival = CONTAINER_OF(message, struct arrival, message);
-    http1_serve(&arrival->worker->service, arrival->fd);
+    serve_connection(arrival->worker, arrival->fd);
     memory_free(arrival, sizeof *arrival);
 }
 
@@ -38,7 +45,7 @@ bool worker_adopt(struct worker *worker, int fd, const struct loop *from)
 {
     if (from == worker->loop) {
         atomic_fetch_add(&worker->load, 1);
-        http1_serve(&worker->service, fd);
+        serve_connection(worker, fd);
         return true;
     }
     struct arrival *arrival = memory_alloc(sizeof *arrival);

@@ -2,14 +2,17 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "router/telemetry/metrics.h"
 
 enum { MAX_BACKOFF_DOUBLINGS = 6 };
 
 void endpoint_note_failure(struct endpoint *endpoint, uint64_t now_ms)
 {
-    if (breaker_note_failure(&endpoint->breaker, now_ms))
-        log_limited(LOG_LEVEL_WARN, "A subgraph's circuit breaker has opened",
-                    LOG_STR("subgraph", endpoint->name));
+    if (!breaker_note_failure(&endpoint->breaker, now_ms))
+        return;
+    metrics_add(METRIC_BREAKER_OPENINGS, endpoint->label, 1);
+    log_limited(LOG_LEVEL_WARN, "A subgraph's circuit breaker has opened",
+                LOG_STR("subgraph", endpoint->name));
 }
 
 /* A 500 in JSON comes from the GraphQL server itself, and is about the query rather than the subgraph. */
@@ -90,7 +93,9 @@ static void attempt(struct call *call)
 
 static void on_backoff(struct timer *timer)
 {
-    attempt(CONTAINER_OF(timer, struct call, backoff));
+    struct call *call = CONTAINER_OF(timer, struct call, backoff);
+    metrics_add(METRIC_RETRIES, call->caller->endpoint->label, 1);
+    attempt(call);
 }
 
 /* Without the memory to compress it, the body goes as it is. */

@@ -9,6 +9,7 @@
 
 struct endpoint {
     struct str name;
+    uint16_t label; /* for metrics */
     struct http_origin *origin;
     enum coding compression;
     uint32_t max_attempts, backoff_ms;

@@ -1,6 +1,8 @@
 #include "router/subgraph/flights.h"
 
 #include "base/hash.h"
+#include "router/telemetry/metrics.h"
+#include "router/telemetry/trace_context.h"
 
 /* A subgraph goes on working for a client that has left, so that flight keeps its place under the cap. But a
  * subgraph that never answers must not keep it for ever. */
@@ -20,8 +22,7 @@ struct flight {
 
 static bool is_trace_context(struct str name)
 {
-    return str_equal_ignoring_case(name, STR("traceparent")) ||
-           str_equal_ignoring_case(name, STR("tracestate"));
+    return str_equal_ignoring_case(name, TRACEPARENT) || str_equal_ignoring_case(name, TRACESTATE);
 }
 
 /* The next header that may make an answer differ, or NULL. */
@@ -80,6 +81,11 @@ static struct flight *find_equal(struct flights *flights, const struct job *job,
     return flight;
 }
 
+static void count(const struct flights *flights, enum metric metric, int change)
+{
+    metrics_add(metric, flights->caller.endpoint->label, change);
+}
+
 static void start_queued(struct flights *flights)
 {
     uint32_t limit = flights->caller.endpoint->max_connections;
@@ -89,6 +95,7 @@ static void start_queued(struct flights *flights)
         list_push_back(&flights->running, &flight->link);
         flight->is_running = true;
         flights->running_count++;
+        count(flights, METRIC_QUEUED_FETCHES, -1);
         call_start(&flight->call, &flights->caller, &flight->first->request, flight->first->deadline_ms);
     }
 }
@@ -99,6 +106,8 @@ static void destroy(struct flight *flight)
     if (flight->is_running) {
         call_abort(&flight->call);
         flights->running_count--;
+    } else {
+        count(flights, METRIC_QUEUED_FETCHES, -1);
     }
     stop_joining(flight);
     list_remove(&flight->link);
@@ -146,6 +155,7 @@ static struct flight *create(struct flights *flights, struct job *job)
     job_retain(job);
     list_init(&flight->jobs);
     list_push_back(&flights->queued, &flight->link);
+    count(flights, METRIC_QUEUED_FETCHES, 1);
     return flight;
 }
 
@@ -155,7 +165,9 @@ static struct flight *find_or_create(struct flights *flights, struct job *job)
         return create(flights, job);
     uint64_t hash = hash_request(&job->request);
     struct flight *flight = find_equal(flights, job, hash);
-    if (!flight && (flight = create(flights, job))) {
+    if (flight) {
+        count(flights, METRIC_SHARED_FETCHES, 1);
+    } else if ((flight = create(flights, job))) {
         flight->is_joinable = true;
         flight->hash = hash;
         flight->next_joinable = flights->joinable[hash % FLIGHT_BUCKETS];

@@ -39,6 +39,12 @@ static const enum coding codings[] = {
     [CONFIG_COMPRESSION_ZSTD] = CODING_ZSTD,
 };
 
+static void count_connection(unsigned label, int change)
+{
+    metrics_add(METRIC_POOL_CONNECTIONS, label, change);
+    metrics_add(METRIC_POOL_OPENINGS, label, change > 0);
+}
+
 static struct http_options options_for(const struct subgraph *subgraph, const struct config *config)
 {
     const struct config_subgraph *settings = config_subgraph(config, subgraph->name);
@@ -59,6 +65,8 @@ static struct http_options options_for(const struct subgraph *subgraph, const st
         .certificate_chain = settings->tls.certificate_chain,
         .key = settings->tls.key,
         .skips_verification = settings->tls.insecure_skip_verify,
+        .count_connection = count_connection,
+        .tag = metrics_subgraph_label(subgraph->name),
     };
 }
 
@@ -106,6 +114,7 @@ static bool open_route(struct route *route, const struct subgraph *subgraph, con
     const struct http_options options = options_for(subgraph, config);
     struct diag cause;
     set_policy(&route->endpoint, settings);
+    route->endpoint.label = (uint16_t)options.tag;
     route->endpoint.origin = http_origin_create(&options, &cause);
     if (!route->endpoint.origin)
         return explain_failure(subgraph, settings, &cause, diag);

@@ -17,7 +17,8 @@ struct subgraphs {
     struct {
         struct route *route;
         uint32_t timeout_ms;
-    } items[]; /* by subgraph index */
+        uint16_t label; /* for metrics */
+    } items[];          /* by subgraph index */
 };
 
 /* `previous`, which may be NULL, is the generation that this one replaces: a subgraph whose transport

@@ -26,7 +26,6 @@ test('a router.yaml written for Apollo Router loads, and takes effect', async (t
     'supergraph.query_planning.cache.in_memory.limit',
     'cors',
     'telemetry.apollo',
-    'telemetry.exporters.metrics',
   ]);
   assert.match(warnings[0].at, /router.yaml:9:9$/);
 });

@@ -11,6 +11,10 @@
 #define NO_CACHE "subgraph answers are not cached"
 #define PLANNING_BUDGET "limits.max_planning_steps bounds planning"
 #define NO_MANIFESTS "persisted query manifests are not read"
+#define NO_METRIC_RESOURCE "metrics have fixed labels, to which Prometheus adds the target's"
+#define FIXED_SPANS "spans have a few fixed attributes"
+#define ONLY_OTLP "spans are only exported by OTLP over HTTP"
+#define ONLY_W3C "only W3C Trace Context is read, and header rules can pass on other headers"
 #define NO_EFFECT "there is no such feature"
 
 static const struct setting rows[] = {
@@ -86,12 +90,36 @@ static const struct setting rows[] = {
     { IGNORED("supergraph.query_planning.warmed_up_queries", "operations are planned when first used") },
     { IGNORED("supergraph.strict_variable_validation", "variables are always validated"),
       .off_when = "=enforce" },
-    { IGNORED("telemetry.access_log", "requests are not logged"), .off_when = "=false" },
     { IGNORED("telemetry.apollo", "nothing is reported to GraphOS") },
     { IGNORED("telemetry.exporters.logging.common", "log lines have fixed fields") },
     { IGNORED("telemetry.exporters.logging.stdout.rate_limit", "lines that repeat are always limited") },
-    { IGNORED("telemetry.exporters.metrics", "no metrics are exported") },
-    { IGNORED("telemetry.exporters.tracing", "no traces are exported") },
+    { IGNORED("telemetry.exporters.metrics.common.attributes", NO_METRIC_RESOURCE) },
+    { IGNORED("telemetry.exporters.metrics.common.resource", NO_METRIC_RESOURCE) },
+    { IGNORED("telemetry.exporters.metrics.common.service_name", NO_METRIC_RESOURCE) },
+    { IGNORED("telemetry.exporters.metrics.common.service_namespace", NO_METRIC_RESOURCE) },
+    { IGNORED("telemetry.exporters.metrics.common.views", "all histograms have common.buckets") },
+    { IGNORED("telemetry.exporters.metrics.otlp", "metrics are only served to Prometheus"),
+      .off_when = "enabled=false" },
+    { IGNORED("telemetry.exporters.metrics.prometheus.resource_selector", NO_METRIC_RESOURCE),
+      .off_when = "=none" },
+    { IGNORED("telemetry.exporters.tracing.common.max_attributes_per_event", FIXED_SPANS) },
+    { IGNORED("telemetry.exporters.tracing.common.max_attributes_per_link", FIXED_SPANS) },
+    { IGNORED("telemetry.exporters.tracing.common.max_attributes_per_span", FIXED_SPANS) },
+    { IGNORED("telemetry.exporters.tracing.common.max_events_per_span", FIXED_SPANS) },
+    { IGNORED("telemetry.exporters.tracing.common.max_links_per_span", FIXED_SPANS) },
+    { IGNORED("telemetry.exporters.tracing.common.preview_datadog_agent_sampling", ONLY_OTLP),
+      .off_when = "=false" },
+    { IGNORED("telemetry.exporters.tracing.datadog", ONLY_OTLP), .off_when = "enabled=false" },
+    { IGNORED("telemetry.exporters.tracing.jaeger", ONLY_OTLP), .off_when = "enabled=false" },
+    { IGNORED("telemetry.exporters.tracing.otlp.grpc", ONLY_OTLP) },
+    { IGNORED("telemetry.exporters.tracing.otlp.temporality", "spans have none") },
+    { IGNORED("telemetry.exporters.tracing.propagation.aws_xray", ONLY_W3C), .off_when = "=false" },
+    { IGNORED("telemetry.exporters.tracing.propagation.baggage", ONLY_W3C), .off_when = "=false" },
+    { IGNORED("telemetry.exporters.tracing.propagation.datadog", ONLY_W3C), .off_when = "=false" },
+    { IGNORED("telemetry.exporters.tracing.propagation.jaeger", ONLY_W3C), .off_when = "=false" },
+    { IGNORED("telemetry.exporters.tracing.propagation.request", ONLY_W3C) },
+    { IGNORED("telemetry.exporters.tracing.propagation.zipkin", ONLY_W3C), .off_when = "=false" },
+    { IGNORED("telemetry.exporters.tracing.zipkin", ONLY_OTLP), .off_when = "enabled=false" },
     { IGNORED("telemetry.instrumentation", "custom spans, instruments and events are not recorded") },
     { IGNORED("traffic_shaping.connector", NO_CONNECTORS) },
     { IGNORED("traffic_shaping.deduplicate_variables", "representations are always de-duplicated"),

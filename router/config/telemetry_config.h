@@ -1,0 +1,55 @@
+/* The members of `struct config` that are about metrics and traces. */
+#ifndef ROUTER_CONFIG_TELEMETRY_CONFIG_H
+#define ROUTER_CONFIG_TELEMETRY_CONFIG_H
+
+#include "router/telemetry/metrics.h"
+#include "router/telemetry/trace_context.h"
+
+enum config_metrics_place { CONFIG_METRICS_ON_OWN, CONFIG_METRICS_ON_MAIN, CONFIG_METRICS_ON_HEALTH };
+
+struct config_metrics {
+    bool enabled;
+    struct str listen, path;
+    enum config_metrics_place place; /* the listener that has that address */
+    struct metrics_bounds buckets;
+};
+
+enum { CONFIG_MAX_PAIRS = 128 };
+
+struct config_pair {
+    struct str key, value;
+};
+
+struct config_pairs {
+    struct config_pair *items;
+    uint32_t count;
+};
+
+struct config_batching {
+    uint32_t scheduled_delay_ms, max_export_timeout_ms;
+    uint32_t max_queue_size, max_export_batch_size, max_concurrent_exports;
+};
+
+struct config_exporter {
+    bool enabled; /* false under a protocol that is not implemented */
+    enum { CONFIG_OTLP_GRPC, CONFIG_OTLP_HTTP } protocol;
+    struct str endpoint; /* the whole URL */
+    struct config_pairs headers;
+    struct str service_name, service_namespace;
+    struct config_pairs resource; /* with those two in it */
+    struct config_batching batching;
+};
+
+struct config_tracing {
+    struct config_exporter exporter;
+    double sampler; /* from 0 to 1 */
+    bool parent_based_sampler;
+    bool trace_context;
+    struct {
+        bool enabled;
+        struct str header_name;
+        enum trace_id_format format;
+    } response_trace_id;
+};
+
+#endif
