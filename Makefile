@@ -144,7 +144,7 @@ logs = $(foreach flavor,$(1),$(patsubst %,build/$(flavor)/%.log,$(call only,$(2)
 RELEASE_ONLY := tests/e2e/hardening.test.js tests/e2e/setup.test.js
 RELEASE_ONLY += tests/e2e/install.test.js tests/e2e/kubernetes.test.js tests/e2e/helm.test.js
 e2e_logs = $(call logs,$(1),$(filter-out $(if $(filter-out release,$(1)),$(RELEASE_ONLY)),$(2)))
-THREADED_TESTS := $(shell grep -lw workers $(E2E_TESTS) /dev/null)
+THREADED_TESTS := $(shell grep -lw workers $(E2E_TESTS) /dev/null) $(filter tests/e2e/transport%,$(E2E_TESTS))
 
 test: $(call logs,sanitize release,$(UNIT_TESTS)) $(call logs,sanitize,$(FUZZERS))
 test: $(foreach flavor,release sanitize,$(call e2e_logs,$(flavor),$(E2E_TESTS)))
