@@ -35,10 +35,15 @@ static bool read_to_end(int fd, size_t max_bytes, struct buffer *out, struct dia
     return diag_limit(diag, DIAG_NO_OFFSET, "The file is larger than the limit of %zu bytes.", max_bytes);
 }
 
+bool file_is_standard_input(const char *path)
+{
+    return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0;
+}
+
 bool file_read(const char *path, size_t max_bytes, struct buffer *out, struct diag *diag)
 {
     /* Opening /dev/stdin fails when it is a socket, or a pipe that another user made. */
-    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0)
+    if (file_is_standard_input(path))
         return read_to_end(STDIN_FILENO, max_bytes, out, diag);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
@@ -100,10 +105,10 @@ static bool convert_utf16(struct buffer *text, bool is_big_endian, struct diag *
     return buffer_terminate(text) || diag_out_of_memory(diag);
 }
 
-bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, struct diag *diag)
+bool file_decode_text(struct buffer *out, struct diag *diag)
 {
-    if (!file_read(path, max_bytes, out, diag))
-        return false;
+    if (!buffer_terminate(out))
+        return diag_out_of_memory(diag);
     enum encoding encoding = detect_encoding(buffer_str(out));
     if (encoding == ENCODING_UTF32)
         return diag_fail(diag, DIAG_NO_OFFSET, "The file is UTF-32. Save it as UTF-8.");
@@ -117,6 +122,11 @@ bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, stru
     if (nul)
         return diag_fail(diag, (size_t)(nul - out->data), "The file is not text: it holds a NUL byte.");
     return buffer_terminate(out) || diag_out_of_memory(diag);
+}
+
+bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, struct diag *diag)
+{
+    return file_read(path, max_bytes, out, diag) && file_decode_text(out, diag);
 }
 
 bool file_is_missing(const char *path)

@@ -17,6 +17,11 @@ bool file_read(const char *path, size_t max_bytes, struct buffer *out, struct di
  * Line ends stay as they are. UTF-32 and files with a NUL are refused. */
 bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, struct diag *diag);
 
+/* What `file_read_text` does to the bytes that it has read. */
+bool file_decode_text(struct buffer *out, struct diag *diag);
+
+bool file_is_standard_input(const char *path);
+
 /* True if nothing has that name, as opposed to something that cannot be read. */
 bool file_is_missing(const char *path);
 

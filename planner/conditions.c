@@ -8,6 +8,8 @@ bool conditions_label_is_on(const struct plan_request *request, const struct ove
 {
     if (label->percent < 0)
         return request->options->enabled_labels && request->options->enabled_labels[label->index];
+    if (request->options->rounds_percent_labels)
+        return label->percent >= 50;
     /* Each label gets its own throw of the dice. */
     return hash_bytes(label->name, request->dice) % 100 < (uint64_t)label->percent;
 }
@@ -41,4 +43,26 @@ void plan_variant_key(const struct plan_request *request, struct buffer *out)
     VEC_EACH (label, operation->schema->labels)
         if (label->percent > 0 && label->percent < 100 && may_affect(label, operation))
             buffer_append_char(out, conditions_label_is_on(request, label) ? '1' : '0');
+}
+
+static struct str stand_in_for(char mark)
+{
+    if (mark == 'a')
+        return STR("");
+    return mark == 'n' ? STR("null") : PLAN_ANY_VALUE;
+}
+
+bool plan_variant_values(const struct operation *operation, struct str key, struct str *json)
+{
+    VEC_EACH (variable, operation->variables) {
+        if (key.len == 0)
+            return false;
+        if (variable->decides_shape) {
+            json[variable->index] = str_cut(&key, COERCION_HOLE);
+        } else {
+            json[variable->index] = stand_in_for(key.ptr[0]);
+            key = (struct str){ key.ptr + 1, key.len - 1 };
+        }
+    }
+    return true;
 }

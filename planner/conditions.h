@@ -10,6 +10,13 @@ struct override_label;
 /* Appends bytes that are equal for two requests of one operation only if one program serves both. */
 void plan_variant_key(const struct plan_request *request, struct buffer *out);
 
+/* Stands in for a variable of which only its presence matters. */
+#define PLAN_ANY_VALUE STR("\"\"")
+
+/* Fills `json`, by variable, with values that lead to the variant of `key`, which they borrow from. The key
+ * may be that of the same document under another schema. False if it does not fit the operation. */
+bool plan_variant_values(const struct operation *operation, struct str key, struct str *json);
+
 bool conditions_label_is_on(const struct plan_request *request, const struct override_label *label);
 
 #endif

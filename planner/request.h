@@ -8,6 +8,7 @@
 struct plan_options {
     int64_t max_steps;
     const bool *enabled_labels;      /* by label index; NULL for none */
+    bool rounds_percent_labels;      /* percent(n) is on from 50 up, whatever the dice say */
     const bool *unbatched_subgraphs; /* by subgraph index: give each entity fetch its own request; or NULL */
 };
 

@@ -7,8 +7,10 @@
 #include "router/cli/check_command.h"
 #include "router/cli/help.h"
 #include "router/cli/plan_command.h"
+#include "router/config/download.h"
 #include "router/config/json_schema.h"
 #include "router/config/reference.h"
+#include "router/config/sources.h"
 #include "router/serve.h"
 #include "router/subgraph/subgraphs.h"
 #include "router/version.h"
@@ -28,7 +30,7 @@ static bool start_serving(const struct arguments *arguments, struct inputs *inpu
                  LOG_TEXT("option", arguments->ignored_flags[i]));
     if (arguments->overrides.dev)
         log_warn("Development mode: clients see the schema and subgraphs' errors");
-    return serve(inputs) == EXIT_SUCCESS;
+    return serve(inputs, arguments->hot_reloads || arguments->overrides.dev) == EXIT_SUCCESS;
 }
 
 /* Finds what only setting up the subgraphs would, such as a URL that cannot be used. */
@@ -63,19 +65,34 @@ static bool run_on_inputs(const struct arguments *arguments, struct inputs *inpu
 
 static bool load_and_run(const struct arguments *arguments, struct buffer *out)
 {
+    /* A reload that is asked for while the router starts must not kill it. */
+    if (arguments->command == COMMAND_SERVE)
+        serve_hold_reloads();
+    struct sources sources;
+    sources_init(&sources);
+    struct download download;
     struct inputs inputs = {
         .supergraph.path = arguments->supergraph,
         .config_file.path = arguments->config,
         .overrides = arguments->overrides,
     };
+    inputs.overrides.sources = &sources;
     /* With no config to judge by, an operation's author gets introspection and "Did you mean" hints. */
     inputs.overrides.dev |= arguments->command != COMMAND_SERVE && !arguments->config;
+    if (arguments->supergraph && download_is_url(arguments->supergraph)) {
+        download_init(&download, arguments->supergraph);
+        inputs.download = &download;
+        inputs.supergraph.name = download.name;
+    }
+
     struct diag diag;
     const struct input_file *faulty = inputs_load(&inputs, &diag);
     if (faulty)
         inputs_report(faulty, &diag);
     bool ok = !faulty && run_on_inputs(arguments, &inputs, out);
     inputs_free(&inputs);
+    download_close(inputs.download);
+    sources_free(&sources);
     return ok;
 }
 

@@ -11,9 +11,9 @@
 #include "router/config/inputs.h"
 #include "router/process/crew.h"
 #include "router/process/health_listener.h"
+#include "router/process/readiness.h"
+#include "router/reload/reloader.h"
 #include "router/telemetry/telemetry.h"
-
-enum { MIN_FREE_MEMORY_BYTES = 512 * 1024 };
 
 /* A signal, or the timer, moves the process on by one phase. */
 enum phase {
@@ -23,7 +23,7 @@ enum phase {
     PHASE_ABORTING,
 };
 
-/* What the main thread looks after. It serves no GraphQL, so it may block, as loading a generation does. */
+/* What the main thread looks after. It answers probes, so it never blocks for long. */
 struct process {
     struct crew crew;
     struct generation *generation;
@@ -32,11 +32,14 @@ struct process {
     struct timer timer;
     enum phase phase;
     struct health_listener health, metrics;
+    struct readiness readiness;
+    struct reloader reloader;
 };
 
 static void start_draining(struct process *process)
 {
     process->phase = PHASE_DRAINING;
+    reloader_stop(&process->reloader);
     crew_stop(&process->crew);
     loop_arm_timer(process->loop, &process->timer, process->generation->config->shutdown_timeout_ms);
 }
@@ -44,7 +47,7 @@ static void start_draining(struct process *process)
 static void start_leaving(struct process *process)
 {
     uint32_t delay_ms = process->generation->config->shutdown_delay_ms;
-    atomic_store(&process->crew.commons.is_ready, false);
+    readiness_end(&process->readiness);
     log_info("Shutting down", LOG_INT("delay_ms", delay_ms));
     process->phase = PHASE_LEAVING;
     if (delay_ms > 0)
@@ -77,48 +80,41 @@ static void on_timer(struct timer *timer)
     advance_phase(CONTAINER_OF(timer, struct process, timer));
 }
 
+/* Supervisors often repeat SIGTERM, so it ends the delay but never costs a request. Ctrl-C does both. */
+static void on_signal(struct process *process, uint32_t number)
+{
+    if (number == SIGHUP)
+        reloader_request(&process->reloader);
+    else if (number == SIGINT || process->phase != PHASE_DRAINING)
+        advance_phase(process);
+}
+
 static void on_signals(struct loop_watcher *watcher, unsigned events)
 {
     (void)events;
     struct process *process = CONTAINER_OF(watcher, struct process, signals);
     struct signalfd_siginfo signal;
-    while (read(watcher->fd, &signal, sizeof signal) == sizeof signal) {
-        /* Supervisors often repeat SIGTERM, which must not cost a request. A person repeats Ctrl-C to hurry.
-         */
-        if (process->phase == PHASE_SERVING || signal.ssi_signo == SIGINT)
-            advance_phase(process);
-    }
+    while (read(watcher->fd, &signal, sizeof signal) == sizeof signal)
+        on_signal(process, signal.ssi_signo);
 }
 
 /* Threads inherit the mask, so this comes before any of them. */
 static bool watch_signals(struct process *process, struct diag *diag)
 {
-    sigset_t stopping;
-    sigemptyset(&stopping);
-    sigaddset(&stopping, SIGINT);
-    sigaddset(&stopping, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &stopping, NULL);
+    sigset_t handled;
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGHUP);
+    sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &handled, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
 
     process->loop = loop_create();
-    int fd = process->loop ? signalfd(-1, &stopping, SFD_NONBLOCK | SFD_CLOEXEC) : -1;
+    int fd = process->loop ? signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC) : -1;
     if (fd >= 0 && loop_watch(process->loop, &process->signals, fd, LOOP_READABLE))
         return true;
     char words[128];
     return diag_fail(diag, DIAG_NO_OFFSET, "Cannot start: %s.", strerror_r(errno, words, sizeof words));
-}
-
-static bool set_memory_budget(size_t bytes, struct diag *diag)
-{
-    memory_release_spares();
-    size_t needed = memory_in_use() + MIN_FREE_MEMORY_BYTES;
-    if (bytes < needed)
-        return diag_fail(
-            diag, DIAG_NO_OFFSET,
-            "The memory budget (limits.max_memory) is %zu bytes, but this supergraph needs at least %zu.",
-            bytes, needed);
-    memory_set_budget(bytes);
-    return true;
 }
 
 /* Scripts wait for these lines, and find the address in the message, as they do with Apollo Router. */
@@ -135,22 +131,40 @@ static void announce(const char *what, const struct listener *listener, struct s
     log_write(LOG_LEVEL_INFO, NULL, message, NULL, 0);
 }
 
-static bool start(struct process *process, struct diag *diag)
+static void on_generation(struct reloader *reloader, struct generation *generation)
+{
+    struct process *process = CONTAINER_OF(reloader, struct process, reloader);
+    health_listener_configure(&process->health, generation->config);
+    health_listener_configure(&process->metrics, generation->config);
+    readiness_configure(&process->readiness, generation->config);
+    generation_release(process->generation);
+    process->generation = generation;
+}
+
+static bool start(struct process *process, const struct inputs *inputs, struct diag *diag)
 {
     const struct config *config = process->generation->config;
     struct machine machine = machine_inspect();
     struct capacity capacity = capacity_decide(config, &machine);
-    if (!set_memory_budget(capacity.memory_bytes, diag) ||
-        !health_listener_start(&process->health, process->loop, config, &process->crew.commons.is_ready,
+    if (!capacity_has_memory(capacity, diag))
+        return false;
+    memory_set_budget(capacity.memory_bytes);
+    if (!health_listener_start(&process->health, process->loop, config, &process->crew.commons.is_ready,
                                diag) ||
         !health_listener_start(&process->metrics, process->loop, config, &process->crew.commons.is_ready,
                                diag) ||
         !crew_start(&process->crew, process->generation, capacity, process->loop, diag))
         return false;
+    readiness_start(&process->readiness, &process->crew.commons, config);
+    if (!reloader_start(&process->reloader, &process->crew, process->generation, inputs, diag)) {
+        crew_stop(&process->crew);
+        return false;
+    }
 
     log_info("Started", LOG_INT("workers", capacity.workers), LOG_INT("memory_bytes", capacity.memory_bytes),
              LOG_INT("cache_bytes", capacity.cache_bytes),
-             LOG_INT("max_connections", capacity.max_connections));
+             LOG_INT("max_connections", capacity.max_connections),
+             LOG_BOOL("hot_reload", process->reloader.watches_files));
     announce("GraphQL", &process->crew.listener, config->path.ptr ? config->path : STR("/graphql"));
     if (process->health.config)
         announce("Health check", &process->health.listener, config->health.path);
@@ -170,6 +184,7 @@ static bool take_generation(struct process *process, struct inputs *inputs)
     inputs->config = NULL;
     if (!process->generation)
         inputs_report(&inputs->supergraph, &diag);
+    buffer_free(&inputs->supergraph.text);
     return process->generation != NULL;
 }
 
@@ -179,7 +194,7 @@ static bool run(struct process *process, struct inputs *inputs)
     if (watch_signals(process, &diag) && telemetry_start(inputs->config, &diag)) {
         if (!take_generation(process, inputs))
             return false;
-        if (start(process, &diag)) {
+        if (start(process, inputs, &diag)) {
             loop_run(process->loop);
             return true;
         }
@@ -189,15 +204,27 @@ static bool run(struct process *process, struct inputs *inputs)
     return false;
 }
 
-int serve(struct inputs *inputs)
+void serve_hold_reloads(void)
 {
-    struct process process = { .signals = { on_signals, -1 },
-                               .timer.on_expiry = on_timer,
-                               .health.role = CONFIG_METRICS_ON_HEALTH,
-                               .metrics.role = CONFIG_METRICS_ON_OWN };
+    sigset_t reloading;
+    sigemptyset(&reloading);
+    sigaddset(&reloading, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &reloading, NULL);
+}
+
+int serve(struct inputs *inputs, bool watches_files)
+{
+    struct process process = {
+        .signals = { on_signals, -1 },
+        .timer.on_expiry = on_timer,
+        .health.role = CONFIG_METRICS_ON_HEALTH,
+        .metrics.role = CONFIG_METRICS_ON_OWN,
+        .reloader = { .watches_files = watches_files, .on_generation = on_generation },
+    };
     trimmer_prepare_process();
     bool served = run(&process, inputs);
 
+    reloader_free(&process.reloader);
     crew_free(&process.crew);
     health_listener_close(&process.health);
     health_listener_close(&process.metrics);

@@ -265,11 +265,16 @@ static void init_library(void)
     is_library_ready = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
 }
 
-static bool init_driver(struct transport *transport)
+bool libcurl_prepare(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, init_library);
-    if (!is_library_ready)
+    return is_library_ready;
+}
+
+static bool init_driver(struct transport *transport)
+{
+    if (!libcurl_prepare())
         return false;
 
     struct driver *driver = CONTAINER_OF(transport, struct driver, base);

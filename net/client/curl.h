@@ -7,4 +7,7 @@
 
 extern const struct transport_methods libcurl_methods;
 
+/* Whoever uses libcurl calls this first, from any thread. False if the library cannot start. */
+bool libcurl_prepare(void);
+
 #endif

@@ -22,7 +22,8 @@ static void append_head(struct http1_connection *connection, const struct http_r
     bool is_http_1_0 = connection->exchange->is_http_1_0;
     /* HTTP/1.0 has no chunks: only a close can end a stream. */
     if (connection->ending == HTTP1_KEEP_ALIVE &&
-        (connection->service->is_stopping || (is_streamed && is_http_1_0)))
+        (connection->service->is_stopping || connection->service->sends_clients_away ||
+         (is_streamed && is_http_1_0)))
         connection->ending = HTTP1_CLOSE_UNASKED;
 
     buffer_reserve(out, USUAL_HEAD_BYTES);

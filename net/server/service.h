@@ -41,6 +41,7 @@ enum { HTTP_MAX_REFUSAL_BYTES = 512, HTTP_DATE_LENGTH = 29 };
 struct http_service {
     struct loop *loop;
     struct http_server_limits limits;
+    bool sends_clients_away; /* each response tells its client to close; may change at any time */
 
     /* A whole request has arrived. */
     void (*on_request)(struct http_service *service, struct server_exchange *exchange);

@@ -10,8 +10,7 @@
 
 #define FAIL(diag, ...) diag_fail(diag, DIAG_NO_OFFSET, __VA_ARGS__)
 
-static_assert(FLAG_COUNT - FLAG_HOT_RELOAD <= COUNT_OF(((struct arguments *)0)->ignored_flags),
-              "room for all");
+static_assert(FLAG_COUNT - FLAG_LICENSE <= COUNT_OF(((struct arguments *)0)->ignored_flags), "room for all");
 
 /* A flag's value, and the flag or variable that gave it. */
 struct given {
@@ -120,8 +119,15 @@ static bool take_command(struct arguments *arguments, struct diag *diag)
     }
     if (is(word, "config"))
         return FAIL(diag, "\"router config\" is followed by validate, schema or reference.");
-    if (strstr(word, "://"))
-        return FAIL(diag, "The supergraph cannot be a URL. Download it, and pass --supergraph FILE.");
+    if (strstr(word, "://")) {
+        if (arguments->supergraph)
+            return FAIL(diag,
+                        "The supergraph is given twice: as a URL, and by --supergraph or its variable.");
+        arguments->supergraph = word;
+        arguments->files++;
+        arguments->file_count--;
+        return true;
+    }
     if (strpbrk(word, "./"))
         return FAIL(diag, "Unexpected argument \"%s\". Did you mean --supergraph %s?", word, word);
     return FAIL(diag, "Unknown command \"%s\". The commands are plan, check and config.", word);
@@ -209,13 +215,16 @@ static bool check_groups(const struct given *given, struct arguments *arguments,
 
 static bool check_files(struct arguments *arguments, struct diag *diag)
 {
+    const char *urls = getenv("APOLLO_ROUTER_SUPERGRAPH_URLS");
+    if (!arguments->supergraph && urls && *urls)
+        arguments->supergraph = urls;
     size_t max_files = commands[arguments->command].max_files;
     if (arguments->file_count > max_files)
         return FAIL(diag, "Unexpected argument \"%s\".", arguments->files[max_files]);
     if (commands[arguments->command].needs_supergraph && !arguments->supergraph) {
-        bool expects_download = getenv("APOLLO_GRAPH_REF") || getenv("APOLLO_ROUTER_SUPERGRAPH_URLS");
+        bool expects_download = getenv("APOLLO_GRAPH_REF");
         return FAIL(diag, "A supergraph is needed: pass --supergraph FILE.%s",
-                    expects_download ? " It is not fetched from GraphOS or from a URL." : "");
+                    expects_download ? " It is not fetched from GraphOS." : "");
     }
     if (arguments->file_count < commands[arguments->command].min_files)
         return FAIL(diag, "A file with the operation is needed, or \"-\" for standard input.");
@@ -248,6 +257,7 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
     arguments->operation_name = given[FLAG_OPERATION_NAME].value;
     return take_command(arguments, diag) && check_groups(given, arguments, diag) &&
            read_overrides(given, &arguments->overrides, diag) &&
+           read_switch(given[FLAG_HOT_RELOAD], &arguments->hot_reloads, diag) &&
            read_log_level(given[FLAG_LOG], &arguments->log_level, diag) &&
            read_either(given[FLAG_FORMAT], "text", "json", &arguments->wants_json, diag) &&
            read_either(given[FLAG_STAGE], "plan", "program", &arguments->wants_program, diag) &&

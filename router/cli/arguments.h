@@ -19,7 +19,9 @@ enum command {
 /* Strings are borrowed from `argv` and the environment, and are NULL if they were not given. */
 struct arguments {
     enum command command;
-    const char *supergraph, *config;
+    const char *supergraph; /* a path, or URLs with commas between them */
+    const char *config;
+    bool hot_reloads;
     struct config_overrides overrides;
     enum log_level log_level;
     const char *ignored_flags[16]; /* Apollo Router's, which do nothing here */

@@ -24,7 +24,7 @@ static unsigned choose_values(struct file_check *check, unsigned combination)
 {
     unsigned conditions = 0;
     VEC_EACH (variable, check->operation->variables) {
-        struct str value = OPERATION_FILE_ANY_VALUE;
+        struct str value = PLAN_ANY_VALUE;
         if (variable->decides_shape && variable->type.named->scalar == SCALAR_BOOLEAN)
             value = (combination >> (conditions++ % MAX_FREE_CONDITIONS)) & 1 ? STR("true") : STR("false");
         check->json[variable->index] = value;

@@ -4,15 +4,17 @@
 
 const struct flag flags[FLAG_COUNT] = {
     [FLAG_SUPERGRAPH] = { FLAGS_GENERAL, "--supergraph", "-s", "FILE", "APOLLO_ROUTER_SUPERGRAPH_PATH",
-                          "The composed supergraph schema" },
+                          "The composed supergraph schema; may be a URL" },
     [FLAG_CONFIG] = { FLAGS_GENERAL, "--config", "-c", "FILE", "APOLLO_ROUTER_CONFIG_PATH",
                       "The YAML config, with Apollo Router's keys" },
+    [FLAG_HOT_RELOAD] = { FLAGS_GENERAL, "--hot-reload", "--hr", NULL, "APOLLO_ROUTER_HOT_RELOAD",
+                          "Reload when a file changes, as on SIGHUP" },
     [FLAG_LISTEN] = { FLAGS_GENERAL, "--listen", NULL, "HOST:PORT", "APOLLO_ROUTER_LISTEN_ADDRESS",
                       "Where to serve (default 127.0.0.1:4000)" },
     [FLAG_WORKERS] = { FLAGS_GENERAL, "--workers", NULL, "N", "APOLLO_ROUTER_IO_THREADS",
                        "Worker threads (default: one for each CPU)" },
     [FLAG_DEV] = { FLAGS_GENERAL, "--dev", NULL, NULL, "APOLLO_ROUTER_DEV",
-                   "Allow introspection and show subgraph errors" },
+                   "Introspection, subgraph errors and hot reload" },
     [FLAG_LOG] = { FLAGS_GENERAL, "--log", "--log-level", "LEVEL", "APOLLO_ROUTER_LOG",
                    "off, error, warn, info (default), debug or trace" },
     [FLAG_HELP] = { FLAGS_GENERAL, "--help", "-h", .help = "Print this text" },
@@ -27,7 +29,6 @@ const struct flag flags[FLAG_COUNT] = {
                      .help = "The fetch plan (default) or the compiled program" },
 
     [FLAG_TELEMETRY_DISABLED] = { FLAGS_SATISFIED, .name = "--anonymous-telemetry-disabled" },
-    [FLAG_HOT_RELOAD] = { FLAGS_IGNORED, "--hot-reload", "--hr", .variable = "APOLLO_ROUTER_HOT_RELOAD" },
     [FLAG_LICENSE] = { FLAGS_IGNORED, "--license", NULL, "FILE", .variable = "APOLLO_ROUTER_LICENSE_PATH" },
     [FLAG_APOLLO_KEY_PATH] = { FLAGS_IGNORED, "--apollo-key-path", NULL, "FILE",
                                .variable = "APOLLO_KEY_PATH" },

@@ -1,10 +1,7 @@
 #include "router/cli/operation_file.h"
 
-#include "planner/conditions.h"
 #include "router/config/stage_options.h"
 #include "schema/schema.h"
-
-enum { MAX_THROWS = 1000 * 1000 };
 
 static void parse(void *context)
 {
@@ -77,14 +74,7 @@ static void find_options(void *context)
     struct planning *planning = context;
     const struct inputs *inputs = planning->file->inputs;
     planning->options = config_plan_options(inputs->config, inputs->schema, &planning->file->arena);
-}
-
-static bool is_the_likeliest_throw(const struct plan_request *request)
-{
-    VEC_EACH (label, request->operation->schema->labels)
-        if (label->percent >= 0 && conditions_label_is_on(request, label) != (label->percent >= 50))
-            return false;
-    return true;
+    planning->options.rounds_percent_labels = true; /* so that every run gives the same plan */
 }
 
 struct program *operation_file_plan(struct operation_file *file, const struct operation *operation,
@@ -94,9 +84,6 @@ struct program *operation_file_plan(struct operation_file *file, const struct op
     if (!operation_file_run(file, find_options, &planning))
         return NULL;
     struct plan_request request = { .operation = operation, .values = values, .options = &planning.options };
-    /* So that percent(n) labels come out the same in every run. */
-    while (request.dice < MAX_THROWS && !is_the_likeliest_throw(&request))
-        request.dice++;
     struct diag diag;
     struct program *program = plan_compile(&request, &diag);
     if (!program) {

@@ -29,7 +29,4 @@ bool operation_file_run(struct operation_file *file, void (*work)(void *context)
 
 void operation_file_report(const struct operation_file *file, const struct request_errors *errors);
 
-/* Stands in for a variable of which only its presence matters. */
-#define OPERATION_FILE_ANY_VALUE STR("\"\"")
-
 #endif

@@ -16,7 +16,7 @@ static const struct json_value *parse_variables(struct binding *binding)
     if (!binding->given_text)
         return NULL;
     struct arena *arena = &binding->file->arena;
-    struct input_file flag = { "--variables", buffer_in(arena) };
+    struct input_file flag = { .name = "--variables", .text = buffer_in(arena) };
     buffer_append(&flag.text, str_from(binding->given_text));
     struct diag diag;
     const struct json_value *given = json_parse(arena, buffer_need(&flag.text),
@@ -58,7 +58,7 @@ static void bind_variables(void *context)
         struct str *json = ARENA_ARRAY(arena, struct str, relaxed.variables.count);
         VEC_EACH (variable, binding->operation->variables) {
             bool is_missing = coerced.json[variable->index].len == 0 && type_ref_is_non_null(variable->type);
-            json[variable->index] = is_missing ? OPERATION_FILE_ANY_VALUE : coerced.json[variable->index];
+            json[variable->index] = is_missing ? PLAN_ANY_VALUE : coerced.json[variable->index];
             if (is_missing && variable->decides_shape)
                 request_errors_add(
                     &errors, "", variable->offset,

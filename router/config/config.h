@@ -105,6 +105,14 @@ struct config_limits {
     size_t memory_bytes;             /* 0 follows the cgroup's limit, or else the machine's memory */
 };
 
+/* For a supergraph that is a URL. */
+struct config_download {
+    uint32_t poll_interval_ms; /* 0 never polls */
+    uint32_t timeout_ms;
+    size_t max_bytes;
+    struct str authorization, certificate_authorities, proxy;
+};
+
 struct config {
     struct arena arena;
 
@@ -113,6 +121,7 @@ struct config {
     bool introspection;
     uint32_t workers;             /* 0 follows the CPUs */
     size_t cache_bytes;           /* of operations and programs; 0 follows the memory budget */
+    uint32_t warmed_up_queries;   /* for each worker */
     uint32_t request_timeout_ms;  /* of a whole request */
     uint32_t shutdown_delay_ms;   /* new requests are served this long after SIGTERM */
     uint32_t shutdown_timeout_ms; /* running ones then get this long to finish */
@@ -123,7 +132,10 @@ struct config {
         bool enabled;
         struct str listen; /* if unset, there is no second listener */
         struct str path;
+        uint32_t allowed_refusals, sampling_ms;
+        uint32_t unready_ms; /* 0 for twice `sampling_ms` */
     } health;
+    struct config_download download;
     struct {
         bool unsafe_disabled;
         struct config_strings required_headers;

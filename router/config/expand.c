@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
-#include "base/file.h"
+#include "router/config/sources.h"
 
 enum { MAX_NESTING = 8, MAX_FILE_BYTES = 4 * 1024 * 1024 };
 
@@ -64,11 +64,13 @@ static bool emit_file(struct expansion *expansion, struct str path, bool has_def
 {
     struct arena *scratch = expansion->reader->scratch;
     path = arena_copy(scratch, path);
-    if (has_default && file_is_missing(path.ptr))
-        return false;
     struct buffer content = buffer_in(scratch);
     struct diag problem;
-    if (!file_read_text(path.ptr, MAX_FILE_BYTES, &content, &problem)) {
+    enum version_kind kind =
+        sources_read(expansion->reader->sources, path.ptr, MAX_FILE_BYTES, &content, &problem);
+    if (has_default && kind == VERSION_MISSING)
+        return false;
+    if (kind != VERSION_TEXT) {
         if (problem.kind == DIAG_OUT_OF_MEMORY)
             guard_stop(GUARD_OUT_OF_MEMORY);
         config_fail(expansion->reader, expansion->offset, "%s: %s", config_quote(scratch, path),

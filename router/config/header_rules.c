@@ -236,6 +236,13 @@ static void read_own_header_name(struct config_reader *reader, const struct sett
     *(struct str *)destination = config_read_own_header_name(reader, node);
 }
 
+static void read_header_value(struct config_reader *reader, const struct setting *setting,
+                              const struct config_node *node, void *destination)
+{
+    (void)setting;
+    *(struct str *)destination = config_read_header_value(reader, node);
+}
+
 #define OBJECT(members) "{\"type\":\"object\",\"additionalProperties\":false,\"properties\":{" members "}}"
 #define TEXT(key) "\"" key "\":{\"type\":[\"string\",\"number\",\"boolean\"]}"
 #define PROPAGATE OBJECT(TEXT("named") "," TEXT("matching") "," TEXT("rename") "," TEXT("default"))
@@ -251,3 +258,4 @@ const struct setting_type setting_response_rules = { "rules", RULES(TEXT("name")
 const struct setting_type setting_header_names = { "list", SETTING_STRINGS_SCHEMA, read_header_names };
 const struct setting_type setting_own_header_name = { "header name", "{\"type\":\"string\"}",
                                                       read_own_header_name };
+const struct setting_type setting_header_value = { "string", "{\"type\":\"string\"}", read_header_value };

@@ -10,6 +10,7 @@ extern const struct setting_type setting_response_rules;
 
 extern const struct setting_type setting_header_names;    /* struct config_strings, in lower case */
 extern const struct setting_type setting_own_header_name; /* struct str */
+extern const struct setting_type setting_header_value;    /* struct str */
 
 /* The name, in lower case, of a header that the router is to send. */
 struct str config_read_own_header_name(struct config_reader *reader, const struct config_node *node);

@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "base/log_queue.h"
 #include "router/config/cross_check.h"
+#include "router/config/download.h"
+#include "router/config/sources.h"
 #include "schema/load.h"
 
 enum { MAX_FILE_BYTES = 128 * 1024 * 1024, MAX_CONFIG_BYTES = 8 * 1024 * 1024 };
@@ -14,10 +16,23 @@ bool input_file_read(struct input_file *file, struct diag *diag)
     return file_read_text(file->path, MAX_FILE_BYTES, &file->text, diag);
 }
 
+static bool read_source(const struct inputs *inputs, struct input_file *file, size_t max_bytes,
+                        struct diag *diag)
+{
+    return sources_read(inputs->overrides.sources, file->path, max_bytes, &file->text, diag) == VERSION_TEXT;
+}
+
+static bool download_supergraph(const struct inputs *inputs, struct diag *diag)
+{
+    struct version *version = download_now(inputs->download, &inputs->config->download, diag);
+    return version && (sources_put(inputs->overrides.sources, inputs->supergraph.path, version) ||
+                       diag_out_of_memory(diag));
+}
+
 const struct input_file *inputs_load(struct inputs *inputs, struct diag *diag)
 {
     struct input_file *config_file = &inputs->config_file;
-    if (config_file->path && !file_read_text(config_file->path, MAX_CONFIG_BYTES, &config_file->text, diag))
+    if (config_file->path && !read_source(inputs, config_file, MAX_CONFIG_BYTES, diag))
         return config_file;
     inputs->config = config_load(buffer_str(&config_file->text), &inputs->overrides, diag);
     if (!inputs->config)
@@ -26,7 +41,8 @@ const struct input_file *inputs_load(struct inputs *inputs, struct diag *diag)
     struct input_file *supergraph = &inputs->supergraph;
     if (!supergraph->path)
         return NULL;
-    if (!input_file_read(supergraph, diag))
+    if ((inputs->download && !download_supergraph(inputs, diag)) ||
+        !read_source(inputs, supergraph, MAX_FILE_BYTES, diag))
         return supergraph;
     inputs->schema = schema_load(buffer_str(&supergraph->text), diag);
     if (!inputs->schema)
@@ -47,6 +63,8 @@ void inputs_free(struct inputs *inputs)
 
 static const char *name_of(const struct input_file *file)
 {
+    if (file->name)
+        return file->name;
     if (!file->path)
         return "<default config>";
     return strcmp(file->path, "-") == 0 ? "<stdin>" : file->path;
@@ -61,19 +79,27 @@ void inputs_report(const struct input_file *file, const struct diag *diag)
     buffer_free(&report);
 }
 
-static struct diag_position locate_warning(const struct inputs *inputs, struct config_warning warning)
+void input_file_locate(const struct input_file *file, size_t offset, char place[INPUT_PLACE_BYTES])
 {
-    return diag_locate(buffer_str(&inputs->config_file.text),
-                       warning.offset == DIAG_NO_OFFSET ? 0 : warning.offset);
+    if (offset == DIAG_NO_OFFSET) {
+        (void)snprintf(place, INPUT_PLACE_BYTES, "%s", name_of(file));
+        return;
+    }
+    struct diag_position position = diag_locate(buffer_str(&file->text), offset);
+    (void)snprintf(place, INPUT_PLACE_BYTES, "%s:%u:%u", name_of(file), position.line, position.column);
+}
+
+static void locate_warning(const struct inputs *inputs, struct config_warning warning,
+                           char place[INPUT_PLACE_BYTES])
+{
+    input_file_locate(&inputs->config_file, warning.offset == DIAG_NO_OFFSET ? 0 : warning.offset, place);
 }
 
 void inputs_log_warnings(const struct inputs *inputs)
 {
     VEC_EACH (warning, inputs->config->warnings) {
-        struct diag_position position = locate_warning(inputs, warning);
-        char place[LOG_MAX_LINE / 4];
-        (void)snprintf(place, sizeof place, "%s:%u:%u", name_of(&inputs->config_file), position.line,
-                       position.column);
+        char place[INPUT_PLACE_BYTES];
+        locate_warning(inputs, warning, place);
         log_warn("Part of the config has no effect", LOG_TEXT("at", place),
                  LOG_STR("reason", warning.message));
     }
@@ -82,8 +108,8 @@ void inputs_log_warnings(const struct inputs *inputs)
 void inputs_print_warnings(const struct inputs *inputs)
 {
     VEC_EACH (warning, inputs->config->warnings) {
-        struct diag_position position = locate_warning(inputs, warning);
-        (void)fprintf(stderr, "%s:%u:%u: warning: %.*s\n", name_of(&inputs->config_file), position.line,
-                      position.column, STR_ARG(warning.message));
+        char place[INPUT_PLACE_BYTES];
+        locate_warning(inputs, warning, place);
+        (void)fprintf(stderr, "%s: warning: %.*s\n", place, STR_ARG(warning.message));
     }
 }

@@ -5,23 +5,26 @@
 #include "base/buffer.h"
 #include "router/config/load.h"
 
+struct download;
 struct schema;
 
 /* The text is kept, so that later findings can point into it. */
 struct input_file {
     const char *path; /* borrowed; NULL if there is no such file */
     struct buffer text;
+    const char *name; /* borrowed; what messages call it, if not by its path */
 };
 
 struct inputs {
     struct input_file supergraph, config_file;
     struct config_overrides overrides;
-    struct schema *schema; /* NULL without a supergraph */
-    struct config *config; /* the defaults without a config file */
+    struct download *download; /* borrowed; set if the supergraph is a URL and is yet to be downloaded */
+    struct schema *schema;     /* NULL without a supergraph */
+    struct config *config;     /* the defaults without a config file */
 };
 
-/* Set the paths and the overrides, and leave the rest zero. On failure it returns the file at fault, with
- * `diag` filled, and otherwise NULL. Free the inputs either way. */
+/* Set the paths, the overrides and the download, and leave the rest zero. On failure it returns the file at
+ * fault, with `diag` filled, and otherwise NULL. Free the inputs either way. */
 const struct input_file *inputs_load(struct inputs *inputs, struct diag *diag);
 void inputs_free(struct inputs *inputs);
 
@@ -30,6 +33,10 @@ bool input_file_read(struct input_file *file, struct diag *diag);
 
 /* Prints "file:line:column: message", and the place itself, to standard error. */
 void inputs_report(const struct input_file *file, const struct diag *diag);
+
+/* Writes "file:line:column", or just the file if there is no offset. */
+enum { INPUT_PLACE_BYTES = 1024 };
+void input_file_locate(const struct input_file *file, size_t offset, char place[INPUT_PLACE_BYTES]);
 
 /* The config's warnings: for a process that serves, and to standard error for a command that ends. */
 void inputs_log_warnings(const struct inputs *inputs);

@@ -228,6 +228,7 @@ struct config *config_load(struct str yaml, const struct config_overrides *overr
                              .yaml = yaml };
     if (overrides)
         loader.overrides = *overrides;
+    loader.reader.sources = loader.overrides.sources;
     enum guard_result result = guard_run(MAX_STEPS, load, &loader);
     arena_free(&scratch);
     if (result == GUARD_DONE)

@@ -5,11 +5,14 @@
 #include "base/diag.h"
 #include "router/config/config.h"
 
+struct sources;
+
 /* What the command line says, which beats the file. Zeroed, it changes nothing. */
 struct config_overrides {
     const char *listen;
     uint32_t workers;
     bool dev;
+    struct sources *sources; /* where `${file...}` is read; if NULL, straight from the file */
 };
 
 /* Empty text gives the defaults, and `overrides` may be NULL. Reads the variables and files that the text

@@ -28,7 +28,8 @@ struct config_reader {
     struct config *config;
     struct arena *scratch; /* lasts until the load ends */
     struct diag *diag;
-    struct str path; /* the dotted key being read, for messages */
+    struct sources *sources; /* may be NULL */
+    struct str path;         /* the dotted key being read, for messages */
 };
 
 _Noreturn void config_fail(struct config_reader *reader, size_t offset, const char *format, ...)

@@ -40,7 +40,8 @@ static void write_setting(struct buffer *out, const struct setting *setting)
         buffer_format(out, "; `%s` in Kubernetes", setting->kubernetes_default);
     if (setting->dev_value)
         buffer_format(out, "; `%s` with `--dev`", setting->dev_value);
-    buffer_format(out, " | %s |\n", setting->description);
+    buffer_format(out, " | %s%s |\n", setting->description,
+                  setting->change == SETTING_CHANGE_APPLIES ? "" : " A change needs a restart.");
 }
 
 static void write_condition(struct buffer *out, const char *condition)

@@ -23,6 +23,13 @@ enum setting_support {
     SETTING_REFUSED, /* not implemented; it could guard access, so the router does not start */
 };
 
+/* What a reload does about a new value. Only a row of `struct config` may have one but the first. */
+enum setting_change {
+    SETTING_CHANGE_APPLIES,
+    SETTING_CHANGE_WAITS,   /* for a restart, while the rest of the config applies; not for text */
+    SETTING_CHANGE_REFUSES, /* the whole config, whose other settings may be safe only with this one */
+};
+
 struct setting {
     const char *path;
     const struct setting_type *type;
@@ -36,6 +43,7 @@ struct setting {
     const char *min, *max; /* of a count, a size or a duration; it is also bounded by its destination */
     const char *choices;   /* "a|b|c", in the order of the destination's enum */
     const char *needs;     /* a key that must stand beside it */
+    enum setting_change change;
 
     enum setting_support support;
     /* When a key that is not implemented asks for nothing: "=false", or "member=false" for a mapping. */

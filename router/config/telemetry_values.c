@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "net/client/url.h"
 #include "router/config/addresses.h"
 #include "router/config/header_rules.h"
 #include "router/config/values.h"
-#include "router/telemetry/clock.h"
 #include "router/version.h"
 
 #define TRACES_PATH "v1/traces"

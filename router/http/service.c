@@ -78,10 +78,8 @@ static void describe_refusal(const struct http_service *service, struct http_ref
     }
 }
 
-void service_init(struct http_service *service, struct loop *loop, const struct config *config)
+void service_configure(struct http_service *service, const struct config *config)
 {
-    service->loop = loop;
-    service->describe_refusal = describe_refusal;
     service->limits = (struct http_server_limits){
         .head = { config->limits.max_request_head_bytes, config->limits.max_request_headers },
         .max_body_bytes = config->limits.max_request_bytes,
@@ -90,5 +88,12 @@ void service_init(struct http_service *service, struct loop *loop, const struct 
         .idle_timeout_ms = config->http.idle_timeout_ms,
         .write_timeout_ms = config->http.write_timeout_ms,
     };
+}
+
+void service_init(struct http_service *service, struct loop *loop, const struct config *config)
+{
+    service->loop = loop;
+    service->describe_refusal = describe_refusal;
+    service_configure(service, config);
     http_service_init(service);
 }

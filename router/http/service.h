@@ -9,4 +9,7 @@ struct config;
 /* Leaves `on_request` and `on_closed` to the caller. */
 void service_init(struct http_service *service, struct loop *loop, const struct config *config);
 
+/* Takes the limits of another config, and keeps nothing of it. */
+void service_configure(struct http_service *service, const struct config *config);
+
 #endif

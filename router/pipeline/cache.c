@@ -11,6 +11,7 @@ struct cache_entry {
     struct cache_value value;
     struct cache_entry *next_in_bucket;
     uint32_t pins;
+    uint64_t uses;
     struct list_link recency; /* while it is not pinned */
     struct list children;
     struct list_link sibling;
@@ -47,7 +48,10 @@ struct cache_entry *cache_find(struct cache *cache, const struct cache_key *key)
     struct cache_entry *entry = cache->count > 0 ? *bucket_for(cache, key->hash) : NULL;
     while (entry && !keys_equal(&entry->key, key))
         entry = entry->next_in_bucket;
-    if (entry && entry->pins++ == 0)
+    if (!entry)
+        return NULL;
+    entry->uses++;
+    if (entry->pins++ == 0)
         list_remove(&entry->recency);
     return entry;
 }
@@ -115,7 +119,7 @@ struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, 
         value.destroy(value.pointer);
         return NULL;
     }
-    *entry = (struct cache_entry){ .key = *key, .value = value, .pins = 1, .own_size = size };
+    *entry = (struct cache_entry){ .key = *key, .value = value, .pins = 1, .uses = 1, .own_size = size };
     entry->key.name = copy_to(entry->key_bytes, key->name);
     entry->key.text = copy_to(entry->key_bytes + key->name.len, key->text);
 
@@ -132,6 +136,40 @@ struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, 
 void *cache_entry_value(const struct cache_entry *entry)
 {
     return entry->value.pointer;
+}
+
+const struct cache_key *cache_entry_key(const struct cache_entry *entry)
+{
+    return &entry->key;
+}
+
+uint64_t cache_entry_uses(const struct cache_entry *entry)
+{
+    return entry->uses;
+}
+
+void cache_entry_set_uses(struct cache_entry *entry, uint64_t uses)
+{
+    entry->uses = uses;
+}
+
+size_t cache_list(const struct cache *cache, const struct cache_entry *parent,
+                  const struct cache_entry **entries)
+{
+    size_t count = 0;
+    if (parent) {
+        for (struct list_link *link = list_first(&parent->children); link;
+             link = list_next(&parent->children, link))
+            entries[count++] = CONTAINER_OF(link, struct cache_entry, sibling);
+        return count;
+    }
+    for (uint32_t i = 0; i < cache->bucket_count; i++) {
+        for (const struct cache_entry *entry = cache->buckets[i]; entry; entry = entry->next_in_bucket) {
+            if (!entry->key.parent)
+                entries[count++] = entry;
+        }
+    }
+    return count;
 }
 
 static void evict(struct cache *cache, struct cache_entry *entry)

@@ -51,6 +51,16 @@ struct cache_entry *cache_find(struct cache *cache, const struct cache_key *key)
 struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, struct cache_value value);
 
 void *cache_entry_value(const struct cache_entry *entry);
+const struct cache_key *cache_entry_key(const struct cache_entry *entry);
+
+/* How often it has been added or found. */
+uint64_t cache_entry_uses(const struct cache_entry *entry);
+void cache_entry_set_uses(struct cache_entry *entry, uint64_t uses);
+
+/* Lists the entries under `parent`, or those without one, and returns their number. It pins none, and needs
+ * room for `cache->count` less those known to be elsewhere. */
+size_t cache_list(const struct cache *cache, const struct cache_entry *parent,
+                  const struct cache_entry **entries);
 
 void cache_unpin(struct cache *cache, struct cache_entry *entry); /* Accepts NULL. */
 

@@ -5,16 +5,6 @@
 #include "router/telemetry/steps.h"
 #include "schema/schema.h"
 
-static void destroy_operation(void *operation)
-{
-    operation_free(operation);
-}
-
-static void destroy_program(void *program)
-{
-    program_release(program);
-}
-
 static enum stage_result decode_query(struct request *request)
 {
     request->document = request->params.query;
@@ -47,8 +37,7 @@ static enum stage_result add_operation(struct request *request, const struct cac
         step_end_parsing(request->observation, start_ns, operation != NULL);
     if (!operation)
         return request_refuse(request, OUTCOME_INVALID, &errors);
-    struct cache_value value = { operation, operation->arena.size, destroy_operation };
-    request->operation_entry = cache_add(&request->lane->cache, key, value);
+    request->operation_entry = lane_add_operation(request->lane, key, operation);
     return request->operation_entry ? STAGE_CONTINUE : request_refuse_for_memory(request);
 }
 
@@ -108,9 +97,8 @@ static enum stage_result add_program(struct request *request, const struct plan_
         step_end_planning(request->observation, start_ns, program != NULL);
     if (!program)
         return refuse_plan(request, &diag);
-    struct cache_value value = { program, program->size, destroy_program };
     request->program = program;
-    request->program_entry = cache_add(&request->lane->cache, key, value);
+    request->program_entry = lane_add_program(request->lane, key, program);
     return request->program_entry ? STAGE_CONTINUE : request_refuse_for_memory(request);
 }
 

@@ -2,7 +2,7 @@
 
 #include "router/subgraph/fetch.h"
 
-struct lane *lane_create(struct generation *generation, struct loop *loop, size_t cache_bytes)
+struct lane *lane_create(struct generation *generation, size_t cache_bytes)
 {
     struct lane *lane = memory_alloc(sizeof *lane);
     if (!lane)
@@ -12,11 +12,36 @@ struct lane *lane_create(struct generation *generation, struct loop *loop, size_
     lane->generation = generation;
     cache_init(&lane->cache, cache_bytes);
     lane->cache.is_metered = true;
-    lane->client = subgraph_client_create(generation->subgraphs, loop);
-    if (lane->client)
-        return lane;
-    lane_release(lane);
-    return NULL;
+    return lane;
+}
+
+bool lane_connect(struct lane *lane, struct loop *loop, const struct lane *previous)
+{
+    lane->client =
+        subgraph_client_create(lane->generation->subgraphs, loop, previous ? previous->client : NULL);
+    return lane->client != NULL;
+}
+
+static void destroy_operation(void *operation)
+{
+    operation_free(operation);
+}
+
+struct cache_entry *lane_add_operation(struct lane *lane, const struct cache_key *key,
+                                       struct operation *operation)
+{
+    return cache_add(&lane->cache, key,
+                     (struct cache_value){ operation, operation->arena.size, destroy_operation });
+}
+
+static void destroy_program(void *program)
+{
+    program_release(program);
+}
+
+struct cache_entry *lane_add_program(struct lane *lane, const struct cache_key *key, struct program *program)
+{
+    return cache_add(&lane->cache, key, (struct cache_value){ program, program->size, destroy_program });
 }
 
 void lane_release(struct lane *lane)

@@ -1,7 +1,7 @@
 /* One worker's share of a generation: its cache and its connections to the subgraphs. Requests count their
  * references here, so that a warm one writes to nothing that another worker reads.
  *
- * Threads: that of its loop. */
+ * Threads: any one until it is connected, and then that of its loop. */
 #ifndef ROUTER_PIPELINE_LANE_H
 #define ROUTER_PIPELINE_LANE_H
 
@@ -18,7 +18,16 @@ struct lane {
 };
 
 /* Retains the generation. Returns one reference, or NULL if memory ran out. */
-struct lane *lane_create(struct generation *generation, struct loop *loop, size_t cache_bytes);
+struct lane *lane_create(struct generation *generation, size_t cache_bytes);
+
+/* Readies it for requests. It shares the connections of `previous`, a lane of the same loop or NULL, to the
+ * subgraphs whose routes are unchanged. False if memory or descriptors ran out. */
+bool lane_connect(struct lane *lane, struct loop *loop, const struct lane *previous);
+
+/* As `cache_add`. */
+struct cache_entry *lane_add_operation(struct lane *lane, const struct cache_key *key,
+                                       struct operation *operation);
+struct cache_entry *lane_add_program(struct lane *lane, const struct cache_key *key, struct program *program);
 
 static inline struct lane *lane_retain(struct lane *lane)
 {

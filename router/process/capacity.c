@@ -1,5 +1,6 @@
 #include "router/process/capacity.h"
 
+#include "base/diag.h"
 #include "router/config/config.h"
 
 enum {
@@ -8,6 +9,7 @@ enum {
     UNCHARGED_BYTES = 16 * MIB, /* code, libraries and stacks */
     MIN_DEFAULT_MEMORY_BYTES = 8 * MIB,
     DEFAULT_CACHE_BYTES_PER_WORKER = 16 * MIB,
+    MIN_FREE_MEMORY_BYTES = MIB / 2,
     OWN_DESCRIPTORS = 16,
     DESCRIPTORS_PER_WORKER = 3,
 };
@@ -56,4 +58,15 @@ struct capacity capacity_decide(const struct config *config, const struct machin
     /* A cache that could fill the budget would leave the router refusing every request. */
     capacity.cache_bytes = (size_t)least(capacity.cache_bytes, capacity.memory_bytes / 2);
     return capacity;
+}
+
+bool capacity_has_memory(struct capacity capacity, struct diag *diag)
+{
+    memory_release_spares();
+    size_t needed = memory_in_use() + MIN_FREE_MEMORY_BYTES;
+    return capacity.memory_bytes >= needed ||
+           diag_fail(
+               diag, DIAG_NO_OFFSET,
+               "The memory budget (limits.max_memory) is %zu bytes, but this supergraph needs at least %zu.",
+               capacity.memory_bytes, needed);
 }

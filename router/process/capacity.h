@@ -2,11 +2,13 @@
 #ifndef ROUTER_PROCESS_CAPACITY_H
 #define ROUTER_PROCESS_CAPACITY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "router/process/machine.h"
 
 struct config;
+struct diag;
 
 struct capacity {
     uint32_t workers;
@@ -16,5 +18,8 @@ struct capacity {
 };
 
 struct capacity capacity_decide(const struct config *config, const struct machine *machine);
+
+/* Whether the memory budget holds what is in use, with room for requests. If not, fills `diag`. */
+bool capacity_has_memory(struct capacity capacity, struct diag *diag);
 
 #endif

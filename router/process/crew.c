@@ -123,6 +123,7 @@ bool crew_start(struct crew *crew, struct generation *generation, struct capacit
     crew->commons.main_loop = main_loop;
     crew->commons.on_worker_done = on_worker_done;
     atomic_init(&crew->commons.is_ready, true);
+    pthread_mutex_init(&crew->hold, NULL);
     crew->stop.deliver = on_stop;
     crew->listener.on_accept = on_accept;
     crew->listener.on_overflow = on_overflow;
@@ -140,7 +141,24 @@ bool crew_start(struct crew *crew, struct generation *generation, struct capacit
 
 void crew_stop(struct crew *crew)
 {
+    pthread_mutex_lock(&crew->hold);
+    crew->is_stopped = true;
+    pthread_mutex_unlock(&crew->hold);
     loop_post(crew->workers[0].loop, &crew->stop);
+}
+
+bool crew_hold(struct crew *crew)
+{
+    pthread_mutex_lock(&crew->hold);
+    if (!crew->is_stopped)
+        return true;
+    pthread_mutex_unlock(&crew->hold);
+    return false;
+}
+
+void crew_let_go(struct crew *crew)
+{
+    pthread_mutex_unlock(&crew->hold);
 }
 
 void crew_abort(struct crew *crew)

@@ -1,7 +1,7 @@
 /* The workers, and the listener that feeds them. The first worker accepts, and gives each connection to the
  * one that has the fewest; so a process with one worker passes nothing between threads.
  *
- * Threads: these functions are for the main thread. */
+ * Threads: the main one, unless a function says otherwise. */
 #ifndef ROUTER_PROCESS_CREW_H
 #define ROUTER_PROCESS_CREW_H
 
@@ -14,6 +14,8 @@ struct crew {
     uint32_t running;
     struct listener listener;
     struct loop_message stop;
+    pthread_mutex_t hold;
+    bool is_stopped; /* under `hold` */
 
     /* The first worker's. */
     uint32_t last_chosen;
@@ -30,6 +32,11 @@ bool crew_start(struct crew *crew, struct generation *generation, struct capacit
 void crew_stop(struct crew *crew);
 /* After `crew_stop`: cuts the remaining requests short. Call it at most once. */
 void crew_abort(struct crew *crew);
+
+/* For any thread but a worker's. Until `crew_let_go`, every worker reads its mail, and `crew_stop` waits.
+ * False, with nothing held, once the crew has been stopped. */
+bool crew_hold(struct crew *crew);
+void crew_let_go(struct crew *crew);
 
 /* Waits for the workers of a crew that was stopped. */
 void crew_free(struct crew *crew);

@@ -63,6 +63,14 @@ bool health_listener_start(struct health_listener *health, struct loop *loop, co
            (listener_start(&health->listener, loop) || diag_out_of_memory(diag));
 }
 
+void health_listener_configure(struct health_listener *health, const struct config *config)
+{
+    if (!health->config)
+        return;
+    health->config = config;
+    service_configure(&health->service, config);
+}
+
 void health_listener_close(struct health_listener *health)
 {
     if (!health->config)

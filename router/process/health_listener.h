@@ -27,6 +27,9 @@ struct health_listener {
 bool health_listener_start(struct health_listener *health, struct loop *loop, const struct config *config,
                            const atomic_bool *is_ready, struct diag *diag);
 
+/* Borrows this config instead. It names the same address. */
+void health_listener_configure(struct health_listener *health, const struct config *config);
+
 /* Accepts one that is still zeroed, or failed to start. */
 void health_listener_close(struct health_listener *health);
 

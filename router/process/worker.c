@@ -2,12 +2,10 @@
 
 #include <errno.h>
 
+#include "base/thread.h"
 #include "net/server/http1.h"
 #include "router/http/routes.h"
 #include "router/http/service.h"
-
-/* Parsing, validating and planning recurse, to bounded depths. Only the pages that are touched count. */
-enum { STACK_BYTES = 32 << 20 };
 
 struct arrival {
     struct loop_message message;
@@ -18,6 +16,7 @@ struct arrival {
 static void on_request(struct http_service *service, struct server_exchange *exchange)
 {
     struct worker *worker = CONTAINER_OF(service, struct worker, service);
+    service->sends_clients_away = atomic_load_explicit(&worker->commons->is_leaving, memory_order_relaxed);
     routes_serve(exchange, &worker->host,
                  atomic_load_explicit(&worker->commons->is_ready, memory_order_relaxed));
 }
@@ -93,12 +92,22 @@ bool worker_init(struct worker *worker, struct worker_commons *commons, struct g
     uint32_t workers = commons->capacity.workers;
     worker->host = (struct request_host){
         .loop = worker->loop,
-        .lane = lane_create(generation, worker->loop, commons->capacity.cache_bytes / workers),
-        .admission = { .taken = &commons->requests_in_flight, .worker_count = workers },
+        .lane = lane_create(generation, commons->capacity.cache_bytes / workers),
+        .admission = { .taken = &commons->requests_in_flight,
+                       .worker_count = workers,
+                       .refused = &commons->requests_refused },
     };
     list_init(&worker->host.requests);
     errno = ENOMEM;
-    return worker->host.lane != NULL;
+    return worker->host.lane && lane_connect(worker->host.lane, worker->loop, NULL);
+}
+
+void worker_switch(struct worker *worker, struct lane *lane)
+{
+    lane_release(worker->host.lane);
+    worker->host.lane = lane;
+    admission_reset(&worker->host.admission);
+    service_configure(&worker->service, lane->generation->config);
 }
 
 /* A mutation whose client has gone is a request without a connection. */
@@ -124,15 +133,7 @@ static void *run(void *context)
 
 bool worker_start(struct worker *worker)
 {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    int error = pthread_create(&worker->thread, &attributes, run, worker);
-    pthread_attr_destroy(&attributes);
-    worker->has_thread = error == 0;
-    if (worker->has_thread)
-        (void)pthread_setname_np(worker->thread, "router-worker");
-    errno = error;
+    worker->has_thread = thread_start_deep(&worker->thread, "router-worker", run, worker);
     return worker->has_thread;
 }
 

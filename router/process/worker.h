@@ -18,9 +18,11 @@ enum { CACHE_LINE_BYTES = 64 };
 struct worker_commons {
     struct capacity capacity;
     atomic_bool is_ready;
+    atomic_bool is_leaving; /* the process has been told to stop */
     struct loop *main_loop;
     void (*on_worker_done)(struct worker_commons *commons); /* on the main loop */
     alignas(CACHE_LINE_BYTES) atomic_uint requests_in_flight;
+    atomic_uint requests_refused;
 };
 
 struct worker {
@@ -44,6 +46,9 @@ bool worker_start(struct worker *worker);
 /* Takes over an accepted socket. `from` is the caller's loop. Returns false, with the socket still the
  * caller's, if memory ran out. */
 bool worker_adopt(struct worker *worker, int fd, const struct loop *from);
+
+/* On its own thread: takes over a connected lane, and serves new requests and connections by it. */
+void worker_switch(struct worker *worker, struct lane *lane);
 
 /* The thread ends once its requests have been answered. Call it once, from the thread that gave the worker
  * its connections, so that none comes later. */

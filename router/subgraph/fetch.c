@@ -11,6 +11,7 @@ struct line {
     uint32_t timeout_ms;
     struct caller caller;
     struct relay_port *port;
+    uint32_t *sharers; /* the clients that have these connections */
 };
 
 struct subgraph_client {
@@ -42,7 +43,40 @@ static size_t client_size(uint32_t count)
     return sizeof(struct subgraph_client) + count * sizeof(struct line);
 }
 
-struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, struct loop *loop)
+static const struct line *find_line(const struct subgraph_client *client, const struct route *route)
+{
+    for (uint32_t i = 0; client && i < client->count; i++) {
+        if (client->lines[i].caller.endpoint == &route->endpoint)
+            return &client->lines[i];
+    }
+    return NULL;
+}
+
+static bool open_line(struct line *line, struct route *route, const struct line *shared)
+{
+    line->sharers = shared ? shared->sharers : memory_alloc(sizeof *line->sharers);
+    if (!line->sharers)
+        return false;
+    ++*line->sharers;
+    if (route->relay)
+        line->port = shared ? shared->port : relay_port_create(route->relay, line->caller.loop);
+    else
+        line->caller.client =
+            shared ? shared->caller.client : http_client_create(route->endpoint.origin, line->caller.loop);
+    return line->port || line->caller.client;
+}
+
+static void close_line(struct line *line)
+{
+    if (!line->sharers || --*line->sharers > 0)
+        return;
+    relay_port_destroy(line->port);
+    http_client_destroy(line->caller.client);
+    memory_free(line->sharers, sizeof *line->sharers);
+}
+
+struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, struct loop *loop,
+                                               const struct subgraph_client *previous)
 {
     struct subgraph_client *client = memory_alloc(client_size(subgraphs->count));
     if (!client)
@@ -51,12 +85,9 @@ struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, stru
     for (uint32_t i = 0; i < client->count; i++) {
         struct route *route = subgraphs->items[i].route;
         struct line *line = &client->lines[i];
-        *line = (struct line){ subgraphs->items[i].timeout_ms, { &route->endpoint, loop, NULL }, NULL };
-        if (route->relay)
-            line->port = relay_port_create(route->relay, loop);
-        else
-            line->caller.client = http_client_create(route->endpoint.origin, loop);
-        if (!line->port && !line->caller.client) {
+        *line = (struct line){ .timeout_ms = subgraphs->items[i].timeout_ms,
+                               .caller = { &route->endpoint, loop, NULL } };
+        if (!open_line(line, route, find_line(previous, route))) {
             subgraph_client_destroy(client);
             return NULL;
         }
@@ -68,10 +99,8 @@ void subgraph_client_destroy(struct subgraph_client *client)
 {
     if (!client)
         return;
-    for (uint32_t i = 0; i < client->count; i++) {
-        relay_port_destroy(client->lines[i].port);
-        http_client_destroy(client->lines[i].caller.client);
-    }
+    for (uint32_t i = 0; i < client->count; i++)
+        close_line(&client->lines[i]);
     memory_free(client, client_size(client->count));
 }
 

@@ -45,8 +45,10 @@ struct fetch_request {
     void *context;
 };
 
-/* One worker's connections to one generation's subgraphs. NULL if memory ran out. */
-struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, struct loop *loop);
+/* One worker's connections to one generation's subgraphs. It shares those of `previous`, a client of the same
+ * loop or NULL, where the route is the same. NULL if memory ran out. */
+struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, struct loop *loop,
+                                               const struct subgraph_client *previous);
 
 /* Each of its fetches must be done or cancelled, and its loop still be there. Accepts NULL. */
 void subgraph_client_destroy(struct subgraph_client *client);

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "net/loop.h"
 #include "net/server/service.h"
-#include "router/telemetry/clock.h"
 #include "schema/operation.h"
 
 enum { STATUS_CLIENT_LEFT = 499, MAX_NAME_BYTES = 128, MAX_FIELDS = 10 };

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/diag.h"
 #include "base/file.h"
 #include "base/log_queue.h"
-#include "router/telemetry/clock.h"
 #include "router/version.h"
 
 static enum config_metrics_place served_place;

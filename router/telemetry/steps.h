@@ -4,7 +4,7 @@
 #ifndef ROUTER_TELEMETRY_STEPS_H
 #define ROUTER_TELEMETRY_STEPS_H
 
-#include "router/telemetry/clock.h"
+#include "base/clock.h"
 #include "router/telemetry/observation.h"
 
 static inline bool steps_are_watched(const struct observation *observation)

@@ -27,8 +27,7 @@ void telemetry_stop(void)
 
 static bool metrics_equal(const struct config_metrics *a, const struct config_metrics *b)
 {
-    return str_equal(a->listen, b->listen) && str_equal(a->path, b->path) &&
-           a->buckets.count == b->buckets.count &&
+    return a->buckets.count == b->buckets.count &&
            memcmp(a->buckets.ns, b->buckets.ns, a->buckets.count * sizeof a->buckets.ns[0]) == 0;
 }
 

@@ -1,7 +1,7 @@
 #include "router/telemetry/trace.h"
 
+#include "base/clock.h"
 #include "router/config/config.h"
-#include "router/telemetry/clock.h"
 #include "router/telemetry/exporter.h"
 
 /* By the ID's last 56 bits, which W3C Trace Context wants random, so that all replicas decide alike. */

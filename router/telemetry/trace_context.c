@@ -4,8 +4,8 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/hash.h"
-#include "router/telemetry/clock.h"
 
 enum { TRACEPARENT_BYTES = 55, MAX_MEMBERS = 32, MAX_PART_BYTES = 256, INVALID_VERSION = 0xff };
 

@@ -70,10 +70,59 @@ test('during the shutdown delay, readiness fails and requests are served', async
   const ready = await router.get('/health?ready');
   assert.deepEqual([ready.status, ready.json], [503, { status: 'DOWN' }]);
   assert.equal((await router.get('/health?live')).status, 200);
+  const connection = await router.connect();
+  const response = await connection.exchange(echoRequest());
+  assertEcho(response);
+  assert.equal(response.headers.connection, 'close');
+  await assertClosed(connection);
+  connection.close();
   router.child.signal('SIGTERM');
-  assertEcho(await router.exchange(echoRequest()));
-  router.child.signal('SIGINT');
   await assertCleanExit(router);
+});
+
+test('a repeated SIGTERM costs no request, but a repeated SIGINT does', async (t) => {
+  const { router, front } = await startEcho(t, { env: { KUBERNETES_SERVICE_HOST: '127.0.0.1' }, config: { health_check: { listen: '127.0.0.1:0' } } });
+  const [, port] = await router.waitForLog(/Health check endpoint exposed at http:..127.0.0.1:(\d+)/);
+  const probe = async (query) => (await fetch(`http://127.0.0.1:${port}/health${query}`)).status;
+  assert.deepEqual([await probe(''), await probe('?live'), await probe('?ready')], [200, 200, 200]);
+  const release = front.hold();
+  const answer = router.exchange(echoRequest());
+  await front.waitForRequests(1);
+  front.behave(faults.hang);
+  const doomed = await router.connect();
+  await doomed.write(echoRequest());
+  await front.waitForRequests(2);
+
+  router.child.signal('SIGTERM');
+  await router.waitForLog(/Shutting down","delay_ms":5000/);
+  for (let n = 0; n < 3; n++) {
+    router.child.signal('SIGTERM');
+    assert.deepEqual([await probe('?live'), await probe('?ready')], [200, 503]);
+  }
+  release();
+  assertEcho(await answer);
+  await assert.rejects(router.connect(), { code: 'ECONNREFUSED' });
+  router.child.signal('SIGINT');
+  await assertClosed(doomed);
+  await assertCleanExit(router);
+});
+
+test('readiness fails for a while when many requests are shed', async (t) => {
+  const readiness = (unready) => ({ allowed: 0, interval: { sampling: '10ms', unready } });
+  for (const unready of ['1h', '10ms']) {
+    const config = { traffic_shaping: { router: { concurrency_limit: 1 } }, health_check: { readiness: readiness(unready) } };
+    const { router, front } = await startEcho(t, { config });
+    const release = front.hold();
+    const answer = router.exchange(echoRequest());
+    await front.waitForRequests(1);
+    assert.equal((await router.get('/health?ready')).status, 200);
+    assert.equal((await router.exchange(echoRequest())).status, 503);
+    await router.waitForLog(unready === '1h' ? /Not ready/ : /Ready again/);
+    assert.equal((await router.get('/health?ready')).status, unready === '1h' ? 503 : 200);
+    assert.equal((await router.get('/health?live')).status, 200);
+    release();
+    assertEcho(await answer);
+  }
 });
 
 test('the shutdown time-out cuts short what does not finish', async (t) => {

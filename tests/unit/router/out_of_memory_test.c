@@ -186,8 +186,9 @@ static void check_row(struct generation *generation, struct loop *loop, const st
     for (bool has_more = true; has_more; nth++) {
         atomic_uint in_flight = 0;
         struct gateway gateway = { .host = { .loop = loop,
-                                             .lane = lane_create(generation, loop, 1 << 20),
+                                             .lane = lane_create(generation, 1 << 20),
                                              .admission = { .taken = &in_flight, .worker_count = 1 } } };
+        assert_true(lane_connect(gateway.host.lane, loop, NULL));
         list_init(&gateway.host.requests);
         service_init(&gateway.service, loop, generation->config);
         gateway.service.on_request = route;

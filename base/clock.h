@@ -1,11 +1,11 @@
 /* The clocks that durations and spans are read from. Unlike a loop's, they run during a turn. */
-#ifndef ROUTER_TELEMETRY_CLOCK_H
-#define ROUTER_TELEMETRY_CLOCK_H
+#ifndef BASE_CLOCK_H
+#define BASE_CLOCK_H
 
 #include <stdint.h>
 #include <time.h>
 
-enum { NS_PER_US = 1000, NS_PER_SECOND = 1000 * 1000 * 1000 };
+enum { NS_PER_US = 1000, NS_PER_MS = 1000 * 1000, NS_PER_SECOND = 1000 * 1000 * 1000 };
 
 static inline uint64_t clock_read_ns(clockid_t clock)
 {
@@ -18,6 +18,17 @@ static inline uint64_t clock_read_ns(clockid_t clock)
 static inline uint64_t clock_now_ns(void)
 {
     return clock_read_ns(CLOCK_MONOTONIC);
+}
+
+static inline uint64_t clock_monotonic_ms(void)
+{
+    return clock_now_ns() / NS_PER_MS;
+}
+
+/* The processor time that the calling thread has used. */
+static inline uint64_t clock_thread_cpu_ms(void)
+{
+    return clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_MS;
 }
 
 #endif

@@ -1,0 +1,66 @@
+/* The texts that loading reads: the supergraph, the config, and the files that the config pulls in. Each is
+ * read once and kept, so that a load sees one state of it, a pipe can be loaded again, and a bad version can
+ * be passed over for the one that is serving. router/reload/watch.h finds newer versions.
+ *
+ * Threads: one at a time. */
+#ifndef ROUTER_CONFIG_SOURCES_H
+#define ROUTER_CONFIG_SOURCES_H
+
+#include "base/list.h"
+#include "router/config/version.h"
+
+struct source {
+    struct list_link link;
+    size_t max_bytes;
+    bool is_file; /* it can be read again, unlike a pipe or a download */
+
+    struct version *offered; /* to the next load */
+    struct version *serving; /* NULL if the generation that serves did not read it */
+    struct version *taken;   /* by the load under way */
+    bool is_news;            /* no load has been offered this version before */
+    bool was_asked_for;      /* since the last `sources_conclude` */
+
+    /* The watcher's. */
+    struct version *seen; /* newer than `offered`, and perhaps still being written; or NULL */
+    uint64_t seen_since_ms, read_ms, stamp;
+
+    char path[];
+};
+
+struct sources {
+    struct list list;
+    /* How to answer the next load. */
+    bool
+        passes_over_refused; /* give what is serving in place of a version that an earlier load was offered */
+    bool refuses_emptied;    /* take a file that has become empty for one that is yet to be written */
+};
+
+#define SOURCES_EACH(source, sources)                                                                        \
+    for (struct source *source = sources_next(sources, NULL); source; source = sources_next(sources, source))
+
+void sources_init(struct sources *sources);
+void sources_free(struct sources *sources);
+
+struct source *sources_next(const struct sources *sources, const struct source *previous);
+
+/* As `file_read_text`, and straight from the file if `sources` is NULL. Anything but VERSION_TEXT fills
+ * `diag`. */
+enum version_kind sources_read(struct sources *sources, const char *path, size_t max_bytes,
+                               struct buffer *out, struct diag *diag);
+
+/* Offers text that comes from no file. False if memory ran out. */
+bool sources_put(struct sources *sources, const char *path, struct version *version);
+
+/* Does nothing if the source already offers the same. */
+void source_offer(struct source *source, struct version *version);
+
+/* Whether a load has refused what the source offers, or refused other changes that came with it. */
+bool source_is_held_back(const struct source *source);
+
+/* Ends a load. If what it took is now serving, `has_succeeded`. */
+void sources_end_load(struct sources *sources, bool has_succeeded);
+
+/* Ends the loads for one set of changes, and forgets the files that no longer matter. */
+void sources_conclude(struct sources *sources);
+
+#endif

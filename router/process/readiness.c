@@ -1,0 +1,46 @@
+#include "router/process/readiness.h"
+
+static void sample(struct timer *timer)
+{
+    struct readiness *readiness = CONTAINER_OF(timer, struct readiness, timer);
+    struct worker_commons *commons = readiness->commons;
+    const struct config *config = readiness->config;
+    uint32_t refused = atomic_exchange(&commons->requests_refused, 0);
+    bool was_ready = atomic_load(&commons->is_ready);
+    /* What was shed while it was not ready does not count against it. */
+    bool is_ready = !was_ready || refused <= config->health.allowed_refusals;
+    atomic_store(&commons->is_ready, is_ready);
+
+    uint64_t delay_ms = config->health.sampling_ms;
+    if (!is_ready) {
+        delay_ms = config->health.unready_ms > 0 ? config->health.unready_ms : 2 * delay_ms;
+        log_warn("Not ready: too many requests were shed", LOG_INT("shed", refused),
+                 LOG_INT("for_ms", delay_ms));
+    } else if (!was_ready) {
+        log_info("Ready again");
+    }
+    loop_arm_timer(commons->main_loop, timer, delay_ms);
+}
+
+void readiness_start(struct readiness *readiness, struct worker_commons *commons, const struct config *config)
+{
+    readiness->commons = commons;
+    readiness->timer.on_expiry = sample;
+    readiness->config = config;
+    loop_arm_timer(commons->main_loop, &readiness->timer, config->health.sampling_ms);
+}
+
+void readiness_configure(struct readiness *readiness, const struct config *config)
+{
+    bool has_new_interval = config->health.sampling_ms != readiness->config->health.sampling_ms;
+    readiness->config = config;
+    if (has_new_interval && atomic_load(&readiness->commons->is_ready))
+        loop_arm_timer(readiness->commons->main_loop, &readiness->timer, config->health.sampling_ms);
+}
+
+void readiness_end(struct readiness *readiness)
+{
+    loop_cancel_timer(readiness->commons->main_loop, &readiness->timer);
+    atomic_store(&readiness->commons->is_leaving, true);
+    atomic_store(&readiness->commons->is_ready, false);
+}
