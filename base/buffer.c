@@ -42,13 +42,8 @@ bool buffer_grow(struct buffer *buffer, size_t extra)
 
 void buffer_append_decimal(struct buffer *buffer, uint64_t number)
 {
-    char digits[20];
-    size_t first = sizeof digits;
-    do {
-        digits[--first] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number > 0);
-    buffer_append(buffer, (struct str){ digits + first, sizeof digits - first });
+    char digits[BUFFER_DECIMAL_BYTES];
+    buffer_append(buffer, buffer_decimal(digits, number));
 }
 
 void buffer_vformat(struct buffer *buffer, const char *format, va_list arguments)

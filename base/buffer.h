@@ -18,7 +18,7 @@
 
 struct arena;
 
-enum { BUFFER_PADDING = 64 };
+enum { BUFFER_PADDING = 64, BUFFER_DECIMAL_BYTES = 20 };
 
 struct buffer {
     char *data;
@@ -58,6 +58,17 @@ static inline void buffer_append_char(struct buffer *buffer, char c)
 static inline struct str buffer_str(const struct buffer *buffer)
 {
     return (struct str){ buffer->data, buffer->len };
+}
+
+/* The number, written at the end of `digits`. */
+static inline struct str buffer_decimal(char digits[BUFFER_DECIMAL_BYTES], uint64_t number)
+{
+    size_t first = BUFFER_DECIMAL_BYTES;
+    do {
+        digits[--first] = (char)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
+    return (struct str){ digits + first, BUFFER_DECIMAL_BYTES - first };
 }
 
 void buffer_append_decimal(struct buffer *buffer, uint64_t number);

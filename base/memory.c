@@ -43,7 +43,7 @@ size_t memory_in_use(void)
     return atomic_load_explicit(&in_use, memory_order_relaxed);
 }
 
-static void refund(size_t size)
+void memory_refund(size_t size)
 {
     atomic_fetch_sub_explicit(&in_use, size, memory_order_relaxed);
 }
@@ -52,22 +52,25 @@ static bool charge(size_t size)
 {
     if (atomic_fetch_add_explicit(&in_use, size, memory_order_relaxed) + size <= memory_budget())
         return true;
-    refund(size);
+    memory_refund(size);
     return false;
+}
+
+bool memory_charge(size_t size)
+{
+    if (charge(size))
+        return true;
+    memory_release_spares();
+    return charge(size);
 }
 
 static void *allocate(size_t size, bool zeroed)
 {
-    if (size > (size_t)1 << MAX_BLOCK_BITS)
+    if (size > (size_t)1 << MAX_BLOCK_BITS || !memory_charge(size))
         return NULL;
-    if (!charge(size)) {
-        memory_release_spares();
-        if (!charge(size))
-            return NULL;
-    }
     void *memory = zeroed ? calloc(1, size ? size : 1) : malloc(size);
     if (!memory)
-        refund(size);
+        memory_refund(size);
     return memory;
 }
 
@@ -81,7 +84,7 @@ void memory_free(void *memory, size_t size)
     if (!memory)
         return;
     free(memory);
-    refund(size);
+    memory_refund(size);
 }
 
 static unsigned bits_for(size_t size)

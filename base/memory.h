@@ -23,6 +23,10 @@ void memory_set_budget(size_t bytes);
 size_t memory_budget(void);
 size_t memory_in_use(void);
 
+/* For what a library allocates by itself. False past the budget. */
+bool memory_charge(size_t size);
+void memory_refund(size_t size);
+
 /* Zeroed memory of an exact size, for what lives long; NULL past the budget. */
 void *memory_alloc(size_t size);
 void memory_free(void *memory, size_t size); /* Accepts NULL. */

@@ -39,7 +39,9 @@ struct generation *generation_create(struct schema *schema, struct config *confi
         generation->subgraphs = subgraphs_create(schema, config, previous ? previous->subgraphs : NULL, diag);
     else
         diag_out_of_memory(diag);
-    if (generation->subgraphs)
+    if (generation->subgraphs && config->tls.key.ptr)
+        generation->tls = tls_context_create(&config->tls, diag);
+    if (generation->subgraphs && (generation->tls || !config->tls.key.ptr))
         return generation;
     generation_release(generation);
     return NULL;
@@ -54,6 +56,7 @@ void generation_release(struct generation *generation)
 {
     if (!generation || atomic_fetch_sub_explicit(&generation->references, 1, memory_order_acq_rel) > 1)
         return;
+    tls_context_free(generation->tls);
     subgraphs_destroy(generation->subgraphs);
     arena_free(&generation->arena);
     config_free(generation->config);

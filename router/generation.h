@@ -18,6 +18,7 @@ struct generation {
     struct schema *schema;
     struct config *config;
     struct subgraphs *subgraphs;
+    struct tls_context *tls;                          /* NULL if clients are served in clear text */
     const struct config_subgraph **subgraph_settings; /* by subgraph index */
     struct operation_options operation_options;
     struct plan_options plan_options;

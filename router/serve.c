@@ -118,7 +118,7 @@ static bool watch_signals(struct process *process, struct diag *diag)
 }
 
 /* Scripts wait for these lines, and find the address in the message, as they do with Apollo Router. */
-static void announce(const char *what, const struct listener *listener, struct str path)
+static void announce(const char *what, const struct listener *listener, bool has_tls, struct str path)
 {
     if (!log_is_enabled(LOG_LEVEL_INFO))
         return;
@@ -126,8 +126,8 @@ static void announce(const char *what, const struct listener *listener, struct s
     if (listener->is_unix)
         (void)snprintf(message, sizeof message, "%s endpoint exposed at unix://%s", what, listener->name);
     else
-        (void)snprintf(message, sizeof message, "%s endpoint exposed at http://%s%.*s", what, listener->name,
-                       STR_ARG(path));
+        (void)snprintf(message, sizeof message, "%s endpoint exposed at %s://%s%.*s", what,
+                       has_tls ? "https" : "http", listener->name, STR_ARG(path));
     log_write(LOG_LEVEL_INFO, NULL, message, NULL, 0);
 }
 
@@ -165,14 +165,17 @@ static bool start(struct process *process, const struct inputs *inputs, struct d
              LOG_INT("cache_bytes", capacity.cache_bytes),
              LOG_INT("max_connections", capacity.max_connections),
              LOG_BOOL("hot_reload", process->reloader.watches_files));
-    announce("GraphQL", &process->crew.listener, config->path.ptr ? config->path : STR("/graphql"));
+    announce("GraphQL", &process->crew.listener, config->tls.key.ptr != NULL,
+             config->path.ptr ? config->path : STR("/graphql"));
     if (process->health.config)
-        announce("Health check", &process->health.listener, config->health.path);
+        announce("Health check", &process->health.listener, false, config->health.path);
     const struct listener *const listeners[] = { [CONFIG_METRICS_ON_OWN] = &process->metrics.listener,
                                                  [CONFIG_METRICS_ON_MAIN] = &process->crew.listener,
                                                  [CONFIG_METRICS_ON_HEALTH] = &process->health.listener };
     if (config->metrics.enabled)
-        announce("Prometheus", listeners[config->metrics.place], config->metrics.path);
+        announce("Prometheus", listeners[config->metrics.place],
+                 config->metrics.place == CONFIG_METRICS_ON_MAIN && config->tls.key.ptr,
+                 config->metrics.path);
     return true;
 }
 

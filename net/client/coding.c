@@ -1,6 +1,8 @@
 #include "net/client/coding.h"
 
 #include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
@@ -11,8 +13,17 @@ enum {
     ZLIB_MEMORY_LEVEL = 8,
     FASTEST_LEVEL = 1,
     ZSTD_MAX_WINDOW_BITS = 23, /* RFC 9659 */
+    /* About what the libraries hold for a large body. */
+    ZLIB_ENCODER_BYTES = 272 * 1024,
+    ZSTD_ENCODER_BYTES = 1344 * 1024,
     MIN_STEP = 8 * 1024,
     MAX_STEP = 1024 * 1024,
+};
+
+struct encoder {
+    enum coding coding;
+    z_stream zlib;
+    ZSTD_CCtx *zstd;
 };
 
 static const struct str names[] = {
@@ -42,35 +53,132 @@ bool coding_parse(struct str name, enum coding *coding)
     return false;
 }
 
-static bool compress_zlib(int window, struct str input, struct buffer *output)
+static void destroy_encoder(void *memory)
 {
-    z_stream stream = { .next_in = (const Bytef *)input.ptr, .avail_in = (uInt)input.len };
-    if (input.len > INT_MAX || deflateInit2(&stream, FASTEST_LEVEL, Z_DEFLATED, window, ZLIB_MEMORY_LEVEL,
-                                            Z_DEFAULT_STRATEGY) != Z_OK)
-        return false;
-    stream.avail_out = (uInt)deflateBound(&stream, input.len);
-    bool is_done = buffer_reserve(output, stream.avail_out);
-    stream.next_out = (Bytef *)output->data;
-    is_done = is_done && deflate(&stream, Z_FINISH) == Z_STREAM_END;
-    output->len = stream.total_out;
-    deflateEnd(&stream);
-    return is_done;
+    struct encoder *encoder = memory;
+    if (encoder->coding == CODING_ZSTD)
+        ZSTD_freeCCtx(encoder->zstd);
+    else
+        deflateEnd(&encoder->zlib);
+    free(encoder);
 }
 
-static bool compress_zstd(struct str input, struct buffer *output)
+/* Keys, and not thread-local variables, so that a thread's spares are freed when it ends. */
+static pthread_key_t spare_keys[COUNT_OF(names)];
+static bool has_spare_keys;
+
+static void make_spare_keys(void)
 {
-    if (!buffer_reserve(output, ZSTD_compressBound(input.len)))
-        return false;
-    size_t length = ZSTD_compress(output->data, output->capacity, input.ptr, input.len, FASTEST_LEVEL);
-    output->len = ZSTD_isError(length) ? 0 : length;
-    return !ZSTD_isError(length);
+    has_spare_keys = true;
+    for (size_t i = 0; i < COUNT_OF(spare_keys); i++)
+        has_spare_keys &= pthread_key_create(&spare_keys[i], destroy_encoder) == 0;
+}
+
+static struct encoder *take_spare(enum coding coding)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_spare_keys);
+    struct encoder *spare = has_spare_keys ? pthread_getspecific(spare_keys[coding]) : NULL;
+    if (!spare)
+        return NULL;
+    (void)pthread_setspecific(spare_keys[coding], NULL);
+    if (coding == CODING_ZSTD)
+        (void)ZSTD_CCtx_reset(spare->zstd, ZSTD_reset_session_only);
+    else
+        (void)deflateReset(&spare->zlib);
+    return spare;
+}
+
+static struct encoder *make_encoder(enum coding coding)
+{
+    struct encoder *encoder = calloc(1, sizeof *encoder);
+    if (!encoder)
+        return NULL;
+    encoder->coding = coding;
+    if (coding == CODING_ZSTD) {
+        encoder->zstd = ZSTD_createCCtx();
+        if (encoder->zstd &&
+            !ZSTD_isError(ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_compressionLevel, FASTEST_LEVEL)))
+            return encoder;
+    } else if (deflateInit2(&encoder->zlib, FASTEST_LEVEL, Z_DEFLATED,
+                            coding == CODING_GZIP ? GZIP_WINDOW : ZLIB_WINDOW, ZLIB_MEMORY_LEVEL,
+                            Z_DEFAULT_STRATEGY) == Z_OK) {
+        return encoder;
+    }
+    destroy_encoder(encoder);
+    return NULL;
+}
+
+static size_t encoder_bytes(enum coding coding)
+{
+    return coding == CODING_ZSTD ? ZSTD_ENCODER_BYTES : ZLIB_ENCODER_BYTES;
+}
+
+struct encoder *encoder_take(enum coding coding)
+{
+    if (!memory_charge(encoder_bytes(coding)))
+        return NULL;
+    struct encoder *encoder = take_spare(coding);
+    if (!encoder)
+        encoder = make_encoder(coding);
+    if (!encoder)
+        memory_refund(encoder_bytes(coding));
+    return encoder;
+}
+
+void encoder_release(struct encoder *encoder)
+{
+    if (!encoder)
+        return;
+    memory_refund(encoder_bytes(encoder->coding));
+    pthread_key_t key = spare_keys[encoder->coding];
+    if (!has_spare_keys || pthread_getspecific(key) || pthread_setspecific(key, encoder) != 0)
+        destroy_encoder(encoder);
+}
+
+static bool write_zlib(z_stream *stream, struct str input, bool is_last, struct buffer *output)
+{
+    stream->next_in = (const Bytef *)input.ptr;
+    stream->avail_in = (uInt)input.len;
+    while (input.len <= UINT_MAX && buffer_reserve(output, MIN_STEP)) {
+        size_t room = output->capacity - output->len;
+        stream->next_out = (Bytef *)output->data + output->len;
+        stream->avail_out = (uInt)room;
+        int status = deflate(stream, is_last ? Z_FINISH : Z_SYNC_FLUSH);
+        output->len += room - stream->avail_out;
+        if (status == Z_STREAM_END || stream->avail_out > 0)
+            return status != Z_STREAM_ERROR;
+    }
+    return false;
+}
+
+static bool write_zstd(ZSTD_CCtx *context, struct str input, bool is_last, struct buffer *output)
+{
+    ZSTD_inBuffer from = { str_bytes(input), input.len, 0 };
+    /* With room for the worst case, zstd compresses a whole body in place, and not through its buffers. */
+    size_t room = input.len < MAX_STEP ? ZSTD_compressBound(input.len) : MAX_STEP;
+    while (buffer_reserve(output, room)) {
+        ZSTD_outBuffer to = { output->data, output->capacity, output->len };
+        size_t pending = ZSTD_compressStream2(context, &to, &from, is_last ? ZSTD_e_end : ZSTD_e_flush);
+        output->len = to.pos;
+        if (pending == 0 || ZSTD_isError(pending))
+            return pending == 0;
+    }
+    return false;
+}
+
+bool encoder_write(struct encoder *encoder, struct str input, bool is_last, struct buffer *output)
+{
+    return encoder->coding == CODING_ZSTD ? write_zstd(encoder->zstd, input, is_last, output)
+                                          : write_zlib(&encoder->zlib, input, is_last, output);
 }
 
 bool coding_compress(enum coding coding, struct str input, struct buffer *output)
 {
-    if (coding == CODING_ZSTD)
-        return compress_zstd(input, output);
-    return compress_zlib(coding == CODING_GZIP ? GZIP_WINDOW : ZLIB_WINDOW, input, output);
+    struct encoder *encoder = encoder_take(coding);
+    bool is_done = encoder && encoder_write(encoder, input, true, output);
+    encoder_release(encoder);
+    return is_done;
 }
 
 /* Room for the next step, which may pass the limit by one byte; 0 if memory ran out. */

@@ -6,6 +6,12 @@
 #include "base/str.h"
 
 struct diag;
+struct evp_pkey_st;
+struct stack_st_X509;
+
+/* These two return NULL instead. The caller frees the key, or the certificates and their stack. */
+struct stack_st_X509 *pem_read_certificates(struct str text, struct diag *diag);
+struct evp_pkey_st *pem_read_key(struct str text, struct diag *diag);
 
 bool pem_check_certificates(struct str text, struct diag *diag);
 bool pem_check_key(struct str text, struct diag *diag);

@@ -10,6 +10,7 @@
 #include "base/buffer.h"
 #include "net/http/headers.h"
 
+struct compressor;
 struct observation;
 struct server_exchange;
 
@@ -20,7 +21,7 @@ struct http_response {
 };
 
 enum http_flow {
-    HTTP_FLOW_OPEN,    /* the payload has left, and another may follow */
+    HTTP_FLOW_OPEN,    /* the payload has left or soon will, and another may follow */
     HTTP_FLOW_BLOCKED, /* the client is behind: send no more until `on_drained` */
     HTTP_FLOW_ENDED,   /* that was the last payload, or the client has gone */
 };
@@ -43,7 +44,8 @@ struct server_exchange {
     /* The rest is the handler's to set. */
     void *context;
     struct observation *observation; /* NULL at first; one may put a protocol of its own before `protocol` */
-    /* The client has reset the connection or stopped reading. A half-close is not reported. */
+    struct compressor *compressor;   /* likewise */
+    /* The client has reset the connection or the stream, or stopped reading. A half-close is not reported. */
     void (*on_abort)(struct server_exchange *exchange);
     void (*on_drained)(struct server_exchange *exchange);
     bool had_effects; /* a failure must not invite the client to repeat the request */

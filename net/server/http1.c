@@ -1,6 +1,5 @@
 #include "net/server/http1.h"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "net/server/http1_input.h"
@@ -57,9 +56,8 @@ static void on_more_input(struct loop_task *task)
 
 static void on_ready(struct loop_watcher *watcher, unsigned events)
 {
-    struct http1_connection *connection = CONTAINER_OF(watcher, struct http1_connection, watcher);
-    connection->may_read |= (events & LOOP_READABLE) != 0;
-    connection->peer_closed |= (events & LOOP_PEER_CLOSED) != 0;
+    struct http1_connection *connection = CONTAINER_OF(watcher, struct http1_connection, channel.watcher);
+    channel_note_events(&connection->channel, events);
     /* A lingering socket reads as broken once the client has shut its side too, but must still be emptied. */
     if (events & LOOP_BROKEN && connection->state != HTTP1_LINGERING)
         abort_connection(connection);
@@ -67,13 +65,6 @@ static void on_ready(struct loop_watcher *watcher, unsigned events)
         write_more(connection);
     else
         read_if_ready(connection);
-}
-
-/* A plain close would leave the kernel holding the unsent bytes, for a client that is not taking them. */
-static void reset_on_close(int fd)
-{
-    const struct linger at_once = { .l_onoff = 1 };
-    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
 static void on_timeout(struct timer *timer)
@@ -87,7 +78,7 @@ static void on_timeout(struct timer *timer)
         http1_refuse(connection, (struct http_refusal){ .kind = HTTP_REFUSAL_BODY_TIMEOUT });
         break;
     case HTTP1_WRITING:
-        reset_on_close(connection->watcher.fd);
+        channel_reset_on_close(&connection->channel);
         abort_connection(connection);
         break;
     case HTTP1_IDLE:
@@ -98,9 +89,56 @@ static void on_timeout(struct timer *timer)
     }
 }
 
+static bool has_input(const struct http1_connection *connection)
+{
+    char byte;
+    return connection->input.len > 0 || (connection->channel.tls && connection->channel.may_read) ||
+           recv(connection->channel.watcher.fd, &byte, 1, MSG_PEEK) > 0;
+}
+
+static void stop_connection(struct channel *channel)
+{
+    struct http1_connection *connection = CONTAINER_OF(channel, struct http1_connection, channel);
+    switch (connection->state) {
+    case HTTP1_IDLE:
+    case HTTP1_HEAD:
+        /* A request that is on its way is still served, if it does not dawdle. */
+        if (has_input(connection))
+            http1_enter(connection, HTTP1_HEAD, CHANNEL_GRACE_MS);
+        else
+            http1_close(connection);
+        break;
+    case HTTP1_LINGERING:
+        http1_linger(connection);
+        break;
+    case HTTP1_BODY:
+    case HTTP1_HANDLING:
+    case HTTP1_WRITING:
+        break;
+    }
+}
+
+static void abort_channel(struct channel *channel)
+{
+    abort_connection(CONTAINER_OF(channel, struct http1_connection, channel));
+}
+
+static const struct channel_owner owner = { on_ready, stop_connection, abort_channel };
+
+static struct http1_connection *make_connection(void)
+{
+    struct http1_connection *connection = memory_alloc(sizeof *connection);
+    if (connection) {
+        connection->timer.on_expiry = on_timeout;
+        connection->more_input.run = on_more_input;
+    }
+    return connection;
+}
+
 static void refuse_and_close(struct http_service *service, int fd, enum http_refusal_kind kind)
 {
-    http1_write_refusal(service, fd, (struct http_refusal){ .kind = kind });
+    http1_write_refusal(&(struct channel){ .watcher.fd = fd, .service = service },
+                        (struct http_refusal){ .kind = kind });
     char request[4096];
     (void)recv(fd, request, sizeof request, 0);
     close(fd);
@@ -109,15 +147,9 @@ static void refuse_and_close(struct http_service *service, int fd, enum http_ref
 /* Returns NULL, with the client refused, on failure. */
 static struct http1_connection *open_connection(struct http_service *service, int fd)
 {
-    struct http1_connection *connection = memory_alloc(sizeof *connection);
-    if (connection && loop_watch(service->loop, &connection->watcher, fd, LOOP_READABLE)) {
-        connection->service = service;
-        connection->watcher.on_ready = on_ready;
-        connection->timer.on_expiry = on_timeout;
-        connection->more_input.run = on_more_input;
-        list_push_back(&service->connections, &connection->link);
+    struct http1_connection *connection = make_connection();
+    if (connection && channel_open(&connection->channel, &owner, service, fd))
         return connection;
-    }
     memory_free(connection, sizeof *connection);
     if (service->on_closed)
         service->on_closed(service);
@@ -144,47 +176,18 @@ void http1_shed_at_once(struct http_service *service, int fd)
     refuse_and_close(service, fd, HTTP_REFUSAL_TOO_MANY_CONNECTIONS);
 }
 
-static bool has_input(const struct http1_connection *connection)
+void http1_take_over(struct channel *from, const struct http_refusal *refusal)
 {
-    char byte;
-    return connection->input.len > 0 || recv(connection->watcher.fd, &byte, 1, MSG_PEEK) > 0;
-}
-
-/* May free the connection. */
-static void stop_connection(struct http1_connection *connection)
-{
-    enum { LAST_REQUEST_MS = 500 };
-    switch (connection->state) {
-    case HTTP1_IDLE:
-    case HTTP1_HEAD:
-        /* A request that is on its way is still served, if it does not dawdle. */
-        if (has_input(connection))
-            http1_enter(connection, HTTP1_HEAD, LAST_REQUEST_MS);
-        else
-            http1_close(connection);
-        break;
-    case HTTP1_LINGERING:
-        http1_linger(connection);
-        break;
-    case HTTP1_BODY:
-    case HTTP1_HANDLING:
-    case HTTP1_WRITING:
-        break;
+    struct http_service *service = from->service;
+    struct http1_connection *connection = make_connection();
+    if (!connection || !channel_take_over(&connection->channel, &owner, from)) {
+        memory_free(connection, sizeof *connection);
+        http1_write_refusal(from, http_refusal_for_memory(false));
+    } else if (refusal) {
+        http1_refuse(connection, *refusal);
+    } else {
+        http1_enter(connection, HTTP1_IDLE,
+                    service->is_stopping ? CHANNEL_GRACE_MS : service->limits.head_timeout_ms);
+        loop_defer(service->loop, &connection->more_input);
     }
-}
-
-void http1_stop(struct http_service *service)
-{
-    service->is_stopping = true;
-    struct list_link *next;
-    for (struct list_link *link = list_first(&service->connections); link; link = next) {
-        next = list_next(&service->connections, link);
-        stop_connection(CONTAINER_OF(link, struct http1_connection, link));
-    }
-}
-
-void http1_abort(struct http_service *service)
-{
-    for (struct list_link *link; (link = list_first(&service->connections));)
-        abort_connection(CONTAINER_OF(link, struct http1_connection, link));
 }

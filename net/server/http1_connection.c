@@ -1,11 +1,8 @@
 #include "net/server/http1_connection.h"
 
 #include <stdio.h>
-#include <sys/socket.h>
 
 #include "net/http/status.h"
-
-enum { LINGER_MS = 5000, LINGER_WHILE_STOPPING_MS = 500 };
 
 void http1_exchange_free(struct http1_exchange *exchange)
 {
@@ -41,30 +38,26 @@ static void let_go(struct http1_connection *connection)
 
 void http1_close(struct http1_connection *connection)
 {
-    struct http_service *service = connection->service;
+    struct loop *loop = connection->channel.service->loop;
+    bool is_complete = !connection->exchange;
     let_go(connection);
-    list_remove(&connection->link);
     loop_cancel_task(&connection->more_input);
-    loop_cancel_timer(service->loop, &connection->timer);
-    /* First, so that a client which sees the close finds its place free. */
-    if (service->on_closed)
-        service->on_closed(service);
-    loop_close(service->loop, &connection->watcher);
+    loop_cancel_timer(loop, &connection->timer);
+    channel_close(&connection->channel, is_complete);
     memory_free(connection, sizeof *connection);
 }
 
 void http1_linger(struct http1_connection *connection)
 {
     let_go(connection);
-    (void)shutdown(connection->watcher.fd, SHUT_WR);
-    http1_enter(connection, HTTP1_LINGERING,
-                connection->service->is_stopping ? LINGER_WHILE_STOPPING_MS : LINGER_MS);
-    if (connection->may_read)
-        loop_defer(connection->service->loop, &connection->more_input);
+    http1_enter(connection, HTTP1_LINGERING, channel_linger(&connection->channel));
+    if (connection->channel.may_read)
+        loop_defer(connection->channel.service->loop, &connection->more_input);
 }
 
-void http1_write_refusal(struct http_service *service, int fd, struct http_refusal refusal)
+void http1_write_refusal(struct channel *channel, struct http_refusal refusal)
 {
+    struct http_service *service = channel->service;
     char body[HTTP_MAX_REFUSAL_BYTES];
     service->describe_refusal(service, refusal, body);
 
@@ -72,14 +65,14 @@ void http1_write_refusal(struct http_service *service, int fd, struct http_refus
     struct str phrase = http_reason_phrase(status);
     char message[HTTP_MAX_REFUSAL_BYTES + 256];
     int length = snprintf(message, sizeof message,
-                          "HTTP/1.1 %d %.*s\r\ncontent-type: application/json; charset=utf-8\r\ndate: %s\r\n"
+                          "HTTP/1.1 %d %.*s\r\ncontent-type: " HTTP_REFUSAL_CONTENT_TYPE "\r\ndate: %s\r\n"
                           "content-length: %zu\r\nconnection: close\r\n\r\n%s",
                           status, STR_ARG(phrase), http_service_date(service).ptr, strlen(body), body);
-    (void)send(fd, message, (size_t)length, MSG_NOSIGNAL);
+    (void)channel_send_text(channel, (struct str){ message, (size_t)length });
 }
 
 void http1_refuse(struct http1_connection *connection, struct http_refusal refusal)
 {
-    http1_write_refusal(connection->service, connection->watcher.fd, refusal);
+    http1_write_refusal(&connection->channel, refusal);
     http1_linger(connection);
 }

@@ -5,9 +5,8 @@
 #define NET_SERVER_HTTP1_CONNECTION_H
 
 #include "net/http/chunked.h"
-#include "net/loop.h"
+#include "net/server/channel.h"
 #include "net/server/exchange.h"
-#include "net/server/service.h"
 
 enum http1_state {
     HTTP1_IDLE,      /* no byte of a request yet        -> HEAD */
@@ -42,16 +41,12 @@ enum http1_ending {
 };
 
 struct http1_connection {
-    struct loop_watcher watcher;
-    struct http_service *service;
+    struct channel channel;
     enum http1_state state;
     enum http1_ending ending;
-    bool may_read; /* no read has come up short since the loop's last report */
-    bool peer_closed;
-    bool watches_writes;
+    bool has_served;
     struct timer timer;
     struct loop_task more_input;
-    struct list_link link;
 
     struct buffer input;
     size_t consumed;
@@ -64,7 +59,7 @@ static inline void http1_enter(struct http1_connection *connection, enum http1_s
                                uint32_t timeout_ms)
 {
     connection->state = state;
-    loop_arm_timer(connection->service->loop, &connection->timer, timeout_ms);
+    loop_arm_timer(connection->channel.service->loop, &connection->timer, timeout_ms);
 }
 
 void http1_exchange_free(struct http1_exchange *exchange);
@@ -74,12 +69,11 @@ void http1_free_output(struct http1_connection *connection);
 /* Frees the connection, without a word to the handler. */
 void http1_close(struct http1_connection *connection);
 
-/* Closing a socket with unread input resets it, which can destroy a response that the client has yet to read.
- * So this only ends the output, and leaves closing to the client, or to a timer. */
+/* Ends the output, and leaves closing to the client, or to a timer. */
 void http1_linger(struct http1_connection *connection);
 
 /* Sends the refusal, as far as the socket takes it at once. Allocates nothing. */
-void http1_write_refusal(struct http_service *service, int fd, struct http_refusal refusal);
+void http1_write_refusal(struct channel *channel, struct http_refusal refusal);
 /* The same, then lingers. */
 void http1_refuse(struct http1_connection *connection, struct http_refusal refusal);
 

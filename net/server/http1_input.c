@@ -1,9 +1,7 @@
 #include "net/server/http1_input.h"
 
-#include <errno.h>
-#include <sys/socket.h>
-
 #include "net/server/http1_output.h"
+#include "net/server/http2.h"
 
 enum {
     HEAD_READ_BYTES = 16 * 1024 - BUFFER_PADDING,
@@ -43,22 +41,6 @@ static void consume(struct http1_connection *connection, size_t count)
         http1_free_input(connection);
 }
 
-/* Returns how many bytes came, or -1 if no more will. */
-static ssize_t receive(struct http1_connection *connection, char *to, size_t room)
-{
-    ssize_t count = recv(connection->watcher.fd, to, room, 0);
-    if (count < 0 && errno == EAGAIN) {
-        connection->may_read = false;
-        return 0;
-    }
-    if (count <= 0)
-        return -1;
-    /* A short read has emptied the socket, so more input brings a new report. An end that has already been
-     * reported does not. */
-    connection->may_read = (size_t)count == room || connection->peer_closed;
-    return count;
-}
-
 static enum step read_more(struct http1_connection *connection)
 {
     struct buffer *input = &connection->input;
@@ -70,7 +52,8 @@ static enum step read_more(struct http1_connection *connection)
     if (!buffer_reserve(input, input->len > 0 ? MIN_READ_BYTES : room))
         return refuse(connection, HTTP_REFUSAL_OUT_OF_MEMORY);
 
-    ssize_t count = receive(connection, input->data + input->len, input->capacity - input->len);
+    ssize_t count =
+        channel_receive(&connection->channel, input->data + input->len, input->capacity - input->len);
     if (count < 0) {
         http1_close(connection);
         return STEP_STOP;
@@ -117,16 +100,27 @@ static enum step invite_body(struct http1_connection *connection)
 {
     const struct str go_ahead = STR("HTTP/1.1 100 Continue\r\n\r\n");
     /* If none of it fits, the client sends its body after a wait. Only a part of it would do harm. */
-    ssize_t written = send(connection->watcher.fd, go_ahead.ptr, go_ahead.len, MSG_NOSIGNAL);
-    if (written < 0 || (size_t)written == go_ahead.len)
+    ssize_t written = channel_send_text(&connection->channel, go_ahead);
+    if (written <= 0 || (size_t)written == go_ahead.len)
         return STEP_DONE;
+    http1_close(connection);
+    return STEP_STOP;
+}
+
+/* Only at the start: a proxy in front would not know that the protocol had changed. */
+static enum step refuse_or_switch(struct http1_connection *connection, enum http_result fault)
+{
+    if (connection->has_served || connection->channel.service->limits.max_streams == 0 ||
+        !str_starts_with(unread(connection), STR(HTTP2_PREFACE_HEAD)))
+        return refuse_malformed(connection, fault);
+    http2_take_over(&connection->channel, unread(connection));
     http1_close(connection);
     return STEP_STOP;
 }
 
 static enum step read_head(struct http1_connection *connection)
 {
-    const struct http_server_limits *limits = &connection->service->limits;
+    const struct http_server_limits *limits = &connection->channel.service->limits;
     enum http_result result = http_scan_head(&connection->scanner, unread(connection), limits->head);
     if (result == HTTP_INCOMPLETE)
         return STEP_NEEDS_INPUT;
@@ -139,7 +133,7 @@ static enum step read_head(struct http1_connection *connection)
         return refuse(connection, HTTP_REFUSAL_OUT_OF_MEMORY);
     connection->state = HTTP1_BODY;
     if (result != HTTP_DONE)
-        return refuse_malformed(connection, result);
+        return refuse_or_switch(connection, result);
     if (head.head.content_length > limits->max_body_bytes)
         return refuse(connection, HTTP_REFUSAL_BODY_TOO_LARGE);
 
@@ -170,7 +164,7 @@ static enum step read_body(struct http1_connection *connection)
 
     if (body->failed)
         return refuse(connection, HTTP_REFUSAL_OUT_OF_MEMORY);
-    if (body->len > connection->service->limits.max_body_bytes)
+    if (body->len > connection->channel.service->limits.max_body_bytes)
         return refuse(connection, HTTP_REFUSAL_BODY_TOO_LARGE);
     if (result != HTTP_DONE && result != HTTP_INCOMPLETE)
         return refuse_malformed(connection, result);
@@ -190,7 +184,7 @@ static bool request_has_begun(struct http1_connection *connection)
 /* A time-out starts only when its part has to be waited for, which it rarely has. */
 static enum step parse_input(struct http1_connection *connection)
 {
-    const struct http_server_limits *limits = &connection->service->limits;
+    const struct http_server_limits *limits = &connection->channel.service->limits;
     enum http1_state before = connection->state;
     if (before == HTTP1_IDLE && !request_has_begun(connection))
         return STEP_NEEDS_INPUT;
@@ -215,16 +209,17 @@ static void hand_over(struct http1_connection *connection)
         buffer_terminate(&exchange->body);
     exchange->exchange.body = buffer_str(&exchange->body);
     connection->state = HTTP1_HANDLING;
-    loop_cancel_timer(connection->service->loop, &connection->timer);
-    connection->service->on_request(connection->service, &exchange->exchange);
+    connection->has_served = true;
+    loop_cancel_timer(connection->channel.service->loop, &connection->timer);
+    connection->channel.service->on_request(connection->channel.service, &exchange->exchange);
 }
 
 void http1_read_request(struct http1_connection *connection)
 {
     enum step step = connection->input.len > 0 ? parse_input(connection) : STEP_NEEDS_INPUT;
-    for (int reads = 0; step == STEP_NEEDS_INPUT && connection->may_read; reads++) {
+    for (int reads = 0; step == STEP_NEEDS_INPUT && connection->channel.may_read; reads++) {
         if (reads == MAX_READS_PER_TURN) {
-            loop_defer(connection->service->loop, &connection->more_input);
+            loop_defer(connection->channel.service->loop, &connection->more_input);
             return;
         }
         step = read_more(connection);
@@ -237,15 +232,8 @@ void http1_read_request(struct http1_connection *connection)
 
 void http1_discard_input(struct http1_connection *connection)
 {
-    char discarded[BODY_READ_BYTES];
-    for (int reads = 0; connection->may_read; reads++) {
-        if (reads == MAX_READS_PER_TURN) {
-            loop_defer(connection->service->loop, &connection->more_input);
-            return;
-        }
-        if (receive(connection, discarded, sizeof discarded) < 0) {
-            http1_close(connection);
-            return;
-        }
-    }
+    if (!channel_discard_input(&connection->channel))
+        http1_close(connection);
+    else if (connection->channel.may_read)
+        loop_defer(connection->channel.service->loop, &connection->more_input);
 }

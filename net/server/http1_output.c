@@ -1,8 +1,5 @@
 #include "net/server/http1_output.h"
 
-#include <errno.h>
-#include <sys/socket.h>
-
 #include "net/http/status.h"
 
 enum { USUAL_HEAD_BYTES = 192 };
@@ -22,7 +19,7 @@ static void append_head(struct http1_connection *connection, const struct http_r
     bool is_http_1_0 = connection->exchange->is_http_1_0;
     /* HTTP/1.0 has no chunks: only a close can end a stream. */
     if (connection->ending == HTTP1_KEEP_ALIVE &&
-        (connection->service->is_stopping || connection->service->sends_clients_away ||
+        (connection->channel.service->is_stopping || connection->channel.service->sends_clients_away ||
          (is_streamed && is_http_1_0)))
         connection->ending = HTTP1_CLOSE_UNASKED;
 
@@ -34,7 +31,7 @@ static void append_head(struct http1_connection *connection, const struct http_r
     buffer_append(out, STR("\r\ncontent-type: "));
     buffer_append(out, response->content_type);
     buffer_append(out, STR("\r\ndate: "));
-    buffer_append(out, http_service_date(connection->service));
+    buffer_append(out, http_service_date(connection->channel.service));
     for (uint32_t i = 0; i < response->headers.count; i++)
         append_header(out, response->headers.items[i].name, response->headers.items[i].value);
 
@@ -64,11 +61,11 @@ static void frame_chunk(struct http1_output *output, bool is_last)
 }
 
 /* Returns how many bytes are left, or -1 if the connection is broken. */
-static ssize_t write_output(struct http1_output *output, int fd)
+static ssize_t write_output(struct http1_output *output, struct channel *channel)
 {
     const struct str parts[] = { buffer_str(&output->before), buffer_str(&output->payload), output->after };
     struct iovec vectors[COUNT_OF(parts)];
-    struct msghdr message = { .msg_iov = vectors };
+    size_t count = 0;
     size_t skip = output->sent;
     size_t left = 0;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
@@ -76,31 +73,21 @@ static ssize_t write_output(struct http1_output *output, int fd)
         skip -= skipped;
         left += parts[i].len - skipped;
         if (skipped < parts[i].len)
-            vectors[message.msg_iovlen++] =
-                (struct iovec){ (char *)parts[i].ptr + skipped, parts[i].len - skipped };
+            vectors[count++] = (struct iovec){ (char *)parts[i].ptr + skipped, parts[i].len - skipped };
     }
 
-    ssize_t written = sendmsg(fd, &message, MSG_NOSIGNAL);
+    ssize_t written = channel_send(channel, vectors, count);
     if (written < 0)
-        return errno == EAGAIN ? (ssize_t)left : -1;
+        return -1;
     output->sent += (size_t)written;
-    return (ssize_t)left - written;
-}
-
-/* Most connections never fill their socket, and so are spared the reports that it has room. */
-static bool watch_writes(struct http1_connection *connection)
-{
-    if (!connection->watches_writes)
-        connection->watches_writes = loop_change_interest(connection->service->loop, &connection->watcher,
-                                                          LOOP_READABLE | LOOP_WRITABLE);
-    return connection->watches_writes;
+    return (ssize_t)(left + channel_unsent(channel)) - written;
 }
 
 /* May free the connection. */
 static void end_response(struct http1_connection *connection)
 {
-    struct http_service *service = connection->service;
-    bool has_input = connection->may_read || connection->input.len > 0;
+    struct http_service *service = connection->channel.service;
+    bool has_input = connection->channel.may_read || connection->input.len > 0;
     if (connection->ending == HTTP1_CLOSE_AS_ASKED && !has_input) {
         http1_close(connection);
     } else if (connection->ending != HTTP1_KEEP_ALIVE || service->is_stopping) {
@@ -116,14 +103,14 @@ static void end_response(struct http1_connection *connection)
 enum http_flow http1_flush(struct http1_connection *connection)
 {
     size_t sent_before = connection->output.sent;
-    ssize_t left = write_output(&connection->output, connection->watcher.fd);
-    if (left < 0 || (left > 0 && !watch_writes(connection))) {
+    ssize_t left = write_output(&connection->output, &connection->channel);
+    if (left < 0 || (left > 0 && !channel_watch_writes(&connection->channel))) {
         http1_close(connection);
         return HTTP_FLOW_ENDED;
     }
     if (left > 0) {
         if (connection->state != HTTP1_WRITING || connection->output.sent > sent_before)
-            http1_enter(connection, HTTP1_WRITING, connection->service->limits.write_timeout_ms);
+            http1_enter(connection, HTTP1_WRITING, connection->channel.service->limits.write_timeout_ms);
         return connection->exchange ? HTTP_FLOW_BLOCKED : HTTP_FLOW_ENDED;
     }
 
@@ -133,7 +120,7 @@ enum http_flow http1_flush(struct http1_connection *connection)
         return HTTP_FLOW_ENDED;
     }
     connection->state = HTTP1_HANDLING;
-    loop_cancel_timer(connection->service->loop, &connection->timer);
+    loop_cancel_timer(connection->channel.service->loop, &connection->timer);
     return HTTP_FLOW_OPEN;
 }
 
@@ -144,10 +131,7 @@ static void fail_for_memory(struct http1_connection *connection, bool has_begun)
         http1_close(connection);
         return;
     }
-    bool had_effects = connection->exchange->exchange.had_effects;
-    http1_refuse(connection,
-                 (struct http_refusal){ .kind = had_effects ? HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS
-                                                            : HTTP_REFUSAL_OUT_OF_MEMORY });
+    http1_refuse(connection, http_refusal_for_memory(connection->exchange->exchange.had_effects));
 }
 
 static enum http_flow send_payload(struct server_exchange *base, const struct http_response *response,

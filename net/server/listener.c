@@ -20,8 +20,15 @@ static void set_option(int fd, int level, int name, int value)
     (void)setsockopt(fd, level, name, &value, sizeof value);
 }
 
+/* Before the socket listens, so that nobody connects under the umask's mode. */
+static bool set_mode(const struct sockaddr *address, mode_t mode)
+{
+    return address->sa_family != AF_UNIX || mode == 0 ||
+           chmod(((const struct sockaddr_un *)address)->sun_path, mode) == 0;
+}
+
 /* Returns the socket, or -1 with errno set. */
-static int listen_on(const struct sockaddr *address, socklen_t length)
+static int listen_on(const struct sockaddr *address, socklen_t length, mode_t mode)
 {
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -33,7 +40,7 @@ static int listen_on(const struct sockaddr *address, socklen_t length)
     }
     if (address->sa_family == AF_INET6)
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    if (bind(fd, address, length) == 0 && listen(fd, BACKLOG) == 0)
+    if (bind(fd, address, length) == 0 && set_mode(address, mode) && listen(fd, BACKLOG) == 0)
         return fd;
     int error = errno;
     close(fd);
@@ -54,11 +61,15 @@ static bool fail_by_errno(struct diag *diag, struct str address)
                                     : strerror_r(errno, words, sizeof words));
 }
 
-static bool is_abandoned_socket(const struct sockaddr_un *address)
+/* 0 if there is no such file. */
+static ino_t inode_of(const char *path)
 {
     struct stat status;
-    if (lstat(address->sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
-        return false;
+    return lstat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+static bool is_abandoned_socket(const struct sockaddr_un *address)
+{
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return false;
@@ -74,13 +85,19 @@ static bool open_unix(struct listener *listener, struct str path, struct diag *d
     if (path.len == 0 || path.len >= sizeof address.sun_path)
         return fail(diag, path, "a socket's path must have from 1 to 107 bytes");
     memcpy(address.sun_path, path.ptr, path.len);
-    if (is_abandoned_socket(&address))
+    struct stat status;
+    bool exists = lstat(address.sun_path, &status) == 0;
+    if (exists && !S_ISSOCK(status.st_mode))
+        return fail(diag, path, "a file that is not a socket is in the way");
+    if (exists && is_abandoned_socket(&address))
         (void)unlink(address.sun_path);
 
-    listener->watcher.fd = listen_on((const struct sockaddr *)&address, sizeof address);
+    listener->watcher.fd =
+        listen_on((const struct sockaddr *)&address, sizeof address, listener->socket_mode);
     if (listener->watcher.fd < 0)
         return fail_by_errno(diag, path);
     listener->is_unix = true;
+    listener->socket_inode = inode_of(address.sun_path);
     memcpy(listener->name, address.sun_path, sizeof address.sun_path);
     return true;
 }
@@ -128,7 +145,7 @@ static bool open_tcp(struct listener *listener, struct str address, struct diag 
     if (status != 0)
         return fail(diag, address, gai_strerror(status));
     const struct addrinfo *chosen = prefer_ipv4(found);
-    listener->watcher.fd = listen_on(chosen->ai_addr, chosen->ai_addrlen);
+    listener->watcher.fd = listen_on(chosen->ai_addr, chosen->ai_addrlen, 0);
     if (listener->watcher.fd < 0)
         fail_by_errno(diag, address);
     else
@@ -141,6 +158,7 @@ bool listener_open(struct listener *listener, struct str address, struct diag *d
 {
     *listener = (struct listener){ .on_accept = listener->on_accept,
                                    .on_overflow = listener->on_overflow,
+                                   .socket_mode = listener->socket_mode,
                                    .watcher.fd = -1,
                                    .spare_fd = -1 };
     if (str_starts_with(address, STR("unix:"))) {
@@ -238,7 +256,8 @@ void listener_close(struct listener *listener)
 {
     if (listener->watcher.fd < 0)
         return;
-    if (listener->is_unix)
+    /* A successor may have put its own socket there. */
+    if (listener->is_unix && inode_of(listener->name) == listener->socket_inode)
         (void)unlink(listener->name);
     if (listener->loop) {
         loop_cancel_timer(listener->loop, &listener->retry);

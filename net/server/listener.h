@@ -4,6 +4,8 @@
 #ifndef NET_SERVER_LISTENER_H
 #define NET_SERVER_LISTENER_H
 
+#include <sys/types.h>
+
 #include "base/diag.h"
 #include "net/loop.h"
 
@@ -14,10 +16,12 @@ struct listener {
      * for, and must close it before it returns. */
     void (*on_accept)(struct listener *listener, int fd);
     void (*on_overflow)(struct listener *listener, int fd);
+    mode_t socket_mode; /* of a unix socket's file; 0 leaves it to the umask */
 
     /* The rest is set by `listener_open`. */
     bool is_unix;
     char name[LISTENER_NAME_BYTES]; /* HOST:PORT as it was bound, or the socket's path */
+    ino_t socket_inode;
     struct loop *loop;
     struct loop_watcher watcher;
     struct timer retry;

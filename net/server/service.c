@@ -31,6 +31,10 @@ int http_refusal_status(struct http_refusal refusal)
     switch (refusal.kind) {
     case HTTP_REFUSAL_MALFORMED:
         return http_result_status(refusal.fault);
+    case HTTP_REFUSAL_TLS_EXPECTED:
+        return 400;
+    case HTTP_REFUSAL_HEADER_LIST_TOO_LARGE:
+        return 431;
     case HTTP_REFUSAL_BODY_TOO_LARGE:
         return 413;
     case HTTP_REFUSAL_HEAD_TIMEOUT:

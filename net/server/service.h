@@ -14,14 +14,19 @@ struct loop;
 struct http_server_limits {
     struct http_head_limits head;
     size_t max_body_bytes;
-    uint32_t head_timeout_ms;  /* for a new connection's first byte, and from there for the whole head */
-    uint32_t body_timeout_ms;  /* for the whole body */
-    uint32_t idle_timeout_ms;  /* between requests */
-    uint32_t write_timeout_ms; /* without progress */
+    uint32_t head_timeout_ms;      /* for a new connection's first byte, and from there for the whole head */
+    uint32_t body_timeout_ms;      /* for the whole body */
+    uint32_t idle_timeout_ms;      /* between requests */
+    uint32_t write_timeout_ms;     /* without progress */
+    uint32_t handshake_timeout_ms; /* of TLS */
+    uint32_t max_streams;          /* of an HTTP/2 connection; with 0, HTTP/2 is not served */
+    size_t max_header_list_bytes;  /* as HTTP/2 counts them */
 };
 
 enum http_refusal_kind {
     HTTP_REFUSAL_MALFORMED, /* see `fault` */
+    HTTP_REFUSAL_TLS_EXPECTED,
+    HTTP_REFUSAL_HEADER_LIST_TOO_LARGE,
     HTTP_REFUSAL_BODY_TOO_LARGE,
     HTTP_REFUSAL_HEAD_TIMEOUT,
     HTTP_REFUSAL_BODY_TIMEOUT,
@@ -30,11 +35,19 @@ enum http_refusal_kind {
     HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS,
 };
 
-/* Why the server itself answers a request, and then closes the connection. */
+/* Why the server itself answers a request, and then closes the connection or the HTTP/2 stream. */
 struct http_refusal {
     enum http_refusal_kind kind;
     enum http_result fault;
 };
+
+static inline struct http_refusal http_refusal_for_memory(bool had_effects)
+{
+    return (struct http_refusal){ .kind = had_effects ? HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS
+                                                      : HTTP_REFUSAL_OUT_OF_MEMORY };
+}
+
+#define HTTP_REFUSAL_CONTENT_TYPE "application/json; charset=utf-8"
 
 enum { HTTP_MAX_REFUSAL_BYTES = 512, HTTP_DATE_LENGTH = 29 };
 

@@ -11,6 +11,7 @@
 #include "base/map.h"
 #include "base/vec.h"
 #include "executor/execution.h"
+#include "net/server/tls_context.h"
 #include "router/config/telemetry_config.h"
 #include "router/headers/rules.h"
 
@@ -27,6 +28,12 @@ static inline bool config_strings_contain(struct config_strings strings, struct 
     return false;
 }
 
+enum config_socket_access {
+    CONFIG_SOCKET_UMASK,
+    CONFIG_SOCKET_OWNER,
+    CONFIG_SOCKET_GROUP,
+    CONFIG_SOCKET_EVERYONE
+};
 enum config_reuse { CONFIG_REUSE_AUTO, CONFIG_REUSE_ALWAYS, CONFIG_REUSE_NEVER };
 enum config_http_client { CONFIG_HTTP_CLIENT_AUTO, CONFIG_HTTP_CLIENT_CURL };
 /* ENABLE is HTTP/2 where TLS negotiates it; ONLY also speaks it in clear text. */
@@ -91,6 +98,8 @@ struct config_limits {
     size_t max_request_bytes;
     size_t max_request_head_bytes;
     uint32_t max_request_headers;
+    uint32_t http2_max_streams;
+    size_t http2_max_header_bytes;
     uint32_t parser_max_tokens;
     uint32_t parser_max_recursion;
     uint32_t json_max_depth;
@@ -117,7 +126,8 @@ struct config {
     struct arena arena;
 
     struct str listen; /* HOST:PORT, [IPV6]:PORT or the path of a unix socket */
-    struct str path;   /* if unset, both / and /graphql serve */
+    enum config_socket_access socket_access;
+    struct str path; /* if unset, both / and /graphql serve */
     bool introspection;
     uint32_t workers;             /* 0 follows the CPUs */
     size_t cache_bytes;           /* of operations and programs; 0 follows the memory budget */
@@ -127,7 +137,14 @@ struct config {
     uint32_t shutdown_timeout_ms; /* running ones then get this long to finish */
     struct {
         uint32_t header_read_timeout_ms, body_read_timeout_ms, idle_timeout_ms, write_timeout_ms;
+        uint32_t tls_handshake_timeout_ms;
+        bool serves_http2;
     } http;
+    struct {
+        bool enabled;
+        size_t min_bytes;
+    } compression;          /* of responses */
+    struct tls_options tls; /* without a key, clients are served in clear text */
     struct {
         bool enabled;
         struct str listen; /* if unset, there is no second listener */

@@ -169,6 +169,25 @@ static void store_from_table(struct config_reader *reader, const char *(*value_o
     }
 }
 
+/* What no single key shows, such as that the key is another certificate's. */
+static void check_server_tls(struct config_reader *reader, const struct config_node *root)
+{
+    const struct config_node *block = config_member(config_member(root, STR("tls")), STR("supergraph"));
+    const struct tls_options *options = &reader->config->tls;
+    if (is_empty(block))
+        return;
+    if (!options->key.ptr)
+        config_fail(reader, block->offset, "tls.supergraph needs \"certificate\" and \"key\".");
+    if (config_member(block, STR("client_authentication")) && !options->client_authorities.ptr)
+        config_fail(reader, block->offset,
+                    "tls.supergraph.client_authentication needs \"certificate_authorities\".");
+    struct diag diag;
+    struct tls_context *context = tls_context_create(options, &diag);
+    if (!context)
+        config_fail(reader, block->offset, "tls.supergraph cannot be used. %s", diag.message);
+    tls_context_free(context);
+}
+
 static void load(void *context)
 {
     struct loader *loader = context;
@@ -179,6 +198,7 @@ static void load(void *context)
     const struct config_node *root = config_parse_document(reader, loader->yaml);
     if (root->kind != NODE_NULL)
         read_block(loader, setting_tree(reader->scratch), root, &config->all);
+    check_server_tls(reader, root);
 
     if (loader->overrides.dev)
         store_from_table(reader, dev_value_of);

@@ -1,5 +1,6 @@
 #include "router/http/graphql.h"
 
+#include "router/http/compression.h"
 #include "router/http/params.h"
 #include "router/http/reply.h"
 #include "router/pipeline/pipeline.h"
@@ -97,13 +98,8 @@ static bool check_content(struct server_exchange *exchange, const struct config 
             return false;
         }
     }
-    struct str encoding = exchange->content_encoding;
-    if (!is_get && encoding.len > 0 && !str_equal_ignoring_case(encoding, STR("identity"))) {
-        reply_with_error(exchange, 415, "INVALID_CONTENT_ENCODING_HEADER",
-                         "The request's body must not be compressed.");
-        return false;
-    }
-    return true;
+    return is_get || exchange->content_encoding.len == 0 ||
+           compression_decode_body(exchange, config->limits.max_request_bytes);
 }
 
 static void start(struct server_exchange *exchange, struct request_host *host, bool is_get,
@@ -143,7 +139,10 @@ void graphql_serve(struct server_exchange *exchange, struct request_host *host)
         reply_method_not_allowed(exchange, STR("GET, POST"));
         return;
     }
-    if (!check_content(exchange, host->lane->generation->config, is_get))
+    const struct config *config = host->lane->generation->config;
+    if (config->compression.enabled)
+        compression_attach(exchange, config->compression.min_bytes);
+    if (!check_content(exchange, config, is_get))
         return;
 
     enum response_media media = media_negotiate(exchange->headers);

@@ -32,8 +32,8 @@ static struct str find_parameter(struct str parameters, struct str name)
     return (struct str){ 0 };
 }
 
-/* In thousandths. Java's own client writes ".2" for "0.2". */
-static unsigned weight_of(struct str parameters)
+/* Java's own client writes ".2" for "0.2". */
+unsigned media_weight(struct str parameters)
 {
     struct str fraction = parameters.len > 0 ? find_parameter(parameters, STR("q")) : parameters;
     if (fraction.len == 0)
@@ -59,7 +59,7 @@ static void read_range(struct str range, unsigned position, struct preference *j
                        struct preference *graphql)
 {
     struct str type = cut_type(&range);
-    struct preference said = { MATCH_EXACT, weight_of(range), position };
+    struct preference said = { MATCH_EXACT, media_weight(range), position };
     if (http_word_is(type, json_type)) {
         consider(json, said);
     } else if (http_word_is(type, graphql_response_type)) {

@@ -14,6 +14,9 @@ enum response_media {
  * first. With none, or with wildcards alone, it is MEDIA_JSON. */
 enum response_media media_negotiate(struct http_headers headers);
 
+/* The "q" among the parameters of an item in any Accept header, in thousandths. */
+unsigned media_weight(struct str parameters);
+
 /* MEDIA_UNACCEPTABLE is refused in application/json. */
 struct str media_content_type(enum response_media media);
 

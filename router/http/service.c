@@ -52,6 +52,16 @@ static void describe_refusal(const struct http_service *service, struct http_ref
     case HTTP_REFUSAL_MALFORMED:
         describe_fault(&limits->head, refusal.fault, body);
         break;
+    case HTTP_REFUSAL_TLS_EXPECTED:
+        describe(body, "INVALID_HTTP_REQUEST",
+                 "This port expects TLS (tls.supergraph). Use an https:// URL.");
+        break;
+    case HTTP_REFUSAL_HEADER_LIST_TOO_LARGE:
+        describe(
+            body, "INVALID_HTTP_REQUEST",
+            "The request's URL and headers are larger than %zu bytes (limits.http2_max_headers_list_bytes).",
+            limits->max_header_list_bytes);
+        break;
     case HTTP_REFUSAL_BODY_TOO_LARGE:
         describe(body, "INVALID_GRAPHQL_REQUEST",
                  "The request's body is larger than %zu bytes (limits.http_max_request_bytes).",
@@ -87,6 +97,9 @@ void service_configure(struct http_service *service, const struct config *config
         .body_timeout_ms = config->http.body_read_timeout_ms,
         .idle_timeout_ms = config->http.idle_timeout_ms,
         .write_timeout_ms = config->http.write_timeout_ms,
+        .handshake_timeout_ms = config->http.tls_handshake_timeout_ms,
+        .max_streams = config->http.serves_http2 ? config->limits.http2_max_streams : 0,
+        .max_header_list_bytes = config->limits.http2_max_header_bytes,
     };
 }
 

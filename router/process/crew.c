@@ -2,15 +2,29 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "net/server/http1.h"
+#include "net/server/server.h"
 #include "router/http/service.h"
 
 enum { MAX_SHEDDING = 256 };
 
+static const mode_t socket_modes[] = {
+    [CONFIG_SOCKET_UMASK] = 0,
+    [CONFIG_SOCKET_OWNER] = 0600,
+    [CONFIG_SOCKET_GROUP] = 0660,
+    [CONFIG_SOCKET_EVERYONE] = 0666,
+};
+
+/* Over TLS, saying why would take a handshake, which is what a full router can least afford. */
 static void on_overflow(struct listener *listener, int fd)
 {
-    http1_shed_at_once(&CONTAINER_OF(listener, struct crew, listener)->shedding, fd);
+    struct crew *crew = CONTAINER_OF(listener, struct crew, listener);
+    if (worker_tls(&crew->workers[0]))
+        close(fd);
+    else
+        http1_shed_at_once(&crew->shedding, fd);
 }
 
 /* Connections that are being shed take descriptors too, so there are only ever a few. */
@@ -18,8 +32,9 @@ static void shed(struct crew *crew, int fd)
 {
     uint32_t limit = crew->commons.capacity.max_connections;
     log_limited(LOG_LEVEL_WARN, "A connection was shed: there are too many", LOG_INT("limit", limit));
-    if (crew->shedding_count >= MAX_SHEDDING || crew->shedding_count >= 4 + limit / 4) {
-        http1_shed_at_once(&crew->shedding, fd);
+    if (worker_tls(&crew->workers[0]) || crew->shedding_count >= MAX_SHEDDING ||
+        crew->shedding_count >= 4 + limit / 4) {
+        on_overflow(&crew->listener, fd);
         return;
     }
     crew->shedding_count++;
@@ -70,7 +85,7 @@ static void on_stop(struct loop_message *message)
     struct crew *crew = CONTAINER_OF(message, struct crew, stop);
     listener_accept_waiting(&crew->listener);
     listener_close(&crew->listener);
-    http1_abort(&crew->shedding);
+    server_abort(&crew->shedding);
     stop_workers(crew);
 }
 
@@ -127,6 +142,7 @@ bool crew_start(struct crew *crew, struct generation *generation, struct capacit
     crew->stop.deliver = on_stop;
     crew->listener.on_accept = on_accept;
     crew->listener.on_overflow = on_overflow;
+    crew->listener.socket_mode = socket_modes[generation->config->socket_access];
     if (!listener_open(&crew->listener, generation->config->listen, diag))
         return false;
     if (make_workers(crew, generation) && start_accepting(crew, generation->config) && start_threads(crew))

@@ -1,6 +1,7 @@
 #include "router/process/health_listener.h"
 
 #include "net/server/http1.h"
+#include "net/server/server.h"
 #include "router/config/addresses.h"
 #include "router/config/config.h"
 #include "router/http/routes.h"
@@ -76,5 +77,5 @@ void health_listener_close(struct health_listener *health)
     if (!health->config)
         return;
     listener_close(&health->listener);
-    http1_abort(&health->service);
+    server_abort(&health->service);
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/thread.h"
-#include "net/server/http1.h"
+#include "net/server/server.h"
 #include "router/http/routes.h"
 #include "router/http/service.h"
 
@@ -30,7 +30,7 @@ static void on_closed(struct http_service *service)
 static void serve_connection(struct worker *worker, int fd)
 {
     metrics_add(METRIC_OPEN_CONNECTIONS, 0, 1);
-    http1_serve(&worker->service, fd);
+    server_serve(&worker->service, fd, worker_tls(worker));
 }
 
 static void on_arrival(struct loop_message *message)
@@ -59,13 +59,13 @@ bool worker_adopt(struct worker *worker, int fd, const struct loop *from)
 static void on_stop(struct loop_message *message)
 {
     struct worker *worker = CONTAINER_OF(message, struct worker, stop);
-    http1_stop(&worker->service);
+    server_stop(&worker->service);
 }
 
 static void on_abort(struct loop_message *message)
 {
     struct worker *worker = CONTAINER_OF(message, struct worker, abort);
-    http1_abort(&worker->service);
+    server_abort(&worker->service);
     request_host_cancel_all(&worker->host);
 }
 

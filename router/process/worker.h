@@ -43,6 +43,12 @@ struct worker {
 bool worker_init(struct worker *worker, struct worker_commons *commons, struct generation *generation);
 bool worker_start(struct worker *worker);
 
+/* For new connections; NULL if they are in clear text. Only on the worker's thread. */
+static inline const struct tls_context *worker_tls(const struct worker *worker)
+{
+    return worker->host.lane->generation->tls;
+}
+
 /* Takes over an accepted socket. `from` is the caller's loop. Returns false, with the socket still the
  * caller's, if memory ran out. */
 bool worker_adopt(struct worker *worker, int fd, const struct loop *from);

@@ -70,7 +70,7 @@ const REFUSED = {
   'GET with another content type': [get({ query: QUERY }, { 'content-type': 'message/rfc822' }), 415, 'INVALID_CONTENT_TYPE_HEADER'],
   'preflighted plain text': [echoRequest(TEXT, { 'content-type': 'text/plain', 'x-apollo-operation-name': 'A' }), 415, 'INVALID_CONTENT_TYPE_HEADER'],
   'UTF-16': [echoRequest(TEXT, { 'content-type': `${JSON_TYPE}; charset=utf-16` }), 415, 'INVALID_CONTENT_TYPE_HEADER'],
-  'a compressed body': [echoRequest(TEXT, { 'content-encoding': 'gzip' }), 415, 'INVALID_CONTENT_ENCODING_HEADER'],
+  'an unknown content coding': [echoRequest(TEXT, { 'content-encoding': 'br' }), 415, 'INVALID_CONTENT_ENCODING_HEADER'],
   'only HTML accepted': [echoRequest(TEXT, { accept: 'text/html' }), 406, 'INVALID_ACCEPT_HEADER'],
   'PUT': [httpRequest('PUT', '/graphql', { 'content-type': JSON_TYPE }, BODY), 405, 'METHOD_NOT_ALLOWED'],
   'POST to the health check': [postRequest(BODY, {}, '/health'), 405, 'METHOD_NOT_ALLOWED'],
@@ -227,7 +227,7 @@ const MALFORMED = {
   'a chunk longer than its size': [postRequest(`${LENGTH.toString(16)}\r\n${BODY}xx0\r\n\r\n`, { 'transfer-encoding': 'chunked' }), 400],
   'no Host': [echoRequest(TEXT, { host: null }), 400],
   'an unknown expectation': [echoRequest(TEXT, { expect: 'more' }), 417],
-  'the start of HTTP/2': [rawMessage(['PRI * HTTP/2.0'], 'SM\r\n\r\n'), 505],
+  'HTTP/2 in the syntax of HTTP/1': [rawMessage(['GET / HTTP/2.0']), 505],
   'the start of TLS': [Buffer.of(0x16, 3, 1), 400],
 };
 

@@ -3,6 +3,19 @@
 #include "router/config/values.h"
 
 static const struct setting rows[] = {
+    { "tls.supergraph.certificate", &setting_certificates, IN_CONFIG(tls.certificate),
+      "The router's certificate. With one, the main listener serves only TLS.", .needs = "key" },
+    { "tls.supergraph.certificate_chain", &setting_certificates, IN_CONFIG(tls.certificate_chain),
+      "Intermediate certificates to send with it.", .needs = "certificate" },
+    { "tls.supergraph.key", &setting_private_key, IN_CONFIG(tls.key), "The private key of that certificate.",
+      .needs = "certificate" },
+    { "tls.supergraph.client_authentication.certificate_authorities", &setting_certificates,
+      IN_CONFIG(tls.client_authorities),
+      .description = "Ask clients for a certificate, and accept those that these authorities have issued." },
+    { "tls.supergraph.client_authentication.required", &setting_boolean,
+      IN_CONFIG(tls.requires_client_certificate),
+      "Refuse a client that has no certificate. A bad one is always refused.", .default_value = "true",
+      .needs = "certificate_authorities" },
     { "tls.subgraph.{all}.certificate_authorities", &setting_certificates,
       IN_SUBGRAPH(tls.certificate_authorities),
       .description = "The authorities to trust, in place of the system's." },

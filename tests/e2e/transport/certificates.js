@@ -14,7 +14,8 @@ function issue(name, extensions, authority) {
   return { keyFile, certFile, key: readFileSync(keyFile, 'utf8'), cert: readFileSync(certFile, 'utf8') };
 }
 
-export const createAuthority = (name) => issue(name, []);
+/** A root, or with a `parent` an intermediate one. */
+export const createAuthority = (name, parent) => issue(name, [], parent);
 
 /** `{ key, cert }` for a server or a client. */
 export function createCertificate(authority, names = 'DNS:localhost,IP:127.0.0.1') {

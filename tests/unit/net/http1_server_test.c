@@ -12,6 +12,7 @@
 #include "net/loop.h"
 #include "net/server/exchange.h"
 #include "net/server/http1.h"
+#include "net/server/server.h"
 
 enum { NEVER_MS = 1000 * 1000 * 1000, LARGE_BYTES = 4 << 20 };
 
@@ -202,7 +203,7 @@ static void stopping_still_serves_a_request_that_has_arrived(void **state)
 {
     struct bench *bench = *state;
     assert_int_equal(write(bench->client, GET, strlen(GET)), strlen(GET));
-    http1_stop(&bench->service);
+    server_stop(&bench->service);
     loop_run_once(bench->service.loop, 0);
     assert_int_equal(bench->requests, 1);
     send_text(bench, &ok, "last", true);
@@ -233,7 +234,7 @@ static int open_bench(void **state)
 static int close_bench(void **state)
 {
     struct bench *bench = *state;
-    http1_abort(&bench->service);
+    server_abort(&bench->service);
     loop_destroy(bench->service.loop);
     close(bench->client);
     buffer_free(&bench->received);

@@ -14,6 +14,7 @@
 
 #include "net/server/http1.h"
 #include "net/server/listener.h"
+#include "net/server/server.h"
 #include "router/config/load.h"
 #include "router/http/reply.h"
 #include "router/http/routes.h"
@@ -98,7 +99,7 @@ static void *run_subgraphs(void *context)
 {
     loop_run(subgraphs.service.loop);
     listener_close(&subgraphs.listener);
-    http1_abort(&subgraphs.service);
+    server_abort(&subgraphs.service);
     memory_release_spares();
     return context;
 }

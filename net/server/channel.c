@@ -1,0 +1,90 @@
+#include "net/server/channel.h"
+
+enum { LINGER_MS = 5000, DISCARD_BYTES = 64 * 1024, MAX_DISCARDS_PER_TURN = 8 };
+
+bool channel_open(struct channel *channel, const struct channel_owner *owner, struct http_service *service,
+                  int fd)
+{
+    if (!loop_watch(service->loop, &channel->watcher, fd, LOOP_READABLE))
+        return false;
+    channel->watcher.on_ready = owner->on_ready;
+    channel->owner = owner;
+    channel->service = service;
+    list_push_back(&service->connections, &channel->link);
+    return true;
+}
+
+bool channel_take_over(struct channel *channel, const struct channel_owner *owner, struct channel *from)
+{
+    loop_unwatch(from->service->loop, &from->watcher);
+    if (!channel_open(channel, owner, from->service, from->watcher.fd))
+        return false;
+    channel->tls = from->tls;
+    channel->may_read = from->may_read;
+    channel->peer_closed = from->peer_closed;
+    from->tls = NULL;
+    list_remove(&from->link);
+    return true;
+}
+
+void channel_close(struct channel *channel, bool is_complete)
+{
+    struct http_service *service = channel->service;
+    if (!list_is_linked(&channel->link))
+        return;
+    list_remove(&channel->link);
+    /* First, so that a client which sees the close finds its place free. */
+    if (service->on_closed)
+        service->on_closed(service);
+    if (channel->tls) {
+        if (is_complete && tls_unsent(channel->tls) == 0) {
+            tls_end_output(channel->tls);
+            (void)tls_send(channel->tls, NULL, 0);
+        }
+        tls_free(channel->tls);
+    }
+    loop_close(service->loop, &channel->watcher);
+}
+
+void channel_reset_on_close(struct channel *channel)
+{
+    const struct linger at_once = { .l_onoff = 1 };
+    (void)setsockopt(channel->watcher.fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+bool channel_watch_writes(struct channel *channel)
+{
+    if (!channel->watches_writes)
+        channel->watches_writes =
+            loop_change_interest(channel->service->loop, &channel->watcher, LOOP_READABLE | LOOP_WRITABLE);
+    return channel->watches_writes;
+}
+
+/* The last records may have to wait for room. */
+static void shut_once_sent(struct channel *channel)
+{
+    if (channel->tls && tls_send(channel->tls, NULL, 0) == 0 && tls_unsent(channel->tls) > 0 &&
+        channel_watch_writes(channel))
+        return;
+    (void)shutdown(channel->watcher.fd, SHUT_WR);
+}
+
+uint32_t channel_linger(struct channel *channel)
+{
+    if (channel->tls)
+        tls_end_output(channel->tls);
+    shut_once_sent(channel);
+    return channel->service->is_stopping ? CHANNEL_GRACE_MS : LINGER_MS;
+}
+
+bool channel_discard_input(struct channel *channel)
+{
+    if (channel_unsent(channel) > 0)
+        shut_once_sent(channel);
+    char discarded[DISCARD_BYTES];
+    for (int reads = 0; channel->may_read && reads < MAX_DISCARDS_PER_TURN; reads++) {
+        if (channel_receive_raw(channel, discarded, sizeof discarded) < 0)
+            return false;
+    }
+    return true;
+}

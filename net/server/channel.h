@@ -1,0 +1,109 @@
+/* A client's socket, with or without TLS, whatever protocol it carries. Each kind of connection embeds one,
+ * zeroed. Private to net/server/.
+ *
+ * Threads: that of the service's loop. */
+#ifndef NET_SERVER_CHANNEL_H
+#define NET_SERVER_CHANNEL_H
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "net/loop.h"
+#include "net/server/service.h"
+#include "net/server/tls.h"
+
+struct channel;
+
+/* What a client gets to finish what is on its way, once the service is stopping. */
+enum { CHANNEL_GRACE_MS = 500 };
+
+/* Each may free the connection. */
+struct channel_owner {
+    void (*on_ready)(struct loop_watcher *watcher, unsigned events);
+    void (*stop)(struct channel *channel);  /* finish what is under way, then close */
+    void (*abort)(struct channel *channel); /* close now */
+};
+
+struct channel {
+    struct loop_watcher watcher;
+    const struct channel_owner *owner;
+    struct http_service *service;
+    struct tls_session *tls; /* NULL in clear text */
+    struct list_link link;   /* in the service's connections */
+    bool may_read;           /* no read has come up short since the loop's last report */
+    bool peer_closed;
+    bool watches_writes;
+};
+
+/* False if the socket cannot be watched; it is then still the caller's. */
+bool channel_open(struct channel *channel, const struct channel_owner *owner, struct http_service *service,
+                  int fd);
+/* Takes over the socket of `from`, for which closing then does nothing; or returns false. */
+bool channel_take_over(struct channel *channel, const struct channel_owner *owner, struct channel *from);
+/* `is_complete` tells a TLS client that it has been sent all that was meant for it. */
+void channel_close(struct channel *channel, bool is_complete);
+/* A plain close would leave the kernel holding the unsent bytes, for a client that is not taking them. */
+void channel_reset_on_close(struct channel *channel);
+
+static inline void channel_note_events(struct channel *channel, unsigned events)
+{
+    channel->may_read |= (events & LOOP_READABLE) != 0;
+    channel->peer_closed |= (events & LOOP_PEER_CLOSED) != 0;
+}
+
+static inline ssize_t channel_receive_raw(struct channel *channel, char *to, size_t room)
+{
+    ssize_t count = recv(channel->watcher.fd, to, room, 0);
+    if (count < 0 && errno == EAGAIN) {
+        channel->may_read = false;
+        return 0;
+    }
+    if (count <= 0)
+        return -1;
+    /* A short read has emptied the socket, so more input brings a new report. An end that has already been
+     * reported does not. */
+    channel->may_read = (size_t)count == room || channel->peer_closed;
+    return count;
+}
+
+/* Returns how many bytes came, or -1 if no more will. */
+static inline ssize_t channel_receive(struct channel *channel, char *to, size_t room)
+{
+    if (channel->tls)
+        return tls_receive(channel->tls, (struct iovec){ to, room }, channel->peer_closed,
+                           &channel->may_read);
+    return channel_receive_raw(channel, to, room);
+}
+
+/* Returns how many bytes it took, or -1 if the connection is broken. Some may not have reached the socket:
+ * while `channel_unsent` is above 0, call this again when there is room, even with no parts. */
+static inline ssize_t channel_send(struct channel *channel, struct iovec *parts, size_t count)
+{
+    if (channel->tls)
+        return tls_send(channel->tls, parts, count);
+    struct msghdr message = { .msg_iov = parts, .msg_iovlen = count };
+    ssize_t written = sendmsg(channel->watcher.fd, &message, MSG_NOSIGNAL);
+    return written < 0 && errno == EAGAIN ? 0 : written;
+}
+
+static inline ssize_t channel_send_text(struct channel *channel, struct str text)
+{
+    return channel_send(channel, &(struct iovec){ (char *)text.ptr, text.len }, 1);
+}
+
+static inline size_t channel_unsent(const struct channel *channel)
+{
+    return channel->tls ? tls_unsent(channel->tls) : 0;
+}
+
+/* Most connections never fill their socket, and so are spared the reports that it has room until they call
+ * this. False on failure. */
+bool channel_watch_writes(struct channel *channel);
+
+/* Closing a socket with unread input resets it, which can destroy a response that the client has yet to read.
+ * So this only ends the output. Returns how many milliseconds the client then has to close. */
+uint32_t channel_linger(struct channel *channel);
+/* After that, for each report, and again while `may_read` holds. False once it is time to close. */
+bool channel_discard_input(struct channel *channel);
+
+#endif

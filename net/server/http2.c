@@ -1,0 +1,230 @@
+#include "net/server/http2.h"
+
+#include "net/server/http2_input.h"
+#include "net/server/http2_session.h"
+#include "net/server/http2_stream.h"
+
+enum { READ_BYTES = 32 * 1024, MAX_READS_PER_TURN = 8, MAX_WRITES_PER_TURN = 16 };
+
+static struct loop *loop_of(const struct http2_connection *connection)
+{
+    return connection->channel.service->loop;
+}
+
+static void let_go(struct http2_connection *connection)
+{
+    http2_drop_streams(connection);
+    nghttp2_session_del(connection->session);
+    connection->session = NULL;
+    buffer_free(&connection->output);
+    loop_cancel_timer(loop_of(connection), &connection->write_timer);
+    loop_cancel_timer(loop_of(connection), &connection->leave_timer);
+}
+
+static void close_connection(struct http2_connection *connection)
+{
+    let_go(connection);
+    loop_cancel_task(&connection->task);
+    loop_cancel_timer(loop_of(connection), &connection->idle_timer);
+    channel_close(&connection->channel, false);
+    memory_free(connection, sizeof *connection);
+}
+
+static void linger(struct http2_connection *connection)
+{
+    let_go(connection);
+    connection->state = HTTP2_LINGERING;
+    loop_arm_timer(loop_of(connection), &connection->idle_timer, channel_linger(&connection->channel));
+    http2_wake(connection);
+}
+
+static void feed(struct http2_connection *connection, struct str input)
+{
+    if (nghttp2_session_mem_recv(connection->session, (const uint8_t *)input.ptr, input.len) < 0)
+        connection->has_failed = true;
+}
+
+/* Whole requests are still answered. If the client has gone altogether, the GOAWAY draws a reset. */
+static void note_end_of_input(struct http2_connection *connection)
+{
+    connection->input_has_ended = true;
+    struct list *streams = &connection->streams;
+    for (struct list_link *link = list_first(streams); link; link = list_next(streams, link)) {
+        struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
+        if (stream->state == HTTP2_STREAM_HEAD || stream->state == HTTP2_STREAM_BODY)
+            http2_stream_cancel(stream, NGHTTP2_CANCEL);
+    }
+    http2_accept_no_more(connection);
+}
+
+/* A client that does not read is not read from, or it could have frames queued without end. */
+static bool should_read(const struct http2_connection *connection)
+{
+    return connection->channel.may_read && !connection->input_has_ended && !connection->has_failed &&
+           !timer_is_armed(&connection->write_timer);
+}
+
+static void read_requests(struct http2_connection *connection)
+{
+    for (int reads = 0; reads < MAX_READS_PER_TURN && should_read(connection); reads++) {
+        char bytes[READ_BYTES];
+        ssize_t count = channel_receive(&connection->channel, bytes, sizeof bytes);
+        if (count < 0)
+            note_end_of_input(connection);
+        else
+            feed(connection, (struct str){ bytes, (size_t)count });
+    }
+    if (!connection->has_failed)
+        http2_tell_handlers(connection);
+}
+
+static bool gather_frames(struct http2_connection *connection)
+{
+    struct buffer *output = &connection->output;
+    ssize_t count = 1;
+    while (count > 0 && output->len < HTTP2_WRITE_BYTES) {
+        const uint8_t *bytes;
+        count = nghttp2_session_mem_send(connection->session, &bytes);
+        if (count > 0)
+            buffer_append(output, (struct str){ (const char *)bytes, (size_t)count });
+    }
+    return count >= 0 && !output->failed;
+}
+
+static bool has_output(const struct http2_connection *connection)
+{
+    return connection->output.len > 0 || channel_unsent(&connection->channel) > 0;
+}
+
+/* False if the connection is broken. */
+static bool write_frames(struct http2_connection *connection)
+{
+    struct timer *timer = &connection->write_timer;
+    for (int writes = 0; writes < MAX_WRITES_PER_TURN; writes++) {
+        if (!gather_frames(connection))
+            return false;
+        if (!has_output(connection))
+            break;
+        ssize_t count = channel_send_text(&connection->channel, buffer_str(&connection->output));
+        if (count < 0)
+            return false;
+        buffer_drop_front(&connection->output, (size_t)count);
+        if (has_output(connection)) {
+            if (count > 0 || !timer_is_armed(timer))
+                loop_arm_timer(loop_of(connection), timer, http2_limits(connection)->write_timeout_ms);
+            return channel_watch_writes(&connection->channel);
+        }
+        loop_cancel_timer(loop_of(connection), timer);
+    }
+    buffer_free(&connection->output);
+    return true;
+}
+
+/* Decides what the connection waits for next. */
+static void settle(struct http2_connection *connection)
+{
+    nghttp2_session *session = connection->session;
+    bool is_full = has_output(connection);
+    bool wants_write = nghttp2_session_want_write(session);
+    if (!is_full && !wants_write && !nghttp2_session_want_read(session)) {
+        linger(connection);
+        return;
+    }
+    if (connection->open_count == 0 && !timer_is_armed(&connection->idle_timer))
+        loop_arm_timer(loop_of(connection), &connection->idle_timer,
+                       http2_limits(connection)->idle_timeout_ms);
+    if ((wants_write && !is_full) || should_read(connection) || !list_is_empty(&connection->news))
+        http2_wake(connection);
+    else
+        loop_cancel_task(&connection->task);
+}
+
+static void run(struct loop_task *task)
+{
+    struct http2_connection *connection = CONTAINER_OF(task, struct http2_connection, task);
+    if (connection->state == HTTP2_LINGERING) {
+        if (!channel_discard_input(&connection->channel))
+            close_connection(connection);
+        else if (connection->channel.may_read)
+            http2_wake(connection);
+        return;
+    }
+    read_requests(connection);
+    if (connection->has_failed || !write_frames(connection) || connection->has_failed)
+        close_connection(connection);
+    else
+        settle(connection);
+}
+
+static void on_ready(struct loop_watcher *watcher, unsigned events)
+{
+    struct http2_connection *connection = CONTAINER_OF(watcher, struct http2_connection, channel.watcher);
+    channel_note_events(&connection->channel, events);
+    if (connection->state != HTTP2_LINGERING) {
+        connection->has_failed |= (events & LOOP_BROKEN) != 0;
+        read_requests(connection);
+    }
+    http2_wake(connection);
+}
+
+static void on_idle(struct timer *timer)
+{
+    struct http2_connection *connection = CONTAINER_OF(timer, struct http2_connection, idle_timer);
+    if (connection->state == HTTP2_PREFACE || connection->state == HTTP2_LINGERING)
+        close_connection(connection);
+    else
+        http2_accept_no_more(connection);
+}
+
+static void on_write_timeout(struct timer *timer)
+{
+    struct http2_connection *connection = CONTAINER_OF(timer, struct http2_connection, write_timer);
+    channel_reset_on_close(&connection->channel);
+    close_connection(connection);
+}
+
+static void on_leave_timeout(struct timer *timer)
+{
+    http2_accept_no_more(CONTAINER_OF(timer, struct http2_connection, leave_timer));
+}
+
+static void stop(struct channel *channel)
+{
+    struct http2_connection *connection = CONTAINER_OF(channel, struct http2_connection, channel);
+    if (connection->state == HTTP2_LINGERING)
+        linger(connection);
+    else
+        http2_begin_leaving(connection);
+}
+
+static void abort_connection(struct channel *channel)
+{
+    close_connection(CONTAINER_OF(channel, struct http2_connection, channel));
+}
+
+static const struct channel_owner owner = { on_ready, stop, abort_connection };
+
+void http2_take_over(struct channel *from, struct str input)
+{
+    struct http_service *service = from->service;
+    struct http2_connection *connection = memory_alloc(sizeof *connection);
+    if (!connection)
+        return;
+    if (!http2_start_session(connection, &service->limits) ||
+        !channel_take_over(&connection->channel, &owner, from)) {
+        nghttp2_session_del(connection->session);
+        memory_free(connection, sizeof *connection);
+        return;
+    }
+    list_init(&connection->streams);
+    list_init(&connection->news);
+    connection->task.run = run;
+    connection->idle_timer.on_expiry = on_idle;
+    connection->write_timer.on_expiry = on_write_timeout;
+    connection->leave_timer.on_expiry = on_leave_timeout;
+    loop_arm_timer(service->loop, &connection->idle_timer, service->limits.head_timeout_ms);
+    if (service->is_stopping)
+        stop(&connection->channel);
+    feed(connection, input);
+    http2_wake(connection);
+}

@@ -1,0 +1,97 @@
+/* The state of an inbound HTTP/2 connection and its streams. Private to net/server/.
+ *
+ * nghttp2's callbacks and the handler's calls only note what has happened. The connection's task then tells
+ * the handlers and writes the frames, so neither side is re-entered, and a turn's responses leave together.
+ */
+#ifndef NET_SERVER_HTTP2_CONNECTION_H
+#define NET_SERVER_HTTP2_CONNECTION_H
+
+#include <nghttp2/nghttp2.h>
+
+#include "net/server/channel.h"
+#include "net/server/exchange.h"
+
+enum http2_state {
+    HTTP2_PREFACE,   /* the client has sent no SETTINGS yet               -> OPEN */
+    HTTP2_OPEN,      /*                                                   -> LEAVING, DRAINING */
+    HTTP2_LEAVING,   /* warned by a GOAWAY; streams on their way may open -> DRAINING */
+    HTTP2_DRAINING,  /* the last GOAWAY is queued                         -> LINGERING */
+    HTTP2_LINGERING, /* all is sent; input is discarded */
+};
+
+struct http2_connection {
+    struct channel channel;
+    nghttp2_session *session;
+    enum http2_state state;
+    bool has_failed;      /* the task closes it */
+    bool input_has_ended; /* the client has shut its side */
+    struct loop_task task;
+    struct timer idle_timer;  /* while no stream is open, and while lingering */
+    struct timer write_timer; /* while the socket is full */
+    struct timer leave_timer;
+
+    uint32_t max_streams; /* as announced, like the next; the service's limits may have changed since */
+    size_t max_header_bytes;
+    uint32_t stream_count; /* with those that the client has reset, but whose work goes on */
+    uint32_t open_count;
+    struct list streams;
+    struct list news; /* streams of which the handler has yet to hear */
+
+    struct buffer output;
+    uint64_t data_sent_ms; /* when any stream last made progress */
+};
+
+enum http2_stream_state {
+    HTTP2_STREAM_HEAD,     /*                             -> BODY, COMPLETE, ANSWERED, CANCELLED */
+    HTTP2_STREAM_BODY,     /*                             -> COMPLETE, ANSWERED, CANCELLED */
+    HTTP2_STREAM_COMPLETE, /* the handler has yet to hear -> HANDLING, CANCELLED */
+    HTTP2_STREAM_HANDLING, /*                             -> ANSWERED, CANCELLED */
+    HTTP2_STREAM_ANSWERED, /* the last payload is queued */
+    HTTP2_STREAM_CANCELLED,
+};
+
+/* It lives in its exchange's arena, until neither nghttp2 nor the handler has it. */
+struct http2_stream {
+    struct server_exchange exchange;
+    struct http2_connection *connection; /* NULL once that has gone */
+    int32_t id;
+    enum http2_stream_state state;
+    bool is_open;    /* nghttp2 has it */
+    bool is_handled; /* the handler has it */
+    bool is_blocked; /* the handler waits for `on_drained` */
+    struct list_link link, news_link;
+    struct timer timer;
+
+    struct buffer fields; /* of struct http_header */
+    struct buffer cookie;
+    struct str authority;
+    size_t header_bytes;
+    uint64_t content_length;
+    bool expects_continue;
+    enum http_result fault; /* HTTP_DONE if there is none */
+    struct buffer body;
+
+    struct buffer payload;
+    size_t sent;
+};
+
+enum { HTTP2_WRITE_BYTES = 96 * 1024 };
+
+static inline void http2_wake(struct http2_connection *connection)
+{
+    loop_defer(connection->channel.service->loop, &connection->task);
+}
+
+/* For the result of a call to nghttp2. */
+static inline void http2_check(struct http2_connection *connection, int result)
+{
+    connection->has_failed |= nghttp2_is_fatal(result) != 0;
+    http2_wake(connection);
+}
+
+static inline const struct http_server_limits *http2_limits(const struct http2_connection *connection)
+{
+    return &connection->channel.service->limits;
+}
+
+#endif

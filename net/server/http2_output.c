@@ -1,0 +1,236 @@
+#include "net/server/http2_output.h"
+
+#include "net/server/http2_stream.h"
+
+enum { FRAME_HEAD_BYTES = 9, OWN_FIELDS = 4, MAX_QUEUED_BYTES = 16 * 1024 };
+
+static size_t unsent(const struct http2_stream *stream)
+{
+    return stream->payload.len - stream->sent;
+}
+
+static ssize_t measure_data(nghttp2_session *session, int32_t id, uint8_t *unused, size_t room,
+                            uint32_t *flags, nghttp2_data_source *source, void *connection)
+{
+    (void)session;
+    (void)id;
+    (void)unused;
+    (void)connection;
+    struct http2_stream *stream = source->ptr;
+    size_t length = unsent(stream) < room ? unsent(stream) : room;
+    *flags = NGHTTP2_DATA_FLAG_NO_COPY;
+    if (stream->state == HTTP2_STREAM_ANSWERED && length == unsent(stream))
+        *flags |= NGHTTP2_DATA_FLAG_EOF;
+    else if (length == 0)
+        return NGHTTP2_ERR_DEFERRED;
+    return (ssize_t)length;
+}
+
+static void note_progress(struct http2_stream *stream, size_t length)
+{
+    struct http2_connection *connection = stream->connection;
+    connection->data_sent_ms = loop_now_ms(connection->channel.service->loop);
+    stream->sent += length;
+    if (unsent(stream) > 0) {
+        http2_stream_arm(stream, http2_limits(connection)->write_timeout_ms);
+        return;
+    }
+    http2_stream_disarm(stream);
+    buffer_free(&stream->payload);
+    stream->sent = 0;
+    if (stream->is_blocked && stream->state == HTTP2_STREAM_HANDLING)
+        http2_stream_announce(stream);
+    stream->is_blocked = false;
+}
+
+/* nghttp2 calls it right after `measure_data`, so the payload has not changed. */
+static int copy_data(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *head, size_t length,
+                     nghttp2_data_source *source, void *context)
+{
+    (void)session;
+    (void)frame;
+    struct buffer *output = &((struct http2_connection *)context)->output;
+    struct http2_stream *stream = source->ptr;
+    buffer_append(output, (struct str){ (const char *)head, FRAME_HEAD_BYTES });
+    buffer_append(output, (struct str){ str_bytes(buffer_str(&stream->payload)) + stream->sent, length });
+    note_progress(stream, length);
+    if (output->failed)
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    return output->len >= HTTP2_WRITE_BYTES ? NGHTTP2_ERR_PAUSE : 0;
+}
+
+static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
+{
+    struct http2_connection *connection = context;
+    bool ends_stream = (frame->hd.type == NGHTTP2_DATA || frame->hd.type == NGHTTP2_HEADERS) &&
+                       frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+    int result = 0;
+    /* A response that came before the end of its request asks the client to stop (RFC 9113, 8.1). */
+    if (ends_stream && nghttp2_session_get_stream_remote_close(session, frame->hd.stream_id) == 0)
+        result = nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id, NGHTTP2_NO_ERROR);
+    /* The answer shows that the client has seen the GOAWAY. Queued together, the PING would overtake it. */
+    else if (frame->hd.type == NGHTTP2_GOAWAY && connection->state == HTTP2_LEAVING)
+        result = nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL);
+    return result == 0 ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
+}
+
+static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *frame, int error, void *context)
+{
+    (void)error;
+    (void)context;
+    struct http2_stream *stream = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
+    if (stream && frame->hd.type == NGHTTP2_HEADERS)
+        http2_stream_cancel(stream, NGHTTP2_INTERNAL_ERROR);
+    return 0;
+}
+
+void http2_set_output_callbacks(nghttp2_session_callbacks *callbacks)
+{
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, copy_data);
+    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
+    nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
+}
+
+/* nghttp2 copies both, and puts the name in lower case. */
+static nghttp2_nv field(struct str name, struct str value)
+{
+    return (nghttp2_nv){ (uint8_t *)name.ptr, (uint8_t *)str_bytes(value), name.len, value.len,
+                         NGHTTP2_NV_FLAG_NONE };
+}
+
+static bool is_head(const struct http2_stream *stream)
+{
+    return str_equal(stream->exchange.method, STR("HEAD"));
+}
+
+/* False if memory ran out. `length` is left out of a response in several payloads. */
+static bool submit_head(struct http2_stream *stream, const struct http_response *response,
+                        const size_t *length)
+{
+    struct http2_connection *connection = stream->connection;
+    nghttp2_nv own[OWN_FIELDS];
+    nghttp2_nv *fields = own;
+    if (response->headers.count > 0)
+        fields = arena_alloc(&stream->exchange.arena, sizeof own + response->headers.count * sizeof *own);
+    if (!fields)
+        return false;
+
+    char status[BUFFER_DECIMAL_BYTES];
+    char digits[BUFFER_DECIMAL_BYTES];
+    size_t count = 0;
+    fields[count++] = field(STR(":status"), buffer_decimal(status, (uint64_t)response->status));
+    fields[count++] = field(STR("content-type"), response->content_type);
+    fields[count++] = field(STR("date"), http_service_date(connection->channel.service));
+    if (length)
+        fields[count++] = field(STR("content-length"), buffer_decimal(digits, *length));
+    for (uint32_t i = 0; i < response->headers.count; i++)
+        fields[count++] = field(response->headers.items[i].name, response->headers.items[i].value);
+
+    const nghttp2_data_provider provider = { .source.ptr = stream, .read_callback = measure_data };
+    return nghttp2_submit_response(connection->session, stream->id, fields, count, &provider) == 0;
+}
+
+/* Takes over the payload if it returns true. False if memory ran out. */
+static bool queue_payload(struct http2_stream *stream, struct buffer *payload)
+{
+    if (is_head(stream))
+        return true;
+    if (unsent(stream) == 0) {
+        buffer_free(&stream->payload);
+        stream->payload = *payload;
+        *payload = (struct buffer){ 0 };
+        return true;
+    }
+    buffer_drop_front(&stream->payload, stream->sent);
+    stream->sent = 0;
+    buffer_append(&stream->payload, buffer_str(payload));
+    return !stream->payload.failed;
+}
+
+/* Frees the payload. False if memory ran out; `response` has then not been sent. */
+static bool queue(struct http2_stream *stream, const struct http_response *response, struct buffer *payload,
+                  bool is_last)
+{
+    struct http2_connection *connection = stream->connection;
+    bool is_queued = !payload->failed &&
+                     (!response || submit_head(stream, response, is_last ? &payload->len : NULL)) &&
+                     queue_payload(stream, payload);
+    buffer_free(payload);
+    if (!is_queued)
+        return false;
+
+    if (is_last)
+        stream->state = HTTP2_STREAM_ANSWERED;
+    if ((is_last || unsent(stream) > 0) && !timer_is_armed(&stream->timer))
+        http2_stream_arm(stream, http2_limits(connection)->write_timeout_ms);
+    http2_check(connection, response ? 0 : nghttp2_session_resume_data(connection->session, stream->id));
+    return true;
+}
+
+void http2_refuse(struct http2_stream *stream, struct http_refusal refusal)
+{
+    struct http_service *service = stream->connection->channel.service;
+    http2_stream_disarm(stream);
+    if (!stream->is_handled)
+        buffer_free(&stream->body);
+
+    char body[HTTP_MAX_REFUSAL_BYTES];
+    service->describe_refusal(service, refusal, body);
+    struct buffer payload = { 0 };
+    buffer_append(&payload, str_from(body));
+    const struct http_response response = { .status = http_refusal_status(refusal),
+                                            .content_type = STR(HTTP_REFUSAL_CONTENT_TYPE) };
+    if (queue(stream, &response, &payload, true))
+        return;
+    /* The handler, if there is one, hears of it from the result of its own call. */
+    stream->state = HTTP2_STREAM_ANSWERED;
+    http2_stream_cancel(stream,
+                        stream->exchange.had_effects ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_REFUSED_STREAM);
+}
+
+void http2_invite_body(struct http2_stream *stream)
+{
+    const nghttp2_nv status = field(STR(":status"), STR("100"));
+    http2_check(stream->connection, nghttp2_submit_headers(stream->connection->session, NGHTTP2_FLAG_NONE,
+                                                           stream->id, NULL, &status, 1, NULL));
+}
+
+void http2_note_stall(struct http2_stream *stream)
+{
+    struct http2_connection *connection = stream->connection;
+    uint32_t timeout_ms = http2_limits(connection)->write_timeout_ms;
+    /* One that only waits its turn behind others has not stalled. */
+    if (nghttp2_session_get_stream_remote_window_size(connection->session, stream->id) > 0 &&
+        loop_now_ms(connection->channel.service->loop) - connection->data_sent_ms < timeout_ms)
+        http2_stream_arm(stream, timeout_ms);
+    else
+        http2_stream_cancel(stream, NGHTTP2_CANCEL);
+}
+
+static enum http_flow send_payload(struct server_exchange *exchange, const struct http_response *response,
+                                   struct buffer *payload, bool is_last)
+{
+    struct http2_stream *stream = CONTAINER_OF(exchange, struct http2_stream, exchange);
+    if (stream->state != HTTP2_STREAM_HANDLING) {
+        buffer_free(payload);
+        return HTTP_FLOW_ENDED;
+    }
+    if (queue(stream, response, payload, is_last)) {
+        stream->is_blocked = !is_last && unsent(stream) > MAX_QUEUED_BYTES;
+        return is_last ? HTTP_FLOW_ENDED : stream->is_blocked ? HTTP_FLOW_BLOCKED : HTTP_FLOW_OPEN;
+    }
+    if (response) {
+        http2_refuse(stream, http_refusal_for_memory(exchange->had_effects));
+    } else {
+        stream->state = HTTP2_STREAM_ANSWERED;
+        http2_stream_cancel(stream, NGHTTP2_INTERNAL_ERROR);
+    }
+    return HTTP_FLOW_ENDED;
+}
+
+static void release_exchange(struct server_exchange *exchange)
+{
+    http2_stream_release(CONTAINER_OF(exchange, struct http2_stream, exchange));
+}
+
+const struct server_protocol http2_protocol = { send_payload, release_exchange };

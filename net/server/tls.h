@@ -1,0 +1,43 @@
+/* The server's side of TLS on one non-blocking socket. Private to net/server/.
+ *
+ * Records that the socket will not take wait in the session, so reading never has to wait for writing.
+ *
+ * Threads: one. */
+#ifndef NET_SERVER_TLS_H
+#define NET_SERVER_TLS_H
+
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include "net/server/tls_context.h"
+
+struct tls_session;
+
+enum tls_progress {
+    TLS_WAITING, /* for input, or for room if `tls_unsent` says so */
+    TLS_ESTABLISHED,
+    TLS_PLAIN_HTTP, /* the client speaks HTTP in clear text */
+    TLS_FAILED,     /* the cause is logged, and the client has been sent an alert */
+};
+
+/* Borrows `fd`. NULL if memory ran out. */
+struct tls_session *tls_start(const struct tls_context *context, int fd, bool offers_http2);
+void tls_free(struct tls_session *session); /* Accepts NULL. */
+
+/* These two do a bounded amount of work, and set `may_read` if another call could get further without a new
+ * report from the loop. `peer_closed` is whether the loop has reported the end of the input. */
+enum tls_progress tls_shake_hands(struct tls_session *session, bool peer_closed, bool *may_read);
+/* Returns how many bytes came, or -1 if no more will. */
+ssize_t tls_receive(struct tls_session *session, struct iovec room, bool peer_closed, bool *may_read);
+
+bool tls_chose_http2(const struct tls_session *session);
+
+/* Sends what is waiting, and then the parts until the socket is full. Returns how many of their bytes it
+ * took, or -1 if the connection is broken. */
+ssize_t tls_send(struct tls_session *session, const struct iovec *parts, size_t count);
+size_t tls_unsent(const struct tls_session *session);
+
+/* Queues a close_notify, once, unless the session has failed. */
+void tls_end_output(struct tls_session *session);
+
+#endif
