@@ -142,7 +142,7 @@ build/tools/helm/bin/helm:
 
 logs = $(foreach flavor,$(1),$(patsubst %,build/$(flavor)/%.log,$(call only,$(2))))
 RELEASE_ONLY := tests/e2e/hardening.test.js tests/e2e/setup.test.js
-RELEASE_ONLY += tests/e2e/install.test.js tests/e2e/kubernetes.test.js tests/e2e/helm.test.js
+RELEASE_ONLY += $(patsubst %,tests/e2e/%.test.js,install kubernetes helm dashboard)
 e2e_logs = $(call logs,$(1),$(filter-out $(if $(filter-out release,$(1)),$(RELEASE_ONLY)),$(2)))
 THREADED_TESTS := $(shell grep -lw workers $(E2E_TESTS) /dev/null) $(filter tests/e2e/transport%,$(E2E_TESTS))
 

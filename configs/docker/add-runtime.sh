@@ -10,7 +10,8 @@ libraries=$(ldd "$program")
 if grep 'not found' <<<"$libraries" >&2; then
     exit 1
 fi
-mapfile -t files < <(grep -o '/[^ ]*' <<<"$libraries")
+paths=$(grep -o '/[^ ]*' <<<"$libraries")
+mapfile -t files <<<"$paths"
 cp --parents --dereference "${files[@]}" /etc/ssl/certs/ca-certificates.crt /etc/os-release "$root"
 echo 'hosts: files dns' >"$root/etc/nsswitch.conf"
 

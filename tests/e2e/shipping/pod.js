@@ -35,7 +35,7 @@ async function startSubgraphContainer(t, { name, args, startupProbe }, move) {
 }
 
 /**
- * `configMaps` has the data of those that the user creates, by name. Gives the router, with `at(portName)` for a
+ * `configMaps` has the data of those that the user creates, by name. Gives the router, with `at(port)` for a
  * client of a container port and `probe(name)` for a probe's status.
  */
 export async function startPod(t, { Deployment, ConfigMap }, configMaps = {}) {
@@ -62,13 +62,14 @@ export async function startPod(t, { Deployment, ConfigMap }, configMaps = {}) {
     router.child.signal('SIGINT');
   });
 
-  const at = (portName) => {
-    const [host, port] = move(`0.0.0.0:${container.ports.find(({ name }) => name === portName).containerPort}`).split(':');
+  const at = (nameOrNumber) => {
+    const { containerPort } = container.ports.find((declared) => Object.values(declared).includes(nameOrNumber));
+    const [host, port] = move(`0.0.0.0:${containerPort}`).split(':');
     return Object.assign(new Client(), { address: { host, port: Number(port) } });
   };
   const probe = async (name) => (await at(container[name].httpGet.port).get(container[name].httpGet.path)).status;
   await router.child.waitUntil('its startup probe', async () => (await probe('startupProbe').catch(() => 0)) === 200);
-  return Object.assign(router, { at, probe, folder });
+  return Object.assign(router, { at, probe });
 }
 
 /** Checks that the objects refer to each other, and that the pod is confined and has time to drain. */
@@ -89,8 +90,16 @@ export function assertCoherent({ Deployment, ConfigMap, Service, HorizontalPodAu
   }
 }
 
-/** Checks that the probes pass, and that the Service's port answers `query` with `expected`. */
-export async function assertServes(router, { Service }, query, expected) {
+/** Checks the probes, the Service's answer to `query`, the scraping of metrics, and that no setting is ignored. */
+export async function assertServes(router, { Deployment, Service, PodMonitor }, query, expected) {
   assert.deepEqual([await router.probe('livenessProbe'), await router.probe('readinessProbe')], [200, 200]);
   assert.deepEqual(await router.at(Service.spec.ports[0].targetPort).data(query), expected);
+
+  const { annotations } = Deployment.spec.template.metadata;
+  const { port, path = '/metrics' } = PodMonitor?.spec.podMetricsEndpoints[0] ?? {
+    port: Number(annotations['prometheus.io/port']),
+    path: annotations['prometheus.io/path'],
+  };
+  assert.match((await router.at(port).get(path)).text, /^http_server_request_duration_seconds_count\{.*\} 1$/m);
+  assert.doesNotMatch(router.log, /"(WARN|ERROR)"/);
 }
