@@ -1,8 +1,10 @@
 // The chart in configs/helm. Nothing here reaches a cluster.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
+import { createServer } from 'node:http';
 import test from 'node:test';
-import { ROOT, tempFile } from './lib/index.js';
+import { defer, ROOT, tempFile } from './lib/index.js';
 import { assertCoherent, assertServes, readManifests, startPod } from './shipping/pod.js';
 import { attempt, needing, readProjectFile, run, VERSION } from './shipping/tools.js';
 
@@ -58,6 +60,14 @@ test('ports and probes follow the config, and the other values take effect', WIT
   );
   const router = await startPod(t, manifests, { graph: { 'supergraph.graphql': SUPERGRAPH } });
   await assertServes(router, manifests, '{ __type(name: "Product") { kind } }', { __type: { kind: 'OBJECT' } });
+});
+
+test('the supergraph may come from a URL', WITH_HELM, async (t) => {
+  const registry = createServer((_, response) => response.setHeader('connection', 'close').end(SUPERGRAPH));
+  await once(registry.listen(0, '127.0.0.1'), 'listening');
+  defer(t, () => registry.unref());
+  const manifests = render({ supergraphUrl: `http://127.0.0.1:${registry.address().port}/super.graphql?a=1&b=2` });
+  await assertServes(await startPod(t, manifests), manifests, ...TYPENAME);
 });
 
 test('a new config rolls the pods, and a new supergraph only without --hot-reload', WITH_HELM, () => {

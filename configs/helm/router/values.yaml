@@ -8,6 +8,7 @@ fullnameOverride: ""
 # The supergraph. Set exactly one.
 supergraphFile: ""            # its text: --set-file supergraphFile=super.graphql
 supergraphConfigMap: ""       # a ConfigMap of your own with the key supergraph.graphql
+supergraphUrl: ""             # an http(s) URL, which the router polls
 
 router:
   args: [--hot-reload]

@@ -1,5 +1,5 @@
-{{- if eq (empty .Values.supergraphFile) (empty .Values.supergraphConfigMap) }}
-{{- fail "Set exactly one of supergraphFile (--set-file supergraphFile=super.graphql) and supergraphConfigMap" }}
+{{- if ne 1 (list .Values.supergraphFile .Values.supergraphConfigMap .Values.supergraphUrl | compact | len) }}
+{{- fail "Set exactly one of supergraphFile (--set-file supergraphFile=super.graphql), supergraphConfigMap and supergraphUrl" }}
 {{- end }}
 apiVersion: v1
 kind: ConfigMap

@@ -64,7 +64,7 @@ spec:
           image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            - --supergraph=/etc/router/supergraph.graphql
+            - {{ .Values.supergraphUrl | default "/etc/router/supergraph.graphql" | print "--supergraph=" | quote }}
             - --config=/etc/router/router.yaml
             {{- range .Values.router.args }}
             - {{ quote . }}
