@@ -78,7 +78,7 @@ static void leave_at_once(void *context, const struct fetch_result *result)
 
 static void run_party(struct subgraphs *subgraphs, struct loop *loop)
 {
-    struct party party = { .client = subgraph_client_create(subgraphs, loop) };
+    struct party party = { .client = subgraph_client_create(subgraphs, loop, NULL) };
     struct member members[COUNT_OF(party.fetches)];
     for (unsigned i = 0; party.client && i < COUNT_OF(members); i++) {
         members[i] = (struct member){ &party, i };
