@@ -37,5 +37,6 @@ if ((failed)); then
     printf '  FAIL  %s\n%s\n' "$name" "$(cat "$log")"
 else
     echo "  ok    $name ($passed in $SECONDS s)"
+    sed -n 's/.*# SKIP \(.\)/        skipped: \1/p' "$log" | sort -u
 fi
 printf '\n%s passed, %s failed, %s skipped\n' "$passed" "$failed" "$skipped" >>"$log"
