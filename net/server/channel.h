@@ -14,7 +14,7 @@
 
 struct channel;
 
-/* What a client gets to finish what is on its way, once the service is stopping. */
+/* What a client gets to finish what is on its way, once its connection or stream is to end. */
 enum { CHANNEL_GRACE_MS = 500 };
 
 /* Each may free the connection. */

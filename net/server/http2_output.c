@@ -64,14 +64,17 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     struct http2_connection *connection = context;
     bool ends_stream = (frame->hd.type == NGHTTP2_DATA || frame->hd.type == NGHTTP2_HEADERS) &&
                        frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
-    int result = 0;
-    /* A response that came before the end of its request asks the client to stop (RFC 9113, 8.1). */
-    if (ends_stream && nghttp2_session_get_stream_remote_close(session, frame->hd.stream_id) == 0)
-        result = nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id, NGHTTP2_NO_ERROR);
+    struct http2_stream *stream =
+        ends_stream ? nghttp2_session_get_stream_user_data(session, frame->hd.stream_id) : NULL;
+    /* A response that came before the end of its request is followed by a reset (RFC 9113, 8.1). But
+     * curl 7.88 drops a response that arrives together with one, so the client first gets time to stop by
+     * itself. */
+    if (stream && nghttp2_session_get_stream_remote_close(session, stream->id) == 0)
+        http2_stream_arm(stream, CHANNEL_GRACE_MS);
     /* The answer shows that the client has seen the GOAWAY. Queued together, the PING would overtake it. */
-    else if (frame->hd.type == NGHTTP2_GOAWAY && connection->state == HTTP2_LEAVING)
-        result = nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL);
-    return result == 0 ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
+    if (frame->hd.type == NGHTTP2_GOAWAY && connection->state == HTTP2_LEAVING)
+        http2_check(connection, nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL));
+    return 0;
 }
 
 static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *frame, int error, void *context)
@@ -199,6 +202,10 @@ void http2_note_stall(struct http2_stream *stream)
 {
     struct http2_connection *connection = stream->connection;
     uint32_t timeout_ms = http2_limits(connection)->write_timeout_ms;
+    if (nghttp2_session_get_stream_local_close(connection->session, stream->id) == 1) {
+        http2_stream_cancel(stream, NGHTTP2_NO_ERROR);
+        return;
+    }
     /* One that only waits its turn behind others has not stalled. */
     if (nghttp2_session_get_stream_remote_window_size(connection->session, stream->id) > 0 &&
         loop_now_ms(connection->channel.service->loop) - connection->data_sent_ms < timeout_ms)

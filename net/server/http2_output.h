@@ -12,7 +12,7 @@ void http2_set_output_callbacks(nghttp2_session_callbacks *callbacks);
 void http2_refuse(struct http2_stream *stream, struct http_refusal refusal);
 void http2_invite_body(struct http2_stream *stream);
 
-/* For the timer of a stream that has something to send. */
+/* For the timer of a stream whose response has begun. */
 void http2_note_stall(struct http2_stream *stream);
 
 #endif

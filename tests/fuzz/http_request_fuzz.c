@@ -6,7 +6,8 @@
 
 #include "base/json.h"
 #include "net/loop.h"
-#include "net/server/http1.h"
+#include "net/server/http2.h"
+#include "net/server/server.h"
 #include "router/http/params.h"
 #include "router/http/reply.h"
 #include "tests/fuzz/fuzz.h"
@@ -54,7 +55,8 @@ static void describe_refusal(const struct http_service *service, struct http_ref
     body[0] = '\0';
 }
 
-/* The client half-closes, so a server that keeps the connection for ever has lost track of it. */
+/* The client half-closes, so a server that keeps the connection for ever has lost track of it. Only HTTP/2
+ * may wait, for a window. */
 static void serve_bytes(struct loop *loop, struct str bytes)
 {
     struct http_service service = {
@@ -64,7 +66,9 @@ static void serve_bytes(struct loop *loop, struct str bytes)
                     NEVER_MS,
                     NEVER_MS,
                     NEVER_MS,
-                    NEVER_MS },
+                    NEVER_MS,
+                    .max_streams = 4,
+                    .max_header_list_bytes = 1024 },
         .on_request = on_request,
         .describe_refusal = describe_refusal,
     };
@@ -72,13 +76,15 @@ static void serve_bytes(struct loop *loop, struct str bytes)
     int fds[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds) != 0)
         abort();
-    http1_serve(&service, fds[0]);
+    server_serve(&service, fds[0], NULL);
 
     size_t piece = 1 + bytes.len / (1 + bytes.len % 5);
     size_t sent = 0;
     for (size_t turns = 0; !list_is_empty(&service.connections); turns++) {
-        if (turns > bytes.len + 16)
+        if (turns > bytes.len + 16 && !str_starts_with(bytes, STR(HTTP2_PREFACE_HEAD)))
             abort();
+        if (turns > bytes.len + 16)
+            server_abort(&service);
         size_t count = piece < bytes.len - sent ? piece : bytes.len - sent;
         (void)send(fds[1], bytes.ptr + sent, count, MSG_NOSIGNAL);
         sent += count;
