@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -35,7 +36,7 @@ static bool read_to_end(int fd, size_t max_bytes, struct buffer *out, struct dia
     return diag_limit(diag, DIAG_NO_OFFSET, "The file is larger than the limit of %zu bytes.", max_bytes);
 }
 
-bool file_is_standard_input(const char *path)
+static bool is_standard_input(const char *path)
 {
     return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0;
 }
@@ -43,7 +44,7 @@ bool file_is_standard_input(const char *path)
 bool file_read(const char *path, size_t max_bytes, struct buffer *out, struct diag *diag)
 {
     /* Opening /dev/stdin fails when it is a socket, or a pipe that another user made. */
-    if (file_is_standard_input(path))
+    if (is_standard_input(path))
         return read_to_end(STDIN_FILENO, max_bytes, out, diag);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
@@ -127,6 +128,13 @@ bool file_decode_text(struct buffer *out, struct diag *diag)
 bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, struct diag *diag)
 {
     return file_read(path, max_bytes, out, diag) && file_decode_text(out, diag);
+}
+
+bool file_is_stream(const char *path)
+{
+    struct stat status;
+    return is_standard_input(path) ||
+           (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
 bool file_is_missing(const char *path)

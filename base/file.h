@@ -20,7 +20,8 @@ bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, stru
 /* What `file_read_text` does to the bytes that it has read. */
 bool file_decode_text(struct buffer *out, struct diag *diag);
 
-bool file_is_standard_input(const char *path);
+/* True for standard input, pipes and devices, which may block, and cannot be read again. */
+bool file_is_stream(const char *path);
 
 /* True if nothing has that name, as opposed to something that cannot be read. */
 bool file_is_missing(const char *path);

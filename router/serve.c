@@ -139,6 +139,7 @@ static void on_generation(struct reloader *reloader, struct generation *generati
     readiness_configure(&process->readiness, generation->config);
     generation_release(process->generation);
     process->generation = generation;
+    memory_release_spares();
 }
 
 static bool start(struct process *process, const struct inputs *inputs, struct diag *diag)

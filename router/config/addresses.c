@@ -54,6 +54,17 @@ static void read_http_path(struct config_reader *reader, const struct setting *s
     *(struct str *)destination = path;
 }
 
+static void read_path_pattern(struct config_reader *reader, const struct setting *setting,
+                              const struct config_node *node, void *destination)
+{
+    (void)setting;
+    struct str path = config_read_string(reader, node);
+    if (!str_starts_with(path, STR("/")) || !is_visible_ascii(path, "?#") || !path_pattern_is_valid(path))
+        config_fail_expecting(reader, node, "a path such as /graphql, /{tenant}/graphql or /graphql/{*rest}",
+                              path);
+    *(struct str *)destination = path;
+}
+
 struct str config_checked(struct config_reader *reader, const struct config_node *node, struct str text,
                           bool (*check)(struct str text, struct diag *diag))
 {
@@ -120,6 +131,7 @@ static void read_private_key(struct config_reader *reader, const struct setting 
 const struct setting_type setting_listen_address = { "address", ANY_STRING, read_listen_address };
 const struct setting_type setting_http_path = { "path", "{\"type\":\"string\",\"pattern\":\"^/\"}",
                                                 read_http_path };
+const struct setting_type setting_path_pattern = { "path", ANY_STRING, read_path_pattern };
 const struct setting_type setting_subgraph_url = { "URL", ANY_STRING, read_subgraph_url };
 const struct setting_type setting_proxy_url = { "URL", ANY_STRING, read_proxy_url };
 const struct setting_type setting_certificates = { "PEM", ANY_STRING, read_certificates };

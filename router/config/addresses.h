@@ -6,6 +6,7 @@
 
 extern const struct setting_type setting_listen_address;
 extern const struct setting_type setting_http_path;
+extern const struct setting_type setting_path_pattern;
 extern const struct setting_type setting_subgraph_url;
 extern const struct setting_type setting_proxy_url;
 extern const struct setting_type setting_certificates;

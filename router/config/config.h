@@ -12,6 +12,7 @@
 #include "base/vec.h"
 #include "executor/execution.h"
 #include "net/server/tls_context.h"
+#include "router/config/path_pattern.h"
 #include "router/config/telemetry_config.h"
 #include "router/headers/rules.h"
 
@@ -127,7 +128,7 @@ struct config {
 
     struct str listen; /* HOST:PORT, [IPV6]:PORT or the path of a unix socket */
     enum config_socket_access socket_access;
-    struct str path; /* if unset, both / and /graphql serve */
+    struct str path; /* a pattern; if unset, / and /graphql serve */
     bool introspection;
     uint32_t workers;             /* 0 follows the CPUs */
     size_t cache_bytes;           /* of operations and programs; 0 follows the memory budget */
@@ -177,7 +178,13 @@ static inline bool config_is_graphql_path(const struct config *config, struct st
 {
     if (!config->path.ptr)
         return str_equal(path, STR("/graphql")) || str_equal(path, STR("/"));
-    return str_equal(path, config->path);
+    if (str_equal(path, config->path))
+        return true;
+    /* A wildcard leaves these two their paths. */
+    const struct config_metrics *metrics = &config->metrics;
+    return path_pattern_matches(config->path, path) &&
+           !(config->health.enabled && str_equal(path, config->health.path)) &&
+           !(metrics->enabled && metrics->place == CONFIG_METRICS_ON_MAIN && str_equal(path, metrics->path));
 }
 
 /* Never NULL: a subgraph that the file does not name gets `all`. */

@@ -1,7 +1,5 @@
 #include "router/config/sources.h"
 
-#include <sys/stat.h>
-
 #include "base/buffer.h"
 #include "base/file.h"
 
@@ -58,17 +56,11 @@ static struct source *add(struct sources *sources, const char *path, struct vers
     return source;
 }
 
-static bool can_be_read_again(const char *path)
-{
-    struct stat status;
-    return !file_is_standard_input(path) &&
-           (stat(path, &status) != 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
-}
-
 static struct source *add_file(struct sources *sources, const char *path, size_t max_bytes)
 {
-    bool is_file = can_be_read_again(path);
-    struct version *version = version_read(path, max_bytes);
+    bool is_file = sources->has_served || !file_is_stream(path);
+    struct version *version =
+        is_file ? version_read_unless_stream(path, max_bytes) : version_read(path, max_bytes);
     struct source *source = add(sources, path, version);
     version_release(version);
     if (source) {
@@ -150,6 +142,7 @@ enum version_kind sources_read(struct sources *sources, const char *path, size_t
 
 void sources_end_load(struct sources *sources, bool has_succeeded)
 {
+    sources->has_served |= has_succeeded;
     SOURCES_EACH (source, sources) {
         if (has_succeeded)
             version_assign(&source->serving, source->taken);

@@ -29,6 +29,7 @@ struct source {
 
 struct sources {
     struct list list;
+    bool has_served; /* from then on, no pipe is waited for */
     /* How to answer the next load. */
     bool
         passes_over_refused; /* give what is serving in place of a version that an earlier load was offered */

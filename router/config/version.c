@@ -33,21 +33,25 @@ struct version *version_decode(struct buffer *bytes)
                                              : faulty_version(&problem, buffer_str(bytes));
 }
 
-struct version *version_of_problem(const struct diag *problem)
-{
-    return faulty_version(problem, STR(""));
-}
-
 struct version *version_read(const char *path, size_t max_bytes)
 {
     struct buffer bytes = { 0 };
     struct diag problem;
     bool is_read = file_read(path, max_bytes, &bytes, &problem);
-    struct version *version = is_read ? version_decode(&bytes) : version_of_problem(&problem);
+    struct version *version = is_read ? version_decode(&bytes) : faulty_version(&problem, STR(""));
     if (version && !is_read && file_is_missing(path))
         version->kind = VERSION_MISSING;
     buffer_free(&bytes);
     return version;
+}
+
+struct version *version_read_unless_stream(const char *path, size_t max_bytes)
+{
+    if (!file_is_stream(path))
+        return version_read(path, max_bytes);
+    struct diag problem;
+    diag_fail(&problem, DIAG_NO_OFFSET, "A pipe or a device is only read at the start.");
+    return faulty_version(&problem, STR(""));
 }
 
 void version_release(struct version *version)

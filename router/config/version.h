@@ -6,6 +6,8 @@
 
 #include "base/diag.h"
 
+struct buffer;
+
 struct version {
     uint32_t references;
     enum version_kind { VERSION_TEXT, VERSION_MISSING, VERSION_UNREADABLE } kind;
@@ -16,8 +18,8 @@ struct version {
 
 /* Each returns one reference, or NULL if memory ran out. Reading blocks. */
 struct version *version_read(const char *path, size_t max_bytes);
+struct version *version_read_unless_stream(const char *path, size_t max_bytes);
 struct version *version_decode(struct buffer *bytes); /* as `file_decode_text` does */
-struct version *version_of_problem(const struct diag *problem);
 
 /* Puts a reference to `version` in `*place`, and releases what was there. Either may be NULL. */
 void version_assign(struct version **place, struct version *version);

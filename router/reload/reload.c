@@ -101,8 +101,7 @@ static void report_success(const struct attempt *attempt, uint64_t duration_ms)
     inputs.config = attempt->rollout.generation->config;
     inputs_log_warnings(&inputs);
     if (telemetry_needs_restart(attempt->reload->serving->config, inputs.config))
-        log_warn(
-            "The histograms' buckets or the span exporter's settings have changed, which needs a restart");
+        log_warn("A setting of the metrics or the span exporter has changed, which needs a restart");
     SOURCES_EACH (source, inputs.overrides.sources) {
         bool has_name = inputs.supergraph.name && strcmp(source->path, inputs.supergraph.path) == 0;
         if (source_is_held_back(source))

@@ -4,40 +4,26 @@
 
 #include "base/hash.h"
 
-struct status {
-    uint64_t stamp; /* differs after nearly every change */
-    bool could_block;
-};
-
-static struct status inspect(const char *path)
+/* Differs after nearly every change. */
+static uint64_t stamp_of(const char *path)
 {
     struct stat file;
     if (stat(path, &file) != 0)
-        return (struct status){ 0 };
+        return 0;
     const int64_t facts[] = { (int64_t)file.st_dev, (int64_t)file.st_ino, file.st_size, file.st_ctim.tv_sec,
                               file.st_ctim.tv_nsec };
-    return (struct status){ hash_bytes((struct str){ (const char *)facts, sizeof facts }, 0),
-                            !S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode) };
-}
-
-static struct version *read_version(const struct source *source, struct status status)
-{
-    if (!status.could_block)
-        return version_read(source->path, source->max_bytes);
-    struct diag problem;
-    diag_fail(&problem, DIAG_NO_OFFSET, "It is no longer a regular file.");
-    return version_of_problem(&problem);
+    return hash_bytes((struct str){ (const char *)facts, sizeof facts }, 0);
 }
 
 static void look(struct source *source, uint64_t now_ms)
 {
-    struct status status = inspect(source->path);
-    if (status.stamp == source->stamp && !source->seen && now_ms - source->read_ms < WATCH_REREAD_MS)
+    uint64_t stamp = stamp_of(source->path);
+    if (stamp == source->stamp && !source->seen && now_ms - source->read_ms < WATCH_REREAD_MS)
         return;
-    struct version *version = read_version(source, status);
+    struct version *version = version_read_unless_stream(source->path, source->max_bytes);
     if (!version)
         return;
-    source->stamp = status.stamp;
+    source->stamp = stamp;
     source->read_ms = now_ms;
     if (version_equal(version, source->offered)) {
         version_assign(&source->seen, NULL);
@@ -81,7 +67,7 @@ bool watch_read_all(struct sources *sources)
     SOURCES_EACH (source, sources) {
         if (!source->is_file)
             continue;
-        struct version *version = read_version(source, inspect(source->path));
+        struct version *version = version_read_unless_stream(source->path, source->max_bytes);
         if (!version)
             return false;
         source_offer(source, version);

@@ -27,7 +27,7 @@ void telemetry_stop(void)
 
 static bool metrics_equal(const struct config_metrics *a, const struct config_metrics *b)
 {
-    return a->buckets.count == b->buckets.count &&
+    return str_equal(a->path, b->path) && a->buckets.count == b->buckets.count &&
            memcmp(a->buckets.ns, b->buckets.ns, a->buckets.count * sizeof a->buckets.ns[0]) == 0;
 }
 

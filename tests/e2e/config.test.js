@@ -30,6 +30,12 @@ test('a router.yaml written for Apollo Router loads, and takes effect', async (t
   assert.match(warnings[0].at, /router.yaml:9:9$/);
 });
 
+test('a wildcard in supergraph.path leaves the health check its own', async (t) => {
+  const { router } = await startShop(t, { config: { supergraph: { path: '/{*rest}' } } });
+  assert.deepEqual((await router.post({ query: '{ me { id } }' }, {}, '/any/where')).json, { data: { me: { id: '1' } } });
+  assert.deepEqual((await router.get('/health')).json, { status: 'UP' });
+});
+
 test('a secret is read from a file, and the log can be text', async (t) => {
   const value = `Bearer \${file.${tempFile('token', 's3cret\n')}}`;
   const config = {

@@ -1,12 +1,11 @@
 // The ways in which files change under --hot-reload. The waiting times are tested in watch_test.c.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { mkdirSync, renameSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import test from 'node:test';
 import { startRouter, tempFile, tempPath } from './lib/index.js';
-import { REFUSED, RELOADED, countInLog, hangUp, logAfter, replace, served, startVersions, tagged } from './reload/versions.js';
-
-const METRICS = {};
+import { METRICS, REFUSED, RELOADED, countInLog, hangUp, logAfter, metric, replace, served, startVersions, tagged } from './reload/versions.js';
 
 async function start(t, options) {
   const { version } = await startVersions(t);
@@ -62,6 +61,8 @@ const CASES = {
 
     await logAfter(router, RELOADED, () => replace(config, tagged('b', METRICS)));
     assert.equal(await served(router), 'v2 b');
+    const count = (result) => metric(router, `router_reloads_total{result="${result}"}`);
+    assert.deepEqual([await count('success'), await count('failure')], [2, 1]);
   },
 
   async 'a file that is half written or missing changes nothing until it is whole'(t) {
@@ -94,12 +95,17 @@ const CASES = {
     assert.equal(await served(router), 'v1 d');
   },
 
-  async 'a supergraph from a pipe lasts through reloads of the config'(t) {
+  async 'a supergraph from a pipe lasts through reloads, which wait for no new pipe'(t) {
     const { version } = await startVersions(t);
     const wrapper = ['sh', '-c', 'exec "$@" <<END\n$(cat "$0")\nEND', tempFile('piped', version(1))];
     const router = await startRouter(t, { config: tagged('a'), wrapper, args: ['--supergraph', '-', '--hr'] });
     await logAfter(router, RELOADED, () => replace(router.files.config, tagged('b')));
     assert.equal(await served(router), 'v1 b');
+
+    const fifo = tempPath('fifo');
+    execFileSync('mkfifo', [fifo]);
+    const { reason } = await logAfter(router, REFUSED, () => replace(router.files.config, tagged(`\${file.${fifo}}`)));
+    assert.match(reason, /only read at the start/);
   },
 };
 

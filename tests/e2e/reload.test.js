@@ -4,7 +4,7 @@ import { readdirSync } from 'node:fs';
 import test from 'node:test';
 import { openFiles } from './lib/echo.js';
 import { compose, eventually, httpRequest, postRequest, startRouter, startSubgraph } from './lib/index.js';
-import { REFUSED, countInLog, hangUp, replace, served, startVersions, tagged } from './reload/versions.js';
+import { METRICS, REFUSED, countInLog, hangUp, metric, replace, served, startVersions, tagged } from './reload/versions.js';
 
 async function start(t, more, options) {
   const versions = await startVersions(t);
@@ -66,7 +66,7 @@ for (const [name, all] of [['of a worker', {}], ['under max_connections', { max_
 }
 
 test('the most used operations are planned before the switch', async (t) => {
-  const { router, subgraph, version, reconfigure } = await start(t, {}, { workers: 1 });
+  const { router, subgraph, version, reconfigure } = await start(t, METRICS, { workers: 1 });
   const conditional = 'query Q($with: Boolean!, $text: String) { echo(text: $text) tag @include(if: $with) }';
   await router.data('{ version }');
   for (const text of ['secret', null, undefined]) {
@@ -78,12 +78,17 @@ test('the most used operations are planned before the switch', async (t) => {
 
   assert.equal((await hangUp(router)).warmed_up_operations, 3);
   assert.equal(subgraph.requests.length, before);
+  const misses = () => metric(router, 'apollo_router_cache_miss_time_count');
+  const missesBefore = await misses();
   assert.deepEqual(await router.data(conditional, { with: true, text: 'new' }), { echo: 'new', tag: 'a' });
   assert.deepEqual(await router.data(conditional, { with: false }), { echo: null });
+  await router.data('{ unseen: tag }');
+  assert.equal(await misses(), missesBefore + 1);
 
-  // Of the first two, the second is no longer valid.
+  // Of the first two, one is no longer valid.
+  await router.data('{ version }');
   replace(router.files.supergraph, version(2).replace('version:', 'renamed:'));
-  const limited = (count) => tagged('a', { supergraph: { query_planning: { warmed_up_queries: count } } });
+  const limited = (count) => tagged('a', { ...METRICS, supergraph: { query_planning: { warmed_up_queries: count } } });
   assert.equal((await reconfigure(limited(2))).warmed_up_operations, 1);
   assert.equal((await router.query('{ version }')).errors[0].extensions.code, 'GRAPHQL_VALIDATION_FAILED');
   assert.equal((await reconfigure(limited(0))).warmed_up_operations, 0);

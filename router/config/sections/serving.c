@@ -9,9 +9,10 @@ static const struct setting rows[] = {
       .change = SETTING_CHANGE_REFUSES },
     { "supergraph.socket_access", &setting_choice, IN_CONFIG(socket_access),
       "Who may connect if that is a unix socket: as the umask says, or by mode 600, 660 or 666.",
-      .default_value = "umask", .choices = "umask|owner|group|everyone", .change = SETTING_CHANGE_WAITS },
-    { "supergraph.path", &setting_http_path, IN_CONFIG(path),
-      .description = "The path of the GraphQL endpoint. If unset, both `/` and `/graphql` serve." },
+      .default_value = "umask", .choices = "umask|owner|group|everyone", .change = SETTING_CHANGE_REFUSES },
+    { "supergraph.path", &setting_path_pattern, IN_CONFIG(path),
+      .description = "The path of the GraphQL endpoint, where `{name}` is any segment and a last `{*name}` "
+                     "any rest. If unset, both `/` and `/graphql` serve." },
     { "supergraph.introspection", &setting_boolean, IN_CONFIG(introspection),
       "Answer introspection queries, and add \"Did you mean\" hints to errors.", .default_value = "false",
       .dev_value = "true" },

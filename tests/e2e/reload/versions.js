@@ -29,6 +29,15 @@ export async function served(router) {
   return `${data.__type.fields.find((field) => field.deprecationReason).deprecationReason} ${data.tag}`;
 }
 
+export const METRICS = { telemetry: { exporters: { metrics: { prometheus: { enabled: true, listen: '127.0.0.1:0' } } } } };
+
+/** The value of one series, from a router whose config has `METRICS`. */
+export async function metric(router, series) {
+  const [, url] = await router.waitForLog(/Prometheus endpoint exposed at (http:[^"]+)/);
+  const line = (await (await fetch(url)).text()).split('\n').find((candidate) => candidate.startsWith(series));
+  return Number(line?.split(' ').at(-1) ?? 0);
+}
+
 export function replace(path, content) {
   writeFileSync(`${path}.new`, content);
   renameSync(`${path}.new`, path);
