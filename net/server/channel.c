@@ -22,6 +22,7 @@ bool channel_take_over(struct channel *channel, const struct channel_owner *owne
     channel->tls = from->tls;
     channel->may_read = from->may_read;
     channel->peer_closed = from->peer_closed;
+    channel->is_dismissed = from->is_dismissed;
     from->tls = NULL;
     list_remove(&from->link);
     return true;
@@ -74,7 +75,7 @@ uint32_t channel_linger(struct channel *channel)
     if (channel->tls)
         tls_end_output(channel->tls);
     shut_once_sent(channel);
-    return channel->service->is_stopping ? CHANNEL_GRACE_MS : LINGER_MS;
+    return channel_is_stopping(channel) ? CHANNEL_GRACE_MS : LINGER_MS;
 }
 
 bool channel_discard_input(struct channel *channel)

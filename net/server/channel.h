@@ -33,7 +33,13 @@ struct channel {
     bool may_read;           /* no read has come up short since the loop's last report */
     bool peer_closed;
     bool watches_writes;
+    bool is_dismissed; /* it has been told to stop, though its service may go on */
 };
+
+static inline bool channel_is_stopping(const struct channel *channel)
+{
+    return channel->is_dismissed || channel->service->is_stopping;
+}
 
 /* False if the socket cannot be watched; it is then still the caller's. */
 bool channel_open(struct channel *channel, const struct channel_owner *owner, struct http_service *service,

@@ -187,7 +187,8 @@ void http1_take_over(struct channel *from, const struct http_refusal *refusal)
         http1_refuse(connection, *refusal);
     } else {
         http1_enter(connection, HTTP1_IDLE,
-                    service->is_stopping ? CHANNEL_GRACE_MS : service->limits.head_timeout_ms);
+                    channel_is_stopping(&connection->channel) ? CHANNEL_GRACE_MS
+                                                              : service->limits.head_timeout_ms);
         loop_defer(service->loop, &connection->more_input);
     }
 }

@@ -19,7 +19,7 @@ static void append_head(struct http1_connection *connection, const struct http_r
     bool is_http_1_0 = connection->exchange->is_http_1_0;
     /* HTTP/1.0 has no chunks: only a close can end a stream. */
     if (connection->ending == HTTP1_KEEP_ALIVE &&
-        (connection->channel.service->is_stopping || connection->channel.service->sends_clients_away ||
+        (channel_is_stopping(&connection->channel) || connection->channel.service->sends_clients_away ||
          (is_streamed && is_http_1_0)))
         connection->ending = HTTP1_CLOSE_UNASKED;
 
@@ -90,7 +90,7 @@ static void end_response(struct http1_connection *connection)
     bool has_input = connection->channel.may_read || connection->input.len > 0;
     if (connection->ending == HTTP1_CLOSE_AS_ASKED && !has_input) {
         http1_close(connection);
-    } else if (connection->ending != HTTP1_KEEP_ALIVE || service->is_stopping) {
+    } else if (connection->ending != HTTP1_KEEP_ALIVE || channel_is_stopping(&connection->channel)) {
         http1_linger(connection);
     } else {
         http1_enter(connection, HTTP1_IDLE, service->limits.idle_timeout_ms);

@@ -223,7 +223,7 @@ void http2_take_over(struct channel *from, struct str input)
     connection->write_timer.on_expiry = on_write_timeout;
     connection->leave_timer.on_expiry = on_leave_timeout;
     loop_arm_timer(service->loop, &connection->idle_timer, service->limits.head_timeout_ms);
-    if (service->is_stopping)
+    if (channel_is_stopping(&connection->channel))
         stop(&connection->channel);
     feed(connection, input);
     http2_wake(connection);

@@ -12,15 +12,21 @@ void server_serve(struct http_service *service, int fd, const struct tls_context
         http1_serve(service, fd);
 }
 
-void server_stop(struct http_service *service)
+void server_dismiss(struct http_service *service)
 {
-    service->is_stopping = true;
     struct list_link *next;
     for (struct list_link *link = list_first(&service->connections); link; link = next) {
         next = list_next(&service->connections, link);
         struct channel *channel = CONTAINER_OF(link, struct channel, link);
+        channel->is_dismissed = true;
         channel->owner->stop(channel);
     }
+}
+
+void server_stop(struct http_service *service)
+{
+    service->is_stopping = true;
+    server_dismiss(service);
 }
 
 void server_abort(struct http_service *service)

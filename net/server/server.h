@@ -13,6 +13,8 @@ struct tls_context;
 void server_serve(struct http_service *service, int fd, const struct tls_context *tls);
 
 /* Closes the connections that have no request under way, and each of the others after its responses. */
+void server_dismiss(struct http_service *service);
+/* The same, and for good. */
 void server_stop(struct http_service *service);
 /* Closes all connections, and aborts their exchanges. */
 void server_abort(struct http_service *service);

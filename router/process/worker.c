@@ -102,8 +102,17 @@ bool worker_init(struct worker *worker, struct worker_commons *commons, struct g
     return worker->host.lane && lane_connect(worker->host.lane, worker->loop, NULL);
 }
 
+static bool admit_the_same_clients(const struct tls_options *a, const struct tls_options *b)
+{
+    return (a->key.len > 0) == (b->key.len > 0) && str_equal(a->client_authorities, b->client_authorities) &&
+           a->requires_client_certificate == b->requires_client_certificate;
+}
+
 void worker_switch(struct worker *worker, struct lane *lane)
 {
+    /* Otherwise an open connection would get around the new rules for as long as it lasted. */
+    if (!admit_the_same_clients(&worker->host.lane->generation->config->tls, &lane->generation->config->tls))
+        server_dismiss(&worker->service);
     lane_release(worker->host.lane);
     worker->host.lane = lane;
     admission_reset(&worker->host.admission);

@@ -9,6 +9,7 @@ import { Connection, defer, eventually, postRequest, runRouter, startRouter, tem
 import { Child } from './lib/process.js';
 import { openSession, post } from './listeners/http2.js';
 import { curl, h2load } from './listeners/tools.js';
+import { hangUp } from './reload/versions.js';
 import { createAuthority, createCertificate } from './transport/certificates.js';
 
 const root = createAuthority('root');
@@ -155,6 +156,30 @@ test('TLS', async (t) => {
     assert.deepEqual(await issuers(), ['root', 'root']);
     assertEcho(await old.exchange(echoRequest()));
     assertEcho(await post(oldSession, echoBody()));
+  });
+
+  await t.test('new rules on who may connect end the connections that are open', async (context) => {
+    const router = await startRouter(context, { supergraph: graph.supergraph, config: {} });
+    const [idle, busy] = [await router.connect(), await router.connect()];
+    assertEcho(await idle.exchange(echoRequest()));
+    graph.front.reset();
+    const release = graph.front.hold();
+    const answer = busy.exchange(echoRequest());
+    await graph.front.waitForRequests(1);
+    writeFileSync(router.files.config, JSON.stringify({ tls: { supergraph: IDENTITY } }));
+    await hangUp(router);
+    release();
+    assertEcho(await answer);
+    for (const connection of [idle, busy]) await assertClosed(connection);
+
+    const [anonymous, session] = [await connect(context, router), await openSession(context, router, { ca: root.cert })];
+    assertEcho(await post(session, echoBody()));
+    const goaway = once(session, 'goaway');
+    const demanding = { ...IDENTITY, client_authentication: { certificate_authorities: root.cert } };
+    writeFileSync(router.files.config, JSON.stringify({ tls: { supergraph: demanding } }));
+    await hangUp(router);
+    await Promise.all([assertClosed(anonymous), goaway]);
+    await echoOver(context, router, member);
   });
 
   await t.test('a handshake that dawdles is cut off', async (context) => {
