@@ -29,6 +29,9 @@ _Noreturn void config_fail_on_key(struct config_reader *reader, const struct set
         config_fail(reader, entry.offset,
                     "Unknown key %s. Write each part as a key of its own, indented below the one before.",
                     quoted);
+    struct str prefixed = arena_format(reader->scratch, "experimental_%.*s", STR_ARG(entry.key));
+    if (setting_child(parent, prefixed))
+        config_fail_unknown_key(reader, entry, (struct config_strings){ &prefixed, 1 });
     const char *elsewhere = find_elsewhere(reader, entry.key);
     if (elsewhere) {
         struct buffer path = buffer_in(reader->scratch);

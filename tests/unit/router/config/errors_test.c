@@ -111,7 +111,7 @@ static void refuses_keys_that_could_guard_access(void **state)
         "forbid_mutations: '${env.NEVER_SET_ANYWHERE:-true}'",
         "limits: {max_depth: 10, warn_only: false}",
         "demand_control: {enabled: true, mode: enforce}",
-        "tls: {supergraph: {key: k}}",
+        "tls: {connector: {sources: {a: {certificate_authorities: c}}}}",
         "traffic_shaping: {subgraphs: {a: {global_rate_limit: {capacity: 1, interval: 1s}}}}",
     };
     for (size_t i = 0; i < COUNT_OF(configs); i++)
