@@ -1,6 +1,6 @@
 #include "net/server/channel.h"
 
-enum { LINGER_MS = 5000, DISCARD_BYTES = 64 * 1024, MAX_DISCARDS_PER_TURN = 8 };
+enum { DISCARD_BYTES = 64 * 1024, MAX_DISCARDS_PER_TURN = 8 };
 
 bool channel_open(struct channel *channel, const struct channel_owner *owner, struct http_service *service,
                   int fd)
@@ -75,7 +75,7 @@ uint32_t channel_linger(struct channel *channel)
     if (channel->tls)
         tls_end_output(channel->tls);
     shut_once_sent(channel);
-    return channel_is_stopping(channel) ? CHANNEL_GRACE_MS : LINGER_MS;
+    return channel_is_stopping(channel) ? CHANNEL_GRACE_MS : CHANNEL_LINGER_MS;
 }
 
 bool channel_discard_input(struct channel *channel)

@@ -14,8 +14,10 @@
 
 struct channel;
 
-/* What a client gets to finish what is on its way, once its connection or stream is to end. */
-enum { CHANNEL_GRACE_MS = 500 };
+enum {
+    CHANNEL_LINGER_MS = 5000, /* for a client that is still sending to read its last response, and stop */
+    CHANNEL_GRACE_MS = 500,   /* for that, or to finish what is on its way, when the server is leaving */
+};
 
 /* Each may free the connection. */
 struct channel_owner {

@@ -88,7 +88,8 @@ static void end_response(struct http1_connection *connection)
 {
     struct http_service *service = connection->channel.service;
     bool has_input = connection->channel.may_read || connection->input.len > 0;
-    if (connection->ending == HTTP1_CLOSE_AS_ASKED && !has_input) {
+    /* A TLS client has more to send in any case: its close_notify. */
+    if (connection->ending == HTTP1_CLOSE_AS_ASKED && !has_input && !connection->channel.tls) {
         http1_close(connection);
     } else if (connection->ending != HTTP1_KEEP_ALIVE || channel_is_stopping(&connection->channel)) {
         http1_linger(connection);

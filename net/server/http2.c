@@ -207,7 +207,9 @@ static const struct channel_owner owner = { on_ready, stop, abort_connection };
 void http2_take_over(struct channel *from, struct str input)
 {
     struct http_service *service = from->service;
-    struct http2_connection *connection = memory_alloc(sizeof *connection);
+    /* A reload may have switched HTTP/2 off during the handshake. */
+    struct http2_connection *connection =
+        service->limits.max_streams > 0 ? memory_alloc(sizeof *connection) : NULL;
     if (!connection)
         return;
     if (!http2_start_session(connection, &service->limits) ||

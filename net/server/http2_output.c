@@ -70,7 +70,7 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
      * curl 7.88 drops a response that arrives together with one, so the client first gets time to stop by
      * itself. */
     if (stream && nghttp2_session_get_stream_remote_close(session, stream->id) == 0)
-        http2_stream_arm(stream, CHANNEL_GRACE_MS);
+        http2_stream_arm(stream, connection->state == HTTP2_OPEN ? CHANNEL_LINGER_MS : CHANNEL_GRACE_MS);
     /* The answer shows that the client has seen the GOAWAY. Queued together, the PING would overtake it. */
     if (frame->hd.type == NGHTTP2_GOAWAY && connection->state == HTTP2_LEAVING)
         http2_check(connection, nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL));
@@ -198,18 +198,24 @@ void http2_invite_body(struct http2_stream *stream)
                                                            stream->id, NULL, &status, 1, NULL));
 }
 
+/* Whether it is only waiting its turn behind other streams, or for the socket, which has a timer of its own.
+ */
+static bool is_in_line(const struct http2_stream *stream)
+{
+    const struct http2_connection *connection = stream->connection;
+    uint64_t quiet_ms = loop_now_ms(connection->channel.service->loop) - connection->data_sent_ms;
+    return nghttp2_session_get_stream_remote_window_size(connection->session, stream->id) > 0 &&
+           (nghttp2_session_get_remote_window_size(connection->session) > 0 ||
+            quiet_ms < http2_limits(connection)->write_timeout_ms);
+}
+
 void http2_note_stall(struct http2_stream *stream)
 {
     struct http2_connection *connection = stream->connection;
-    uint32_t timeout_ms = http2_limits(connection)->write_timeout_ms;
-    if (nghttp2_session_get_stream_local_close(connection->session, stream->id) == 1) {
+    if (nghttp2_session_get_stream_local_close(connection->session, stream->id) == 1)
         http2_stream_cancel(stream, NGHTTP2_NO_ERROR);
-        return;
-    }
-    /* One that only waits its turn behind others has not stalled. */
-    if (nghttp2_session_get_stream_remote_window_size(connection->session, stream->id) > 0 &&
-        loop_now_ms(connection->channel.service->loop) - connection->data_sent_ms < timeout_ms)
-        http2_stream_arm(stream, timeout_ms);
+    else if (is_in_line(stream) || timer_is_armed(&connection->write_timer))
+        http2_stream_arm(stream, http2_limits(connection)->write_timeout_ms);
     else
         http2_stream_cancel(stream, NGHTTP2_CANCEL);
 }

@@ -144,6 +144,15 @@ static void refuse_body(struct server_exchange *exchange, enum coding_result res
     }
 }
 
+static bool keep_body(struct server_exchange *exchange, struct str body)
+{
+    struct buffer copy = buffer_in(&exchange->arena);
+    buffer_append(&copy, body);
+    bool is_whole = buffer_terminate(&copy);
+    exchange->body = buffer_str(&copy);
+    return is_whole;
+}
+
 bool compression_decode_body(struct server_exchange *exchange, size_t max_bytes)
 {
     enum coding coding;
@@ -154,12 +163,13 @@ bool compression_decode_body(struct server_exchange *exchange, size_t max_bytes)
     }
     if (coding == CODING_IDENTITY)
         return true;
-    struct buffer body = buffer_in(&exchange->arena);
+    /* Not grown in the arena, which would keep each outgrown copy until the request ends. */
+    struct buffer body = { 0 };
     enum coding_result result = coding_decompress(coding, exchange->body, max_bytes, &body);
-    if (result == CODING_DONE && buffer_terminate(&body)) {
-        exchange->body = buffer_str(&body);
+    bool is_kept = result == CODING_DONE && keep_body(exchange, buffer_str(&body));
+    buffer_free(&body);
+    if (is_kept)
         return true;
-    }
     refuse_body(exchange, result, coding, max_bytes);
     return false;
 }

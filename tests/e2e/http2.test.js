@@ -122,14 +122,12 @@ const DAWDLERS = {
     const client = new RawClient(t, router);
     client.send(frame(TYPE.HEADERS, 0, 1, block(POST)));
     assert.match((await client.json(1)).errors[0].message, /header_read_timeout/);
+    assert.equal(await client.resetCode(1), constants.NGHTTP2_NO_ERROR);
     await Promise.all([client.waitForEnd(), silent.readToEnd()]);
   },
   async body_read_timeout(t, router) {
     const session = await openSession(t, router);
-    const stream = session.request(POST);
-    assertRefusal(await responseOf(stream), 408, 'REQUEST_TIMEOUT', /body_read_timeout/);
-    await eventually('the stream to close', () => stream.closed);
-    assert.equal(stream.rstCode, constants.NGHTTP2_NO_ERROR);
+    assertRefusal(await responseOf(session.request(POST)), 408, 'REQUEST_TIMEOUT', /body_read_timeout/);
   },
   async idle_timeout(t, router) {
     const client = new RawClient(t, router);
@@ -163,6 +161,7 @@ test('HTTP/2', async (t) => {
   for (const [name, run] of Object.entries(ROWS)) {
     await row(name, (context) => run({ ...graph, session, raw: (options) => new RawClient(context, graph.router, options) }));
   }
+  session.destroy();
   await graph.router.stop();
   for (const [name, dawdle] of Object.entries(DAWDLERS)) {
     const limits = { max_connections: name === 'write_timeout' ? 1 : 0 };
