@@ -3,7 +3,7 @@
 #define NET_CLIENT_EXCHANGE_H
 
 #include "base/blob.h"
-#include "net/client/coding.h"
+#include "net/http/coding.h"
 #include "net/http/headers.h"
 #include "net/loop.h"
 

@@ -4,8 +4,8 @@
 
 #include "base/buffer.h"
 #include "base/diag.h"
-#include "net/client/pem.h"
 #include "net/client/resolver.h"
+#include "net/pem.h"
 
 enum { MAX_IMPLIED_HEADERS = 3 };
 

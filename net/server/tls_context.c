@@ -4,7 +4,7 @@
 #include <openssl/ssl.h>
 
 #include "base/memory.h"
-#include "net/client/pem.h"
+#include "net/pem.h"
 
 struct tls_context {
     SSL_CTX *ssl;

@@ -1,7 +1,7 @@
 #include "router/config/addresses.h"
 
-#include "net/client/pem.h"
 #include "net/client/url.h"
+#include "net/pem.h"
 #include "router/config/quantity.h"
 #include "router/config/values.h"
 

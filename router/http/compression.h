@@ -2,7 +2,7 @@
 #ifndef ROUTER_HTTP_COMPRESSION_H
 #define ROUTER_HTTP_COMPRESSION_H
 
-#include "net/client/coding.h"
+#include "net/http/coding.h"
 #include "net/server/exchange.h"
 
 /* By the Accept-Encoding headers: the higher weight wins, then a coding that is named outright, then zstd. */

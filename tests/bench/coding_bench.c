@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "net/client/coding.h"
+#include "net/http/coding.h"
 
 enum { ANSWER_BYTES = 32 * 1024, REPEATS = 1000 };
 

@@ -1,4 +1,4 @@
-#include "net/client/pem.h"
+#include "net/pem.h"
 
 #include <limits.h>
 #include <openssl/err.h>

@@ -1,4 +1,4 @@
-#include "net/client/coding.h"
+#include "net/http/coding.h"
 
 #include <limits.h>
 #include <pthread.h>

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "net/client/coding.h"
+#include "net/http/coding.h"
 
 static const enum coding codings[] = { CODING_GZIP, CODING_DEFLATE, CODING_ZSTD };
 

@@ -1,7 +1,7 @@
 /* Checks certificates and keys in PEM text, so that a bad one is reported at the start and not by each
  * request. Each returns false with `diag` filled. */
-#ifndef NET_CLIENT_PEM_H
-#define NET_CLIENT_PEM_H
+#ifndef NET_PEM_H
+#define NET_PEM_H
 
 #include "base/str.h"
 

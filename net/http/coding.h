@@ -1,6 +1,6 @@
 /* HTTP content codings. */
-#ifndef NET_CLIENT_CODING_H
-#define NET_CLIENT_CODING_H
+#ifndef NET_HTTP_CODING_H
+#define NET_HTTP_CODING_H
 
 #include "base/buffer.h"
 
