@@ -105,10 +105,20 @@ static bool is_full(const struct line *line)
     return line->len + FIELD_RESERVE > sizeof line->bytes;
 }
 
+static bool is_plain(char c)
+{
+    return c >= ' ' && c <= '~' && c != '"' && c != '\\';
+}
+
 static void put_escaped(struct line *line, struct str text)
 {
     size_t end = line->len + MAX_VALUE_BYTES;
     size_t done = 0;
+    while (done < text.len && done < MAX_VALUE_BYTES && is_plain(text.ptr[done]))
+        done++;
+    if (line->len + done + FIELD_RESERVE > sizeof line->bytes)
+        done = 0;
+    put(line, (struct str){ str_bytes(text), done });
     while (done < text.len && line->len < end && !is_full(line))
         done += put_character(line, (struct str){ text.ptr + done, text.len - done });
     if (done < text.len)

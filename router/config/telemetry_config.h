@@ -2,7 +2,7 @@
 #ifndef ROUTER_CONFIG_TELEMETRY_CONFIG_H
 #define ROUTER_CONFIG_TELEMETRY_CONFIG_H
 
-#include "router/telemetry/metrics.h"
+#include "router/telemetry/series.h"
 #include "router/telemetry/trace_context.h"
 
 enum config_metrics_place { CONFIG_METRICS_ON_OWN, CONFIG_METRICS_ON_MAIN, CONFIG_METRICS_ON_HEALTH };

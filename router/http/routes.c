@@ -65,7 +65,6 @@ void routes_serve(struct server_exchange *exchange, struct request_host *host, b
         routes_serve_side(exchange, config, CONFIG_METRICS_ON_MAIN, is_ready);
         return;
     }
-    if (observation_is_wanted(exchange, config))
-        observation_begin(exchange, config, host->loop);
+    observation_begin(exchange, config, host->loop);
     graphql_serve(exchange, host);
 }

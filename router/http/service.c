@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "router/config/config.h"
+#include "router/telemetry/metrics.h"
 
 /* The format must yield nothing that JSON would have to escape. */
 __attribute__((format(printf, 3, 4))) static void describe(char body[HTTP_MAX_REFUSAL_BYTES],

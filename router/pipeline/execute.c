@@ -3,6 +3,7 @@
 #include "net/loop.h"
 #include "router/headers/request.h"
 #include "router/subgraph/fetch.h"
+#include "router/subgraph/route.h"
 #include "router/subgraph/subgraphs.h"
 #include "router/telemetry/steps.h"
 #include "schema/schema.h"
@@ -21,15 +22,9 @@ static const struct config_subgraph *settings_for(const struct running_fetch *fe
     return fetch->request->lane->generation->subgraph_settings[fetch->asked->subgraph];
 }
 
-static struct str subgraph_name(const struct running_fetch *fetch)
-{
-    return fetch->request->lane->generation->schema->subgraphs.items[fetch->asked->subgraph]->name;
-}
-
 static void end_step(const struct running_fetch *fetch, int status, enum fetch_fault fault)
 {
-    if (fetch->step)
-        step_end_fetch(fetch->step, subgraph_name(fetch), status, fault);
+    step_end_fetch(fetch->request->observation, fetch->step, fetch->request->host->loop, status, fault);
 }
 
 static const enum fetch_fault faults_by_verdict[] = {
@@ -49,7 +44,8 @@ static enum fetch_fault fault_without_answer(const struct fetch_result *result)
 static void log_answer(const struct running_fetch *fetch, const struct fetch_result *result,
                        enum answer_verdict verdict)
 {
-    struct str name = subgraph_name(fetch);
+    const struct schema *schema = fetch->request->lane->generation->schema;
+    struct str name = schema->subgraphs.items[fetch->asked->subgraph]->name;
     if (verdict == ANSWER_MALFORMED)
         log_limited(LOG_LEVEL_WARN, "A subgraph's answer is not a GraphQL response",
                     LOG_STR("subgraph", name), LOG_INT("status", result->status),
@@ -72,10 +68,12 @@ static void on_fetch_done(void *context, const struct fetch_result *result)
             execution_answer(request->execution, fetch->asked, result->status, result->body);
         if (verdict != ANSWER_GOOD)
             log_answer(fetch, result, verdict);
-        end_step(fetch, result->status, faults_by_verdict[verdict]);
+        if (fetch->step)
+            end_step(fetch, result->status, faults_by_verdict[verdict]);
     } else {
         execution_fail(request->execution, fetch->asked, result->code, result->reason);
-        end_step(fetch, 0, fault_without_answer(result));
+        if (fetch->step)
+            end_step(fetch, 0, fault_without_answer(result));
     }
     if (result->out_of_memory ||
         !response_headers_add(&request->response_headers, settings_for(fetch)->response_headers,
@@ -104,8 +102,8 @@ static bool start_step(struct running_fetch *fetch)
     const struct request *request = fetch->request;
     if (!steps_are_watched(request->observation))
         return true;
-    uint16_t label = request->lane->generation->subgraphs->items[fetch->asked->subgraph].label;
-    fetch->step = step_start_fetch(request->observation, label, request->arena, &fetch->headers);
+    const struct route *route = request->lane->generation->subgraphs->items[fetch->asked->subgraph].route;
+    fetch->step = step_start_fetch(request->observation, &route->endpoint, request->arena, &fetch->headers);
     return fetch->step != NULL;
 }
 
@@ -130,7 +128,8 @@ static bool start_fetch(struct request *request, struct subgraph_request *asked)
     };
     fetch->handle = subgraph_fetch_start(request->lane->client, &outgoing);
     if (!fetch->handle) {
-        end_step(fetch, 0, FAULT_OUT_OF_MEMORY);
+        if (fetch->step)
+            end_step(fetch, 0, FAULT_OUT_OF_MEMORY);
         return false;
     }
     list_push_back(&request->fetches, &fetch->link);
@@ -163,7 +162,8 @@ void stage_execute_end(struct request *request)
         list_remove(link);
         struct running_fetch *fetch = CONTAINER_OF(link, struct running_fetch, link);
         subgraph_fetch_cancel(fetch->handle);
-        end_step(fetch, 0, FAULT_CANCELLED);
+        if (fetch->step)
+            end_step(fetch, 0, FAULT_CANCELLED);
     }
     execution_end(request->execution);
 }

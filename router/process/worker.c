@@ -6,6 +6,7 @@
 #include "net/server/server.h"
 #include "router/http/routes.h"
 #include "router/http/service.h"
+#include "router/telemetry/metrics.h"
 
 struct arrival {
     struct loop_message message;

@@ -3,6 +3,7 @@
 #include "base/diag.h"
 #include "net/client/origin.h"
 #include "router/config/config.h"
+#include "router/telemetry/metrics.h"
 #include "schema/federation.h"
 
 enum { LOOKUP_INTERVAL_MS = 5000 };

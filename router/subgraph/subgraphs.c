@@ -32,7 +32,6 @@ struct subgraphs *subgraphs_create(const struct schema *schema, const struct con
     for (uint32_t i = 0; i < subgraphs->count; i++) {
         const struct subgraph *subgraph = schema->subgraphs.items[i];
         subgraphs->items[i].timeout_ms = config_subgraph(config, subgraph->name)->timeout_ms;
-        subgraphs->items[i].label = metrics_subgraph_label(subgraph->name);
         subgraphs->items[i].route =
             route_create(subgraph, config, find_route(previous, subgraph->name), diag);
         if (!subgraphs->items[i].route) {

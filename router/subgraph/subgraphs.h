@@ -17,8 +17,7 @@ struct subgraphs {
     struct {
         struct route *route;
         uint32_t timeout_ms;
-        uint16_t label; /* for metrics */
-    } items[];          /* by subgraph index */
+    } items[]; /* by subgraph index */
 };
 
 /* `previous`, which may be NULL, is the generation that this one replaces: a subgraph whose transport

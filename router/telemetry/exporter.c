@@ -5,6 +5,7 @@
 #include "net/client/origin.h"
 #include "router/config/config.h"
 #include "router/telemetry/export.h"
+#include "router/telemetry/metrics.h"
 #include "router/telemetry/span_queue.h"
 
 enum { MAX_ANSWER_BYTES = 1 << 20, IDLE_TIMEOUT_MS = 30000, LOOKUP_INTERVAL_MS = 5000 };

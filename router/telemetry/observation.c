@@ -1,7 +1,5 @@
 #include "router/telemetry/observation.h"
 
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "net/loop.h"
 #include "net/server/service.h"
@@ -9,7 +7,7 @@
 
 enum { STATUS_CLIENT_LEFT = 499, MAX_NAME_BYTES = 128, MAX_FIELDS = 10 };
 
-static enum request_method method_of(const struct server_exchange *exchange)
+static inline enum request_method method_of(const struct server_exchange *exchange)
 {
     if (str_equal(exchange->method, STR("POST")))
         return METHOD_POST;
@@ -68,20 +66,22 @@ static void record_span(const struct server_exchange *exchange, uint64_t end_ns)
     add(&fields, LOG_STR("graphql.operation.name", observation->operation_name));
     add(&fields, LOG_STR("router.result", word(&label_result, observation->result)));
 
-    char name[MAX_NAME_BYTES + sizeof "subscription "];
-    (void)snprintf(name, sizeof name, "%.*s %.*s", STR_ARG(type), STR_ARG(observation->operation_name));
-    trace_record(
-        observation->trace,
-        (struct span){
-            .context.span_id = observation->trace->context.span_id,
-            .name = type.len > 0 ? str_trim(str_from(name)) : STR("GraphQL Operation"),
-            .kind = SPAN_SERVER,
-            .start_ns = observation->start_ns,
-            .end_ns = end_ns,
-            .has_failed = observation->result == RESULT_ERRORS || observation->result == RESULT_FAILED,
-            .attributes = fields.items,
-            .attribute_count = fields.count,
-        });
+    char text[sizeof "subscription " + MAX_NAME_BYTES];
+    char *end = mempcpy(text, type.ptr, type.len);
+    *end++ = ' ';
+    end = mempcpy(end, str_bytes(observation->operation_name), observation->operation_name.len);
+    struct str name = str_trim((struct str){ text, (size_t)(end - text) });
+    trace_record(observation->trace, (struct span){
+                                         .context.span_id = observation->trace->context.span_id,
+                                         .name = name.len > 0 ? name : STR("GraphQL Operation"),
+                                         .kind = SPAN_SERVER,
+                                         .start_ns = observation->start_ns,
+                                         .end_ns = end_ns,
+                                         .has_failed = observation->result == RESULT_ERRORS ||
+                                                       observation->result == RESULT_FAILED,
+                                         .attributes = fields.items,
+                                         .attribute_count = fields.count,
+                                     });
 }
 
 __attribute__((noinline)) static void describe(const struct server_exchange *exchange, uint64_t end_ns)
@@ -177,7 +177,19 @@ static struct str copy_text(struct arena *arena, struct str text)
     return copy ? (struct str){ memcpy(copy, text.ptr, text.len), text.len } : (struct str){ 0 };
 }
 
-void observation_begin(struct server_exchange *exchange, const struct config *config, const struct loop *loop)
+__attribute__((noinline)) static void begin_trace(struct server_exchange *exchange,
+                                                  const struct config_tracing *config)
+{
+    struct observation *observation = exchange->observation;
+    observation->trace = trace_begin(exchange->headers, config, &exchange->arena);
+    if (observation->trace && config->response_trace_id.enabled) {
+        observation->trace_id_header = copy_text(&exchange->arena, config->response_trace_id.header_name);
+        observation->trace_id_format = config->response_trace_id.format;
+    }
+}
+
+void observation_start(struct server_exchange *exchange, const struct config *config, const struct loop *loop,
+                       bool may_have_trace)
 {
     struct observation *observation = arena_alloc(&exchange->arena, sizeof *observation);
     if (!observation)
@@ -193,13 +205,8 @@ void observation_begin(struct server_exchange *exchange, const struct config *co
     exchange->protocol = &observation->protocol;
     exchange->observation = observation;
     metrics_add(METRIC_ACTIVE_REQUESTS, 0, 1);
-
-    observation->trace = trace_begin(exchange->headers, &config->tracing, &exchange->arena);
-    if (observation->trace && config->tracing.response_trace_id.enabled) {
-        observation->trace_id_header =
-            copy_text(&exchange->arena, config->tracing.response_trace_id.header_name);
-        observation->trace_id_format = config->tracing.response_trace_id.format;
-    }
+    if (may_have_trace)
+        begin_trace(exchange, &config->tracing);
 }
 
 /* The name is the validated document's, not the request's `operationName`, which may be any text. */

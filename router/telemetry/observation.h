@@ -11,6 +11,7 @@
 #include "net/server/exchange.h"
 #include "router/config/config.h"
 #include "router/telemetry/exporter.h"
+#include "router/telemetry/metrics.h"
 #include "router/telemetry/trace.h"
 
 struct loop;
@@ -33,15 +34,20 @@ struct observation {
     bool is_logged, has_ended;
 };
 
-static inline bool observation_is_wanted(const struct server_exchange *exchange, const struct config *config)
-{
-    return metrics_are_on || exporter_is_on || config->access_log ||
-           config->tracing.response_trace_id.enabled || http_headers_find(exchange->headers, TRACEPARENT);
-}
+/* For the next function. */
+void observation_start(struct server_exchange *exchange, const struct config *config, const struct loop *loop,
+                       bool may_have_trace);
 
-/* Sets `exchange->observation`, unless memory ran out. Keeps no pointer into the config. */
-void observation_begin(struct server_exchange *exchange, const struct config *config,
-                       const struct loop *loop);
+/* Sets `exchange->observation`, unless there is nothing to note or memory ran out. Keeps no pointer into the
+ * config. */
+static inline void observation_begin(struct server_exchange *exchange, const struct config *config,
+                                     const struct loop *loop)
+{
+    bool may_have_trace = exporter_is_on || config->tracing.response_trace_id.enabled ||
+                          http_headers_find(exchange->headers, TRACEPARENT);
+    if (may_have_trace || metrics_are_on || config->access_log)
+        observation_start(exchange, config, loop, may_have_trace);
+}
 
 /* Copies what it needs. */
 void observation_note_operation(struct observation *observation, const struct operation *operation,

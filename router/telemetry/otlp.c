@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include "base/buffer.h"
+#include "base/simd.h"
 #include "base/utf8.h"
 #include "router/version.h"
 
@@ -32,7 +33,7 @@ enum {
 
 enum { STATUS_CODE_ERROR = 2, MAX_VARINT_BYTES = 10 };
 
-static size_t encode_varint(uint64_t number, uint8_t bytes[MAX_VARINT_BYTES])
+static size_t encode_varint(uint64_t number, uint8_t *bytes)
 {
     size_t length = 0;
     for (; number > 0x7f; number >>= 7)
@@ -41,7 +42,7 @@ static size_t encode_varint(uint64_t number, uint8_t bytes[MAX_VARINT_BYTES])
     return length + 1;
 }
 
-static void put_varint(struct buffer *out, uint64_t number)
+static inline void put_varint(struct buffer *out, uint64_t number)
 {
     if (buffer_reserve(out, MAX_VARINT_BYTES))
         out->len += encode_varint(number, (uint8_t *)out->data + out->len);
@@ -60,7 +61,7 @@ static void put_fixed64(struct buffer *out, unsigned field, uint64_t number)
     buffer_append(out, (struct str){ (const char *)&bytes, sizeof bytes });
 }
 
-static void put_bytes(struct buffer *out, unsigned field, struct str bytes)
+static inline void put_bytes(struct buffer *out, unsigned field, struct str bytes)
 {
     put_varint(out, field << 3 | WIRE_LENGTH);
     put_varint(out, bytes.len);
@@ -71,10 +72,9 @@ static void put_bytes(struct buffer *out, unsigned field, struct str bytes)
 static void put_string(struct buffer *out, unsigned field, struct str text)
 {
     put_bytes(out, field, text);
-    for (size_t i = 0; i < text.len && !out->failed;) {
+    for (size_t i = simd_plain_length(text); i < text.len && !out->failed;) {
         uint32_t code;
-        size_t length =
-            (uint8_t)text.ptr[i] < 0x80 ? 1 : utf8_decode((struct str){ text.ptr + i, text.len - i }, &code);
+        size_t length = utf8_decode((struct str){ text.ptr + i, text.len - i }, &code);
         if (length == 0)
             out->data[out->len - text.len + i++] = '?';
         i += length;
@@ -96,14 +96,13 @@ static size_t open_message(struct buffer *out, unsigned field)
 
 static void close_message(struct buffer *out, size_t start)
 {
-    uint8_t prefix[MAX_VARINT_BYTES];
     size_t length = out->len - start;
-    size_t extra = encode_varint(length, prefix) - 1;
+    size_t extra = (size_t)(63 - __builtin_clzll(length | 1)) / 7;
     if (out->failed || !buffer_reserve(out, extra))
         return;
     if (extra > 0)
         memmove(out->data + start + extra, out->data + start, length);
-    memcpy(out->data + start - 1, prefix, extra + 1);
+    encode_varint(length, (uint8_t *)out->data + start - 1);
     out->len += extra;
 }
 

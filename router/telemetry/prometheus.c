@@ -8,6 +8,7 @@
 #include "base/diag.h"
 #include "base/file.h"
 #include "base/log_queue.h"
+#include "router/telemetry/metrics.h"
 #include "router/version.h"
 
 static enum config_metrics_place served_place;
@@ -94,7 +95,7 @@ static void write_count(const struct writer *writer, struct str suffix, uint64_t
 
 static void write_histogram(struct writer *writer, const struct series_total *total)
 {
-    const struct metrics_bounds *bounds = metrics_bounds();
+    const struct metrics_bounds *bounds = &series_bounds;
     size_t labels_length = writer->labels.len;
     uint64_t count = 0;
     for (uint32_t i = 0; i <= bounds->count; i++) {
@@ -170,7 +171,7 @@ static void write_process(struct buffer *out)
 void prometheus_write(struct buffer *out)
 {
     struct writer writer = { .out = out };
-    if (!metrics_collect(write_series, &writer) || writer.labels.failed)
+    if (!series_collect(write_series, &writer) || writer.labels.failed)
         out->failed = true;
     buffer_free(&writer.labels);
     write_process(out);

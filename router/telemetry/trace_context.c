@@ -106,21 +106,27 @@ bool trace_context_read(struct http_headers headers, struct arena *arena, struct
     return true;
 }
 
-/* Each # of the pattern takes the next digit of `numbers`. */
-static struct str fill_with_hex(const char *pattern, const uint64_t *numbers, char *text)
+/* Writes the last `digits` of the number, and returns their end. */
+static char *put_hex(char *text, uint64_t number, unsigned digits)
 {
-    size_t length = 0;
-    for (unsigned digit = 0; pattern[length]; length++) {
-        text[length] = pattern[length];
-        if (pattern[length] == '#') {
-            text[length] = "0123456789abcdef"[numbers[digit / 16] >> (60 - digit % 16 * 4) & 15];
-            digit++;
-        }
-    }
-    return (struct str){ text, length };
+    for (unsigned i = digits; i-- > 0; number >>= 4)
+        text[i] = "0123456789abcdef"[number & 15];
+    return text + digits;
 }
 
-#define HEX_16 "################"
+static char *put_dashed_hex(char *text, uint64_t number, unsigned digits)
+{
+    *text = '-';
+    return put_hex(text + 1, number, digits);
+}
+
+static struct str format_traceparent(const struct trace_context *context, char text[TRACEPARENT_BYTES])
+{
+    char *end = put_dashed_hex(put_hex(text, 0, 2), context->trace_id.high, 16);
+    end = put_dashed_hex(put_hex(end, context->trace_id.low, 16), context->span_id, 16);
+    put_dashed_hex(end, context->flags, 2);
+    return (struct str){ text, TRACEPARENT_BYTES };
+}
 
 bool trace_context_write(const struct trace_context *context, struct arena *arena,
                          struct http_headers *headers)
@@ -135,10 +141,7 @@ bool trace_context_write(const struct trace_context *context, struct arena *aren
         if (!str_equal_ignoring_case(name, TRACEPARENT) && !str_equal_ignoring_case(name, TRACESTATE))
             items[count++] = headers->items[i];
     }
-    const uint64_t numbers[] = { context->trace_id.high, context->trace_id.low, context->span_id,
-                                 (uint64_t)context->flags << 56 };
-    items[count++] = (struct http_header){ TRACEPARENT, fill_with_hex("00-" HEX_16 HEX_16 "-" HEX_16 "-##",
-                                                                      numbers, text) };
+    items[count++] = (struct http_header){ TRACEPARENT, format_traceparent(context, text) };
     if (context->state.len > 0)
         items[count++] = (struct http_header){ TRACESTATE, context->state };
     *headers = (struct http_headers){ items, count };
@@ -176,9 +179,15 @@ static struct str format_decimal(struct trace_id id, char text[TRACE_ID_TEXT_BYT
     return (struct str){ text + start, TRACE_ID_TEXT_BYTES - start };
 }
 
+static struct str format_uuid(struct trace_id id, char text[TRACE_ID_TEXT_BYTES])
+{
+    char *end = put_dashed_hex(put_hex(text, id.high >> 32, 8), id.high >> 16, 4);
+    end = put_dashed_hex(put_dashed_hex(end, id.high, 4), id.low >> 48, 4);
+    return (struct str){ text, (size_t)(put_dashed_hex(end, id.low, 12) - text) };
+}
+
 struct str trace_id_format(struct trace_id id, enum trace_id_format format, char text[TRACE_ID_TEXT_BYTES])
 {
-    const uint64_t numbers[] = { id.high, id.low };
     switch (format) {
     case TRACE_ID_HEXADECIMAL:
     case TRACE_ID_OPEN_TELEMETRY:
@@ -188,7 +197,7 @@ struct str trace_id_format(struct trace_id id, enum trace_id_format format, char
     case TRACE_ID_DATADOG:
         return format_decimal((struct trace_id){ 0, id.low }, text);
     case TRACE_ID_UUID:
-        return fill_with_hex("########-####-####-####-############", numbers, text);
+        return format_uuid(id, text);
     }
-    return fill_with_hex(HEX_16 HEX_16, numbers, text);
+    return (struct str){ text, (size_t)(put_hex(put_hex(text, id.high, 16), id.low, 16) - text) };
 }
