@@ -1,4 +1,4 @@
-// tests/tools/setup.sh, on a PATH that holds only stand-ins for apt-get, sudo, id and micromamba.
+// tests/tools/setup.sh, on a PATH that holds only stand-ins for apt-get, dpkg-deb, sudo, id and micromamba.
 import assert from 'node:assert/strict';
 import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
@@ -10,22 +10,24 @@ const TABLE = `
 build  present  true
 build  absent   test -e "$PATH/installed"
 lint   other    false
+test   server:/usr/bin/tool  test "$(build/tools/tool)" = works
 `;
 const APT = 'echo "apt-get $1" >>"$PATH/calls"; case "$*" in install*" absent") : >"$PATH/installed";; esac';
+const DPKG_DEB = 'install -d usr/bin; printf "#!/bin/sh\\necho works" >usr/bin/tool';
 const MICROMAMBA = 'echo "micromamba $1" >>"$PATH/calls"';
 const SUDO = 'echo sudo >>"$PATH/calls"; exec "$@"';
 
 function setUp(groups, programs) {
   const bin = tempPath('bin');
   mkdirSync(bin);
-  for (const name of ['bash', 'sh', 'env']) {
+  for (const name of ['bash', 'sh', 'env', 'install', 'mktemp', 'rm']) {
     symlinkSync(execFileSync('sh', ['-c', `command -v ${name}`], { encoding: 'utf8' }).trim(), `${bin}/${name}`);
   }
   for (const [name, script] of Object.entries({ calls: '', ...programs })) {
     writeFileSync(`${bin}/${name}`, script && `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   }
   const env = { PATH: bin, PACKAGES_TABLE: tempFile('packages.txt', TABLE) };
-  const { status, stdout, stderr } = spawnSync(`${ROOT}/tests/tools/setup.sh`, groups, { env, encoding: 'utf8' });
+  const { status, stdout, stderr } = spawnSync(`${ROOT}/tests/tools/setup.sh`, groups, { env, cwd: bin, encoding: 'utf8' });
   return { status, output: stdout + stderr, calls: readFileSync(`${bin}/calls`, 'utf8').split('\n').filter(Boolean) };
 }
 
@@ -34,6 +36,7 @@ const CASES = [
   ['installs as root', ['build'], { 'apt-get': APT, id: 'echo 0' }, 0, /installing with apt-get: absent\n/, ['apt-get update', 'apt-get install']],
   ['uses sudo otherwise', ['build'], { 'apt-get': APT, id: 'echo 1000', sudo: SUDO }, 0, /absent/, ['sudo', 'apt-get update', 'sudo', 'apt-get install']],
   ['gives the command if there is no sudo', ['build'], { 'apt-get': APT, id: 'echo 1000' }, 1, /as root: apt-get install absent\n/, []],
+  ['unpacks a tool, and installs no server', ['test'], { 'apt-get': APT, 'dpkg-deb': DPKG_DEB, id: 'echo 0' }, 0, /server:/, ['apt-get update', 'apt-get download']],
   ['names what is missing if there is no apt', ['build', 'lint'], {}, 1, /Debian packages: absent other\n/, []],
   ['gets Helm from micromamba', ['helm'], { micromamba: MICROMAMBA }, 0, /kubernetes-helm\n$/, ['micromamba create']],
   ['keeps a Helm that is there', ['helm'], { micromamba: MICROMAMBA, helm: ':' }, 0, /^$/, []],

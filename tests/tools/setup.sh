@@ -19,6 +19,16 @@ fail() {
     exit 1
 }
 
+# unpack PACKAGE FILE
+unpack() {
+    local scratch status=0
+    scratch=$(mktemp -d)
+    (cd "$scratch" && apt-get download -qq "$1" && dpkg-deb --extract ./*.deb .) 9<&- &&
+        install -D "$scratch$2" "build/tools/${2##*/}" || status=1
+    rm -rf "$scratch"
+    return "$status"
+}
+
 # A parallel make sets up several groups at once, and apt allows one caller.
 if command -v flock >/dev/null; then
     exec 9<"$table"
@@ -39,14 +49,23 @@ command -v apt-get >/dev/null || fail "please install your system's equivalents 
 
 as_root=(env DEBIAN_FRONTEND=noninteractive)
 if [[ $(id -u) != 0 ]]; then
-    command -v sudo >/dev/null || fail "please run this as root: apt-get install ${missing[*]}"
+    command -v sudo >/dev/null || fail "please run this as root: apt-get install ${missing[*]%%:*}"
     as_root=(sudo "${as_root[@]}")
 fi
 
 echo "setup: installing with apt-get: ${missing[*]}"
 "${as_root[@]}" apt-get update -qq 9<&- || echo "setup: apt-get update failed; trying the package lists at hand" >&2
-"${as_root[@]}" apt-get install -qq --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" \
-    9<&- >/dev/null || fail "apt-get could not install: ${missing[*]}"
+whole=()
+for package in "${missing[@]}"; do
+    if [[ $package == *:* ]]; then
+        unpack "${package%%:*}" "${package#*:}" || fail "could not unpack $package"
+    else
+        whole+=("$package")
+    fi
+done
+((${#whole[@]} == 0)) ||
+    "${as_root[@]}" apt-get install -qq --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${whole[@]}" \
+        9<&- >/dev/null || fail "apt-get could not install: ${whole[*]}"
 
 still_missing=$(missing_packages)
 [[ -z $still_missing ]] || fail "installed, but not usable (is another version first on PATH?): $still_missing"

@@ -21,8 +21,8 @@ function checkSanitizers(child) {
 }
 
 /** Runs the binary to its end and gives `{ status, stdout, stderr }`. Fails if it crashes. */
-export async function runRouter(args, { env, cwd, input } = {}) {
-  const child = new Child([BINARY, ...args], { env: environment(env), cwd, input });
+export async function runRouter(args, { env, cwd, input, wrapper = [] } = {}) {
+  const child = new Child([...wrapper, BINARY, ...args], { env: environment(env), cwd, input });
   const { status, signal } = await child.waitForExit();
   checkSanitizers(child);
   if (signal || status < 0) throw child.failure(`the router ended with ${signal ?? status}`);
