@@ -52,4 +52,6 @@ void lane_release(struct lane *lane)
     cache_free(&lane->cache);
     generation_release(lane->generation);
     memory_free(lane, sizeof *lane);
+    /* The next generation is made on another thread, which has no use for the spares of this one. */
+    memory_release_spares();
 }

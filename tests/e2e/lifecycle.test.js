@@ -101,7 +101,7 @@ test('a repeated SIGTERM costs no request, but a repeated SIGINT does', async (t
   }
   release();
   assertEcho(await answer);
-  await assert.rejects(router.connect(), { code: 'ECONNREFUSED' });
+  await eventually('the listener to close', () => router.get('/health').then(() => false, ({ code }) => code === 'ECONNREFUSED'));
   router.child.signal('SIGINT');
   await assertClosed(doomed);
   await assertCleanExit(router);

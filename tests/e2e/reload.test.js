@@ -94,6 +94,20 @@ test('the most used operations are planned before the switch', async (t) => {
   assert.equal((await reconfigure(limited(0))).warmed_up_operations, 0);
 });
 
+test('both sides of a percent(n) label are planned', async (t) => {
+  const side = (name, directive = '') => startSubgraph(t, { sdl: `type Query { side: String ${directive} }`, resolvers: { Query: { side: () => name } } });
+  const subgraphs = { before: await side('before'), after: await side('after', '@override(from: "before", label: "percent(50)")') };
+  const router = await startRouter(t, { supergraph: compose(subgraphs), config: METRICS, workers: 1 });
+  const seeBothSides = () => {
+    const seen = new Set();
+    return eventually('both sides', async () => seen.add((await router.data('{ side }')).side).size === 2);
+  };
+  await seeBothSides();
+  await hangUp(router);
+  await seeBothSides();
+  assert.equal(await metric(router, 'apollo_router_cache_miss_time_count'), 2);
+});
+
 test('settings of the process', async (t) => {
   const health = { listen: '127.0.0.1:0' };
   const { router, subgraph, version, reconfigure } = await start(t, { supergraph: { workers: 2 }, health_check: health }, { workers: null });
