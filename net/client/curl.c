@@ -220,7 +220,9 @@ static bool add_transfer(struct driver *driver, struct transfer *transfer)
     CURL *easy = transfer->easy;
     struct pool *pool = &driver->base.pool;
     /* libcurl may pick any idle connection, so one stale one rules out all for what cannot be repeated. */
-    bool needs_new = !transfer->exchange->request.is_repeatable && pool_close_one_stale(pool);
+    const struct http_exchange *exchange = transfer->exchange;
+    bool needs_new =
+        exchange->needs_new_connection || (!exchange->request.is_repeatable && pool_close_one_stale(pool));
     bool never_reuses = pool->reuse == HTTP_REUSE_NEVER;
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)(needs_new || never_reuses));
     curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)never_reuses);

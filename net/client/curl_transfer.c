@@ -208,10 +208,24 @@ void transfer_destroy(struct transfer *transfer)
     memory_give_block(transfer, sizeof *transfer);
 }
 
+/* libcurl 7.88 can pick a connection that the pool has ended, and then fails on its first write. Over HTTP/2
+ * the count of bytes proves nothing, since frames are queued before they are counted. */
+static bool has_sent_nothing(const struct transfer *transfer, CURLcode code)
+{
+    long request_bytes = 1;
+
+    curl_easy_getinfo(transfer->easy, CURLINFO_REQUEST_SIZE, &request_bytes);
+    return code == CURLE_SEND_ERROR && request_bytes == 0 && !transfer->transport->pool.is_multiplexed;
+}
+
 static enum http_failure classify(const struct transfer *transfer, CURLcode code)
 {
     if (!transfer->exchange->was_sent)
         return HTTP_FAILURE_UNREACHABLE;
+    if (transfer->opened_fd == CURL_SOCKET_BAD && has_sent_nothing(transfer, code)) {
+        transfer->exchange->was_sent = false;
+        return HTTP_FAILURE_STALE;
+    }
     if (code == CURLE_WEIRD_SERVER_REPLY || code == CURLE_UNSUPPORTED_PROTOCOL)
         return HTTP_FAILURE_MALFORMED;
     /* libcurl repeats a request on a stale HTTP/1.1 connection by itself, but not on an HTTP/2 one. */

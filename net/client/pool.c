@@ -193,6 +193,7 @@ void pool_set_costly(struct pool *pool)
 
 void pool_set_multiplexed(struct pool *pool)
 {
+    pool->is_multiplexed = true;
     if (pool->reuse == HTTP_REUSE_AUTO)
         pool->reuse = HTTP_REUSE_ALWAYS;
 }

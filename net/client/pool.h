@@ -43,6 +43,7 @@ struct pool {
     unsigned tag;
     struct capacity *capacity;
     enum http_reuse reuse;
+    bool is_multiplexed;
     bool leases; /* false where a new connection costs a handshake */
     uint32_t idle_timeout_ms;
     uint32_t patience_ms; /* the unit of all of its periods */

@@ -113,6 +113,23 @@ const CONTRACT = {
     assert.equal(subgraph.requests.length, 3);
   },
 
+  async 'sends it on a new connection, however many kept ones are stale'({ subgraph, echo, drop, version }) {
+    const release = subgraph.hold();
+    const answers = times(20, () => echo());
+    await subgraph.waitForRequests(20);
+    release();
+    await answers;
+    const kept = subgraph.connections;
+    subgraph.behave(async ({ request, socket, execute, send }) => {
+      if (request.connection > kept) return send(await execute());
+      return version === '2.0' ? drop() : socket.destroy();
+    });
+    assert.equal(await echo(), 'hello');
+    subgraph.behave();
+    drop();
+    assert.equal(await echo(), 'hello');
+  },
+
   async 'never sends a mutation twice'({ subgraph, store, drop }) {
     await store();
     subgraph.behaveOnce(drop);
