@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-enum { MIN_BLOCK_BITS = 7, MAX_BLOCK_BITS = 31, SPARE_SHARE_OF_BUDGET = 8 };
+enum { MIN_BLOCK_BITS = 7, MAX_BLOCK_BITS = 31, SPARE_SHARE_OF_BUDGET = 8, OVERDRAFT_SHARE_OF_BUDGET = 16 };
 
 /* Recycling would hide a use after free from AddressSanitizer. */
 #ifdef MEMORY_ADDRESS_SANITIZER
@@ -27,6 +27,7 @@ static atomic_size_t budget = SIZE_MAX;
 static atomic_size_t in_use;
 static _Thread_local struct spare_list spares[MAX_BLOCK_BITS + 1];
 static _Thread_local size_t spare_bytes;
+static _Thread_local unsigned overdrafts;
 
 void memory_set_budget(size_t bytes)
 {
@@ -48,9 +49,21 @@ void memory_refund(size_t size)
     atomic_fetch_sub_explicit(&in_use, size, memory_order_relaxed);
 }
 
+void memory_begin_overdraft(void)
+{
+    overdrafts++;
+}
+
+void memory_end_overdraft(void)
+{
+    overdrafts--;
+}
+
 static bool charge(size_t size)
 {
-    if (atomic_fetch_add_explicit(&in_use, size, memory_order_relaxed) + size <= memory_budget())
+    size_t total = atomic_fetch_add_explicit(&in_use, size, memory_order_relaxed) + size;
+    size_t limit = memory_budget();
+    if (total <= limit || (overdrafts > 0 && total - limit <= limit / OVERDRAFT_SHARE_OF_BUDGET))
         return true;
     memory_refund(size);
     return false;

@@ -23,6 +23,11 @@ void memory_set_budget(size_t bytes);
 size_t memory_budget(void);
 size_t memory_in_use(void);
 
+/* Between these two, which nest, this thread may pass the budget by a sixteenth. That is for a connection's
+ * own workings: sending gives memory back, and a failure would cost every request that it carries. */
+void memory_begin_overdraft(void);
+void memory_end_overdraft(void);
+
 /* For what a library allocates by itself. False past the budget. */
 bool memory_charge(size_t size);
 void memory_refund(size_t size);

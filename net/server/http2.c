@@ -82,12 +82,14 @@ static bool gather_frames(struct http2_connection *connection)
 {
     struct buffer *output = &connection->output;
     ssize_t count = 1;
+    memory_begin_overdraft();
     while (count > 0 && output->len < HTTP2_WRITE_BYTES) {
         const uint8_t *bytes;
         count = nghttp2_session_mem_send(connection->session, &bytes);
         if (count > 0)
             buffer_append(output, (struct str){ (const char *)bytes, (size_t)count });
     }
+    memory_end_overdraft();
     return count >= 0 && !output->failed;
 }
 

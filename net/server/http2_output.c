@@ -180,7 +180,9 @@ void http2_refuse(struct http2_stream *stream, struct http_refusal refusal)
     char body[HTTP_MAX_REFUSAL_BYTES];
     service->describe_refusal(service, refusal, body);
     struct buffer payload = { 0 };
+    memory_begin_overdraft();
     buffer_append(&payload, str_from(body));
+    memory_end_overdraft();
     const struct http_response response = { .status = http_refusal_status(refusal),
                                             .content_type = STR(HTTP_REFUSAL_CONTENT_TYPE) };
     if (queue(stream, &response, &payload, true))

@@ -27,8 +27,10 @@ static void *allocate(size_t size, void *unused)
     if (size > SIZE_MAX / 2)
         return NULL;
     size += sizeof(struct allocation);
+    memory_begin_overdraft();
     struct allocation *allocation =
         size <= MAX_RECYCLED_BYTES ? memory_take_block(&size) : memory_alloc(size);
+    memory_end_overdraft();
     if (!allocation)
         return NULL;
     allocation->size = size;

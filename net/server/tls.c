@@ -51,7 +51,9 @@ static int read_socket(BIO *bio, char *to, int room)
 static int queue_records(BIO *bio, const char *bytes, int count)
 {
     struct buffer *unsent = &((struct tls_session *)BIO_get_data(bio))->unsent;
+    memory_begin_overdraft();
     buffer_append(unsent, (struct str){ bytes, (size_t)count });
+    memory_end_overdraft();
     return unsent->failed || unsent->len > MAX_UNSENT_BYTES ? -1 : count;
 }
 

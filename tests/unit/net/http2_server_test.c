@@ -15,6 +15,7 @@
 #define OPENING                                                                                              \
     NGHTTP2_CLIENT_MAGIC "\0\0\0\4\0\0\0\0\0"                                                                \
                          "\0\0\6\1\5\0\0\0\1\x82\x86\x84\1\1h"
+#define SECOND_REQUEST "\0\0\6\1\5\0\0\0\3\x82\x86\x84\1\1h"
 #define RESET "\0\0\4\3\0\0\0\0\1\0\0\0\x08"
 #define WIDEN_WINDOWS                                                                                        \
     "\0\0\4\x08\0\0\0\0\0\x10\0\0\0"                                                                         \
@@ -22,7 +23,7 @@
 
 enum { FRAME_HEAD_BYTES = 9, FIRST_WINDOW_BYTES = 65535 };
 
-/* What the client has got on stream 1. */
+/* What the client has got, on any stream. */
 struct outcome {
     size_t bytes;
     char start[32];
@@ -124,6 +125,25 @@ static void an_exchange_outlives_its_connection(void **state)
     server_exchange_release(bench->exchange);
 }
 
+static void a_spent_budget_costs_new_streams_and_not_the_connection(void **state)
+{
+    struct bench *bench = *state;
+    assert_true(buffer_reserve(&bench->received, 2 * LARGE_BYTES));
+    send_frames(bench, STR(OPENING WIDEN_WINDOWS));
+    assert_int_equal(send_large(bench), HTTP_FLOW_BLOCKED);
+    memory_release_spares();
+    memory_set_budget(memory_in_use());
+    send_frames(bench, STR(SECOND_REQUEST));
+    struct outcome outcome = read_outcome(bench);
+    memory_set_budget(SIZE_MAX);
+
+    assert_int_equal(outcome.bytes, LARGE_BYTES);
+    assert_true(outcome.is_reset);
+    assert_int_equal(bench->requests, 1);
+    assert_int_equal(bench->aborts + bench->closes, 0);
+    server_exchange_release(bench->exchange);
+}
+
 #ifdef MEMORY_FAULT_INJECTION
 /* Returns whether there was an `nth` allocation. */
 static bool check_fault(struct bench *bench, size_t nth)
@@ -169,6 +189,7 @@ int main(void)
         BENCH_TEST(a_reset_aborts_once),
         BENCH_TEST(a_reset_in_the_same_read_reaches_no_handler),
         BENCH_TEST(an_exchange_outlives_its_connection),
+        BENCH_TEST(a_spent_budget_costs_new_streams_and_not_the_connection),
 #ifdef MEMORY_FAULT_INJECTION
         cmocka_unit_test(each_failed_allocation_ends_the_request_and_leaks_nothing),
 #endif
