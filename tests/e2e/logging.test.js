@@ -5,6 +5,7 @@ import { Socket } from 'node:net';
 import test from 'node:test';
 import { text } from 'node:stream/consumers';
 import { SHOP, compose, defer, faults, holdPort, httpRequest, runRouter, startRouter, startSubgraph, tempFile, tempPath } from './lib/index.js';
+import { hangUp, replace } from './reload/versions.js';
 import { PROMETHEUS, scrape } from './telemetry/metrics.js';
 
 const parseLines = (log) => log.trimEnd().split('\n').map((line) => JSON.parse(line));
@@ -14,12 +15,15 @@ test('the log, with several workers', async (suite) => {
   const [accounts, reviews] = [await startSubgraph(suite, SHOP.accounts), await startSubgraph(suite, SHOP.reviews)];
   const supergraph = compose({ accounts, reviews });
 
-  await suite.test('has no line for a request unless that is asked for', async (t) => {
+  await suite.test('has no line for a request until a reload asks for it', async (t) => {
     const router = await startRouter(t, { supergraph, config: { telemetry: { exporters: PROMETHEUS } } });
     await router.data('{ me { name } }');
     assert.equal((await scrape(router)).get('router_log_lines_dropped_total'), 0);
+    replace(router.files.config, JSON.stringify({ telemetry: { exporters: PROMETHEUS, access_log: true } }));
+    await hangUp(router);
+    await router.data('query After { me { name } }');
     await router.stop();
-    assert.deepEqual(requestsIn(router.log), []);
+    assert.deepEqual(requestsIn(router.log).map((line) => line.operation_name), ['After']);
   });
 
   await suite.test('the access log has a line for each request, and none of its values', async (t) => {

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import test from 'node:test';
 import { ROOT, SHOP, compose, eventually, faults, holdPort, httpRequest, postRequest, startRouter, startShop } from './lib/index.js';
+import { openSession, post } from './listeners/http2.js';
 import { REFUSED, hangUp, replace } from './reload/versions.js';
 import { PROMETHEUS, metricsListener, scrape } from './telemetry/metrics.js';
 
@@ -70,6 +71,12 @@ test('metrics of several workers', async (t) => {
     subgraphs.reviews.closeConnections();
     await reaches(router, 'apollo_router_open_connections', {}, 0);
     await reaches(router, 'router_subgraph_open_connections', REVIEWS, 0);
+  });
+
+  await t.test('streams of HTTP/2 count as requests', async (inner) => {
+    const session = await openSession(inner, router);
+    const grew = await growth(() => Promise.all([1, 2, 3].map(() => post(session, JSON.stringify({ query: JOIN })))));
+    assert.deepEqual([grew(RESULTS, { result: 'ok' }), grew(FETCHES), grew('http_server_active_requests')], [3, 6, 0]);
   });
 
   const FAULTS = [
