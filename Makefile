@@ -34,7 +34,9 @@ SOURCES := $(filter-out tests/% router/main.c,$(filter %.c,$(FILES)))
 UNIT_TESTS := $(basename $(filter tests/unit/%_test.c,$(FILES)))
 FUZZERS := $(basename $(filter tests/fuzz/%_fuzz.c,$(FILES)))
 BENCHES := $(basename $(filter tests/bench/%_bench.c,$(FILES)))
-SUPPORT := $(filter-out %_test.c %_fuzz.c %_bench.c,$(filter tests/unit/%.c tests/fuzz/%.c tests/bench/%.c,$(FILES)))
+GATEWAYS := tests/bench/gateways
+SUPPORT := $(filter tests/unit/%.c tests/fuzz/%.c tests/bench/%.c,$(FILES))
+SUPPORT := $(filter-out %_test.c %_fuzz.c %_bench.c $(GATEWAYS)/%,$(SUPPORT))
 E2E_TESTS := $(filter tests/%.test.js,$(FILES))
 
 only = $(foreach path,$(1),$(if $(findstring $(or $(ONLY),/),$(path)),$(path)))
@@ -166,7 +168,23 @@ fuzz: $(addprefix build/fuzz/,$(call only,$(FUZZERS)))
 # One at a time, after all building is done.
 bench: $(addprefix build/release/,$(call only,$(BENCHES))) $(call only,$(filter tests/bench/%.bench.js,$(FILES))) \
 		| build/router $(NODE_MODULES) build/setup/demo build/setup/bench
-	@set -e; for bench in $^; do echo "== $$bench"; case $$bench in *.js) node $$bench;; *) $$bench;; esac; done
+	@set -e; for bench in $^; do echo "== $$bench"; case $$bench in *.js) node $$bench $(ARGS);; *) $$bench;; esac; done
+
+GATEWAY_PROGRAMS := $(addprefix build/bench/,cputime load replay limit)
+bench: | $(if $(call only,$(GATEWAYS).bench.js),$(GATEWAY_PROGRAMS) $(GATEWAYS)/node_modules/.package-lock.json)
+
+native = $(patsubst %,build/release/obj/$(GATEWAYS)/native/%.o,$(1))
+build/bench/cputime: $(call native,cputime)
+build/bench/load: $(call native,load samples template http net util)
+build/bench/replay: $(call native,replay memo template http net util)
+build/bench/limit: $(patsubst %.c,build/release/obj/%.o,$(filter $(GATEWAYS)/limit/%.c base/%.c,$(FILES))) \
+	$(call native,http net util)
+$(GATEWAY_PROGRAMS):
+	@mkdir -p $(@D)
+	@$(COMPILE_release) $(LINK) -o $@ $^ $(LIBS)
+
+$(GATEWAYS)/node_modules/.package-lock.json: $(GATEWAYS)/package-lock.json | build/setup/test
+	cd $(GATEWAYS) && npm ci --ignore-scripts
 
 # ---- Linting
 

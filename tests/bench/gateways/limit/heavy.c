@@ -1,0 +1,306 @@
+/* It keeps each distinct user and product once, and knows that they are few enough for a linear search. */
+#include "tests/bench/gateways/limit/gateway.h"
+
+enum { USERS, TOP_PRODUCTS, REVIEWS, AUTHOR_NAMES, PRODUCT_FIELDS, INVENTORY };
+enum { MAX_ENTITIES = 16, MAX_REVIEWS = 1024 };
+
+struct product {
+    struct str upc, name, price, weight, in_stock, shipping_estimate;
+    const struct product *stock; /* the first product with the same representation for the inventory */
+    struct review *reviews;      /* of a top product */
+};
+
+struct user {
+    struct str id, name, username;
+    struct review *reviews;
+};
+
+/* With its product or its author, whose reviews are `below`. */
+struct review {
+    struct str id, body, username;
+    union {
+        const struct product *product;
+        const struct user *author;
+    };
+    struct review *below, *next;
+};
+
+struct state {
+    size_t user_count, author_count, top_count, product_count, review_count;
+    struct user users[MAX_ENTITIES], authors[MAX_ENTITIES];
+    struct product products[MAX_ENTITIES]; /* the top products, then those of reviews */
+    struct review reviews[MAX_REVIEWS];
+};
+
+static void start(struct job *job)
+{
+    struct state *state = job->state;
+    state->user_count = state->author_count = state->product_count = state->review_count = 0;
+    char *out = gateway_begin(job, 0);
+    gateway_fetch(job, USERS, STR("accounts"),
+                  PUT(out, ROOT_FETCH("Heavy__accounts__1", "users{id name(tag:$tag) username}")));
+    gateway_fetch(job, TOP_PRODUCTS, STR("products"),
+                  PUT(out, ROOT_FETCH("Heavy__products__2", "topProducts{name(tag:$tag) price upc weight}")));
+}
+
+static const char *read_users(struct state *state, const char *at)
+{
+    at = EXPECT(at, "{\"users\":");
+    FOR_EACH_ITEM (at) {
+        struct user *user = &state->users[next_index(&state->user_count, MAX_ENTITIES)];
+        at = READ(at, "{\"id\":", scan_string, &user->id);
+        at = READ(at, ",\"name\":", scan_string, &user->name);
+        at = EXPECT(READ(at, ",\"username\":", scan_string, &user->username), "}");
+    }
+    return EXPECT(at, "}");
+}
+
+static const char *read_product(const char *at, struct product *product, bool has_upc)
+{
+    at = READ(at, "{\"name\":", scan_string, &product->name);
+    at = READ(at, ",\"price\":", scan_number, &product->price);
+    if (has_upc)
+        at = READ(at, ",\"upc\":", scan_string, &product->upc);
+    return EXPECT(READ(at, ",\"weight\":", scan_number, &product->weight), "}");
+}
+
+static const char *read_top_products(struct state *state, const char *at)
+{
+    at = EXPECT(at, "{\"topProducts\":");
+    FOR_EACH_ITEM (at)
+        at = read_product(at, &state->products[next_index(&state->product_count, MAX_ENTITIES)], true);
+    state->top_count = state->product_count;
+    return EXPECT(at, "}");
+}
+
+static bool same(struct str a, struct str b)
+{
+    return a.len == b.len && simd_starts_with(a.ptr, b.ptr, a.len);
+}
+
+static const struct product *find_product(struct state *state, struct str upc)
+{
+    size_t i = state->top_count;
+    while (i < state->product_count && !same(state->products[i].upc, upc))
+        i++;
+    if (i == state->product_count)
+        state->products[next_index(&state->product_count, MAX_ENTITIES)].upc = upc;
+    return &state->products[i];
+}
+
+static const struct user *find_author(struct state *state, struct str id)
+{
+    size_t i = 0;
+    while (i < state->author_count && !same(state->authors[i].id, id))
+        i++;
+    if (i == state->author_count)
+        state->authors[next_index(&state->author_count, MAX_ENTITIES)].id = id;
+    return &state->authors[i];
+}
+
+static const char *read_product_reviews(struct state *state, const char *at, struct review **link);
+
+static const char *read_user_reviews(struct state *state, const char *at, struct review **link, bool is_deep)
+{
+    FOR_EACH_ITEM (at) {
+        struct review *review = *link = &state->reviews[next_index(&state->review_count, MAX_REVIEWS)];
+        struct str upc;
+        at = READ(at, "{\"body\":", scan_string, &review->body);
+        at = EXPECT(READ(at, ",\"id\":", scan_string, &review->id), ",\"product\":{");
+        if (is_deep)
+            at = EXPECT(read_product_reviews(state, EXPECT(at, "\"reviews\":"), &review->below), ",");
+        at = EXPECT(READ(at, "\"upc\":", scan_string, &upc), "}}");
+        review->product = find_product(state, upc);
+        link = &review->next;
+    }
+    *link = NULL;
+    return at;
+}
+
+static const char *read_product_reviews(struct state *state, const char *at, struct review **link)
+{
+    FOR_EACH_ITEM (at) {
+        struct review *review = *link = &state->reviews[next_index(&state->review_count, MAX_REVIEWS)];
+        struct str id;
+        at = READ(at, "{\"author\":{\"id\":", scan_string, &id);
+        at = read_user_reviews(state, EXPECT(at, ",\"reviews\":"), &review->below, false);
+        at = READ(at, ",\"username\":", scan_string, &review->username);
+        at = READ(at, "},\"body\":", scan_string, &review->body);
+        at = EXPECT(READ(at, ",\"id\":", scan_string, &review->id), "}");
+        review->author = find_author(state, id);
+        link = &review->next;
+    }
+    *link = NULL;
+    return at;
+}
+
+static const char *read_stock(const char *at, struct product *product)
+{
+    at = READ(at, "{\"inStock\":", scan_boolean, &product->in_stock);
+    return EXPECT(READ(at, ",\"shippingEstimate\":", scan_number, &product->shipping_estimate), "}");
+}
+
+static const char *skip_comma(const char *at)
+{
+    return at[-1] == '[' ? at : EXPECT(at, ",");
+}
+
+static const char *read_entities(struct state *state, int number, const char *at)
+{
+    struct product *products = state->products;
+    for (size_t i = 0; number == REVIEWS && i < state->user_count; i++) {
+        at = EXPECT(skip_comma(at), "{\"reviews_1\":");
+        at = EXPECT(read_user_reviews(state, at, &state->users[i].reviews, true), "}");
+    }
+    for (size_t i = 0; number == REVIEWS && i < state->top_count; i++)
+        at = EXPECT(
+            read_product_reviews(state, EXPECT(skip_comma(at), "{\"reviews\":"), &products[i].reviews), "}");
+    for (size_t i = 0; number == AUTHOR_NAMES && i < state->author_count; i++)
+        at = EXPECT(READ(skip_comma(at), "{\"name\":", scan_string, &state->authors[i].name), "}");
+    for (size_t i = state->top_count; number == PRODUCT_FIELDS && i < state->product_count; i++)
+        at = read_product(skip_comma(at), &products[i], false);
+    for (size_t i = 0; number == INVENTORY && i < state->product_count; i++)
+        if (products[i].stock == &products[i])
+            at = read_stock(skip_comma(at), &products[i]);
+    return at;
+}
+
+static const char *read_data(struct job *job, int number, const char *at)
+{
+    if (number == USERS)
+        return read_users(job->state, at);
+    if (number == TOP_PRODUCTS)
+        return read_top_products(job->state, at);
+    return EXPECT(read_entities(job->state, number, EXPECT(at, "{\"_entities\":[")), "]}");
+}
+
+static char *put_user_keys(char *out, const struct user *users, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        out = PUT(PUT_VALUE(out, "{\"__typename\":\"User\",\"id\":", users[i].id), "},");
+    return out;
+}
+
+static char *put_product_keys(char *out, const struct product *products, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        out = PUT(PUT_VALUE(out, "{\"__typename\":\"Product\",\"upc\":", products[i].upc), "},");
+    return out;
+}
+
+static void fetch_reviews(struct job *job, const struct state *state)
+{
+    char *out = PUT(gateway_begin(job, 0),
+                    ENTITY_FETCH("Heavy__reviews__3",
+                                 "...on User{reviews_1:reviews(tag:$tag){body id product{reviews(tag:$tag)"
+                                 "{...f1} upc}}} ...on Product{reviews(tag:$tag){...f1}}",
+                                 " fragment f1 on Review{author{id reviews(tag:$tag){body id product{upc}} "
+                                 "username} body id}"));
+    out = put_user_keys(out, state->users, state->user_count);
+    out = put_product_keys(out, state->products, state->top_count);
+    gateway_fetch_entities(job, REVIEWS, STR("reviews"), out);
+}
+
+static void fetch_fields(struct job *job, const struct state *state)
+{
+    char *body = gateway_begin(job, 0);
+    char *out = PUT(body, ENTITY_FETCH("Heavy__accounts__4", "...on User{name(tag:$tag)}", ""));
+    out = put_user_keys(out, state->authors, state->author_count);
+    gateway_fetch_entities(job, AUTHOR_NAMES, STR("accounts"), out);
+
+    out = PUT(body, ENTITY_FETCH("Heavy__products__5", "...on Product{name(tag:$tag) price weight}", ""));
+    out = put_product_keys(out, state->products + state->top_count, state->product_count - state->top_count);
+    gateway_fetch_entities(job, PRODUCT_FIELDS, STR("products"), out);
+}
+
+static void fetch_inventory(struct job *job, struct state *state)
+{
+    char *out = gateway_begin(job, 0);
+    out = PUT(out,
+              ENTITY_FETCH("Heavy__inventory__6", "...on Product{inStock(tag:$tag) shippingEstimate}", ""));
+    for (struct product *product = state->products; product < state->products + state->product_count;
+         product++) {
+        const struct product *first = state->products;
+        while (!same(first->upc, product->upc) || !same(first->price, product->price) ||
+               !same(first->weight, product->weight))
+            first++;
+        product->stock = first;
+        if (first != product)
+            continue;
+        out = PUT_VALUE(out, "{\"__typename\":\"Product\",\"upc\":", product->upc);
+        out = PUT_VALUE(out, ",\"price\":", product->price);
+        out = PUT(PUT_VALUE(out, ",\"weight\":", product->weight), "},");
+    }
+    gateway_fetch_entities(job, INVENTORY, STR("inventory"), out);
+}
+
+static char *put_item(char *out, const struct product *product)
+{
+    out = PUT_VALUE(out, "{\"inStock\":", product->stock->in_stock);
+    out = PUT_VALUE(out, ",\"name\":", product->name);
+    out = PUT_VALUE(out, ",\"price\":", product->price);
+    out = PUT_VALUE(out, ",\"shippingEstimate\":", product->stock->shipping_estimate);
+    out = PUT_VALUE(out, ",\"upc\":", product->upc);
+    return PUT_VALUE(out, ",\"weight\":", product->weight);
+}
+
+static char *put_person(char *out, const struct user *user, struct str username)
+{
+    out = PUT_VALUE(out, "{\"id\":", user->id);
+    out = PUT_VALUE(out, ",\"username\":", username);
+    return PUT_VALUE(out, ",\"name\":", user->name);
+}
+
+static char *put_opinion(char *out, const struct review *review)
+{
+    return PUT_VALUE(PUT_VALUE(out, "{\"id\":", review->id), ",\"body\":", review->body);
+}
+
+static char *put_product_reviews(char *out, const struct review *review);
+
+static char *put_user_reviews(char *out, const struct review *review, bool is_deep)
+{
+    for (out = PUT(out, ",\"reviews\":["); review; review = review->next) {
+        out = put_item(PUT(put_opinion(out, review), ",\"product\":"), review->product);
+        out = PUT(is_deep ? put_product_reviews(out, review->below) : out, "}},");
+    }
+    return close_list(out);
+}
+
+static char *put_product_reviews(char *out, const struct review *review)
+{
+    for (out = PUT(out, ",\"reviews\":["); review; review = review->next) {
+        out = put_person(PUT(put_opinion(out, review), ",\"author\":"), review->author, review->username);
+        out = PUT(put_user_reviews(out, review->below, false), "}},");
+    }
+    return close_list(out);
+}
+
+static void respond(struct job *job, const struct state *state)
+{
+    /* A review gains a product or a user, which can be no longer than the answers that they came in. */
+    size_t entity_bytes = job->answers[AUTHOR_NAMES].length + job->answers[PRODUCT_FIELDS].length +
+                          job->answers[INVENTORY].length;
+    char *out = PUT(gateway_begin(job, state->review_count * entity_bytes), "{\"data\":{\"users\":[");
+    for (const struct user *user = state->users; user < state->users + state->user_count; user++)
+        out = PUT(put_user_reviews(put_person(out, user, user->username), user->reviews, true), "},");
+    out = PUT(close_list(out), ",\"topProducts\":[");
+    for (const struct product *product = state->products; product < state->products + state->top_count;
+         product++)
+        out = PUT(put_product_reviews(put_item(out, product), product->reviews), "},");
+    gateway_respond(job, PUT(close_list(out), "}}"));
+}
+
+static void proceed(struct job *job, int number)
+{
+    if (number == USERS || number == TOP_PRODUCTS)
+        fetch_reviews(job, job->state);
+    else if (number == REVIEWS)
+        fetch_fields(job, job->state);
+    else if (number == INVENTORY)
+        respond(job, job->state);
+    else
+        fetch_inventory(job, job->state);
+}
+
+const struct workload heavy_workload = { "heavy", sizeof(struct state), start, read_data, proceed };

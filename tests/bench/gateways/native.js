@@ -1,0 +1,4 @@
+// The C programs, which `make bench` builds.
+import { fileURLToPath } from 'node:url';
+
+export const nativeProgram = (name) => fileURLToPath(new URL(`../../../build/bench/${name}`, import.meta.url));

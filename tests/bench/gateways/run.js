@@ -1,0 +1,49 @@
+// Measures one workload on all chosen gateways, in interleaved rounds.
+import { mkdirSync } from 'node:fs';
+import { Contestant } from './contestant.js';
+import { gateways } from './contestants/index.js';
+import { createChecker } from './reference.js';
+import { startSubgraphs } from './subgraphs/index.js';
+import { summarise } from './summary.js';
+import { requestTemplate } from './template.js';
+import { workloads } from './workloads.js';
+
+// One gateway at a time; a failed one drops out and the others go on.
+async function inTurn(contestants, step) {
+  for (const contestant of contestants.filter(({ record }) => !record.failure)) {
+    await step(contestant).catch((error) => contestant.fail(error));
+  }
+}
+
+function progress(message) {
+  if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${message}`);
+}
+
+export async function runWorkload(name, options, directory) {
+  const workload = workloads[name];
+  const graph = workload.graph();
+  const connections = options.connections ?? workload.connections;
+  mkdirSync(directory);
+  const backend = await startSubgraphs(graph, options, directory);
+  const check = createChecker(backend.apiSchema, graph.root);
+  const template = requestTemplate(workload.operation);
+  const arena = { workload: name, options, directory, backend, connections, check, template };
+  const entered = options.gateways.filter((gateway) => gateways[gateway].runs?.(name) ?? true);
+  const contestants = entered.map((gateway) => new Contestant(gateway, arena));
+
+  try {
+    progress(`${name}: starting`);
+    await inTurn(contestants, (contestant) => contestant.start());
+    progress(`${name}: warming up`);
+    await inTurn(contestants, (contestant) => contestant.warmUp());
+    for (let round = 1; round <= options.rounds; round++) {
+      progress(`${name}: round ${round} of ${options.rounds}`);
+      await inTurn(contestants, (contestant) => contestant.measureRound());
+    }
+  } finally {
+    progress('');
+    await Promise.all(contestants.map((contestant) => contestant.stop()));
+    await backend.stop();
+  }
+  return { name, connections, gateways: summarise(contestants.map(({ record }) => record)) };
+}

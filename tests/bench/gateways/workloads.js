@@ -1,0 +1,102 @@
+// The workloads. $tag differs in every request and is passed to a field in every subgraph fetch, so no
+// two client requests can share a fetch; it never changes an answer.
+import { mediaGraph } from './graphs/media.js';
+import { newsGraph } from './graphs/news.js';
+import { sensorGraph } from './graphs/sensors.js';
+import { shopGraph } from './graphs/shop.js';
+import { travelGraph } from './graphs/travel.js';
+
+const USAGE_SELECTION = 'views(tag: $tag) likes shares rating trending region lastSeenAt referrer';
+
+const wide = (count) => ({
+  graph: () => sensorGraph(count),
+  connections: 4,
+  operation: `
+    query Wide($tag: String) {
+      sensors(tag: $tag) { id name active labels unit(tag: $tag) mean readings remark(tag: $tag) visits faults }
+    }`,
+});
+
+export const workloads = {
+  heavy: {
+    graph: shopGraph,
+    connections: 50,
+    operation: `
+      query Heavy($tag: String) {
+        users {
+          ...Person
+          reviews(tag: $tag) { ...Opinion product { ...Item reviews(tag: $tag) { ...Opinion author {
+            ...Person
+            reviews(tag: $tag) { ...Opinion product { ...Item } }
+          } } } }
+        }
+        topProducts {
+          ...Item
+          reviews(tag: $tag) { ...Opinion author {
+            ...Person
+            reviews(tag: $tag) { ...Opinion product { ...Item } }
+          } }
+        }
+      }
+      fragment Person on User { id username name(tag: $tag) }
+      fragment Opinion on Review { id body }
+      fragment Item on Product { inStock(tag: $tag) name(tag: $tag) price shippingEstimate upc weight }`,
+  },
+
+  small: {
+    graph: shopGraph,
+    connections: 50,
+    operation: 'query Small($tag: String) { me { id name(tag: $tag) reviews(tag: $tag) { id } } }',
+  },
+
+  single: {
+    graph: newsGraph,
+    connections: 50,
+    operation: `
+      query Single($tag: String) {
+        articles(tag: $tag) { id title summary publishedAt views score pinned topics writer { id name } }
+      }`,
+  },
+
+  wide: wide(1000),
+  wide10k: wide(10_000),
+
+  list10k: {
+    graph: () => mediaGraph(10_000),
+    connections: 2,
+    operation: `
+      query List($tag: String) {
+        assets(tag: $tag) {
+          __typename id title owner createdAt bytes listed licence
+          ... on Photo { width height ${USAGE_SELECTION} prints embeds }
+          ... on Clip { seconds codec ${USAGE_SELECTION} plays completion }
+        }
+      }`,
+  },
+
+  // Twenty optional fields give 2^20 operations that select different fields, while each subgraph has
+  // only five of them and so sees few distinct requests. None of them adds or removes a fetch.
+  cold: {
+    graph: travelGraph,
+    connections: 16,
+    operation: `
+      query Cold($tag: String) {
+        trips(first: 2, tag: $tag) {
+          id title «startsAt» «endsAt» «notes»
+          total(tag: $tag) «paid» «currency» «dueAt»
+          traveller { ...Contact «country» «points» «member» }
+          legs {
+            __typename
+            ... on Flight { code «seat» }
+            ... on Stay { nights «guests» hotel { ...Lodging } }
+          }
+        }
+      }
+      fragment Contact on Person { id name(tag: $tag) «email» «phone» }
+      fragment Lodging on Hotel {
+        id name(tag: $tag) «city» «street» «stars» «rooms» «pool»
+        tax(tag: $tag) deposit(tag: $tag) «refundable» «prepaid»
+        host { ...Contact }
+      }`,
+  },
+};
