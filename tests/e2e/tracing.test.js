@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
+import https from 'node:https';
 import test from 'node:test';
-import { SHOP, compose, eventually, faults, startRouter, startSubgraph } from './lib/index.js';
+import { SHOP, compose, eventually, faults, startRouter, startSubgraph, tempPath } from './lib/index.js';
 import { decodeBatch, startCollector } from './telemetry/collector.js';
 import { PROMETHEUS, scrape } from './telemetry/metrics.js';
+import { createAuthority, createCertificate } from './transport/certificates.js';
 
 const JOIN = 'query Mine { me { name reviews { body } } }';
 const ME = '{ me { name } }';
@@ -185,6 +187,24 @@ test('tracing, with several workers', async (suite) => {
     await router.post('{');
     await eventually('a failed span', async () => (await spansThat(router, 'failed')) === 1);
     assert.ok(collector.requests.length <= 1);
+  });
+
+  await suite.test('a collector may be on a unix socket', async (t) => {
+    const collector = await startCollector(t, { address: { path: tempPath('otlp.sock') } });
+    const router = await start(t, { otlp: { ...collector.otlp(), endpoint: collector.url } });
+    await router.post('{');
+    await router.stop();
+    assert.deepEqual([collector.requests[0].target, collector.spans().map(({ name }) => name)], ['/v1/traces', ['GraphQL Operation']]);
+  });
+
+  await suite.test('one whose certificate is not trusted gets nothing', async (t) => {
+    const identity = createCertificate(createAuthority('Unknown'));
+    const collector = await startCollector(t, { scheme: 'https', createServer: (handler) => https.createServer(identity, handler) });
+    const router = await start(t, { otlp: { ...collector.otlp(), endpoint: collector.url } });
+    await router.post('{');
+    await router.waitForLog(/The collector gave no answer.*certificate/);
+    await router.stop();
+    assert.equal(collector.requests.length, 0);
   });
 
   await suite.test('gRPC gets a warning, and the collector nothing', async (t) => {

@@ -55,8 +55,8 @@ export function decodeBatch({ body }) {
 export const accept = faults.reply('', 200, { 'content-type': 'application/x-protobuf' });
 
 /** A mock subgraph that accepts spans, with `spans()`, `waitForTrace(id)` and `otlp(batchProcessor)` for a config. */
-export async function startCollector(t) {
-  const collector = await startSubgraph(t, { sdl: 'type Query { unused: ID }' });
+export async function startCollector(t, options) {
+  const collector = await startSubgraph(t, { sdl: 'type Query { unused: ID }', ...options });
   collector.behave(accept);
   const spans = () => collector.requests.flatMap((request) => decodeBatch(request).spans);
   return Object.assign(collector, {
