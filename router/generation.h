@@ -18,6 +18,7 @@ struct generation {
     struct schema *schema;
     struct config *config;
     struct subgraphs *subgraphs;
+    struct keyring *keyring;                          /* NULL if tokens are not read */
     struct tls_context *tls;                          /* NULL if clients are served in clear text */
     const struct config_subgraph **subgraph_settings; /* by subgraph index */
     struct operation_options operation_options;

@@ -12,6 +12,7 @@
 #include "base/vec.h"
 #include "executor/execution.h"
 #include "net/server/tls_context.h"
+#include "router/config/auth_config.h"
 #include "router/config/path_pattern.h"
 #include "router/config/telemetry_config.h"
 #include "router/headers/rules.h"
@@ -130,6 +131,7 @@ struct config {
     enum config_socket_access socket_access;
     struct str path; /* a pattern; if unset, / and /graphql serve */
     bool introspection;
+    bool redacts_validation_errors;
     uint32_t workers;             /* 0 follows the CPUs */
     size_t cache_bytes;           /* of operations and programs; 0 follows the memory budget */
     uint32_t warmed_up_queries;   /* for each worker */
@@ -154,6 +156,8 @@ struct config {
         uint32_t unready_ms; /* 0 for twice `sampling_ms` */
     } health;
     struct config_download download;
+    struct config_jwt jwt;
+    struct config_authorization authorization;
     struct {
         bool unsafe_disabled;
         struct config_strings required_headers;

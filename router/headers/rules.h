@@ -6,6 +6,7 @@
 
 #include "net/http/headers.h"
 
+struct caller;
 struct header_pattern;
 struct json_value;
 
@@ -22,6 +23,7 @@ struct header_rule {
     struct str value;                     /* to insert, or the default; `ptr` is NULL if there is none */
     const struct str *path;               /* of an insert that takes its value from the request's body */
     uint32_t path_length;
+    struct str claim; /* of one that takes it from the token; empty for all of the claims */
 };
 
 /* Applied in order. A zeroed list passes nothing. */
@@ -35,6 +37,7 @@ struct header_source {
     struct http_headers headers;
     struct str operation_name;
     const struct json_value *variables, *extensions;
+    const struct caller *caller;
 };
 
 #endif

@@ -15,6 +15,7 @@ struct lane {
     struct generation *generation;
     struct cache cache; /* operations, and under each its programs */
     struct subgraph_client *client;
+    struct token_cache *tokens; /* NULL until one is verified */
 };
 
 /* Retains the generation. Returns one reference, or NULL if memory ran out. */

@@ -14,6 +14,7 @@
 
 #define CODE_INVALID_REQUEST "INVALID_GRAPHQL_REQUEST"
 
+struct caller;
 struct observation;
 struct request;
 
@@ -33,6 +34,7 @@ enum outcome {
     OUTCOME_MALFORMED, /* it is not a GraphQL request at all */
     OUTCOME_INVALID,   /* a request error: the operation or its variables are wrong, or past a limit */
     OUTCOME_UNSAFE_MUTATION,
+    OUTCOME_UNAUTHENTICATED, /* the token is bad, or one is required */
     OUTCOME_OVERLOADED,
 };
 
@@ -91,7 +93,8 @@ struct request {
 
     /* Each of these is one stage's work. */
     bool is_admitted;
-    struct str document; /* the query, decoded */
+    const struct caller *caller; /* NULL if anonymous; see router/auth/caller.h */
+    struct str document;         /* the query, decoded */
     struct cache_entry *operation_entry;
     const struct operation *operation;
     struct variable_values values;
