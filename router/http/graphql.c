@@ -23,6 +23,8 @@ static int status_for(enum outcome outcome, enum response_media media)
         return media == MEDIA_GRAPHQL_RESPONSE ? 400 : 200;
     case OUTCOME_UNSAFE_MUTATION:
         return 405;
+    case OUTCOME_NEEDS_STREAM:
+        return 406;
     case OUTCOME_UNAUTHENTICATED:
         return 401;
     case OUTCOME_OVERLOADED:

@@ -25,3 +25,15 @@ enum stage_result stage_forbid_unsafe_mutation(struct request *request)
     return request_refuse_with(request, OUTCOME_UNSAFE_MUTATION, "MUTATION_FORBIDDEN", DIAG_NO_OFFSET,
                                "Mutations can only be sent over HTTP POST.");
 }
+
+enum stage_result stage_require_stream(struct request *request)
+{
+    if (request->operation->definition->kind != OPERATION_SUBSCRIPTION)
+        return STAGE_CONTINUE;
+    if (!request->can_subscribe)
+        return request_refuse_with(
+            request, OUTCOME_NEEDS_STREAM, "SUBSCRIPTION_BAD_HEADER", DIAG_NO_OFFSET,
+            "A subscription needs a stream. Send it by itself with \"Accept: text/event-stream\" or "
+            "\"Accept: multipart/mixed;subscriptionSpec=1.0\", or over a WebSocket.");
+    return request->host->is_stopping ? request_refuse_for_shutdown(request) : STAGE_CONTINUE;
+}

@@ -10,5 +10,7 @@ void stage_admit_end(struct request *request);
 
 /* Needs the operation. */
 enum stage_result stage_forbid_unsafe_mutation(struct request *request);
+/* Refuses a subscription that could not be delivered, or not for long. Needs the operation. */
+enum stage_result stage_require_stream(struct request *request);
 
 #endif

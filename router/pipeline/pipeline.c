@@ -8,6 +8,7 @@ static const struct stage stages[] = {
     { stage_admit, stage_admit_end },
     { stage_find_operation, stage_find_operation_end },
     { stage_forbid_unsafe_mutation, NULL },
+    { stage_require_stream, NULL },
     { stage_coerce_variables, NULL },
     { stage_find_program, stage_find_program_end },
     { stage_execute, stage_execute_end },

@@ -38,6 +38,39 @@ void request_abandon(struct request *request)
 {
     if (!request->has_mutated)
         end(request);
+    else
+        request_drained(request);
+}
+
+void request_drained(struct request *request)
+{
+    if (!request->is_held_back)
+        return;
+    request->is_held_back = false;
+    request_resume(request);
+}
+
+void request_interrupt(struct request *request, const char *code, const char *message)
+{
+    request_fail_stream(request, code, message);
+    end(request);
+}
+
+void request_host_stop(struct request_host *host)
+{
+    host->is_stopping = true;
+    /* The end of one request may end others, so no place in the list can be kept. */
+    struct list unseen;
+    list_move(&unseen, &host->requests);
+    for (struct list_link *link; (link = list_first(&unseen));) {
+        list_remove(link);
+        list_push_back(&host->requests, link);
+        struct request *request = CONTAINER_OF(link, struct request, link);
+        if (request->operation && request->operation->definition->kind == OPERATION_SUBSCRIPTION) {
+            request_refuse_for_shutdown(request);
+            end(request);
+        }
+    }
 }
 
 void request_host_cancel_all(struct request_host *host)
@@ -53,9 +86,44 @@ static enum request_result result_of(const struct payload *payload)
     return payload->has_errors ? RESULT_ERRORS : RESULT_OK;
 }
 
+bool request_send(struct request *request, struct payload *payload)
+{
+    request->is_held_back = !request->adapter->send(request, payload);
+    request->is_streaming = true;
+    return !request->is_held_back;
+}
+
+bool request_open_stream(struct request *request, struct http_headers headers)
+{
+    return request_send(request, &(struct payload){ .kind = PAYLOAD_EVENT, .headers = headers });
+}
+
+bool request_send_event(struct request *request, struct str json)
+{
+    return request_send(request, &(struct payload){ .kind = PAYLOAD_EVENT, .shared = json });
+}
+
+enum stage_result request_complete_stream(struct request *request)
+{
+    return request_respond(request, &(struct payload){ .kind = PAYLOAD_EVENT });
+}
+
+enum stage_result request_fail_stream(struct request *request, const char *code, const char *message)
+{
+    struct request_errors errors = { .arena = request->arena };
+    request_errors_add(&errors, code, DIAG_NO_OFFSET, "%s", message);
+    if (errors.out_of_memory)
+        return request_refuse_for_memory(request);
+    struct payload payload = { .kind = PAYLOAD_FAILURE, .has_errors = true };
+    request_errors_write(&errors, STR(""), &payload.json);
+    return request_respond(request, &payload);
+}
+
 enum stage_result request_respond(struct request *request, struct payload *payload)
 {
     payload->is_last = true;
+    if (request->is_streaming && payload->kind == PAYLOAD_RESULT)
+        payload->kind = PAYLOAD_FAILURE;
     if (request->observation)
         observation_note_result(request->observation, result_of(payload));
     request->adapter->send(request, payload);
@@ -83,4 +151,10 @@ enum stage_result request_refuse_with(struct request *request, enum outcome outc
 enum stage_result request_refuse_for_memory(struct request *request)
 {
     return request_respond(request, &(struct payload){ .outcome = OUTCOME_OVERLOADED, .json.failed = true });
+}
+
+enum stage_result request_refuse_for_shutdown(struct request *request)
+{
+    return request_refuse_with(request, OUTCOME_OVERLOADED, "SUBSCRIPTION_SHUTDOWN", DIAG_NO_OFFSET,
+                               "The router is shutting down. Reconnect, and subscribe again.");
 }

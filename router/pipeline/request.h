@@ -34,21 +34,32 @@ enum outcome {
     OUTCOME_MALFORMED, /* it is not a GraphQL request at all */
     OUTCOME_INVALID,   /* a request error: the operation or its variables are wrong, or past a limit */
     OUTCOME_UNSAFE_MUTATION,
+    OUTCOME_NEEDS_STREAM,    /* a subscription, from a client that takes only a single result */
     OUTCOME_UNAUTHENTICATED, /* the token is bad, or one is required */
     OUTCOME_OVERLOADED,
 };
 
+enum payload_kind {
+    PAYLOAD_RESULT,  /* the whole response */
+    PAYLOAD_PART,    /* of a response with @defer, "hasNext" included; only with `can_defer` */
+    PAYLOAD_EVENT,   /* of a subscription; without JSON, it only opens or completes the stream */
+    PAYLOAD_FAILURE, /* {"errors":[…]}, which ends a stream */
+};
+
 struct payload {
+    enum payload_kind kind;
     enum outcome outcome;        /* of the first payload only, as are the headers */
     struct http_headers headers; /* from the subgraphs */
     struct buffer json;          /* if it has failed, memory ran out, and the adapter says so */
+    struct str shared;           /* in place of `json`, for all but a result; borrowed for the call */
     bool is_last;
     bool has_errors; /* although it was executed */
 };
 
 /* Neither function may call back into the request. */
 struct request_adapter {
-    /* Takes over `json`. Returning false holds the request back until `request_resume`. */
+    /* Takes over `json`. Returns false if the client is behind, and then calls `request_drained` once it has
+     * caught up. What is sent meanwhile is kept, in order. */
     bool (*send)(struct request *request, struct payload *payload);
     /* The request is over, answered or cancelled, and may be freed. */
     void (*on_end)(struct request *request);
@@ -73,6 +84,7 @@ struct request_host {
     struct admission admission;
     struct list requests;
     uint64_t dice_rolled;
+    bool is_stopping; /* it takes no more subscriptions */
 };
 
 struct request {
@@ -83,6 +95,8 @@ struct request {
     struct http_headers headers;
     struct observation *observation; /* may be NULL */
     bool must_be_safe;               /* it came in a way that caches and links may repeat, such as GET */
+    bool can_subscribe, can_defer;   /* the client takes events; it takes parts */
+    const struct json_value *connection_init; /* the payload that opened its WebSocket: an object, or NULL */
 
     struct request_host *host;
     struct lane *lane;
@@ -90,6 +104,8 @@ struct request {
     const struct stage *stages;
     uint32_t stage;
     uint64_t deadline_ms;
+    bool is_streaming; /* a payload has been sent that was not the last */
+    bool is_held_back; /* the client is behind; the stage runs again when it no longer is */
 
     /* Each of these is one stage's work. */
     bool is_admitted;
@@ -115,6 +131,15 @@ void request_resume(struct request *request);
 /* The client has gone. A query ends at once, but a mutation under way runs to its end. */
 void request_abandon(struct request *request);
 
+/* For adapters. Resumes the request if it was held back; it may have ended on return. */
+void request_drained(struct request *request);
+
+/* Ends the request from outside its stages, as from a timer, with an error for the client. */
+void request_interrupt(struct request *request, const char *code, const char *message);
+
+/* Interrupts every subscription, telling its client to reconnect, and takes no new ones. */
+void request_host_stop(struct request_host *host);
+
 /* Ends every request at once, mutations included. */
 void request_host_cancel_all(struct request_host *host);
 
@@ -123,12 +148,25 @@ static inline const struct config *request_config(const struct request *request)
     return request->lane->generation->config;
 }
 
-/* For stages. Each sends the last payload, and returns STAGE_RESPONDED. */
+/* For a suspended request or its stage. Each sends a payload that is not the last, and never ends the
+ * request. False, as `is_held_back`, asks for no more until the stage runs again; the last payload need not
+ * wait for that. */
+bool request_send(struct request *request, struct payload *payload);
+/* Lets the headers of a subscription go out before its first event. */
+bool request_open_stream(struct request *request, struct http_headers headers);
+/* Borrows `json`, so that one written event serves many clients. */
+bool request_send_event(struct request *request, struct str json);
+
+/* For stages. Each sends the last payload, and returns STAGE_RESPONDED. Once the request is streaming, a
+ * refusal is a PAYLOAD_FAILURE. */
+enum stage_result request_complete_stream(struct request *request);
+enum stage_result request_fail_stream(struct request *request, const char *code, const char *message);
 enum stage_result request_respond(struct request *request, struct payload *payload);
 enum stage_result request_refuse(struct request *request, enum outcome outcome,
                                  const struct request_errors *errors);
 enum stage_result request_refuse_with(struct request *request, enum outcome outcome, const char *code,
                                       size_t offset, const char *message);
 enum stage_result request_refuse_for_memory(struct request *request);
+enum stage_result request_refuse_for_shutdown(struct request *request);
 
 #endif

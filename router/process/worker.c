@@ -60,6 +60,7 @@ bool worker_adopt(struct worker *worker, int fd, const struct loop *from)
 static void on_stop(struct loop_message *message)
 {
     struct worker *worker = CONTAINER_OF(message, struct worker, stop);
+    request_host_stop(&worker->host);
     server_stop(&worker->service);
 }
 
