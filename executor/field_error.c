@@ -1,6 +1,7 @@
 #include "executor/field_error.h"
 
 #include "base/json.h"
+#include "base/json_repeats.h"
 #include "base/json_scan.h"
 
 static bool shows_extension(const struct error_policy *policy, struct str key)
@@ -30,14 +31,18 @@ static void append_if_shown(struct buffer *object, const struct error_policy *po
 static struct field_error *make(const struct error_source *source, struct str message,
                                 struct buffer *extensions)
 {
-    if (extensions->len > 0)
+    struct str object = { 0 };
+    if (extensions->len > 0) {
         buffer_append_char(extensions, '}');
+        if (buffer_terminate(extensions))
+            object = json_drop_repeats(source->arena, buffer_str(extensions));
+    }
     struct field_error *error = arena_alloc(source->arena, sizeof *error);
     if (!error || source->arena->failed)
         return NULL;
     *error = (struct field_error){
         .message = source->policy->shows_message ? message : STR(REDACTED_MESSAGE),
-        .extensions = buffer_str(extensions),
+        .extensions = object,
     };
     return error;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/json_repeats.h"
 
 enum { MAX_LINEAR_NAMES = 8 };
 
@@ -128,12 +129,15 @@ static const char *scan_custom(struct scanner *s, const char *at, struct cell *c
     if (!end)
         return NULL;
     struct str json = { at, (size_t)(end - at) };
-    if ((*at == '{' || *at == '[') && (memchr(at, '\n', json.len) || memchr(at, '\r', json.len))) {
+    bool is_container = *at == '{' || *at == '[';
+    if (is_container && !(json = json_drop_repeats(s->store.arena, json)).ptr)
+        return NULL;
+    if (is_container && (memchr(json.ptr, '\n', json.len) || memchr(json.ptr, '\r', json.len))) {
         struct buffer compact = buffer_in(s->store.arena);
         json_write_compact(&compact, json);
         return keep_rewritten(s, &compact, end, cell);
     }
-    *cell = leaves_span(s, at, end);
+    *cell = leaves_span(s, json.ptr, json.ptr + json.len);
     return end;
 }
 

@@ -15,7 +15,7 @@ struct scanner {
     struct row_store store;
     struct buffer decoded;    /* the last string that had escapes */
     struct buffer open_lists; /* a stack of the items of lists that have not ended */
-    uint32_t **asked_counts;  /* by shape and branch: how many members such an object has; made on demand */
+    uintptr_t **asked_sums;   /* by shape and branch: which members such an object has; made on demand */
     const struct row *entity; /* the row that the outermost object is being scanned into */
     bool found_invalid;
 };

@@ -130,50 +130,53 @@ static const char *merge_value(struct scanner *s, const char *at, struct slot sl
     return rows_remember_cell(&s->store, value) ? scan_value(s, at, slot, depth, value) : NULL;
 }
 
-static uint32_t *count_asked(const struct scanner *s, const struct program_shape *shape)
+/* The members of an object are told by the sum of their scans' addresses. A count would let a repeated key,
+ * or one of another type, stand in for a missing one. */
+static uintptr_t *sum_asked(const struct scanner *s, const struct program_shape *shape)
 {
     const struct program *program = s->store.program;
     uint32_t branch_count = program->tables.items[shape->table].branches.count;
-    uint32_t *counts = arena_alloc(s->store.arena, branch_count * sizeof *counts);
-    if (!counts)
+    uintptr_t *sums = arena_alloc(s->store.arena, branch_count * sizeof *sums);
+    if (!sums)
         return NULL;
-    memset(counts, 0, branch_count * sizeof *counts);
-    uint32_t of_all = 0;
+    memset(sums, 0, branch_count * sizeof *sums);
+    uintptr_t of_all = 0;
     for (uint32_t i = 0; i < shape->scans.count; i++) {
-        struct program_range branches = program->scans.items[shape->scans.first + i].branches;
-        of_all += branches.count == 0;
+        const struct program_scan *scan = &program->scans.items[shape->scans.first + i];
+        struct program_range branches = scan->branches;
+        of_all += branches.count == 0 ? (uintptr_t)scan : 0;
         for (uint32_t j = 0; j < branches.count; j++)
-            counts[program->indexes.items[branches.first + j]]++;
+            sums[program->indexes.items[branches.first + j]] += (uintptr_t)scan;
     }
     for (uint32_t i = 0; i < branch_count; i++)
-        counts[i] += of_all;
-    return counts;
+        sums[i] += of_all;
+    return sums;
 }
 
-static const uint32_t *asked_counts(struct scanner *s, const struct program_shape *shape)
+static const uintptr_t *asked_sums(struct scanner *s, const struct program_shape *shape)
 {
     const struct program *program = s->store.program;
-    if (!s->asked_counts) {
-        size_t size = program->shapes.count * sizeof(uint32_t *);
-        s->asked_counts = arena_alloc(s->store.arena, size);
-        if (!s->asked_counts)
+    if (!s->asked_sums) {
+        size_t size = program->shapes.count * sizeof(uintptr_t *);
+        s->asked_sums = arena_alloc(s->store.arena, size);
+        if (!s->asked_sums)
             return NULL;
-        memset(s->asked_counts, 0, size);
+        memset(s->asked_sums, 0, size);
     }
-    uint32_t **counts = &s->asked_counts[shape - program->shapes.items];
-    if (!*counts)
-        *counts = count_asked(s, shape);
-    return *counts;
+    uintptr_t **sums = &s->asked_sums[shape - program->shapes.items];
+    if (!*sums)
+        *sums = sum_asked(s, shape);
+    return *sums;
 }
 
-/* An object had fewer members than its shape. That is right if the others were for other types. */
+/* An object did not have each member of its shape. That is right if the others were for other types. */
 NEVER_INLINE static void mark_missing(struct scanner *s, const struct program_shape *shape, struct row *row,
-                                      uint32_t seen)
+                                      uintptr_t seen)
 {
     const struct program *program = s->store.program;
     uint32_t branch = row_branch(row);
-    const uint32_t *counts = branch == PROGRAM_NONE ? NULL : asked_counts(s, shape);
-    if (counts && counts[branch] == seen)
+    const uintptr_t *sums = branch == PROGRAM_NONE ? NULL : asked_sums(s, shape);
+    if (sums && sums[branch] == seen)
         return;
     for (uint32_t i = 0; i < shape->scans.count; i++) {
         const struct program_scan *scan = &program->scans.items[shape->scans.first + i];
@@ -223,7 +226,7 @@ static ALWAYS_INLINE const char *scan_members(struct scanner *s, const char *at,
     const char *text = s->store.program->text.ptr;
     const struct program_scan *scan = s->store.program->scans.items + shape->scans.first;
     const struct program_scan *end = scan + shape->scans.count;
-    uint32_t seen = 0;
+    uintptr_t seen = 0;
     for (bool more = json_scan_enter(&at, '}'); more; more = json_scan_next(&at, '}')) {
         if (LIKELY(scan < end && simd_starts_with(at, text + scan->key.offset, scan->key.len))) {
             at = json_scan_space(at + scan->key.len);
@@ -236,10 +239,11 @@ static ALWAYS_INLINE const char *scan_members(struct scanner *s, const char *at,
             at = found.value;
             scan = found.scan;
         }
+        seen += (uintptr_t)scan;
         at = scan_member(s, at, scan++, row);
-        seen++;
     }
-    if (seen != shape->scans.count && at)
+    uintptr_t count = shape->scans.count;
+    if (seen != count * ((uintptr_t)end - (count + 1) * (sizeof *scan / 2)) && at)
         mark_missing(s, shape, row, seen);
     return at;
 }

@@ -107,6 +107,14 @@ test('a misbehaving subgraph costs only its own fields', async (t) => {
     await check(name, firstEntity(sent), `{ products { ${selection} } }`, { products: products(second, first) }, at([0, 3], field, INVALID));
   }
 
+  await check('a repeated key in place of another', rewrite((text) => text.replace('"flaky":1', '"rating":10')),
+    '{ products { rating flaky } }', { products: products({ rating: 20, flaky: null }, { rating: 10, flaky: null }) },
+    [...at([0], 'flaky', 'out of order'), ...at([1], 'flaky', INVALID), ...at([3], 'flaky', 'out of order')]);
+  await t.test("repeated keys in an error's extensions", async () => {
+    subgraphs.reviews.behave(faults.reply('{"errors":[{"message":"no","extensions":{"code":"A","x":{"y":1,"y":2},"code":"B"}}]}'));
+    const { text } = await router.post({ query: '{ verdict }' });
+    assert.match(text, /"extensions":\{"x":\{"y":2\},"code":"B","service":"reviews"\}/);
+  });
   await check('a null entity', firstEntity(null), RATINGS, ratings(null, 10), []);
   await check('a lost non-null root field', faults.reply('x'), '{ motto required }', null, [`required: ${MALFORMED}`]);
   await check('an error at each occurrence', undefined, '{ products { f: flaky } }', { products: products({ f: null }, { f: 1 }) }, at([0, 3], 'f', 'out of order'));
