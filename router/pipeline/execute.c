@@ -120,6 +120,7 @@ static bool start_fetch(struct request *request, struct subgraph_request *asked)
     const struct fetch_request outgoing = {
         .subgraph = asked->subgraph,
         .is_mutation = asked->is_mutation,
+        .follows_mutation = request->has_mutated,
         .body = asked->body,
         .headers = &fetch->headers,
         .deadline_ms = request->deadline_ms,

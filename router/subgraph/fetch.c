@@ -173,12 +173,14 @@ static void on_timer(struct timer *timer)
     fail(fetch, str_from(reason), true);
 }
 
-static bool relay(struct subgraph_fetch *fetch, const struct http_request *request, uint64_t deadline_ms)
+static bool relay(struct subgraph_fetch *fetch, const struct http_request *request, uint64_t deadline_ms,
+                  bool may_share)
 {
     fetch->state = FETCH_RELAYED;
     fetch->job = job_create(request, deadline_ms);
     if (!fetch->job)
         return false;
+    fetch->job->may_share = may_share;
     fetch->job->done = on_outcome;
     fetch->job->context = fetch;
     relay_send(fetch->line->port, fetch->job);
@@ -204,7 +206,8 @@ static bool begin(struct subgraph_fetch *fetch, const struct fetch_request *requ
         .is_repeatable = !request->is_mutation,
     };
     if (line->port)
-        return relay(fetch, &http, now_ms + fetch->allowed_ms);
+        return relay(fetch, &http, now_ms + fetch->allowed_ms,
+                     !request->is_mutation && !request->follows_mutation);
     fetch->state = FETCH_CALLING;
     fetch->call.done = on_call_done;
     call_start(&fetch->call, &line->caller, &http, now_ms + fetch->allowed_ms);

@@ -35,6 +35,7 @@ struct fetch_result {
 struct fetch_request {
     uint32_t subgraph;
     bool is_mutation;
+    bool follows_mutation; /* so it shares no answer, which could be from before that */
     struct str body;
     const struct http_headers *headers; /* to add, already fit to send; may be NULL */
     uint64_t deadline_ms;               /* on the loop's clock; the subgraph's own time-out may come first */

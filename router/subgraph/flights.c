@@ -161,7 +161,7 @@ static struct flight *create(struct flights *flights, struct job *job)
 
 static struct flight *find_or_create(struct flights *flights, struct job *job)
 {
-    if (!flights->caller.endpoint->shares_queries || !job->request.is_repeatable)
+    if (!flights->caller.endpoint->shares_queries || !job->may_share)
         return create(flights, job);
     uint64_t hash = hash_request(&job->request);
     struct flight *flight = find_equal(flights, job, hash);

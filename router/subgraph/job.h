@@ -12,6 +12,7 @@ struct job {
     size_t size;
     struct http_request request;
     uint64_t deadline_ms;
+    bool may_share;
 
     /* The worker's. */
     void (*done)(void *context, const struct http_outcome *outcome);

@@ -133,6 +133,17 @@ test('deduplicate_query', async (t) => {
     assert.deepEqual(await answers, ['a', 'b', 'a', 'a', 'm', 'm']);
   });
 
+  await t.test("a mutation's result does not join a fetch that began before it", async () => {
+    const add = async () => (await router.data('mutation { addReview(body: "b") { author { name } } }')).addReview.author.name;
+    const release = hold();
+    const first = add();
+    await accounts.waitForRequests(1);
+    const second = add();
+    await accounts.waitForRequests(2);
+    release();
+    assert.deepEqual([await first, await second], ['Ada', 'Ada']);
+  });
+
   await t.test('the first client may leave', async () => {
     const release = hold();
     const leave = await sendAndKeep(router, 'shared', query);
