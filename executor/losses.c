@@ -41,7 +41,7 @@ static void lose_row(const struct loss *loss, const struct program_shape *shape,
         const struct program_scan *scan = &program->scans.items[shape->scans.first + i];
         if (scan->kind == SCAN_TYPENAME) {
             struct cell *self = cell_value(&row->self);
-            if (cell_state(self) == CELL_ABSENT && loss->cause) {
+            if (cell_awaits_type(self) && loss->cause) {
                 *self = cell_of_error(loss->cause, BLAME_HERE);
                 loss->cause->has_victims = true;
             }

@@ -108,6 +108,7 @@ static bool write_value(const struct projector *p, const struct program_member *
         break;
     case CELL_TYPE:
     case CELL_HIDDEN_TYPE:
+    case CELL_STAND_IN:
     case CELL_INVALID:
     case CELL_FAILED:
     case CELL_NOTED:

@@ -21,6 +21,7 @@ enum cell_state {
     CELL_HIDDEN,      /* a span that the client may not see */
     CELL_TYPE,        /* a row's type is `name`, and `len` its branch */
     CELL_HIDDEN_TYPE, /* the same, but the client may not see the row */
+    CELL_STAND_IN,    /* a row's type is yet unknown, but implements the interface `name` */
     CELL_INVALID,     /* what arrived breaks the schema; `len` is a cell_fault */
     CELL_FAILED,      /* null because of `error`; `len` is a cell_blame */
     CELL_NOTED,       /* a subgraph's errors point here; `noted` holds them and the value */
@@ -107,6 +108,11 @@ static inline bool cell_is_null(const struct cell *value)
 static inline bool cell_is_type(const struct cell *value)
 {
     return cell_state(value) == CELL_TYPE || cell_state(value) == CELL_HIDDEN_TYPE;
+}
+
+static inline bool cell_awaits_type(const struct cell *value)
+{
+    return cell_state(value) == CELL_ABSENT || cell_state(value) == CELL_STAND_IN;
 }
 
 static inline struct cell cell_of_type(const struct program_name *name, uint32_t stamp)

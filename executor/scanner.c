@@ -73,7 +73,7 @@ static bool set_type(struct scanner *s, struct row *row, const struct program_na
 {
     struct cell *self = cell_value(&row->self);
     uint32_t stamp = s->store.stamp;
-    if (cell_state(self) == CELL_ABSENT)
+    if (cell_awaits_type(self))
         return overwrite(s, self,
                          name ? cell_of_type(name, stamp) : cell_of_fault(FAULT_UNKNOWN_TYPE, stamp));
     if (!cell_is_type(self) || self->name == name || row == s->entity)
@@ -81,11 +81,16 @@ static bool set_type(struct scanner *s, struct row *row, const struct program_na
     return overwrite(s, self, cell_of_fault(name ? FAULT_DISAGREEMENT : FAULT_UNKNOWN_TYPE, stamp));
 }
 
-static const char *scan_typename(struct scanner *s, const char *at, struct row *row)
+static const char *scan_typename(struct scanner *s, const char *at, const struct program_scan *scan,
+                                 struct row *row)
 {
-    const struct program_name *name;
-    at = leaves_scan_name(s, at, s->store.program->tables.items[row->table].types, &name);
-    return at && set_type(s, row, name) ? at : NULL;
+    const struct program_name *name, *stand_in;
+    const char *end = leaves_scan_name(s, at, s->store.program->tables.items[row->table].types, &name);
+    if (name || !end || !leaves_scan_name(s, at, scan->values, &stand_in) || !stand_in)
+        return end && set_type(s, row, name) ? end : NULL;
+    struct cell *self = cell_value(&row->self);
+    struct cell vague = { .name = stand_in, .tag = s->store.stamp | CELL_STAND_IN };
+    return cell_state(self) != CELL_ABSENT || overwrite(s, self, vague) ? end : NULL;
 }
 
 static const char *merge_value(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
@@ -193,7 +198,7 @@ NEVER_INLINE static const char *scan_other_member(struct scanner *s, const char 
                                                   const struct program_scan *scan, struct row *row)
 {
     if (!scan_has_cell(scan))
-        return scan->kind == SCAN_TYPENAME ? scan_typename(s, at, row) : json_scan_value(at);
+        return scan->kind == SCAN_TYPENAME ? scan_typename(s, at, scan, row) : json_scan_value(at);
     return merge_value(s, at, (struct slot){ scan, row }, scan->list_depth, &row->cells[scan->cell]);
 }
 

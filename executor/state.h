@@ -136,6 +136,9 @@ static inline bool target_takes(const struct program *program, const struct prog
     const struct cell *self = cell_value(&row->self);
     if (cell_is_type(self))
         return branch_is_among(program, self->len, target->branches);
+    if (cell_state(self) == CELL_STAND_IN)
+        return target->takes_untyped &&
+               str_equal(program_str(program, self->name->text), program_str(program, target->type_name));
     return cell_state(self) != CELL_INVALID && (target->takes_untyped || target->branches.count == 0);
 }
 

@@ -106,7 +106,7 @@ static char *write_failure(struct writer *w, char *at, const struct cell *value,
 static char *write_untyped(struct writer *w, char *at, const struct cell *self,
                            const struct position *position)
 {
-    if (cell_state(self) == CELL_ABSENT)
+    if (cell_awaits_type(self))
         return write_complaint(w, at, COMPLAINT_UNKNOWN_TYPE, position);
     return write_failure(w, at, self, position);
 }
@@ -291,6 +291,7 @@ static char *write_cell(struct writer *w, char *at, struct cell *cell, const str
         return write_complaint(w, at, COMPLAINT_HIDDEN, position);
     case CELL_TYPE:
     case CELL_HIDDEN_TYPE:
+    case CELL_STAND_IN:
         break;
     }
     return write_complaint(w, at, COMPLAINT_WRONG_VALUE, position);

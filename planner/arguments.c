@@ -106,12 +106,24 @@ const struct schema_input *arguments_print(struct planner *planner, const schema
     return NULL;
 }
 
+bool arguments_fit(struct str text, const struct schema_field *field)
+{
+    while (text.len > 0) {
+        guard_spend(1 + field->arguments.count);
+        struct str argument = str_cut(&text, ',');
+        if (!schema_find_argument(&field->arguments, str_cut(&argument, ':')))
+            return false;
+    }
+    return true;
+}
+
 const struct schema_input *arguments_print_directive(struct planner *planner,
                                                      const struct ast_directive *directive,
                                                      enum directive_location location, struct buffer *out)
 {
     /* Composition keeps an executable directive only if every subgraph declares it. */
     const struct schema_directive *definition = directive->definition;
+    guard_spend(2 + (int64_t)definition->element.name.len / 16);
     if (definition->is_built_in || !(definition->locations & 1U << location))
         return NULL;
 

@@ -34,4 +34,7 @@ const struct schema_input *arguments_print_directive(struct planner *planner,
 /* NULL for a name that was not made here. */
 struct subgraph_variable *arguments_find_variable(const struct planner *planner, struct str name);
 
+/* Whether `field` has all the arguments that are printed in `text`. */
+bool arguments_fit(struct str text, const struct schema_field *field);
+
 #endif

@@ -32,6 +32,7 @@ static const struct schema_input *print_field_directives(struct planner *planner
                                                          struct buffer *out)
 {
     VEC_EACH (field, *nodes) {
+        guard_spend(field->directives.count);
         VEC_EACH (directive, field->directives) {
             bool is_new = !directive->definition->is_built_in;
             for (uint32_t earlier = 0; is_new && earlier < field_index; earlier++) {
@@ -175,7 +176,7 @@ static struct map_entry *find_like_types(struct planner *planner, const struct n
 
 static void add_branches(struct planner *planner, struct node *node)
 {
-    bool may_merge = node->types.count > 1 && !node->blind_type;
+    bool may_merge = node->types.count > 1 && !node->is_blind;
     VEC_EACH (type, node->types) {
         field_groups groups = groups_for(planner, node, type);
         bool is_excluded = node_excludes(node, type);

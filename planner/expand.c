@@ -97,8 +97,8 @@ static bool expand_node(struct planner *planner, struct phase *phase, struct nod
             if (!branch->is_excluded && !follow_slot(planner, phase, slot))
                 return false;
 
-    node->needs_types = type_is_abstract(node->type) && !(node->blind_type && branches_agree(node));
-    return !node->needs_types || !node->blind_type || add_typename_goals(planner, phase, node);
+    node->needs_types = type_is_abstract(node->type) && !(node->is_blind && branches_agree(node));
+    return !node->needs_types || !node->is_blind || add_typename_goals(planner, phase, node);
 }
 
 /* Breadth first, so that a shared node has all of its edges when its turn comes. NULL on a refusal. */

@@ -164,7 +164,7 @@ static void write_scan(struct lister *l, uint32_t index)
     nonzero(l, "list_depth", scan->list_depth);
     text(l, "client_key", scan->client_key);
     indexes(l, "branches", scan->branches);
-    if (scan->kind == SCAN_ENUM)
+    if (scan->values.count > 0)
         records(l, "values", "value", scan->values, write_value);
 }
 

@@ -37,10 +37,9 @@ struct node {
     VEC(struct branch *) branches;
     field_nodes selections; /* the client's; empty if only field sets lead here */
     struct slot *presence;
-    /* The interface, if a producer has it as an @interfaceObject and so cannot tell the rows' types. */
-    const struct schema_type *blind_type;
     const struct context_frame *contexts;
     const void *path; /* equal for nodes at one response path; NULL while there can be only one */
+    bool is_blind;    /* some of its branches have a `stand_in` */
     bool is_open;     /* a field set made it, so it takes new slots at any time and is never shared */
     bool needs_types; /* the response cannot be written without the rows' types */
     bool is_visited;  /* the cover has opened one of its producers */
@@ -55,6 +54,8 @@ struct branch {
     uint32_t index;
     const struct schema_type *type; /* the first of `types`, or an interface that nothing implements */
     schema_types types;
+    /* The @interfaceObject that a producer takes these rows to be, and so cannot tell their type. */
+    const struct schema_type *stand_in;
     slot_list client_slots; /* in response order */
     slot_list hidden_slots; /* first asked for by a field set */
     struct slot *typename_slot;
@@ -197,6 +198,7 @@ struct planner {
     /* Some composers mark key fields @external. Such a field is trusted only if there is no other plan. */
     bool trusts_external_keys;
     bool met_external_key;
+    uint32_t self_nesting; /* how often a field set may be needed within its own expansion */
     struct map interned;
     struct buffer identity;
     uint32_t slot_count;

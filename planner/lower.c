@@ -21,7 +21,7 @@ typedef VEC(struct entity_list *) entity_lists;
 
 static bool can_share_children(const struct builder *builder, const struct draft *draft)
 {
-    if (builder->has_contexts || draft->part->source->node->blind_type)
+    if (builder->has_contexts || draft->part->source->node->is_blind)
         return false;
     VEC_EACH (placement, draft->placements)
         if (placement->child && placement->slot->child->visits > 1)
@@ -42,10 +42,11 @@ static void add_target(struct builder *builder, struct draft *draft)
     if (source->kind == SOURCE_ENTRY) {
         target.opening =
             builder_join(builder, STR("{\"__typename\":\""), source->local_type->element.name, STR("\""));
+        target.type_name = builder_text(builder, source->local_type->element.name);
         target.members = representations_add_members(builder, node, &draft->inputs);
         target.shares_children = can_share_children(builder, draft);
     }
-    if (draft->branches.count < node->branches.count || (node->blind_type && !source->takes_untyped)) {
+    if (draft->branches.count < node->branches.count || (node->is_blind && !source->takes_untyped)) {
         target.branches = (struct program_range){ builder->indexes.count, draft->branches.count };
         VEC_EACH (branch, draft->branches)
             BUILDER_PUSH(builder, indexes, branch->index);

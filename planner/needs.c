@@ -84,16 +84,20 @@ static bool select_field(struct planner *planner, struct branch *branch,
         node_open_child(planner, slot);
     routes_presence_slot(planner, slot->child);
     needed->by_branch = ARENA_ARRAY(planner->arena, need_fields, slot->child->branches.count);
-    VEC_EACH (below, slot->child->branches)
-        if (!select_fields(planner, below, selection->selection_set, &needed->by_branch[below->index]))
+    VEC_EACH (below, slot->child->branches) {
+        need_fields *own = &needed->by_branch[below->index];
+        /* Rows of unknown type are read as the first branch's. */
+        if (below->stand_in && below->stand_in != slot->child->branches.items[0]->stand_in)
+            add_need_field(planner, own, STR("__typename"), routes_typename_slot(planner, below));
+        if (!select_fields(planner, below, selection->selection_set, own))
             return false;
+    }
     return true;
 }
 
 static bool select_fields(struct planner *planner, struct branch *branch, const struct ast_selection_set *set,
                           need_fields *fields)
 {
-    const struct schema_type *blind_type = branch->node->blind_type;
     guard_spend(5 * (int64_t)set->selections.count);
     VEC_EACH (selection, set->selections) {
         if (selection->kind == AST_FIELD) {
@@ -101,7 +105,7 @@ static bool select_fields(struct planner *planner, struct branch *branch, const 
                 return false;
             continue;
         }
-        if (blind_type && !field_set_fragment_applies(planner->schema, selection, blind_type))
+        if (branch->stand_in && !field_set_fragment_applies(planner->schema, selection, branch->stand_in))
             add_need_field(planner, fields, STR("__typename"), routes_typename_slot(planner, branch));
         if (field_set_fragment_applies(planner->schema, selection, branch->type) &&
             !select_fields(planner, branch, selection->selection_set, fields))
@@ -112,12 +116,13 @@ static bool select_fields(struct planner *planner, struct branch *branch, const 
 
 /* A field set that is needed within its own expansion would go on for ever. Expansions that began above the
  * client's node do not count, for the client has come down here by itself. */
-static bool is_within_itself(const struct need *need, const struct node *at)
+static bool is_within_itself(const struct planner *planner, const struct need *need, const struct node *at)
 {
+    uint32_t repeats = 0;
     for (const struct need *cause = need->cause; cause; cause = cause->cause) {
         guard_spend(1);
         if (cause->field_set == need->field_set && cause->branch->node->depth >= at->depth &&
-            cause->branch->node->depth < need->branch->node->depth)
+            cause->branch->node->depth < need->branch->node->depth && ++repeats > planner->self_nesting)
             return true;
     }
     return false;
@@ -149,7 +154,7 @@ node_list needs_fill(struct planner *planner, const struct node *at)
     if (at->is_open)
         retry_blocked_needs(planner, at);
     VEC_EACH (need, planner->unfilled_needs) {
-        if (is_within_itself(need, at)) {
+        if (is_within_itself(planner, need, at)) {
             VEC_PUSH(planner->arena, planner->blocked_needs, need);
             continue;
         }

@@ -12,6 +12,27 @@ static struct node *node_new(struct planner *planner, const struct schema_type *
     return node;
 }
 
+static const struct schema_type *find_stand_in(const struct node *node, const struct schema_type *type)
+{
+    if (type->interface_objects.count == 0)
+        return NULL;
+    VEC_EACH (producer, node->producers) {
+        const struct schema_type *stand_in = routes_stand_in(producer, type);
+        if (stand_in)
+            return stand_in;
+    }
+    return NULL;
+}
+
+static bool has_stand_ins(const struct node *node)
+{
+    guard_spend(node->types.count / 4);
+    VEC_EACH (type, node->types)
+        if (find_stand_in(node, type))
+            return true;
+    return false;
+}
+
 struct branch *node_add_branch(struct planner *planner, struct node *node, const struct schema_type *type)
 {
     guard_spend(20);
@@ -20,6 +41,7 @@ struct branch *node_add_branch(struct planner *planner, struct node *node, const
     branch->index = node->branches.count;
     branch->type = type;
     branch->contexts = node->contexts;
+    branch->stand_in = find_stand_in(node, type);
     /* An object type lists itself. Without spare capacity, a push leaves the schema's list alone. */
     if (type->kind == TYPE_OBJECT)
         branch->types = (schema_types){ type->possible_types.items, 1, 1 };
@@ -77,6 +99,17 @@ static schema_types unite(struct planner *planner, const schema_types *a, const 
             VEC_PUSH(planner->arena, all, next);
     }
     return all;
+}
+
+/* An @interfaceObject's field can be wider than the same field of an implementation. */
+static schema_types narrow(struct planner *planner, const schema_types *types, const struct schema_type *to)
+{
+    guard_spend(2 * (int64_t)types->count);
+    schema_types kept = { 0 };
+    VEC_EACH (type, *types)
+        if (schema_types_contain(&to->possible_types, type))
+            VEC_PUSH(planner->arena, kept, type);
+    return kept;
 }
 
 static bool same_producer(const struct source *a, const struct source *b)
@@ -146,9 +179,11 @@ static struct node *new_child(struct planner *planner, struct slot *slot, source
     VEC_EACH (producer, producers) {
         producer->node = child;
         child->types = unite(planner, &child->types, types_of(producer));
-        if (producer->is_blind)
-            child->blind_type = producer->local_type;
+        if (producer->local_type != child->type)
+            child->types = narrow(planner, &child->types, child->type);
+        child->is_blind |= producer->is_blind;
     }
+    child->is_blind |= has_stand_ins(child);
     return child;
 }
 
@@ -188,6 +223,7 @@ bool node_share_child(struct planner *planner, struct slot *slot)
         return true;
     }
 
+    guard_spend((int64_t)slot->group->key.len / 16);
     const void *above = parent->path ? parent->path : parent;
     const void *path = map_entry(&planner->interned, planner->arena, above, slot->group->key);
     struct map_entry *entry = intern_child(planner, path, slot, &producers);

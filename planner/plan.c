@@ -5,6 +5,8 @@
 #include "planner/lower.h"
 #include "planner/tables.h"
 
+enum { MAX_SELF_NESTING = 2 };
+
 struct compilation {
     const struct plan_request *request;
     struct arena scratch;
@@ -27,15 +29,23 @@ static struct planner new_planner(struct compilation *compilation)
     };
 }
 
+/* A refusal stands only once the rules that may have caused it have been loosened. Needs share their slots,
+ * so one that was cut off within itself may have been wanted by another, which is not. */
 static bool expand(struct compilation *compilation, struct planner *planner, struct expansion *expansion)
 {
-    if (expand_operation(planner, expansion))
-        return true;
-    if (!planner->met_external_key)
-        return false;
-    *planner = new_planner(compilation);
-    planner->trusts_external_keys = true;
-    return expand_operation(planner, expansion);
+    while (!expand_operation(planner, expansion)) {
+        struct planner looser = new_planner(compilation);
+        if (planner->blocked_needs.count > 0 && planner->self_nesting < MAX_SELF_NESTING) {
+            looser.self_nesting = planner->self_nesting + 1;
+            looser.trusts_external_keys = planner->trusts_external_keys;
+        } else if (planner->met_external_key && !planner->trusts_external_keys) {
+            looser.trusts_external_keys = true;
+        } else {
+            return false;
+        }
+        *planner = looser;
+    }
+    return true;
 }
 
 static void compile(void *context)

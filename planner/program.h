@@ -79,11 +79,13 @@ enum program_scan_kind {
     SCAN_FLOAT,
     SCAN_BOOLEAN,
     SCAN_ID,
-    SCAN_ENUM,     /* one of `values` */
-    SCAN_CUSTOM,   /* any JSON */
-    SCAN_OBJECT,   /* scanned by `shape` */
-    SCAN_TYPENAME, /* sets the row's type, which must be one of the table's; it has no cell */
-    SCAN_IGNORE,   /* asked for only because a selection set cannot be empty; it has no cell */
+    SCAN_ENUM,   /* one of `values` */
+    SCAN_CUSTOM, /* any JSON */
+    SCAN_OBJECT, /* scanned by `shape` */
+    /* Sets the row's type, which must be one of the table's, or else one of `values`: an @interfaceObject,
+     * which only stands in for the type. It has no cell. */
+    SCAN_TYPENAME,
+    SCAN_IGNORE, /* asked for only because a selection set cannot be empty; it has no cell */
 };
 
 /* One member of an object in a subgraph's answer. */
@@ -142,6 +144,7 @@ struct program_target {
     bool takes_untyped;            /* also take rows whose type is still unknown */
     uint32_t shape;                /* of each entity; for a root fetch, of `data`, which fills every row */
     struct program_text opening; /* `{"__typename":"T"`; a representation goes on with `members`, then `}` */
+    struct program_text type_name; /* that T: of rows with a stand-in, it takes only those with this one */
     struct program_range members;
     /* Rows with equal representations may share their child rows, rather than each get a copy. */
     bool shares_children;

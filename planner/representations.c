@@ -100,7 +100,8 @@ static struct program_member member_for(struct builder *builder, const struct no
         .projection = PROGRAM_NONE,
     };
     if (is_typename(field)) {
-        member.text = builder_text(builder, (node->blind_type ? node->blind_type : node->type)->element.name);
+        const struct schema_type *stand_in = node->branches.items[0]->stand_in;
+        member.text = builder_text(builder, (stand_in ? stand_in : node->type)->element.name);
         return member;
     }
     member.kind = field->by_branch ? MEMBER_OBJECT : MEMBER_LEAF;

@@ -1,5 +1,6 @@
 #include "planner/routes.h"
 
+#include "planner/arguments.h"
 #include "planner/conditions.h"
 
 struct slot *slot_new(struct planner *planner, enum slot_kind kind, struct node *node, struct branch *branch)
@@ -70,13 +71,37 @@ static bool takes_inputs(const struct join_field *join)
     return join->requires_fields || join->context_arguments.count > 0;
 }
 
+const struct schema_type *routes_stand_in(const struct source *source, const struct schema_type *type)
+{
+    const struct schema_type *local = source->local_type;
+    if (source->is_blind)
+        return local == type || schema_types_contain(&type->interface_objects, local) ? local : NULL;
+    guard_spend(1 + type->interface_objects.count);
+    VEC_EACH (interface, type->interface_objects) {
+        const struct join_type *join = schema_type_join(interface, source->subgraph);
+        if (join && join->is_interface_object && schema_types_contain(&interface->interfaces, local))
+            return interface;
+    }
+    return NULL;
+}
+
+/* An implementation's field may take arguments that its @interfaceObject's does not. */
+static bool takes_arguments_of(const struct planner *planner, const struct schema_type *stand_in,
+                               const struct slot *slot)
+{
+    return !stand_in || slot->arguments.len == 0 ||
+           arguments_fit(slot->arguments,
+                         schema_find_field(planner->schema, stand_in, slot->field->element.name));
+}
+
 const struct join_field *routes_join_in_passing(struct planner *planner, const struct source *producer,
                                                 const struct schema_type *type,
                                                 const struct schema_field *field)
 {
     struct str name = field->element.name;
-    if (producer->is_blind)
-        field = schema_find_field(planner->schema, producer->local_type, name);
+    const struct schema_type *stand_in = routes_stand_in(producer, type);
+    if (stand_in)
+        field = schema_find_field(planner->schema, stand_in, name);
     const struct join_field *join = field ? schema_field_join(field, producer->subgraph) : NULL;
     if (!join || takes_inputs(join))
         return NULL;
@@ -173,7 +198,7 @@ static struct source *entry_source(struct planner *planner, struct branch *branc
         if (!source) {
             source = add_source(planner, branch, SOURCE_ENTRY, subgraph, type);
             source->is_blind = join->is_interface_object;
-            source->takes_untyped = type == branch->node->blind_type;
+            source->takes_untyped = type == branch->stand_in;
         }
         VEC_PUSH(planner->arena, source->keys, need_for(planner, branch, key.fields));
     }
@@ -183,7 +208,7 @@ static struct source *entry_source(struct planner *planner, struct branch *branc
 /* An entry by the key of the real interface, which turns rows of unknown type into typed ones. */
 static struct source *interface_entry(struct planner *planner, struct branch *branch, uint32_t subgraph)
 {
-    const struct schema_type *interface = branch->node->blind_type;
+    const struct schema_type *interface = branch->stand_in;
     const struct join_type *join = interface ? schema_type_join(interface, subgraph) : NULL;
     if (!join || join->is_interface_object ||
         (branch->type != interface && !schema_types_contain(&join->possible_types, branch->type)))
@@ -194,14 +219,16 @@ static struct source *interface_entry(struct planner *planner, struct branch *br
 struct slot *routes_typename_slot(struct planner *planner, struct branch *branch)
 {
     struct node *node = branch->node;
-    if (!node->blind_type || branch->typename_slot)
+    if (!node->is_blind || branch->typename_slot)
         return branch->typename_slot;
 
     struct slot *slot = branch->typename_slot = slot_new(planner, SLOT_TYPENAME, node, branch);
     VEC_EACH (producer, node->producers)
-        if (!producer->is_blind)
+        if (!routes_stand_in(producer, branch->type))
             add_route(planner, slot, producer, NULL);
-    VEC_EACH (join, node->blind_type->joins) {
+    if (!branch->stand_in)
+        return slot;
+    VEC_EACH (join, branch->stand_in->joins) {
         struct source *entry = interface_entry(planner, branch, join->subgraph);
         if (entry)
             add_route(planner, slot, entry, NULL);
@@ -267,7 +294,7 @@ static void add_routes_by_interface_objects(struct planner *planner, struct slot
     VEC_EACH (interface, slot->branch->type->interface_objects) {
         const struct schema_field *field =
             schema_find_field(planner->schema, interface, slot->field->element.name);
-        if (!field || field == slot->field)
+        if (!field || field == slot->field || !takes_arguments_of(planner, interface, slot))
             continue;
         guard_spend(field->joins.count);
         VEC_EACH (join, field->joins) {
@@ -284,7 +311,7 @@ void routes_find(struct planner *planner, struct slot *slot)
     VEC_EACH (producer, *producers) {
         const struct join_field *join =
             routes_join_in_passing(planner, producer, slot->branch->type, slot->field);
-        if (join)
+        if (join && takes_arguments_of(planner, routes_stand_in(producer, slot->branch->type), slot))
             add_route(planner, slot, producer, join);
     }
     /* Whichever producer brings the rows brings this leaf too, and no later. */

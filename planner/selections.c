@@ -1,6 +1,8 @@
 #include "planner/selections.h"
 
+#include "planner/arguments.h"
 #include "planner/intern.h"
+#include "planner/routes.h"
 #include "planner/shapes.h"
 
 /* Below this, a fragment's definition is no shorter to parse than the repeats. */
@@ -20,8 +22,7 @@ static bool can_ask_interface(const struct builder *builder, const struct source
         schema_find_field(builder->planner->schema, source->local_type, ask->name);
     const struct join_field *join = field ? schema_field_join(field, source->subgraph) : NULL;
     return join && type_ref_equal(join->type, ask->placement->route->join->type) &&
-           (ask->arguments.len == 0 ||
-            field->arguments.count == ask->placement->slot->field->arguments.count);
+           arguments_fit(ask->arguments, field);
 }
 
 /* Some servers ignore a fragment on an abstract type, and a subgraph may call its root types by other names.
@@ -87,18 +88,40 @@ static void print_ask(const struct ask *ask, struct buffer *out)
         buffer_append_char(out, '}');
 }
 
+/* The subgraph cannot tell apart the branches that have one stand-in, so the first is asked for them all. */
+static uint32_t case_index(const struct source *source, const struct branch *branch)
+{
+    const struct schema_type *stand_in = routes_stand_in(source, branch->type);
+    if (stand_in)
+        VEC_EACH (first, source->node->branches)
+            if (routes_stand_in(source, first->type) == stand_in)
+                return first->index;
+    return branch->index;
+}
+
+static ask_list *asks_by_case(struct builder *builder, const struct source *source, const ask_list *asks)
+{
+    guard_spend(source->node->branches.count);
+    ask_list *cases = ARENA_ARRAY(builder->arena, ask_list, source->node->branches.count);
+    VEC_EACH (ask, *asks) {
+        if (ask->is_direct)
+            continue;
+        VEC_EACH (branch, ask->branches) {
+            ask_list *own = &cases[case_index(source, branch)];
+            if (own->count == 0 || own->items[own->count - 1] != ask)
+                VEC_PUSH(builder->arena, *own, ask);
+        }
+    }
+    return cases;
+}
+
 /* Only object types serve as conditions. Each case is a selection of its own, so that it can become a
  * fragment where the abstract selection around it cannot. */
-static void print_cases(struct builder *builder, const struct node *node, const ask_list *asks,
+static void print_cases(struct builder *builder, const struct source *source, const ask_list *asks,
                         struct buffer *out)
 {
-    guard_spend(node->branches.count);
-    ask_list *by_branch = ARENA_ARRAY(builder->arena, ask_list, node->branches.count);
-    VEC_EACH (ask, *asks)
-        if (!ask->is_direct)
-            VEC_EACH (branch, ask->branches)
-                VEC_PUSH(builder->arena, by_branch[branch->index], ask);
-
+    const struct node *node = source->node;
+    const ask_list *by_branch = asks_by_case(builder, source, asks);
     VEC_EACH (branch, node->branches) {
         const ask_list *own = &by_branch[branch->index];
         if (own->count == 0)
@@ -108,7 +131,9 @@ static void print_cases(struct builder *builder, const struct node *node, const 
         VEC_EACH (ask, *own)
             print_ask(ask, &text);
         buffer_append_char(&text, '}');
-        VEC_EACH (type, branch->types) {
+        const struct schema_type *stand_in = routes_stand_in(source, branch->type);
+        VEC_EACH (member, branch->types) {
+            const struct schema_type *type = stand_in ? stand_in : member;
             guard_spend(10 + (int64_t)text.len / 8);
             struct map_entry *entry =
                 map_entry(&builder->planner->interned, builder->arena, type, buffer_need(&text));
@@ -129,7 +154,7 @@ void selections_print(struct builder *builder, const struct source *source, cons
         if (ask->is_direct)
             print_ask(ask, out);
     if (is_abstract)
-        print_cases(builder, source->node, asks, out);
+        print_cases(builder, source, asks, out);
 }
 
 static void print_pass(struct builder *builder, struct visit *visit)

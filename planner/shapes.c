@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "planner/routes.h"
 #include "planner/tables.h"
 
 bool shapes_reads_typename(const struct source *source)
@@ -100,6 +101,26 @@ static struct program_range add_lookup(struct builder *builder, struct program_r
     return lookup;
 }
 
+/* The @interfaceObjects that the subgraph may give as a __typename here. They are in the order of their
+ * names. */
+static struct program_range stand_in_names(struct builder *builder, const struct source *source)
+{
+    uint32_t first = builder->names.count;
+    for (const struct schema_type *last = NULL, *next; source->node->is_blind; last = next) {
+        next = NULL;
+        VEC_EACH (branch, source->node->branches) {
+            const struct schema_type *type = routes_stand_in(source, branch->type);
+            if (type && (!last || type->index > last->index) && (!next || type->index < next->index))
+                next = type;
+        }
+        if (!next)
+            break;
+        BUILDER_PUSH(builder, names,
+                     (struct program_name){ builder_text(builder, next->element.name), 0, false });
+    }
+    return BUILDER_RANGE(builder, names, first);
+}
+
 uint32_t shapes_add(struct builder *builder, const struct source *source, const ask_list *asks)
 {
     uint32_t first = builder->scans.count;
@@ -107,6 +128,8 @@ uint32_t shapes_add(struct builder *builder, const struct source *source, const 
     if (reads_typename || asks->count == 0)
         BUILDER_PUSH(builder, scans,
                      scan_for_key(builder, reads_typename ? SCAN_TYPENAME : SCAN_IGNORE, STR("__typename")));
+    if (reads_typename)
+        builder->scans.items[first].values = stand_in_names(builder, source);
     VEC_EACH (ask, *asks)
         if (ask->is_direct)
             add_scan(builder, ask);

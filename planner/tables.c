@@ -88,8 +88,7 @@ static struct program_range write_outputs(struct builder *builder, const struct 
 {
     /* A message must not name a type that the row may not have. */
     const struct node *node = branch->node;
-    const struct schema_type *owner =
-        branch->types.count == 1 && !node->blind_type ? branch->type : node->type;
+    const struct schema_type *owner = branch->types.count == 1 && !node->is_blind ? branch->type : node->type;
     uint32_t first = builder->outputs.count;
     VEC_EACH (slot, branch->client_slots) {
         struct program_output output = {

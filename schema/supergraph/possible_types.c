@@ -12,10 +12,14 @@ static void add_membership(struct loader *loader, const struct schema_type *abst
                     "\"%s\" is neither a member nor an implementation of \"%s\" in the supergraph.",
                     member->element.name.ptr, abstract->element.name.ptr);
     uint32_t subgraph = subgraphs_named_by(loader, directive);
-    (void)subgraphs_need_type(loader, member, subgraph, directive->offset);
+    const struct join_type *local = subgraphs_need_type(loader, member, subgraph, directive->offset);
     struct join_type *join = subgraphs_need_type(loader, abstract, subgraph, directive->offset);
-    if (member->kind == TYPE_OBJECT && !join->is_interface_object)
-        loader_add_type(loader, &join->possible_types, member);
+    if (join->is_interface_object || (member->kind != TYPE_OBJECT && !local->is_interface_object))
+        return;
+    /* An @interfaceObject that implements an interface brings all the types that it stands for. */
+    guard_spend(member->possible_types.count);
+    VEC_EACH (object, member->possible_types)
+        loader_add_type(loader, &join->possible_types, object);
 }
 
 static const struct schema_type *named_type(struct loader *loader, const struct ast_directive *directive,

@@ -1,6 +1,6 @@
 // Plan listings for each Federation feature. A file in plans/ holds subgraphs and operations, each under a
-// `# subgraph NAME` or `# operation TITLE` line, and the .plan file beside it their listings. Where the
-// differential test can model the graph, the answers are judged too.
+// `# subgraph NAME` or `# operation TITLE` line, and the .plan file beside it their listings. The
+// differential test's model judges the answers.
 //
 // After a change to the planner, `UPDATE_PLANS=1 make e2e ONLY=plans` rewrites the listings; read the diff.
 import assert from 'node:assert/strict';
@@ -12,7 +12,6 @@ import { loadSupergraph } from '../differential/schema/supergraph.js';
 import { compose, ROOT, runRouter, tempFile } from './lib/index.js';
 
 const FOLDER = join(ROOT, 'tests/e2e/plans');
-const NOT_MODELLED = ['context.graphql'];
 const WORLDS = ['1', '2', '3:faults'];
 
 function readSections(text, kind) {
@@ -49,6 +48,6 @@ for (const name of readdirSync(FOLDER).filter((file) => file.endsWith('.graphql'
     const expected = join(FOLDER, name.replace('.graphql', '.plan'));
     if (process.env.UPDATE_PLANS) writeFileSync(expected, listing);
     assert.equal(listing, readFileSync(expected, 'utf8'));
-    if (!NOT_MODELLED.includes(name)) await judgeAnswers(t, supergraph, operations);
+    await judgeAnswers(t, supergraph, operations);
   });
 }

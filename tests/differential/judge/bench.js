@@ -10,10 +10,10 @@ const CONFIG = { headers: { all: { request: [{ propagate: { named: CASE_HEADER }
 const OVERFETCH = 'a fault fired behind an @interfaceObject, where a plan may fetch a fragment for objects it does not apply to';
 
 export class Bench {
-  static async open(t, graph) {
+  static async open(t, graph, config = {}) {
     const server = await SubgraphServer.start(graph);
     defer(t, () => server.stop());
-    const router = await startRouter(t, { supergraph: server.sdl, config: CONFIG });
+    const router = await startRouter(t, { supergraph: server.sdl, config: { ...CONFIG, ...config } });
     return Object.assign(new Bench(), { graph, server, router });
   }
 
