@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "planner/arguments.h"
 #include "planner/selections.h"
+#include "schema/language/keywords.h"
 
 /* The body is first written as text with control bytes, which JSON never holds, for its holes. Like
  * COERCION_HOLE, the last two enclose a number. */
@@ -207,10 +208,14 @@ static struct program_range add_pieces(struct builder *builder, struct str rest)
 /* All that follows the declarations of variables. */
 static struct str print_definitions(struct builder *builder, const struct body_outline *outline)
 {
+    static const enum directive_location locations[OPERATION_KIND_COUNT] = {
+        [OPERATION_QUERY] = LOCATION_QUERY,
+        [OPERATION_MUTATION] = LOCATION_MUTATION,
+        [OPERATION_SUBSCRIPTION] = LOCATION_SUBSCRIPTION,
+    };
     struct buffer text = buffer_in(builder->arena);
     VEC_EACH (directive, builder->planner->request->operation->definition->directives)
-        arguments_print_directive(builder->planner, directive,
-                                  outline->is_mutation ? LOCATION_MUTATION : LOCATION_QUERY, &text);
+        arguments_print_directive(builder->planner, directive, locations[outline->kind], &text);
     selections_expand(builder, outline->selection, &text);
     return buffer_need(&text);
 }
@@ -224,7 +229,8 @@ struct program_range body_add(struct builder *builder, const struct body_outline
 
     struct buffer body = buffer_in(builder->arena);
     buffer_reserve(&body, definitions.len + 4 * (size_t)MAX_NAME_PART);
-    buffer_append(&body, outline->is_mutation ? STR("{\"query\":\"mutation") : STR("{\"query\":\"query"));
+    buffer_append(&body, STR("{\"query\":\""));
+    buffer_append(&body, keyword_of_operation(outline->kind));
     if (name.len > 0)
         buffer_append_char(&body, ' ');
     buffer_append(&body, name);

@@ -6,7 +6,7 @@
 
 struct body_outline {
     const struct fetch *fetch;
-    bool is_mutation;
+    enum operation_kind kind;
     struct str selection; /* with braces, and with references to nested selections */
     uint32_t list_count;
     VEC(struct str) context_types;

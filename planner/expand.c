@@ -114,8 +114,9 @@ static struct phase *expand_phase(struct planner *planner, struct slot *const *r
     return phase;
 }
 
-/* A mutation field runs in exactly one subgraph. Each candidate is tried, and the quickest is kept. */
-static struct phase *expand_mutation_field(struct planner *planner, struct slot **slot)
+/* A mutation or subscription field runs in exactly one subgraph. Each candidate is tried, and the quickest is
+ * kept. */
+static struct phase *expand_in_one_subgraph(struct planner *planner, struct slot **slot)
 {
     const struct slot *shared = *slot;
     if (shared->routes.count <= 1)
@@ -136,7 +137,8 @@ static struct phase *expand_mutation_field(struct planner *planner, struct slot 
     return best;
 }
 
-static bool expand_mutation(struct planner *planner, struct expansion *expansion, const field_groups *groups)
+static bool expand_field_by_field(struct planner *planner, struct expansion *expansion,
+                                  const field_groups *groups)
 {
     struct branch *root = expansion->root->branches.items[0];
     slot_list slots = { 0 };
@@ -146,7 +148,7 @@ static bool expand_mutation(struct planner *planner, struct expansion *expansion
         root->client_slots = (slot_list){ 0 };
         VEC_PUSH(planner->arena, root->client_slots, client_slot_for(planner, root, group));
         settle(planner, expansion->root);
-        struct phase *phase = expand_mutation_field(planner, &root->client_slots.items[0]);
+        struct phase *phase = expand_in_one_subgraph(planner, &root->client_slots.items[0]);
         if (!phase)
             return false;
         phase->first_output = group_index;
@@ -172,12 +174,9 @@ static bool expand_query(struct planner *planner, struct expansion *expansion, c
 bool expand_operation(struct planner *planner, struct expansion *expansion)
 {
     const struct ast_operation *definition = planner->request->operation->definition;
-    if (definition->kind == OPERATION_SUBSCRIPTION)
-        return diag_fail(planner->diag, definition->offset, "This router does not run subscriptions.");
-
     *expansion =
         (struct expansion){ .root = node_new_root(planner, planner->schema->roots[definition->kind]) };
     field_groups groups = collect_root_fields(&planner->collector);
-    return definition->kind == OPERATION_MUTATION ? expand_mutation(planner, expansion, &groups)
-                                                  : expand_query(planner, expansion, &groups);
+    return definition->kind == OPERATION_QUERY ? expand_query(planner, expansion, &groups)
+                                               : expand_field_by_field(planner, expansion, &groups);
 }

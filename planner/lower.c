@@ -189,10 +189,11 @@ static void add_entities(struct builder *builder, struct body_outline *outline, 
 static void add_root(struct builder *builder, struct body_outline *outline, struct buffer *selection)
 {
     struct draft *draft = outline->fetch->drafts.items[0];
-    outline->is_mutation =
-        draft->part->source->local_type == builder->planner->schema->roots[OPERATION_MUTATION];
+    for (enum operation_kind kind = 0; kind < OPERATION_KIND_COUNT; kind++)
+        if (draft->part->source->local_type == builder->planner->schema->roots[kind])
+            outline->kind = kind;
     asks_assign_keys(builder, &draft->asks);
-    if (outline->is_mutation)
+    if (outline->kind == OPERATION_MUTATION)
         asks_restore_order(&draft->asks);
     print_draft(builder, draft, selection);
     add_target(builder, draft);
@@ -207,7 +208,7 @@ static void add_fetch(struct builder *builder, const struct fetch *fetch)
     uint32_t first_list = builder->lists.count;
     uint32_t first_context = builder->contexts.count;
     bool is_root = fetch->drafts.items[0]->part->source->kind == SOURCE_ROOT;
-    struct body_outline outline = { .fetch = fetch };
+    struct body_outline outline = { .fetch = fetch, .kind = OPERATION_QUERY };
     struct buffer selection = buffer_in(builder->arena);
     buffer_append_char(&selection, '{');
     if (is_root)
@@ -222,7 +223,7 @@ static void add_fetch(struct builder *builder, const struct fetch *fetch)
         .subgraph_name =
             builder_text(builder, builder->planner->schema->subgraphs.items[fetch->subgraph]->name),
         .step = (uint32_t)fetch->step,
-        .is_mutation = outline.is_mutation,
+        .is_mutation = outline.kind == OPERATION_MUTATION,
         .body = body_add(builder, &outline),
         .root_target = is_root ? fetch->drafts.items[0]->target : PROGRAM_NONE,
         .lists = BUILDER_RANGE(builder, lists, first_list),

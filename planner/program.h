@@ -188,7 +188,7 @@ struct program_piece {
 };
 
 /* One subgraph request. It may start when its prerequisites have ended, well or not, and is not sent if it
- * has no rows. */
+ * has no rows. In a subscription the first one opens the stream, and each event is an answer to it. */
 struct program_fetch {
     uint32_t subgraph;
     struct program_text subgraph_name;
