@@ -16,6 +16,7 @@ struct generation {
     atomic_uint references;
     struct arena arena;
     struct schema *schema;
+    uint64_t supergraph_hash; /* of its text; its maker sets it, to tell later which input a reload changed */
     struct config *config;
     struct subgraphs *subgraphs;
     struct keyring *keyring;                          /* NULL if tokens are not read */

@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "base/log_queue.h"
 #include "router/config/inputs.h"
 #include "router/process/crew.h"
@@ -186,7 +187,9 @@ static bool take_generation(struct process *process, struct inputs *inputs)
     process->generation = generation_create(inputs->schema, inputs->config, NULL, &diag);
     inputs->schema = NULL;
     inputs->config = NULL;
-    if (!process->generation)
+    if (process->generation)
+        process->generation->supergraph_hash = hash_bytes(buffer_str(&inputs->supergraph.text), 0);
+    else
         inputs_report(&inputs->supergraph, &diag);
     buffer_free(&inputs->supergraph.text);
     return process->generation != NULL;

@@ -14,6 +14,7 @@
 #include "net/server/tls_context.h"
 #include "router/config/auth_config.h"
 #include "router/config/path_pattern.h"
+#include "router/config/subscription_config.h"
 #include "router/config/telemetry_config.h"
 #include "router/headers/rules.h"
 
@@ -88,6 +89,7 @@ struct config_subgraph {
     uint32_t max_entities_per_request; /* 0 for no limit */
     struct error_policy errors;
     struct header_rules request_headers, response_headers;
+    struct config_passthrough passthrough; /* read it by `config_passthrough` */
 };
 
 /* Something in the file that has no effect. */
@@ -114,6 +116,22 @@ struct config_limits {
     uint32_t max_connections;        /* of clients, for the whole process; 0 follows the descriptor limit */
     uint32_t max_requests_in_flight; /* for the whole process; 0 for no limit */
     size_t memory_bytes;             /* 0 follows the cgroup's limit, or else the machine's memory */
+};
+
+struct config_subscription {
+    bool enabled, deduplicates;
+    uint32_t max_opened, queue_capacity;
+    struct config_strings ignored_headers;
+    struct config_passthrough passthrough; /* of the subgraphs that are not among `passed_through` */
+    struct config_strings passed_through;
+    bool passes_all_through;
+    struct {
+        enum config_callback_place place;
+        struct str public_url, path; /* neither ends in a slash */
+        struct str listen;
+        uint32_t heartbeat_ms; /* 0 for none */
+        struct config_strings subgraphs;
+    } callback;
 };
 
 /* For a supergraph that is a URL. */
@@ -156,6 +174,7 @@ struct config {
         uint32_t unready_ms; /* 0 for twice `sampling_ms` */
     } health;
     struct config_download download;
+    struct config_subscription subscription;
     struct config_jwt jwt;
     struct config_authorization authorization;
     struct {

@@ -37,6 +37,10 @@ static void check_names(void *context)
         check_name(reader, "subgraph", named->name, named->offset,
                    (struct config_strings){ subgraphs, schema->subgraphs.count });
 
+    VEC_EACH (name, reader->config->subscription.callback.subgraphs)
+        check_name(reader, "subgraph", name, DIAG_NO_OFFSET,
+                   (struct config_strings){ subgraphs, schema->subgraphs.count });
+
     VEC(struct str) labels = { 0 };
     VEC_EACH (label, schema->labels)
         if (label->percent < 0)

@@ -4,6 +4,7 @@
 
 #include "router/config/document.h"
 #include "router/config/expand.h"
+#include "router/config/sections/subscriptions.h"
 #include "router/config/table.h"
 #include "router/config/telemetry_values.h"
 #include "router/config/unknown_key.h"
@@ -194,6 +195,7 @@ static void load(void *context)
     struct config_reader *reader = &loader->reader;
     struct config *config = reader->config;
     store_from_table(reader, default_of);
+    const struct config_passthrough default_passthrough = config->all.passthrough;
 
     const struct config_node *root = config_parse_document(reader, loader->yaml);
     if (root->kind != NODE_NULL)
@@ -207,6 +209,7 @@ static void load(void *context)
     if (loader->overrides.workers > 0)
         config->workers = loader->overrides.workers;
     config_finish_telemetry(reader, root);
+    config_finish_subscriptions(reader, root, default_passthrough);
 
     VEC_EACH (block, loader->named_blocks) {
         reader->path = block.path;

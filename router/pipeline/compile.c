@@ -105,10 +105,12 @@ static enum stage_result add_program(struct request *request, const struct plan_
 enum stage_result stage_find_program(struct request *request)
 {
     uint64_t start_ns = step_start(request->observation);
+    if (request->dice == 0)
+        request->dice = roll_dice(request);
     const struct plan_request plan = {
         .operation = request->operation,
         .values = request->values,
-        .dice = roll_dice(request),
+        .dice = request->dice,
         .options = &request->lane->generation->plan_options,
     };
     struct buffer variant = buffer_in(request->arena);

@@ -88,6 +88,10 @@ static bool build_headers(struct running_fetch *fetch)
     struct header_rules rules = settings_for(fetch)->request_headers;
     if (rules.count == 0)
         return true;
+    if (request->subgraph_headers) {
+        fetch->headers = request->subgraph_headers[fetch->asked->subgraph];
+        return true;
+    }
     const struct header_source source = {
         .headers = request->headers,
         .operation_name = request->params.operation_name,

@@ -34,6 +34,20 @@ void request_resume(struct request *request)
         end(request);
 }
 
+void request_hand_over(struct request *request, const struct stage *stages)
+{
+    for (uint32_t i = request->stage; i-- > 0;) {
+        if (request->stages[i].end)
+            request->stages[i].end(request);
+    }
+    request->stages = stages;
+    request->stage = 0;
+    request->caller = NULL;
+    request->document = STR("");
+    request->operation = NULL;
+    request->program = NULL;
+}
+
 void request_abandon(struct request *request)
 {
     if (!request->has_mutated)
@@ -66,7 +80,8 @@ void request_host_stop(struct request_host *host)
         list_remove(link);
         list_push_back(&host->requests, link);
         struct request *request = CONTAINER_OF(link, struct request, link);
-        if (request->operation && request->operation->definition->kind == OPERATION_SUBSCRIPTION) {
+        if (request->subscriber ||
+            (request->operation && request->operation->definition->kind == OPERATION_SUBSCRIPTION)) {
             request_refuse_for_shutdown(request);
             end(request);
         }

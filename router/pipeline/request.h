@@ -84,7 +84,9 @@ struct request_host {
     struct admission admission;
     struct list requests;
     uint64_t dice_rolled;
-    bool is_stopping; /* it takes no more subscriptions */
+    struct subscribers *subscribers; /* NULL until the first subscription */
+    size_t awaited_replies;          /* from other threads; its thread must not end before they have come */
+    bool is_stopping;                /* it takes no more subscriptions */
 };
 
 struct request {
@@ -114,8 +116,11 @@ struct request {
     struct cache_entry *operation_entry;
     const struct operation *operation;
     struct variable_values values;
+    uint64_t dice; /* for percent(n) labels; rolled unless it is set */
     struct cache_entry *program_entry;
     const struct program *program;
+    struct subscriber *subscriber;
+    const struct http_headers *subgraph_headers; /* by subgraph index; if set, they replace the rules */
     struct execution *execution;
     struct list fetches;
     struct response_headers response_headers;
@@ -127,6 +132,10 @@ struct request {
  * two functions. */
 void request_run(struct request *request, struct request_host *host, const struct stage *stages);
 void request_resume(struct request *request);
+
+/* For a stage that goes on for long, and then suspends: ends the stages before it, so that nothing stays
+ * pinned or admitted, and makes `stages` the request's. Their work is then gone. */
+void request_hand_over(struct request *request, const struct stage *stages);
 
 /* The client has gone. A query ends at once, but a mutation under way runs to its end. */
 void request_abandon(struct request *request);

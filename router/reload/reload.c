@@ -1,6 +1,7 @@
 #include "router/reload/reload.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "router/config/restart.h"
 #include "router/config/sources.h"
 #include "router/reload/rollout.h"
@@ -43,7 +44,10 @@ static bool load(struct attempt *attempt)
     attempt->rollout.generation = generation_create(inputs->schema, inputs->config, serving, &attempt->diag);
     inputs->schema = NULL;
     inputs->config = NULL;
-    return attempt->rollout.generation || blame(attempt, &inputs->supergraph);
+    if (!attempt->rollout.generation)
+        return blame(attempt, &inputs->supergraph);
+    attempt->rollout.generation->supergraph_hash = hash_bytes(buffer_str(&inputs->supergraph.text), 0);
+    return true;
 }
 
 static bool roll_out(struct attempt *attempt)

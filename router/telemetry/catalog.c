@@ -42,6 +42,17 @@ const struct metric_family metric_families[METRIC_COUNT] = {
                           { &status } },
     [METRIC_OPEN_CONNECTIONS] = { GAUGE("apollo_router_open_connections", "Connections from clients.") },
 
+    [METRIC_OPEN_SUBSCRIPTIONS] = { GAUGE("apollo_router_opened_subscriptions",
+                                          "Subscriptions of clients.") },
+    [METRIC_UPSTREAM_SUBSCRIPTIONS] = { GAUGE("router_subgraph_open_subscriptions",
+                                              "Subscriptions to the subgraph, after sharing."),
+                                        { &subgraph } },
+    [METRIC_SUBSCRIPTION_EVENTS] = { COUNTER("router_subgraph_subscription_events_total",
+                                             "Events that the subgraph sent."),
+                                     { &subgraph } },
+    [METRIC_SLOW_SUBSCRIBERS] = { COUNTER("router_subscriptions_cut_off_total",
+                                          "Subscriptions that were ended because their queue was full.") },
+
     [METRIC_FETCH_DURATION] = { HISTOGRAM("http_client_request_duration_seconds",
                                           "Time that fetches took, with their queueing and retries."),
                                 { &subgraph, &status, &label_fault } },

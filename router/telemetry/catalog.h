@@ -14,6 +14,11 @@ enum metric {
     METRIC_REFUSALS,         /* status */
     METRIC_OPEN_CONNECTIONS,
 
+    METRIC_OPEN_SUBSCRIPTIONS,
+    METRIC_UPSTREAM_SUBSCRIPTIONS, /* subgraph */
+    METRIC_SUBSCRIPTION_EVENTS,    /* subgraph */
+    METRIC_SLOW_SUBSCRIBERS,
+
     METRIC_FETCH_DURATION, /* subgraph, status, enum fetch_fault */
     METRIC_ACTIVE_FETCHES, /* subgraph, as for the rest of this group */
     METRIC_QUEUED_FETCHES,
