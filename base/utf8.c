@@ -25,6 +25,24 @@ size_t utf8_decode(struct str text, uint32_t *code)
     return length;
 }
 
+size_t utf8_valid_length(struct str text)
+{
+    size_t at = 0;
+    while (at < text.len) {
+        uint64_t word = UINT64_MAX;
+        if (text.len - at >= sizeof word)
+            memcpy(&word, text.ptr + at, sizeof word);
+        uint32_t code;
+        size_t length = word & 0x8080808080808080
+                            ? utf8_decode((struct str){ text.ptr + at, text.len - at }, &code)
+                            : sizeof word;
+        if (length == 0)
+            break;
+        at += length;
+    }
+    return at;
+}
+
 size_t utf8_encode(uint32_t code, char out[4])
 {
     static const uint8_t marks[] = { 0, 0, 0xc0, 0xe0, 0xf0 };

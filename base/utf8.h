@@ -10,6 +10,9 @@
  * surrogate or past U+10FFFF. */
 size_t utf8_decode(struct str text, uint32_t *code);
 
+/* How many leading bytes of `text` are whole characters. */
+size_t utf8_valid_length(struct str text);
+
 /* `code` is a Unicode scalar value. Returns the number of bytes written. */
 size_t utf8_encode(uint32_t code, char out[4]);
 
