@@ -34,6 +34,10 @@ struct generation *generation_create(struct schema *schema, struct config *confi
     atomic_init(&generation->references, 1);
     generation->schema = schema;
     generation->config = config;
+    if (!stores_init(&generation->stores, config, previous ? &previous->stores : NULL, diag)) {
+        generation_release(generation);
+        return NULL;
+    }
 
     if (guard_run(GUARD_UNLIMITED, derive_options, generation) == GUARD_DONE)
         generation->subgraphs = subgraphs_create(schema, config, previous ? previous->subgraphs : NULL, diag);
@@ -57,6 +61,7 @@ void generation_release(struct generation *generation)
     if (!generation || atomic_fetch_sub_explicit(&generation->references, 1, memory_order_acq_rel) > 1)
         return;
     tls_context_free(generation->tls);
+    stores_free(&generation->stores);
     subgraphs_destroy(generation->subgraphs);
     arena_free(&generation->arena);
     config_free(generation->config);

@@ -11,6 +11,7 @@
 #include "executor/execution.h"
 #include "planner/plan.h"
 #include "router/config/config.h"
+#include "router/stores.h"
 
 struct generation {
     atomic_uint references;
@@ -19,6 +20,7 @@ struct generation {
     uint64_t supergraph_hash; /* of its text; its maker sets it, to tell later which input a reload changed */
     struct config *config;
     struct subgraphs *subgraphs;
+    struct stores stores;
     struct keyring *keyring;                          /* NULL if tokens are not read */
     struct tls_context *tls;                          /* NULL if clients are served in clear text */
     const struct config_subgraph **subgraph_settings; /* by subgraph index */

@@ -148,7 +148,7 @@ static bool start(struct process *process, const struct inputs *inputs, struct d
     const struct config *config = process->generation->config;
     struct machine machine = machine_inspect();
     struct capacity capacity = capacity_decide(config, &machine);
-    if (!capacity_has_memory(capacity, diag))
+    if (!capacity_has_memory(capacity, diag) || !stores_await(&process->generation->stores, config, diag))
         return false;
     memory_set_budget(capacity.memory_bytes);
     if (!health_listener_start(&process->health, process->loop, config, &process->crew.commons.is_ready,

@@ -13,6 +13,7 @@
 #include "executor/execution.h"
 #include "net/server/tls_context.h"
 #include "router/config/auth_config.h"
+#include "router/config/edge_config.h"
 #include "router/config/path_pattern.h"
 #include "router/config/subscription_config.h"
 #include "router/config/telemetry_config.h"
@@ -71,6 +72,9 @@ struct config_subgraph {
     enum config_compression compression; /* of requests */
     struct str proxy;
     bool deduplicate_query;
+    struct config_rate rate;
+    uint32_t max_fetches_in_flight; /* for the whole process; 0 for no limit */
+    struct config_cost_bounds cost;
     struct {
         uint32_t max_attempts; /* the first included, so 1 never retries */
         uint32_t backoff_ms;
@@ -181,6 +185,11 @@ struct config {
         bool unsafe_disabled;
         struct config_strings required_headers;
     } csrf;
+    struct config_cors cors;
+    struct config_rates rates;
+    struct config_operation_limits operation_limits;
+    struct config_demand_control demand_control;
+    struct config_redis redis, apq_redis; /* the second is a copy of the first, unless the file gives it */
     struct {
         bool enabled;
         enum log_format format, tty_format;

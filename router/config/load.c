@@ -4,6 +4,7 @@
 
 #include "router/config/document.h"
 #include "router/config/expand.h"
+#include "router/config/redis_values.h"
 #include "router/config/sections/subscriptions.h"
 #include "router/config/table.h"
 #include "router/config/telemetry_values.h"
@@ -201,6 +202,7 @@ static void load(void *context)
     if (root->kind != NODE_NULL)
         read_block(loader, setting_tree(reader->scratch), root, &config->all);
     check_server_tls(reader, root);
+    config_finish_redis(reader, root);
 
     if (loader->overrides.dev)
         store_from_table(reader, dev_value_of);

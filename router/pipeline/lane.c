@@ -1,4 +1,5 @@
 #include "router/pipeline/lane.h"
+#include "net/redis/client.h"
 
 #include "router/subgraph/fetch.h"
 
@@ -15,11 +16,23 @@ struct lane *lane_create(struct generation *generation, size_t cache_bytes)
     return lane;
 }
 
+static bool connect_stores(struct lane *lane, struct loop *loop, const struct lane *previous)
+{
+    const struct stores *stores = &lane->generation->stores;
+    if (stores->redis)
+        lane->redis = redis_client_create(stores->redis, loop, previous ? previous->redis : NULL);
+    struct redis_client *alike = previous ? previous->apq_redis : NULL;
+    if (stores->apq_redis)
+        lane->apq_redis = redis_client_create(stores->apq_redis, loop,
+                                              stores->apq_redis == stores->redis ? lane->redis : alike);
+    return (lane->redis || !stores->redis) && (lane->apq_redis || !stores->apq_redis);
+}
+
 bool lane_connect(struct lane *lane, struct loop *loop, const struct lane *previous)
 {
     lane->client =
         subgraph_client_create(lane->generation->subgraphs, loop, previous ? previous->client : NULL);
-    return lane->client != NULL;
+    return connect_stores(lane, loop, previous) && lane->client != NULL;
 }
 
 static void destroy_operation(void *operation)
@@ -49,6 +62,8 @@ void lane_release(struct lane *lane)
     if (!lane || --lane->references > 0)
         return;
     subgraph_client_destroy(lane->client);
+    redis_client_release(lane->redis);
+    redis_client_release(lane->apq_redis);
     cache_free(&lane->cache);
     generation_release(lane->generation);
     memory_free(lane, sizeof *lane);

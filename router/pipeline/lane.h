@@ -15,7 +15,8 @@ struct lane {
     struct generation *generation;
     struct cache cache; /* operations, and under each its programs */
     struct subgraph_client *client;
-    struct token_cache *tokens; /* NULL until one is verified */
+    struct redis_client *redis, *apq_redis; /* for the generation's stores; NULL where there is none */
+    struct token_cache *tokens;             /* NULL until one is verified */
 };
 
 /* Retains the generation. Returns one reference, or NULL if memory ran out. */

@@ -8,6 +8,7 @@ static const char *const operation_types[] = { NULL, "query", "mutation", "subsc
 static const char *const faults[] = { NULL,        "graphql_errors", "invalid_data",  "malformed",
                                       "no_answer", "timeout",        "out_of_memory", "cancelled" };
 static const char *const cache_kinds[] = { "operation", "query planner" };
+static const char *const redis_results[] = { "ok", "error", "no_answer", "not_sent" };
 static const char *const reload_results[] = { "success", "failure" };
 static const char *const span_fates[] = { "exported", "dropped", "failed" };
 
@@ -18,6 +19,7 @@ const struct metric_label label_result = { "result", WORDS(results) };
 const struct metric_label label_operation_type = { "graphql_operation_type", WORDS(operation_types) };
 const struct metric_label label_fault = { "error_type", WORDS(faults) };
 static const struct metric_label cache_kind = { "kind", WORDS(cache_kinds) };
+static const struct metric_label redis_result = { "result", WORDS(redis_results) };
 static const struct metric_label reload_result = { "result", WORDS(reload_results) };
 static const struct metric_label span_fate = { "result", WORDS(span_fates) };
 static const struct metric_label status = { .name = "http_response_status_code", .kind = LABEL_NUMBER };
@@ -88,6 +90,11 @@ const struct metric_family metric_families[METRIC_COUNT] = {
                                             "Time to parse and validate an operation that was not cached.") },
     [METRIC_PLANNING_DURATION] = { HISTOGRAM("apollo_router_query_planning_plan_duration",
                                              "Seconds to plan and compile an operation.") },
+
+    [METRIC_REDIS_COMMANDS] = { COUNTER("router_redis_commands_total",
+                                        "Commands for Redis, by what came of them."),
+                                { &redis_result } },
+    [METRIC_REDIS_CONNECTIONS] = { GAUGE("router_redis_open_connections", "Working connections to Redis.") },
 
     [METRIC_RELOADS] = { COUNTER("router_reloads_total", "Reloads of the supergraph or the config."),
                          { &reload_result } },

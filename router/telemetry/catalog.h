@@ -35,6 +35,9 @@ enum metric {
     METRIC_PARSING_DURATION,
     METRIC_PLANNING_DURATION,
 
+    METRIC_REDIS_COMMANDS, /* enum redis_event */
+    METRIC_REDIS_CONNECTIONS,
+
     METRIC_RELOADS, /* enum reload_result */
     METRIC_SPANS,   /* enum span_fate */
     METRIC_COUNT,

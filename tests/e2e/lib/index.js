@@ -15,6 +15,7 @@ export * as faults from './faults.js';
 export { ROOT, tempFile, tempPath } from './files.js';
 export { startGraph } from './graph.js';
 export { holdPort } from './ports.js';
+export { startRedis } from './redis.js';
 export { chunked, httpRequest, postRequest, rawMessage } from './request.js';
 export { runRouter, startRouter } from './router.js';
 export { asSubgraph, startPuma, startStarman } from './servers.js';

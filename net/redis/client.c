@@ -1,0 +1,295 @@
+#include "net/redis/client.h"
+
+#include "base/log.h"
+#include "net/redis/connection.h"
+
+enum { READ_BYTES = 16384, KEPT_BUFFER_BYTES = 65536, FIRST_RETRY_MS = 50, LAST_RETRY_MS = 1000 };
+
+enum phase {
+    PHASE_IDLE,     /* no connection          -> GREETING at a command, or at the timer if it is down */
+    PHASE_GREETING, /* commands are held back -> SERVING, IDLE */
+    PHASE_SERVING,  /*                        -> IDLE */
+};
+
+struct waiter {
+    struct redis_call *call; /* may be NULL */
+    uint64_t deadline_ms;
+};
+
+struct redis_client {
+    size_t references;
+    struct redis_server *server;
+    struct redis_connection connection;
+    enum phase phase;
+    uint32_t retry_ms; /* 0 unless the server is down */
+    struct str unsent_greeting;
+    uint32_t unanswered_greetings;
+    struct buffer input, output;
+    struct loop_task flush;
+    struct timer timer; /* the next retry, the greeting's deadline, or the oldest command's */
+    uint32_t oldest, waiting;
+    struct waiter waiters[REDIS_MAX_WAITING_COMMANDS];
+};
+
+static void note(const struct redis_client *client, enum redis_event event)
+{
+    if (client->server->options.count)
+        client->server->options.count(event);
+}
+
+static void answer_oldest(struct redis_client *client, const struct redis_reply *reply)
+{
+    struct redis_call *call = client->waiters[client->oldest].call;
+    client->oldest = (client->oldest + 1) % REDIS_MAX_WAITING_COMMANDS;
+    client->waiting--;
+    if (reply->kind == REDIS_ERROR) {
+        note(client, REDIS_EVENT_REFUSED);
+        log_limited(LOG_LEVEL_WARN, "Redis refused a command", LOG_STR("server", client->server->name),
+                    LOG_STR("error", reply->text));
+    } else {
+        note(client, reply->kind == REDIS_NO_ANSWER ? REDIS_EVENT_UNANSWERED : REDIS_EVENT_ANSWERED);
+    }
+    if (call) {
+        call->slot = NULL;
+        call->done(call, reply);
+    }
+}
+
+static void disconnect(struct redis_client *client)
+{
+    if (client->phase == PHASE_SERVING)
+        note(client, REDIS_EVENT_DISCONNECTED);
+    client->phase = PHASE_IDLE;
+    redis_connection_close(&client->connection);
+    loop_cancel_timer(client->connection.loop, &client->timer);
+    loop_cancel_task(&client->flush);
+    buffer_free(&client->input);
+    buffer_free(&client->output);
+}
+
+static void go_down(struct redis_client *client, struct str problem)
+{
+    if (client->retry_ms == 0)
+        log_limited(LOG_LEVEL_WARN, "Redis is not available", LOG_STR("server", client->server->name),
+                    LOG_STR("error", problem));
+    disconnect(client);
+    client->retry_ms = client->retry_ms == 0 ? FIRST_RETRY_MS : client->retry_ms * 2;
+    if (client->retry_ms > LAST_RETRY_MS)
+        client->retry_ms = LAST_RETRY_MS;
+    loop_arm_timer(client->connection.loop, &client->timer, client->retry_ms);
+    while (client->waiting > 0)
+        answer_oldest(client, &(struct redis_reply){ .kind = REDIS_NO_ANSWER });
+}
+
+/* Servers close connections that are idle, which is no outage. */
+static void lose_connection(struct redis_client *client)
+{
+    if (client->phase == PHASE_SERVING && client->waiting == 0)
+        disconnect(client);
+    else
+        go_down(client, str_from(client->connection.problem));
+}
+
+/* The functions that return a bool give false once the connection is gone. */
+static bool take_greeting_reply(struct redis_client *client, const struct redis_reply *reply)
+{
+    bool is_ping = --client->unanswered_greetings == 0;
+    if (reply->kind == REDIS_ERROR && !(is_ping && str_starts_with(reply->text, STR("NOPERM")))) {
+        /* A server that does not know AUTH repeats its arguments. */
+        bool may_echo = str_starts_with(reply->text, STR("ERR unknown command"));
+        go_down(client, may_echo ? STR("the server does not know AUTH, SELECT or PING") : reply->text);
+        return false;
+    }
+    if (is_ping) {
+        if (client->retry_ms > 0)
+            log_limited(LOG_LEVEL_INFO, "Redis is available again", LOG_STR("server", client->server->name));
+        client->retry_ms = 0;
+        client->phase = PHASE_SERVING;
+        note(client, REDIS_EVENT_CONNECTED);
+    }
+    return true;
+}
+
+static bool take_replies(struct redis_client *client)
+{
+    struct str rest = buffer_str(&client->input);
+    while (rest.len > 0) {
+        struct redis_reply reply;
+        enum redis_parse result = redis_parse_reply(&rest, &reply);
+        if (result == REDIS_PARSE_INCOMPLETE)
+            break;
+        if (result == REDIS_PARSE_INVALID || (client->phase == PHASE_SERVING && client->waiting == 0)) {
+            go_down(client, STR("the answer is not one that Redis would give, or is too large"));
+            return false;
+        }
+        if (client->phase == PHASE_SERVING)
+            answer_oldest(client, &reply);
+        else if (!take_greeting_reply(client, &reply))
+            return false;
+    }
+    if (rest.len < client->input.len)
+        buffer_drop_front(&client->input, client->input.len - rest.len);
+    return true;
+}
+
+static bool receive(struct redis_client *client)
+{
+    struct buffer *input = &client->input;
+    for (;;) {
+        if (!buffer_reserve(input, READ_BYTES)) {
+            go_down(client, STR("memory ran out"));
+            return false;
+        }
+        ssize_t size = redis_connection_receive(&client->connection, input->data + input->len, READ_BYTES);
+        if (size < 0)
+            lose_connection(client);
+        if (size <= 0)
+            return size == 0;
+        input->len += (size_t)size;
+        if (!take_replies(client))
+            return false;
+    }
+}
+
+static bool send_bytes(struct redis_client *client, struct str *bytes)
+{
+    while (bytes->len > 0) {
+        ssize_t size = redis_connection_send(&client->connection, *bytes);
+        if (size < 0)
+            lose_connection(client);
+        if (size <= 0)
+            return size == 0;
+        *bytes = (struct str){ bytes->ptr + size, bytes->len - (size_t)size };
+    }
+    return true;
+}
+
+static void shrink(struct buffer *buffer)
+{
+    if (buffer->len == 0 && buffer->capacity > KEPT_BUFFER_BYTES)
+        buffer_free(buffer);
+}
+
+static void send_commands(struct redis_client *client)
+{
+    struct str rest = buffer_str(&client->output);
+    if (!send_bytes(client, &rest))
+        return;
+    if (rest.len < client->output.len)
+        buffer_drop_front(&client->output, client->output.len - rest.len);
+    shrink(&client->input);
+    shrink(&client->output);
+
+    struct loop *loop = client->connection.loop;
+    uint64_t now_ms = loop_now_ms(loop);
+    uint64_t deadline_ms = client->waiters[client->oldest].deadline_ms;
+    if (client->waiting == 0)
+        loop_cancel_timer(loop, &client->timer);
+    else
+        loop_arm_timer(loop, &client->timer, deadline_ms > now_ms ? deadline_ms - now_ms : 0);
+}
+
+static void advance(struct redis_client *client, bool may_receive)
+{
+    struct redis_connection *connection = &client->connection;
+    if (client->phase == PHASE_IDLE) {
+        client->phase = PHASE_GREETING;
+        client->unsent_greeting = client->server->greeting;
+        client->unanswered_greetings = client->server->greeting_count;
+        loop_arm_timer(connection->loop, &client->timer, client->server->options.timeout_ms);
+    }
+    client->references++;
+    if (!redis_connection_advance(connection))
+        lose_connection(client);
+    else if (connection->state == REDIS_OPEN && send_bytes(client, &client->unsent_greeting) &&
+             (!may_receive || receive(client)) && client->phase == PHASE_SERVING)
+        send_commands(client);
+    redis_client_release(client);
+}
+
+static void on_ready(struct loop_watcher *watcher, unsigned events)
+{
+    advance(CONTAINER_OF(watcher, struct redis_client, connection.watcher), events & LOOP_READABLE);
+}
+
+static void on_flush(struct loop_task *task)
+{
+    advance(CONTAINER_OF(task, struct redis_client, flush), false);
+}
+
+static void on_expiry(struct timer *timer)
+{
+    struct redis_client *client = CONTAINER_OF(timer, struct redis_client, timer);
+    if (client->phase == PHASE_IDLE) {
+        advance(client, false);
+        return;
+    }
+    client->references++;
+    go_down(client, STR("no answer within the time-out"));
+    redis_client_release(client);
+}
+
+struct redis_client *redis_client_create(struct redis_server *server, struct loop *loop,
+                                         struct redis_client *previous)
+{
+    if (previous && previous->server == server) {
+        previous->references++;
+        return previous;
+    }
+    struct redis_client *client = memory_alloc(sizeof *client);
+    if (!client)
+        return NULL;
+    client->references = 1;
+    client->server = redis_server_retain(server);
+    client->connection = (struct redis_connection){ server, loop, .watcher.on_ready = on_ready };
+    client->flush.run = on_flush;
+    client->timer.on_expiry = on_expiry;
+    return client;
+}
+
+void redis_client_release(struct redis_client *client)
+{
+    if (!client || --client->references > 0)
+        return;
+    disconnect(client);
+    redis_server_release(client->server);
+    memory_free(client, sizeof *client);
+}
+
+bool redis_send(struct redis_client *client, const struct str *words, size_t count, struct redis_call *call)
+{
+    struct buffer *output = &client->output;
+    size_t size = redis_command_size(words, count);
+    if (client->retry_ms > 0 || client->waiting == REDIS_MAX_WAITING_COMMANDS ||
+        output->len + size > REDIS_MAX_UNSENT_BYTES || !buffer_reserve(output, size)) {
+        output->failed = false;
+        note(client, REDIS_EVENT_NOT_SENT);
+        return false;
+    }
+    redis_write_command(words, count, output);
+
+    struct loop *loop = client->connection.loop;
+    struct waiter *waiter =
+        &client->waiters[(client->oldest + client->waiting++) % REDIS_MAX_WAITING_COMMANDS];
+    *waiter = (struct waiter){ call, loop_now_ms(loop) + client->server->options.timeout_ms };
+    if (call)
+        call->slot = &waiter->call;
+    loop_defer(loop, &client->flush);
+    return true;
+}
+
+bool redis_probe(struct redis_server *server)
+{
+    struct loop *loop = loop_create();
+    struct redis_client *client = loop ? redis_client_create(server, loop, NULL) : NULL;
+    bool answers = false;
+    if (client) {
+        loop_defer(loop, &client->flush);
+        while (client->phase != PHASE_SERVING && client->retry_ms == 0)
+            loop_run_once(loop, -1);
+        answers = client->phase == PHASE_SERVING;
+    }
+    redis_client_release(client);
+    loop_destroy(loop);
+    return answers;
+}

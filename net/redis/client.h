@@ -1,0 +1,54 @@
+/* One worker's client for one Redis server: a single connection, on which commands are pipelined.
+ *
+ * It connects at the first command. A command that is not answered in time, like a connection that cannot be
+ * made, fails all that wait and marks the server as down. Commands are then turned away at once, while the
+ * client reconnects by itself. No command is sent twice.
+ *
+ * Threads: that of its loop. */
+#ifndef NET_REDIS_CLIENT_H
+#define NET_REDIS_CLIENT_H
+
+#include "net/redis/protocol.h"
+#include "net/redis/server.h"
+
+enum { REDIS_MAX_WAITING_COMMANDS = 4096, REDIS_MAX_UNSENT_BYTES = REDIS_MAX_VALUE_BYTES };
+
+struct loop;
+struct redis_client;
+
+/* Embed it, zeroed but for `done`. */
+struct redis_call {
+    /* Called once, from the loop and never from within a function of this header. The reply lasts until it
+     * returns. It may reuse or free the call, send commands, and release the client. */
+    void (*done)(struct redis_call *call, const struct redis_reply *reply);
+    struct redis_call **slot;
+};
+
+/* Retains the server. Returns one reference, or NULL if memory ran out. That is a reference to `previous`,
+ * NULL or a client of the same loop, if it has the same server. */
+struct redis_client *redis_client_create(struct redis_server *server, struct loop *loop,
+                                         struct redis_client *previous);
+/* By the last release, each call must be done or cancelled. Accepts NULL. */
+void redis_client_release(struct redis_client *client);
+
+/* Copies a command whose reply is not an array. `call` is NULL if the reply is of no interest. False, and
+ * `done` is never called, if the server is down, the queue is full or memory ran out. */
+bool redis_send(struct redis_client *client, const struct str *words, size_t count, struct redis_call *call);
+
+static inline bool redis_is_waiting(const struct redis_call *call)
+{
+    return call->slot != NULL;
+}
+
+/* `done` will not be called, but the command still runs. Accepts a call that is done, or zeroed. */
+static inline void redis_cancel(struct redis_call *call)
+{
+    if (call->slot)
+        *call->slot = NULL;
+    call->slot = NULL;
+}
+
+/* Whether the server answers. Blocks for up to its time-out, and logs why not. */
+bool redis_probe(struct redis_server *server);
+
+#endif

@@ -1,0 +1,90 @@
+#include "net/redis/protocol.h"
+
+enum { MAX_DIGITS = 18, FRAMING_BYTES = 1 + BUFFER_DECIMAL_BYTES + 4 };
+
+static bool parse_integer(struct str text, int64_t *number)
+{
+    size_t first = str_starts_with(text, STR("-"));
+    if (text.len == first || text.len - first > MAX_DIGITS)
+        return false;
+    int64_t magnitude = 0;
+    for (size_t i = first; i < text.len; i++) {
+        if (text.ptr[i] < '0' || text.ptr[i] > '9')
+            return false;
+        magnitude = magnitude * 10 + (text.ptr[i] - '0');
+    }
+    *number = first ? -magnitude : magnitude;
+    return true;
+}
+
+static enum redis_parse parse_value(struct str length_text, struct str *rest, struct redis_reply *reply)
+{
+    int64_t length;
+    if (!parse_integer(length_text, &length) || length < -1 || length > REDIS_MAX_VALUE_BYTES)
+        return REDIS_PARSE_INVALID;
+    if (length == -1) {
+        *reply = (struct redis_reply){ .kind = REDIS_NIL };
+        return REDIS_PARSE_DONE;
+    }
+    size_t size = (size_t)length;
+    if (rest->len < size + 2)
+        return REDIS_PARSE_INCOMPLETE;
+    if (memcmp(rest->ptr + size, "\r\n", 2) != 0)
+        return REDIS_PARSE_INVALID;
+    *reply = (struct redis_reply){ .kind = REDIS_TEXT, .text = { rest->ptr, size } };
+    *rest = (struct str){ rest->ptr + size + 2, rest->len - size - 2 };
+    return REDIS_PARSE_DONE;
+}
+
+enum redis_parse redis_parse_reply(struct str *input, struct redis_reply *reply)
+{
+    size_t window = input->len < REDIS_MAX_LINE_BYTES ? input->len : REDIS_MAX_LINE_BYTES;
+    const char *end = memchr(str_bytes(*input), '\n', window);
+    if (!end)
+        return window == REDIS_MAX_LINE_BYTES ? REDIS_PARSE_INVALID : REDIS_PARSE_INCOMPLETE;
+    size_t length = (size_t)(end - input->ptr);
+    if (length < 2 || end[-1] != '\r')
+        return REDIS_PARSE_INVALID;
+
+    struct str line = { input->ptr + 1, length - 2 };
+    struct str rest = { end + 1, input->len - length - 1 };
+    char type = input->ptr[0];
+    enum redis_parse result = REDIS_PARSE_INVALID;
+    if (type == '$') {
+        result = parse_value(line, &rest, reply);
+    } else if (type == ':') {
+        *reply = (struct redis_reply){ .kind = REDIS_INTEGER };
+        result = parse_integer(line, &reply->integer) ? REDIS_PARSE_DONE : REDIS_PARSE_INVALID;
+    } else if (type == '+' || type == '-') {
+        *reply = (struct redis_reply){ .kind = type == '+' ? REDIS_TEXT : REDIS_ERROR, .text = line };
+        result = REDIS_PARSE_DONE;
+    }
+    if (result == REDIS_PARSE_DONE)
+        *input = rest;
+    return result;
+}
+
+size_t redis_command_size(const struct str *words, size_t count)
+{
+    size_t size = FRAMING_BYTES;
+    for (size_t i = 0; i < count; i++)
+        size += FRAMING_BYTES + words[i].len;
+    return size;
+}
+
+static void write_length(char type, size_t length, struct buffer *out)
+{
+    buffer_append_char(out, type);
+    buffer_append_decimal(out, length);
+    buffer_append(out, STR("\r\n"));
+}
+
+void redis_write_command(const struct str *words, size_t count, struct buffer *out)
+{
+    write_length('*', count, out);
+    for (size_t i = 0; i < count; i++) {
+        write_length('$', words[i].len, out);
+        buffer_append(out, words[i]);
+        buffer_append(out, STR("\r\n"));
+    }
+}

@@ -1,0 +1,187 @@
+#include "net/redis/server.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include "base/diag.h"
+#include "net/client/resolver.h"
+#include "net/pem.h"
+#include "net/redis/protocol.h"
+
+enum { DEFAULT_PORT = 6379, MAX_DATABASE_DIGITS = 9 };
+
+struct creation {
+    struct redis_server *server;
+    struct diag *diag;
+    bool is_valid;
+};
+
+/* But for its scheme and its default port, the URL is one of HTTP. */
+static bool parse_url(struct redis_server *server, struct diag *diag)
+{
+    struct str rest = str_trim(server->options.url);
+    struct str scheme = str_cut(&rest, ':');
+    const char *twin = NULL;
+    if (str_equal_ignoring_case(scheme, STR("redis")))
+        twin = "http";
+    else if (str_equal_ignoring_case(scheme, STR("rediss")))
+        twin = "https";
+    else if (str_equal_ignoring_case(scheme, STR("unix")))
+        twin = "unix";
+    if (!twin || !str_starts_with(rest, STR("//")))
+        return diag_fail(diag, DIAG_NO_OFFSET,
+                         "The URL must start with redis://, rediss:// or unix://. Redis Cluster and Sentinel "
+                         "are not supported.");
+    struct url *url = &server->url;
+    if (!url_parse(arena_format(&server->arena, "%s:%.*s", twin, STR_ARG(rest)), &server->arena, url, diag))
+        return false;
+    if (str_equal(url->authority, url->host) || str_ends_with(url->authority, STR("]")))
+        url->port = DEFAULT_PORT;
+    server->name = url->scheme == URL_UNIX ? url->host : url->authority;
+    return true;
+}
+
+static void greet_with(struct redis_server *server, struct buffer *out, const struct str *words, size_t count)
+{
+    redis_write_command(words, count, out);
+    server->greeting_count++;
+}
+
+static bool write_greeting(struct redis_server *server, struct diag *diag)
+{
+    struct str database = { server->url.target.ptr + 1, server->url.target.len - 1 };
+    if (database.len > MAX_DATABASE_DIGITS || strspn(database.ptr, "0123456789") < database.len)
+        return diag_fail(diag, DIAG_NO_OFFSET, "Only a database's number, such as /0, may follow the host.");
+    struct str password = server->url.credentials;
+    struct str username = str_cut(&password, ':');
+    if (server->options.username.len > 0)
+        username = server->options.username;
+    if (server->options.password.len > 0)
+        password = server->options.password;
+
+    struct buffer out = buffer_in(&server->arena);
+    if (username.len > 0)
+        greet_with(server, &out, (struct str[]){ STR("AUTH"), username, password }, 3);
+    else if (password.len > 0)
+        greet_with(server, &out, (struct str[]){ STR("AUTH"), password }, 2);
+    if (database.len > 0 && !str_equal(database, STR("0")))
+        greet_with(server, &out, (struct str[]){ STR("SELECT"), database }, 2);
+    greet_with(server, &out, &STR("PING"), 1);
+    server->greeting = buffer_need(&out);
+    return true;
+}
+
+static void read_options(void *context)
+{
+    struct creation *creation = context;
+    struct redis_server *server = creation->server;
+    struct redis_options *options = &server->options;
+    struct str *texts[] = {
+        &options->url, &options->username,          &options->password,
+        &options->key, &options->certificate_chain, &options->certificate_authorities,
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = arena_copy(&server->arena, *texts[i]);
+    creation->is_valid = parse_url(server, creation->diag) && write_greeting(server, creation->diag);
+}
+
+static bool trust(SSL_CTX *tls, struct str authorities, struct diag *diag)
+{
+    if (authorities.len == 0)
+        return SSL_CTX_set_default_verify_paths(tls) == 1;
+    STACK_OF(X509) *certificates = pem_read_certificates(authorities, diag);
+    bool is_done = certificates != NULL;
+    for (int i = 0; is_done && i < sk_X509_num(certificates); i++)
+        is_done = X509_STORE_add_cert(SSL_CTX_get_cert_store(tls), sk_X509_value(certificates, i)) == 1;
+    sk_X509_pop_free(certificates, X509_free);
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(tls), X509_V_FLAG_PARTIAL_CHAIN);
+    return is_done;
+}
+
+static bool identify(SSL_CTX *tls, const struct redis_options *options, struct diag *diag)
+{
+    if (options->key.len == 0)
+        return true;
+    if (!pem_check_identity(options->certificate_chain, options->key, diag))
+        return false;
+    STACK_OF(X509) *chain = pem_read_certificates(options->certificate_chain, diag);
+    EVP_PKEY *key = pem_read_key(options->key, diag);
+    X509 *own = chain ? sk_X509_shift(chain) : NULL;
+    bool is_done = own && key && SSL_CTX_use_cert_and_key(tls, own, key, chain, 1) == 1;
+    X509_free(own);
+    EVP_PKEY_free(key);
+    sk_X509_pop_free(chain, X509_free);
+    return is_done;
+}
+
+static bool prepare_tls(struct redis_server *server, struct diag *diag)
+{
+    const struct redis_options *options = &server->options;
+    if (server->url.scheme != URL_HTTPS)
+        return (options->certificate_authorities.len == 0 && options->key.len == 0) ||
+               diag_fail(diag, DIAG_NO_OFFSET, "TLS settings need a URL that starts with rediss://.");
+    diag_fail(diag, DIAG_NO_OFFSET, "OpenSSL refuses the TLS settings.");
+    SSL_CTX *tls = server->tls = SSL_CTX_new(TLS_client_method());
+    bool is_ready = tls && trust(tls, options->certificate_authorities, diag) &&
+                    identify(tls, options, diag) &&
+                    (SSL_CTX_get_min_proto_version(tls) > TLS1_2_VERSION ||
+                     SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION));
+    if (is_ready) {
+        SSL_CTX_set_verify(tls, SSL_VERIFY_PEER, NULL);
+        /* Replies have their own framing, so one that is cut short is noticed. */
+        SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+        SSL_CTX_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    }
+    ERR_clear_error();
+    return is_ready;
+}
+
+static bool options_equal(const struct redis_options *a, const struct redis_options *b)
+{
+    return str_equal(a->url, b->url) && str_equal(a->username, b->username) &&
+           str_equal(a->password, b->password) &&
+           str_equal(a->certificate_authorities, b->certificate_authorities) &&
+           str_equal(a->certificate_chain, b->certificate_chain) && str_equal(a->key, b->key) &&
+           a->timeout_ms == b->timeout_ms && a->count == b->count;
+}
+
+struct redis_server *redis_server_create(const struct redis_options *options, struct redis_server *previous,
+                                         struct diag *diag)
+{
+    if (previous && options_equal(options, &previous->options))
+        return redis_server_retain(previous);
+    struct redis_server *server = memory_alloc(sizeof *server);
+    if (!server) {
+        diag_out_of_memory(diag);
+        return NULL;
+    }
+    atomic_init(&server->references, 1);
+    server->options = *options;
+    struct creation creation = { server, diag, false };
+    if (guard_run(GUARD_UNLIMITED, read_options, &creation) != GUARD_DONE) {
+        diag_out_of_memory(diag);
+    } else if (creation.is_valid && prepare_tls(server, diag)) {
+        server->resolver = resolver_create(&server->url, FAMILIES_BOTH);
+        if (server->resolver)
+            return server;
+        diag_out_of_memory(diag);
+    }
+    redis_server_release(server);
+    return NULL;
+}
+
+struct redis_server *redis_server_retain(struct redis_server *server)
+{
+    atomic_fetch_add_explicit(&server->references, 1, memory_order_relaxed);
+    return server;
+}
+
+void redis_server_release(struct redis_server *server)
+{
+    if (!server || atomic_fetch_sub_explicit(&server->references, 1, memory_order_acq_rel) > 1)
+        return;
+    resolver_destroy(server->resolver);
+    SSL_CTX_free(server->tls);
+    arena_free(&server->arena);
+    memory_free(server, sizeof *server);
+}
