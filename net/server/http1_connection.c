@@ -4,6 +4,8 @@
 
 #include "net/http/status.h"
 
+enum { MAX_ADDED_BYTES = 4096 };
+
 void http1_exchange_free(struct http1_exchange *exchange)
 {
     buffer_free(&exchange->body);
@@ -55,24 +57,48 @@ void http1_linger(struct http1_connection *connection)
         loop_defer(connection->channel.service->loop, &connection->more_input);
 }
 
-void http1_write_refusal(struct channel *channel, struct http_refusal refusal)
+/* As lines. Those that do not fit are left out. */
+static void write_added_headers(const struct http_service *service, const struct server_exchange *exchange,
+                                char text[MAX_ADDED_BYTES])
+{
+    struct http_header added[HTTP_MAX_ADDED_HEADERS];
+    uint32_t count = exchange && service->add_headers ? service->add_headers(service, exchange, added) : 0;
+    size_t length = 0;
+    text[0] = '\0';
+    for (uint32_t i = 0; i < count; i++)
+        if (added[i].name.len + added[i].value.len + sizeof ": \r\n" <= MAX_ADDED_BYTES - length)
+            length += (size_t)snprintf(text + length, MAX_ADDED_BYTES - length, "%.*s: %.*s\r\n",
+                                       STR_ARG(added[i].name), STR_ARG(added[i].value));
+}
+
+/* `exchange` is NULL unless the request's head has been read. */
+static void write_refusal(struct channel *channel, struct http_refusal refusal,
+                          const struct server_exchange *exchange)
 {
     struct http_service *service = channel->service;
     char body[HTTP_MAX_REFUSAL_BYTES];
     service->describe_refusal(service, refusal, body);
+    char added[MAX_ADDED_BYTES];
+    write_added_headers(service, exchange, added);
 
     int status = http_refusal_status(refusal);
     struct str phrase = http_reason_phrase(status);
-    char message[HTTP_MAX_REFUSAL_BYTES + 256];
+    char message[HTTP_MAX_REFUSAL_BYTES + MAX_ADDED_BYTES + 256];
     int length = snprintf(message, sizeof message,
                           "HTTP/1.1 %d %.*s\r\ncontent-type: " HTTP_REFUSAL_CONTENT_TYPE "\r\ndate: %s\r\n"
-                          "content-length: %zu\r\nconnection: close\r\n\r\n%s",
-                          status, STR_ARG(phrase), http_service_date(service).ptr, strlen(body), body);
+                          "%scontent-length: %zu\r\nconnection: close\r\n\r\n%s",
+                          status, STR_ARG(phrase), http_service_date(service).ptr, added, strlen(body), body);
     (void)channel_send_text(channel, (struct str){ message, (size_t)length });
+}
+
+void http1_write_refusal(struct channel *channel, struct http_refusal refusal)
+{
+    write_refusal(channel, refusal, NULL);
 }
 
 void http1_refuse(struct http1_connection *connection, struct http_refusal refusal)
 {
-    http1_write_refusal(&connection->channel, refusal);
+    bool has_head = connection->exchange && refusal.kind != HTTP_REFUSAL_MALFORMED;
+    write_refusal(&connection->channel, refusal, has_head ? &connection->exchange->exchange : NULL);
     http1_linger(connection);
 }

@@ -12,6 +12,15 @@ static void append_header(struct buffer *out, struct str name, struct str value)
     buffer_append(out, value);
 }
 
+static void append_added_headers(struct buffer *out, const struct http_service *service,
+                                 const struct server_exchange *exchange)
+{
+    struct http_header added[HTTP_MAX_ADDED_HEADERS];
+    uint32_t count = service->add_headers(service, exchange, added);
+    for (uint32_t i = 0; i < count; i++)
+        append_header(out, added[i].name, added[i].value);
+}
+
 static void append_head(struct http1_connection *connection, const struct http_response *response,
                         bool is_streamed)
 {
@@ -34,6 +43,8 @@ static void append_head(struct http1_connection *connection, const struct http_r
     buffer_append(out, http_service_date(connection->channel.service));
     for (uint32_t i = 0; i < response->headers.count; i++)
         append_header(out, response->headers.items[i].name, response->headers.items[i].value);
+    if (connection->channel.service->add_headers)
+        append_added_headers(out, connection->channel.service, &connection->exchange->exchange);
 
     if (!is_streamed) {
         buffer_append(out, STR("\r\ncontent-length: "));

@@ -111,7 +111,7 @@ static bool submit_head(struct http2_stream *stream, const struct http_response 
                         const size_t *length)
 {
     struct http2_connection *connection = stream->connection;
-    nghttp2_nv own[OWN_FIELDS];
+    nghttp2_nv own[OWN_FIELDS + HTTP_MAX_ADDED_HEADERS];
     nghttp2_nv *fields = own;
     if (response->headers.count > 0)
         fields = arena_alloc(&stream->exchange.arena, sizeof own + response->headers.count * sizeof *own);
@@ -128,6 +128,11 @@ static bool submit_head(struct http2_stream *stream, const struct http_response 
         fields[count++] = field(STR("content-length"), buffer_decimal(digits, *length));
     for (uint32_t i = 0; i < response->headers.count; i++)
         fields[count++] = field(response->headers.items[i].name, response->headers.items[i].value);
+    const struct http_service *service = connection->channel.service;
+    struct http_header added[HTTP_MAX_ADDED_HEADERS];
+    uint32_t added_count = service->add_headers ? service->add_headers(service, &stream->exchange, added) : 0;
+    for (uint32_t i = 0; i < added_count; i++)
+        fields[count++] = field(added[i].name, added[i].value);
 
     const nghttp2_data_provider provider = { .source.ptr = stream, .read_callback = measure_data };
     return nghttp2_submit_response(connection->session, stream->id, fields, count, &provider) == 0;

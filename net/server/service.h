@@ -49,7 +49,7 @@ static inline struct http_refusal http_refusal_for_memory(bool had_effects)
 
 #define HTTP_REFUSAL_CONTENT_TYPE "application/json; charset=utf-8"
 
-enum { HTTP_MAX_REFUSAL_BYTES = 512, HTTP_DATE_LENGTH = 29 };
+enum { HTTP_MAX_REFUSAL_BYTES = 512, HTTP_MAX_ADDED_HEADERS = 10, HTTP_DATE_LENGTH = 29 };
 
 struct http_service {
     struct loop *loop;
@@ -63,6 +63,10 @@ struct http_service {
     /* Writes a refusal's JSON body as a C string, without allocating. */
     void (*describe_refusal)(const struct http_service *service, struct http_refusal refusal,
                              char body[HTTP_MAX_REFUSAL_BYTES]);
+    /* Gives headers for the response to a request, also for a refusal, without allocating. They are copied at
+     * once. May be NULL, and may change at any time. */
+    uint32_t (*add_headers)(const struct http_service *service, const struct server_exchange *exchange,
+                            struct http_header headers[HTTP_MAX_ADDED_HEADERS]);
 
     /* The rest is the server's own. */
     struct list connections;

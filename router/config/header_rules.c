@@ -41,9 +41,9 @@ struct str config_read_header_value(struct config_reader *reader, const struct c
     return value;
 }
 
-static const struct header_pattern *read_pattern(struct config_reader *reader, const struct config_node *node)
+const struct header_pattern *config_compile_pattern(struct config_reader *reader,
+                                                    const struct config_node *node, struct str source)
 {
-    struct str source = config_read_string(reader, node);
     struct arena *arena = &reader->config->arena;
     size_t size_before = arena->size;
     struct diag problem;
@@ -68,7 +68,7 @@ static void read_choice_of_headers(struct config_reader *reader, const struct co
     if (named)
         rule->name = read_name(reader, named);
     else
-        rule->pattern = read_pattern(reader, matching);
+        rule->pattern = config_compile_pattern(reader, matching, config_read_string(reader, matching));
 }
 
 static struct header_rule read_propagate(struct config_reader *reader, const struct config_node *node)

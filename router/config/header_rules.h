@@ -16,5 +16,8 @@ extern const struct setting_type setting_header_value;    /* struct str */
 struct str config_read_own_header_name(struct config_reader *reader, const struct config_node *node);
 /* `node` may be NULL. The value is never repeated in a message: it may be a secret. */
 struct str config_read_header_value(struct config_reader *reader, const struct config_node *node);
+/* `source` is, or is made from, the text of `node`. */
+const struct header_pattern *config_compile_pattern(struct config_reader *reader,
+                                                    const struct config_node *node, struct str source);
 
 #endif

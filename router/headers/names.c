@@ -42,6 +42,13 @@ bool header_names_are_twins(struct str a, struct str b)
     return true;
 }
 
+/* Who may read the response is for the router's own CORS policy to say. */
+static bool is_about_origins(struct str name)
+{
+    const struct str prefix = STR("access-control-");
+    return name.len > prefix.len && header_names_are_twins((struct str){ name.ptr, prefix.len }, prefix);
+}
+
 static bool is_among(struct str name, const struct str *names, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -62,7 +69,8 @@ bool header_may_pass_by_pattern(struct str name, enum header_direction direction
         return false;
     if (header_names_are_twins(name, STR("host")))
         return false;
-    if (direction == HEADERS_TO_CLIENT && is_among(name, about_the_answer, COUNT_OF(about_the_answer)))
+    if (direction == HEADERS_TO_CLIENT &&
+        (is_about_origins(name) || is_among(name, about_the_answer, COUNT_OF(about_the_answer))))
         return false;
     return !header_is_reserved(name);
 }

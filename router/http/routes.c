@@ -1,5 +1,6 @@
 #include "router/http/routes.h"
 
+#include "router/http/cors.h"
 #include "router/http/graphql.h"
 #include "router/http/reply.h"
 #include "router/pipeline/request.h"
@@ -66,5 +67,6 @@ void routes_serve(struct server_exchange *exchange, struct request_host *host, b
         return;
     }
     observation_begin(exchange, config, host->loop);
-    graphql_serve(exchange, host);
+    if (!cors_serve_preflight(exchange, config))
+        graphql_serve(exchange, host);
 }

@@ -4,6 +4,7 @@
 
 #include "base/thread.h"
 #include "net/server/server.h"
+#include "router/http/cors.h"
 #include "router/http/routes.h"
 #include "router/http/service.h"
 #include "router/telemetry/metrics.h"
@@ -20,6 +21,13 @@ static void on_request(struct http_service *service, struct server_exchange *exc
     service->sends_clients_away = atomic_load_explicit(&worker->commons->is_leaving, memory_order_relaxed);
     routes_serve(exchange, &worker->host,
                  atomic_load_explicit(&worker->commons->is_ready, memory_order_relaxed));
+}
+
+static uint32_t add_cors_headers(const struct http_service *service, const struct server_exchange *exchange,
+                                 struct http_header headers[HTTP_MAX_ADDED_HEADERS])
+{
+    const struct worker *worker = CONTAINER_OF(service, struct worker, service);
+    return cors_headers(worker->host.lane->generation->config, exchange, headers);
 }
 
 static void on_closed(struct http_service *service)
@@ -90,6 +98,7 @@ bool worker_init(struct worker *worker, struct worker_commons *commons, struct g
     service_init(&worker->service, worker->loop, generation->config);
     worker->service.on_request = on_request;
     worker->service.on_closed = on_closed;
+    worker->service.add_headers = generation->config->cors.is_on ? add_cors_headers : NULL;
 
     uint32_t workers = commons->capacity.workers;
     worker->host = (struct request_host){
@@ -117,6 +126,7 @@ void worker_switch(struct worker *worker, struct lane *lane)
         server_dismiss(&worker->service);
     lane_release(worker->host.lane);
     worker->host.lane = lane;
+    worker->service.add_headers = lane->generation->config->cors.is_on ? add_cors_headers : NULL;
     admission_reset(&worker->host.admission);
     service_configure(&worker->service, lane->generation->config);
 }

@@ -52,7 +52,6 @@ static const struct setting rows[] = {
     { IGNORED("apq.router.cache.redis.metrics_interval", "Redis's metrics are always current") },
     { IGNORED("apq.router.cache.redis.pool_size", "each worker has one connection") },
     { IGNORED("connectors", NO_CONNECTORS) },
-    { IGNORED("cors", "browsers allow no other origin to read responses") },
     { IGNORED("enhanced_client_awareness", NO_EFFECT) },
     { IGNORED("experimental_chaos", NO_EFFECT) },
     { IGNORED("experimental_diagnostics", NO_EFFECT), .off_when = "enabled=false" },

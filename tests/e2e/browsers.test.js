@@ -1,0 +1,141 @@
+// CORS. The cases of CSRF prevention that need no policy are in http.test.js.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { connect } from 'node:http2';
+import test from 'node:test';
+import { eventually, faults, httpRequest, postRequest, runRouter, startShop, tempFile } from './lib/index.js';
+
+const ME = { query: '{ me { name } }' };
+const APP = 'https://app.example';
+const PARTNER = 'https://partner.example';
+const CORS = {
+  expose_headers: ['retry-after', 'x-trace'],
+  max_age: '2h',
+  origins: ['http://localhost:3000'],
+  policies: [
+    { origins: [APP, 'null'], allow_credentials: true, allow_headers: ['content-type', 'authorization'] },
+    {
+      origins: [APP, PARTNER],
+      methods: ['POST'],
+      max_age: '90s',
+      private_network_access: { access_id: '01:23:45:67:89:0A', access_name: 'gateway' },
+    },
+    { match_origins: ['https://[a-z]+[.]preview[.]example', '^http://127[.]0[.]0[.]1:', 'ull$'] },
+  ],
+};
+
+const grants = (headers) => Object.fromEntries(Object.entries(headers).filter(([name]) => /^(access-control|private-network)-/.test(name)));
+
+test('CORS', async (t) => {
+  const headers = { all: { response: [{ propagate: { matching: '.*' } }] } };
+  const config = { cors: CORS, headers, limits: { http_max_request_bytes: 1000 } };
+  const { router, subgraphs } = await startShop(t, { config });
+  const preflight = (origin) => router.exchange(httpRequest('OPTIONS', '/graphql', {
+    origin, 'access-control-request-method': 'POST', 'access-control-request-headers': 'content-type,x-mine',
+  }));
+  const reload = async (cors, what, probe) => {
+    writeFileSync(router.files.config, JSON.stringify({ cors }));
+    router.child.signal('SIGHUP');
+    await eventually(what, probe);
+  };
+  const APP_GRANTS = {
+    'access-control-allow-origin': APP,
+    'access-control-allow-credentials': 'true',
+    'access-control-expose-headers': 'retry-after, x-trace',
+  };
+
+  await t.test('a preflight gets the first policy that has its origin, completed from the general keys', async () => {
+    const response = await preflight(APP);
+    assert.deepEqual([response.status, response.text, response.headers.vary], [200, '', 'origin, access-control-request-headers']);
+    assert.deepEqual(grants(response.headers), {
+      'access-control-allow-origin': APP,
+      'access-control-allow-credentials': 'true',
+      'access-control-allow-methods': 'GET, POST, OPTIONS',
+      'access-control-allow-headers': 'content-type, authorization',
+      'access-control-max-age': '7200',
+    });
+    assert.deepEqual(grants((await preflight(PARTNER)).headers), {
+      'access-control-allow-origin': PARTNER,
+      'access-control-allow-methods': 'POST',
+      'access-control-allow-headers': 'content-type,x-mine',
+      'access-control-max-age': '90',
+      'access-control-allow-private-network': 'true',
+      'private-network-access-id': '01:23:45:67:89:0A',
+      'private-network-access-name': 'gateway',
+    });
+    assert.equal(subgraphs.accounts.requests.length, 0);
+  });
+
+  await t.test('origins that are let in, and kept out', async () => {
+    for (const origin of ['http://localhost:3000', 'https://pr.preview.example', 'http://127.0.0.1:5173']) {
+      assert.equal((await router.post(ME, { origin })).headers['access-control-allow-origin'], origin);
+    }
+    const strangers = ['https://app.example.evil.test', 'http://app.example', `${APP}:8443`, 'http://localhost:3001', 'null', '', null,
+      'https://pr.preview.example.evil.test', 'xhttps://pr.preview.example', `https://${'a'.repeat(5000)}.preview.example`];
+    for (const origin of strangers) {
+      for (const response of [await preflight(origin), await router.post(ME, { origin })]) {
+        assert.deepEqual(grants(response.headers), {}, origin);
+        assert.match(response.headers.vary, /\borigin\b/);
+      }
+    }
+  });
+
+  await t.test('errors have the headers too', async () => {
+    const origin = APP;
+    const cases = [
+      [200, postRequest(ME, { origin })],
+      [400, postRequest({ query: '{ nope }' }, { origin, accept: 'application/graphql-response+json' })],
+      [400, postRequest('{', { origin })],
+      [400, httpRequest('GET', '/graphql?query={me{name}}', { origin })],
+      [415, httpRequest('GET', '/graphql?query={me{name}}', { origin, 'content-type': 'message/rfc822' })],
+      [405, httpRequest('PUT', '/graphql', { origin })],
+      [406, postRequest(ME, { origin, accept: 'image/png' })],
+      [413, postRequest(' '.repeat(1001), { origin })],
+    ];
+    for (const [status, request] of cases) {
+      const response = await router.exchange(request);
+      assert.deepEqual([response.status, grants(response.headers)], [status, APP_GRANTS]);
+    }
+    assert.deepEqual(grants((await router.get('/health', { origin })).headers), {});
+  });
+
+  await t.test('over HTTP/2', async () => {
+    const session = connect(router.url);
+    for (const [status, body] of [[200, JSON.stringify(ME)], [413, ' '.repeat(1001)]]) {
+      const stream = session.request({ ':method': 'POST', ':path': '/graphql', 'content-type': 'application/json', origin: APP });
+      const [response] = await once(stream.on('error', () => {}).end(body).resume(), 'response');
+      assert.deepEqual([response[':status'], grants(response)], [status, APP_GRANTS]);
+    }
+    session.destroy();
+  });
+
+  await t.test("a subgraph's own CORS headers are not passed on", async () => {
+    subgraphs.accounts.behaveOnce(faults.reply({ data: { me: null } }, 200, { 'access-control-allow-origin': '*', 'x-trace': '1' }));
+    const response = await router.post(ME, { origin: 'https://evil.test' });
+    assert.deepEqual([response.headers['x-trace'], grants(response.headers)], ['1', {}]);
+  });
+
+  await t.test('a reload allows any origin, and then none', async () => {
+    await reload({ allow_any_origin: true }, 'any origin', async () => (await preflight('null')).headers['access-control-allow-origin'] === '*');
+    await reload({}, 'no origin', async () => (await preflight(APP)).status === 405);
+  });
+});
+
+test('policies that cannot work are refused', async () => {
+  const cases = [
+    [{ allow_any_origin: true, policies: [{ origins: [APP], allow_credentials: true }] }, /cannot go with cors.allow_any_origin/],
+    [{ allow_credentials: true, allow_headers: ['*'] }, /cannot go with "\*"/],
+    [{ policies: [{ origins: ['*'] }] }, /set cors.allow_any_origin/],
+    [{ origins: [`${APP}/`] }, /without a path or a final slash/],
+    [{ policies: [{ match_origins: ['a)(b'] }] }, /not a regular expression/],
+    [{ policies: [{ origin: [APP] }] }, /"origins"/],
+    [{ expose_headers: ['a\r\nb: c'] }, /not the name of a header/],
+    [{ policies: [{ private_network_access: { access_id: '1' } }] }, /six bytes/],
+  ];
+  await Promise.all(cases.map(async ([cors, message]) => {
+    const { status, stderr } = await runRouter(['config', 'validate', tempFile('router.yaml', JSON.stringify({ cors }))]);
+    assert.notEqual(status, 0);
+    assert.match(stderr, message);
+  }));
+});
