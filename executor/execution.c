@@ -2,18 +2,17 @@
 #include "executor/execution.h"
 
 #include "executor/envelope.h"
-#include "executor/losses.h"
+#include "executor/increments.h"
 #include "executor/requests.h"
-#include "executor/writer.h"
+#include "executor/response.h"
 
 /* Keys and requirements are handled but not written, so there may be more work than response. */
 enum { WORK_PER_RESPONSE_BYTE = 4, WORK_FOR_ANY_RESPONSE = 16 << 20 };
 
-static int64_t work_budget(size_t max_response_bytes)
+static size_t response_budget(size_t max_response_bytes)
 {
     const size_t no_limit = (size_t)(INT64_MAX / 4 / WORK_PER_RESPONSE_BYTE);
-    size_t bytes = max_response_bytes > 0 && max_response_bytes < no_limit ? max_response_bytes : no_limit;
-    return (int64_t)bytes * WORK_PER_RESPONSE_BYTE + WORK_FOR_ANY_RESPONSE;
+    return max_response_bytes > 0 && max_response_bytes < no_limit ? max_response_bytes : no_limit;
 }
 
 /* Zeroed, with its arrays behind it. */
@@ -21,6 +20,7 @@ static struct execution *allocate(struct arena *arena, const struct program *pro
 {
     size_t size = sizeof(struct execution) + program->tables.count * sizeof(struct row_table) +
                   program->targets.count * sizeof(struct target_state) +
+                  program->increments.count * sizeof(struct increment_state) +
                   program->fetches.count * (sizeof(struct fetch_state) + sizeof(uint32_t));
     struct execution *e = arena_alloc(arena, size);
     if (!e)
@@ -28,7 +28,8 @@ static struct execution *allocate(struct arena *arena, const struct program *pro
     memset(e, 0, size);
     e->scanner.store.tables = (struct row_table *)(void *)(e + 1);
     e->targets = (struct target_state *)(void *)(e->scanner.store.tables + program->tables.count);
-    e->fetches = (struct fetch_state *)(void *)(e->targets + program->targets.count);
+    e->increments = (struct increment_state *)(void *)(e->targets + program->targets.count);
+    e->fetches = (struct fetch_state *)(void *)(e->increments + program->increments.count);
     e->ready = (uint32_t *)(void *)(e->fetches + program->fetches.count);
     return e;
 }
@@ -45,7 +46,9 @@ struct execution *execution_start(struct arena *arena, const struct program *pro
     e->options = options;
     e->values = values;
     e->root_outputs = UINT32_MAX;
-    e->work_left = work_budget(options->max_response_bytes);
+    e->bytes_left = response_budget(options->max_response_bytes);
+    e->work_left = (int64_t)e->bytes_left * WORK_PER_RESPONSE_BYTE + WORK_FOR_ANY_RESPONSE;
+    e->errors_left = execution_max_errors(e);
 
     e->root = rows_add(&e->scanner.store, PROGRAM_ROOT_TABLE, NULL);
     if (!e->root)
@@ -63,6 +66,7 @@ static void end_fetch(struct execution *e, uint32_t index)
 {
     const struct program *program = e->program;
     struct program_range dependents = program->fetches.items[index].dependents;
+    e->fetches[index].has_ended = true;
     for (uint32_t i = 0; i < dependents.count; i++) {
         uint32_t dependent = program->indexes.items[dependents.first + i];
         if (++e->fetches[dependent].ended_prerequisites ==
@@ -83,7 +87,7 @@ static bool is_cancelled(struct execution *e, const struct program_fetch *fetch)
     if (!fetch->is_mutation)
         return false;
     if (e->root_outputs == UINT32_MAX && fetch->earlier_outputs > e->sound_outputs) {
-        if (writer_nulls_data(e, e->sound_outputs, fetch->earlier_outputs - e->sound_outputs))
+        if (response_nulls_data(e, e->sound_outputs, fetch->earlier_outputs - e->sound_outputs))
             e->root_outputs = fetch->earlier_outputs;
         else
             e->sound_outputs = fetch->earlier_outputs;
@@ -172,11 +176,19 @@ bool execution_is_done(const struct execution *e)
     return e->outstanding == 0 && (execution_is_spent(e) || (!e->unsent && e->ready_first == e->ready_end));
 }
 
+bool execution_can_write(struct execution *e)
+{
+    return execution_is_done(e) || (e->program->increments.count > 0 && increments_are_ready(e));
+}
+
 enum execution_outcome execution_write(struct execution *e, struct buffer *out)
 {
-    if (e->has_losses)
-        losses_explain(e);
-    return writer_write(e, out);
+    return response_write(e, out);
+}
+
+bool execution_has_next(const struct execution *e)
+{
+    return e->increments_owed > 0;
 }
 
 void execution_end(struct execution *e)

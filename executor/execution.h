@@ -1,7 +1,9 @@
 /* Runs a program for one request. It does no I/O: it hands out subgraph requests, is handed their answers,
  * and at last writes the response.
  *
- *     start; do { send each of next_request; answer or fail one } while (!is_done); write; end
+ *     start; do { send each of next_request; answer or fail one } while (!can_write); write; end
+ *
+ * With @defer, that gives one part, and is repeated before the end for as long as `has_next`.
  *
  * Lifetime: the program, the variables, the options and the arena must outlive the execution.
  * Threads:  one. Needs no guard. */
@@ -36,8 +38,14 @@ void execution_abandon(struct execution *e, const char *code, struct str reason)
 /* True once `execution_next_request` has returned NULL with no request outstanding. */
 bool execution_is_done(const struct execution *e);
 
-/* Appends the GraphQL response. */
+/* True if it is done, or all that the response's next part needs is there. */
+bool execution_can_write(struct execution *e);
+
+/* Appends the GraphQL response, or its next part. The outcome covers the earlier parts too. */
 enum execution_outcome execution_write(struct execution *e, struct buffer *out);
+
+/* Whether the part just written announced another. */
+bool execution_has_next(const struct execution *e);
 
 /* Releases what the arena does not own. May be called at any point. Accepts NULL. */
 void execution_end(struct execution *e);

@@ -43,6 +43,7 @@ static struct field_error *make(const struct error_source *source, struct str me
     *error = (struct field_error){
         .message = source->policy->shows_message ? message : STR(REDACTED_MESSAGE),
         .extensions = object,
+        .fetch = source->fetch,
     };
     return error;
 }

@@ -11,10 +11,11 @@
 #define REDACTED_MESSAGE "\"Subgraph errors redacted\""
 
 struct field_error {
-    struct str message;    /* a JSON string */
-    struct str extensions; /* a JSON object, or empty */
-    bool has_victims;      /* it is reported at fields that were not fetched because of it */
-    bool is_reported;
+    struct str message;       /* a JSON string */
+    struct str extensions;    /* a JSON object, or empty */
+    bool has_victims;         /* it is reported at fields that were not fetched because of it */
+    uint32_t fetch;           /* that it comes from */
+    uint32_t round;           /* the reporter's when it was first reported; 0 until then */
     struct field_error *next; /* among those without a path */
 };
 
@@ -22,6 +23,7 @@ struct error_source {
     struct arena *arena;
     struct str service;
     const struct error_policy *policy;
+    uint32_t fetch;
 };
 
 /* These return NULL if memory ran out. */

@@ -52,12 +52,12 @@ static void lose_row(const struct loss *loss, const struct program_shape *shape,
 }
 
 /* Whether a reported error in a non-null field makes the whole row null, so that its other fields need none.
- */
+ * With @defer they may be in another part, where the error is not. */
 static bool is_doomed(const struct program *program, struct row *row)
 {
     const struct program_table *table = &program->tables.items[row->table];
     uint32_t branch = row_branch(row) == PROGRAM_NONE ? table->untyped_branch : row_branch(row);
-    if (branch == PROGRAM_NONE)
+    if (branch == PROGRAM_NONE || program->increments.count > 0)
         return false;
     struct program_range outputs = program->branches.items[table->branches.first + branch].outputs;
     for (uint32_t i = 0; i < outputs.count; i++) {
@@ -134,17 +134,19 @@ static void explain_fetch(struct execution *e, uint32_t index)
     }
 }
 
+void losses_explain_fetch(struct execution *e, uint32_t index)
+{
+    if (e->program->fetches.items[index].rescues != PROGRAM_NONE || execution_is_spent(e))
+        return;
+    for (uint32_t rescue = e->fetches[index].first_rescue; rescue > 0;
+         rescue = e->fetches[rescue].next_rescue)
+        explain_fetch(e, rescue);
+    explain_fetch(e, index);
+}
+
 /* Fetches come after their prerequisites, so the blame flows from inputs to what depends on them. */
 void losses_explain(struct execution *e)
 {
-    const struct program_fetch *fetches = e->program->fetches.items;
-    uint32_t count = e->program->fetches.count;
-    for (uint32_t i = 0; i < count && !execution_is_spent(e); i++) {
-        if (fetches[i].rescues != PROGRAM_NONE)
-            continue;
-        for (uint32_t rescue = e->fetches[i].first_rescue; rescue > 0;
-             rescue = e->fetches[rescue].next_rescue)
-            explain_fetch(e, rescue);
-        explain_fetch(e, i);
-    }
+    for (uint32_t i = 0; i < e->program->fetches.count; i++)
+        losses_explain_fetch(e, i);
 }

@@ -7,4 +7,7 @@
 /* For when no more answers will come. */
 void losses_explain(struct execution *e);
 
+/* The same for one fetch that has ended, with its rescues, after those that it waited for. */
+void losses_explain_fetch(struct execution *e, uint32_t index);
+
 #endif

@@ -22,28 +22,34 @@ static bool open_error(struct reporter *reporter)
     return true;
 }
 
-static void write_path(struct reporter *reporter, const struct position *position)
+void reporter_write_path(const struct reporter *reporter, const struct position *position, struct buffer *out)
 {
-    if (position->up) {
-        write_path(reporter, position->up);
-        buffer_append_char(&reporter->text, ',');
+    if (!position) {
+        buffer_append(out, reporter->path);
+        return;
     }
+    reporter_write_path(reporter, position->up, out);
     struct str key = program_str(reporter->program, position->output->key);
-    if (position->level == 0)
-        buffer_append(&reporter->text, (struct str){ key.ptr + 1, key.len - 2 });
-    else
-        buffer_append_decimal(&reporter->text, position->index);
+    if (position->level == 0) {
+        buffer_append(out, (struct str){ key.ptr, key.len - 1 });
+    } else {
+        buffer_append_char(out, ',');
+        buffer_append_decimal(out, position->index);
+    }
 }
 
 static void close_error(struct reporter *reporter, const struct position *position, struct str rest,
                         struct str extensions)
 {
     struct buffer *out = &reporter->text;
-    if (position) {
-        buffer_append(out, STR(",\"path\":["));
-        write_path(reporter, position);
+    if (position || reporter->path.len > 0) {
+        buffer_append(out, STR(",\"path\":"));
+        size_t start = out->len;
+        reporter_write_path(reporter, position, out);
         buffer_append(out, rest);
         buffer_append_char(out, ']');
+        if (!out->failed)
+            out->data[start] = '[';
     }
     if (extensions.len > 0) {
         buffer_append(out, STR(",\"extensions\":"));
@@ -57,9 +63,15 @@ void reporter_add(struct reporter *reporter, struct field_error *error, const st
 {
     if (!open_error(reporter))
         return;
-    error->is_reported = true;
+    error->round = error->round ? error->round : reporter->round;
     buffer_append(&reporter->text, error->message);
     close_error(reporter, position, rest, error->extensions);
+}
+
+static bool is_for_this_round(const struct reporter *reporter, const struct field_error *error)
+{
+    return !reporter->fetches || (reporter->fetches[error->fetch].is_settled &&
+                                  (error->round == 0 || error->round == reporter->round));
 }
 
 bool reporter_add_notes(struct reporter *reporter, const struct noted_cell *noted,
@@ -68,7 +80,9 @@ bool reporter_add_notes(struct reporter *reporter, const struct noted_cell *note
     bool has_any = false;
     for (const struct note *note = noted->first; note && !(has_any && reporter->has_dropped);
          note = note->next) {
-        if (note->yields && note->error->has_victims)
+        /* A null is explained in every part that has it. */
+        if ((note->yields && note->error->has_victims) ||
+            (!cell_is_null(&noted->value) && !is_for_this_round(reporter, note->error)))
             continue;
         reporter_add(reporter, note->error, position, note->rest);
         has_any = true;
@@ -97,12 +111,14 @@ void reporter_add_planned(struct reporter *reporter, const struct position *posi
     close_error(reporter, position, (struct str){ 0 }, STR("{\"code\":\"BAD_USER_INPUT\"}"));
 }
 
-void reporter_finish(struct reporter *reporter, const struct execution *e)
+void reporter_finish(struct reporter *reporter, struct execution *e)
 {
     for (struct field_error *error = e->first_unplaced; error; error = error->next)
-        if (!error->is_reported)
+        if (error->round == 0 && is_for_this_round(reporter, error))
             reporter_add(reporter, error, NULL, (struct str){ 0 });
-    if (reporter->has_dropped || e->dropped_errors)
+    bool must_say = (reporter->has_dropped || e->dropped_errors) && !e->has_said_dropped;
+    e->has_said_dropped |= must_say;
+    if (must_say)
         buffer_format(&reporter->text,
                       ",{\"message\":\"Further errors were left out: limits.max_errors is %u.\","
                       "\"extensions\":{\"code\":\"MAX_ERRORS_LIMIT\"}}",

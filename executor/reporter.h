@@ -4,7 +4,8 @@
 
 #include "executor/state.h"
 
-/* A place in the response, as a chain through the writer's stack. NULL is `data` itself. */
+/* A place in the response, as a chain through the writer's stack. NULL is `data` itself, or an increment's
+ * object. */
 struct position {
     const struct position *up;
     const struct program_output *output;
@@ -27,7 +28,15 @@ struct reporter {
     uint32_t errors_left;
     size_t max_bytes; /* no error is added past it */
     bool has_dropped;
+    /* With @defer, each increment is a round, and reports only what its own fetches have to say. */
+    uint32_t round;
+    const struct fetch_state *fetches; /* NULL without */
+    struct str path;                   /* of the object that is being written: each segment after a comma */
 };
+
+/* Appends the whole path, each segment after a comma. */
+void reporter_write_path(const struct reporter *reporter, const struct position *position,
+                         struct buffer *out);
 
 /* `rest` is more of the path, as in a note. */
 void reporter_add(struct reporter *reporter, struct field_error *error, const struct position *position,
@@ -44,6 +53,6 @@ void reporter_complain(struct reporter *reporter, enum complaint complaint, cons
 void reporter_add_planned(struct reporter *reporter, const struct position *position);
 
 /* Adds the errors that have no path, and one that says if any were dropped. */
-void reporter_finish(struct reporter *reporter, const struct execution *e);
+void reporter_finish(struct reporter *reporter, struct execution *e);
 
 #endif

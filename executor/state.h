@@ -52,7 +52,13 @@ struct fetch_state {
     uint32_t open_requests;
     struct request *first_request;
     uint32_t first_rescue, next_rescue; /* a chain of the fetches that rescue one; 0 ends it */
-    bool has_started;
+    bool has_started, has_ended;
+    bool is_settled; /* with @defer: an increment that waits for it has been written */
+};
+
+struct increment_state {
+    struct debt *debts;     /* in response order; NULL until the increment around it is written, and after */
+    uint32_t fetches_ended; /* this many first ones are known to have */
 };
 
 struct target_state {
@@ -88,8 +94,16 @@ struct execution {
     size_t answer_bytes;
     bool has_losses; /* some row may lack cells */
 
+    size_t bytes_left; /* of the response, over all of its parts */
+    uint32_t errors_left;
+    bool has_reported;
+
+    struct increment_state *increments;
+    uint32_t increments_written, increments_owed;
+    struct wipe *wipes; /* the newest first */
+
     uint32_t kept_errors, notes;
-    bool dropped_errors;
+    bool dropped_errors, has_said_dropped;
     struct field_error *first_unplaced, *last_unplaced;
     struct field_error *dropped_error; /* stands for all that were not kept */
     struct field_error *invalid_input;
@@ -121,7 +135,8 @@ static inline struct error_source request_error_source(const struct execution *e
                                                        const struct request *request)
 {
     return (struct error_source){ e->arena, program_str(e->program, request_fetch(e, request)->subgraph_name),
-                                  &e->options->subgraphs[request->visible.subgraph].errors };
+                                  &e->options->subgraphs[request->visible.subgraph].errors,
+                                  request->visible.fetch };
 }
 
 static inline struct target_state *target_state(const struct execution *e,

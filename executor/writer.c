@@ -1,19 +1,8 @@
 #include "executor/writer.h"
 
-#include "executor/reporter.h"
-
 /* The functions here take the place to write at and return the next, or NULL to give up: the response is
  * too large, or memory has run out. A value that is null where it may not be counts in `violations`,
  * until the list or object around it has become null. */
-struct writer {
-    const struct program *program;
-    struct buffer *out;
-    char *end;      /* of the room that is there and allowed */
-    size_t max_len; /* of `out`; rewound bytes are taken off, so that it bounds the work too */
-    size_t violations;
-    struct reporter reporter;
-};
-
 static char *write_cell(struct writer *w, char *at, struct cell *cell, const struct position *position);
 static char *write_row(struct writer *w, char *at, struct row *row, const struct position *position);
 
@@ -113,8 +102,10 @@ static char *write_untyped(struct writer *w, char *at, const struct cell *self,
 
 /* Replaces a list or an object that began at the offset `start` by null. */
 NEVER_INLINE static char *rewind_to_null(struct writer *w, const char *at, size_t start, size_t violations,
-                                         const struct position *position)
+                                         struct cell *container, const struct position *position)
 {
+    if (w->ledger && !ledger_rewind(w->ledger, &w->reporter, container, position, start))
+        return NULL;
     w->violations = violations;
     size_t wasted = (size_t)(at - w->out->data) - start;
     w->max_len = w->max_len > wasted ? w->max_len - wasted : 0;
@@ -150,6 +141,11 @@ NEVER_INLINE static char *write_output(struct writer *w, char *at, struct row *r
     case OUTPUT_ERROR:
         reporter_add_planned(&w->reporter, position);
         return write_null(w, at, position);
+    case OUTPUT_DEFERRED:
+        return !w->ledger ||
+                       ledger_add_debt(w->ledger, &w->reporter, row, position, (size_t)(at - w->out->data))
+                   ? at
+                   : NULL;
     case OUTPUT_NULL:
         break;
     }
@@ -192,7 +188,7 @@ static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row 
             return NULL;
     }
     if (w->violations != violations)
-        return rewind_to_null(w, at, start, violations, up);
+        return rewind_to_null(w, at, start, violations, &row->self, up);
     return close_container(w, at, start, "{}");
 }
 
@@ -202,15 +198,18 @@ NEVER_INLINE static char *write_outputs(struct writer *w, char *at, struct row *
     return write_members(w, at, row, outputs, position);
 }
 
-static struct program_range outputs_of(const struct program *program, const struct row *row, uint32_t branch)
+static struct program_range outputs_of(const struct program *program, const struct position *position,
+                                       uint32_t branch)
 {
-    return program->branches.items[program->tables.items[row->table].branches.first + branch].outputs;
+    return program->branches.items[position->output->first_branch + branch].outputs;
 }
 
 NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct row *row,
                                             const struct position *position)
 {
     const struct cell *self = cell_value(&row->self);
+    if (cell_state(self) == CELL_NULL) /* an earlier part has wiped it out */
+        return write_null(w, at, position);
     if (cell_state(self) == CELL_HIDDEN_TYPE)
         return write_complaint(w, at, COMPLAINT_HIDDEN, position);
     if (cell_state(&row->self) == CELL_NOTED)
@@ -218,18 +217,17 @@ NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct r
     uint32_t branch = cell_is_type(self) ? self->len : w->program->tables.items[row->table].untyped_branch;
     if (branch == PROGRAM_NONE || cell_state(self) == CELL_INVALID)
         return write_untyped(w, at, self, position);
-    return write_outputs(w, at, row, outputs_of(w->program, row, branch), position);
+    return write_outputs(w, at, row, outputs_of(w->program, position, branch), position);
 }
 
 static char *write_row(struct writer *w, char *at, struct row *row, const struct position *position)
 {
     if (cell_state(&row->self) != CELL_TYPE)
         return write_unusual_row(w, at, row, position);
-    return write_members(w, at, row, outputs_of(w->program, row, row->self.len), position);
+    return write_members(w, at, row, outputs_of(w->program, position, row->self.len), position);
 }
 
-NEVER_INLINE static char *write_list(struct writer *w, char *at, const struct cell *list,
-                                     const struct position *up)
+NEVER_INLINE static char *write_list(struct writer *w, char *at, struct cell *list, const struct position *up)
 {
     const struct program_output *output = up->output;
     struct position position = { .up = up, .output = output, .level = up->level + 1 };
@@ -247,7 +245,7 @@ NEVER_INLINE static char *write_list(struct writer *w, char *at, const struct ce
             return NULL;
     }
     if (w->violations != violations)
-        return rewind_to_null(w, at, start, violations, up);
+        return rewind_to_null(w, at, start, violations, list, up);
     return close_container(w, at, start, "[]");
 }
 
@@ -297,75 +295,39 @@ static char *write_cell(struct writer *w, char *at, struct cell *cell, const str
     return write_complaint(w, at, COMPLAINT_WRONG_VALUE, position);
 }
 
-static size_t max_response_bytes(const struct execution *e)
+struct writer writer_start(struct execution *e, struct buffer *out)
 {
-    size_t limit = e->options->max_response_bytes;
-    return limit > 0 && limit < SIZE_MAX / 4 ? limit : SIZE_MAX / 4;
+    return (struct writer){
+        .program = e->program,
+        .out = out,
+        .max_len = out->len + e->bytes_left,
+        .reporter = { .program = e->program,
+                      .text = buffer_in(e->arena),
+                      .errors_left = e->errors_left,
+                      .max_bytes = e->bytes_left,
+                      .round = 1 },
+    };
 }
 
-/* Appends an object of at most `count` of the root's outputs, from `first` on, or null. */
-static bool write_root(struct writer *w, const struct execution *e, uint32_t first, uint32_t count)
+bool writer_write(struct writer *w, struct row *row, struct program_range outputs)
 {
-    uint32_t branch = row_branch(e->root);
-    struct program_range outputs = outputs_of(e->program, e->root, branch == PROGRAM_NONE ? 0 : branch);
-    outputs.first += first;
-    outputs.count = outputs.count - first < count ? outputs.count - first : count;
     if (!buffer_reserve(w->out, 0))
         return false;
     set_end(w);
-    char *at = write_outputs(w, w->out->data + w->out->len, e->root, outputs, NULL);
+    char *at = write_outputs(w, w->out->data + w->out->len, row, outputs, NULL);
     if (at)
         w->out->len = (size_t)(at - w->out->data);
     return at != NULL;
 }
 
-bool writer_nulls_data(struct execution *e, uint32_t first, uint32_t count)
+bool writer_flush_errors(struct writer *w)
 {
-    e->scratch.len = 0;
-    struct writer w = { .program = e->program, .out = &e->scratch, .max_len = max_response_bytes(e) };
-    return !write_root(&w, e, first, count) || e->scratch.data[0] != '{';
-}
-
-static enum execution_outcome write_response(struct execution *e, struct buffer *out)
-{
-    size_t limit = max_response_bytes(e);
-    size_t max_len = out->len + limit;
-    struct writer w = {
-        .program = e->program,
-        .out = out,
-        .max_len = max_len,
-        .reporter = { e->program, buffer_in(e->arena), execution_max_errors(e), limit, false },
-    };
-    buffer_reserve(out, e->answer_bytes < limit ? e->answer_bytes : limit);
-    buffer_append(out, STR("{\"data\":"));
-    if (cell_state(&e->root->self) == CELL_NOTED)
-        reporter_add_notes(&w.reporter, e->root->self.noted, NULL);
-    if (!write_root(&w, e, 0, e->root_outputs))
-        return EXECUTION_TOO_LARGE;
-
-    reporter_finish(&w.reporter, e);
-    struct str errors = buffer_str(&w.reporter.text);
-    if (errors.len > 0) {
-        buffer_append(out, STR(",\"errors\":["));
-        buffer_append(out, (struct str){ errors.ptr + 1, errors.len - 1 });
-        buffer_append_char(out, ']');
-    }
-    buffer_append_char(out, '}');
-    if (out->len > max_len)
-        return EXECUTION_TOO_LARGE;
-    return errors.len > 0 ? EXECUTION_WITH_ERRORS : EXECUTION_CLEAN;
-}
-
-enum execution_outcome writer_write(struct execution *e, struct buffer *out)
-{
-    size_t start = out->len;
-    bool had_failed = out->failed;
-    enum execution_outcome outcome = execution_is_spent(e) ? EXECUTION_TOO_LARGE : write_response(e, out);
-    if (e->arena->failed || out->failed)
-        outcome = EXECUTION_OUT_OF_MEMORY;
-    if (outcome == EXECUTION_TOO_LARGE || outcome == EXECUTION_OUT_OF_MEMORY) {
-        out->len = start;
-        out->failed = had_failed;
-    }
-    return outcome;
+    struct str errors = buffer_str(&w->reporter.text);
+    if (errors.len == 0)
+        return false;
+    buffer_append(w->out, STR(",\"errors\":["));
+    buffer_append(w->out, (struct str){ errors.ptr + 1, errors.len - 1 });
+    buffer_append_char(w->out, ']');
+    w->reporter.text.len = 0;
+    return true;
 }

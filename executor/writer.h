@@ -1,13 +1,26 @@
-/* Writes the rows as the response, in the operation's order and with null propagation. */
+/* Writes rows as JSON, in the operation's order and with null propagation. */
 #ifndef EXECUTOR_WRITER_H
 #define EXECUTOR_WRITER_H
 
-#include "executor/state.h"
+#include "executor/ledger.h"
 
-enum execution_outcome writer_write(struct execution *e, struct buffer *out);
+struct writer {
+    const struct program *program;
+    struct buffer *out;
+    char *end;      /* of the room that is there and allowed */
+    size_t max_len; /* of `out`; rewound bytes are taken off, so that it bounds the work too */
+    size_t violations;
+    struct reporter reporter;
+    struct ledger *ledger; /* NULL unless the response has further parts */
+};
 
-/* Whether `count` outputs of the root, from `first` on, make `data` null. So they do if they are too large.
- */
-bool writer_nulls_data(struct execution *e, uint32_t first, uint32_t count);
+/* A writer that may add what is left of the response's size to `out`, and what is left of its errors. */
+struct writer writer_start(struct execution *e, struct buffer *out);
+
+/* Appends an object of the row's `outputs`, or null. False if it is too large, or memory ran out. */
+bool writer_write(struct writer *w, struct row *row, struct program_range outputs);
+
+/* Appends `,"errors":[…]` if any were reported, and forgets them. Returns whether there were. */
+bool writer_flush_errors(struct writer *w);
 
 #endif

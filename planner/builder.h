@@ -13,6 +13,7 @@ struct builder {
 #undef BUILDER_DECLARE_ARRAY
     struct buffer text;
     node_list table_nodes; /* by table index */
+    uint32_t table_branch_count;
     uint32_t selection_count;
     bool has_contexts;
 };

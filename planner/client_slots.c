@@ -176,7 +176,7 @@ static struct map_entry *find_like_types(struct planner *planner, const struct n
 
 static void add_branches(struct planner *planner, struct node *node)
 {
-    bool may_merge = node->types.count > 1 && !node->is_blind;
+    bool may_merge = node->types.count > 1 && !node->is_blind && !planner->initial;
     VEC_EACH (type, node->types) {
         field_groups groups = groups_for(planner, node, type);
         bool is_excluded = node_excludes(node, type);

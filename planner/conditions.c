@@ -4,6 +4,8 @@
 #include "base/hash.h"
 #include "schema/schema.h"
 
+enum { DEFERRING = 'd', WHOLE = 'w' };
+
 bool conditions_label_is_on(const struct plan_request *request, const struct override_label *label)
 {
     if (label->percent < 0)
@@ -28,6 +30,8 @@ static bool may_affect(const struct override_label *label, const struct operatio
 void plan_variant_key(const struct plan_request *request, struct buffer *out)
 {
     const struct operation *operation = request->operation;
+    if (operation->may_defer)
+        buffer_append_char(out, request->allows_defer ? DEFERRING : WHOLE);
     VEC_EACH (variable, operation->variables) {
         struct str json = request->values.json[variable->index];
         if (variable->decides_shape) {
@@ -52,8 +56,15 @@ static struct str stand_in_for(char mark)
     return mark == 'n' ? STR("null") : PLAN_ANY_VALUE;
 }
 
+bool plan_variant_defers(const struct operation *operation, struct str key)
+{
+    return operation->may_defer && key.len > 0 && key.ptr[0] == DEFERRING;
+}
+
 bool plan_variant_values(const struct operation *operation, struct str key, struct str *json)
 {
+    if (operation->may_defer && key.len > 0)
+        key = (struct str){ key.ptr + 1, key.len - 1 };
     VEC_EACH (variable, operation->variables) {
         if (key.len == 0)
             return false;

@@ -1,5 +1,5 @@
 /* One operation has a program for each *variant*: each outcome of its conditions, which are the values of
- * @skip and @include, which variables are absent, and the override labels that it touches. */
+ * @skip, @include and @defer, which variables are absent, and the override labels that it touches. */
 #ifndef PLANNER_CONDITIONS_H
 #define PLANNER_CONDITIONS_H
 
@@ -16,6 +16,9 @@ void plan_variant_key(const struct plan_request *request, struct buffer *out);
 /* Fills `json`, by variable, with values that lead to the variant of `key`, which they borrow from. The key
  * may be that of the same document under another schema. False if it does not fit the operation. */
 bool plan_variant_values(const struct operation *operation, struct str key, struct str *json);
+
+/* The `allows_defer` that leads to it. */
+bool plan_variant_defers(const struct operation *operation, struct str key);
 
 bool conditions_label_is_on(const struct plan_request *request, const struct override_label *label);
 

@@ -44,6 +44,7 @@ typedef VEC(int) step_list;
 struct cover {
     struct planner *planner;
     uint32_t epoch;
+    uint32_t track; /* of the demand in hand */
     VEC(struct demand) demands[URGENCY_COUNT];
     uint32_t demands_met[URGENCY_COUNT];
     step_list *requests; /* by subgraph: the steps in which it has an entry */
@@ -108,13 +109,24 @@ static int request_cost(const struct cover *cover, const struct source *source, 
     return COST_MERGEABLE_REQUEST;
 }
 
+/* A deferred field that cannot be asked for apart goes with its object, and a mutation runs only once. */
+static bool is_on_track(const struct cover *cover, const struct visit *visit)
+{
+    const struct source *source = visit->source;
+    return visit->track == cover->track ||
+           (visit->track < cover->track &&
+            (source->kind == SOURCE_PASS ||
+             source->local_type == cover->planner->schema->roots[OPERATION_MUTATION]));
+}
+
 /* The earliest open visit that can take the route in time. */
-static struct visit *find_visit(const struct route *route, int deadline)
+static struct visit *find_visit(const struct cover *cover, const struct route *route, int deadline)
 {
     struct visit *best = NULL;
     VEC_EACH (visit, route->source->visits)
         if (visit->step >= route->step && visit->step <= deadline &&
-            visit->has_contexts == (route->contexts.count > 0) && (!best || visit->step < best->step))
+            visit->has_contexts == (route->contexts.count > 0) && (!best || visit->step < best->step) &&
+            is_on_track(cover, visit))
             best = visit;
     return best;
 }
@@ -234,7 +246,7 @@ static struct estimate estimate_pass(struct cover *cover, struct source *produce
 
 static struct estimate estimate_route(struct cover *cover, const struct route *route, int deadline)
 {
-    const struct visit *open = find_visit(route, deadline);
+    const struct visit *open = find_visit(cover, route, deadline);
     if (open) {
         bool has_inputs = route->requirement || route->contexts.count > 0;
         int cost = has_inputs ? estimate_inputs(cover, route, open->step - 1).cost : 0;
@@ -265,9 +277,10 @@ static enum urgency urgency_of(const struct slot *slot, int deadline)
 static void demand_leaf(struct cover *cover, struct slot *slot, int deadline)
 {
     guard_spend(2 + slot->routes.count);
-    if (slot->due <= deadline)
+    if (slot->due <= deadline && slot->due_track <= cover->track)
         return;
-    slot->due = deadline;
+    deadline = slot->due = step_min(slot->due, deadline);
+    slot->due_track = slot->due_track < cover->track ? slot->due_track : cover->track;
     enum urgency urgency = urgency_of(slot, deadline);
     VEC_PUSH(cover->planner->arena, cover->demands[urgency], (struct demand){ slot, deadline });
 }
@@ -291,6 +304,7 @@ static void open_pass(struct cover *cover, struct visit *visit, int deadline)
         struct visit *above = open_route(cover, route, deadline);
         VEC_PUSH(cover->planner->arena, visit->carriers, (struct carrier){ edge, route, above, NULL });
         visit->step = step_max(visit->step, above->step);
+        visit->track = visit->track > above->track ? visit->track : above->track;
     }
     visit->source->node->is_visited = true;
 }
@@ -298,6 +312,7 @@ static void open_pass(struct cover *cover, struct visit *visit, int deadline)
 static void open_part(struct cover *cover, struct visit *visit, const struct route *route, int deadline)
 {
     visit->step = estimate_part(cover, route, deadline, &visit->key).step;
+    visit->track = cover->track;
     visit->has_contexts = route->contexts.count > 0;
     demand_need(cover, visit->key, visit->step - 1);
     if (visit->source->gate)
@@ -308,7 +323,7 @@ static void open_part(struct cover *cover, struct visit *visit, const struct rou
 
 static struct visit *open_route(struct cover *cover, const struct route *route, int deadline)
 {
-    struct visit *visit = find_visit(route, deadline);
+    struct visit *visit = find_visit(cover, route, deadline);
     if (!visit) {
         guard_spend(20);
         visit = ARENA_NEW(cover->planner->arena, struct visit);
@@ -326,11 +341,19 @@ static struct visit *open_route(struct cover *cover, const struct route *route, 
     return visit;
 }
 
+static void switch_track(struct cover *cover, uint32_t track)
+{
+    if (cover->track != track)
+        cover->epoch = ++cover->planner->mark;
+    cover->track = track;
+}
+
 static void meet(struct cover *cover, struct demand demand)
 {
     struct slot *slot = demand.slot;
-    if (slot->visit && slot->visit->step <= demand.deadline)
+    if (slot->visit && slot->visit->step <= demand.deadline && slot->visit->track <= slot->due_track)
         return;
+    switch_track(cover, slot->due_track);
     struct estimate estimate;
     slot->route = slot->routes.count == 1 ? slot->routes.items[0]
                                           : best_route(cover, slot, NULL, demand.deadline, &estimate);
@@ -354,21 +377,41 @@ static void count_votes(const struct phase *phase)
                     add_votes(route->source, route->child->votes);
 }
 
-void cover_phase(struct planner *planner, const struct phase *phase)
+static void meet_demands(struct cover *cover)
 {
-    struct cover cover = { .planner = planner, .epoch = ++planner->mark };
-    cover.requests = ARENA_ARRAY(planner->arena, step_list, planner->schema->subgraphs.count);
-    guard_spend(planner->schema->subgraphs.count);
-    count_votes(phase);
-    VEC_EACH (goal, phase->goals)
-        demand_leaf(&cover, goal, phase->depth);
-
     for (int urgency = 0; urgency < URGENCY_COUNT;) {
-        if (cover.demands_met[urgency] == cover.demands[urgency].count) {
+        if (cover->demands_met[urgency] == cover->demands[urgency].count) {
             urgency++;
             continue;
         }
-        meet(&cover, cover.demands[urgency].items[cover.demands_met[urgency]++]);
+        meet(cover, cover->demands[urgency].items[cover->demands_met[urgency]++]);
         urgency = 0;
+    }
+}
+
+/* Deadlines never fall from track to track, so that all that is open already is in time. */
+static int deadline_of_track(const struct phase *phase, uint32_t track, int earlier)
+{
+    guard_spend(phase->goals.count / 2);
+    VEC_EACH (goal, phase->goals)
+        if (goal->track == track)
+            earlier = step_max(earlier, goal->step);
+    return earlier;
+}
+
+void cover_phase(struct planner *planner, const struct phase *phase)
+{
+    struct cover cover = { .planner = planner, .epoch = ++planner->mark };
+    count_votes(phase);
+    int deadline = phase->depth;
+    for (uint32_t track = 0; track <= planner->last_track; track++) {
+        cover.requests = ARENA_ARRAY(planner->arena, step_list, planner->schema->subgraphs.count);
+        guard_spend(planner->schema->subgraphs.count);
+        deadline = track == 0 ? deadline : deadline_of_track(phase, track, deadline);
+        switch_track(&cover, track);
+        VEC_EACH (goal, phase->goals)
+            if (goal->track == track)
+                demand_leaf(&cover, goal, deadline);
+        meet_demands(&cover);
     }
 }

@@ -6,6 +6,7 @@
 #include "planner/refusal.h"
 #include "planner/routes.h"
 #include "planner/steps.h"
+#include "planner/views.h"
 
 static void settle(struct planner *planner, struct node *node)
 {
@@ -20,7 +21,8 @@ static void settle(struct planner *planner, struct node *node)
 static void add_goal(struct planner *planner, struct phase *phase, struct slot *slot)
 {
     VEC_PUSH(planner->arena, phase->goals, slot);
-    phase->depth = step_max(phase->depth, slot->step);
+    if (slot->track == 0)
+        phase->depth = step_max(phase->depth, slot->step);
 }
 
 static void keep_only_route(struct slot *slot, struct route *route)
@@ -43,10 +45,14 @@ static bool follow_slot(struct planner *planner, struct phase *phase, struct slo
 
     if (!slot_is_object(slot)) {
         add_goal(planner, phase, slot);
-    } else if (slot->child || node_share_child(planner, slot)) {
+        return true;
+    }
+    if (slot->child || node_share_child(planner, slot)) {
         slot->child->selections = slot->group->nodes;
         VEC_PUSH(planner->arena, phase->nodes, slot->child);
     }
+    if (planner->initial)
+        views_follow(planner, slot);
     return true;
 }
 
@@ -79,9 +85,22 @@ static bool add_typename_goals(struct planner *planner, struct phase *phase, str
     VEC_EACH (branch, node->branches) {
         if (!refusal_check(planner, branch->typename_slot))
             return false;
+        branch->typename_slot->track = node->track;
         add_goal(planner, phase, branch->typename_slot);
     }
     return true;
+}
+
+/* For a node whose client slots are there. */
+static void divide_and_settle(struct planner *planner, struct node *node)
+{
+    if (planner->initial) {
+        views_fill(planner, node);
+        views_add_routes_apart(planner, node);
+    }
+    settle(planner, node);
+    if (planner->initial)
+        views_keep_routes_apart(planner, node);
 }
 
 static bool expand_node(struct planner *planner, struct phase *phase, struct node *node)
@@ -89,8 +108,9 @@ static bool expand_node(struct planner *planner, struct phase *phase, struct nod
     steps_enter(node);
     routes_presence_slot(planner, node);
     client_slots_collect(planner, node);
-    settle(planner, node);
+    divide_and_settle(planner, node);
 
+    node->presence->track = node->track;
     add_goal(planner, phase, node->presence);
     VEC_EACH (branch, node->branches)
         VEC_EACH (slot, branch->client_slots)
@@ -156,6 +176,8 @@ static bool expand_field_by_field(struct planner *planner, struct expansion *exp
         VEC_PUSH(planner->arena, slots, root->client_slots.items[0]);
     }
     root->client_slots = slots;
+    if (planner->initial)
+        views_fill_whole_root(planner, expansion->root);
     return true;
 }
 
@@ -164,7 +186,9 @@ static bool expand_query(struct planner *planner, struct expansion *expansion, c
     struct branch *root = expansion->root->branches.items[0];
     VEC_EACH (group, *groups)
         VEC_PUSH(planner->arena, root->client_slots, client_slot_for(planner, root, group));
-    settle(planner, expansion->root);
+    if (planner->initial)
+        views_enter_root(planner, expansion->root);
+    divide_and_settle(planner, expansion->root);
     struct phase *phase = expand_phase(planner, root->client_slots.items, root->client_slots.count);
     if (phase)
         VEC_PUSH(planner->arena, expansion->phases, phase);
@@ -174,6 +198,8 @@ static bool expand_query(struct planner *planner, struct expansion *expansion, c
 bool expand_operation(struct planner *planner, struct expansion *expansion)
 {
     const struct ast_operation *definition = planner->request->operation->definition;
+    if (planner->request->allows_defer && planner->request->operation->may_defer)
+        planner->initial = views_new_initial(planner);
     *expansion =
         (struct expansion){ .root = node_new_root(planner, planner->schema->roots[definition->kind]) };
     field_groups groups = collect_root_fields(&planner->collector);

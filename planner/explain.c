@@ -21,6 +21,7 @@ struct listed_fetch {
     const struct program_fetch *fetch;
     uint32_t number;
     number_list after;
+    bool is_deferred; /* the first part of the response does not wait for it */
     VEC(struct listed_target) targets;
     VEC(struct str) contexts;
     struct explained_body body;
@@ -99,6 +100,8 @@ static void write_fetch_text(struct plan_lister *l, const struct listed_fetch *l
         buffer_format(out, "%s%u", number_index == 0 ? ", after " : " and ", number);
     if (fetch->rescues != PROGRAM_NONE)
         buffer_format(out, ", only for objects that %u leaves out", fetch->rescues + 1);
+    if (listed->is_deferred)
+        buffer_append(out, STR(", deferred"));
     buffer_append_char(out, '\n');
     VEC_EACH (target, listed->targets)
         write_target_text(out, &target, fetch->lists.count > 1);
@@ -145,6 +148,8 @@ static void write_fetch_json(struct plan_lister *l, const struct listed_fetch *l
     buffer_append_char(out, ']');
     if (fetch->rescues != PROGRAM_NONE)
         buffer_format(out, ",\"rescues\":%u", fetch->rescues + 1);
+    if (listed->is_deferred)
+        buffer_append(out, STR(",\"deferred\":true"));
     buffer_append(out, STR(",\"targets\":["));
     VEC_EACH (target, listed->targets) {
         buffer_append(out, target_index > 0 ? STR(",") : STR(""));
@@ -174,6 +179,7 @@ static void list_plan(void *context)
         struct listed_fetch *listed = &fetches[i];
         listed->fetch = &program->fetches.items[i];
         listed->number = i + 1;
+        listed->is_deferred = program_fetch_is_deferred(program, i);
         struct program_range dependents = listed->fetch->dependents;
         for (uint32_t j = 0; j < dependents.count; j++)
             VEC_PUSH(&l->arena, fetches[program->indexes.items[dependents.first + j]].after, i + 1);

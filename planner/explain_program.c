@@ -119,14 +119,17 @@ static void write_output(struct lister *l, uint32_t index)
     static const char *const kinds[] = {
         [OUTPUT_LEAF] = "leaf",         [OUTPUT_OBJECT] = "object", [OUTPUT_TYPENAME] = "typename",
         [OUTPUT_CONSTANT] = "constant", [OUTPUT_NULL] = "null",     [OUTPUT_ERROR] = "error",
+        [OUTPUT_DEFERRED] = "deferred",
     };
     const struct program_output *output = &l->program->outputs.items[index];
-    key(l, output->key);
+    if (output->kind != OUTPUT_DEFERRED)
+        key(l, output->key);
     word(l, "kind", str_from(kinds[output->kind]));
     if (output->kind == OUTPUT_LEAF || output->kind == OUTPUT_OBJECT)
         number(l, "cell", output->cell);
     if (output->kind == OUTPUT_OBJECT)
         number(l, "table", output->table);
+    nonzero(l, "increment", output->increment);
     nonzero(l, "list_depth", output->list_depth);
     nonzero(l, "non_null", output->non_null);
     text(l, "text", output->text);
@@ -271,6 +274,17 @@ static void write_fetch(struct lister *l, uint32_t index)
     records(l, "body", "piece", fetch->body, write_piece);
 }
 
+static void write_increment(struct lister *l, uint32_t index)
+{
+    const struct program_increment *increment = &l->program->increments.items[index];
+    uint32_t branch_count = l->program->tables.items[increment->table].branches.count;
+    text(l, "label", increment->label);
+    number(l, "table", increment->table);
+    indexes(l, "fetches", increment->fetches);
+    records(l, "branches", "branch", (struct program_range){ increment->first_branch, branch_count },
+            write_branch);
+}
+
 static struct program_range all(uint32_t count)
 {
     return (struct program_range){ 0, count };
@@ -286,5 +300,7 @@ void explain_program(const struct program *program, enum explain_format format, 
     records(&l, "projections", "projection", all(program->projections.count), write_projection);
     records(&l, "shapes", "shape", all(program->shapes.count), write_shape);
     records(&l, "tables", "table", all(program->tables.count), write_table);
+    if (program->increments.count > 0)
+        records(&l, "increments", "increment", all(program->increments.count), write_increment);
     buffer_append(out, l.is_json ? STR("}\n") : STR("\n"));
 }

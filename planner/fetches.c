@@ -56,7 +56,7 @@ static struct draft *draft_for(struct builder *builder, const struct visit *part
                                draft_list *drafts)
 {
     VEC_EACH (draft, part->source->drafts)
-        if (draft->part->step == part->step && draft->part->has_contexts == part->has_contexts &&
+        if (schedule_are_together(draft->part, part) && draft->part->has_contexts == part->has_contexts &&
             (!need || has_requirement(draft, need) ||
              !representations_conflict(&draft->inputs, &need->fields)))
             return draft;
@@ -173,6 +173,7 @@ static void add_rescue(struct builder *builder, struct fetch_plan *plan, struct 
         if (drafts.count > 1 && !fetch->rescue) {
             fetch->rescue = add_fetch(builder, plan, fetch->subgraph, fetch->step);
             fetch->rescue->rescues = fetch;
+            fetch->rescue->track = fetch->track;
             find_prerequisites(builder, fetch->rescue, fetch);
         }
         for (uint32_t i = 0; drafts.count > 1 && i < drafts.count; i++) {
@@ -182,7 +183,7 @@ static void add_rescue(struct builder *builder, struct fetch_plan *plan, struct 
     }
 }
 
-/* `parts` have one subgraph and step. */
+/* `parts` have one subgraph, step and track. */
 static void add_requests(struct builder *builder, struct fetch_plan *plan, struct visit *const *parts,
                          uint32_t count, int step)
 {
@@ -200,6 +201,7 @@ static void add_requests(struct builder *builder, struct fetch_plan *plan, struc
         struct fetch *fetch =
             is_batched && batch ? batch : add_fetch(builder, plan, parts[0]->source->subgraph, step);
         batch = is_batched ? fetch : batch;
+        fetch->track = parts[0]->track;
         attach(builder, fetch, draft);
     }
     for (uint32_t i = first, end = plan->fetches.count; i < end; i++) {
@@ -232,7 +234,8 @@ static int add_later_mutation(struct builder *builder, struct fetch_plan *plan, 
     struct fetch *fetch = plan->fetches.items[index];
     fetch->earlier_outputs = phase->first_output;
     for (uint32_t i = plan->last_root; i < index; i++)
-        wait_for(builder, fetch, plan->fetches.items[i]);
+        if (plan->fetches.items[i]->track == 0)
+            wait_for(builder, fetch, plan->fetches.items[i]);
     plan->last_root = index;
     return plan->steps;
 }
@@ -247,8 +250,7 @@ void fetches_add_phase(struct builder *builder, struct fetch_plan *plan, const s
         first = 1;
     }
     for (uint32_t end = first; first < phase->parts.count; first = end) {
-        while (end < phase->parts.count && parts[end]->step == parts[first]->step &&
-               parts[end]->source->subgraph == parts[first]->source->subgraph)
+        while (end < phase->parts.count && schedule_are_together(parts[end], parts[first]))
             end++;
         add_requests(builder, plan, parts + first, end - first, steps_before + parts[first]->step);
     }

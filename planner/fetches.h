@@ -25,6 +25,7 @@ struct fetch {
     uint32_t index;
     uint32_t subgraph;
     int step;
+    uint32_t track;
     draft_list drafts;
     uint32_t prerequisite_count;
     fetch_list dependents;

@@ -1,8 +1,11 @@
 /* What the planner knows about one operation: every position in the response, what is wanted there, and every
  * way to get it. docs/planning.md explains the terms and the passes over this graph.
  *
- * A step is a round of subgraph requests, counted from 1. All of it lives in the planner's scratch arena, and
- * runs under its guard. */
+ * A step is a round of subgraph requests, counted from 1. A track is a set of requests: 0 serves the first
+ * part of the response, the others serve deferred fragments, and nothing waits for a higher track than its
+ * own.
+ *
+ * All of it lives in the planner's scratch arena, and runs under its guard. */
 #ifndef PLANNER_GRAPH_H
 #define PLANNER_GRAPH_H
 
@@ -46,6 +49,9 @@ struct node {
     uint32_t visits;  /* live ones */
     uint32_t table;   /* in the program; PROGRAM_NONE until it has one */
     uint32_t cell_count;
+    uint32_t first_branch;    /* in the program, with `table` */
+    VEC(struct view *) views; /* with @defer: those that lead here */
+    uint32_t track;
 };
 
 /* A node's rows of one type, or of several types that are wholly alike. */
@@ -92,10 +98,16 @@ struct slot {
     int step;        /* the earliest */
     bool is_adopted; /* it is among both the hidden and the client's slots */
 
-    uint32_t cell; /* PROGRAM_NONE until it has one */
+    bool is_input;                  /* a field set has found it among the client's */
+    VEC(struct mention *) mentions; /* with @defer */
+    uint32_t track;                 /* the lowest that wants it for the client */
+
+    uint32_t cell;   /* PROGRAM_NONE until it has one */
+    uint32_t output; /* of a client's slot, once the tables are written */
 
     /* For a leaf, the cover's choice. */
-    int due; /* the step by which it has been demanded */
+    int due;            /* the step by which it has been demanded */
+    uint32_t due_track; /* and the lowest track that did */
     struct route *route;
     struct visit *visit;
     struct placement *placement;
@@ -169,6 +181,7 @@ struct carrier {
 struct visit {
     struct source *source;
     int step;
+    uint32_t track;
     struct need *key;
     bool has_contexts;
     VEC(struct carrier) carriers;
@@ -202,6 +215,8 @@ struct planner {
     struct map interned;
     struct buffer identity;
     uint32_t slot_count;
+    struct increment *initial; /* NULL unless fragments may be deferred */
+    uint32_t last_track;
 
     VEC(struct need *) unfilled_needs;
     VEC(struct need *) blocked_needs;
@@ -214,7 +229,7 @@ struct phase {
     uint32_t first_output;
     node_list nodes; /* the client's, parents first */
     slot_list goals; /* the leaves that the client needs */
-    int depth;       /* the step by which all goals can be had */
+    int depth;       /* the step by which all goals of track 0 can be had */
     VEC(struct visit *) parts;
 };
 

@@ -36,8 +36,10 @@ static struct slot *slot_for(struct planner *planner, struct branch *branch, con
         if (is_same_call(slot, field, arguments))
             return slot;
     VEC_EACH (slot, branch->client_slots)
-        if (!branch->is_excluded && is_same_call(slot, field, arguments) && can_serve_both(slot))
+        if (!branch->is_excluded && is_same_call(slot, field, arguments) && can_serve_both(slot)) {
+            slot->is_input = true;
             return slot;
+        }
 
     struct slot *slot = slot_new(planner, SLOT_FIELD, branch->node, branch);
     slot->field = field;

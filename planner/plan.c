@@ -2,6 +2,7 @@
 
 #include "planner/cover.h"
 #include "planner/expand.h"
+#include "planner/increments.h"
 #include "planner/lower.h"
 #include "planner/tables.h"
 
@@ -66,6 +67,7 @@ static void compile(void *context)
     }
     lower_fetches(&builder, &plan.fetches);
     tables_write(&builder);
+    increments_write(&builder, &plan.fetches);
     compilation->program = builder_finish(&builder);
 }
 

@@ -12,3 +12,14 @@ void program_release(struct program *program)
     if (program && atomic_fetch_sub_explicit(&program->references, 1, memory_order_acq_rel) == 1)
         memory_free(program, program->size);
 }
+
+bool program_fetch_is_deferred(const struct program *program, uint32_t fetch)
+{
+    if (program->increments.count == 0)
+        return false;
+    struct program_range awaited = program->increments.items[0].fetches;
+    for (uint32_t i = 0; i < awaited.count; i++)
+        if (program->indexes.items[awaited.first + i] == fetch)
+            return false;
+    return true;
+}

@@ -55,6 +55,7 @@ enum program_output_kind {
     OUTPUT_CONSTANT, /* `text` is the JSON */
     OUTPUT_NULL,     /* a field that no subgraph is asked for: null, with an error only if it is non-null */
     OUTPUT_ERROR,    /* a field error whose message is `text` */
+    OUTPUT_DEFERRED, /* writes nothing, and has no key: the object is owed `increment` */
 };
 
 /* One member of an object in the response. */
@@ -65,8 +66,11 @@ struct program_output {
     struct program_text field; /* "Type.field", for messages */
     uint32_t cell;
     uint32_t table;
+    uint32_t first_branch; /* of `branches`: as many as `table` has, which write its rows here */
     uint32_t list_depth;
-    uint32_t non_null; /* bit 0 is the outermost level, bit `list_depth` the item */
+    uint32_t non_null;  /* bit 0 is the outermost level, bit `list_depth` the item */
+    uint32_t increment; /* always a later one than the one that writes this output */
+    bool is_shared;     /* several increments write the field */
 };
 
 struct program_branch {
@@ -207,6 +211,15 @@ struct program_fetch {
     uint32_t rescues;
 };
 
+/* With @defer: the first is the response's first part, and each other a deferred fragment at one position.
+ * They have branches of their own, and the tables' are then never written. Without, there are none. */
+struct program_increment {
+    struct program_text label; /* JSON; empty if it has none */
+    uint32_t table;
+    uint32_t first_branch;        /* as an output's */
+    struct program_range fetches; /* of `indexes`, in rising order: all that must have ended */
+};
+
 #define PROGRAM_ARRAYS(X)                                                                                    \
     X(struct program_fetch, fetches)                                                                         \
     X(struct program_piece, pieces)                                                                          \
@@ -222,6 +235,7 @@ struct program_fetch {
     X(struct program_table, tables)                                                                          \
     X(struct program_branch, branches)                                                                       \
     X(struct program_output, outputs)                                                                        \
+    X(struct program_increment, increments)                                                                  \
     X(struct program_name, names)                                                                            \
     X(uint32_t, indexes)
 
@@ -240,6 +254,9 @@ struct program {
 
 void program_retain(struct program *program);
 void program_release(struct program *program); /* Accepts NULL. */
+
+/* Whether the first part of the response leaves without the fetch. */
+bool program_fetch_is_deferred(const struct program *program, uint32_t fetch);
 
 static inline struct str program_str(const struct program *program, struct program_text text)
 {

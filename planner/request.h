@@ -19,6 +19,7 @@ struct plan_request {
     struct variable_values values;
     uint64_t dice; /* random for each request; decides percent(n) labels */
     const struct plan_options *options;
+    bool allows_defer; /* the client takes a response in parts */
 };
 
 #endif

@@ -13,6 +13,7 @@ struct slot *slot_new(struct planner *planner, enum slot_kind kind, struct node 
     slot->branch = branch;
     slot->step = NEVER;
     slot->due = NEVER;
+    slot->due_track = UINT32_MAX;
     slot->cell = PROGRAM_NONE;
     return slot;
 }
@@ -305,6 +306,23 @@ static void add_routes_by_interface_objects(struct planner *planner, struct slot
     }
 }
 
+/* By key, or from a root. None goes to the subgraph `except`. */
+static void add_routes_apart(struct planner *planner, struct slot *slot, uint32_t except)
+{
+    guard_spend(slot->field->joins.count);
+    VEC_EACH (join, slot->field->joins)
+        if (join->subgraph != except && resolves(planner, join))
+            add_routes_by_own_type(planner, slot, join);
+    add_routes_by_interface_objects(planner, slot);
+}
+
+void routes_add_detours(struct planner *planner, struct slot *slot)
+{
+    while (slot->routes.count > 0 && slot->routes.items[slot->routes.count - 1]->source->kind != SOURCE_PASS)
+        slot->routes.count--;
+    add_routes_apart(planner, slot, PROGRAM_NONE);
+}
+
 void routes_find(struct planner *planner, struct slot *slot)
 {
     const source_list *producers = &slot->node->producers;
@@ -319,11 +337,7 @@ void routes_find(struct planner *planner, struct slot *slot)
     if (all_pass && !slot_is_object(slot))
         return;
 
-    guard_spend(producers->count + slot->field->joins.count);
-    VEC_EACH (join, slot->field->joins) {
-        bool is_detour = all_pass && producers->count == 1 && producers->items[0]->subgraph == join->subgraph;
-        if (!is_detour && resolves(planner, join))
-            add_routes_by_own_type(planner, slot, join);
-    }
-    add_routes_by_interface_objects(planner, slot);
+    guard_spend(producers->count);
+    add_routes_apart(planner, slot,
+                     all_pass && producers->count == 1 ? producers->items[0]->subgraph : PROGRAM_NONE);
 }

@@ -10,6 +10,9 @@ struct slot *slot_new(struct planner *planner, enum slot_kind kind, struct node 
 /* Fills the routes of a SLOT_FIELD. */
 void routes_find(struct planner *planner, struct slot *slot);
 
+/* Adds the routes by key that `routes_find` leaves out where the field comes with the rows anyway. */
+void routes_add_detours(struct planner *planner, struct slot *slot);
+
 /* The @interfaceObject that the source's subgraph takes its rows of `type` to be, or NULL. */
 const struct schema_type *routes_stand_in(const struct source *source, const struct schema_type *type);
 

@@ -88,6 +88,13 @@ void schedule_find_inputs(struct planner *planner, const struct visit *part,
     }
 }
 
+void schedule_find_leaves(struct planner *planner, const slot_list *leaves, placement_list *inputs)
+{
+    planner->mark++;
+    VEC_EACH (leaf, *leaves)
+        add_input(planner, leaf->placement, inputs);
+}
+
 /* A root shares no request: a failure of a non-null field in it would null the other parts too. */
 bool schedule_is_batched(const struct planner *planner, const struct visit *part)
 {
@@ -104,6 +111,8 @@ static int compare_parts(const void *left, const void *right)
         return a->step < b->step ? -1 : 1;
     if (a->source->subgraph != b->source->subgraph)
         return a->source->subgraph < b->source->subgraph ? -1 : 1;
+    if (a->track != b->track)
+        return a->track < b->track ? -1 : 1;
     return (a->mark > b->mark) - (a->mark < b->mark);
 }
 
@@ -133,8 +142,8 @@ static void start_early(struct planner *planner, struct phase *phase)
     sort_parts(phase);
 }
 
-/* Moves the batched ones among `parts`, which have one subgraph and step, into the subgraph's next request.
- */
+/* Moves the batched ones among `parts`, which are together, into the next request of their subgraph and
+ * track. */
 static void join_later_request(struct planner *planner, struct visit **parts, uint32_t count,
                                int *next_request)
 {
@@ -157,15 +166,16 @@ static void join_later_request(struct planner *planner, struct visit **parts, ui
 /* From the last step to the first, so that a part that has moved makes room for its inputs to follow. */
 static void merge_requests(struct planner *planner, struct phase *phase)
 {
-    int *next_request = ARENA_ARRAY(planner->arena, int, planner->schema->subgraphs.count);
+    size_t subgraph_count = planner->schema->subgraphs.count;
+    guard_spend((int64_t)(subgraph_count * planner->last_track));
+    int *next_request = ARENA_ARRAY(planner->arena, int, subgraph_count *(planner->last_track + 1));
     struct visit **parts = phase->parts.items;
     for (uint32_t end = phase->parts.count, first; end > 0; end = first) {
-        uint32_t subgraph = parts[end - 1]->source->subgraph;
-        for (first = end - 1; first > 0; first--)
-            if (parts[first - 1]->step != parts[end - 1]->step ||
-                parts[first - 1]->source->subgraph != subgraph)
-                break;
-        join_later_request(planner, parts + first, end - first, &next_request[subgraph]);
+        const struct visit *last = parts[end - 1];
+        for (first = end - 1; first > 0 && schedule_are_together(parts[first - 1], last);)
+            first--;
+        join_later_request(planner, parts + first, end - first,
+                           &next_request[last->track * subgraph_count + last->source->subgraph]);
     }
     sort_parts(phase);
 }

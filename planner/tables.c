@@ -6,6 +6,8 @@ uint32_t tables_index(struct builder *builder, struct node *node)
 {
     if (node->table == PROGRAM_NONE) {
         node->table = builder->table_nodes.count;
+        node->first_branch = builder->table_branch_count;
+        builder->table_branch_count += node->branches.count;
         BUILDER_PUSH(builder, table_nodes, node);
     }
     return node->table;
@@ -80,8 +82,10 @@ static void describe_source(struct builder *builder, struct slot *slot, struct p
     }
     output->kind = slot->child ? OUTPUT_OBJECT : OUTPUT_LEAF;
     output->cell = tables_cell(builder, slot);
-    if (slot->child)
+    if (slot->child) {
         output->table = tables_index(builder, slot->child);
+        output->first_branch = slot->child->first_branch;
+    }
 }
 
 static struct program_range write_outputs(struct builder *builder, const struct branch *branch)
@@ -100,6 +104,7 @@ static struct program_range write_outputs(struct builder *builder, const struct 
             .non_null = slot->field->type.non_null,
         };
         describe_source(builder, slot, &output);
+        slot->output = builder->outputs.count;
         BUILDER_PUSH(builder, outputs, output);
     }
     return BUILDER_RANGE(builder, outputs, first);

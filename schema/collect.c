@@ -12,6 +12,7 @@ struct collection {
     struct collector *collector;
     const struct schema_type *type;
     field_groups groups;
+    deferred_fragments *deferred; /* NULL if @defer is ignored */
 };
 
 /* An entry of the collector's `keys`. It serves one collection after another. */
@@ -88,15 +89,47 @@ static bool is_condition(const struct collector *collector, const struct ast_dir
     return directive->definition == schema->skip || directive->definition == schema->include;
 }
 
-static bool condition_holds(const struct collector *collector, const struct ast_directive *directive)
+/* Empty for a variable that is absent. */
+static struct str condition_value(const struct collector *collector, const struct ast_value *value)
 {
-    const struct ast_value *value = directive->arguments.items[0].value;
     if (value->kind != AST_VARIABLE)
-        return str_equal(value->text, STR("true"));
+        return value->text;
     guard_spend(2 + (int64_t)(value->text.len / NAME_BYTES_PER_STEP));
     const struct operation_variable *variable =
         map_get(&collector->operation->variables_by_name, NULL, value->text);
-    return str_equal(collector->values.json[variable->index], STR("true"));
+    return collector->values.json[variable->index];
+}
+
+static bool condition_holds(const struct collector *collector, const struct ast_directive *directive)
+{
+    return str_equal(condition_value(collector, directive->arguments.items[0].value), STR("true"));
+}
+
+const struct ast_value *collect_defer_argument(const struct ast_directive *defer, struct str name)
+{
+    VEC_EACH (argument, defer->arguments)
+        if (str_equal(argument.name.text, name))
+            return argument.value;
+    return NULL;
+}
+
+/* Lists the fragment if it is deferred. */
+static bool put_off(struct collection *collection, const struct ast_selection *fragment)
+{
+    const struct collector *collector = collection->collector;
+    VEC_EACH (directive, fragment->directives) {
+        if (directive->definition != collector->operation->schema->defer)
+            continue;
+        const struct ast_value *condition = collect_defer_argument(directive, STR("if"));
+        if (condition && str_equal(condition_value(collector, condition), STR("false")))
+            return false;
+        const struct ast_selection_set *set = fragment->kind == AST_FRAGMENT_SPREAD
+                                                  ? fragment->fragment->selection_set
+                                                  : fragment->selection_set;
+        VEC_PUSH(collector->arena, *collection->deferred, (struct deferred_fragment){ directive, set });
+        return true;
+    }
+    return false;
 }
 
 static bool is_included(struct collector *collector, const struct ast_selection *selection)
@@ -148,7 +181,8 @@ static const struct fragment_directive *enclose(struct collector *collector,
                                                 const struct fragment_directive *outer)
 {
     VEC_EACH (directive, fragment->directives) {
-        if (is_condition(collector, directive))
+        if (is_condition(collector, directive) ||
+            directive->definition == collector->operation->schema->defer)
             continue;
         guard_spend(2);
         struct fragment_directive *link = ARENA_NEW(collector->arena, struct fragment_directive);
@@ -169,7 +203,8 @@ static void collect_set(struct collection *collection, const struct ast_selectio
             continue;
         if (selection->kind == AST_FIELD) {
             add_field(collection, selection, enclosing);
-        } else if (fragment_applies(selection->type, collection->type)) {
+        } else if (fragment_applies(selection->type, collection->type) &&
+                   !(collection->deferred && put_off(collection, selection))) {
             const struct ast_selection_set *inner = selection->kind == AST_FRAGMENT_SPREAD
                                                         ? enter_fragment(collector, selection->fragment)
                                                         : selection->selection_set;
@@ -194,6 +229,17 @@ field_groups collect_subfields(struct collector *collector, const struct schema_
     VEC_EACH (parent, parents)
         if (parent->selection_set)
             collect_set(&collection, parent->selection_set, NULL);
+    return collection.groups;
+}
+
+field_groups collect_until_deferred(struct collector *collector, const struct schema_type *type,
+                                    selection_sets sets, deferred_fragments *deferred)
+{
+    struct collection collection = begin(collector, type);
+    collection.deferred = deferred;
+    guard_spend(sets.count);
+    VEC_EACH (set, sets)
+        collect_set(&collection, set, NULL);
     return collection.groups;
 }
 

@@ -20,7 +20,7 @@ struct collector {
 
 typedef VEC(const struct ast_selection *) field_nodes;
 
-/* A directive other than @skip and @include on a fragment, with those of the fragments around it. */
+/* A directive other than @skip, @include and @defer on a fragment, with those of the fragments around it. */
 struct fragment_directive {
     const struct ast_directive *directive;
     const struct fragment_directive *outer;
@@ -42,5 +42,21 @@ field_groups collect_subfields(struct collector *collector, const struct schema_
 
 /* The same for the operation's own selection set. */
 field_groups collect_root_fields(struct collector *collector);
+
+typedef VEC(const struct ast_selection_set *) selection_sets;
+
+struct deferred_fragment {
+    const struct ast_directive *directive;
+    const struct ast_selection_set *set;
+};
+
+typedef VEC(struct deferred_fragment) deferred_fragments;
+
+/* The two above take deferred fragments like any other. This one lists them in place of their fields. */
+field_groups collect_until_deferred(struct collector *collector, const struct schema_type *type,
+                                    selection_sets sets, deferred_fragments *deferred);
+
+/* NULL if it is not given. */
+const struct ast_value *collect_defer_argument(const struct ast_directive *defer, struct str name);
 
 #endif

@@ -17,11 +17,11 @@ struct operation_variable {
     uint32_t offset;
     struct type_ref type;
     struct str default_json; /* coerced; empty if there is no default */
-    /* Its value is needed to compile: @skip, @include or an introspection field takes it. */
+    /* Its value is needed to compile: @skip, @include, @defer or an introspection field takes it. */
     bool decides_shape;
     /* It is nullable, and stands where null is not allowed, which a default value makes valid. */
     bool null_is_error;
-    bool is_condition; /* @skip or @include takes it, so coercion refuses null */
+    bool is_condition; /* @skip, @include or @defer takes it, so coercion refuses null */
 };
 
 struct operation {
@@ -32,6 +32,7 @@ struct operation {
     const struct ast_operation *definition; /* bound, as are the fragments that it reaches */
     VEC(const struct operation_variable *) variables;
     struct map variables_by_name; /* with a NULL scope */
+    bool may_defer;               /* it has @defer, and is not a subscription */
     bool allows_hints;            /* messages may say "Did you mean" */
 };
 

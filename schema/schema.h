@@ -83,7 +83,7 @@ struct schema {
     VEC(const struct schema_directive *) directives;
     const struct schema_type *roots[OPERATION_KIND_COUNT]; /* NULL where there is none, or it is hidden */
     const struct schema_field *typename_field, *schema_field, *type_field; /* the meta-fields */
-    const struct schema_directive *skip, *include;
+    const struct schema_directive *skip, *include, *defer;
     VEC(const struct subgraph *) subgraphs;
     VEC(const struct override_label *) labels;
 };

@@ -83,7 +83,10 @@ struct program *operation_file_plan(struct operation_file *file, const struct op
     struct planning planning = { .file = file };
     if (!operation_file_run(file, find_options, &planning))
         return NULL;
-    struct plan_request request = { .operation = operation, .values = values, .options = &planning.options };
+    struct plan_request request = { .operation = operation,
+                                    .values = values,
+                                    .options = &planning.options,
+                                    .allows_defer = file->inputs->config->defer_support };
     struct diag diag;
     struct program *program = plan_compile(&request, &diag);
     if (!program) {

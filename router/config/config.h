@@ -152,7 +152,7 @@ struct config {
     struct str listen; /* HOST:PORT, [IPV6]:PORT or the path of a unix socket */
     enum config_socket_access socket_access;
     struct str path; /* a pattern; if unset, / and /graphql serve */
-    bool introspection;
+    bool introspection, defer_support;
     bool redacts_validation_errors;
     uint32_t workers;             /* 0 follows the CPUs */
     size_t cache_bytes;           /* of operations and programs; 0 follows the memory budget */

@@ -112,6 +112,7 @@ enum stage_result stage_find_program(struct request *request)
         .values = request->values,
         .dice = request->dice,
         .options = &request->lane->generation->plan_options,
+        .allows_defer = request->can_defer && request_config(request)->defer_support,
     };
     struct buffer variant = buffer_in(request->arena);
     plan_variant_key(&plan, &variant);

@@ -158,7 +158,7 @@ enum stage_result stage_execute(struct request *request)
         if (!start_fetch(request, asked))
             return request_refuse_for_memory(request);
     }
-    return execution_is_done(request->execution) ? STAGE_CONTINUE : STAGE_SUSPEND;
+    return execution_can_write(request->execution) ? STAGE_CONTINUE : STAGE_SUSPEND;
 }
 
 void stage_execute_end(struct request *request)
@@ -173,27 +173,50 @@ void stage_execute_end(struct request *request)
     execution_end(request->execution);
 }
 
-static void write_too_large(const struct request *request, struct buffer *out)
+static void write_too_large(const struct request *request, bool is_later_part, struct buffer *out)
 {
     size_t limit = request_config(request)->limits.max_response_bytes;
     log_limited(LOG_LEVEL_WARN, "A response was too large to send", LOG_INT("limit", limit));
     buffer_format(out,
-                  "{\"data\":null,\"errors\":[{\"message\":\"The response would be larger than %zu bytes "
+                  "{%s,\"errors\":[{\"message\":\"The response would be larger than %zu bytes "
                   "(limits.max_response_bytes).\",\"extensions\":{\"code\":\"RESPONSE_TOO_LARGE\"}}]}",
-                  limit);
+                  is_later_part ? "\"hasNext\":false" : "\"data\":null", limit);
+}
+
+/* Writes the response, or its next part. Returns whether that is the last. */
+static bool write_payload(struct request *request, struct payload *payload)
+{
+    bool is_later_part = request->has_sent_part;
+    enum execution_outcome outcome = execution_write(request->execution, &payload->json);
+    if (outcome == EXECUTION_TOO_LARGE)
+        write_too_large(request, is_later_part, &payload->json);
+    bool is_last = !execution_has_next(request->execution);
+    payload->kind = is_later_part || !is_last ? PAYLOAD_PART : PAYLOAD_RESULT;
+    payload->has_errors = outcome != EXECUTION_CLEAN;
+
+    /* What later parts will hold is not known when the headers leave. */
+    bool is_cacheable = outcome == EXECUTION_CLEAN && !request->has_mutated && is_last;
+    if (outcome == EXECUTION_OUT_OF_MEMORY ||
+        (!is_later_part && !response_headers_finish(&request->response_headers, is_cacheable, request->arena,
+                                                    &payload->headers)))
+        payload->json.failed = true;
+    return is_last || payload->json.failed;
 }
 
 enum stage_result stage_write_response(struct request *request)
 {
-    struct payload payload = { .outcome = OUTCOME_EXECUTED };
-    enum execution_outcome outcome = execution_write(request->execution, &payload.json);
-    if (outcome == EXECUTION_TOO_LARGE)
-        write_too_large(request, &payload.json);
-
-    payload.has_errors = outcome != EXECUTION_CLEAN;
-    bool is_cacheable = outcome == EXECUTION_CLEAN && !request->has_mutated;
-    if (outcome == EXECUTION_OUT_OF_MEMORY ||
-        !response_headers_finish(&request->response_headers, is_cacheable, request->arena, &payload.headers))
-        payload.json.failed = true;
-    return request_respond(request, &payload);
+    for (;;) {
+        if (request->has_sent_part) {
+            enum stage_result result = stage_execute(request);
+            if (result != STAGE_CONTINUE)
+                return result;
+            if (request->is_held_back)
+                return STAGE_SUSPEND;
+        }
+        struct payload payload = { .outcome = OUTCOME_EXECUTED };
+        if (write_payload(request, &payload))
+            return request_respond(request, &payload);
+        request->has_sent_part = true;
+        request_send(request, &payload);
+    }
 }

@@ -124,6 +124,7 @@ struct request {
     struct execution *execution;
     struct list fetches;
     struct response_headers response_headers;
+    bool has_sent_part; /* of a response with @defer */
     bool has_mutated;   /* a mutation has been handed to a subgraph */
     bool out_of_memory; /* while it was suspended */
 };

@@ -95,6 +95,7 @@ static bool plan_variants(const struct warmup_operation *noted, struct lane *lan
     VEC_EACH (variant, noted->variants) {
         if (!plan_variant_values(request.operation, variant, json))
             return false;
+        request.allows_defer = plan_variant_defers(request.operation, variant);
         for (uint32_t i = 0; i < throws; i++, request.dice++) {
             if (!plan_variant(lane, entry, &request))
                 return false;

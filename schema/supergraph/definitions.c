@@ -221,10 +221,9 @@ static void build_directive(struct loader *loader, struct directive_draft draft)
     struct schema_directive *directive = draft.directive;
     struct str name = directive->element.name;
     directive->arguments = build_arguments(loader, draft.syntax->members);
-    /* A subgraph's @defer or @stream says nothing of what the router can do. */
-    bool is_incremental = str_equal(name, STR("defer")) || str_equal(name, STR("stream"));
+    /* A subgraph's @stream says nothing of what the router can do. */
     directive->element.hidden =
-        !directive->is_built_in && (is_incremental || links_own_directive(loader, name));
+        !directive->is_built_in && (str_equal(name, STR("stream")) || links_own_directive(loader, name));
 }
 
 static void build_meta_fields(struct loader *loader)
@@ -287,4 +286,5 @@ void definitions_build(struct loader *loader, const struct declarations *declara
     find_roots(loader, &declarations->schema);
     schema->skip = schema_find_directive(schema, STR("skip"));
     schema->include = schema_find_directive(schema, STR("include"));
+    schema->defer = schema_find_directive(schema, STR("defer"));
 }

@@ -14,7 +14,7 @@ struct value_position {
     struct type_ref type;             /* `named` is NULL if it is unknown, as inside a custom scalar */
     const struct schema_type *one_of; /* if the value is a field of this @oneOf input object */
     bool has_default;
-    bool is_condition;  /* within @skip or @include */
+    bool is_condition;  /* within @skip, @include or @defer */
     bool decides_shape; /* that, or within an introspection field's arguments */
 };
 
@@ -55,9 +55,9 @@ struct outline {
     VEC(struct spread) spreads;
     VEC(struct variable_use *) uses;
     VEC(struct defined_variable *) variables;
-    /* These three come to include the fragments that it reaches. */
+    /* These four come to include the fragments that it reaches. */
     uint32_t depth;
-    bool reaches_variables;
+    bool reaches_variables, reaches_defer;
     const struct ast_selection *introspection; /* some __schema or __type */
     bool is_used;
     const struct outline *reached_from; /* the operation whose variables were last followed here */
@@ -76,7 +76,7 @@ struct validation {
     struct outline *operations, *fragments;    /* parallel to the document's */
     VEC(struct outline *) fragments_bottom_up; /* each after those that it spreads */
     VEC(const struct ast_selection *) introspection_fields;
-    struct map fragments_by_name, variable_names, fields_by_key, arguments_by_name;
+    struct map fragments_by_name, variable_names, fields_by_key, arguments_by_name, defer_labels;
     bool has_contested_key; /* two fields anywhere share a response key, and differ */
     struct collector collector;
     struct hinter hinter;

@@ -99,6 +99,7 @@ static void prepare(void *context)
         guard_stop(GUARD_STOPPED);
     }
     operation->definition = document->operations.items[chosen];
+    operation->may_defer = outline->reaches_defer && operation->definition->kind != OPERATION_SUBSCRIPTION;
     keep_variables(preparation, outline);
 }
 

@@ -65,6 +65,11 @@ void check_directive_location(struct validation *validation, const struct ast_di
                               enum directive_location location);
 void check_directive_uniqueness(struct validation *validation, const ast_directives *directives);
 
+/* From the proposal for incremental delivery: not on mutation or subscription roots, and labels are constant
+ * and unique. `parent` is the type around the fragment, or NULL. */
+void check_defer(struct validation *validation, const struct ast_directive *defer,
+                 const struct schema_type *parent);
+
 /* 5.8: variables. */
 void check_variable_uniqueness(struct validation *validation, const struct ast_operation *operation);
 void check_variable_is_input_type(struct validation *validation, const struct defined_variable *variable);

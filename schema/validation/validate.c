@@ -31,6 +31,7 @@ static void absorb_fragments(struct validation *validation, struct outline *outl
         if (depth > outline->depth)
             outline->depth = (uint32_t)depth;
         outline->reaches_variables |= target->reaches_variables;
+        outline->reaches_defer |= target->reaches_defer;
         if (!outline->introspection)
             outline->introspection = target->introspection;
     }

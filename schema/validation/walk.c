@@ -132,7 +132,8 @@ static void walk_directives(struct walk walk, const ast_directives *directives,
                                           .defined = definition ? &definition->arguments : NULL,
                                           .name = directive->name.text,
                                           .offset = directive->offset };
-        bool is_condition = definition == schema->skip || definition == schema->include;
+        bool is_condition =
+            definition == schema->skip || definition == schema->include || definition == schema->defer;
         walk_arguments(
             walk, &holder,
             (struct value_position){ .is_condition = is_condition, .decides_shape = is_condition });
@@ -183,6 +184,18 @@ static void walk_field(struct walk walk, struct ast_selection *field, const stru
     }
 }
 
+static void walk_fragment_directives(struct walk walk, const struct ast_selection *fragment,
+                                     const struct schema_type *parent, enum directive_location location)
+{
+    walk_directives(walk, &fragment->directives, location);
+    VEC_EACH (directive, fragment->directives) {
+        if (directive->definition != walk.validation->schema->defer)
+            continue;
+        walk.outline->reaches_defer = true;
+        check_defer(walk.validation, directive, parent);
+    }
+}
+
 static void walk_inline_fragment(struct walk walk, struct ast_selection *fragment,
                                  const struct schema_type *parent, uint32_t depth)
 {
@@ -191,7 +204,7 @@ static void walk_inline_fragment(struct walk walk, struct ast_selection *fragmen
         fragment->type = resolve_type_condition(walk.validation, fragment->name, STR(""));
         check_fragment_spread_is_possible(walk.validation, fragment, parent);
     }
-    walk_directives(walk, &fragment->directives, LOCATION_INLINE_FRAGMENT);
+    walk_fragment_directives(walk, fragment, parent, LOCATION_INLINE_FRAGMENT);
     walk_selection_set(walk, fragment->selection_set, has_condition ? fragment->type : parent, depth + 1);
 }
 
@@ -204,7 +217,7 @@ static void walk_spread(struct walk walk, struct ast_selection *spread, const st
         check_fragment_spread_is_possible(walk.validation, spread, parent);
         VEC_PUSH(walk.validation->scratch, walk.outline->spreads, (struct spread){ spread, depth });
     }
-    walk_directives(walk, &spread->directives, LOCATION_FRAGMENT_SPREAD);
+    walk_fragment_directives(walk, spread, parent, LOCATION_FRAGMENT_SPREAD);
 }
 
 /* `type` is NULL below something unknown, where only what needs no type is checked. */
