@@ -70,13 +70,6 @@ static void put(struct line *line, struct str text)
     }
 }
 
-/* Controls, line separators and changes of writing direction would act on a terminal or a log viewer. */
-static bool is_unprintable(uint32_t code)
-{
-    return code < ' ' || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
-           (code >= 0x2066 && code <= 0x2069);
-}
-
 /* Returns the number of bytes of `text` that it took. */
 static size_t put_character(struct line *line, struct str text)
 {
@@ -88,7 +81,7 @@ static size_t put_character(struct line *line, struct str text)
     }
     if (code == '\n') {
         put(line, STR("\\n"));
-    } else if (is_unprintable(code)) {
+    } else if (utf8_is_unprintable(code)) {
         char escape[16];
         (void)snprintf(escape, sizeof escape, "\\u%04" PRIx32, code);
         put(line, str_from(escape));

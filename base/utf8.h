@@ -16,4 +16,11 @@ size_t utf8_valid_length(struct str text);
 /* `code` is a Unicode scalar value. Returns the number of bytes written. */
 size_t utf8_encode(uint32_t code, char out[4]);
 
+/* Controls, line separators and changes of writing direction would act on a terminal or a log viewer. */
+static inline bool utf8_is_unprintable(uint32_t code)
+{
+    return code < ' ' || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
 #endif

@@ -4,9 +4,11 @@
 #include "base/buffer.h"
 #include "base/json.h"
 #include "planner/explain_body.h"
-#include "planner/explain_target.h"
+#include "planner/explain_mermaid.h"
+#include "planner/explain_reasons.h"
 #include "schema/language/parser.h"
 #include "schema/language/printer.h"
+#include "schema/operation.h"
 
 enum { MAX_QUERY_DEPTH = 4096, INDENT = 2 };
 
@@ -33,6 +35,7 @@ struct plan_lister {
     const struct operation *operation;
     enum explain_format format;
     struct buffer *out;
+    const struct fetch_reasons *reasons; /* by fetch; not for text */
 };
 
 static void add_targets(struct target_explainer *x, struct listed_fetch *listed, struct str list,
@@ -166,6 +169,7 @@ static void write_fetch_json(struct plan_lister *l, const struct listed_fetch *l
     struct buffer query = buffer_in(&l->arena);
     write_query(l, listed->body.query, 0, &query);
     write_string_after(out, "},\"operation\":", buffer_need(&query));
+    explain_reasons_as_json(&l->reasons[listed->number - 1], out);
     buffer_append_char(out, '}');
 }
 
@@ -174,6 +178,12 @@ static void list_plan(void *context)
     struct plan_lister *l = context;
     const struct program *program = l->program;
     struct target_explainer explainer = explain_targets_of(&l->arena, program);
+    if (l->format != EXPLAIN_TEXT)
+        l->reasons = explain_reasons(&explainer, l->operation->schema);
+    if (l->format == EXPLAIN_MERMAID) {
+        explain_mermaid(program, l->reasons, l->out);
+        return;
+    }
     struct listed_fetch *fetches = ARENA_ARRAY(&l->arena, struct listed_fetch, program->fetches.count);
     for (uint32_t i = 0; i < program->fetches.count; i++) {
         struct listed_fetch *listed = &fetches[i];
@@ -194,7 +204,7 @@ void explain_plan(const struct program *program, const struct operation *operati
     struct plan_lister lister = { .program = program, .operation = operation, .format = format, .out = out };
     if (format == EXPLAIN_JSON)
         buffer_append(out, STR("{\"fetches\":["));
-    else if (program->fetches.count == 0)
+    else if (format == EXPLAIN_TEXT && program->fetches.count == 0)
         buffer_append(out, STR("No fetches: the router answers this itself.\n"));
     if (guard_run(GUARD_UNLIMITED, list_plan, &lister) != GUARD_DONE)
         out->failed = true;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "router/cli/check_command.h"
+#include "router/cli/doctor_command.h"
 #include "router/cli/help.h"
 #include "router/cli/plan_command.h"
 #include "router/config/download.h"
@@ -55,6 +56,8 @@ static bool run_on_inputs(const struct arguments *arguments, struct inputs *inpu
     inputs_print_warnings(inputs);
     if (arguments->command == COMMAND_PLAN)
         return plan_command(arguments, inputs, out);
+    if (arguments->command == COMMAND_DOCTOR)
+        return doctor_command(arguments, inputs, out);
     if (!could_start(inputs))
         return false;
     if (arguments->command == COMMAND_CHECK)
@@ -102,6 +105,7 @@ static bool run(const struct arguments *arguments, struct buffer *out)
     case COMMAND_SERVE:
     case COMMAND_PLAN:
     case COMMAND_CHECK:
+    case COMMAND_DOCTOR:
     case COMMAND_CONFIG_VALIDATE:
         return load_and_run(arguments, out);
     case COMMAND_CONFIG_SCHEMA:
@@ -138,7 +142,9 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
     struct buffer out = { 0 };
-    bool ok = run(&arguments, &out) && print(&out);
+    bool ok = run(&arguments, &out);
+    if (ok || arguments.command == COMMAND_DOCTOR)
+        ok &= print(&out);
     buffer_free(&out);
     memory_release_spares();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -25,6 +25,7 @@ static const struct {
     [COMMAND_SERVE] = { NULL, NULL, 0, 0, true },
     [COMMAND_PLAN] = { "plan", NULL, 1, 1, true },
     [COMMAND_CHECK] = { "check", NULL, 0, SIZE_MAX, true },
+    [COMMAND_DOCTOR] = { "doctor", NULL, 0, 0, true },
     [COMMAND_CONFIG_VALIDATE] = { "config", "validate", 0, 1, false },
     [COMMAND_CONFIG_SCHEMA] = { "config", "schema", 0, 0, false },
     [COMMAND_CONFIG_REFERENCE] = { "config", "reference", 0, 0, false },
@@ -130,7 +131,7 @@ static bool take_command(struct arguments *arguments, struct diag *diag)
     }
     if (strpbrk(word, "./"))
         return FAIL(diag, "Unexpected argument \"%s\". Did you mean --supergraph %s?", word, word);
-    return FAIL(diag, "Unknown command \"%s\". The commands are plan, check and config.", word);
+    return FAIL(diag, "Unknown command \"%s\". The commands are plan, check, doctor and config.", word);
 }
 
 static bool fail_on_value(struct given given, const char *expected, struct diag *diag)
@@ -157,6 +158,28 @@ static bool read_either(struct given given, const char *first, const char *secon
     *is_second = is(given.value, second);
     return !given.value || *is_second || is(given.value, first) ||
            FAIL(diag, "%s must be %s or %s, but is \"%s\".", given.source, first, second, given.value);
+}
+
+static bool read_format(struct given given, struct arguments *arguments, struct diag *diag)
+{
+    if (is(given.value, "json"))
+        arguments->format = EXPLAIN_JSON;
+    else if (is(given.value, "mermaid"))
+        arguments->format = EXPLAIN_MERMAID;
+    else if (given.value && !is(given.value, "text"))
+        return fail_on_value(given, "text, json or mermaid", diag);
+    return arguments->format != EXPLAIN_MERMAID || !arguments->wants_program ||
+           FAIL(diag, "--format mermaid draws the plan, so it does not go with --stage program.");
+}
+
+static bool read_timeout(struct given given, uint32_t *timeout_ms, struct diag *diag)
+{
+    uint64_t value;
+    if (!quantity_parse(QUANTITY_MILLISECONDS, str_from(given.value ? given.value : "5s"), &value) ||
+        value == 0 || value > UINT32_MAX)
+        return fail_on_value(given, "a duration, such as 500ms or 30s", diag);
+    *timeout_ms = (uint32_t)value;
+    return true;
 }
 
 /* Takes a level, or a Rust log filter such as "warn,apollo_router=debug", of which only the router's part
@@ -207,6 +230,8 @@ static bool check_groups(const struct given *given, struct arguments *arguments,
             return false;
         if (is_on && flags[i].group == FLAGS_OF_PLAN && arguments->command != COMMAND_PLAN)
             return FAIL(diag, "%s is a flag of \"router plan\".", flags[i].name);
+        if (is_on && flags[i].group == FLAGS_OF_DOCTOR && arguments->command != COMMAND_DOCTOR)
+            return FAIL(diag, "%s is a flag of \"router doctor\".", flags[i].name);
         if (is_on && flags[i].group == FLAGS_IGNORED)
             arguments->ignored_flags[arguments->ignored_flag_count++] = given[i].source;
     }
@@ -259,7 +284,7 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
            read_overrides(given, &arguments->overrides, diag) &&
            read_switch(given[FLAG_HOT_RELOAD], &arguments->hot_reloads, diag) &&
            read_log_level(given[FLAG_LOG], &arguments->log_level, diag) &&
-           read_either(given[FLAG_FORMAT], "text", "json", &arguments->wants_json, diag) &&
            read_either(given[FLAG_STAGE], "plan", "program", &arguments->wants_program, diag) &&
-           check_files(arguments, diag);
+           read_format(given[FLAG_FORMAT], arguments, diag) &&
+           read_timeout(given[FLAG_TIMEOUT], &arguments->timeout_ms, diag) && check_files(arguments, diag);
 }

@@ -3,12 +3,14 @@
 #define ROUTER_CLI_ARGUMENTS_H
 
 #include "base/diag.h"
+#include "planner/explain.h"
 #include "router/config/load.h"
 
 enum command {
     COMMAND_SERVE,
     COMMAND_PLAN,
     COMMAND_CHECK,
+    COMMAND_DOCTOR,
     COMMAND_CONFIG_VALIDATE,
     COMMAND_CONFIG_SCHEMA,
     COMMAND_CONFIG_REFERENCE,
@@ -28,7 +30,9 @@ struct arguments {
     size_t ignored_flag_count;
 
     const char *variables, *operation_name;
-    bool wants_json, wants_program;
+    enum explain_format format;
+    bool wants_program;
+    uint32_t timeout_ms;
 
     char **files;
     size_t file_count;

@@ -14,7 +14,7 @@ const struct flag flags[FLAG_COUNT] = {
     [FLAG_WORKERS] = { FLAGS_GENERAL, "--workers", NULL, "N", "APOLLO_ROUTER_IO_THREADS",
                        "Worker threads (default: one for each CPU)" },
     [FLAG_DEV] = { FLAGS_GENERAL, "--dev", NULL, NULL, "APOLLO_ROUTER_DEV",
-                   "Introspection, subgraph errors and hot reload" },
+                   "The explorer, subgraph errors and hot reload" },
     [FLAG_LOG] = { FLAGS_GENERAL, "--log", "--log-level", "LEVEL", "APOLLO_ROUTER_LOG",
                    "off, error, warn, info (default), debug or trace" },
     [FLAG_HELP] = { FLAGS_GENERAL, "--help", "-h", .help = "Print this text" },
@@ -24,9 +24,12 @@ const struct flag flags[FLAG_COUNT] = {
                          .help = "Variables; needed only for @skip and @include" },
     [FLAG_OPERATION_NAME] = { FLAGS_OF_PLAN, "--operation-name", NULL, "NAME",
                               .help = "The operation, if the file has several" },
-    [FLAG_FORMAT] = { FLAGS_OF_PLAN, "--format", NULL, "text|json", .help = "The format (default text)" },
+    [FLAG_FORMAT] = { FLAGS_OF_PLAN, "--format", NULL, "FORMAT", .help = "text (default), json or mermaid" },
     [FLAG_STAGE] = { FLAGS_OF_PLAN, "--stage", NULL, "plan|program",
                      .help = "The fetch plan (default) or the compiled program" },
+
+    [FLAG_TIMEOUT] = { FLAGS_OF_DOCTOR, "--timeout", NULL, "DURATION",
+                       .help = "How long to wait for each answer (default 5s)" },
 
     [FLAG_TELEMETRY_DISABLED] = { FLAGS_SATISFIED, .name = "--anonymous-telemetry-disabled" },
     [FLAG_LICENSE] = { FLAGS_IGNORED, "--license", NULL, "FILE", .variable = "APOLLO_ROUTER_LICENSE_PATH" },

@@ -18,6 +18,7 @@ enum flag_id {
     FLAG_OPERATION_NAME,
     FLAG_FORMAT,
     FLAG_STAGE,
+    FLAG_TIMEOUT,
     FLAG_TELEMETRY_DISABLED,
     FLAG_LICENSE,
     FLAG_APOLLO_KEY_PATH,
@@ -30,6 +31,7 @@ enum flag_id {
 enum flag_group {
     FLAGS_GENERAL,
     FLAGS_OF_PLAN,
+    FLAGS_OF_DOCTOR,
     FLAGS_SATISFIED, /* Apollo Router's, asking for what is always so */
     FLAGS_IGNORED,   /* Apollo Router's, with a warning */
 };

@@ -82,11 +82,10 @@ static bool explain(const struct arguments *arguments, struct operation_file *fi
     struct program *program = operation_file_plan(file, operation, binding.values);
     if (!program)
         return false;
-    enum explain_format format = arguments->wants_json ? EXPLAIN_JSON : EXPLAIN_TEXT;
     if (arguments->wants_program)
-        explain_program(program, format, out);
+        explain_program(program, arguments->format, out);
     else
-        explain_plan(program, operation, format, out);
+        explain_plan(program, operation, arguments->format, out);
     if (!str_ends_with(buffer_str(out), STR("\n")))
         buffer_append_char(out, '\n');
     program_release(program);

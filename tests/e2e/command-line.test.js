@@ -51,7 +51,10 @@ test('a bad command line is explained', async () => {
     [['-s', 'a', '--stage', 'plan'], /--stage is a flag of "router plan"/],
     [['plan', '-s', 'a'], /A file with the operation is needed/],
     [['plan', '-s', 'a', 'b', 'c'], /Unexpected argument "c"/],
-    [['plan', '-s', 'a', '--format', 'xml', 'b'], /--format must be text or json/],
+    [['plan', '-s', 'a', '--format', 'xml', 'b'], /--format must be text, json or mermaid/],
+    [['plan', '-s', 'a', '--format', 'mermaid', '--stage', 'program', 'b'], /does not go with --stage program/],
+    [['doctor', '-s', 'a', '--timeout', '5'], /--timeout must be a duration, such as 500ms or 30s, but is "5"/],
+    [['-s', 'a', '--timeout', '5s'], /--timeout is a flag of "router doctor"/],
     [['plan', '-s', '-', '-'], /Only one file can come from standard input/],
     [['config', 'upgrade'], /validate, schema or reference/],
   ]) {

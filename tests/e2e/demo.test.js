@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import test from 'node:test';
-import { asSubgraph, compose, Connection, defer, holdPort, postRequest, ROOT, startPuma, startRouter, startStarman } from './lib/index.js';
+import { asSubgraph, compose, Connection, defer, holdPort, postRequest, ROOT, runRouter, startPuma, startRouter, startStarman } from './lib/index.js';
 import { Child } from './lib/process.js';
 import { BINARY } from './lib/router.js';
 
@@ -22,6 +22,13 @@ test('the demo graph', async (t) => {
       inventory: { sdl: inventory.sdl, url: 'http://127.0.0.1:4002/graphql' },
     });
     assert.equal(supergraph, composed, 'compose it again, as docs/ruby.md shows');
+  });
+
+  await t.test('the doctor finds both healthy', async () => {
+    const { status, stdout } = await runRouter(['doctor', '-s', router.files.supergraph, '-c', router.files.config, '--timeout', '30s'], { env });
+    assert.equal(status, 0, stdout);
+    assert.match(stdout, /^inventory at[^]*Federation 2[^]*6 fields and 1 key[^]*^products at[^]*Federation 2[^]*10 fields and 1 key/m);
+    assert.doesNotMatch(stdout, /^ {2}note/m);
   });
 
   await t.test('Perl gets the weights that it requires from Ruby', async () => {

@@ -45,7 +45,8 @@ static void a_plan_is_listed_as_text_and_as_json(void **state)
     assert_true(
         script_text_is("JSON", list(&arena, "{ motto }", true, EXPLAIN_JSON),
                        "{'fetches':[{'id':1,'subgraph':'a','step':1,'after':[],'targets':[{'path':''}],"
-                       "'contexts':[],'variables':{},'operation':'{\\n  motto\\n}\\n'}]}\n"));
+                       "'contexts':[],'variables':{},'operation':'{\\n  motto\\n}\\n',"
+                       "'reasons':[{'type':'Query','fields':[{'name':'motto'}]}],'inputs':[]}]}\n"));
     arena_free(&arena);
 }
 
@@ -84,11 +85,56 @@ static void each_feature_shows(void **state)
     }
 }
 
+static void each_fetch_has_its_reasons(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *query, *part;
+    } cases[] = {
+        { "{ all: items { rating } }", "\"reasons\":[{\"type\":\"Item\",\"path\":\"all[]\",\"key\":\"id\","
+                                       "\"fields\":[{\"name\":\"rating\"}]}],"
+                                       "\"inputs\":[{\"from\":1,\"field\":\"Item.id\",\"use\":\"key\"}]" },
+        { "{ a: echo(text: \"a\") b: echo(text: \"b\") }",
+          "\"fields\":[{\"name\":\"echo\"},{\"name\":\"echo\"}]" },
+        { "{ item { shipping } }", "\"fields\":[{\"name\":\"weight\",\"only_for_fetches\":true}]" },
+        { "{ item { shipping } }", "\"fields\":[{\"name\":\"shipping\",\"requires\":\"weight\"}]}],"
+                                   "\"inputs\":[{\"from\":1,\"field\":\"Item.id\",\"use\":\"key\"},"
+                                   "{\"from\":2,\"field\":\"Item.weight\",\"use\":\"requires\"}]" },
+        { "{ shops { offers { price } } }", "{\"from\":1,\"field\":\"currency\",\"use\":\"context\"}" },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct arena arena = { 0 };
+        struct str json = list(&arena, cases[i].query, true, EXPLAIN_JSON);
+        if (!strstr(json.ptr, cases[i].part))
+            fail_msg("%s: no %s in\n%s", cases[i].query, cases[i].part, json.ptr);
+        arena_free(&arena);
+    }
+}
+
+static void a_plan_is_drawn_in_mermaid(void **state)
+{
+    (void)state;
+    struct arena arena = { 0 };
+    assert_string_equal(list(&arena, "{ a_b: items { shipping } }", true, EXPLAIN_MERMAID).ptr,
+                        "flowchart TD\n"
+                        "  fetch1[\"Fetch 1, <b>a</b><br/>Query { items }\"]\n"
+                        "  fetch2[\"Fetch 2, <b>b</b><br/>Item { weight } at a#95;b#91;#93;\"]\n"
+                        "  fetch3[\"Fetch 3, <b>c</b><br/>Item { shipping } at a#95;b#91;#93;\"]\n"
+                        "  fetch1 -->|\"key Item.id\"| fetch2\n"
+                        "  fetch1 -->|\"key Item.id\"| fetch3\n"
+                        "  fetch2 -->|\"requires Item.weight\"| fetch3\n");
+    assert_string_equal(list(&arena, "{ __typename }", true, EXPLAIN_MERMAID).ptr,
+                        "flowchart TD\n  router[\"No fetches. The router answers this itself.\"]\n");
+    arena_free(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plan_is_listed_as_text_and_as_json),
         cmocka_unit_test(each_feature_shows),
+        cmocka_unit_test(each_fetch_has_its_reasons),
+        cmocka_unit_test(a_plan_is_drawn_in_mermaid),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,156 @@
+#include "router/doctor/interview.h"
+
+#include <errno.h>
+
+#include "base/blob.h"
+#include "base/clock.h"
+#include "net/loop.h"
+#include "router/config/config.h"
+#include "router/headers/request.h"
+#include "router/subgraph/fetch.h"
+#include "schema/schema.h"
+
+struct survey {
+    const struct schema *schema;
+    const struct config *config;
+    uint32_t timeout_ms;
+    struct arena *arena;
+    struct loop *loop;
+    struct subgraph_client *client;
+    struct interview *interviews;
+    struct conversation *conversations;
+    uint32_t open_questions;
+    bool out_of_memory;
+};
+
+struct conversation {
+    struct survey *survey;
+    uint32_t subgraph;
+    struct http_headers headers;
+    struct str entities_body; /* empty if it resolves no entities */
+    enum question question;
+    uint64_t asked_ns;
+};
+
+static bool resolves(const struct join_type *join)
+{
+    for (uint32_t i = 0; join && i < join->keys.count; i++)
+        if (join->keys.items[i].resolvable)
+            return true;
+    return false;
+}
+
+/* It runs no resolver of the application's, but is valid only if `_Entity` has each of the types. */
+static struct str entities_body(const struct survey *survey, uint32_t subgraph)
+{
+    struct buffer fragments = buffer_in(survey->arena);
+    VEC_EACH (type, survey->schema->types) {
+        const struct join_type *join = schema_type_join(type, subgraph);
+        if (resolves(join) && join->possible_types.count > 0)
+            buffer_format(&fragments, " ... on %.*s { __typename }", STR_ARG(type->element.name));
+    }
+    struct str text = buffer_need(&fragments);
+    if (text.len == 0)
+        return text;
+    return arena_format(survey->arena,
+                        "{\"query\":\"query($representations: [_Any!]!) { _entities(representations: "
+                        "$representations) {%.*s } }\",\"variables\":{\"representations\":[]}}",
+                        STR_ARG(text));
+}
+
+static void prepare(void *context)
+{
+    struct survey *survey = context;
+    uint32_t count = survey->schema->subgraphs.count;
+    survey->interviews = ARENA_ARRAY(survey->arena, struct interview, count);
+    survey->conversations = ARENA_ARRAY(survey->arena, struct conversation, count);
+    VEC_EACH (subgraph, survey->schema->subgraphs) {
+        struct conversation *conversation = &survey->conversations[subgraph->index];
+        conversation->survey = survey;
+        conversation->subgraph = subgraph->index;
+        conversation->entities_body = entities_body(survey, subgraph->index);
+        if (!request_headers_build(config_subgraph(survey->config, subgraph->name)->request_headers,
+                                   &(struct header_source){ 0 }, survey->arena, &conversation->headers))
+            guard_stop(GUARD_OUT_OF_MEMORY);
+    }
+}
+
+static struct str body_of(const struct conversation *conversation)
+{
+    if (conversation->question == QUESTION_SDL)
+        return STR("{\"query\":\"{ _service { sdl } }\"}");
+    if (conversation->question == QUESTION_ENTITIES)
+        return conversation->entities_body;
+    return STR("{\"query\":\"{ __typename }\"}");
+}
+
+static void on_answer(void *context, const struct fetch_result *result);
+
+static void ask(struct conversation *conversation)
+{
+    struct survey *survey = conversation->survey;
+    if (body_of(conversation).len == 0)
+        conversation->question++;
+    const struct fetch_request request = {
+        .subgraph = conversation->subgraph,
+        .body = body_of(conversation),
+        .headers = &conversation->headers,
+        .deadline_ms = loop_now_ms(survey->loop) + survey->timeout_ms,
+        .done = on_answer,
+        .context = conversation,
+    };
+    conversation->asked_ns = clock_now_ns();
+    if (subgraph_fetch_start(survey->client, &request))
+        survey->open_questions++;
+    else
+        survey->out_of_memory = true;
+}
+
+static struct str keep(struct survey *survey, struct str text)
+{
+    struct buffer copy = buffer_in(survey->arena);
+    buffer_append(&copy, text);
+    survey->out_of_memory |= copy.failed;
+    return buffer_str(&copy);
+}
+
+static void on_answer(void *context, const struct fetch_result *result)
+{
+    struct conversation *conversation = context;
+    struct survey *survey = conversation->survey;
+    survey->open_questions--;
+    survey->out_of_memory |= result->out_of_memory;
+    survey->interviews[conversation->subgraph].answers[conversation->question] = (struct interview_answer){
+        .was_asked = true,
+        .duration_ns = clock_now_ns() - conversation->asked_ns,
+        .status = result->body ? result->status : 0,
+        .content_type = keep(survey, result->content_type),
+        .text = keep(survey, result->body ? result->body->bytes : result->reason),
+    };
+    if (result->body && ++conversation->question < QUESTION_COUNT)
+        ask(conversation);
+}
+
+const struct interview *interview_subgraphs(const struct schema *schema, const struct config *config,
+                                            struct subgraphs *subgraphs, uint32_t timeout_ms,
+                                            struct arena *arena, struct diag *diag)
+{
+    struct survey survey = {
+        .schema = schema, .config = config, .timeout_ms = timeout_ms, .arena = arena, .loop = loop_create()
+    };
+    if (!survey.loop) {
+        diag_fail(diag, DIAG_NO_OFFSET, "Cannot make an event loop: %s.", strerror(errno));
+        return NULL;
+    }
+    survey.client = subgraph_client_create(subgraphs, survey.loop, NULL);
+    survey.out_of_memory = !survey.client || guard_run(GUARD_UNLIMITED, prepare, &survey) != GUARD_DONE;
+    for (uint32_t i = 0; i < schema->subgraphs.count && !survey.out_of_memory; i++)
+        ask(&survey.conversations[i]);
+    while (survey.open_questions > 0)
+        loop_run_once(survey.loop, -1);
+    subgraph_client_destroy(survey.client);
+    loop_destroy(survey.loop);
+    if (survey.out_of_memory)
+        diag_out_of_memory(diag);
+    return survey.out_of_memory ? NULL : survey.interviews;
+}

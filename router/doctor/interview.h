@@ -1,0 +1,37 @@
+/* Puts a few questions to every subgraph, over the connections that the router itself would make. Subgraphs
+ * are asked at the same time, and each one question after another, until one gets no answer. Blocks. */
+#ifndef ROUTER_DOCTOR_INTERVIEW_H
+#define ROUTER_DOCTOR_INTERVIEW_H
+
+#include "base/arena.h"
+#include "base/diag.h"
+
+struct config;
+struct schema;
+struct subgraphs;
+
+enum question {
+    QUESTION_TYPENAME, /* `{ __typename }`, which includes connecting */
+    QUESTION_SDL,
+    QUESTION_ENTITIES, /* of no representations; not asked of a subgraph that resolves none */
+    QUESTION_TIMING,   /* `{ __typename }` again, from here on */
+    QUESTION_COUNT = QUESTION_TIMING + 3,
+};
+
+struct interview_answer {
+    bool was_asked;
+    int status; /* 0 if no answer came, and then `text` is the reason */
+    struct str content_type, text;
+    uint64_t duration_ns;
+};
+
+struct interview {
+    struct interview_answer answers[QUESTION_COUNT];
+};
+
+/* Returns one interview for each subgraph, in `arena`, or NULL with `diag` filled. */
+const struct interview *interview_subgraphs(const struct schema *schema, const struct config *config,
+                                            struct subgraphs *subgraphs, uint32_t timeout_ms,
+                                            struct arena *arena, struct diag *diag);
+
+#endif
