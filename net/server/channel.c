@@ -1,5 +1,8 @@
 #include "net/server/channel.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 enum { DISCARD_BYTES = 64 * 1024, MAX_DISCARDS_PER_TURN = 8 };
 
 bool channel_open(struct channel *channel, const struct channel_owner *owner, struct http_service *service,
@@ -51,6 +54,12 @@ void channel_reset_on_close(struct channel *channel)
 {
     const struct linger at_once = { .l_onoff = 1 };
     (void)setsockopt(channel->watcher.fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+void channel_expect_acknowledgements(struct channel *channel)
+{
+    const unsigned timeout_ms = channel->service->limits.write_timeout_ms;
+    (void)setsockopt(channel->watcher.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
 }
 
 bool channel_watch_writes(struct channel *channel)

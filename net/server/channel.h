@@ -53,6 +53,16 @@ void channel_close(struct channel *channel, bool is_complete);
 /* A plain close would leave the kernel holding the unsent bytes, for a client that is not taking them. */
 void channel_reset_on_close(struct channel *channel);
 
+/* For a connection that mostly writes a little and waits: has the kernel give up on a client that has
+ * vanished after the write time-out, and not after a quarter of an hour. */
+void channel_expect_acknowledgements(struct channel *channel);
+
+/* How long an endless stream's client may go without reading. */
+static inline uint32_t channel_stream_timeout_ms(const struct channel *channel)
+{
+    return channel_is_stopping(channel) ? CHANNEL_GRACE_MS : channel->service->limits.write_timeout_ms;
+}
+
 static inline void channel_note_events(struct channel *channel, unsigned events)
 {
     channel->may_read |= (events & LOOP_READABLE) != 0;

@@ -45,10 +45,14 @@ struct server_exchange {
     void *context;
     struct observation *observation; /* NULL at first; one may put a protocol of its own before `protocol` */
     struct compressor *compressor;   /* likewise */
-    /* The client has reset the connection or the stream, or stopped reading. A half-close is not reported. */
+    /* The client has reset the connection or the stream, or stopped reading. A half-close counts only in the
+     * middle of a response that is endless or, in HTTP/1, has several payloads. */
     void (*on_abort)(struct server_exchange *exchange);
     void (*on_drained)(struct server_exchange *exchange);
     bool had_effects; /* a failure must not invite the client to repeat the request */
+    /* Set before the first payload of a response that has no end of its own. A server that is leaving then
+     * hardly waits for the client to read the rest. */
+    bool is_endless;
 };
 
 /* Sends the next part of the body; `response` goes with the first, and is NULL after that. Takes over the

@@ -57,9 +57,11 @@ static void on_more_input(struct loop_task *task)
 static void on_ready(struct loop_watcher *watcher, unsigned events)
 {
     struct http1_connection *connection = CONTAINER_OF(watcher, struct http1_connection, channel.watcher);
+    bool leaves_stream = events & LOOP_PEER_CLOSED && !connection->channel.peer_closed &&
+                         connection->is_streaming && connection->exchange;
     channel_note_events(&connection->channel, events);
     /* A lingering socket reads as broken once the client has shut its side too, but must still be emptied. */
-    if (events & LOOP_BROKEN && connection->state != HTTP1_LINGERING)
+    if (leaves_stream || (events & LOOP_BROKEN && connection->state != HTTP1_LINGERING))
         abort_connection(connection);
     else if (events & LOOP_WRITABLE && connection->state == HTTP1_WRITING)
         write_more(connection);
@@ -111,9 +113,12 @@ static void stop_connection(struct channel *channel)
     case HTTP1_LINGERING:
         http1_linger(connection);
         break;
+    case HTTP1_WRITING:
+        if (connection->is_endless)
+            http1_enter(connection, HTTP1_WRITING, CHANNEL_GRACE_MS);
+        break;
     case HTTP1_BODY:
     case HTTP1_HANDLING:
-    case HTTP1_WRITING:
         break;
     }
 }

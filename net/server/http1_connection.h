@@ -45,6 +45,7 @@ struct http1_connection {
     enum http1_state state;
     enum http1_ending ending;
     bool has_served;
+    bool is_streaming, is_endless; /* of the latest response */
     struct timer timer;
     struct loop_task more_input;
 

@@ -26,6 +26,10 @@ static void append_head(struct http1_connection *connection, const struct http_r
 {
     struct buffer *out = &connection->output.before;
     bool is_http_1_0 = connection->exchange->is_http_1_0;
+    connection->is_streaming = is_streamed;
+    connection->is_endless = connection->exchange->exchange.is_endless;
+    if (connection->is_endless)
+        channel_expect_acknowledgements(&connection->channel);
     /* HTTP/1.0 has no chunks: only a close can end a stream. */
     if (connection->ending == HTTP1_KEEP_ALIVE &&
         (channel_is_stopping(&connection->channel) || connection->channel.service->sends_clients_away ||
@@ -98,6 +102,7 @@ static ssize_t write_output(struct http1_output *output, struct channel *channel
 static void end_response(struct http1_connection *connection)
 {
     struct http_service *service = connection->channel.service;
+    connection->is_streaming = false;
     bool has_input = connection->channel.may_read || connection->input.len > 0;
     /* A TLS client has more to send in any case: its close_notify. */
     if (connection->ending == HTTP1_CLOSE_AS_ASKED && !has_input && !connection->channel.tls) {
@@ -122,7 +127,9 @@ enum http_flow http1_flush(struct http1_connection *connection)
     }
     if (left > 0) {
         if (connection->state != HTTP1_WRITING || connection->output.sent > sent_before)
-            http1_enter(connection, HTTP1_WRITING, connection->channel.service->limits.write_timeout_ms);
+            http1_enter(connection, HTTP1_WRITING,
+                        connection->is_endless ? channel_stream_timeout_ms(&connection->channel)
+                                               : connection->channel.service->limits.write_timeout_ms);
         return connection->exchange ? HTTP_FLOW_BLOCKED : HTTP_FLOW_ENDED;
     }
 

@@ -51,7 +51,8 @@ static void note_end_of_input(struct http2_connection *connection)
     struct list *streams = &connection->streams;
     for (struct list_link *link = list_first(streams); link; link = list_next(streams, link)) {
         struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
-        if (stream->state == HTTP2_STREAM_HEAD || stream->state == HTTP2_STREAM_BODY)
+        if (stream->state == HTTP2_STREAM_HEAD || stream->state == HTTP2_STREAM_BODY ||
+            (stream->state == HTTP2_STREAM_HANDLING && stream->exchange.is_endless))
             http2_stream_cancel(stream, NGHTTP2_CANCEL);
     }
     http2_accept_no_more(connection);
@@ -98,6 +99,17 @@ static bool has_output(const struct http2_connection *connection)
     return connection->output.len > 0 || channel_unsent(&connection->channel) > 0;
 }
 
+static uint32_t write_timeout_ms(const struct http2_connection *connection)
+{
+    const struct list *streams = &connection->streams;
+    for (struct list_link *link = list_first(streams); link && channel_is_stopping(&connection->channel);
+         link = list_next(streams, link)) {
+        if (CONTAINER_OF(link, struct http2_stream, link)->exchange.is_endless)
+            return CHANNEL_GRACE_MS;
+    }
+    return http2_limits(connection)->write_timeout_ms;
+}
+
 /* False if the connection is broken. */
 static bool write_frames(struct http2_connection *connection)
 {
@@ -113,7 +125,7 @@ static bool write_frames(struct http2_connection *connection)
         buffer_drop_front(&connection->output, (size_t)count);
         if (has_output(connection)) {
             if (count > 0 || !timer_is_armed(timer))
-                loop_arm_timer(loop_of(connection), timer, http2_limits(connection)->write_timeout_ms);
+                loop_arm_timer(loop_of(connection), timer, write_timeout_ms(connection));
             return channel_watch_writes(&connection->channel);
         }
         loop_cancel_timer(loop_of(connection), timer);
@@ -190,9 +202,24 @@ static void on_leave_timeout(struct timer *timer)
     http2_accept_no_more(CONTAINER_OF(timer, struct http2_connection, leave_timer));
 }
 
+static void hurry_endless_streams(struct http2_connection *connection)
+{
+    struct list *streams = &connection->streams;
+    for (struct list_link *link = list_first(streams); link; link = list_next(streams, link)) {
+        struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
+        if (!stream->exchange.is_endless)
+            continue;
+        if (timer_is_armed(&stream->timer))
+            http2_stream_arm(stream, CHANNEL_GRACE_MS);
+        if (timer_is_armed(&connection->write_timer))
+            loop_arm_timer(loop_of(connection), &connection->write_timer, CHANNEL_GRACE_MS);
+    }
+}
+
 static void stop(struct channel *channel)
 {
     struct http2_connection *connection = CONTAINER_OF(channel, struct http2_connection, channel);
+    hurry_endless_streams(connection);
     if (connection->state == HTTP2_LINGERING)
         linger(connection);
     else

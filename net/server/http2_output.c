@@ -3,6 +3,14 @@
 #include "net/server/http2_stream.h"
 
 enum { FRAME_HEAD_BYTES = 9, OWN_FIELDS = 4, MAX_QUEUED_BYTES = 16 * 1024 };
+/* Frames leave at the end of a turn, and a burst of events within one is no sign of a slow client. */
+enum { MAX_QUEUED_EVENT_BYTES = 256 * 1024 };
+
+static uint32_t write_timeout_ms(const struct http2_stream *stream)
+{
+    return stream->exchange.is_endless ? channel_stream_timeout_ms(&stream->connection->channel)
+                                       : http2_limits(stream->connection)->write_timeout_ms;
+}
 
 static size_t unsent(const struct http2_stream *stream)
 {
@@ -32,7 +40,7 @@ static void note_progress(struct http2_stream *stream, size_t length)
     connection->data_sent_ms = loop_now_ms(connection->channel.service->loop);
     stream->sent += length;
     if (unsent(stream) > 0) {
-        http2_stream_arm(stream, http2_limits(connection)->write_timeout_ms);
+        http2_stream_arm(stream, write_timeout_ms(stream));
         return;
     }
     http2_stream_disarm(stream);
@@ -170,7 +178,7 @@ static bool queue(struct http2_stream *stream, const struct http_response *respo
     if (is_last)
         stream->state = HTTP2_STREAM_ANSWERED;
     if ((is_last || unsent(stream) > 0) && !timer_is_armed(&stream->timer))
-        http2_stream_arm(stream, http2_limits(connection)->write_timeout_ms);
+        http2_stream_arm(stream, write_timeout_ms(stream));
     http2_check(connection, response ? 0 : nghttp2_session_resume_data(connection->session, stream->id));
     return true;
 }
@@ -213,7 +221,7 @@ static bool is_in_line(const struct http2_stream *stream)
     uint64_t quiet_ms = loop_now_ms(connection->channel.service->loop) - connection->data_sent_ms;
     return nghttp2_session_get_stream_remote_window_size(connection->session, stream->id) > 0 &&
            (nghttp2_session_get_remote_window_size(connection->session) > 0 ||
-            quiet_ms < http2_limits(connection)->write_timeout_ms);
+            quiet_ms < write_timeout_ms(stream));
 }
 
 void http2_note_stall(struct http2_stream *stream)
@@ -222,7 +230,7 @@ void http2_note_stall(struct http2_stream *stream)
     if (nghttp2_session_get_stream_local_close(connection->session, stream->id) == 1)
         http2_stream_cancel(stream, NGHTTP2_NO_ERROR);
     else if (is_in_line(stream) || timer_is_armed(&connection->write_timer))
-        http2_stream_arm(stream, http2_limits(connection)->write_timeout_ms);
+        http2_stream_arm(stream, write_timeout_ms(stream));
     else
         http2_stream_cancel(stream, NGHTTP2_CANCEL);
 }
@@ -236,7 +244,10 @@ static enum http_flow send_payload(struct server_exchange *exchange, const struc
         return HTTP_FLOW_ENDED;
     }
     if (queue(stream, response, payload, is_last)) {
-        stream->is_blocked = !is_last && unsent(stream) > MAX_QUEUED_BYTES;
+        if (response && exchange->is_endless)
+            channel_expect_acknowledgements(&stream->connection->channel);
+        stream->is_blocked =
+            !is_last && unsent(stream) > (exchange->is_endless ? MAX_QUEUED_EVENT_BYTES : MAX_QUEUED_BYTES);
         return is_last ? HTTP_FLOW_ENDED : stream->is_blocked ? HTTP_FLOW_BLOCKED : HTTP_FLOW_OPEN;
     }
     if (response) {

@@ -166,6 +166,11 @@ struct config {
         bool serves_http2;
     } http;
     struct {
+        uint32_t heartbeat_ms;
+        bool serves_websocket;
+        uint32_t init_timeout_ms, max_operations; /* of a WebSocket */
+    } streams;
+    struct {
         bool enabled;
         size_t min_bytes;
     } compression;          /* of responses */

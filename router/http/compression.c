@@ -81,7 +81,8 @@ static void begin(struct compressor *compressor, struct server_exchange *exchang
     items[given.count] = (struct http_header){ STR("vary"), STR("accept-encoding") };
     response->headers = (struct http_headers){ items, given.count + 1 };
 
-    if (is_last && payload->len < compressor->min_bytes)
+    /* An encoder would take many times the memory of the idle stream that it serves. */
+    if (exchange->is_endless || (is_last && payload->len < compressor->min_bytes))
         return;
     enum coding coding = compression_negotiate(exchange->headers);
     compressor->encoder = coding == CODING_IDENTITY ? NULL : encoder_take(coding);

@@ -9,8 +9,8 @@
 enum coding compression_negotiate(struct http_headers headers);
 
 /* From now on, what is sent on the exchange varies with Accept-Encoding. A response in one payload is
- * compressed from `min_bytes` on. One in several always is, and the client can read each as it arrives.
- * Without the memory for that, the response goes out as it is. */
+ * compressed from `min_bytes` on. One in several always is, unless it is endless, and the client can read
+ * each as it arrives. Without the memory for that, the response goes out as it is. */
 void compression_attach(struct server_exchange *exchange, size_t min_bytes);
 
 /* Replaces the body of a request that has a Content-Encoding. Returns false if it has refused the request,

@@ -3,12 +3,14 @@
 #include "router/http/compression.h"
 #include "router/http/params.h"
 #include "router/http/reply.h"
+#include "router/http/stream.h"
 #include "router/pipeline/pipeline.h"
 
 struct http_request {
     struct request request;
     struct server_exchange *exchange;
-    enum response_media media;
+    struct acceptance accepted;
+    struct http_stream *stream; /* room for one, if the client takes any */
 };
 
 static int status_for(enum outcome outcome, enum response_media media)
@@ -36,15 +38,19 @@ static int status_for(enum outcome outcome, enum response_media media)
 static bool send_payload(struct request *request, struct payload *payload)
 {
     struct http_request *http = CONTAINER_OF(request, struct http_request, request);
+    http->exchange->had_effects = request->has_mutated;
+    enum stream_format format = http->stream ? stream_format_for(http->accepted, payload) : STREAM_NONE;
+    if (format != STREAM_NONE)
+        return stream_begin(http->stream, http->exchange, request, format, payload);
+
     struct http_response response = {
-        .status = status_for(payload->outcome, http->media),
-        .content_type = media_content_type(http->media),
+        .status = status_for(payload->outcome, http->accepted.media),
+        .content_type = media_content_type(http->accepted.media),
         .headers = payload->headers,
     };
     struct http_header allow = { STR("allow"), STR("POST") };
     if (payload->outcome == OUTCOME_UNSAFE_MUTATION)
         response.headers = (struct http_headers){ &allow, 1 };
-    http->exchange->had_effects = request->has_mutated;
     return server_exchange_send(http->exchange, &response, &payload->json, payload->is_last) !=
            HTTP_FLOW_BLOCKED;
 }
@@ -107,17 +113,20 @@ static bool check_content(struct server_exchange *exchange, const struct config 
 }
 
 static void start(struct server_exchange *exchange, struct request_host *host, bool is_get,
-                  enum response_media media)
+                  struct acceptance accepted)
 {
     uint32_t max_depth = host->lane->generation->config->limits.json_max_depth;
     struct request_params params = { 0 };
-    struct http_request *http = arena_alloc(&exchange->arena, sizeof *http);
+    bool may_stream = accepted.for_events != STREAM_NONE || accepted.takes_deferred_parts;
+    struct http_request *http =
+        arena_alloc(&exchange->arena, sizeof *http + (may_stream ? sizeof(struct http_stream) : 0));
     struct request_errors errors = { .arena = &exchange->arena, .out_of_memory = !http };
     if (!http || !(is_get ? params_from_query_string(exchange->query, max_depth, &params, &errors)
                           : params_from_json(exchange->body, max_depth, &params, &errors))) {
-        reply_with_errors(exchange,
-                          &(struct http_response){ .status = 400, .content_type = media_content_type(media) },
-                          &errors);
+        reply_with_errors(
+            exchange,
+            &(struct http_response){ .status = 400, .content_type = media_content_type(accepted.media) },
+            &errors);
         return;
     }
 
@@ -127,9 +136,12 @@ static void start(struct server_exchange *exchange, struct request_host *host, b
                      .params = params,
                      .headers = exchange->headers,
                      .observation = exchange->observation,
-                     .must_be_safe = is_get },
+                     .must_be_safe = is_get,
+                     .can_subscribe = accepted.for_events != STREAM_NONE,
+                     .can_defer = accepted.takes_deferred_parts },
         .exchange = exchange,
-        .media = media,
+        .accepted = accepted,
+        .stream = may_stream ? (struct http_stream *)(http + 1) : NULL,
     };
     exchange->context = &http->request;
     exchange->on_abort = on_abort;
@@ -149,11 +161,12 @@ void graphql_serve(struct server_exchange *exchange, struct request_host *host)
     if (!check_content(exchange, config, is_get))
         return;
 
-    enum response_media media = media_negotiate(exchange->headers);
-    if (media == MEDIA_UNACCEPTABLE)
+    struct acceptance accepted = media_accept(exchange->headers);
+    if (accepted.media == MEDIA_UNACCEPTABLE && accepted.for_result == STREAM_NONE)
         reply_with_error(
             exchange, 406, "INVALID_ACCEPT_HEADER",
-            "The Accept header must allow application/json or application/graphql-response+json.");
+            "The Accept header must allow application/json or application/graphql-response+json, or else "
+            "text/event-stream or multipart/mixed with deferSpec=20220824 or subscriptionSpec=1.0.");
     else
-        start(exchange, host, is_get, media);
+        start(exchange, host, is_get, accepted);
 }

@@ -11,6 +11,10 @@ struct preference {
     unsigned position;
 };
 
+struct preferences {
+    struct preference json, graphql, deferred_parts, event_parts, sent_events;
+};
+
 static const struct str json_type = STR_INIT("application/json");
 static const struct str graphql_response_type = STR_INIT("application/graphql-response+json");
 
@@ -55,19 +59,34 @@ static void consider(struct preference *best, struct preference range)
         *best = range;
 }
 
-static void read_range(struct str range, unsigned position, struct preference *json,
-                       struct preference *graphql)
+/* A client that names no format, as urql and GraphiQL do, reads that of @defer. */
+static void read_multipart(struct str parameters, struct preference said, struct preferences *all)
+{
+    struct str defer = find_parameter(parameters, STR("deferspec"));
+    struct str subscription = find_parameter(parameters, STR("subscriptionspec"));
+    if (str_equal(subscription, STR("1.0")))
+        consider(&all->event_parts, said);
+    if (defer.ptr ? str_equal(defer, STR("20220824"))
+                  : !subscription.ptr && !find_parameter(parameters, STR("incrementalspec")).ptr)
+        consider(&all->deferred_parts, said);
+}
+
+static void read_range(struct str range, unsigned position, struct preferences *all)
 {
     struct str type = cut_type(&range);
     struct preference said = { MATCH_EXACT, media_weight(range), position };
     if (http_word_is(type, json_type)) {
-        consider(json, said);
+        consider(&all->json, said);
     } else if (http_word_is(type, graphql_response_type)) {
-        consider(graphql, said);
+        consider(&all->graphql, said);
     } else if (str_equal(type, STR("*/*")) || str_equal_ignoring_case(type, STR("application/*"))) {
         said.match = type.ptr[0] == '*' ? MATCH_ANY : MATCH_ANY_APPLICATION;
-        consider(json, said);
-        consider(graphql, said);
+        consider(&all->json, said);
+        consider(&all->graphql, said);
+    } else if (http_word_is(type, STR("text/event-stream"))) {
+        consider(&all->sent_events, said);
+    } else if (http_word_is(type, STR("multipart/mixed"))) {
+        read_multipart(range, said, all);
     }
 }
 
@@ -78,21 +97,36 @@ static bool is_preferred(struct preference a, struct preference b)
     return a.match != b.match ? a.match > b.match : a.position < b.position;
 }
 
-enum response_media media_negotiate(struct http_headers headers)
+static struct acceptance choose(const struct preferences *all)
 {
-    struct preference json = { 0 };
-    struct preference graphql = { 0 };
+    bool is_graphql = is_preferred(all->graphql, all->json);
+    struct preference plain = is_graphql ? all->graphql : all->json;
+    struct acceptance chosen = { .media = is_graphql ? MEDIA_GRAPHQL_RESPONSE : MEDIA_JSON,
+                                 .takes_deferred_parts = all->deferred_parts.weight > 0 };
+    if (all->event_parts.weight > 0 || all->sent_events.weight > 0)
+        chosen.for_events =
+            is_preferred(all->sent_events, all->event_parts) ? STREAM_SERVER_SENT_EVENTS : STREAM_EVENT_PARTS;
+    if (plain.weight == 0) {
+        chosen.media = MEDIA_UNACCEPTABLE;
+        chosen.for_result = chosen.takes_deferred_parts ? STREAM_DEFERRED_PARTS : chosen.for_events;
+    } else if (is_preferred(all->sent_events, plain)) {
+        chosen.for_result = STREAM_SERVER_SENT_EVENTS;
+    }
+    return chosen;
+}
+
+struct acceptance media_accept(struct http_headers headers)
+{
+    struct preferences all = { 0 };
     unsigned range_count = 0;
     for (uint32_t i = 0; i < headers.count; i++) {
         if (!http_word_is(headers.items[i].name, STR("accept")))
             continue;
         struct str list = headers.items[i].value;
         for (struct str range; http_list_next(&list, ',', &range);)
-            read_range(range, range_count++, &json, &graphql);
+            read_range(range, range_count++, &all);
     }
-    if (range_count > 0 && json.weight == 0 && graphql.weight == 0)
-        return MEDIA_UNACCEPTABLE;
-    return is_preferred(graphql, json) ? MEDIA_GRAPHQL_RESPONSE : MEDIA_JSON;
+    return range_count > 0 ? choose(&all) : (struct acceptance){ .media = MEDIA_JSON };
 }
 
 struct str media_content_type(enum response_media media)

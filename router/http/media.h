@@ -10,9 +10,28 @@ enum response_media {
     MEDIA_UNACCEPTABLE,
 };
 
+enum stream_format {
+    STREAM_NONE,
+    STREAM_DEFERRED_PARTS, /* multipart/mixed;deferSpec=20220824 */
+    STREAM_EVENT_PARTS,    /* multipart/mixed;subscriptionSpec=1.0 */
+    STREAM_SERVER_SENT_EVENTS,
+};
+
+struct acceptance {
+    enum response_media media;
+    enum stream_format for_result; /* set if even a single result is to be a stream */
+    enum stream_format for_events;
+    bool takes_deferred_parts;
+};
+
 /* By the Accept headers: the higher weight wins, then the type that is named outright, then the one named
- * first. With none, or with wildcards alone, it is MEDIA_JSON. */
-enum response_media media_negotiate(struct http_headers headers);
+ * first. With none, or with wildcards alone, it is MEDIA_JSON. A stream must be named outright. */
+struct acceptance media_accept(struct http_headers headers);
+
+static inline enum response_media media_negotiate(struct http_headers headers)
+{
+    return media_accept(headers).media;
+}
 
 /* The "q" among the parameters of an item in any Accept header, in thousandths. */
 unsigned media_weight(struct str parameters);

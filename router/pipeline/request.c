@@ -3,6 +3,9 @@
 #include "net/loop.h"
 #include "router/telemetry/observation.h"
 
+static const char shutdown_code[] = "SUBSCRIPTION_SHUTDOWN";
+static const char shutdown_message[] = "The router is shutting down. Reconnect, and subscribe again.";
+
 static void end(struct request *request)
 {
     for (uint32_t i = request->stage + 1; i-- > 0;) {
@@ -70,9 +73,8 @@ void request_interrupt(struct request *request, const char *code, const char *me
     end(request);
 }
 
-void request_host_stop(struct request_host *host)
+void request_host_end_subscriptions(struct request_host *host, const char *code, const char *message)
 {
-    host->is_stopping = true;
     /* The end of one request may end others, so no place in the list can be kept. */
     struct list unseen;
     list_move(&unseen, &host->requests);
@@ -81,11 +83,15 @@ void request_host_stop(struct request_host *host)
         list_push_back(&host->requests, link);
         struct request *request = CONTAINER_OF(link, struct request, link);
         if (request->subscriber ||
-            (request->operation && request->operation->definition->kind == OPERATION_SUBSCRIPTION)) {
-            request_refuse_for_shutdown(request);
-            end(request);
-        }
+            (request->operation && request->operation->definition->kind == OPERATION_SUBSCRIPTION))
+            request_interrupt(request, code, message);
     }
+}
+
+void request_host_stop(struct request_host *host)
+{
+    host->is_stopping = true;
+    request_host_end_subscriptions(host, shutdown_code, shutdown_message);
 }
 
 void request_host_cancel_all(struct request_host *host)
@@ -170,6 +176,5 @@ enum stage_result request_refuse_for_memory(struct request *request)
 
 enum stage_result request_refuse_for_shutdown(struct request *request)
 {
-    return request_refuse_with(request, OUTCOME_OVERLOADED, "SUBSCRIPTION_SHUTDOWN", DIAG_NO_OFFSET,
-                               "The router is shutting down. Reconnect, and subscribe again.");
+    return request_refuse_with(request, OUTCOME_OVERLOADED, shutdown_code, DIAG_NO_OFFSET, shutdown_message);
 }

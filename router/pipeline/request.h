@@ -56,6 +56,16 @@ struct payload {
     bool has_errors; /* although it was executed */
 };
 
+static inline struct str payload_json(const struct payload *payload)
+{
+    return payload->shared.len > 0 ? payload->shared : buffer_str(&payload->json);
+}
+
+/* What an adapter says in place of a last payload that has failed, once it has no status to say it with. */
+#define STREAM_OUT_OF_MEMORY_JSON                                                                            \
+    "{\"errors\":[{\"message\":\"The router is out of memory for this response (limits.max_memory).\","      \
+    "\"extensions\":{\"code\":\"MEMORY_LIMIT_EXCEEDED\"}}]}"
+
 /* Neither function may call back into the request. */
 struct request_adapter {
     /* Takes over `json`. Returns false if the client is behind, and then calls `request_drained` once it has
@@ -147,7 +157,9 @@ void request_drained(struct request *request);
 /* Ends the request from outside its stages, as from a timer, with an error for the client. */
 void request_interrupt(struct request *request, const char *code, const char *message);
 
-/* Interrupts every subscription, telling its client to reconnect, and takes no new ones. */
+/* Interrupts every subscription. */
+void request_host_end_subscriptions(struct request_host *host, const char *code, const char *message);
+/* The same for a shutdown, after which it takes no new ones. */
 void request_host_stop(struct request_host *host);
 
 /* Ends every request at once, mutations included. */

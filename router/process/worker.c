@@ -122,8 +122,13 @@ static bool admit_the_same_clients(const struct tls_options *a, const struct tls
 void worker_switch(struct worker *worker, struct lane *lane)
 {
     /* Otherwise an open connection would get around the new rules for as long as it lasted. */
-    if (!admit_the_same_clients(&worker->host.lane->generation->config->tls, &lane->generation->config->tls))
+    if (!admit_the_same_clients(&worker->host.lane->generation->config->tls,
+                                &lane->generation->config->tls)) {
+        request_host_end_subscriptions(
+            &worker->host, "SUBSCRIPTION_CONFIG_RELOAD",
+            "The router's TLS settings have changed. Reconnect, and subscribe again.");
         server_dismiss(&worker->service);
+    }
     lane_release(worker->host.lane);
     worker->host.lane = lane;
     worker->service.add_headers = lane->generation->config->cors.is_on ? add_cors_headers : NULL;

@@ -46,6 +46,42 @@ static void accept_chooses_the_response_type(void **state)
     }
 }
 
+#define DEFER "multipart/mixed;deferSpec=20220824"
+#define EVENTS "multipart/mixed;boundary=\"graphql\";subscriptionSpec=\"1.0\""
+#define SSE "text/event-stream"
+
+static void accept_chooses_the_streams(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *accept;
+        enum stream_format for_result, for_events;
+        bool takes_deferred_parts;
+    } rows[] = {
+        { "*/*, text/*, multipart/*", STREAM_NONE, STREAM_NONE, false },
+        { DEFER ",application/json", STREAM_NONE, STREAM_NONE, true },
+        { DEFER, STREAM_DEFERRED_PARTS, STREAM_NONE, true },
+        { DEFER ";q=0, application/json", STREAM_NONE, STREAM_NONE, false },
+        { "multipart/mixed;deferSpec=20990101, */*", STREAM_NONE, STREAM_NONE, false },
+        { "multipart/mixed;incrementalSpec=v0.2, */*", STREAM_NONE, STREAM_NONE, false },
+        { EVENTS ", application/json", STREAM_NONE, STREAM_EVENT_PARTS, false },
+        { EVENTS, STREAM_EVENT_PARTS, STREAM_EVENT_PARTS, false },
+        { SSE, STREAM_SERVER_SENT_EVENTS, STREAM_SERVER_SENT_EVENTS, false },
+        { "*/*, " SSE, STREAM_SERVER_SENT_EVENTS, STREAM_SERVER_SENT_EVENTS, false },
+        { "application/json, " SSE ", multipart/mixed", STREAM_NONE, STREAM_SERVER_SENT_EVENTS, true },
+        { "*/*, " SSE ";q=0.5, " EVENTS, STREAM_NONE, STREAM_EVENT_PARTS, false },
+        { SSE ";q=0", STREAM_NONE, STREAM_NONE, false },
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct http_header line = { STR("accept"), str_from(rows[i].accept) };
+        struct acceptance got = media_accept((struct http_headers){ &line, 1 });
+        if (got.for_result != rows[i].for_result || got.for_events != rows[i].for_events ||
+            got.takes_deferred_parts != rows[i].takes_deferred_parts)
+            fail_msg("%s: got %d, %d and %d", rows[i].accept, got.for_result, got.for_events,
+                     got.takes_deferred_parts);
+    }
+}
+
 static void content_types_are_told_apart(void **state)
 {
     (void)state;
@@ -76,6 +112,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(accept_chooses_the_response_type),
+        cmocka_unit_test(accept_chooses_the_streams),
         cmocka_unit_test(content_types_are_told_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
