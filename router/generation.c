@@ -1,5 +1,6 @@
 #include "router/generation.h"
 
+#include "router/auth/keyring.h"
 #include "router/config/load.h"
 #include "router/config/stage_options.h"
 #include "router/subgraph/subgraphs.h"
@@ -19,6 +20,14 @@ static void derive_options(void *context)
         ARENA_ARRAY(arena, const struct config_subgraph *, schema->subgraphs.count);
     VEC_EACH (subgraph, schema->subgraphs)
         generation->subgraph_settings[subgraph->index] = config_subgraph(config, subgraph->name);
+}
+
+static bool load_keys(struct generation *generation, const struct generation *previous, struct diag *diag)
+{
+    struct config_key_sets key_sets = generation->config->jwt.key_sets;
+    if (key_sets.count > 0)
+        generation->keyring = keyring_create(key_sets, previous ? previous->keyring : NULL, diag);
+    return key_sets.count == 0 || generation->keyring;
 }
 
 struct generation *generation_create(struct schema *schema, struct config *config,
@@ -45,7 +54,8 @@ struct generation *generation_create(struct schema *schema, struct config *confi
         diag_out_of_memory(diag);
     if (generation->subgraphs && config->tls.key.ptr)
         generation->tls = tls_context_create(&config->tls, diag);
-    if (generation->subgraphs && (generation->tls || !config->tls.key.ptr))
+    if (generation->subgraphs && (generation->tls || !config->tls.key.ptr) &&
+        load_keys(generation, previous, diag))
         return generation;
     generation_release(generation);
     return NULL;
@@ -60,6 +70,7 @@ void generation_release(struct generation *generation)
 {
     if (!generation || atomic_fetch_sub_explicit(&generation->references, 1, memory_order_acq_rel) > 1)
         return;
+    keyring_destroy(generation->keyring);
     tls_context_free(generation->tls);
     stores_free(&generation->stores);
     subgraphs_destroy(generation->subgraphs);

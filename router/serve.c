@@ -9,6 +9,7 @@
 
 #include "base/hash.h"
 #include "base/log_queue.h"
+#include "router/auth/key_source.h"
 #include "router/config/inputs.h"
 #include "router/process/crew.h"
 #include "router/process/health_listener.h"
@@ -239,6 +240,7 @@ int serve(struct inputs *inputs, bool watches_files)
         loop_close(process.loop, &process.signals);
     loop_destroy(process.loop);
     generation_release(process.generation);
+    key_sources_reap();
     telemetry_stop();
     memory_release_spares();
     return served ? EXIT_SUCCESS : EXIT_FAILURE;

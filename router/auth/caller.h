@@ -15,6 +15,7 @@ struct json_value;
 
 struct caller {
     const struct json_value *claims; /* an object */
+    int64_t valid_from_s;            /* Unix time: `nbf` less the leeway */
     int64_t valid_until_s;           /* Unix time: `exp` and the leeway, or CALLER_NEVER_EXPIRES */
 };
 

@@ -83,6 +83,8 @@ static void open_transfer(void *context)
     CURL *easy = download->easy = curl_easy_init();
     if (download->settings.authorization.len > 0)
         add_header(download, "Authorization", download->settings.authorization);
+    VEC_EACH (header, download->extra_headers)
+        add_header(download, header.name.ptr, header.value);
     if (download->etag_url == download->url.ptr)
         add_header(download, "If-None-Match", str_from(download->etag));
     if (!easy || !set_route(easy, arena_copy(&download->arena, download->url).ptr, &download->settings))
@@ -147,7 +149,8 @@ void download_start(struct download *download, const struct config_download *set
         download->multi = curl_multi_init();
     download->settings = *settings;
     download->untried = download->urls;
-    diag_fail(&download->problem, DIAG_NO_OFFSET, "Cannot download the supergraph.");
+    diag_fail(&download->problem, DIAG_NO_OFFSET, "Cannot download %s.",
+              download->subject ? download->subject : "the supergraph");
     bool is_ready = download->multi && guard_run(GUARD_UNLIMITED, copy_settings, download) == GUARD_DONE;
     download->state = is_ready ? try_next_url(download) : fail_for_memory(download);
 }
@@ -180,11 +183,11 @@ static void add_problem(struct download *download, CURLcode code, long status)
     write_name(download->url, name);
     char reason[CURL_ERROR_SIZE];
     if (download->is_too_large)
-        (void)snprintf(reason, sizeof reason, "It is larger than %zu bytes (supergraph.download.max_size)",
-                       download->settings.max_bytes);
+        (void)snprintf(reason, sizeof reason, "It is larger than %zu bytes%s", download->settings.max_bytes,
+                       download->subject ? "" : " (supergraph.download.max_size)");
     else if (code == CURLE_OPERATION_TIMEDOUT)
-        (void)snprintf(reason, sizeof reason, "It took more than %u ms (supergraph.download.timeout)",
-                       download->settings.timeout_ms);
+        (void)snprintf(reason, sizeof reason, "It took more than %u ms%s", download->settings.timeout_ms,
+                       download->subject ? "" : " (supergraph.download.timeout)");
     else if (code == CURLE_OK)
         (void)snprintf(reason, sizeof reason, "The status is %ld%s", status,
                        status / 100 == 3 && status != 304 ? ", and redirects are not followed" : "");

@@ -1,5 +1,5 @@
-/* Fetches the supergraph from the first of some URLs that gives it, with libcurl. Messages and logs name a
- * URL without its credentials and its query, which may be secret.
+/* Fetches the supergraph, or a key set, from the first of some URLs that gives it, with libcurl. Messages and
+ * logs name a URL without its credentials and its query, which may be secret.
  *
  * Threads: one at a time, and not a loop's. */
 #ifndef ROUTER_CONFIG_DOWNLOAD_H
@@ -22,7 +22,11 @@ enum download_state {
 };
 
 struct download {
-    char name[DOWNLOAD_NAME_BYTES]; /* of the URL that last gave the supergraph, or else of the first */
+    /* These two may be set after `download_init`, and are borrowed. */
+    const char *subject;               /* for messages; NULL for the supergraph */
+    struct http_headers extra_headers; /* each name is followed by a NUL */
+
+    char name[DOWNLOAD_NAME_BYTES]; /* of the URL that last gave it, or else of the first */
     struct version *version;        /* what it gave */
     struct diag problem;            /* why the last download failed */
 

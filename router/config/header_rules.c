@@ -121,36 +121,55 @@ static void read_body_path(struct config_reader *reader, const struct config_nod
     rule->path_length = steps.count;
 }
 
+static struct str read_claim(struct config_reader *reader, const struct config_node *node)
+{
+    struct str claim = config_read_string(reader, node);
+    if (claim.len == 0)
+        config_fail(reader, node->offset, "from_claim needs the name of a claim, such as sub.");
+    return claim;
+}
+
+/* Of Apollo Router's context only the claims exist here, under their present name and their former one. */
+static struct str read_context(struct config_reader *reader, const struct config_node *node)
+{
+    struct str key = config_read_string(reader, node);
+    if (!str_equal(key, STR("apollo::authentication::jwt_claims")) &&
+        !str_equal(key, STR("apollo_authentication::JWT::claims")))
+        config_fail(
+            reader, node->offset,
+            "from_context is not supported but for apollo::authentication::jwt_claims, and subgraphs may "
+            "rely on the header. Use \"value\", \"path\" or \"from_claim\".");
+    return STR("");
+}
+
 static struct header_rule read_insert(struct config_reader *reader, const struct config_node *node,
                                       enum header_direction direction)
 {
-    static const struct str keys[] = { STR_INIT("name"), STR_INIT("value"), STR_INIT("path"),
-                                       STR_INIT("default") };
-    static const char *const unsupported[] = { "from_context", "from_claim" };
-    for (size_t i = 0; i < COUNT_OF(unsupported); i++) {
-        const struct config_node *source = config_member(node, str_from(unsupported[i]));
-        if (source)
-            config_fail(
-                reader, source->offset,
-                "%s is not supported, and subgraphs may rely on the header. Use \"value\" or \"path\".",
-                unsupported[i]);
-    }
-    /* A response has no request body to take a path from. */
+    static const struct str keys[] = {
+        STR_INIT("name"),    STR_INIT("value"),      STR_INIT("path"),
+        STR_INIT("default"), STR_INIT("from_claim"), STR_INIT("from_context")
+    };
+    /* A response has no request body to take a path from, and the client has its own claims. */
     config_expect_keys(
         reader, node, (struct config_strings){ keys, direction == HEADERS_TO_SUBGRAPH ? COUNT_OF(keys) : 2 });
     const struct config_node *name = config_member(node, STR("name"));
     const struct config_node *value = config_member(node, STR("value"));
     const struct config_node *path = config_member(node, STR("path"));
+    const struct config_node *claim = config_member(node, STR("from_claim"));
+    const struct config_node *context = config_member(node, STR("from_context"));
     const struct config_node *fallback = config_member(node, STR("default"));
-    if (!name || !value == !path || (value && fallback))
+    if (!name || !!value + !!path + !!claim + !!context != 1 || (value && fallback))
         config_fail(reader, node->offset, "%.*s takes \"name\" and \"value\"%s.", STR_ARG(reader->path),
-                    direction == HEADERS_TO_SUBGRAPH ? ", or \"name\", \"path\" and perhaps \"default\""
-                                                     : "");
+                    direction == HEADERS_TO_SUBGRAPH
+                        ? ", or \"name\", \"path\" or \"from_claim\", and perhaps \"default\""
+                        : "");
 
     struct header_rule rule = { .action = HEADER_INSERT, .name = read_name(reader, name) };
     rule.value = config_read_header_value(reader, value ? value : fallback);
     if (path)
         read_body_path(reader, path, &rule);
+    if (claim || context)
+        rule.claim = claim ? read_claim(reader, claim) : read_context(reader, context);
     return rule;
 }
 
@@ -247,11 +266,12 @@ static void read_header_value(struct config_reader *reader, const struct setting
 #define TEXT(key) "\"" key "\":{\"type\":[\"string\",\"number\",\"boolean\"]}"
 #define PROPAGATE OBJECT(TEXT("named") "," TEXT("matching") "," TEXT("rename") "," TEXT("default"))
 #define REMOVE OBJECT(TEXT("named") "," TEXT("matching"))
+#define ORIGINS TEXT("path") "," TEXT("from_claim") "," TEXT("from_context")
 #define RULE(insert) OBJECT("\"propagate\":" PROPAGATE ",\"remove\":" REMOVE ",\"insert\":" OBJECT(insert))
 #define RULES(insert) "{\"type\":\"array\",\"items\":" RULE(insert) "}"
 
 const struct setting_type setting_request_rules = {
-    "rules", RULES(TEXT("name") "," TEXT("value") "," TEXT("path") "," TEXT("default")), read_request_rules
+    "rules", RULES(TEXT("name") "," TEXT("value") "," TEXT("default") "," ORIGINS), read_request_rules
 };
 const struct setting_type setting_response_rules = { "rules", RULES(TEXT("name") "," TEXT("value")),
                                                      read_response_rules };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "router/config/cors_values.h"
+#include "router/config/auth_values.h"
 #include "router/config/document.h"
 #include "router/config/expand.h"
 #include "router/config/redis_values.h"
@@ -203,6 +204,7 @@ static void load(void *context)
     if (root->kind != NODE_NULL)
         read_block(loader, setting_tree(reader->scratch), root, &config->all);
     check_server_tls(reader, root);
+    config_finish_auth(reader, root);
     config_finish_cors(reader, root);
     config_finish_redis(reader, root);
 

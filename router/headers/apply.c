@@ -6,9 +6,11 @@
 #include "base/json.h"
 #include "base/map.h"
 #include "base/vec.h"
+#include "router/auth/caller.h"
 #include "router/headers/pattern.h"
 
 struct application {
+    struct header_rules rules;
     const struct header_source *source;
     enum header_direction direction;
     struct arena *arena;
@@ -46,10 +48,19 @@ static void add(struct application *application, struct str name, struct str val
         VEC_PUSH(application->arena, application->out, (struct http_header){ name, value });
 }
 
+/* Subgraphs trust a header that carries a claim, so no rule passes on the client's, in whatever order. */
+static bool carries_claim(const struct application *application, struct str name)
+{
+    VEC_EACH (rule, application->rules)
+        if (rule.claim.ptr && header_names_are_twins(rule.name, name))
+            return true;
+    return false;
+}
+
 static void propagate_named(struct application *application, const struct header_rule *rule)
 {
     uint32_t before = application->out.count;
-    if (is_set(application, before, rule->rename))
+    if (is_set(application, before, rule->rename) || carries_claim(application, rule->rename))
         return;
     if (!map_get(&application->hop_by_hop, NULL, rule->name)) {
         VEC_EACH (header, application->source->headers)
@@ -68,7 +79,8 @@ static void propagate_matching(struct application *application, const struct hea
             header_pattern_match(pattern, header.name) != HEADER_MATCH)
             continue;
         struct str name = header_name_in_lower_case(application->arena, header.name);
-        if (!is_set(application, before, name) && !map_get(&application->hop_by_hop, NULL, name))
+        if (!is_set(application, before, name) && !map_get(&application->hop_by_hop, NULL, name) &&
+            !carries_claim(application, name))
             add(application, name, header.value);
     }
 }
@@ -116,15 +128,8 @@ static const struct json_value *descend(const struct json_value *value, struct s
     return item;
 }
 
-static struct str find_in_body(struct application *application, const struct header_rule *rule)
+static struct str text_of(struct application *application, const struct json_value *value)
 {
-    const struct header_source *source = application->source;
-    if (str_equal(rule->path[0], STR("operationName")))
-        return source->operation_name;
-    const struct json_value *value =
-        str_equal(rule->path[0], STR("variables")) ? source->variables : source->extensions;
-    for (uint32_t i = 1; i < rule->path_length; i++)
-        value = descend(value, rule->path[i]);
     if (!value || value->kind == JSON_KIND_NULL)
         return (struct str){ 0 };
     if (value->kind == JSON_KIND_STRING)
@@ -134,11 +139,35 @@ static struct str find_in_body(struct application *application, const struct hea
     return buffer_need(&json);
 }
 
+static struct str find_in_body(struct application *application, const struct header_rule *rule)
+{
+    const struct header_source *source = application->source;
+    if (str_equal(rule->path[0], STR("operationName")))
+        return source->operation_name;
+    const struct json_value *value =
+        str_equal(rule->path[0], STR("variables")) ? source->variables : source->extensions;
+    for (uint32_t i = 1; i < rule->path_length; i++)
+        value = descend(value, rule->path[i]);
+    return text_of(application, value);
+}
+
+/* A header would lose the space in " admin", and so name another user. */
+static struct str find_in_token(struct application *application, struct str claim)
+{
+    const struct caller *caller = application->source->caller;
+    if (!caller)
+        return (struct str){ 0 };
+    struct str text = text_of(application, claim.len > 0 ? caller_find_claim(caller, claim) : caller->claims);
+    return str_trim(text).len == text.len ? text : (struct str){ 0 };
+}
+
 /* It replaces the header even when there is no value to insert, so that a client cannot supply one. */
 static void insert(struct application *application, const struct header_rule *rule)
 {
     remove_chosen(application, rule);
     struct str found = rule->path_length > 0 ? find_in_body(application, rule) : (struct str){ 0 };
+    if (rule->claim.ptr)
+        found = find_in_token(application, rule->claim);
     bool is_usable =
         found.ptr && found.len <= HEADER_MAX_INSERTED_BYTES && http_is_field_value(str_trim(found));
     add(application, rule->name, is_usable ? str_trim(found) : rule->value);
@@ -147,7 +176,9 @@ static void insert(struct application *application, const struct header_rule *ru
 struct http_headers header_rules_apply(struct header_rules rules, const struct header_source *source,
                                        enum header_direction direction, struct arena *arena)
 {
-    struct application application = { .source = source, .direction = direction, .arena = arena };
+    struct application application = {
+        .rules = rules, .source = source, .direction = direction, .arena = arena
+    };
     note_hop_by_hop(&application);
     VEC_EACH (rule, rules) {
         switch (rule.action) {

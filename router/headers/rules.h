@@ -10,7 +10,7 @@ struct caller;
 struct header_pattern;
 struct json_value;
 
-/* Of a value taken from the body. Many servers refuse a longer header. */
+/* Of a value taken from the body or the token. Many servers refuse a longer header. */
 enum { HEADER_MAX_INSERTED_BYTES = 8000 };
 
 enum header_action { HEADER_PROPAGATE, HEADER_INSERT, HEADER_REMOVE };
@@ -23,7 +23,8 @@ struct header_rule {
     struct str value;                     /* to insert, or the default; `ptr` is NULL if there is none */
     const struct str *path;               /* of an insert that takes its value from the request's body */
     uint32_t path_length;
-    struct str claim; /* of one that takes it from the token; empty for all of the claims */
+    struct str
+        claim; /* if `ptr` is set, the value is this claim of the token, or all of them if it is empty */
 };
 
 /* Applied in order. A zeroed list passes nothing. */

@@ -97,6 +97,7 @@ static bool build_headers(struct running_fetch *fetch)
         .operation_name = request->params.operation_name,
         .variables = request->params.variables,
         .extensions = request->params.extensions,
+        .caller = request->caller,
     };
     return request_headers_build(rules, &source, request->arena, &fetch->headers);
 }

@@ -1,5 +1,6 @@
 #include "router/pipeline/lane.h"
 #include "net/redis/client.h"
+#include "router/auth/token_cache.h"
 
 #include "router/subgraph/fetch.h"
 
@@ -64,6 +65,7 @@ void lane_release(struct lane *lane)
     subgraph_client_destroy(lane->client);
     redis_client_release(lane->redis);
     redis_client_release(lane->apq_redis);
+    token_cache_free(lane->tokens);
     cache_free(&lane->cache);
     generation_release(lane->generation);
     memory_free(lane, sizeof *lane);

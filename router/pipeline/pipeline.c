@@ -1,11 +1,13 @@
 #include "router/pipeline/pipeline.h"
 
+#include "router/auth/authenticate.h"
 #include "router/pipeline/compile.h"
 #include "router/pipeline/execute.h"
 #include "router/pipeline/guards.h"
 
 static const struct stage stages[] = {
     { stage_admit, stage_admit_end },
+    { stage_authenticate, stage_authenticate_end },
     { stage_find_operation, stage_find_operation_end },
     { stage_forbid_unsafe_mutation, NULL },
     { stage_require_stream, NULL },

@@ -37,7 +37,7 @@ static bool is_outage(const struct http_outcome *outcome)
     return false;
 }
 
-static void note_health(const struct caller *caller, const struct http_outcome *outcome)
+static void note_health(const struct call_site *caller, const struct http_outcome *outcome)
 {
     struct endpoint *endpoint = caller->endpoint;
     if (is_outage(outcome) || outcome->status >= 500)
@@ -108,7 +108,7 @@ static void compress(struct call *call, enum coding coding)
     request->coding = coding;
 }
 
-void call_start(struct call *call, const struct caller *caller, const struct http_request *request,
+void call_start(struct call *call, const struct call_site *caller, const struct http_request *request,
                 uint64_t deadline_ms)
 {
     struct endpoint *endpoint = caller->endpoint;

@@ -20,7 +20,7 @@ struct endpoint {
 };
 
 /* Where calls are made: one loop's client for an endpoint. */
-struct caller {
+struct call_site {
     struct endpoint *endpoint;
     struct loop *loop;
     struct http_client *client;
@@ -30,7 +30,7 @@ struct caller {
 struct call {
     /* As for `http_client_send`. */
     void (*done)(struct call *call, const struct http_outcome *outcome);
-    const struct caller *caller;
+    const struct call_site *caller;
     uint64_t deadline_ms;
     uint32_t attempts;
     struct buffer compressed;
@@ -40,7 +40,7 @@ struct call {
 
 /* `request` is not compressed yet, and lends its bytes until the call ends. No retry starts after the
  * deadline, which is otherwise the owner's to enforce. */
-void call_start(struct call *call, const struct caller *caller, const struct http_request *request,
+void call_start(struct call *call, const struct call_site *caller, const struct http_request *request,
                 uint64_t deadline_ms);
 
 /* Nothing more is sent. Returns whether the subgraph has the request, and so whether `done` is still to come;

@@ -9,7 +9,7 @@
 /* A worker reaches a subgraph by one of the last two. */
 struct line {
     uint32_t timeout_ms;
-    struct caller caller;
+    struct call_site caller;
     struct relay_port *port;
     uint32_t *sharers; /* the clients that have these connections */
 };
@@ -161,7 +161,7 @@ static void stop(struct subgraph_fetch *fetch)
 static void on_timer(struct timer *timer)
 {
     struct subgraph_fetch *fetch = CONTAINER_OF(timer, struct subgraph_fetch, timer);
-    const struct caller *caller = &fetch->line->caller;
+    const struct call_site *caller = &fetch->line->caller;
     if (fetch->state == FETCH_REFUSED) {
         fail(fetch, STR("the circuit breaker is open after repeated failures"), false);
         return;

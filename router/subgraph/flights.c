@@ -197,7 +197,7 @@ void flights_withdraw(struct job *job)
     job_release(job);
     if (!list_is_empty(&flight->jobs))
         return;
-    const struct caller *caller = &flight->flights->caller;
+    const struct call_site *caller = &flight->flights->caller;
     if (flight->is_running && caller->endpoint->max_connections > 0 && call_wind_down(&flight->call)) {
         stop_joining(flight);
         loop_arm_timer(caller->loop, &flight->abandoned, ABANDONED_TIMEOUT_MS);

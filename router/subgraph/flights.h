@@ -11,7 +11,7 @@
 enum { FLIGHT_BUCKETS = 1024 };
 
 struct flights {
-    struct caller caller;
+    struct call_site caller;
     /* The job has its outcome. The callback is given the reference that came with the job. */
     void (*reply)(struct job *job);
 

@@ -85,7 +85,7 @@ struct relay *relay_create(struct endpoint *endpoint)
         return NULL;
     struct loop *loop = loop_create();
     struct http_client *client = loop ? http_client_create(endpoint->origin, loop) : NULL;
-    relay->flights.caller = (struct caller){ endpoint, loop, client };
+    relay->flights.caller = (struct call_site){ endpoint, loop, client };
     relay->flights.reply = reply;
     flights_init(&relay->flights);
     relay->stop.deliver = on_stop;

@@ -12,6 +12,7 @@ extern const struct setting_section cors_settings;
 extern const struct setting_section redis_settings;
 extern const struct setting_section tls_settings;
 extern const struct setting_section header_settings;
+extern const struct setting_section auth_settings;
 extern const struct setting_section error_settings;
 extern const struct setting_section telemetry_settings;
 extern const struct setting_section unimplemented_settings;

@@ -18,9 +18,8 @@
 #define NO_EFFECT "there is no such feature"
 
 static const struct setting rows[] = {
-    { REFUSED("authentication", "requests would not be authenticated") },
-    { REFUSED("authorization.require_authentication", "anonymous requests would be served"),
-      .off_when = "=false" },
+    { REFUSED("authentication.connector", NO_CONNECTORS) },
+    { REFUSED("authentication.subgraph", "requests to subgraphs would not be signed") },
     { REFUSED("authorization.directives", "authorization directives would not be applied"),
       .off_when = "enabled=false" },
     { REFUSED("authorization.policies", "policies would not be applied") },
