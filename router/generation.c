@@ -3,6 +3,8 @@
 #include "router/auth/keyring.h"
 #include "router/config/load.h"
 #include "router/config/stage_options.h"
+#include "router/persisted/list.h"
+#include "router/persisted/registry.h"
 #include "router/subgraph/subgraphs.h"
 #include "schema/load.h"
 #include "schema/schema.h"
@@ -48,7 +50,8 @@ struct generation *generation_create(struct schema *schema, struct config *confi
         return NULL;
     }
 
-    if (guard_run(GUARD_UNLIMITED, derive_options, generation) == GUARD_DONE)
+    generation->registry = registry_create(previous ? previous->registry : NULL);
+    if (generation->registry && guard_run(GUARD_UNLIMITED, derive_options, generation) == GUARD_DONE)
         generation->subgraphs = subgraphs_create(schema, config, previous ? previous->subgraphs : NULL, diag);
     else
         diag_out_of_memory(diag);
@@ -72,6 +75,8 @@ void generation_release(struct generation *generation)
         return;
     keyring_destroy(generation->keyring);
     tls_context_free(generation->tls);
+    registry_release(generation->registry);
+    operation_list_free(generation->operation_list);
     stores_free(&generation->stores);
     subgraphs_destroy(generation->subgraphs);
     arena_free(&generation->arena);

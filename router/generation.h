@@ -20,6 +20,8 @@ struct generation {
     uint64_t supergraph_hash; /* of its text; its maker sets it, to tell later which input a reload changed */
     struct config *config;
     struct subgraphs *subgraphs;
+    struct registry *registry;             /* of operations that clients register */
+    struct operation_list *operation_list; /* of manifests, or NULL; its maker sets it before it is shared */
     struct stores stores;
     struct keyring *keyring;                          /* NULL if tokens are not read */
     struct tls_context *tls;                          /* NULL if clients are served in clear text */

@@ -12,11 +12,21 @@
 #include "router/config/json_schema.h"
 #include "router/config/reference.h"
 #include "router/config/sources.h"
+#include "router/persisted/files.h"
 #include "router/serve.h"
 #include "router/subgraph/subgraphs.h"
 #include "router/version.h"
 
 enum { EXIT_USAGE = 2 };
+
+static bool load_persisted(struct inputs *inputs)
+{
+    struct diag diag;
+    const struct input_file *faulty = persisted_load(inputs, (struct precompilation){ 0 }, &diag);
+    if (faulty)
+        inputs_report(faulty, &diag);
+    return !faulty;
+}
 
 static bool start_serving(const struct arguments *arguments, struct inputs *inputs)
 {
@@ -26,6 +36,9 @@ static bool start_serving(const struct arguments *arguments, struct inputs *inpu
     log_set_level(config->log.enabled ? arguments->log_level : LOG_LEVEL_OFF);
 
     inputs_log_warnings(inputs);
+    if (!load_persisted(inputs))
+        return false;
+    persisted_log(inputs->operation_list);
     for (size_t i = 0; i < arguments->ignored_flag_count; i++)
         log_warn("An option of Apollo Router is not supported and is ignored",
                  LOG_TEXT("option", arguments->ignored_flags[i]));
@@ -61,7 +74,8 @@ static bool run_on_inputs(const struct arguments *arguments, struct inputs *inpu
     if (!could_start(inputs))
         return false;
     if (arguments->command == COMMAND_CHECK)
-        return check_command(arguments, inputs, out);
+        return load_persisted(inputs) && persisted_print_problems(inputs->operation_list) &&
+               check_command(arguments, inputs, out);
     buffer_format(out, "%s is valid.\n", arguments->config);
     return true;
 }

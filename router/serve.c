@@ -188,10 +188,13 @@ static bool take_generation(struct process *process, struct inputs *inputs)
     process->generation = generation_create(inputs->schema, inputs->config, NULL, &diag);
     inputs->schema = NULL;
     inputs->config = NULL;
-    if (process->generation)
+    if (process->generation) {
         process->generation->supergraph_hash = hash_bytes(buffer_str(&inputs->supergraph.text), 0);
-    else
+        process->generation->operation_list = inputs->operation_list;
+        inputs->operation_list = NULL;
+    } else {
         inputs_report(&inputs->supergraph, &diag);
+    }
     buffer_free(&inputs->supergraph.text);
     return process->generation != NULL;
 }

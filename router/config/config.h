@@ -15,6 +15,7 @@
 #include "router/config/auth_config.h"
 #include "router/config/edge_config.h"
 #include "router/config/path_pattern.h"
+#include "router/config/persisted_config.h"
 #include "router/config/subscription_config.h"
 #include "router/config/telemetry_config.h"
 #include "router/headers/rules.h"
@@ -183,6 +184,10 @@ struct config {
         uint32_t unready_ms; /* 0 for twice `sampling_ms` */
     } health;
     struct config_download download;
+    struct config_apq apq;
+    struct config_persisted persisted;
+    struct config_strings manifests; /* paths; none unless `persisted.enabled` */
+    struct config_client_batching batching;
     struct config_subscription subscription;
     struct config_jwt jwt;
     struct config_authorization authorization;

@@ -7,6 +7,7 @@
 #include "router/config/cross_check.h"
 #include "router/config/download.h"
 #include "router/config/sources.h"
+#include "router/persisted/list.h"
 #include "schema/load.h"
 
 enum { MAX_FILE_BYTES = 128 * 1024 * 1024, MAX_CONFIG_BYTES = 8 * 1024 * 1024 };
@@ -57,6 +58,8 @@ void inputs_free(struct inputs *inputs)
 {
     schema_free(inputs->schema);
     config_free(inputs->config);
+    operation_list_free(inputs->operation_list);
+    buffer_free(&inputs->list_file.text);
     buffer_free(&inputs->supergraph.text);
     buffer_free(&inputs->config_file.text);
 }

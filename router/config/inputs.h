@@ -6,6 +6,7 @@
 #include "router/config/load.h"
 
 struct download;
+struct operation_list;
 struct schema;
 
 /* The text is kept, so that later findings can point into it. */
@@ -21,6 +22,12 @@ struct inputs {
     struct download *download; /* borrowed; set if the supergraph is a URL and is yet to be downloaded */
     struct schema *schema;     /* NULL without a supergraph */
     struct config *config;     /* the defaults without a config file */
+
+    /* See router/persisted/files.h for these. */
+    const char *programs_path;             /* borrowed; may be NULL */
+    struct config_strings manifests;       /* borrowed; in place of the config's, unless there are none */
+    struct input_file list_file;           /* the last manifest or file of programs that was read */
+    struct operation_list *operation_list; /* may be NULL */
 };
 
 /* Set the paths, the overrides and the download, and leave the rest zero. On failure it returns the file at

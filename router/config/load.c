@@ -6,6 +6,7 @@
 #include "router/config/auth_values.h"
 #include "router/config/document.h"
 #include "router/config/expand.h"
+#include "router/config/persisted_rules.h"
 #include "router/config/redis_values.h"
 #include "router/config/sections/subscriptions.h"
 #include "router/config/table.h"
@@ -215,6 +216,7 @@ static void load(void *context)
     if (loader->overrides.workers > 0)
         config->workers = loader->overrides.workers;
     config_finish_telemetry(reader, root);
+    config_finish_persisted(reader, root);
     config_finish_subscriptions(reader, root, default_passthrough);
 
     VEC_EACH (block, loader->named_blocks) {

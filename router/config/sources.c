@@ -70,6 +70,13 @@ static struct source *add_file(struct sources *sources, const char *path, size_t
     return source;
 }
 
+void sources_mark_as_list(struct sources *sources, const char *path)
+{
+    struct source *source = sources ? find(sources, path) : NULL;
+    if (source)
+        source->is_list = true;
+}
+
 void source_offer(struct source *source, struct version *version)
 {
     if (version_equal(source->offered, version))

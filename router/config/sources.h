@@ -13,6 +13,7 @@ struct source {
     struct list_link link;
     size_t max_bytes;
     bool is_file; /* it can be read again, unlike a pipe or a download */
+    bool is_list; /* of persisted operations */
 
     struct version *offered; /* to the next load */
     struct version *serving; /* NULL if the generation that serves did not read it */
@@ -30,6 +31,7 @@ struct source {
 struct sources {
     struct list list;
     bool has_served; /* from then on, no pipe is waited for */
+    bool watches_only_lists;
     /* How to answer the next load. */
     bool
         passes_over_refused; /* give what is serving in place of a version that an earlier load was offered */
@@ -48,6 +50,9 @@ struct source *sources_next(const struct sources *sources, const struct source *
  * `diag`. */
 enum version_kind sources_read(struct sources *sources, const char *path, size_t max_bytes,
                                struct buffer *out, struct diag *diag);
+
+/* For a path that has been read. `sources` may be NULL. */
+void sources_mark_as_list(struct sources *sources, const char *path);
 
 /* Offers text that comes from no file. False if memory ran out. */
 bool sources_put(struct sources *sources, const char *path, struct version *version);

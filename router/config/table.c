@@ -15,6 +15,7 @@ const struct setting_section *const setting_sections[] = {
     &header_settings,
     &auth_settings,
     &error_settings,
+    &persisted_settings,
     &redis_settings,
     &telemetry_settings,
     &unimplemented_settings,

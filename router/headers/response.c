@@ -70,15 +70,11 @@ static void drop_replaced(struct response_merge *merge, struct http_headers pass
     merge->headers.count = count;
 }
 
-static void add_answer(void *context)
+static void merge_passed(struct step *step, struct http_headers passed)
 {
-    struct step *step = context;
     if (!step->response->merge)
         step->response->merge = ARENA_NEW(step->arena, struct response_merge);
     struct response_merge *merge = step->response->merge;
-
-    struct header_source source = { .headers = step->answer ? *step->answer : (struct http_headers){ 0 } };
-    struct http_headers passed = header_rules_apply(step->rules, &source, HEADERS_TO_CLIENT, step->arena);
     cache_control_merge(&merge->cache_control, passed);
     drop_replaced(merge, passed);
     VEC_EACH (header, passed) {
@@ -92,6 +88,31 @@ static void add_answer(void *context)
             keep(step, header);
         }
     }
+}
+
+static void add_answer(void *context)
+{
+    struct step *step = context;
+    struct header_source source = { .headers = step->answer ? *step->answer : (struct http_headers){ 0 } };
+    merge_passed(step, header_rules_apply(step->rules, &source, HEADERS_TO_CLIENT, step->arena));
+}
+
+static void add_copies(void *context)
+{
+    struct step *step = context;
+    struct http_headers copies = { ARENA_ARRAY(step->arena, struct http_header, step->answer->count), 0 };
+    VEC_EACH (header, *step->answer)
+        copies.items[copies.count++] =
+            (struct http_header){ arena_copy(step->arena, header.name), header.value };
+    merge_passed(step, copies);
+}
+
+bool response_headers_merge(struct response_headers *response, struct http_headers passed,
+                            struct arena *arena)
+{
+    response->forbids_caching |= passed.count == 0;
+    struct step step = { .response = response, .arena = arena, .answer = &passed };
+    return passed.count == 0 || guard_run(GUARD_UNLIMITED, add_copies, &step) == GUARD_DONE;
 }
 
 bool response_headers_add(struct response_headers *response, struct header_rules rules,

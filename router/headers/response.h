@@ -23,6 +23,10 @@ struct response_headers {
 bool response_headers_add(struct response_headers *response, struct header_rules rules,
                           const struct http_headers *answer, struct arena *arena);
 
+/* Merges headers that have been through the rules, as those of a batch's members have. It copies them. */
+bool response_headers_merge(struct response_headers *response, struct http_headers passed,
+                            struct arena *arena);
+
 /* The headers to add to the response, fit to send. With `is_cacheable` false, as for a mutation or a
  * response with errors, a Cache-Control among them reads no-store. Returns false if memory ran out. */
 bool response_headers_finish(struct response_headers *response, bool is_cacheable, struct arena *arena,

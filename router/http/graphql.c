@@ -1,5 +1,6 @@
 #include "router/http/graphql.h"
 
+#include "router/http/batch.h"
 #include "router/http/compression.h"
 #include "router/http/params.h"
 #include "router/http/reply.h"
@@ -17,6 +18,7 @@ static int status_for(enum outcome outcome, enum response_media media)
 {
     switch (outcome) {
     case OUTCOME_EXECUTED:
+    case OUTCOME_NEEDS_QUERY: /* some clients look for this error only under 200 */
         break;
     case OUTCOME_MALFORMED:
         return 400;
@@ -167,6 +169,8 @@ void graphql_serve(struct server_exchange *exchange, struct request_host *host)
             exchange, 406, "INVALID_ACCEPT_HEADER",
             "The Accept header must allow application/json or application/graphql-response+json, or else "
             "text/event-stream or multipart/mixed with deferSpec=20220824 or subscriptionSpec=1.0.");
+    else if (config->batching.enabled && !is_get && params_are_batch(exchange->body))
+        batch_serve(exchange, host, accepted.media);
     else
         start(exchange, host, is_get, accepted);
 }

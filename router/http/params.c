@@ -3,7 +3,15 @@
 #include "base/json.h"
 #include "base/json_scan.h"
 
-enum param { PARAM_QUERY, PARAM_OPERATION_NAME, PARAM_VARIABLES, PARAM_EXTENSIONS, PARAM_COUNT };
+enum param {
+    PARAM_QUERY,
+    PARAM_OPERATION_NAME,
+    PARAM_VARIABLES,
+    PARAM_EXTENSIONS,
+    PARAM_DOCUMENT_ID,
+    PARAM_RELAY_ID,
+    PARAM_COUNT,
+};
 
 static const struct {
     struct str name;
@@ -13,6 +21,8 @@ static const struct {
     [PARAM_OPERATION_NAME] = { STR_INIT("operationName"), JSON_KIND_STRING },
     [PARAM_VARIABLES] = { STR_INIT("variables"), JSON_KIND_OBJECT },
     [PARAM_EXTENSIONS] = { STR_INIT("extensions"), JSON_KIND_OBJECT },
+    [PARAM_DOCUMENT_ID] = { STR_INIT("documentId"), JSON_KIND_STRING },
+    [PARAM_RELAY_ID] = { STR_INIT("doc_id"), JSON_KIND_STRING },
 };
 
 /* PARAM_COUNT for any other name. */
@@ -69,6 +79,8 @@ static bool set_param(struct request_params *params, enum param param, const str
         params->variables = value;
     else if (param == PARAM_EXTENSIONS)
         params->extensions = value;
+    else if (param != PARAM_OPERATION_NAME)
+        params->document_id = value->text;
     else if (value->text.len > 0) /* forms and many clients send an empty name for none */
         params->operation_name = value->text;
     return true;
@@ -76,11 +88,11 @@ static bool set_param(struct request_params *params, enum param param, const str
 
 static bool require_query(const struct request_params *params, struct request_errors *errors)
 {
-    if (params->query.ptr)
+    if (params->query.ptr || params->document_id.ptr)
         return true;
-    /* These exact words make Apollo Client send the request again with its query. */
-    if (json_member(params->extensions, STR("persistedQuery")))
-        return fail(errors, "PERSISTED_QUERY_NOT_SUPPORTED", "PersistedQueryNotSupported");
+    const struct json_value *persisted = json_member(params->extensions, STR("persistedQuery"));
+    if (persisted && persisted->kind != JSON_KIND_NULL)
+        return true;
     return fail(errors, "MISSING_QUERY_STRING", "Must provide query string.");
 }
 
@@ -128,7 +140,7 @@ static const struct json_value *parse_around(struct str body, struct str query, 
     return json_parse(arena, (struct str){ rest, before + after }, max_depth, &diag);
 }
 
-static bool set_params(struct request_params *params, const struct json_value *object,
+bool params_from_value(const struct json_value *object, struct request_params *params,
                        struct request_errors *errors)
 {
     if (object->kind == JSON_KIND_LIST)
@@ -145,22 +157,37 @@ static bool set_params(struct request_params *params, const struct json_value *o
     return require_query(params, errors);
 }
 
+static struct str without_byte_order_mark(struct str body)
+{
+    const struct str mark = STR("\xef\xbb\xbf");
+    return str_starts_with(body, mark) ? (struct str){ body.ptr + mark.len, body.len - mark.len } : body;
+}
+
+bool params_are_batch(struct str body)
+{
+    body = without_byte_order_mark(body);
+    return body.len > 0 && *json_scan_space(body.ptr) == '[';
+}
+
+const struct json_value *params_parse_batch(struct str body, uint32_t max_depth,
+                                            struct request_errors *errors)
+{
+    return parse(without_byte_order_mark(body), STR("body"), max_depth + 1, errors);
+}
+
 bool params_from_json(struct str body, uint32_t max_depth, struct request_params *params,
                       struct request_errors *errors)
 {
-    const struct str byte_order_mark = STR("\xef\xbb\xbf");
-    if (str_starts_with(body, byte_order_mark))
-        body = (struct str){ body.ptr + byte_order_mark.len, body.len - byte_order_mark.len };
-
+    body = without_byte_order_mark(body);
     struct str query = find_query(body);
     const struct json_value *object =
         query.len > 0 ? parse_around(body, query, max_depth, errors->arena) : NULL;
     if (!object) {
         /* It is unusual, or wrong; and then the whole text shows where. */
         object = parse(body, STR("body"), max_depth, errors);
-        return object && set_params(params, object, errors);
+        return object && params_from_value(object, params, errors);
     }
-    if (!set_params(params, object, errors))
+    if (!params_from_value(object, params, errors))
         return false;
     params->query = query;
     params->query_is_json = true;

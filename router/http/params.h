@@ -1,6 +1,7 @@
 /* Reads a GraphQL request's parameters from a JSON body or from a URL's query string.
  *
- * The results live in the arena of `errors`. Both return false with `errors` filled. They need no guard. */
+ * The results live in the arena of `errors`. They return false or NULL with `errors` filled. They need no
+ * guard. */
 #ifndef ROUTER_HTTP_PARAMS_H
 #define ROUTER_HTTP_PARAMS_H
 
@@ -13,5 +14,13 @@ bool params_from_json(struct str body, uint32_t max_depth, struct request_params
 
 bool params_from_query_string(struct str query_string, uint32_t max_depth, struct request_params *params,
                               struct request_errors *errors);
+
+/* Whether a body, padded as above, starts as a JSON list; and that list, whose members may each nest
+ * `max_depth` deep. */
+bool params_are_batch(struct str body);
+const struct json_value *params_parse_batch(struct str body, uint32_t max_depth,
+                                            struct request_errors *errors);
+bool params_from_value(const struct json_value *object, struct request_params *params,
+                       struct request_errors *errors);
 
 #endif

@@ -5,8 +5,10 @@
 #include "router/telemetry/steps.h"
 #include "schema/schema.h"
 
-static enum stage_result decode_query(struct request *request)
+enum stage_result request_decode_query(struct request *request)
 {
+    if (request->document.ptr)
+        return STAGE_CONTINUE;
     request->document = request->params.query;
     if (!request->params.query_is_json)
         return STAGE_CONTINUE;
@@ -25,7 +27,7 @@ static enum stage_result decode_query(struct request *request)
 
 static enum stage_result add_operation(struct request *request, const struct cache_key *key)
 {
-    enum stage_result result = decode_query(request);
+    enum stage_result result = request_decode_query(request);
     if (result != STAGE_CONTINUE)
         return result;
     const struct generation *generation = request->lane->generation;
@@ -91,10 +93,13 @@ static enum stage_result add_program(struct request *request, const struct plan_
                                      const struct cache_key *key)
 {
     struct diag diag;
-    uint64_t start_ns = step_start(request->observation);
-    struct program *program = plan_compile(plan, &diag);
-    if (start_ns)
-        step_end_planning(request->observation, start_ns, program != NULL);
+    struct program *program = lane_take_listed_program(request->lane, plan->operation, key->text);
+    if (!program) {
+        uint64_t start_ns = step_start(request->observation);
+        program = plan_compile(plan, &diag);
+        if (start_ns)
+            step_end_planning(request->observation, start_ns, program != NULL);
+    }
     if (!program)
         return refuse_plan(request, &diag);
     request->program = program;

@@ -5,6 +5,9 @@
 
 #include "router/pipeline/request.h"
 
+/* Sets `document`, or refuses the request. */
+enum stage_result request_decode_query(struct request *request);
+
 enum stage_result stage_find_operation(struct request *request);
 void stage_find_operation_end(struct request *request);
 

@@ -2,7 +2,10 @@
 #include "net/redis/client.h"
 #include "router/auth/token_cache.h"
 
+#include "router/persisted/list.h"
 #include "router/subgraph/fetch.h"
+
+enum { PERSISTED_SHARE_OF_CACHE = 4 };
 
 struct lane *lane_create(struct generation *generation, size_t cache_bytes)
 {
@@ -14,6 +17,7 @@ struct lane *lane_create(struct generation *generation, size_t cache_bytes)
     lane->generation = generation;
     cache_init(&lane->cache, cache_bytes);
     lane->cache.is_metered = true;
+    cache_init(&lane->persisted, cache_bytes / PERSISTED_SHARE_OF_CACHE);
     return lane;
 }
 
@@ -58,6 +62,16 @@ struct cache_entry *lane_add_program(struct lane *lane, const struct cache_key *
     return cache_add(&lane->cache, key, (struct cache_value){ program, program->size, destroy_program });
 }
 
+struct program *lane_take_listed_program(const struct lane *lane, const struct operation *operation,
+                                         struct str variant)
+{
+    struct program *program = operation_list_find_program(lane->generation->operation_list, operation->source,
+                                                          operation->definition->name.text, variant);
+    if (program)
+        program_retain(program);
+    return program;
+}
+
 void lane_release(struct lane *lane)
 {
     if (!lane || --lane->references > 0)
@@ -67,6 +81,7 @@ void lane_release(struct lane *lane)
     redis_client_release(lane->apq_redis);
     token_cache_free(lane->tokens);
     cache_free(&lane->cache);
+    cache_free(&lane->persisted);
     generation_release(lane->generation);
     memory_free(lane, sizeof *lane);
     /* The next generation is made on another thread, which has no use for the spares of this one. */

@@ -10,10 +10,14 @@
 
 struct loop;
 
+/* The forms of keys in a lane's `persisted`. */
+enum { LANE_FORM_HASH, LANE_FORM_VERDICT, LANE_FORM_JSON_VERDICT };
+
 struct lane {
     size_t references;
     struct generation *generation;
-    struct cache cache; /* operations, and under each its programs */
+    struct cache cache;     /* operations, and under each its programs */
+    struct cache persisted; /* registered hashes, and what the safelist says of texts */
     struct subgraph_client *client;
     struct redis_client *redis, *apq_redis; /* for the generation's stores; NULL where there is none */
     struct token_cache *tokens;             /* NULL until one is verified */
@@ -30,6 +34,10 @@ bool lane_connect(struct lane *lane, struct loop *loop, const struct lane *previ
 struct cache_entry *lane_add_operation(struct lane *lane, const struct cache_key *key,
                                        struct operation *operation);
 struct cache_entry *lane_add_program(struct lane *lane, const struct cache_key *key, struct program *program);
+
+/* A reference to the program that was compiled with the manifests, or NULL if there is none. */
+struct program *lane_take_listed_program(const struct lane *lane, const struct operation *operation,
+                                         struct str variant);
 
 static inline struct lane *lane_retain(struct lane *lane)
 {

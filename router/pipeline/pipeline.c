@@ -1,6 +1,7 @@
 #include "router/pipeline/pipeline.h"
 
 #include "router/auth/authenticate.h"
+#include "router/persisted/stage.h"
 #include "router/pipeline/compile.h"
 #include "router/pipeline/execute.h"
 #include "router/pipeline/guards.h"
@@ -8,7 +9,9 @@
 static const struct stage stages[] = {
     { stage_admit, stage_admit_end },
     { stage_authenticate, stage_authenticate_end },
+    { stage_resolve_persisted, stage_resolve_persisted_end },
     { stage_find_operation, stage_find_operation_end },
+    { stage_register_persisted, NULL },
     { stage_forbid_unsafe_mutation, NULL },
     { stage_require_stream, NULL },
     { stage_coerce_variables, NULL },

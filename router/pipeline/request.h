@@ -14,6 +14,7 @@
 
 #define CODE_INVALID_REQUEST "INVALID_GRAPHQL_REQUEST"
 
+struct apq_request;
 struct caller;
 struct observation;
 struct request;
@@ -21,9 +22,11 @@ struct request;
 /* What a client sends, in any protocol. */
 struct request_params {
     /* With `query_is_json`, it is still a JSON string, quotes included, and has not been checked: finding
-     * those bytes in the cache shows that they are valid. Decoding takes some four instructions a byte. */
+     * those bytes in the cache shows that they are valid. Decoding takes some four instructions a byte. It
+     * may be missing from a request that has a `document_id` or the extension "persistedQuery". */
     struct str query;
     bool query_is_json;
+    struct str document_id;                          /* `ptr` is NULL if there is none */
     struct str operation_name;                       /* `ptr` is NULL if there is none */
     const struct json_value *variables, *extensions; /* objects, or NULL */
 };
@@ -31,8 +34,9 @@ struct request_params {
 /* What a protocol may want to say besides the payload, as HTTP does in its status. */
 enum outcome {
     OUTCOME_EXECUTED,
-    OUTCOME_MALFORMED, /* it is not a GraphQL request at all */
-    OUTCOME_INVALID,   /* a request error: the operation or its variables are wrong, or past a limit */
+    OUTCOME_MALFORMED,   /* it is not a GraphQL request at all */
+    OUTCOME_INVALID,     /* a request error: the operation or its variables are wrong, or past a limit */
+    OUTCOME_NEEDS_QUERY, /* a hash is not enough: the client is to send the text */
     OUTCOME_UNSAFE_MUTATION,
     OUTCOME_NEEDS_STREAM,    /* a subscription, from a client that takes only a single result */
     OUTCOME_UNAUTHENTICATED, /* the token is bad, or one is required */
@@ -121,6 +125,8 @@ struct request {
 
     /* Each of these is one stage's work. */
     bool is_admitted;
+    bool query_is_borrowed; /* `params.query` is what an ID or a hash stood for, until that stage ends */
+    struct apq_request *apq;
     const struct caller *caller; /* NULL if anonymous; see router/auth/caller.h */
     struct str document;         /* the query, decoded */
     struct cache_entry *operation_entry;

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "router/config/restart.h"
 #include "router/config/sources.h"
+#include "router/persisted/files.h"
 #include "router/reload/rollout.h"
 #include "router/telemetry/metrics.h"
 #include "router/telemetry/telemetry.h"
@@ -32,6 +33,13 @@ static bool blame(struct attempt *attempt, const struct input_file *file)
     return false;
 }
 
+static bool goes_on(void *reload, uint32_t done, uint32_t count)
+{
+    (void)done;
+    (void)count;
+    return !atomic_load(((struct reload *)reload)->is_stopping);
+}
+
 static bool load(struct attempt *attempt)
 {
     struct inputs *inputs = &attempt->inputs;
@@ -41,11 +49,19 @@ static bool load(struct attempt *attempt)
         return false;
     if (!config_succeed(inputs->config, serving->config, &attempt->diag))
         return blame(attempt, &inputs->config_file);
+    const struct precompilation job = { .previous = serving->operation_list,
+                                        .on_progress = goes_on,
+                                        .context = attempt->reload };
+    attempt->faulty = persisted_load(inputs, job, &attempt->diag);
+    if (attempt->faulty)
+        return false;
     attempt->rollout.generation = generation_create(inputs->schema, inputs->config, serving, &attempt->diag);
     inputs->schema = NULL;
     inputs->config = NULL;
     if (!attempt->rollout.generation)
         return blame(attempt, &inputs->supergraph);
+    attempt->rollout.generation->operation_list = inputs->operation_list;
+    inputs->operation_list = NULL;
     attempt->rollout.generation->supergraph_hash = hash_bytes(buffer_str(&inputs->supergraph.text), 0);
     return true;
 }
@@ -104,6 +120,7 @@ static void report_success(const struct attempt *attempt, uint64_t duration_ms)
     struct inputs inputs = attempt->inputs;
     inputs.config = attempt->rollout.generation->config;
     inputs_log_warnings(&inputs);
+    persisted_log(attempt->rollout.generation->operation_list);
     if (telemetry_needs_restart(attempt->reload->serving->config, inputs.config))
         log_warn("A setting of the metrics or the span exporter has changed, which needs a restart");
     SOURCES_EACH (source, inputs.overrides.sources) {

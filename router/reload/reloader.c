@@ -42,6 +42,13 @@ static void schedule_download(struct reloader *reloader)
         reloader->download && interval_ms > 0 ? clock_monotonic_ms() + interval_ms : NEVER;
 }
 
+static void schedule_looks(struct reloader *reloader)
+{
+    sources_of(reloader)->watches_only_lists = !reloader->watches_files;
+    bool watches = reloader->watches_files || reloader->reload.serving->config->persisted.hot_reloads;
+    reloader->next_look_ms = watches ? clock_monotonic_ms() + WATCH_INTERVAL_MS : NEVER;
+}
+
 static void take_download(struct reloader *reloader, enum download_state state)
 {
     struct download *download = reloader->download;
@@ -101,6 +108,7 @@ static void run_reload(struct reloader *reloader)
     bool has_read = !reloader->owes_request || watch_read_all(sources_of(reloader));
     if (has_read && reload_run(reload, reloader->owes_request))
         announce(reloader);
+    schedule_looks(reloader);
     if (reload->serving->config->download.poll_interval_ms != interval_ms)
         schedule_download(reloader);
 
@@ -146,6 +154,7 @@ bool reloader_start(struct reloader *reloader, struct crew *crew, struct generat
     reloader->reload = (struct reload){
         .origins = { .supergraph = { .path = inputs->supergraph.path, .name = inputs->supergraph.name },
                      .config_file.path = inputs->config_file.path,
+                     .programs_path = inputs->programs_path,
                      .overrides = inputs->overrides },
         .crew = crew,
         .is_stopping = &reloader->is_stopping,
@@ -155,7 +164,7 @@ bool reloader_start(struct reloader *reloader, struct crew *crew, struct generat
     sources_conclude(sources_of(reloader));
     reloader->download = inputs->download;
     reloader->announcement.deliver = on_announcement;
-    reloader->next_look_ms = reloader->watches_files ? 0 : NEVER;
+    schedule_looks(reloader);
     reloader->next_try_ms = NEVER;
     schedule_download(reloader);
 

@@ -72,7 +72,9 @@ static bool plan_variant(struct lane *lane, struct cache_entry *parent, const st
     struct cache_entry *entry = variant.failed ? NULL : cache_find(&lane->cache, &key);
     if (!entry && !variant.failed) {
         struct diag diag;
-        struct program *program = plan_compile(request, &diag);
+        struct program *program = lane_take_listed_program(lane, request->operation, key.text);
+        if (!program)
+            program = plan_compile(request, &diag);
         entry = program ? lane_add_program(lane, &key, program) : NULL;
     }
     bool is_planned = entry != NULL;

@@ -45,7 +45,7 @@ void watch_poll(struct sources *sources, uint64_t now_ms)
     bool all_have_settled = true;
     bool one_is_overdue = false;
     SOURCES_EACH (source, sources) {
-        if (source->is_file)
+        if (source->is_file && (source->is_list || !sources->watches_only_lists))
             look(source, now_ms);
         if (source->seen) {
             all_have_settled &= has_settled(source);

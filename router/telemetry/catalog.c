@@ -9,6 +9,8 @@ static const char *const faults[] = { NULL,        "graphql_errors", "invalid_da
                                       "no_answer", "timeout",        "out_of_memory", "cancelled" };
 static const char *const cache_kinds[] = { "operation", "query planner" };
 static const char *const redis_results[] = { "ok", "error", "no_answer", "not_sent" };
+static const char *const persisted_results[] = { "apq_hit",     "apq_miss",   "apq_registered", "listed_id",
+                                                 "listed_text", "unknown_id", "unknown_text",   "refused" };
 static const char *const reload_results[] = { "success", "failure" };
 static const char *const span_fates[] = { "exported", "dropped", "failed" };
 
@@ -20,6 +22,7 @@ const struct metric_label label_operation_type = { "graphql_operation_type", WOR
 const struct metric_label label_fault = { "error_type", WORDS(faults) };
 static const struct metric_label cache_kind = { "kind", WORDS(cache_kinds) };
 static const struct metric_label redis_result = { "result", WORDS(redis_results) };
+static const struct metric_label persisted_result = { "result", WORDS(persisted_results) };
 static const struct metric_label reload_result = { "result", WORDS(reload_results) };
 static const struct metric_label span_fate = { "result", WORDS(span_fates) };
 static const struct metric_label status = { .name = "http_response_status_code", .kind = LABEL_NUMBER };
@@ -95,6 +98,13 @@ const struct metric_family metric_families[METRIC_COUNT] = {
                                         "Commands for Redis, by what came of them."),
                                 { &redis_result } },
     [METRIC_REDIS_CONNECTIONS] = { GAUGE("router_redis_open_connections", "Working connections to Redis.") },
+
+    [METRIC_PERSISTED_REQUESTS] = { COUNTER("router_persisted_requests_total",
+                                            "Requests by ID or hash, and texts that were held against "
+                                            "manifests."),
+                                    { &persisted_result } },
+    [METRIC_BATCHES] = { COUNTER("router_batches_total", "Batches that were accepted from clients.") },
+    [METRIC_BATCH_MEMBERS] = { COUNTER("router_batch_members_total", "Requests in those batches.") },
 
     [METRIC_RELOADS] = { COUNTER("router_reloads_total", "Reloads of the supergraph or the config."),
                          { &reload_result } },

@@ -53,7 +53,7 @@ const REFUSED = {
   'a body that is null': [postRequest('null'), 400, INVALID],
   'a batch': [postRequest(`[${BODY}]`), 400, 'BATCHING_NOT_ENABLED'],
   'no query': [postRequest({ variables: {} }), 400, 'MISSING_QUERY_STRING'],
-  'only a persisted query': [postRequest({ extensions: { persistedQuery: {} } }), 400, 'PERSISTED_QUERY_NOT_SUPPORTED', /^PersistedQueryNotSupported$/],
+  'a persisted query without a hash': [postRequest({ extensions: { persistedQuery: {} } }), 400, 'INVALID_GRAPHQL_REQUEST', /sha256Hash/],
   'a bad escape in the query': [postRequest('{"query":"{ echo } #\\ud800"}'), 400, INVALID, /surrogate/],
   'a query that is a number': [postRequest({ query: 1 }), 400, INVALID, /"query" must be a string/],
   'variables that are a string': [postRequest({ query: QUERY, variables: '{}' }), 400, INVALID, /"variables"/],

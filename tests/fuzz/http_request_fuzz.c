@@ -37,7 +37,8 @@ static void on_request(struct http_service *service, struct server_exchange *exc
     bool is_read = media_is_json(exchange->content_type) && !media_is_safelisted(exchange->content_type)
                        ? params_from_json(exchange->body, MAX_JSON_DEPTH, &params, &errors)
                        : params_from_query_string(exchange->query, MAX_JSON_DEPTH, &params, &errors);
-    if (is_read != (errors.count == 0) || (is_read && !params.query.ptr))
+    if (is_read != (errors.count == 0) ||
+        (is_read && !params.query.ptr && !params.document_id.ptr && !params.extensions))
         abort();
     if (params.query_is_json)
         check_shortcut(exchange, &params);

@@ -14,6 +14,7 @@ extern const struct setting_section tls_settings;
 extern const struct setting_section header_settings;
 extern const struct setting_section auth_settings;
 extern const struct setting_section error_settings;
+extern const struct setting_section persisted_settings;
 extern const struct setting_section telemetry_settings;
 extern const struct setting_section unimplemented_settings;
 

@@ -10,7 +10,6 @@
 #define NO_CONNECTORS "connectors are not implemented"
 #define NO_CACHE "subgraph answers are not cached"
 #define PLANNING_BUDGET "limits.max_planning_steps bounds planning"
-#define NO_MANIFESTS "persisted query manifests are not read"
 #define NO_METRIC_RESOURCE "metrics have fixed labels, to which Prometheus adds the target's"
 #define FIXED_SPANS "spans have a few fixed attributes"
 #define ONLY_OTLP "spans are only exported by OTLP over HTTP"
@@ -33,10 +32,6 @@ static const struct setting rows[] = {
     { REFUSED("limits.max_height", NO_OPERATION_LIMIT), .reports_when = "warn_only=true" },
     { REFUSED("limits.max_aliases", NO_OPERATION_LIMIT), .reports_when = "warn_only=true" },
     { REFUSED("limits.max_root_fields", NO_OPERATION_LIMIT), .reports_when = "warn_only=true" },
-    { REFUSED("persisted_queries.safelist.enabled", "operations outside the safelist would run"),
-      .off_when = "=false" },
-    { REFUSED("persisted_queries.safelist.require_id", "operations without an ID would run"),
-      .off_when = "=false" },
     { REFUSED("supergraph.redact_query_validation_errors", "clients would see validation errors"),
       .off_when = "=false" },
     { REFUSED("tls.connector", NO_CONNECTORS) },
@@ -44,12 +39,11 @@ static const struct setting rows[] = {
     { REFUSED("traffic_shaping.router.client_rate_limit", NO_RATE_LIMIT) },
     { REFUSED("traffic_shaping.{all}.global_rate_limit", NO_RATE_LIMIT) },
 
-    { IGNORED("apq.enabled", "automatic persisted queries are not served"), .off_when = "=false" },
-    { IGNORED("apq.router.cache.in_memory", "automatic persisted queries are not served") },
-    { IGNORED("apq.subgraph", "automatic persisted queries are not served") },
-    { IGNORED("batching", "batches of requests are refused"), .off_when = "enabled=false" },
+    { IGNORED("apq.subgraph", "subgraphs are sent the text"), .off_when = "all.enabled=false" },
     { IGNORED("apq.router.cache.redis.metrics_interval", "Redis's metrics are always current") },
     { IGNORED("apq.router.cache.redis.pool_size", "each worker has one connection") },
+    { IGNORED("batching.subgraph", "each member of a batch makes its own fetches"),
+      .off_when = "all.enabled=false" },
     { IGNORED("connectors", NO_CONNECTORS) },
     { IGNORED("enhanced_client_awareness", NO_EFFECT) },
     { IGNORED("experimental_chaos", NO_EFFECT) },
@@ -61,12 +55,8 @@ static const struct setting rows[] = {
     { IGNORED("homepage", "no landing page is served"), .off_when = "enabled=false" },
     { IGNORED("license_enforcement", "no licence is needed") },
     { IGNORED("limits.warn_only", "the limits that it softens are not implemented"), .off_when = "=false" },
-    { IGNORED("persisted_queries.enabled", NO_MANIFESTS), .off_when = "=false" },
-    { IGNORED("persisted_queries.experimental_local_manifests", NO_MANIFESTS) },
-    { IGNORED("persisted_queries.experimental_prewarm_query_plan_cache", NO_MANIFESTS) },
-    { IGNORED("persisted_queries.hot_reload", NO_MANIFESTS), .off_when = "=false" },
-    { IGNORED("persisted_queries.local_manifests", NO_MANIFESTS) },
-    { IGNORED("persisted_queries.log_unknown", NO_MANIFESTS), .off_when = "=false" },
+    { IGNORED("persisted_queries.experimental_prewarm_query_plan_cache", "manifests are always compiled"),
+      .off_when = "on_startup=true" },
     { IGNORED("preview_entity_cache", NO_CACHE), .off_when = "enabled=false" },
     { IGNORED("preview_file_uploads", "file uploads are refused"), .off_when = "enabled=false" },
     { IGNORED("response_cache", NO_CACHE), .off_when = "enabled=false" },

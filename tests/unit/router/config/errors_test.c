@@ -106,7 +106,6 @@ static void refuses_keys_that_could_guard_access(void **state)
         "plugins: {acme.guard: }",
         "authentication: {subgraph: {all: {aws_sig_v4: {default_chain: {region: a}}}}}",
         "authorization: {directives: {dry_run: false}}",
-        "persisted_queries: {safelist: {enabled: true}}",
         "forbid_mutations: '${env.NEVER_SET_ANYWHERE:-true}'",
         "limits: {max_depth: 10, warn_only: false}",
         "demand_control: {enabled: true, mode: enforce}",

@@ -1,0 +1,100 @@
+#include "router/persisted/stage.h"
+
+#include "base/json.h"
+#include "router/persisted/apq.h"
+#include "router/persisted/identity.h"
+#include "router/persisted/list.h"
+#include "router/persisted/refusal.h"
+#include "router/persisted/safelist.h"
+#include "router/pipeline/compile.h"
+#include "router/telemetry/metrics.h"
+
+static enum stage_result check_text(struct request *request)
+{
+    const struct config_persisted *config = &request_config(request)->persisted;
+    return config->has_safelist || config->logs_unknown ? safelist_check(request) : STAGE_CONTINUE;
+}
+
+static const struct listed_document *find_listed(const struct request *request, struct str id)
+{
+    const struct operation_list *list = request->lane->generation->operation_list;
+    return list ? operation_list_find_id(list, id, client_name_of(request)) : NULL;
+}
+
+static enum stage_result serve_listed(struct request *request, const struct listed_document *document)
+{
+    metrics_add(METRIC_PERSISTED_REQUESTS, PERSISTED_RESULT_LISTED_ID, 1);
+    request->params.query = document->body;
+    request->params.query_is_json = false;
+    request->query_is_borrowed = true;
+    return STAGE_CONTINUE;
+}
+
+static enum stage_result resolve_hash(struct request *request, struct str hash)
+{
+    const struct generation *generation = request->lane->generation;
+    const struct listed_document *listed = find_listed(request, hash);
+    bool has_text = params_have_text(&request->params);
+    if (listed && !has_text)
+        return serve_listed(request, listed);
+    if (!generation->config->apq.enabled) {
+        if (!generation->operation_list)
+            return persisted_refuse(request, PERSISTED_NOT_SUPPORTED, hash);
+        return persisted_refuse(request, has_text ? PERSISTED_ID_AND_BODY : PERSISTED_NOT_IN_LIST, hash);
+    }
+    /* A listed ID need not be a hash, and there is nothing to register. */
+    if (listed) {
+        enum stage_result result = request_decode_query(request);
+        if (result != STAGE_CONTINUE)
+            return result;
+        if (str_equal(request->document, listed->body))
+            return check_text(request);
+    }
+    enum stage_result result = apq_resolve(request, hash);
+    return result == STAGE_CONTINUE ? check_text(request) : result;
+}
+
+static enum stage_result resolve_extension(struct request *request, const struct json_value *extension)
+{
+    const struct json_value *hash = json_member(extension, STR("sha256Hash"));
+    const struct json_value *version = json_member(extension, STR("version"));
+    if (!hash || hash->kind != JSON_KIND_STRING || (version && !str_equal(version->raw, STR("1"))))
+        return persisted_refuse(request, PERSISTED_MALFORMED, STR(""));
+    return resolve_hash(request, hash->text);
+}
+
+/* GraphQL over HTTP writes "sha256:" before an ID that is a hash, and manifests do not. */
+static enum stage_result resolve_document_id(struct request *request, struct str id)
+{
+    const struct str prefix = STR("sha256:");
+    const struct listed_document *listed = find_listed(request, id);
+    if (!listed && str_starts_with(id, prefix))
+        listed = find_listed(request, (struct str){ id.ptr + prefix.len, id.len - prefix.len });
+    return listed ? serve_listed(request, listed) : persisted_refuse(request, PERSISTED_NOT_IN_LIST, id);
+}
+
+enum stage_result stage_resolve_persisted(struct request *request)
+{
+    const struct request_params *params = &request->params;
+    const struct json_value *extension =
+        params->extensions ? json_member(params->extensions, STR("persistedQuery")) : NULL;
+    if (extension && extension->kind != JSON_KIND_NULL)
+        return resolve_extension(request, extension);
+    if (params->document_id.ptr && !params_have_text(params))
+        return resolve_document_id(request, params->document_id);
+    return check_text(request);
+}
+
+void stage_resolve_persisted_end(struct request *request)
+{
+    if (request->apq)
+        apq_end(request);
+    /* A subscription outlives this stage, and passes through it again after a reload. */
+    if (request->query_is_borrowed)
+        request->params.query = (struct str){ 0 };
+}
+
+enum stage_result stage_register_persisted(struct request *request)
+{
+    return request->apq ? apq_register(request) : STAGE_CONTINUE;
+}
