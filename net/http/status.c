@@ -6,6 +6,7 @@ static const struct {
 } phrases[] = {
     { 200, STR_INIT("OK") },
     { 400, STR_INIT("Bad Request") },
+    { 403, STR_INIT("Forbidden") },
     { 404, STR_INIT("Not Found") },
     { 405, STR_INIT("Method Not Allowed") },
     { 406, STR_INIT("Not Acceptable") },
@@ -14,6 +15,7 @@ static const struct {
     { 414, STR_INIT("URI Too Long") },
     { 415, STR_INIT("Unsupported Media Type") },
     { 417, STR_INIT("Expectation Failed") },
+    { 426, STR_INIT("Upgrade Required") },
     { 431, STR_INIT("Request Header Fields Too Large") },
     { 500, STR_INIT("Internal Server Error") },
     { 501, STR_INIT("Not Implemented") },

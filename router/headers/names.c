@@ -69,6 +69,10 @@ bool header_may_pass_by_pattern(struct str name, enum header_direction direction
         return false;
     if (header_names_are_twins(name, STR("host")))
         return false;
+    const struct str handshake = STR("sec-websocket-");
+    if (name.len > handshake.len &&
+        header_names_are_twins((struct str){ name.ptr, handshake.len }, handshake))
+        return false;
     if (direction == HEADERS_TO_CLIENT &&
         (is_about_origins(name) || is_among(name, about_the_answer, COUNT_OF(about_the_answer))))
         return false;

@@ -37,6 +37,12 @@ bool cors_allows_origin(const struct config *config, struct str origin)
     return find_policy(&config->cors, origin) != NULL;
 }
 
+bool cors_allows_credentials(const struct config *config, struct str origin)
+{
+    const struct config_cors_policy *policy = find_policy(&config->cors, origin);
+    return policy && policy->allow_credentials;
+}
+
 static bool is_preflight(const struct server_exchange *exchange)
 {
     return str_equal(exchange->method, STR("OPTIONS"));

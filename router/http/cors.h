@@ -9,6 +9,7 @@ struct config;
 
 /* `origin` is the value of an Origin header. The router's own origin gets no special treatment. */
 bool cors_allows_origin(const struct config *config, struct str origin);
+bool cors_allows_credentials(const struct config *config, struct str origin);
 
 /* Answers and releases the exchange, if it is a preflight and some origin is allowed. */
 bool cors_serve_preflight(struct server_exchange *exchange, const struct config *config);

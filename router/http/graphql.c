@@ -2,6 +2,7 @@
 
 #include "router/http/batch.h"
 #include "router/http/compression.h"
+#include "router/http/origin.h"
 #include "router/http/params.h"
 #include "router/http/reply.h"
 #include "router/http/stream.h"
@@ -81,6 +82,13 @@ static bool needs_preflight(const struct server_exchange *exchange, const struct
     return false;
 }
 
+/* It can set no header, so it could never pass the other test. */
+static bool is_admitted_event_source(const struct server_exchange *exchange, const struct config *config)
+{
+    return media_accept(exchange->headers).for_result == STREAM_SERVER_SENT_EVENTS &&
+           origin_admits_get(config, exchange->headers);
+}
+
 static void refuse_as_forgeable(struct server_exchange *exchange, const struct config *config)
 {
     struct buffer message = buffer_in(&exchange->arena);
@@ -99,7 +107,8 @@ static bool check_content(struct server_exchange *exchange, const struct config 
 {
     bool guards = !config->csrf.unsafe_disabled;
     if (!media_is_json(exchange->content_type)) {
-        if (guards && !needs_preflight(exchange, config)) {
+        if (guards && !needs_preflight(exchange, config) &&
+            !(is_get && is_admitted_event_source(exchange, config))) {
             refuse_as_forgeable(exchange, config);
             return false;
         }

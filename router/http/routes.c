@@ -6,6 +6,7 @@
 #include "router/pipeline/request.h"
 #include "router/telemetry/observation.h"
 #include "router/telemetry/prometheus.h"
+#include "router/websocket/upgrade.h"
 
 static bool asks_readiness(struct str query)
 {
@@ -64,6 +65,10 @@ void routes_serve(struct server_exchange *exchange, struct request_host *host, b
     const struct config *config = host->lane->generation->config;
     if (!config_is_graphql_path(config, exchange->path)) {
         routes_serve_side(exchange, config, CONFIG_METRICS_ON_MAIN, is_ready);
+        return;
+    }
+    if (upgrade_is_asked(exchange)) {
+        upgrade_serve(exchange, host);
         return;
     }
     observation_begin(exchange, config, host->loop);

@@ -92,6 +92,13 @@ __attribute__((noinline)) static void describe(const struct server_exchange *exc
         record_span(exchange, end_ns);
 }
 
+static inline void observe_duration(const struct server_exchange *exchange, uint64_t end_ns)
+{
+    const struct observation *observation = exchange->observation;
+    series_observe(series_of(METRIC_REQUEST_DURATION, method_of(exchange), observation->status, 0),
+                   end_ns - observation->start_ns);
+}
+
 static void end(const struct server_exchange *exchange)
 {
     struct observation *observation = exchange->observation;
@@ -101,8 +108,8 @@ static void end(const struct server_exchange *exchange)
         observation_note_result(observation, observation->status < 500 ? RESULT_REFUSED : RESULT_FAILED);
     if (metrics_are_on) {
         series_add(series_of(METRIC_ACTIVE_REQUESTS, 0, 0, 0), -1);
-        series_observe(series_of(METRIC_REQUEST_DURATION, method_of(exchange), observation->status, 0),
-                       end_ns - observation->start_ns);
+        if (!exchange->is_endless)
+            observe_duration(exchange, end_ns);
         if (observation->result != RESULT_NONE)
             series_add(
                 series_of(METRIC_GRAPHQL_REQUESTS, observation->result, observation->operation_type, 0), 1);
@@ -151,6 +158,9 @@ static enum http_flow send_observed(struct server_exchange *exchange, const stru
             (uint16_t)(payload->failed ? status_without_memory(exchange) : response->status);
         if (observation->trace_id_header.ptr)
             response = with_trace_id(exchange, response);
+        /* How long a client chooses to listen is no latency. */
+        if (exchange->is_endless && metrics_are_on)
+            observe_duration(exchange, clock_now_ns());
     }
     observation->response_bytes += payload->len;
     if (is_last && !observation->has_ended)

@@ -1,0 +1,212 @@
+#include "router/websocket/session.h"
+
+#include "router/auth/authenticate.h"
+#include "router/http/origin.h"
+#include "router/websocket/operation.h"
+
+static const struct str subprotocols[] = {
+    [SOCKET_CURRENT] = STR_INIT("graphql-transport-ws"),
+    [SOCKET_LEGACY] = STR_INIT("graphql-ws"),
+};
+
+static void await_heartbeat(struct socket_connection *connection)
+{
+    loop_arm_timer(connection->host->loop, &connection->timer,
+                   connection_config(connection)->streams.heartbeat_ms);
+}
+
+static void on_timer(struct timer *timer)
+{
+    struct socket_connection *connection = CONTAINER_OF(timer, struct socket_connection, timer);
+    if (connection->state == SOCKET_AWAITS_INIT) {
+        connection_refuse(connection, CLOSE_INIT_TIMEOUT, "Connection initialisation timeout");
+        return;
+    }
+    if (!server_websocket_is_behind(connection->socket))
+        connection_send(connection, connection->protocol == SOCKET_LEGACY ? STR("ka") : STR("ping"), STR(""));
+    await_heartbeat(connection);
+}
+
+static void acknowledge(struct socket_connection *connection)
+{
+    connection->state = SOCKET_READY;
+    connection_send(connection, STR("connection_ack"), STR(""));
+    /* A legacy client starts to watch for them with the first. */
+    if (connection->protocol == SOCKET_LEGACY)
+        connection_send(connection, STR("ka"), STR(""));
+    await_heartbeat(connection);
+}
+
+static void initialise(struct socket_connection *connection, const struct json_value *init)
+{
+    if (connection->state != SOCKET_AWAITS_INIT) {
+        connection_refuse(connection, CLOSE_TOO_MANY_INITS, "Too many initialisation requests");
+        return;
+    }
+    struct http_header token = { .name = connection_config(connection)->jwt.header_name };
+    if (!greeting_find_token(init, &token.value)) {
+        connection_refuse(connection, CLOSE_BAD_REQUEST,
+                          "The \"Authorization\" of connection_init must be a string that fits in a header.");
+        return;
+    }
+    struct greeting *greeting =
+        greeting_make(connection->greeting->path, connection->greeting->headers, token, init);
+    if (!greeting) {
+        connection_refuse_for_memory(connection);
+        return;
+    }
+    greeting_free(connection->greeting);
+    connection->greeting = greeting;
+
+    const char *problem;
+    switch (authenticate_headers(connection->host->lane, greeting->headers, &problem)) {
+    case ADMITTANCE_GRANTED:
+        acknowledge(connection);
+        break;
+    case ADMITTANCE_REFUSED:
+        connection_refuse(connection, CLOSE_FORBIDDEN, "%s", problem);
+        break;
+    case ADMITTANCE_OUT_OF_MEMORY:
+        connection_refuse_for_memory(connection);
+        break;
+    }
+}
+
+static void subscribe(struct socket_connection *connection, const struct message *message)
+{
+    const struct config *config = connection_config(connection);
+    struct socket_operation *running = socket_operation_find(connection, message->id);
+    if (connection->state == SOCKET_AWAITS_INIT) {
+        connection_refuse(connection, CLOSE_UNAUTHORIZED, "Unauthorized");
+    } else if (!config->streams.serves_websocket || !origin_admits(config, connection->greeting->headers)) {
+        connection_refuse(connection, CLOSE_FORBIDDEN,
+                          "The router's settings no longer allow this connection.");
+    } else if (running && connection->protocol == SOCKET_CURRENT) {
+        connection_refuse(connection, CLOSE_SUBSCRIBER_EXISTS, "Subscriber for %.*s already exists",
+                          STR_ARG(message->id->text));
+    } else {
+        if (running)
+            socket_operation_drop(running);
+        socket_operation_start(connection, message);
+    }
+}
+
+static void stop(struct socket_connection *connection, const struct json_value *id)
+{
+    /* It may have ended while the message was on its way. */
+    struct socket_operation *operation = socket_operation_find(connection, id);
+    if (operation)
+        socket_operation_drop(operation);
+    connection_settle(connection);
+}
+
+static void obey(struct socket_connection *connection, const struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_INIT:
+        initialise(connection, message->payload);
+        break;
+    case MESSAGE_SUBSCRIBE:
+        subscribe(connection, message);
+        break;
+    case MESSAGE_STOP:
+        stop(connection, message->id);
+        break;
+    case MESSAGE_PING:
+        connection_send(connection, STR("pong"), message->payload ? message->payload->raw : STR(""));
+        break;
+    case MESSAGE_PONG:
+        break;
+    case MESSAGE_TERMINATE:
+        server_websocket_close(connection->socket, WEBSOCKET_CLOSE_NORMAL, STR(""));
+        break;
+    }
+}
+
+static void on_message(void *context, struct str text)
+{
+    struct socket_connection *connection = context;
+    struct arena arena = { 0 };
+    struct message message;
+    struct diag diag;
+    if (message_read(connection->protocol, text, connection_config(connection)->limits.json_max_depth, &arena,
+                     &message, &diag))
+        obey(connection, &message);
+    else if (diag.kind == DIAG_OUT_OF_MEMORY)
+        connection_refuse_for_memory(connection);
+    else
+        connection_refuse(connection, CLOSE_BAD_REQUEST, "Invalid message%s: %s",
+                          diag.kind == DIAG_LIMIT ? " (limits.json_max_depth)" : "", diag.message);
+    arena_free(&arena);
+}
+
+static void on_drained(void *context)
+{
+    socket_operations_resume(context);
+}
+
+static void on_stop(void *context)
+{
+    struct socket_connection *connection = context;
+    connection->state = SOCKET_LEAVING;
+    connection_settle(connection);
+}
+
+static void on_closed(void *context)
+{
+    struct socket_connection *connection = context;
+    loop_cancel_timer(connection->host->loop, &connection->timer);
+    socket_operations_drop(connection);
+    connection->socket = NULL;
+    connection_settle(connection);
+}
+
+static const struct websocket_handler handler = { on_message, on_drained, on_stop, on_closed };
+
+static bool offers(struct http_headers headers, enum socket_protocol protocol)
+{
+    for (uint32_t i = 0; i < headers.count; i++) {
+        if (!http_word_is(headers.items[i].name, STR("sec-websocket-protocol")))
+            continue;
+        struct str rest = headers.items[i].value;
+        for (struct str item; http_list_next(&rest, ',', &item);) {
+            if (str_equal(item, subprotocols[protocol]))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool session_open(struct server_exchange *exchange, struct str key, struct request_host *host)
+{
+    struct socket_connection *connection = memory_alloc(sizeof *connection);
+    if (!connection)
+        return false;
+    bool is_current = offers(exchange->headers, SOCKET_CURRENT);
+    bool is_legacy = !is_current && offers(exchange->headers, SOCKET_LEGACY);
+    *connection = (struct socket_connection){
+        .host = host,
+        .greeting =
+            greeting_make(exchange->path, exchange->headers, (struct http_header){ .value = STR("") }, NULL),
+        .protocol = is_legacy ? SOCKET_LEGACY : SOCKET_CURRENT,
+        .timer.on_expiry = on_timer,
+    };
+    list_init(&connection->operations);
+    list_init(&connection->held_back);
+
+    struct str subprotocol = is_current || is_legacy ? subprotocols[connection->protocol] : STR("");
+    if (connection->greeting)
+        connection->socket = server_websocket_accept(exchange, key, subprotocol, &handler, connection);
+    if (!connection->socket) {
+        connection_settle(connection);
+        return false;
+    }
+    /* A browser shows its page a close code, but nothing of a refused upgrade. */
+    if (subprotocol.len == 0)
+        connection_refuse(connection, CLOSE_SUBPROTOCOL_NOT_ACCEPTABLE,
+                          "Subprotocol not acceptable: ask for graphql-transport-ws or graphql-ws");
+    else
+        loop_arm_timer(host->loop, &connection->timer,
+                       connection_config(connection)->streams.init_timeout_ms);
+    return true;
+}
