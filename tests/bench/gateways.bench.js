@@ -29,6 +29,7 @@ async function main() {
     console.log(formatWorkload(workloads.at(-1)));
   }
 
+  if (!options.measures.includes('time')) return 0;
   const targets = judgeTargets(workloads.filter(isSound));
   console.log(formatTargets(targets));
   if (!workloads.every(isSound)) return 1;

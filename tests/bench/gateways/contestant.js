@@ -1,13 +1,16 @@
 // One gateway process under one workload: start, warm-up, measured rounds.
 import { mkdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { countDuring, underCallgrind } from './callgrind.js';
 import { gateways } from './contestants/index.js';
 import { runLoad } from './load.js';
 import { exchangeJson, freePort, waitUntilReady } from './loopback.js';
 import { startProcess } from './processes.js';
-import { cpuMicroseconds, peakRssMb, rssMb } from './usage.js';
+import { cpuMicroseconds, kernelShare, peakRssMb, rssMb } from './usage.js';
 
 const SETTLE_MS = 200;
+const COUNTED_REQUESTS_PER_CONNECTION = 4;
+const MAX_COUNTING_SECONDS = 100;
 
 export class Contestant {
   #arena;
@@ -24,14 +27,14 @@ export class Contestant {
     this.record = { name, rounds: [] };
   }
 
-  async start() {
+  async start(wrap = (command) => command) {
     const { workload, options, backend } = this.#arena;
     const directory = this.#directory;
-    mkdirSync(directory);
+    mkdirSync(directory, { recursive: true });
     const port = (this.#port = await freePort());
     const { command, env } = gateways[this.record.name].prepare({ ...backend, port, directory, options, workload });
 
-    this.#process = startProcess(command, {
+    this.#process = startProcess(wrap(command), {
       core: options.cores.gateway,
       logFile: `${directory}/output.log`,
       env: { HOME: directory, ...env },
@@ -56,6 +59,22 @@ export class Contestant {
     const { options, connections } = this.#arena;
     this.record.rounds.push(await this.#run({ connections, seconds: options.duration }));
     this.record.peakRssMb = peakRssMb(this.#process.pid);
+    this.record.kernelShare = kernelShare(this.#process.pid);
+  }
+
+  // Runs the gateway under callgrind from start to stop. Gives its instructions and system calls per request.
+  async count() {
+    const { workload, options, connections } = this.#arena;
+    const file = `${options.profiles ?? this.#directory}/${workload}-${this.record.name}.callgrind`;
+    const limits = { connections, seconds: MAX_COUNTING_SECONDS, count: connections * COUNTED_REQUESTS_PER_CONNECTION };
+    try {
+      await this.start((command) => underCallgrind(file, command));
+      await this.#run(limits);
+      const { requests, instructions, systemCalls } = await countDuring(this.#process.pid, file, () => this.#run(limits));
+      return { requests, instructions: instructions / requests, systemCalls: systemCalls / requests };
+    } finally {
+      await this.stop();
+    }
   }
 
   async fail(error) {

@@ -11,6 +11,8 @@ const HELP = `Usage: make bench ONLY=gateways ARGS="OPTION..."
 
   --workloads A,B    of ${Object.keys(workloads).join(', ')} (default: all)
   --gateways A,B     of ${Object.keys(gateways).join(', ')} (default: all; the router always runs)
+  --measures A,B     of time, counts (default: both); callgrind counts instructions and system calls
+  --profiles DIR     keep callgrind's profiles there
   --router PATH      the router's binary (default build/router)
   --router-arg=ARG   one more argument for the router; may be repeated
   --duration S       seconds per round (default 0.5)
@@ -25,6 +27,8 @@ Exit status: 0 sound, whether or not the targets hold; 1 a failed or flagged run
 const SYNTAX = {
   workloads: { type: 'string' },
   gateways: { type: 'string' },
+  measures: { type: 'string' },
+  profiles: { type: 'string' },
   router: { type: 'string', default: 'build/router' },
   'router-arg': { type: 'string', multiple: true, default: [] },
   duration: { type: 'string', default: '0.5' },
@@ -36,7 +40,7 @@ const SYNTAX = {
   help: { type: 'boolean', short: 'h' },
 };
 
-const CHANGING_THE_CONTEST = ['workloads', 'gateways', 'router-arg', 'connections', 'delay'];
+const CHANGING_THE_CONTEST = ['workloads', 'gateways', 'measures', 'router-arg', 'connections', 'delay'];
 
 function readValues(args) {
   try {
@@ -66,12 +70,16 @@ export function parseOptions(args) {
 
   const router = resolve(values.router);
   if (!existsSync(router)) throw new UsageError(`no router at ${router}`);
+  const profiles = values.profiles && resolve(values.profiles);
+  if (profiles && !existsSync(profiles)) throw new UsageError(`--profiles: no directory ${profiles}`);
   const changed = CHANGING_THE_CONTEST.find((option) => args.some((arg) => arg.startsWith(`--${option}`)));
   if (values.publish && changed) throw new UsageError(`--publish does not go with --${changed}`);
 
   return {
     workloads: names(values, 'workloads', workloads),
     gateways: [...new Set(['router', ...names(values, 'gateways', gateways)])],
+    measures: names(values, 'measures', { time: true, counts: true }),
+    profiles,
     router,
     routerArgs: values['router-arg'],
     duration: number(values, 'duration', 0.1, 120),

@@ -16,6 +16,7 @@ const COLUMNS = [
   ['±', (g) => percent(g.cpuSpread)],
   ['CPU ×', (g) => figure(g.speedup)],
   ['of limit', (g) => percent(g.share)],
+  ['kernel', (g) => percent(g.kernelShare)],
   ['rps', (g) => figure(g.rps)],
   ['busy', (g) => percent(g.busy)],
   ['p50 ms', (g) => figure(g.p50Ms)],
@@ -39,13 +40,16 @@ function table(gateways) {
 const notes = ({ name, failure, flags }) =>
   failure ? [`FAILED ${name}: ${failure}`] : flags.map((flag) => `FLAGGED ${name}: ${flag}`);
 
-export function formatWorkload({ name, connections, gateways: byName }) {
+export function formatWorkload({ name, connections, gateways: byName, counts }) {
   const gateways = Object.values(byName);
   const measured = gateways.filter(({ failure }) => !failure);
   const lines = [`${name}: ${connections} connections`];
   if (measured.length > 0) {
     lines[0] += `, ${kilobytes(measured[0].responseBytes)} KB response`;
     lines.push(...table(measured));
+  }
+  for (const [gateway, { requests, instructions, systemCalls }] of Object.entries(counts)) {
+    lines.push(`${gateway}: ${figure(instructions)} instructions and ${figure(systemCalls)} system calls a request, over ${requests}`);
   }
   return [...lines, ...gateways.flatMap(notes), ''].join('\n');
 }

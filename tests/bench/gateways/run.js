@@ -19,18 +19,9 @@ function progress(message) {
   if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${message}`);
 }
 
-export async function runWorkload(name, options, directory) {
-  const workload = workloads[name];
-  const graph = workload.graph();
-  const connections = options.connections ?? workload.connections;
-  mkdirSync(directory);
-  const backend = await startSubgraphs(graph, options, directory);
-  const check = createChecker(backend.apiSchema, graph.root);
-  const template = requestTemplate(workload.operation);
-  const arena = { workload: name, options, directory, backend, connections, check, template };
-  const entered = options.gateways.filter((gateway) => gateways[gateway].runs?.(name) ?? true);
+async function time(entered, arena) {
+  const { workload: name, options } = arena;
   const contestants = entered.map((gateway) => new Contestant(gateway, arena));
-
   try {
     progress(`${name}: starting`);
     await inTurn(contestants, (contestant) => contestant.start());
@@ -41,9 +32,35 @@ export async function runWorkload(name, options, directory) {
       await inTurn(contestants, (contestant) => contestant.measureRound());
     }
   } finally {
-    progress('');
     await Promise.all(contestants.map((contestant) => contestant.stop()));
+  }
+  return summarise(contestants.map(({ record }) => record));
+}
+
+async function count(entered, arena) {
+  progress(`${arena.workload}: counting`);
+  const counts = {};
+  for (const name of entered.filter((gateway) => gateways[gateway].isCounted)) counts[name] = await new Contestant(name, arena).count();
+  return counts;
+}
+
+export async function runWorkload(name, options, directory) {
+  const workload = workloads[name];
+  const graph = workload.graph();
+  const connections = options.connections ?? workload.connections;
+  mkdirSync(directory);
+  const backend = await startSubgraphs(graph, options, directory);
+  const check = createChecker(backend.apiSchema, graph.root);
+  const template = requestTemplate(workload.operation);
+  const arena = { workload: name, options, directory, backend, connections, check, template };
+  const entered = options.gateways.filter((gateway) => gateways[gateway].runs?.(name) ?? true);
+
+  try {
+    const timed = options.measures.includes('time') ? await time(entered, arena) : {};
+    const counts = options.measures.includes('counts') ? await count(entered, arena) : {};
+    return { name, connections, gateways: timed, counts };
+  } finally {
+    progress('');
     await backend.stop();
   }
-  return { name, connections, gateways: summarise(contestants.map(({ record }) => record)) };
 }
