@@ -144,7 +144,11 @@ build/tools/helm/bin/helm:
 
 logs = $(foreach flavor,$(1),$(patsubst %,build/$(flavor)/%.log,$(call only,$(2))))
 RELEASE_ONLY := tests/e2e/hardening.test.js tests/e2e/setup.test.js
-RELEASE_ONLY += $(patsubst %,tests/e2e/%.test.js,install kubernetes helm dashboard)
+RELEASE_ONLY += $(patsubst %,tests/e2e/%.test.js,install kubernetes helm dashboard shapes warm)
+build/release/tests/e2e/shapes.test.js.log: build/release/tests/bench/executor_bench
+build/release/tests/e2e/warm.test.js.log: build/release/call_counter.so
+build/release/call_counter.so: tests/tools/call_counter.c build/release/flags
+	@$(COMPILE_release) -fPIC -shared -o $@ $<
 e2e_logs = $(call logs,$(1),$(filter-out $(if $(filter-out release,$(1)),$(RELEASE_ONLY)),$(2)))
 THREADED_TESTS := $(shell grep -lw workers $(E2E_TESTS) /dev/null) $(filter tests/e2e/transport%,$(E2E_TESTS))
 

@@ -1,114 +1,116 @@
 /* The cost of scanning and writing one value, for the ways in which subgraphs spell their answers.
  *
- * With a case's name, runs only that one, once, and prints its number of values. For instructions:
- *     valgrind --tool=callgrind --toggle-collect='execution_*' executor_bench NAME */
+ * With --once, runs each case a single time, for tests/e2e/shapes.test.js to count its instructions. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/arena.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/simd.h"
+#include "net/http/chunked.h"
 #include "tests/unit/executor/graph.h"
 
-enum { OBJECTS = 2000, ROUNDS = 300, MAX_ANSWERS = 2 };
+enum {
+    OBJECTS = 2000,
+    ROUNDS = 100,
+    MAX_ANSWERS = 2,
+    MAX_SPELLINGS = 4,
+    OBJECTS_PER_ERROR = 50,
+    MAX_DEPTH = 10
+};
 
-/* An answer is `opening`, then OBJECTS times `object` with each # replaced by a number, then "]}}". */
+/* An answer is a list at `data.key`. In its objects and errors, ' stands for a quote and # for a number. */
 struct answer_pattern {
-    const char *opening, *object;
-    int distinct; /* numbers; 0 for all */
-    int count;    /* 0 for OBJECTS */
+    const char *key;
+    const char *objects[MAX_SPELLINGS]; /* used in turn */
+    int distinct;                       /* numbers; 0 for all */
+    int count;                          /* 0 for OBJECTS */
+    const char *failed_object, *error;  /* for one object in OBJECTS_PER_ERROR */
+    bool is_chunked;                    /* with a chunk for each object, as a streaming encoder sends it */
 };
 
 /* Fields are asked for in alphabetical order. */
 #define LEAVES "{ samples { id string int float boolean next { string int } } }"
-#define SAMPLES "{'data':{'samples':["
+#define ITEMS "{ items { id name rating stars } }"
+#define NAME "'A name of usual length #'"
 #define PLAIN(string)                                                                                        \
-    "{'boolean':true,'float':#.5,'id':'#','int':#,'next':{'int':#,'string':'" string "'},'string':'" string  \
-    "'}"
-#define ITEMS "{'data':{'items':["
-#define ENTITIES "{'data':{'_entities':["
+    "{'boolean':true,'float':#.5,'id':'#','int':#,'next':{'int':#,'string':" string "},'string':" string "}"
+#define ITEM "{'id':'#','name':" NAME "}"
+#define RATING "{'rating':#,'stars':#}"
+#define ERROR_AT(path)                                                                                       \
+    "{'message':'It could not be loaded.','locations':[{'line':1,'column':9}],'path':[" path                 \
+    "],'extensions':{'code':'UNAVAILABLE'}}"
 
 static const struct bench_case {
     const char *name, *query;
-    int values; /* of each object in the response, itself included */
     struct answer_pattern answers[MAX_ANSWERS];
 } cases[] = {
-    { "plain", LEAVES, 9, { { SAMPLES, PLAIN("A name of usual length #"), 0, 0 } } },
+    { "plain", LEAVES, { { .key = "samples", .objects = { PLAIN(NAME) } } } },
     { "shuffled",
       LEAVES,
-      9,
-      { { SAMPLES,
-          "{'next':{'string':'A name of usual length #','int':#},'float':#.5,'string':'A name of usual "
-          "length #','boolean':true,'int':#,'id':'#'}",
-          0, 0 } } },
+      { { .key = "samples",
+          .objects = {
+              "{'next':{'string':" NAME ",'int':#},'float':#.5,'string':" NAME ",'boolean':true,'int':#,'id':'#'}",
+              "{'string':" NAME ",'next':{'string':" NAME ",'int':#},'int':#,'id':'#','float':#.5,'boolean':true}",
+              "{'id':'#','boolean':true,'next':{'string':" NAME ",'int':#},'float':#.5,'string':" NAME ",'int':#}",
+          } } } },
     { "pretty",
       LEAVES,
-      9,
-      { { SAMPLES,
-          "\n      {\n        'boolean': true,\n        'float': #.5,\n        'id': '#',\n        'int': "
-          "#,\n"
-          "        'next': {\n          'int': #,\n          'string': 'A name of usual length #'\n"
-          "        },\n        'string': 'A name of usual length #'\n      }",
-          0, 0 } } },
-    { "perl-pretty",
+      { { .key = "samples",
+          .objects = { "\n      {\n        'boolean': true,\n        'float': #.5,\n        'id': '#',\n"
+                       "        'int': #,\n        'next': {\n          'int': #,\n          'string': " NAME "\n"
+                       "        },\n        'string': " NAME "\n      }" } } } },
+    { "pretty-shuffled",
       LEAVES,
-      9,
-      { { SAMPLES,
-          "\n      {\n        'next' : {\n          'string' : 'A name of usual length #',\n          'int' "
-          ": #\n"
-          "        },\n        'float' : #.5,\n        'string' : 'A name of usual length #',\n"
-          "        'boolean' : true,\n        'int' : #,\n        'id' : '#'\n      }",
-          0, 0 } } },
-    { "japanese", LEAVES, 9, { { SAMPLES, PLAIN("ごく普通の長さの商品名です、番号は#"), 0, 0 } } },
-    { "escapes",
-      LEAVES,
-      9,
-      { { SAMPLES, PLAIN("A \\'name\\'\\n\\u003cb\\u003eof\\u003c/b\\u003e #"), 0, 0 } } },
+      { { .key = "samples",
+          .objects = { "\n      {\n        'next' : {\n          'string' : " NAME ",\n          'int' : #\n"
+                       "        },\n        'float' : #.5,\n        'string' : " NAME ",\n"
+                       "        'boolean' : true,\n        'int' : #,\n        'id' : '#'\n      }" } } } },
+    { "japanese", LEAVES, { { .key = "samples", .objects = { PLAIN("'ごく普通の長さの商品名です、番号は#'") } } } },
+    { "escapes", LEAVES, { { .key = "samples", .objects = { PLAIN("'A \\'name\\'\\n\\u003cb\\u003eof\\u003c/b\\u003e #'") } } } },
     { "escaped-japanese",
       LEAVES,
-      9,
-      { { SAMPLES,
-          PLAIN("\\u3054\\u304f\\u666e\\u901a\\u306e\\u9577\\u3055\\u306e\\u5546\\u54c1\\u540d\\u3067#"), 0,
-          0 } } },
+      { { .key = "samples",
+          .objects = { PLAIN("'\\u3054\\u304f\\u666e\\u901a\\u306e\\u9577\\u3055\\u306e\\u5546\\u54c1\\u540d\\u3067#'") } } } },
     { "escaped-keys",
       LEAVES,
-      9,
-      { { SAMPLES,
-          "{'\\u0062oolean':true,'\\u0066loat':#.5,'\\u0069d':'#','\\u0069nt':#,'\\u006eext':{'\\u0069nt':#,"
-          "'\\u0073tring':'A name of usual length #'},'\\u0073tring':'A name of usual length #'}",
-          0, 0 } } },
+      { { .key = "samples",
+          .objects = { "{'\\u0062oolean':true,'\\u0066loat':#.5,'\\u0069d':'#','\\u0069nt':#,"
+                       "'\\u006eext':{'\\u0069nt':#,'\\u0073tring':" NAME "},'\\u0073tring':" NAME "}" } } } },
+    { "aliases",
+      "{ all: samples { key: id theTitleToShowInTheList: string again: string count: int score: float"
+      " isOn: boolean following: next { title: string count: int } } }",
+      { { .key = "samples", .objects = { "{'boolean':true,'float':#.5,'id':'#','int':#,'next':{'int':#,'string':" NAME "},'string':" NAME ",'string_1':" NAME "}" } } } },
     { "nulls",
       LEAVES,
-      7,
-      { { SAMPLES, "{'boolean':null,'float':null,'id':'#','int':null,'next':null,'string':null}", 0, 0 } } },
-    { "enums",
-      "{ samples { mood moods } }",
-      5,
-      { { SAMPLES, "{'mood':'GLAD','moods':['SAD','CALM']}", 0, 0 } } },
+      { { .key = "samples", .objects = { "{'boolean':null,'float':null,'id':'#','int':null,'next':null,'string':null}" } } } },
+    { "enums", "{ samples { mood moods } }", { { .key = "samples", .objects = { "{'mood':'GLAD','moods':['SAD','CALM']}" } } } },
     { "abstract",
       "{ pets { __typename ... on Cat { lives } ... on Dog { tricks toy { id name } } } }",
-      6,
-      { { "{'data':{'pets':[",
-          "{'__typename':'Dog','toy':{'id':'#','name':'A name of usual length #'},'tricks':#}", 0, 0 } } },
-    { "entities",
-      "{ items { id name rating stars } }",
-      5,
-      { { ITEMS, "{'id':'#','name':'A name of usual length #'}", 0, 0 },
-        { ENTITIES, "{'rating':#,'stars':#}", 0, 0 } } },
+      { { .key = "pets",
+          .objects = { "{'__typename':'Dog','toy':" ITEM ",'tricks':#}", "{'__typename':'Cat','lives':#}" } } } },
+    { "errors",
+      LEAVES,
+      { { .key = "samples",
+          .objects = { PLAIN(NAME) },
+          .failed_object = PLAIN("null"),
+          .error = ERROR_AT("'samples',#,'next','string'") } } },
+    { "chunked", LEAVES, { { .key = "samples", .objects = { PLAIN(NAME) }, .is_chunked = true } } },
+    { "entities", ITEMS, { { .key = "items", .objects = { ITEM } }, { .key = "_entities", .objects = { RATING } } } },
     { "repeated-entities",
-      "{ items { id name rating stars } }",
-      5,
-      { { ITEMS, "{'id':'#','name':'A name of usual length #'}", 10, 0 },
-        { ENTITIES, "{'rating':#,'stars':#}", 0, 10 } } },
-    { "tiny",
-      "{ items { id name rating stars } }",
-      5,
-      { { ITEMS, "{'id':'#','name':'A name of usual length #'}", 0, 1 },
-        { ENTITIES, "{'rating':#,'stars':#}", 0, 1 } } },
+      ITEMS,
+      { { .key = "items", .objects = { ITEM }, .distinct = 10 }, { .key = "_entities", .objects = { RATING }, .count = 10 } } },
+    { "entity-errors",
+      ITEMS,
+      { { .key = "items", .objects = { ITEM } },
+        { .key = "_entities", .objects = { RATING }, .failed_object = "null", .error = ERROR_AT("'_entities',#,'stars'") } } },
 };
 
-static int count_of(const struct answer_pattern *pattern)
+static _Noreturn void fail(const struct bench_case *bench, const char *why)
 {
-    return pattern->count ? pattern->count : OBJECTS;
+    (void)fprintf(stderr, "%s: %s\n", bench->name, why);
+    exit(EXIT_FAILURE);
 }
 
 static void append_pattern(struct buffer *out, const char *text, int number)
@@ -121,60 +123,117 @@ static void append_pattern(struct buffer *out, const char *text, int number)
     }
 }
 
-static struct blob *make_answer(const struct answer_pattern *pattern)
+/* Moves `piece` to the end of `body`. */
+static void add_piece(struct buffer *body, struct buffer *piece, bool is_chunked)
 {
-    struct buffer text = { 0 };
-    for (int i = 0; i < count_of(pattern); i++) {
-        append_pattern(&text, i == 0 ? pattern->opening : ",", 0);
-        append_pattern(&text, pattern->object, pattern->distinct ? i % pattern->distinct : i);
-    }
-    buffer_append(&text, STR("]}}"));
-    return blob_from(&text, 0);
+    if (is_chunked)
+        buffer_format(body, "%zx\r\n%.*s\r\n", piece->len, STR_ARG(buffer_str(piece)));
+    else
+        buffer_append(body, buffer_str(piece));
+    piece->len = 0;
 }
 
-static void execute(const struct compiled *compiled, struct blob *const *answers)
+static struct blob *make_answer(const struct answer_pattern *pattern)
+{
+    struct buffer body = { 0 };
+    struct buffer piece = { 0 };
+    int count = pattern->count ? pattern->count : OBJECTS;
+    buffer_format(&piece, "{\"data\":{\"%s\":", pattern->key);
+    for (int i = 0, turn = 0; i < count; i++) {
+        bool has_failed = pattern->error && i % OBJECTS_PER_ERROR == 0;
+        buffer_append_char(&piece, i == 0 ? '[' : ',');
+        append_pattern(&piece, has_failed ? pattern->failed_object : pattern->objects[turn],
+                       pattern->distinct ? i % pattern->distinct : i);
+        add_piece(&body, &piece, pattern->is_chunked);
+        turn = turn + 1 < MAX_SPELLINGS && pattern->objects[turn + 1] ? turn + 1 : 0;
+    }
+    buffer_append(&piece, STR("]}"));
+    for (int i = 0; pattern->error && i < count; i += OBJECTS_PER_ERROR) {
+        buffer_append(&piece, i == 0 ? STR(",\"errors\":[") : STR(","));
+        append_pattern(&piece, pattern->error, i);
+    }
+    buffer_append(&piece, pattern->error ? STR("]}") : STR("}"));
+    add_piece(&body, &piece, pattern->is_chunked);
+    if (pattern->is_chunked)
+        add_piece(&body, &piece, true);
+    buffer_free(&piece);
+    return blob_from(&body, 0);
+}
+
+static struct blob *decode_chunks(const struct bench_case *bench, struct str wire)
+{
+    struct buffer body = { 0 };
+    struct http_chunked decoder = { 0 };
+    if (!buffer_reserve(&body, wire.len) ||
+        http_chunked_decode(&decoder, &wire, body.data, &body.len) != HTTP_DONE)
+        fail(bench, "the chunks could not be decoded");
+    return blob_from(&body, 0);
+}
+
+/* All that is measured. Callgrind finds it by its name, which the compiler might change if it were static. */
+void execute_case(const struct bench_case *bench, const struct compiled *compiled,
+                  struct blob *const *answers, struct buffer *out);
+
+NEVER_INLINE void execute_case(const struct bench_case *bench, const struct compiled *compiled,
+                               struct blob *const *answers, struct buffer *out)
 {
     static const struct execution_subgraph subgraphs[TEST_SUBGRAPH_COUNT];
     static const struct execution_options options = { .subgraphs = subgraphs };
     struct arena arena = { 0 };
-    struct buffer out = { 0 };
     struct execution *execution = execution_start(&arena, compiled->program, compiled->values, &options);
-    for (struct subgraph_request *request; (request = execution_next_request(execution));)
-        execution_answer(execution, request, 200, *answers++);
-    if (execution_write(execution, &out) != EXECUTION_CLEAN) {
-        (void)fprintf(stderr, "unexpected response: %.*s\n", STR_ARG(buffer_str(&out)));
-        abort();
+    bool has_errors = false;
+    struct subgraph_request *request;
+    for (size_t i = 0; i < MAX_ANSWERS && (request = execution_next_request(execution)); i++) {
+        struct blob *decoded = bench->answers[i].is_chunked ? decode_chunks(bench, answers[i]->bytes) : NULL;
+        enum answer_verdict verdict =
+            execution_answer(execution, request, 200, decoded ? decoded : answers[i]);
+        if (verdict != (bench->answers[i].error ? ANSWER_WITH_ERRORS : ANSWER_GOOD))
+            fail(bench, "an answer does not fit the request");
+        has_errors |= verdict == ANSWER_WITH_ERRORS;
+        blob_release(decoded);
     }
+    out->len = 0;
+    if (execution_write(execution, out) != (has_errors ? EXECUTION_WITH_ERRORS : EXECUTION_CLEAN))
+        fail(bench, "the response is not as expected");
     execution_end(execution);
-    buffer_free(&out);
     arena_free(&arena);
 }
 
-static double nanoseconds(void)
+static int count_values(const struct json_value *value)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+    int count = 1;
+    for (const struct json_value *child = value->first; child; child = child->next)
+        count += count_values(child);
+    return count;
 }
 
 static void measure(const struct bench_case *bench, int rounds)
 {
     struct arena arena = { 0 };
     struct compiled compiled = test_compile(&arena, str_from(bench->query), NULL);
+    if (!compiled.program)
+        fail(bench, compiled.diag.message);
     struct blob *answers[MAX_ANSWERS] = { 0 };
-    for (size_t i = 0; i < MAX_ANSWERS && bench->answers[i].object; i++)
+    for (size_t i = 0; i < MAX_ANSWERS && bench->answers[i].key; i++)
         answers[i] = make_answer(&bench->answers[i]);
-    int repeats = OBJECTS / count_of(bench->answers);
-    double best = 0;
+
+    struct buffer out = { 0 };
+    uint64_t best_ns = UINT64_MAX;
     for (int round = 0; round < rounds; round++) {
-        double start = nanoseconds();
-        for (int i = 0; i < repeats; i++)
-            execute(&compiled, answers);
-        double spent = nanoseconds() - start;
-        best = round == 0 || spent < best ? spent : best;
+        uint64_t start = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+        execute_case(bench, &compiled, answers, &out);
+        uint64_t spent_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start;
+        best_ns = spent_ns < best_ns ? spent_ns : best_ns;
     }
-    printf("%-18s %6d values %6.1f ns each\n", bench->name, OBJECTS * bench->values,
-           best / OBJECTS / bench->values);
+    struct diag diag;
+    const struct json_value *data =
+        json_member(json_parse(&arena, buffer_str(&out), MAX_DEPTH, &diag), STR("data"));
+    if (!data)
+        fail(bench, "the response has no data");
+    int values = count_values(data);
+    printf("%-18s %6d values %6.1f ns each\n", bench->name, values, (double)best_ns / values);
+
+    buffer_free(&out);
     for (size_t i = 0; i < MAX_ANSWERS; i++)
         blob_release(answers[i]);
     compiled_free(&compiled);
@@ -183,8 +242,8 @@ static void measure(const struct bench_case *bench, int rounds)
 
 int main(int argc, char **argv)
 {
+    int rounds = argc > 1 && strcmp(argv[1], "--once") == 0 ? 1 : ROUNDS;
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        if (argc < 2 || strcmp(argv[1], cases[i].name) == 0)
-            measure(&cases[i], argc < 2 ? ROUNDS : 1);
-    return 0;
+        measure(&cases[i], rounds);
+    return EXIT_SUCCESS;
 }
