@@ -40,6 +40,9 @@ static inline void *arena_alloc(struct arena *arena, size_t size)
     return arena_alloc_slowly(arena, size);
 }
 
+/* Asks the processor for what has been allocated, unless that is too much for its cache. */
+void arena_prefetch(const struct arena *arena);
+
 /* Frees everything, and leaves the arena empty and ready. */
 void arena_free(struct arena *arena);
 

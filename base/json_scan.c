@@ -62,7 +62,7 @@ const char *json_scan_string_rest(const char *at)
         if (*at == '"')
             return at + 1;
         if (*at != '\\') {
-            const char *stop = (uint8_t)*at < 0x80 ? simd_skip_plain(at) : simd_skip_text(at);
+            const char *stop = (uint8_t)*at < 0x80 ? simd_skip_long_plain(at) : simd_skip_text(at);
             if (stop == at)
                 return NULL;
             at = stop;
@@ -70,6 +70,8 @@ const char *json_scan_string_rest(const char *at)
             at = simd_skip_plain(at + 2);
         } else if (is_unit_escape(at) && hex_digit(at, 2) != (IS_HEX | 0xd)) {
             at += 6;
+            if (*at != '\\')
+                at = simd_skip_plain(at);
         } else if (!(at = scan_escape(at).end)) {
             return NULL;
         }

@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "base/simd.h"
 
-enum { JSON_SCAN_MAX_DEPTH = 512 };
+enum { JSON_SCAN_MAX_DEPTH = 512, JSON_SCAN_SHORT_DIGITS = 9 };
 
 static inline bool json_is_digit(char c)
 {
@@ -45,9 +45,9 @@ static inline const char *json_scan_boolean(const char *at)
 /* From anywhere between two characters of a string, past its closing quote. */
 const char *json_scan_string_rest(const char *at);
 
-static inline const char *json_scan_string(const char *at)
+static ALWAYS_INLINE const char *json_scan_string(const char *at)
 {
-    at = simd_skip_plain(at + 1);
+    at = simd_skip_short_plain(at + 1);
     return LIKELY(*at == '"') ? at + 1 : json_scan_string_rest(at);
 }
 
@@ -65,6 +65,27 @@ static inline const char *json_scan_integer(const char *at)
 }
 
 const char *json_scan_number(const char *at);
+
+/* A number without an exponent and with at most JSON_SCAN_SHORT_DIGITS before any point, so that its whole
+ * part fits in 32 bits. NULL for any other, also for a valid one. */
+static ALWAYS_INLINE const char *json_scan_short_number(const char *at, bool may_have_fraction)
+{
+    if (UNLIKELY(*at == '-')) {
+        __asm__ volatile(""); /* as a branch, it does not delay the search */
+        at++;
+    }
+    struct simd_non_digits stops = simd_find_non_digits(at);
+    if (UNLIKELY(stops.first - 1 >= (*at == '0' ? 1 : JSON_SCAN_SHORT_DIGITS)))
+        return NULL;
+    const char *end = at + stops.first;
+    if (may_have_fraction && *end == '.') {
+        if (UNLIKELY(stops.second == stops.first + 1))
+            return NULL;
+        for (end = at + stops.second; *end != ',' && json_is_digit(*end);)
+            end++;
+    }
+    return LIKELY(*end == ',') || (*end != '.' && (*end | 0x20) != 'e') ? end : NULL;
+}
 
 /* Any value that nests at most JSON_SCAN_MAX_DEPTH deep. Keys may repeat. */
 const char *json_scan_value(const char *at);
@@ -115,7 +136,7 @@ static ALWAYS_INLINE bool json_scan_next(const char **at, char closing)
     const char *next = *at;
     if (!next)
         return false;
-    if (*next != ',' && *next != closing)
+    if (UNLIKELY(*next != ',' && *next != closing))
         next = json_scan_space(next);
     if (*next == ',') {
         *at = json_scan_space(next + 1);

@@ -24,6 +24,25 @@ size_t portable_plain_length(struct str text)
 
 #ifdef SIMD_SSE2
 
+#include <immintrin.h>
+
+__attribute__((target("avx2"))) static const char *skip_plain_with_avx2(const char *at)
+{
+    for (;; at += sizeof(__m256i)) {
+        __m256i bytes = _mm256_loadu_si256((const __m256i *)(const void *)at);
+        __m256i high = _mm256_cmpgt_epi8(_mm256_xor_si256(bytes, _mm256_set1_epi8(2)), _mm256_set1_epi8(' '));
+        __m256i plain = _mm256_andnot_si256(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8('\\')), high);
+        unsigned special = ~(unsigned)_mm256_movemask_epi8(plain);
+        if (special)
+            return at + __builtin_ctz(special);
+    }
+}
+
+const char *simd_skip_long_plain(const char *at)
+{
+    return __builtin_cpu_supports("avx2") ? skip_plain_with_avx2(at) : simd_skip_plain(at);
+}
+
 static unsigned mask_of(__m128i bytes)
 {
     return (unsigned)_mm_movemask_epi8(bytes);
@@ -79,6 +98,11 @@ size_t simd_plain_length(struct str text)
 }
 
 #else
+
+const char *simd_skip_long_plain(const char *at)
+{
+    return portable_skip_plain(at);
+}
 
 const char *simd_skip_text(const char *at)
 {

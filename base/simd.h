@@ -22,12 +22,16 @@
 #define ALWAYS_INLINE __attribute__((always_inline)) inline
 #define NEVER_INLINE __attribute__((noinline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-enum { SIMD_WIDTH = 16, SIMD_PADDING = 32, SIMD_ALL_BYTES = 0xffff };
+enum { SIMD_WIDTH = 16, SIMD_PADDING = 32, SIMD_ALL_BYTES = 0xffff, SIMD_CACHE_LINE = 64 };
 
 /* Skips well-formed UTF-8, up to a quote, a backslash, a control character or an ill-formed sequence. */
 const char *simd_skip_text(const char *at);
 const char *portable_skip_text(const char *at);
+
+/* `simd_skip_plain` for long runs: a call, which uses AVX2 if the processor has it. */
+const char *simd_skip_long_plain(const char *at);
 
 /* How many bytes at the start of `text` are plain. Needs no padding. */
 size_t simd_plain_length(struct str text);
@@ -46,11 +50,35 @@ static inline const char *portable_skip_plain(const char *at)
     return at;
 }
 
+static inline const char *portable_skip_short_plain(const char *at)
+{
+    size_t length = 0;
+    while (length < SIMD_PADDING && portable_is_plain(at[length]))
+        length++;
+    return at + length;
+}
+
 static inline const char *portable_skip_blanks(const char *at)
 {
     while (*at == ' ')
         at++;
     return at;
+}
+
+/* The offsets of the first two bytes that are not digits. All from SIMD_WIDTH on count as such. */
+struct simd_non_digits {
+    size_t first, second;
+};
+
+static inline struct simd_non_digits portable_find_non_digits(const char *at)
+{
+    size_t first = 0;
+    while (first < SIMD_WIDTH && (uint8_t)(at[first] - '0') < 10)
+        first++;
+    size_t second = first + 1;
+    while (second < SIMD_WIDTH && (uint8_t)(at[second] - '0') < 10)
+        second++;
+    return (struct simd_non_digits){ first, second };
 }
 
 static inline bool portable_starts_with(const char *at, const char *prefix, size_t len)
@@ -81,6 +109,15 @@ static inline unsigned simd_plain_bytes(__m128i bytes)
     return (unsigned)_mm_movemask_epi8(_mm_andnot_si128(simd_equal(bytes, '\\'), high));
 }
 
+/* Skips no more than SIMD_PADDING bytes. Most strings end within them. */
+static ALWAYS_INLINE const char *simd_skip_short_plain(const char *at)
+{
+    unsigned special = simd_plain_bytes(simd_load(at)) ^ SIMD_ALL_BYTES;
+    if (LIKELY(special))
+        return at + (unsigned)__builtin_ctz(special);
+    return at + SIMD_WIDTH + (unsigned)__builtin_ctz(~simd_plain_bytes(simd_load(at + SIMD_WIDTH)));
+}
+
 static inline const char *simd_skip_plain(const char *at)
 {
     for (;; at += SIMD_WIDTH) {
@@ -88,6 +125,16 @@ static inline const char *simd_skip_plain(const char *at)
         if (special)
             return at + (unsigned)__builtin_ctz(special);
     }
+}
+
+/* Unlike a loop, it has no branch for the length of a number to upset. */
+static inline struct simd_non_digits simd_find_non_digits(const char *at)
+{
+    __m128i digits_highest = _mm_add_epi8(simd_load(at), _mm_set1_epi8(INT8_MAX - '9'));
+    uint64_t others =
+        ~(uint64_t)(unsigned)_mm_movemask_epi8(_mm_cmpgt_epi8(digits_highest, _mm_set1_epi8(INT8_MAX - 10)));
+    return (struct simd_non_digits){ (unsigned)__builtin_ctzll(others),
+                                     (unsigned)__builtin_ctzll(others & (others - 1)) };
 }
 
 /* Skips spaces, and no other white space. */
@@ -116,7 +163,9 @@ static inline bool simd_starts_with(const char *at, const char *prefix, size_t l
 
 #else
 
+#define simd_skip_short_plain portable_skip_short_plain
 #define simd_skip_plain portable_skip_plain
+#define simd_find_non_digits portable_find_non_digits
 #define simd_skip_blanks portable_skip_blanks
 #define simd_starts_with portable_starts_with
 
@@ -125,12 +174,32 @@ static inline bool simd_starts_with(const char *at, const char *prefix, size_t l
 /* Copies in whole vectors, which compilers make of these calls on any target. Returns `to + len`. */
 static inline char *simd_copy(char *to, const char *from, size_t len)
 {
-    memcpy(to, from, SIMD_WIDTH);
-    if (LIKELY(len <= SIMD_WIDTH))
+    memcpy(to, from, SIMD_PADDING);
+    if (LIKELY(len <= SIMD_PADDING))
         return to + len;
-    for (size_t done = SIMD_WIDTH; done < len; done += SIMD_WIDTH)
-        memcpy(to + done, from + done, SIMD_WIDTH);
+    for (size_t done = SIMD_PADDING; done < len; done += SIMD_PADDING)
+        memcpy(to + done, from + done, SIMD_PADDING);
     return to + len;
+}
+
+/* Asks for memory that will soon be used. Any address will do. */
+static ALWAYS_INLINE void simd_prefetch_line(const void *address)
+{
+    __builtin_prefetch(address);
+    __asm__ volatile(""); /* or gcc finds that the caller has no effect, and drops it */
+}
+
+static ALWAYS_INLINE void simd_prefetch(const void *start, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += SIMD_CACHE_LINE)
+        simd_prefetch_line((const char *)start + offset);
+}
+
+/* Brings the bytes into the cache by reading them: a processor drops prefetches that come too fast. */
+static inline void simd_warm(struct str bytes)
+{
+    for (size_t offset = 0; offset < bytes.len; offset += SIMD_CACHE_LINE)
+        (void)*(const volatile char *)(bytes.ptr + offset);
 }
 
 #endif

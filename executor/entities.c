@@ -73,10 +73,12 @@ static bool make_slots(struct sorter *sorter)
 /* NULL if the text is new, in which case it is noted as that of the next entity. */
 static struct entity *find_entity(struct sorter *sorter, struct str text)
 {
-    if (!sorter->previous || has_text(sorter, sorter->previous, text))
-        return sorter->previous;
-    if (!sorter->slots && !make_slots(sorter))
-        return NULL;
+    if (!sorter->slots) {
+        if (!sorter->previous || has_text(sorter, sorter->previous, text))
+            return sorter->previous;
+        if (!make_slots(sorter))
+            return NULL;
+    }
     struct hash_slot *slot = find_slot(sorter, text);
     if (slot->entity > 0)
         return &sorter->entities[slot->entity - 1];
@@ -84,26 +86,31 @@ static struct entity *find_entity(struct sorter *sorter, struct str text)
     return NULL;
 }
 
-/* The occurrence's text is what `scratch` holds from `start` on. */
-static void file_occurrence(struct sorter *sorter, struct occurrence *occurrence, size_t start)
+/* The entity of the text that `scratch` holds from `start` on. */
+static struct entity *file_text(struct sorter *sorter, size_t start)
 {
     struct buffer *scratch = &sorter->e->scratch;
     struct str text = { scratch->data + start, scratch->len - start };
     struct entity *entity =
         find_entity(sorter, (struct str){ text.ptr + sorter->shared_len, text.len - sorter->shared_len });
-    occurrence->next = NULL;
     if (entity) {
         scratch->len = start;
-        entity->last->next = occurrence;
     } else {
         buffer_append_char(scratch, ',');
         entity = &sorter->entities[sorter->count++];
-        *entity =
-            (struct entity){ .first = occurrence, .offset = (uint32_t)start, .len = (uint32_t)text.len };
+        *entity = (struct entity){ .offset = (uint32_t)start, .len = (uint32_t)text.len };
     }
-    entity->last = occurrence;
-    entity->row_count++;
-    sorter->previous = entity;
+    return sorter->previous = entity;
+}
+
+/* Adds a part of a chain, from `first` to `last`. */
+static void add_occurrences(struct entity *entity, struct occurrence *first, struct occurrence *last,
+                            uint32_t count)
+{
+    last->next = NULL;
+    *(entity->last ? &entity->last->next : &entity->first) = first;
+    entity->last = last;
+    entity->row_count += count;
 }
 
 static void leave_out(struct execution *e, struct occurrence *occurrence)
@@ -121,34 +128,60 @@ static void sort_group(struct sorter *sorter, const struct entity *rows,
     struct execution *e = sorter->e;
     open_group(sorter, rows->row_count, by_contexts || !rows->first ? 0 : rows->first->target->opening.len);
     for (struct occurrence *occurrence = rows->first, *next; occurrence; occurrence = next) {
-        next = occurrence->next;
         size_t start = e->scratch.len;
         struct field_error *cause;
         bool is_whole = by_contexts ? representation_write_contexts(e, by_contexts, occurrence->row, &cause)
                                     : representation_write(e, occurrence->target, occurrence->row, &cause);
         if (execution_is_spent(e))
             return;
-        if (is_whole) {
-            file_occurrence(sorter, occurrence, start);
-        } else {
+        if (!is_whole) {
+            next = occurrence->next;
             e->scratch.len = start;
             leave_out(e, occurrence);
+            continue;
         }
+        uint32_t count = 1;
+        struct occurrence *last =
+            by_contexts ? occurrence : representation_skip_repeats(e, occurrence, &count);
+        next = last->next;
+        add_occurrences(file_text(sorter, start), occurrence, last, count);
     }
 }
 
-static inline void take_row(struct execution *e, const struct program_target *target, struct row *row,
-                            struct entity *taken)
+static ALWAYS_INLINE void take_row(struct execution *e, const struct program_target *target, struct row *row,
+                                   struct entity *taken)
 {
     if (!target_takes(e->program, target, row))
         return;
     struct occurrence *occurrence = arena_alloc(e->arena, sizeof *occurrence);
     if (!occurrence)
         return;
-    *occurrence = (struct occurrence){ row, target, NULL };
-    *(taken->last ? &taken->last->next : &taken->first) = occurrence;
-    taken->last = occurrence;
-    taken->row_count++;
+    occurrence->row = row;
+    occurrence->target = target;
+    add_occurrences(taken, occurrence, occurrence, 1);
+}
+
+/* The cell of a representation's first member, which is mostly its only one. PROGRAM_NONE if that is no leaf.
+ */
+static uint32_t key_cell(const struct program *program, const struct program_target *target)
+{
+    if (target->members.count == 0 || program->members.items[target->members.first].kind != MEMBER_LEAF)
+        return PROGRAM_NONE;
+    return program->members.items[target->members.first].cell;
+}
+
+/* It also asks for the text of each key, which lies in an answer and is read next. */
+static void take_table(struct execution *e, const struct program_target *target, struct row_table table,
+                       struct entity *taken)
+{
+    uint32_t key = key_cell(e->program, target);
+    struct entity chain = *taken;
+    for (uint32_t i = 0; i < table.count; i++) {
+        if (key != PROGRAM_NONE && cell_state(&table.rows[i]->cells[key]) == CELL_SPAN)
+            simd_prefetch_line(table.rows[i]->cells[key].span);
+        take_row(e, target, table.rows[i], &chain);
+    }
+    *taken = chain;
 }
 
 /* Rows are left out by pushing them, so turning the chain round restores their order. */
@@ -169,8 +202,7 @@ static void take_rows(struct execution *e, const struct program_target *target, 
     const struct row_table *table = &e->scanner.store.tables[target->table];
     target_state(e, target)->rows_seen = table->count;
     if (target->rescues == PROGRAM_NONE) {
-        for (uint32_t i = 0; i < table->count; i++)
-            take_row(e, target, table->rows[i], taken);
+        take_table(e, target, *table, taken);
         return;
     }
     struct occurrence *in_order = reverse(e->targets[target->rescues].left_out);

@@ -49,11 +49,40 @@ static bool may_copy(const struct program *program, const struct program_target 
     return true;
 }
 
+/* Copies the cells that this scan has given the row of `source` to the rows that follow it, for as long as
+ * those have the same target and lack them all. Returns the last occurrence that has them. */
+static const struct occurrence *copy_to_followers(const struct execution *e, const struct occurrence *source)
+{
+    const struct program_shape *shape = &e->program->shapes.items[source->target->shape];
+    const struct program_scan *first = e->program->scans.items + shape->scans.first;
+    const struct program_scan *end = first + shape->scans.count;
+    const struct cell *from = source->row->cells;
+    for (const struct program_scan *scan = first; scan < end; scan++)
+        if (!scan_has_cell(scan) || from[scan->cell].tag < e->scanner.store.stamp)
+            return source;
+
+    const struct occurrence *last = source;
+    for (const struct occurrence *next; (next = last->next) && next->target == source->target; last = next) {
+        struct cell *to = next->row->cells;
+        for (const struct program_scan *scan = first; scan < end; scan++) {
+            if (cell_state(&to[scan->cell]) != CELL_ABSENT)
+                return last;
+            to[scan->cell] = from[scan->cell];
+        }
+    }
+    return last;
+}
+
 /* Gives the other rows of an entity what its first one has. */
-static bool repeat_entity(struct execution *e, const struct occurrence *previous, struct str json)
+NEVER_INLINE static bool repeat_entity(struct execution *e, const struct occurrence *previous,
+                                       struct str json)
 {
     bool copies = may_copy(e->program, previous->target);
-    for (const struct occurrence *next = previous->next; next; previous = next, next = next->next) {
+    for (const struct occurrence *next;; previous = next) {
+        if (copies)
+            previous = copy_to_followers(e, previous);
+        if (!(next = previous->next))
+            return true;
         const struct program_shape *shape = &e->program->shapes.items[next->target->shape];
         if (next->target != previous->target)
             copies = may_copy(e->program, next->target);
@@ -62,10 +91,9 @@ static bool repeat_entity(struct execution *e, const struct occurrence *previous
         if (!execution_spend(e, json.len) || !scanner_scan_entity(&e->scanner, json.ptr, shape, next->row))
             return false;
     }
-    return true;
 }
 
-static const char *read_entity(struct reader *r, const char *at, struct entity *entity)
+static ALWAYS_INLINE const char *read_entity(struct reader *r, const char *at, struct entity *entity)
 {
     struct execution *e = r->e;
     if (*at != '{') {
@@ -99,8 +127,13 @@ static const char *read_batch(struct reader *r, const char *at, struct batch *ba
     struct row_store *store = &r->e->scanner.store;
     struct row_savepoint savepoint = rows_savepoint(store);
     size_t count = 0;
-    for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']'), count++)
+    for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']'), count++) {
+        if (count + ROWS_AHEAD < batch->count) {
+            const struct occurrence *ahead = batch->entities[count + ROWS_AHEAD].first;
+            row_prefetch(r->e->program, ahead->row, ahead->target->table);
+        }
         at = count < batch->count ? read_entity(r, at, &batch->entities[count]) : json_scan_value(at);
+    }
     batch->arrived = count == batch->count;
     if (at && !batch->arrived) {
         rows_roll_back(store, savepoint);

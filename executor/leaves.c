@@ -6,8 +6,6 @@
 #include "base/json.h"
 #include "base/json_repeats.h"
 
-enum { MAX_LINEAR_NAMES = 8 };
-
 const char *leaves_scan_misfit(struct scanner *s, const char *at, struct cell *cell)
 {
     if (json_starts_null(at)) {
@@ -53,8 +51,8 @@ const char *leaves_scan_name(struct scanner *s, const char *at, struct program_r
 static const char *scan_enum(struct scanner *s, const char *at, const struct program_scan *scan,
                              struct cell *cell)
 {
-    const struct program_name *name;
-    const char *end = leaves_scan_name(s, at, scan->values, &name);
+    const struct program_name *name = leaves_plain_name(s->store.program, at, scan->values);
+    const char *end = name ? at + name->text.len + 2 : leaves_scan_name(s, at, scan->values, &name);
     if (!name)
         return leaves_scan_misfit(s, at, cell);
     *cell = leaves_span(s, at, end);
@@ -95,8 +93,8 @@ static const char *scan_long_int(struct scanner *s, const char *at, struct cell 
         return leaves_scan_misfit(s, at, cell);
     const char *end = whole[0] == '.' && whole[1] == '0' ? whole + 2 : whole;
     const char *digits = at + (*at == '-');
-    bool fits = whole - digits <= MAX_SAFE_INT_LENGTH ||
-                (whole - digits == MAX_SAFE_INT_LENGTH + 1 && memcmp(digits, "2147483647", 10) <= 0);
+    bool fits = whole - digits <= JSON_SCAN_SHORT_DIGITS ||
+                (whole - digits == JSON_SCAN_SHORT_DIGITS + 1 && memcmp(digits, "2147483647", 10) <= 0);
     if (!fits || json_scan_number(at) != end)
         return scan_int(s, at, cell);
     *cell = leaves_span(s, at, whole);
@@ -165,11 +163,33 @@ const char *leaves_scan_slowly(struct scanner *s, const char *at, const struct p
     return leaves_scan_misfit(s, at, cell);
 }
 
+/* The end of the run of plain items, with commas between them, that follows `at`; `at` if there is none. */
+static ALWAYS_INLINE const char *skip_plain_items(const char *at, enum program_scan_kind kind)
+{
+    for (const char *end; (end = leaves_scan_plain(at + 1, kind));) {
+        at = end;
+        if (*at != ',')
+            break;
+    }
+    return at;
+}
+
+/* Each kind that is common in lists gets a loop of its own. */
+static const char *skip_plain_items_of_kind(const char *at, enum program_scan_kind kind)
+{
+    if (kind == SCAN_STRING || kind == SCAN_ID)
+        return skip_plain_items(at, SCAN_STRING);
+    if (kind == SCAN_INT)
+        return skip_plain_items(at, SCAN_INT);
+    return kind == SCAN_FLOAT ? skip_plain_items(at, SCAN_FLOAT) : at;
+}
+
 const char *leaves_scan_compact_list(struct scanner *s, const char *at, const struct program_scan *scan)
 {
     if (at[1] == ']')
         return at + 2;
-    do {
+    const char *opening = at;
+    for (at = skip_plain_items_of_kind(at, scan->kind); at == opening || *at == ',';) {
         const char *start = at + 1;
         struct cell item;
         if (json_is_space(*start))
@@ -177,6 +197,6 @@ const char *leaves_scan_compact_list(struct scanner *s, const char *at, const st
         at = leaves_scan(s, start, scan, &item);
         if (!at || cell_state(&item) != CELL_SPAN || item.span != start || start + item.len != at)
             return NULL;
-    } while (*at == ',');
+    }
     return *at == ']' ? at + 1 : NULL;
 }

@@ -8,7 +8,7 @@
 #include "base/json_scan.h"
 #include "executor/rows.h"
 
-enum { MAX_SAFE_INT_LENGTH = 9 };
+enum { MAX_LINEAR_NAMES = 8 };
 
 /* Zeroed but for the store and the buffers, which are the arena's. It lasts for the whole execution. */
 struct scanner {
@@ -34,22 +34,28 @@ const char *leaves_scan_slowly(struct scanner *s, const char *at, const struct p
 /* The end of a value that is plainly right as it stands, or NULL. */
 static ALWAYS_INLINE const char *leaves_scan_plain(const char *at, enum program_scan_kind kind)
 {
-    if (*at == '"')
-        return kind == SCAN_STRING || kind == SCAN_ID ? json_scan_string(at) : NULL;
-    if (kind == SCAN_BOOLEAN)
-        return json_scan_boolean(at);
-    if (kind != SCAN_INT && kind != SCAN_FLOAT)
+    if (kind == SCAN_STRING || kind == SCAN_ID)
+        return LIKELY(*at == '"') ? json_scan_string(at) : NULL;
+    if (kind == SCAN_INT)
+        return json_scan_short_number(at, false);
+    if (kind == SCAN_FLOAT)
+        return json_scan_short_number(at, true);
+    return kind == SCAN_BOOLEAN ? json_scan_boolean(at) : NULL;
+}
+
+/* The name that the string at `at` spells without escapes, or NULL, as also among many names. */
+static ALWAYS_INLINE const struct program_name *leaves_plain_name(const struct program *program,
+                                                                  const char *at, struct program_range names)
+{
+    if (*at != '"' || names.count > MAX_LINEAR_NAMES)
         return NULL;
-    const char *end = json_scan_integer(at);
-    if (!end || end - at > MAX_SAFE_INT_LENGTH)
-        return NULL;
-    if (*end == '.') {
-        if (kind == SCAN_INT || !json_is_digit(*++end))
-            return NULL;
-        while (json_is_digit(*++end)) {
-        }
+    for (uint32_t i = 0; i < names.count; i++) {
+        const struct program_name *name = &program->names.items[names.first + i];
+        if (simd_starts_with(at + 1, program->text.ptr + name->text.offset, name->text.len) &&
+            at[1 + name->text.len] == '"')
+            return name;
     }
-    return (*end | 0x20) == 'e' ? NULL : end;
+    return NULL;
 }
 
 static inline struct cell leaves_span(const struct scanner *s, const char *at, const char *end)

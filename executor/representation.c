@@ -138,36 +138,43 @@ static bool write_member(const struct projector *p, const struct program_member 
     return !(member->non_null && cell_state(value) == CELL_NULL) && write_value(p, member, value);
 }
 
-/* Nearly every member is a key with a plain value, which needs one check for room. */
-static ALWAYS_INLINE bool write_plain_member(struct execution *e, const struct program_member *member,
-                                             const struct row *row)
+NEVER_INLINE static bool write_any_representation(struct execution *e, const struct program_target *target,
+                                                  struct row *row, struct field_error **cause)
 {
-    if (member->kind != MEMBER_LEAF || cell_state(&row->cells[member->cell]) != CELL_SPAN)
-        return false;
-    struct buffer *out = &e->scratch;
-    struct cell value = row->cells[member->cell];
-    struct str key = program_str(e->program, member->key);
-    if (!buffer_reserve(out, key.len + value.len))
-        return false;
-    char *at = out->data + out->len;
-    out->len += key.len + value.len;
-    execution_spend(e, value.len);
-    simd_copy(simd_copy(at, key.ptr, key.len), value.span, value.len);
+    append(&e->scratch, program_str(e->program, target->opening));
+    for (uint32_t i = 0; i < target->members.count; i++)
+        if (!write_member(&(struct projector){ e, cause, false },
+                          &e->program->members.items[target->members.first + i], row))
+            return false;
+    buffer_append_char(&e->scratch, '}');
     return true;
 }
 
+/* Nearly always the members are plain leaves, and the room is there. */
 bool representation_write(struct execution *e, const struct program_target *target, struct row *row,
                           struct field_error **cause)
 {
     *cause = NULL;
-    append(&e->scratch, program_str(e->program, target->opening));
-    for (uint32_t i = 0; i < target->members.count; i++) {
-        const struct program_member *member = &e->program->members.items[target->members.first + i];
-        if (!write_plain_member(e, member, row) &&
-            !write_member(&(struct projector){ e, cause, false }, member, row))
-            return false;
+    struct buffer *out = &e->scratch;
+    size_t room = out->capacity - out->len;
+    size_t size = target->opening.len + 1;
+    if (UNLIKELY(size > room))
+        return write_any_representation(e, target, row, cause);
+    const char *text = e->program->text.ptr;
+    char *at = simd_copy(out->data + out->len, text + target->opening.offset, target->opening.len);
+    const struct program_member *member = e->program->members.items + target->members.first;
+    for (const struct program_member *end = member + target->members.count; member < end; member++) {
+        if (UNLIKELY(member->kind != MEMBER_LEAF || cell_state(&row->cells[member->cell]) != CELL_SPAN))
+            return write_any_representation(e, target, row, cause);
+        struct cell value = row->cells[member->cell];
+        size += (size_t)member->key.len + value.len;
+        if (UNLIKELY(size > room))
+            return write_any_representation(e, target, row, cause);
+        at = simd_copy(simd_copy(at, text + member->key.offset, member->key.len), value.span, value.len);
+        execution_spend(e, value.len);
     }
-    buffer_append_char(&e->scratch, '}');
+    *at = '}';
+    out->len += size;
     return true;
 }
 

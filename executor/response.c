@@ -35,8 +35,22 @@ static bool write_data(struct execution *e, struct writer *w)
     return true;
 }
 
+/* Answers and rows have gone cold while other requests were served. Read all at once, they arrive several
+ * times sooner than one miss after another. More than the cache holds would only push itself out. */
+static void warm_inputs(const struct execution *e)
+{
+    enum { MIN_BYTES = 2 * 1024, MAX_BYTES = 192 * 1024 };
+    if (e->answer_bytes < MIN_BYTES || e->answer_bytes > MAX_BYTES || e->first_request == e->last_request)
+        return;
+    for (const struct request *request = e->first_request; request; request = request->next)
+        if (request->answer)
+            simd_warm(request->answer->bytes);
+    arena_prefetch(e->arena);
+}
+
 static bool write_whole(struct execution *e, struct writer *w)
 {
+    warm_inputs(e);
     if (e->has_losses)
         losses_explain(e);
     return !execution_is_spent(e) && write_data(e, w);

@@ -155,6 +155,16 @@ static inline bool branch_is_among(const struct program *program, uint32_t branc
     return branches.count == 0;
 }
 
+/* Rows go cold while other requests are served, so a pass over them asks for each one this many rows ahead.
+ */
+enum { ROWS_AHEAD = 8 };
+
+static ALWAYS_INLINE void row_prefetch(const struct program *program, const struct row *row, uint32_t table)
+{
+    simd_prefetch(row, sizeof *row + program->tables.items[table].cell_count * sizeof(struct cell) +
+                           SIMD_CACHE_LINE / 2);
+}
+
 bool rows_grow(struct row_store *store, struct row_table *table);
 
 /* A row without a type, whose cells are absent. */

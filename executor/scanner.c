@@ -8,7 +8,6 @@ struct slot {
 
 static const char *scan_into_row(struct scanner *s, const char *at, const struct program_shape *shape,
                                  struct row *row);
-static const char *scan_object(struct scanner *s, const char *at, struct slot slot, struct cell *cell);
 static const char *scan_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
                              struct cell *cell);
 
@@ -16,6 +15,33 @@ static const struct program_name *type_of_shape(const struct program *program,
                                                 const struct program_shape *shape)
 {
     return &program->names.items[program->tables.items[shape->table].types.first + shape->type];
+}
+
+static ALWAYS_INLINE struct row *add_row(struct scanner *s, const struct program_shape *shape,
+                                         struct row *parent)
+{
+    struct row *row = rows_add(&s->store, shape->table, parent);
+    if (row && shape->type != PROGRAM_NONE)
+        row->self = cell_of_type(type_of_shape(s->store.program, shape), s->store.stamp);
+    return row;
+}
+
+NEVER_INLINE static const char *scan_object(struct scanner *s, const char *at, struct slot slot,
+                                            struct cell *cell)
+{
+    const struct program_shape *shape = &s->store.program->shapes.items[slot.scan->shape];
+    struct row *row = add_row(s, shape, slot.row);
+    if (!row)
+        return NULL;
+    cell->row = row;
+    cell->tag = s->store.stamp | CELL_ROW;
+    return scan_into_row(s, at, shape, row);
+}
+
+NEVER_INLINE static const char *scan_leaf(struct scanner *s, const char *at, const struct program_scan *scan,
+                                          struct cell *cell)
+{
+    return leaves_scan(s, at, scan, cell);
 }
 
 /* Fills a cell whatever it held. `depth` is the number of lists that are still to open. */
@@ -26,25 +52,34 @@ static ALWAYS_INLINE const char *scan_value(struct scanner *s, const char *at, s
         return *at == '[' ? scan_list(s, at, slot, depth - 1, cell) : leaves_scan_misfit(s, at, cell);
     if (slot.scan->kind == SCAN_OBJECT)
         return *at == '{' ? scan_object(s, at, slot, cell) : leaves_scan_misfit(s, at, cell);
-    return leaves_scan(s, at, slot.scan, cell);
+    return scan_leaf(s, at, slot.scan, cell);
 }
 
-static const char *scan_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
-                             struct cell *cell)
+static ALWAYS_INLINE void push_item(struct buffer *stack, struct cell item)
 {
-    if (depth == 0 && slot.scan->kind != SCAN_OBJECT) {
-        const char *end = leaves_scan_compact_list(s, at, slot.scan);
-        if (end) {
-            *cell = leaves_span(s, at, end);
-            return end;
-        }
+    if (buffer_reserve(stack, sizeof item)) {
+        *(struct cell *)(void *)(stack->data + stack->len) = item;
+        stack->len += sizeof item;
     }
+}
+
+NEVER_INLINE static const char *scan_items(struct scanner *s, const char *at, struct slot slot,
+                                           uint32_t depth, struct cell *cell)
+{
     struct buffer *stack = &s->open_lists;
     size_t base = stack->len;
+    bool holds_rows = depth == 0 && slot.scan->kind == SCAN_OBJECT;
+    const struct program_shape *shape = holds_rows ? &s->store.program->shapes.items[slot.scan->shape] : NULL;
     for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
-        struct cell item = { 0 };
-        at = scan_value(s, at, slot, depth, &item);
-        buffer_append(stack, (struct str){ (const char *)&item, sizeof item });
+        if (shape && *at == '{') {
+            struct row *row = add_row(s, shape, slot.row);
+            push_item(stack, (struct cell){ .row = row, .tag = s->store.stamp | CELL_ROW });
+            at = row ? scan_into_row(s, at, shape, row) : NULL;
+        } else {
+            struct cell item = { 0 };
+            at = scan_value(s, at, slot, depth, &item);
+            push_item(stack, item);
+        }
     }
     size_t size = stack->len - base;
     stack->len = base;
@@ -57,6 +92,18 @@ static const char *scan_list(struct scanner *s, const char *at, struct slot slot
                            .len = (uint32_t)(size / sizeof *items),
                            .tag = s->store.stamp | CELL_LIST };
     return at;
+}
+
+static const char *scan_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
+                             struct cell *cell)
+{
+    if (depth > 0 || slot.scan->kind == SCAN_OBJECT)
+        return scan_items(s, at, slot, depth, cell);
+    const char *end = leaves_scan_compact_list(s, at, slot.scan);
+    if (!end)
+        return scan_items(s, at, slot, depth, cell);
+    *cell = leaves_span(s, at, end);
+    return end;
 }
 
 static bool overwrite(struct scanner *s, struct cell *value, struct cell with)
@@ -81,8 +128,8 @@ static bool set_type(struct scanner *s, struct row *row, const struct program_na
     return overwrite(s, self, cell_of_fault(name ? FAULT_DISAGREEMENT : FAULT_UNKNOWN_TYPE, stamp));
 }
 
-static const char *scan_typename(struct scanner *s, const char *at, const struct program_scan *scan,
-                                 struct row *row)
+NEVER_INLINE static const char *scan_unusual_typename(struct scanner *s, const char *at,
+                                                      const struct program_scan *scan, struct row *row)
 {
     const struct program_name *name, *stand_in;
     const char *end = leaves_scan_name(s, at, s->store.program->tables.items[row->table].types, &name);
@@ -91,6 +138,17 @@ static const char *scan_typename(struct scanner *s, const char *at, const struct
     struct cell *self = cell_value(&row->self);
     struct cell vague = { .name = stand_in, .tag = s->store.stamp | CELL_STAND_IN };
     return cell_state(self) != CELL_ABSENT || overwrite(s, self, vague) ? end : NULL;
+}
+
+static const char *scan_typename(struct scanner *s, const char *at, const struct program_scan *scan,
+                                 struct row *row)
+{
+    const struct program *program = s->store.program;
+    const struct program_name *name = leaves_plain_name(program, at, program->tables.items[row->table].types);
+    if (!name || cell_state(&row->self) != CELL_ABSENT)
+        return scan_unusual_typename(s, at, scan, row);
+    row->self = cell_of_type(name, s->store.stamp);
+    return at + name->text.len + 2;
 }
 
 static const char *merge_value(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
@@ -199,21 +257,25 @@ NEVER_INLINE static const char *scan_other_member(struct scanner *s, const char 
 {
     if (!scan_has_cell(scan))
         return scan->kind == SCAN_TYPENAME ? scan_typename(s, at, scan, row) : json_scan_value(at);
-    return merge_value(s, at, (struct slot){ scan, row }, scan->list_depth, &row->cells[scan->cell]);
-}
-
-static ALWAYS_INLINE const char *scan_member(struct scanner *s, const char *at,
-                                             const struct program_scan *scan, struct row *row)
-{
-    if (!LIKELY(scan_has_cell(scan) && cell_state(&row->cells[scan->cell]) == CELL_ABSENT))
-        return scan_other_member(s, at, scan, row);
-    return scan_value(s, at, (struct slot){ scan, row }, scan->list_depth, &row->cells[scan->cell]);
+    struct cell *cell = &row->cells[scan->cell];
+    if (cell_state(cell) != CELL_ABSENT)
+        return merge_value(s, at, (struct slot){ scan, row }, scan->list_depth, cell);
+    if (*at == 'n')
+        return leaves_scan_misfit(s, at, cell);
+    if (scan->list_depth == 0 && scan->kind != SCAN_OBJECT)
+        return leaves_scan_slowly(s, at, scan, cell);
+    return scan_value(s, at, (struct slot){ scan, row }, scan->list_depth, cell);
 }
 
 struct found_member {
     const char *value;               /* NULL if the key is malformed */
     const struct program_scan *scan; /* NULL if it is unknown */
 };
+
+static ALWAYS_INLINE bool is_key(const char *at, const char *text, const struct program_scan *scan)
+{
+    return simd_starts_with(at, text + scan->key.offset, scan->key.len);
+}
 
 NEVER_INLINE static struct found_member find_member(struct scanner *s, const char *at,
                                                     const struct program_shape *shape)
@@ -223,17 +285,24 @@ NEVER_INLINE static struct found_member find_member(struct scanner *s, const cha
     return (struct found_member){ at, at ? scanner_find(s->store.program, shape, key) : NULL };
 }
 
+/* Tells the kinds of lists from all others, so that one comparison does for both. */
+static inline enum program_scan_kind kind_with_depth(const struct program_scan *scan)
+{
+    enum { ABOVE_ALL_KINDS = 16 };
+    return scan->kind + ABOVE_ALL_KINDS * scan->list_depth;
+}
+
 /* The hot loop. Subgraphs mostly answer in the order in which they were asked, so the member after the last
  * one is tried before any key is read. */
-static ALWAYS_INLINE const char *scan_members(struct scanner *s, const char *at,
-                                              const struct program_shape *shape, struct row *row)
+static const char *scan_into_row(struct scanner *s, const char *at, const struct program_shape *shape,
+                                 struct row *row)
 {
     const char *text = s->store.program->text.ptr;
     const struct program_scan *scan = s->store.program->scans.items + shape->scans.first;
     const struct program_scan *end = scan + shape->scans.count;
     uintptr_t seen = 0;
     for (bool more = json_scan_enter(&at, '}'); more; more = json_scan_next(&at, '}')) {
-        if (LIKELY(scan < end && simd_starts_with(at, text + scan->key.offset, scan->key.len))) {
+        if (LIKELY(scan < end && is_key(at, text, scan))) {
             at = json_scan_space(at + scan->key.len);
         } else {
             struct found_member found = find_member(s, at, shape);
@@ -245,33 +314,19 @@ static ALWAYS_INLINE const char *scan_members(struct scanner *s, const char *at,
             scan = found.scan;
         }
         seen += (uintptr_t)scan;
-        at = scan_member(s, at, scan++, row);
+        const char *stop = leaves_scan_plain(at, kind_with_depth(scan));
+        if (LIKELY(stop && cell_state(&row->cells[scan->cell]) == CELL_ABSENT)) {
+            row->cells[scan->cell] = leaves_span(s, at, stop);
+            at = stop;
+        } else {
+            at = scan_other_member(s, at, scan, row);
+        }
+        scan++;
     }
     uintptr_t count = shape->scans.count;
     if (seen != count * ((uintptr_t)end - (count + 1) * (sizeof *scan / 2)) && at)
         mark_missing(s, shape, row, seen);
     return at;
-}
-
-static const char *scan_object(struct scanner *s, const char *at, struct slot slot, struct cell *cell)
-{
-    const struct program *program = s->store.program;
-    const struct program_shape *shape = &program->shapes.items[slot.scan->shape];
-    const struct program_name *type = shape->type == PROGRAM_NONE ? NULL : type_of_shape(program, shape);
-    struct cell self = type ? cell_of_type(type, s->store.stamp) : (struct cell){ 0 };
-    struct row *row = rows_add(&s->store, shape->table, slot.row);
-    if (!row)
-        return NULL;
-    row->self = self;
-    cell->row = row;
-    cell->tag = s->store.stamp | CELL_ROW;
-    return scan_members(s, at, shape, row);
-}
-
-static const char *scan_into_row(struct scanner *s, const char *at, const struct program_shape *shape,
-                                 struct row *row)
-{
-    return scan_members(s, at, shape, row);
 }
 
 const char *scanner_scan_entity(struct scanner *s, const char *at, const struct program_shape *shape,

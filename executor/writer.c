@@ -5,6 +5,7 @@
  * until the list or object around it has become null. */
 static char *write_cell(struct writer *w, char *at, struct cell *cell, const struct position *position);
 static char *write_row(struct writer *w, char *at, struct row *row, const struct position *position);
+static char *write_list(struct writer *w, char *at, struct cell *list, const struct position *up);
 
 static void set_end(struct writer *w)
 {
@@ -116,7 +117,7 @@ NEVER_INLINE static char *rewind_to_null(struct writer *w, const char *at, size_
 /* Each member or item was written after a comma; the first comma becomes the opening bracket. */
 static ALWAYS_INLINE char *close_container(struct writer *w, char *at, size_t start, const char brackets[2])
 {
-    if (at == w->out->data + start && !(at = write_char(w, at, ',')))
+    if (UNLIKELY(at == w->out->data + start) && !(at = write_char(w, at, ',')))
         return NULL;
     w->out->data[start] = brackets[0];
     return write_char(w, at, brackets[1]);
@@ -160,30 +161,48 @@ static ALWAYS_INLINE struct row *row_at(const struct cell *cell, const struct pr
                                                                         : NULL;
 }
 
-/* The hot loop. It goes on after a null that will wipe out the object, to report the errors in the rest. */
+/* The hot loop, which calls nothing. Returns the first output that is not a plain leaf, or that has no room.
+ */
+static ALWAYS_INLINE const struct program_output *write_plain_leaves(const struct writer *w, char **at,
+                                                                     const struct row *row,
+                                                                     const struct program_output *output,
+                                                                     const struct program_output *end)
+{
+    const char *text = w->program->text.ptr;
+    uintptr_t room_end = (uintptr_t)w->end;
+    for (; output < end && output->kind == OUTPUT_LEAF; output++) {
+        const struct cell *cell = &row->cells[output->cell];
+        if (UNLIKELY(cell_state(cell) != CELL_SPAN))
+            break;
+        struct str value = { cell->span, cell->len };
+        size_t key_len = output->key.len;
+        if (UNLIKELY((uintptr_t)*at + key_len + value.len > room_end))
+            break;
+        *at = simd_copy(simd_copy(*at, text + output->key.offset, key_len), value.ptr, value.len);
+    }
+    return output;
+}
+
+/* It goes on after a null that will wipe out the object, to report the errors in the rest. */
 static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row *row,
                                          struct program_range outputs, const struct position *up)
 {
-    const char *text = w->program->text.ptr;
     const struct program_output *output = w->program->outputs.items + outputs.first;
+    const struct program_output *end = output + outputs.count;
     size_t start = (size_t)(at - w->out->data);
     size_t violations = w->violations;
-    for (const struct program_output *end = output + outputs.count; output < end; output++) {
-        struct str key = { text + output->key.offset, output->key.len };
-        if (LIKELY(output->kind == OUTPUT_LEAF && cell_state(&row->cells[output->cell]) == CELL_SPAN)) {
-            struct cell leaf = row->cells[output->cell];
-            if (!make_room(w, &at, key.len + leaf.len))
-                return NULL;
-            at = simd_copy(simd_copy(at, key.ptr, key.len), leaf.span, leaf.len);
-            continue;
-        }
-        if (!make_room(w, &at, key.len))
+    for (; (output = write_plain_leaves(w, &at, row, output, end)) < end; output++) {
+        if (!make_room(w, &at, output->key.len))
             return NULL;
-        at = simd_copy(at, key.ptr, key.len);
+        at = simd_copy(at, w->program->text.ptr + output->key.offset, output->key.len);
         struct position position = { .up = up, .output = output };
-        struct row *child =
-            output->kind == OUTPUT_OBJECT ? row_at(&row->cells[output->cell], output, 0) : NULL;
-        at = child ? write_row(w, at, child, &position) : write_output(w, at, row, &position);
+        struct cell *cell = output->kind == OUTPUT_OBJECT ? &row->cells[output->cell] : NULL;
+        if (cell && output->list_depth == 0 && cell_row(cell, output->table))
+            at = write_row(w, at, cell->row, &position);
+        else if (cell && output->list_depth > 0 && cell_state(cell) == CELL_LIST)
+            at = write_list(w, at, cell, &position);
+        else
+            at = write_output(w, at, row, &position);
         if (!at)
             return NULL;
     }
@@ -222,7 +241,7 @@ NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct r
 
 static char *write_row(struct writer *w, char *at, struct row *row, const struct position *position)
 {
-    if (cell_state(&row->self) != CELL_TYPE)
+    if (UNLIKELY(cell_state(&row->self) != CELL_TYPE))
         return write_unusual_row(w, at, row, position);
     return write_members(w, at, row, outputs_of(w->program, position, row->self.len), position);
 }
@@ -235,7 +254,11 @@ NEVER_INLINE static char *write_list(struct writer *w, char *at, struct cell *li
     uint32_t table = holds_rows ? output->table : PROGRAM_NONE;
     size_t start = (size_t)(at - w->out->data);
     size_t violations = w->violations;
+    const struct cell *prefetch_end =
+        list->items + (holds_rows && list->len > ROWS_AHEAD ? list->len - ROWS_AHEAD : 0);
     for (struct cell *item = list->items, *end = item + list->len; item < end; item++, position.index++) {
+        if (item < prefetch_end && cell_state(item + ROWS_AHEAD) == CELL_ROW)
+            row_prefetch(w->program, item[ROWS_AHEAD].row, table);
         if (!make_room(w, &at, 1))
             return NULL;
         *at++ = ',';

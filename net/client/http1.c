@@ -7,8 +7,9 @@
 
 enum {
     MIN_READ_BYTES = 1024,
-    MAX_GUESS_BYTES = 64 * 1024 - 2 * BUFFER_PADDING, /* reserved on the strength of earlier answers */
-    MAX_ANNOUNCED_BYTES = 2 * 1024 * 1024,            /* reserved on the strength of a Content-Length */
+    MAX_GUESS_BYTES = 256 * 1024 - 2 * BUFFER_PADDING, /* reserved on the strength of earlier answers */
+    MAX_ANNOUNCED_BYTES = 2 * 1024 * 1024,             /* reserved on the strength of a Content-Length */
+    MAX_WASTED_BYTES = 64 * 1024,
     GUESS_DECAY = 64,
     READS_PER_TURN = 16,
     CLOSING_TIMEOUT_MS = 200,
@@ -197,6 +198,19 @@ static bool make_room(struct connection *connection)
     return buffer_reserve(input, wanted + 1);
 }
 
+/* The room that a wrong guess reserved would stay charged to the budget until the client has its response. */
+static void return_unneeded_room(struct buffer *input)
+{
+    if (input->capacity <= MAX_WASTED_BYTES || input->len > input->capacity / 4)
+        return;
+    struct buffer fitted = { 0 };
+    buffer_append(&fitted, buffer_str(input));
+    if (!fitted.failed) {
+        buffer_free(input);
+        *input = fitted;
+    }
+}
+
 static void reach_end(struct connection *connection, int error)
 {
     struct answer_head head;
@@ -226,6 +240,8 @@ static bool receive_once(struct connection *connection, bool server_has_closed)
     }
 
     input->len += (size_t)count;
+    if (input->len == (size_t)count)
+        return_unneeded_room(input);
     struct answer_head head;
     size_t max_bytes = connection->http1->base.origin->options.max_answer_bytes;
     enum http1_progress progress = http1_reader_advance(&connection->reader, exchange, max_bytes, &head);

@@ -44,6 +44,10 @@ static void for_each_text(const char *filler, void (*check)(char *text, size_t l
 static void compare_searches(const char *text)
 {
     assert_ptr_equal(simd_skip_plain(text), portable_skip_plain(text));
+    assert_ptr_equal(simd_skip_short_plain(text), portable_skip_short_plain(text));
+    assert_ptr_equal(simd_skip_long_plain(text), portable_skip_plain(text));
+    assert_int_equal(simd_find_non_digits(text).first, portable_find_non_digits(text).first);
+    assert_int_equal(simd_find_non_digits(text).second, portable_find_non_digits(text).second);
     assert_ptr_equal(simd_skip_blanks(text), portable_skip_blanks(text));
     assert_ptr_equal(simd_skip_text(text), portable_skip_text(text));
 }
@@ -65,7 +69,7 @@ static void compare_with_each_stop(char *text, size_t len)
 static void searches_agree_with_their_twins(void **state)
 {
     (void)state;
-    static const char *const fillers[] = { "x", " ", "é", "語", "😀", "aéก한😀" };
+    static const char *const fillers[] = { "x", " ", "0123456789", "9/0:", "é", "語", "😀", "aéก한😀" };
     for (size_t i = 0; i < COUNT_OF(fillers); i++)
         for_each_text(fillers[i], compare_with_each_stop);
 }

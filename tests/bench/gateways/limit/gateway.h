@@ -49,7 +49,7 @@ static ALWAYS_INLINE char *put(char *out, struct str text)
 /* The start of a fetch's body, up to its variables or its first representation. */
 #define ROOT_FETCH(name, selection)                                                                          \
     "{\"query\":\"query " name "($tag:String){" selection "}\",\"operationName\":\"" name "\","              \
-                                                                                          "\"variables\":{"
+    "\"variables\":{"
 #define ENTITY_FETCH(name, selection, fragments)                                                             \
     "{\"query\":\"query " name "($representations:[_Any!]!,$tag:String){_entities(representations:"          \
     "$representations){" selection "}}" fragments "\",\"operationName\":\"" name                             \
@@ -113,13 +113,7 @@ static ALWAYS_INLINE const char *scan_string(const char *at)
 
 static ALWAYS_INLINE const char *scan_number(const char *at)
 {
-    at = checked(json_scan_integer(at));
-    if (*at == '.') {
-        at = checked(json_is_digit(at[1]) ? at + 1 : NULL);
-        while (json_is_digit(*++at)) {
-        }
-    }
-    return at;
+    return checked(json_scan_short_number(at, true));
 }
 
 static ALWAYS_INLINE const char *scan_boolean(const char *at)
