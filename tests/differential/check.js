@@ -1,10 +1,11 @@
 // Compares the router with graphql-js on one generated supergraph.
 import assert from 'node:assert/strict';
+import { withDefers } from './generate/defer.js';
 import { randomOperation } from './generate/operation.js';
 import { randomSupergraph } from './generate/supergraph/index.js';
 import { Bench } from './judge/bench.js';
 import { shrink } from './judge/shrink.js';
-import { hash } from './random.js';
+import { hash, Random } from './random.js';
 import { loadSupergraph } from './schema/supergraph.js';
 
 const json = (value) => (JSON.stringify(value) ?? 'nothing').slice(0, 1500);
@@ -20,7 +21,7 @@ function describe({ finding, request, expected, response, trace }) {
   ].join('\n');
 }
 
-/** Runs `operations` random operations, each in a world without faults and in one whose resolvers may throw. */
+/** Runs `operations` random operations, each in a world without faults and in one whose resolvers may throw, and each again with @defer. */
 export async function checkSeed(t, seed, operations) {
   const graph = loadSupergraph(randomSupergraph(seed).sdl);
   const bench = await Bench.open(t, graph);
@@ -29,11 +30,13 @@ export async function checkSeed(t, seed, operations) {
     const request = randomOperation(graph, hash('operation', seed, index));
     const world = String(hash('world', seed, index));
     for (const worldName of [world, `${world}:faults`]) {
+      const again = `world: ${worldName}\nagain: make differential ARGS="--seed ${seed} --count 1 --operations ${index + 1}"`;
       const outcome = await bench.run(request, worldName);
-      if (!outcome.skipped) judged++;
-      if (!outcome.finding) continue;
-      const again = `make differential ARGS="--seed ${seed} --count 1 --operations ${index + 1}"`;
-      assert.fail(`${describe(await shrink(bench, outcome, worldName))}\nworld: ${worldName}\nagain: ${again}`);
+      if (outcome.skipped) continue;
+      judged++;
+      if (outcome.finding) assert.fail(`${describe(await shrink(bench, outcome, worldName))}\n${again}`);
+      const inParts = await bench.run(request, worldName, withDefers(graph.api, request, new Random(seed, index, worldName)));
+      if (inParts.finding) assert.fail(`${describe(inParts)}\n${again}`);
     }
   }
   assert(judged >= operations, `only ${judged} of ${2 * operations} cases had a single right answer`);

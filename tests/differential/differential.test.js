@@ -4,6 +4,7 @@ import { compose } from '../e2e/lib/index.js';
 import { checkSeed } from './check.js';
 import { Bench } from './judge/bench.js';
 import { compare } from './judge/compare.js';
+import { compareParts } from './judge/parts.js';
 import { loadSupergraph } from './schema/supergraph.js';
 import { executeOnSubgraph } from './subgraphs/execute.js';
 
@@ -29,6 +30,12 @@ test('the judge notices what is wrong', async (t) => {
   assert.equal(kindOf({ data: { item: { id, cost, __typename: 'Item' } } }), 'data');
   assert.equal(kindOf({ data: { item: { cost, id } } }), 'order');
   assert.equal(kindOf({ ...response, errors: [{ message: 'stray', path: ['item'] }] }), 'errors');
+
+  const inParts = (item, path = ['item']) => [{ data: { item: { id } }, hasNext: true }, { incremental: [{ data: item, path }], hasNext: false }];
+  assert.equal(compareParts(expected, inParts({ cost }), trace), undefined);
+  for (const wrong of [inParts({}), inParts({ cost: cost + 1 }), inParts({ cost }, ['other']), inParts({ cost }).slice(0, 1)]) {
+    assert.equal(compareParts(expected, wrong, trace)?.kind, 'data');
+  }
 
   const { body } = trace.requests.at(-1);
   const withoutRequired = JSON.stringify(body, (key, value) => (key === 'size' ? undefined : value));

@@ -1,9 +1,11 @@
 // One supergraph's subgraphs with the router in front of them, ready to run cases.
 import { defer, startRouter } from '../../e2e/lib/index.js';
+import { allParts } from '../../e2e/lib/parts.js';
 import { CASE_HEADER, SubgraphServer } from '../subgraphs/server.js';
 import { Unsupported } from '../unsupported.js';
 import { World } from '../world/world.js';
 import { compare } from './compare.js';
+import { compareParts } from './parts.js';
 import { expectedAnswer } from './reference.js';
 
 const CONFIG = { headers: { all: { request: [{ propagate: { named: CASE_HEADER } }] } } };
@@ -17,8 +19,11 @@ export class Bench {
     return Object.assign(new Bench(), { graph, server, router });
   }
 
-  /** Returns { request, skipped } or { request, expected, response, trace, finding }; no finding is a pass. */
-  async run(request, worldName) {
+  /**
+   * Returns { request, skipped } or { request, expected, response, trace, finding }; no finding is a pass.
+   * `deferred` is the same request with @defer in it, to be sent in its place.
+   */
+  async run(request, worldName, deferred) {
     let expected;
     try {
       expected = expectedAnswer(new World(this.graph, worldName), request);
@@ -28,16 +33,17 @@ export class Bench {
     }
 
     const trace = this.server.begin(expected.world);
-    const { status, json: response } = await this.#post(request, trace.id);
-    const finding = compare(expected, { status, response }, trace);
+    const { status, json: response } = await this.#post(deferred ?? request, trace.id, Boolean(deferred));
+    const finding = deferred ? compareParts(expected, response, trace) : compare(expected, { status, response }, trace);
     if (['data', 'errors'].includes(finding?.kind) && trace.faultBehindInterfaceObject && request.query.includes('...')) {
       return { request, skipped: OVERFETCH };
     }
-    return { request, expected, response, trace, finding };
+    return { request: deferred ?? request, expected, response, trace, finding };
   }
 
-  async #post(request, id) {
+  async #post(request, id, takesParts) {
     try {
+      if (takesParts) return { json: await allParts(this.router, request, { [CASE_HEADER]: id }) };
       return await this.router.post(request, { [CASE_HEADER]: id });
     } catch (error) {
       throw this.router.child.failure(`${error.message}\nrequest: ${JSON.stringify(request)}`);
