@@ -51,7 +51,8 @@ struct generation *generation_create(struct schema *schema, struct config *confi
     }
 
     generation->registry = registry_create(previous ? previous->registry : NULL);
-    if (generation->registry && guard_run(GUARD_UNLIMITED, derive_options, generation) == GUARD_DONE)
+    if (generation->registry && guard_run(GUARD_UNLIMITED, derive_options, generation) == GUARD_DONE &&
+        limiters_init(&generation->limiters, config, schema, previous ? &previous->limiters : NULL))
         generation->subgraphs = subgraphs_create(schema, config, previous ? previous->subgraphs : NULL, diag);
     else
         diag_out_of_memory(diag);
@@ -77,6 +78,7 @@ void generation_release(struct generation *generation)
     tls_context_free(generation->tls);
     registry_release(generation->registry);
     operation_list_free(generation->operation_list);
+    limiters_free(&generation->limiters);
     stores_free(&generation->stores);
     subgraphs_destroy(generation->subgraphs);
     arena_free(&generation->arena);

@@ -11,6 +11,7 @@
 #include "executor/execution.h"
 #include "planner/plan.h"
 #include "router/config/config.h"
+#include "router/limits/limiters.h"
 #include "router/stores.h"
 
 struct generation {
@@ -23,6 +24,7 @@ struct generation {
     struct registry *registry;             /* of operations that clients register */
     struct operation_list *operation_list; /* of manifests, or NULL; its maker sets it before it is shared */
     struct stores stores;
+    struct limiters limiters;
     struct keyring *keyring;                          /* NULL if tokens are not read */
     struct tls_context *tls;                          /* NULL if clients are served in clear text */
     const struct config_subgraph **subgraph_settings; /* by subgraph index */

@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "schema/language/parser.h"
+#include "schema/measures.h"
 #include "schema/request_errors.h"
 #include "schema/type_ref.h"
 
@@ -31,9 +32,10 @@ struct operation {
     const struct ast_document *document;
     const struct ast_operation *definition; /* bound, as are the fragments that it reaches */
     VEC(const struct operation_variable *) variables;
-    struct map variables_by_name; /* with a NULL scope */
-    bool may_defer;               /* it has @defer, and is not a subscription */
-    bool allows_hints;            /* messages may say "Did you mean" */
+    struct map variables_by_name;       /* with a NULL scope */
+    bool may_defer;                     /* it has @defer, and is not a subscription */
+    struct operation_measures measures; /* zero unless the options ask for them */
+    bool allows_hints;                  /* messages may say "Did you mean" */
 };
 
 enum { OPERATION_DEFAULT_MAX_STEPS = 10 * 1000 * 1000 };
@@ -45,6 +47,7 @@ struct operation_options {
     int64_t max_steps;         /* for parsing and validating */
     bool allows_introspection; /* also switches "Did you mean" hints */
     bool limits_introspection_depth;
+    bool is_measured;
 };
 
 /* Parses and validates all of `source`, and picks the operation; `name.ptr` is NULL if the request names

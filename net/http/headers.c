@@ -1,5 +1,6 @@
 #include "net/http/headers.h"
 
+#include "base/arena.h"
 #include <endian.h>
 
 /* The characters of a token (RFC 9110, 5.6.2), sixteen to a row. */
@@ -104,4 +105,15 @@ bool http_is_token(struct str text)
 bool http_is_field_value(struct str text)
 {
     return http_field_value_length(text) == text.len;
+}
+
+void http_headers_append(struct http_headers *headers, struct arena *arena, struct str name, struct str value)
+{
+    struct http_header *items = arena_alloc(arena, (headers->count + 1) * sizeof *items);
+    if (!items)
+        return;
+    for (uint32_t i = 0; i < headers->count; i++)
+        items[i] = headers->items[i];
+    items[headers->count] = (struct http_header){ name, value };
+    *headers = (struct http_headers){ items, headers->count + 1 };
 }

@@ -7,6 +7,8 @@
 
 #include "base/str.h"
 
+struct arena;
+
 struct http_header {
     struct str name;
     struct str value; /* without the white space around it */
@@ -40,6 +42,10 @@ static inline bool http_word_is(struct str text, struct str word)
 
 /* The first field of that name, in any letter case, or NULL. */
 const struct http_header *http_headers_find(struct http_headers headers, struct str name);
+
+/* Moves the list into the arena, with one more field. Leaves it as it is if memory ran out. */
+void http_headers_append(struct http_headers *headers, struct arena *arena, struct str name,
+                         struct str value);
 
 /* Takes the next non-empty, trimmed item off a list such as "a, b;q=1" or "a;q=1". A separator within a
  * quoted string does not count. False when none is left. */

@@ -2,10 +2,11 @@
 
 #include <stdlib.h>
 
-#include "router/config/cors_values.h"
 #include "router/config/auth_values.h"
+#include "router/config/cors_values.h"
 #include "router/config/document.h"
 #include "router/config/expand.h"
+#include "router/config/limit_values.h"
 #include "router/config/persisted_rules.h"
 #include "router/config/redis_values.h"
 #include "router/config/sections/subscriptions.h"
@@ -207,6 +208,7 @@ static void load(void *context)
     check_server_tls(reader, root);
     config_finish_auth(reader, root);
     config_finish_cors(reader, root);
+    config_finish_limits(reader, root);
     config_finish_redis(reader, root);
 
     if (loader->overrides.dev)

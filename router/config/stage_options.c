@@ -4,11 +4,14 @@
 
 struct operation_options config_operation_options(const struct config *config)
 {
+    const struct config_operation_limits *limits = &config->operation_limits;
     return (struct operation_options){
         .parse = { config->limits.parser_max_tokens, config->limits.parser_max_recursion },
         .max_steps = config->limits.max_validation_steps,
         .allows_introspection = config->introspection,
         .limits_introspection_depth = config->limits.introspection_max_depth,
+        .is_measured = limits->max_depth.is_set || limits->max_height.is_set || limits->max_aliases.is_set ||
+                       limits->max_root_fields.is_set,
     };
 }
 

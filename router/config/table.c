@@ -9,6 +9,8 @@ const struct setting_section *const setting_sections[] = {
     &serving_settings,
     &cors_settings,
     &limit_settings,
+    &operation_settings,
+    &rate_settings,
     &traffic_settings,
     &subscription_settings,
     &tls_settings,

@@ -72,6 +72,8 @@ static void on_fetch_done(void *context, const struct fetch_result *result)
             end_step(fetch, result->status, faults_by_verdict[verdict]);
     } else {
         execution_fail(request->execution, fetch->asked, result->code, result->reason);
+        if (result->retry_after_s > request->retry_after_s)
+            request->retry_after_s = result->retry_after_s;
         if (fetch->step)
             end_step(fetch, 0, fault_without_answer(result));
     }

@@ -1,5 +1,7 @@
 #include "router/pipeline/guards.h"
 
+#include "router/telemetry/metrics.h"
+
 enum stage_result stage_admit(struct request *request)
 {
     uint32_t limit = request_config(request)->limits.max_requests_in_flight;
@@ -7,6 +9,8 @@ enum stage_result stage_admit(struct request *request)
     if (request->is_admitted)
         return STAGE_CONTINUE;
     log_limited(LOG_LEVEL_WARN, "A request was shed: too many are in flight", LOG_INT("limit", limit));
+    metrics_add(METRIC_LIMITED_REQUESTS, LIMIT_CONCURRENCY, 1);
+    request->retry_after_s = 1;
     return request_refuse_with(request, OUTCOME_OVERLOADED, "REQUEST_CONCURRENCY_LIMITED", DIAG_NO_OFFSET,
                                "The router has too many requests in flight "
                                "(traffic_shaping.router.concurrency_limit). Try again later.");

@@ -37,7 +37,10 @@ bool lane_connect(struct lane *lane, struct loop *loop, const struct lane *previ
 {
     lane->client =
         subgraph_client_create(lane->generation->subgraphs, loop, previous ? previous->client : NULL);
-    return connect_stores(lane, loop, previous) && lane->client != NULL;
+    if (!lane->client || !connect_stores(lane, loop, previous))
+        return false;
+    subgraph_client_limit(lane->client, &lane->generation->limiters, lane->redis);
+    return true;
 }
 
 static void destroy_operation(void *operation)

@@ -1,6 +1,8 @@
 #include "router/pipeline/pipeline.h"
 
 #include "router/auth/authenticate.h"
+#include "router/limits/operation_limits.h"
+#include "router/limits/rates.h"
 #include "router/persisted/stage.h"
 #include "router/pipeline/compile.h"
 #include "router/pipeline/execute.h"
@@ -8,11 +10,14 @@
 
 static const struct stage stages[] = {
     { stage_admit, stage_admit_end },
+    { stage_limit_rate, stage_limit_rate_end },
     { stage_authenticate, stage_authenticate_end },
+    { stage_limit_client, stage_limit_client_end },
     { stage_resolve_persisted, stage_resolve_persisted_end },
     { stage_find_operation, stage_find_operation_end },
     { stage_register_persisted, NULL },
     { stage_forbid_unsafe_mutation, NULL },
+    { stage_limit_operation, NULL },
     { stage_require_stream, NULL },
     { stage_coerce_variables, NULL },
     { stage_find_program, stage_find_program_end },

@@ -107,6 +107,15 @@ static enum request_result result_of(const struct payload *payload)
     return payload->has_errors ? RESULT_ERRORS : RESULT_OK;
 }
 
+/* Without the memory for it, the response goes as it is. */
+static void add_retry_after(struct request *request, struct payload *payload)
+{
+    char *digits = arena_alloc(request->arena, BUFFER_DECIMAL_BYTES);
+    if (digits)
+        http_headers_append(&payload->headers, request->arena, STR("retry-after"),
+                            buffer_decimal(digits, request->retry_after_s));
+}
+
 bool request_send(struct request *request, struct payload *payload)
 {
     request->is_held_back = !request->adapter->send(request, payload);
@@ -145,6 +154,8 @@ enum stage_result request_respond(struct request *request, struct payload *paylo
     payload->is_last = true;
     if (request->is_streaming && payload->kind == PAYLOAD_RESULT)
         payload->kind = PAYLOAD_FAILURE;
+    if (request->retry_after_s > 0)
+        add_retry_after(request, payload);
     if (request->observation)
         observation_note_result(request->observation, result_of(payload));
     request->adapter->send(request, payload);

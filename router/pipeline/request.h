@@ -127,6 +127,9 @@ struct request {
     bool is_admitted;
     bool query_is_borrowed; /* `params.query` is what an ID or a hash stood for, until that stage ends */
     struct apq_request *apq;
+    struct request_rates *rates; /* NULL unless a rate or a client limit applies */
+    struct request_cost *cost;   /* NULL without demand control */
+    uint32_t retry_after_s;      /* for the response, unless it is 0 */
     const struct caller *caller; /* NULL if anonymous; see router/auth/caller.h */
     struct str document;         /* the query, decoded */
     struct cache_entry *operation_entry;

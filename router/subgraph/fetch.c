@@ -3,15 +3,19 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "router/limits/permit.h"
 #include "router/subgraph/route.h"
 #include "router/subgraph/subgraphs.h"
+#include "router/telemetry/metrics.h"
 
 /* A worker reaches a subgraph by one of the last two. */
 struct line {
     uint32_t timeout_ms;
     struct call_site caller;
     struct relay_port *port;
-    uint32_t *sharers; /* the clients that have these connections */
+    uint32_t *sharers;                      /* the clients that have these connections */
+    const struct subgraph_limiter *limiter; /* NULL if it has no limits */
+    struct redis_client *redis;
 };
 
 struct subgraph_client {
@@ -22,7 +26,9 @@ struct subgraph_client {
 enum fetch_state {
     FETCH_CALLING,
     FETCH_RELAYED,
-    FETCH_REFUSED, /* by the circuit breaker; the timer reports it */
+    FETCH_REFUSED,     /* by the circuit breaker; the timer reports it */
+    FETCH_CROWDED_OUT, /* by the concurrency limit; likewise */
+    FETCH_ASKING,      /* for a permit; the timer reports a refusal, or the deadline */
 };
 
 struct subgraph_fetch {
@@ -32,7 +38,12 @@ struct subgraph_fetch {
     enum fetch_state state;
     uint32_t allowed_ms;
     struct timer timer;
+    struct tally_entry *in_flight; /* NULL without a concurrency limit */
     union {
+        struct {
+            struct permit permit;
+            struct fetch_request request;
+        } asking;
         struct call call;
         struct job *job;
     };
@@ -95,6 +106,16 @@ struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, stru
     return client;
 }
 
+void subgraph_client_limit(struct subgraph_client *client, const struct limiters *limiters,
+                           struct redis_client *redis)
+{
+    for (uint32_t i = 0; i < client->count; i++) {
+        const struct subgraph_limiter *limiter = &limiters->subgraphs[i];
+        client->lines[i].limiter = limiter->rate.tally || limiter->in_flight ? limiter : NULL;
+        client->lines[i].redis = redis;
+    }
+}
+
 void subgraph_client_destroy(struct subgraph_client *client)
 {
     if (!client)
@@ -107,6 +128,8 @@ void subgraph_client_destroy(struct subgraph_client *client)
 static void destroy(struct subgraph_fetch *fetch)
 {
     loop_cancel_timer(fetch->line->caller.loop, &fetch->timer);
+    if (fetch->in_flight)
+        tally_leave(fetch->line->limiter->in_flight, fetch->in_flight);
     memory_give_block(fetch, sizeof *fetch);
 }
 
@@ -156,6 +179,27 @@ static void stop(struct subgraph_fetch *fetch)
         call_abort(&fetch->call);
     else if (fetch->state == FETCH_RELAYED)
         relay_cancel(fetch->job);
+    else if (fetch->state == FETCH_ASKING)
+        permit_cancel(&fetch->asking.permit);
+}
+
+static void report_limit(struct subgraph_fetch *fetch)
+{
+    uint16_t label = fetch->line->caller.endpoint->label;
+    stop(fetch);
+    if (fetch->state == FETCH_CROWDED_OUT) {
+        metrics_add(METRIC_CONCURRENCY_LIMITED_FETCHES, label, 1);
+        finish(fetch, &(struct fetch_result){ .code = "REQUEST_CONCURRENCY_LIMITED",
+                                              .reason = STR("it has too many requests in flight"),
+                                              .retry_after_s = 1 });
+    } else if (fetch->asking.permit.state == PERMIT_REFUSED) {
+        metrics_add(METRIC_RATE_LIMITED_FETCHES, label, 1);
+        finish(fetch, &(struct fetch_result){ .code = "REQUEST_RATE_LIMITED",
+                                              .reason = STR("its rate limit has been reached"),
+                                              .retry_after_s = permit_retry_after_s(&fetch->asking.permit) });
+    } else {
+        fail(fetch, STR("the request timed out while Redis was asked about the rate limit"), true);
+    }
 }
 
 static void on_timer(struct timer *timer)
@@ -164,6 +208,10 @@ static void on_timer(struct timer *timer)
     const struct call_site *caller = &fetch->line->caller;
     if (fetch->state == FETCH_REFUSED) {
         fail(fetch, STR("the circuit breaker is open after repeated failures"), false);
+        return;
+    }
+    if (fetch->state == FETCH_CROWDED_OUT || fetch->state == FETCH_ASKING) {
+        report_limit(fetch);
         return;
     }
     stop(fetch);
@@ -214,6 +262,44 @@ static bool begin(struct subgraph_fetch *fetch, const struct fetch_request *requ
     return true;
 }
 
+static void on_permit(struct permit *permit)
+{
+    struct subgraph_fetch *fetch = CONTAINER_OF(permit, struct subgraph_fetch, asking.permit);
+    const struct fetch_request request = fetch->asking.request;
+    if (permit->state == PERMIT_REFUSED)
+        report_limit(fetch);
+    else if (!begin(fetch, &request))
+        on_outcome(fetch, &(struct http_outcome){ .failure = HTTP_FAILURE_OUT_OF_MEMORY,
+                                                  .reason = STR("memory ran out") });
+}
+
+static bool begin_within_limits(struct subgraph_fetch *fetch, const struct fetch_request *request)
+{
+    const struct subgraph_limiter *limiter = fetch->line->limiter;
+    struct loop *loop = fetch->line->caller.loop;
+    if (limiter->in_flight) {
+        fetch->in_flight = tally_enter(limiter->in_flight, TALLY_NAMELESS, limiter->max_in_flight);
+        if (!fetch->in_flight) {
+            fetch->state = FETCH_CROWDED_OUT;
+            loop_arm_timer(loop, &fetch->timer, 0);
+            return true;
+        }
+    }
+    if (!limiter->rate.tally)
+        return begin(fetch, request);
+
+    struct permit *permit = &fetch->asking.permit;
+    *permit = (struct permit){ &limiter->rate, loop, fetch->line->redis, .on_decided = on_permit };
+    permit_ask(permit, STR(""));
+    if (permit->state == PERMIT_GRANTED)
+        return begin(fetch, request);
+    fetch->state = FETCH_ASKING;
+    fetch->asking.request = *request;
+    bool may_wait = permit->state == PERMIT_WAITING && request->deadline_ms > loop_now_ms(loop);
+    loop_arm_timer(loop, &fetch->timer, may_wait ? request->deadline_ms - loop_now_ms(loop) : 0);
+    return true;
+}
+
 struct subgraph_fetch *subgraph_fetch_start(struct subgraph_client *client,
                                             const struct fetch_request *request)
 {
@@ -225,7 +311,8 @@ struct subgraph_fetch *subgraph_fetch_start(struct subgraph_client *client,
     fetch->done = request->done;
     fetch->context = request->context;
     fetch->timer = (struct timer){ .on_expiry = on_timer };
-    if (begin(fetch, request))
+    fetch->in_flight = NULL;
+    if (fetch->line->limiter ? begin_within_limits(fetch, request) : begin(fetch, request))
         return fetch;
     destroy(fetch);
     return NULL;

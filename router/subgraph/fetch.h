@@ -12,7 +12,9 @@
 
 struct blob;
 struct http_headers;
+struct limiters;
 struct loop;
+struct redis_client;
 struct subgraph_client;
 struct subgraph_fetch;
 struct subgraphs;
@@ -28,7 +30,8 @@ struct fetch_result {
     const char *code;
     struct str reason;
     bool timed_out;
-    bool out_of_memory; /* the fault is this process's, not the subgraph's */
+    uint32_t retry_after_s; /* 0 unless a limit refused it */
+    bool out_of_memory;     /* the fault is this process's, not the subgraph's */
 };
 
 /* `body` and `headers` are borrowed until the fetch is done or cancelled. */
@@ -50,6 +53,10 @@ struct fetch_request {
  * loop or NULL, where the route is the same. NULL if memory ran out. */
 struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, struct loop *loop,
                                                const struct subgraph_client *previous);
+
+/* Holds its fetches to the subgraphs' rate and concurrency limits. Borrows both; `redis` may be NULL. */
+void subgraph_client_limit(struct subgraph_client *client, const struct limiters *limiters,
+                           struct redis_client *redis);
 
 /* Each of its fetches must be done or cancelled, and its loop still be there. Accepts NULL. */
 void subgraph_client_destroy(struct subgraph_client *client);

@@ -1,6 +1,7 @@
 #include "router/telemetry/catalog.h"
 
 #include "base/str.h"
+#include "router/telemetry/series.h"
 
 static const char *const methods[] = { "GET", "POST", "OPTIONS", "_OTHER" };
 static const char *const results[] = { NULL, "ok", "errors", "refused", "failed", "cancelled" };
@@ -8,6 +9,13 @@ static const char *const operation_types[] = { NULL, "query", "mutation", "subsc
 static const char *const faults[] = { NULL,        "graphql_errors", "invalid_data",  "malformed",
                                       "no_answer", "timeout",        "out_of_memory", "cancelled" };
 static const char *const cache_kinds[] = { "operation", "query planner" };
+static const char *const limits[] = { "concurrency_limit", "global_rate_limit", "client_concurrency_limit",
+                                      "client_rate_limit", "forbid_mutations",  "demand_control",
+                                      "max_depth",         "max_height",        "max_root_fields",
+                                      "max_aliases" };
+static const char *const cost_results[] = { "COST_OK", "COST_ESTIMATED_TOO_EXPENSIVE",
+                                            "SUBGRAPH_COST_ESTIMATED_TOO_EXPENSIVE",
+                                            "COST_QUERY_PARSE_FAILURE" };
 static const char *const redis_results[] = { "ok", "error", "no_answer", "not_sent" };
 static const char *const persisted_results[] = { "apq_hit",     "apq_miss",   "apq_registered", "listed_id",
                                                  "listed_text", "unknown_id", "unknown_text",   "refused" };
@@ -21,12 +29,23 @@ const struct metric_label label_result = { "result", WORDS(results) };
 const struct metric_label label_operation_type = { "graphql_operation_type", WORDS(operation_types) };
 const struct metric_label label_fault = { "error_type", WORDS(faults) };
 static const struct metric_label cache_kind = { "kind", WORDS(cache_kinds) };
+const struct metric_label label_cost_result = { "cost_result", WORDS(cost_results) };
+static const struct metric_label limit = { "limit", WORDS(limits) };
+static const struct metric_label soft_limit = { "limit", LABEL_WORD, limits + LIMIT_DEPTH,
+                                                COUNT_OF(limits) - LIMIT_DEPTH };
 static const struct metric_label redis_result = { "result", WORDS(redis_results) };
 static const struct metric_label persisted_result = { "result", WORDS(persisted_results) };
 static const struct metric_label reload_result = { "result", WORDS(reload_results) };
 static const struct metric_label span_fate = { "result", WORDS(span_fates) };
 static const struct metric_label status = { .name = "http_response_status_code", .kind = LABEL_NUMBER };
 static const struct metric_label subgraph = { .name = "subgraph_name", .kind = LABEL_SUBGRAPH };
+
+#define UNITS(count) (UINT64_C(count) * METRICS_UNIT)
+static const struct metrics_bounds cost_bounds = {
+    11,
+    { 0, UNITS(10), UNITS(30), UNITS(100), UNITS(300), UNITS(1000), UNITS(3000), UNITS(10000), UNITS(30000),
+      UNITS(100000), UNITS(1000000), UINT64_MAX },
+};
 
 #define COUNTER(name, text) name, METRIC_TYPE_COUNTER, .help = text
 #define GAUGE(name, text) name, METRIC_TYPE_GAUGE, .help = text
@@ -94,6 +113,28 @@ const struct metric_family metric_families[METRIC_COUNT] = {
     [METRIC_PLANNING_DURATION] = { HISTOGRAM("apollo_router_query_planning_plan_duration",
                                              "Seconds to plan and compile an operation.") },
 
+    [METRIC_LIMITED_REQUESTS] = { COUNTER("router_limited_requests_total", "Requests that a limit refused."),
+                                  { &limit } },
+    [METRIC_LIMIT_WARNINGS] = { COUNTER("router_limit_warnings_total",
+                                        "Requests that only warn_only let through."),
+                                { &soft_limit } },
+    [METRIC_CLIENT_OVERFLOWS] = { COUNTER(
+        "router_untracked_client_requests_total",
+        "Requests of clients that the rate limit had no room to tell apart.") },
+    [METRIC_RATE_LIMITED_FETCHES] = { COUNTER("router_subgraph_rate_limited_requests_total",
+                                              "Fetches that the subgraph's rate limit refused."),
+                                      { &subgraph } },
+    [METRIC_CONCURRENCY_LIMITED_FETCHES] = { COUNTER(
+                                                 "router_subgraph_concurrency_limited_requests_total",
+                                                 "Fetches that the subgraph's concurrency limit refused."),
+                                             { &subgraph } },
+    [METRIC_COSTED_OPERATIONS] = { COUNTER("router_demand_control_operations_total",
+                                           "Operations whose cost was estimated, by the verdict."),
+                                   { &label_cost_result } },
+    [METRIC_ESTIMATED_COST] = { HISTOGRAM("cost_estimated", "The cost of operations, before they run."),
+                                .bounds = &cost_bounds },
+    [METRIC_ACTUAL_COST] = { HISTOGRAM("cost_actual", "The cost of operations, by what they returned."),
+                             .bounds = &cost_bounds },
     [METRIC_REDIS_COMMANDS] = { COUNTER("router_redis_commands_total",
                                         "Commands for Redis, by what came of them."),
                                 { &redis_result } },

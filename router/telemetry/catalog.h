@@ -35,6 +35,14 @@ enum metric {
     METRIC_PARSING_DURATION,
     METRIC_PLANNING_DURATION,
 
+    METRIC_LIMITED_REQUESTS, /* enum edge_limit */
+    METRIC_LIMIT_WARNINGS,   /* enum edge_limit, from LIMIT_DEPTH */
+    METRIC_CLIENT_OVERFLOWS,
+    METRIC_RATE_LIMITED_FETCHES,        /* subgraph */
+    METRIC_CONCURRENCY_LIMITED_FETCHES, /* subgraph */
+    METRIC_COSTED_OPERATIONS,           /* enum cost_result */
+    METRIC_ESTIMATED_COST,
+    METRIC_ACTUAL_COST,
     METRIC_REDIS_COMMANDS, /* enum redis_event */
     METRIC_REDIS_CONNECTIONS,
 
@@ -67,6 +75,19 @@ enum fetch_fault {
     FAULT_OUT_OF_MEMORY,
     FAULT_CANCELLED,
 };
+enum edge_limit {
+    LIMIT_CONCURRENCY,
+    LIMIT_RATE,
+    LIMIT_CLIENT_CONCURRENCY,
+    LIMIT_CLIENT_RATE,
+    LIMIT_MUTATIONS,
+    LIMIT_COST,
+    LIMIT_DEPTH,
+    LIMIT_HEIGHT,
+    LIMIT_ROOT_FIELDS,
+    LIMIT_ALIASES,
+};
+enum cost_result { COST_OK, COST_TOO_EXPENSIVE, COST_TOO_EXPENSIVE_FOR_SUBGRAPH, COST_UNKNOWN };
 enum cache_kind { CACHE_KIND_OPERATION, CACHE_KIND_PROGRAM };
 enum persisted_result {
     PERSISTED_RESULT_APQ_HIT,
@@ -98,12 +119,14 @@ struct metric_family {
     enum metric_type type;
     const char *help;
     const struct metric_label *labels[METRIC_MAX_LABELS];
-    const char *fixed_labels; /* as they are written; may be NULL */
+    const char *fixed_labels;            /* as they are written; may be NULL */
+    const struct metrics_bounds *bounds; /* of a histogram that is not of seconds */
 };
 
 extern const struct metric_family metric_families[METRIC_COUNT];
 
 /* Logs and spans use the same words. */
-extern const struct metric_label label_method, label_result, label_operation_type, label_fault;
+extern const struct metric_label label_method, label_result, label_operation_type, label_fault,
+    label_cost_result;
 
 #endif

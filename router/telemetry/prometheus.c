@@ -95,7 +95,7 @@ static void write_count(const struct writer *writer, struct str suffix, uint64_t
 
 static void write_histogram(struct writer *writer, const struct series_total *total)
 {
-    const struct metrics_bounds *bounds = &series_bounds;
+    const struct metrics_bounds *bounds = series_bounds_of(total->series);
     size_t labels_length = writer->labels.len;
     uint64_t count = 0;
     for (uint32_t i = 0; i <= bounds->count; i++) {

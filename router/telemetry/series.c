@@ -59,9 +59,30 @@ static bool take_meter(void)
     return meter != NULL;
 }
 
+const struct metrics_bounds *series_bounds_of(uint64_t series)
+{
+    const struct metrics_bounds *own = metric_families[series_metric(series)].bounds;
+    return own ? own : &series_bounds;
+}
+
+void series_observe_amount(uint64_t series, double amount)
+{
+    const struct metrics_bounds *bounds = series_bounds_of(series);
+    struct series_cell *cell = series_cell(series);
+    double scaled = amount * (double)METRICS_UNIT;
+    size_t bucket = 0;
+    while (bucket < bounds->count && scaled > (double)bounds->ns[bucket])
+        bucket++;
+    series_increase(&cell->buckets[bucket], 1);
+    double sum = atomic_load_explicit(&cell->sum_ns, memory_order_relaxed);
+    atomic_store_explicit(&cell->sum_ns, sum + scaled, memory_order_relaxed);
+}
+
 static uint32_t bucket_count(uint64_t series)
 {
-    return metric_families[series_metric(series)].type == METRIC_TYPE_HISTOGRAM ? series_bounds.count + 1 : 0;
+    return metric_families[series_metric(series)].type == METRIC_TYPE_HISTOGRAM
+               ? series_bounds_of(series)->count + 1
+               : 0;
 }
 
 static struct series_cell *allocate_cell(uint32_t buckets)
@@ -89,7 +110,7 @@ bool series_start(const struct metrics_bounds *bounds)
 {
     series_bounds = *bounds;
     series_bounds.ns[bounds->count] = UINT64_MAX;
-    spare_cell = allocate_cell(bounds->count + 1);
+    spare_cell = allocate_cell(METRICS_MAX_BOUNDS + 1);
     return spare_cell && pthread_key_create(&meter_key, give_up_meter) == 0;
 }
 

@@ -13,6 +13,9 @@
 
 enum { METRICS_MAX_BOUNDS = 64, SERIES_SLOT_BITS = 8 };
 
+/* A histogram holds billionths of what it measures, which for most is seconds. */
+#define METRICS_UNIT UINT64_C(1000000000)
+
 /* The upper bounds of the histograms' buckets, in rising order. */
 struct metrics_bounds {
     uint32_t count;
@@ -87,6 +90,11 @@ static inline void series_observe(uint64_t series, uint64_t duration_ns)
     double sum_ns = atomic_load_explicit(&cell->sum_ns, memory_order_relaxed);
     atomic_store_explicit(&cell->sum_ns, sum_ns + (double)(int64_t)duration_ns, memory_order_relaxed);
 }
+
+/* For a histogram with bounds of its own. */
+void series_observe_amount(uint64_t series, double amount);
+
+const struct metrics_bounds *series_bounds_of(uint64_t series);
 
 struct series_total {
     uint64_t series;

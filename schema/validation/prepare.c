@@ -101,6 +101,8 @@ static void prepare(void *context)
     operation->definition = document->operations.items[chosen];
     operation->may_defer = outline->reaches_defer && operation->definition->kind != OPERATION_SUBSCRIPTION;
     keep_variables(preparation, outline);
+    if (preparation->options->is_measured)
+        operation->measures = measure_operation(document, operation->definition, &preparation->scratch);
 }
 
 struct operation *operation_prepare(const struct schema *schema, struct str source, struct str name,

@@ -1,12 +1,11 @@
 // CORS. The cases of CSRF prevention that need no policy are in http.test.js.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
 import { connect } from 'node:http2';
 import test from 'node:test';
-import { eventually, faults, httpRequest, postRequest, runRouter, startShop, tempFile } from './lib/index.js';
+import { ME, assertBadConfigs, reconfigure } from './edge/tools.js';
+import { faults, httpRequest, postRequest, startShop } from './lib/index.js';
 
-const ME = { query: '{ me { name } }' };
 const APP = 'https://app.example';
 const PARTNER = 'https://partner.example';
 const CORS = {
@@ -34,11 +33,6 @@ test('CORS', async (t) => {
   const preflight = (origin) => router.exchange(httpRequest('OPTIONS', '/graphql', {
     origin, 'access-control-request-method': 'POST', 'access-control-request-headers': 'content-type,x-mine',
   }));
-  const reload = async (cors, what, probe) => {
-    writeFileSync(router.files.config, JSON.stringify({ cors }));
-    router.child.signal('SIGHUP');
-    await eventually(what, probe);
-  };
   const APP_GRANTS = {
     'access-control-allow-origin': APP,
     'access-control-allow-credentials': 'true',
@@ -117,8 +111,11 @@ test('CORS', async (t) => {
   });
 
   await t.test('a reload allows any origin, and then none', async () => {
-    await reload({ allow_any_origin: true }, 'any origin', async () => (await preflight('null')).headers['access-control-allow-origin'] === '*');
-    await reload({}, 'no origin', async () => (await preflight(APP)).status === 405);
+    await reconfigure(router, { cors: { allow_any_origin: true } });
+    assert.equal((await preflight('null')).headers['access-control-allow-origin'], '*');
+    await reconfigure(router, {});
+    const response = await preflight(APP);
+    assert.deepEqual([response.status, grants(response.headers)], [405, {}]);
   });
 });
 
@@ -133,9 +130,5 @@ test('policies that cannot work are refused', async () => {
     [{ expose_headers: ['a\r\nb: c'] }, /not the name of a header/],
     [{ policies: [{ private_network_access: { access_id: '1' } }] }, /six bytes/],
   ];
-  await Promise.all(cases.map(async ([cors, message]) => {
-    const { status, stderr } = await runRouter(['config', 'validate', tempFile('router.yaml', JSON.stringify({ cors }))]);
-    assert.notEqual(status, 0);
-    assert.match(stderr, message);
-  }));
+  await assertBadConfigs(cases.map(([cors, message]) => [{ cors }, message]));
 });

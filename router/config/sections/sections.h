@@ -9,6 +9,8 @@ extern const struct setting_section limit_settings;
 extern const struct setting_section traffic_settings;
 extern const struct setting_section subscription_settings;
 extern const struct setting_section cors_settings;
+extern const struct setting_section operation_settings;
+extern const struct setting_section rate_settings;
 extern const struct setting_section redis_settings;
 extern const struct setting_section tls_settings;
 extern const struct setting_section header_settings;

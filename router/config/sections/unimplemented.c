@@ -5,8 +5,6 @@
 #define REFUSED(key, consequence) .path = key, .support = SETTING_REFUSED, .description = consequence
 #define IGNORED(key, consequence) .path = key, .support = SETTING_IGNORED, .description = consequence
 
-#define NO_OPERATION_LIMIT "operations past the limit would run"
-#define NO_RATE_LIMIT "the rate of requests would not be limited"
 #define NO_CONNECTORS "connectors are not implemented"
 #define NO_CACHE "subgraph answers are not cached"
 #define PLANNING_BUDGET "limits.max_planning_steps bounds planning"
@@ -25,19 +23,11 @@ static const struct setting rows[] = {
     { REFUSED("coprocessor", "the coprocessor would not be called") },
     { REFUSED("rhai", "the scripts would not run") },
     { REFUSED("plugins", "the plugins would not run") },
-    { REFUSED("forbid_mutations", "mutations would run"), .off_when = "=false" },
     { REFUSED("demand_control", "costly operations would run"), .off_when = "enabled=false",
       .reports_when = "demand_control.mode=measure" },
-    { REFUSED("limits.max_depth", NO_OPERATION_LIMIT), .reports_when = "warn_only=true" },
-    { REFUSED("limits.max_height", NO_OPERATION_LIMIT), .reports_when = "warn_only=true" },
-    { REFUSED("limits.max_aliases", NO_OPERATION_LIMIT), .reports_when = "warn_only=true" },
-    { REFUSED("limits.max_root_fields", NO_OPERATION_LIMIT), .reports_when = "warn_only=true" },
     { REFUSED("supergraph.redact_query_validation_errors", "clients would see validation errors"),
       .off_when = "=false" },
     { REFUSED("tls.connector", NO_CONNECTORS) },
-    { REFUSED("traffic_shaping.router.global_rate_limit", NO_RATE_LIMIT) },
-    { REFUSED("traffic_shaping.router.client_rate_limit", NO_RATE_LIMIT) },
-    { REFUSED("traffic_shaping.{all}.global_rate_limit", NO_RATE_LIMIT) },
 
     { IGNORED("apq.subgraph", "subgraphs are sent the text"), .off_when = "all.enabled=false" },
     { IGNORED("apq.router.cache.redis.metrics_interval", "Redis's metrics are always current") },
@@ -54,7 +44,6 @@ static const struct setting rows[] = {
     { IGNORED("headers.connector", NO_CONNECTORS) },
     { IGNORED("homepage", "no landing page is served"), .off_when = "enabled=false" },
     { IGNORED("license_enforcement", "no licence is needed") },
-    { IGNORED("limits.warn_only", "the limits that it softens are not implemented"), .off_when = "=false" },
     { IGNORED("persisted_queries.experimental_prewarm_query_plan_cache", "manifests are always compiled"),
       .off_when = "on_startup=true" },
     { IGNORED("preview_entity_cache", NO_CACHE), .off_when = "enabled=false" },

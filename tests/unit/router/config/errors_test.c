@@ -106,11 +106,9 @@ static void refuses_keys_that_could_guard_access(void **state)
         "plugins: {acme.guard: }",
         "authentication: {subgraph: {all: {aws_sig_v4: {default_chain: {region: a}}}}}",
         "authorization: {directives: {dry_run: false}}",
-        "forbid_mutations: '${env.NEVER_SET_ANYWHERE:-true}'",
-        "limits: {max_depth: 10, warn_only: false}",
+        "supergraph: {redact_query_validation_errors: '${env.NEVER_SET_ANYWHERE:-true}'}",
         "demand_control: {enabled: true, mode: enforce}",
         "tls: {connector: {sources: {a: {certificate_authorities: c}}}}",
-        "traffic_shaping: {subgraphs: {a: {global_rate_limit: {capacity: 1, interval: 1s}}}}",
     };
     for (size_t i = 0; i < COUNT_OF(configs); i++)
         expect_config_error(configs[i], "is not supported, and ignoring it would be unsafe");
@@ -123,7 +121,9 @@ static void warns_once_of_what_has_no_effect(void **state)
         const char *yaml, *warning;
     } cases[] = {
         { "authorization: {require_authentication: false, directives: {enabled: false}}", NULL },
-        { "forbid_mutations: '${env.NEVER_SET_ANYWHERE:-false}'\nplugins: {}\nrhai:", NULL },
+        { "supergraph: {redact_query_validation_errors: '${env.NEVER_SET_ANYWHERE:-false}'}\nplugins: "
+          "{}\nrhai:",
+          NULL },
         { "sandbox: {enabled: false}\ndemand_control: {enabled: false, mode: enforce}", NULL },
         { "sandbox: {enabled: true}", "sandbox is not supported and is ignored" },
         { "demand_control: {enabled: true, mode: measure}",
