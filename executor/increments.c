@@ -47,6 +47,8 @@ static void hide_wiped(struct execution *e)
 {
     for (struct wipe *wipe = e->wipes; wipe; wipe = wipe->next) {
         execution_spend(e, sizeof *wipe);
+        if (!wipe->cell)
+            continue;
         wipe->saved = *wipe->cell;
         *wipe->cell = (struct cell){ .tag = CELL_NULL };
     }
@@ -55,7 +57,7 @@ static void hide_wiped(struct execution *e)
 static void restore_wiped(struct execution *e)
 {
     for (const struct wipe *wipe = e->wipes; wipe; wipe = wipe->next)
-        if (cell_state(&wipe->saved) != CELL_NULL)
+        if (wipe->cell && cell_state(&wipe->saved) != CELL_NULL)
             *wipe->cell = wipe->saved;
 }
 

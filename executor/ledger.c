@@ -32,22 +32,28 @@ bool ledger_add_debt(struct ledger *ledger, const struct reporter *reporter, str
     return !execution_is_spent(ledger->e);
 }
 
-bool ledger_rewind(struct ledger *ledger, const struct reporter *reporter, struct cell *container,
-                   const struct position *position, size_t offset)
+bool ledger_add_null(struct ledger *ledger, const struct reporter *reporter, const struct position *position,
+                     size_t offset)
 {
-    while (ledger->debts && ledger->debts->offset >= offset)
-        ledger->debts = ledger->debts->next;
-    while (ledger->wipes && ledger->wipes->offset >= offset)
-        ledger->wipes = ledger->wipes->next;
+    struct cell *cell = ledger->rewound;
+    ledger->rewound = NULL;
     if (!position || !position->output->is_shared)
         return true;
     struct wipe *wipe = arena_alloc(ledger->e->arena, sizeof *wipe);
     if (!wipe)
         return false;
-    *wipe = (struct wipe){ .cell = container,
-                           .path = keep_path(ledger, reporter, position),
-                           .offset = offset,
-                           .next = ledger->wipes };
+    *wipe = (struct wipe){
+        .cell = cell, .path = keep_path(ledger, reporter, position), .offset = offset, .next = ledger->wipes
+    };
     ledger->wipes = wipe;
     return !execution_is_spent(ledger->e);
+}
+
+void ledger_rewind(struct ledger *ledger, struct cell *container, size_t offset)
+{
+    while (ledger->debts && ledger->debts->offset >= offset)
+        ledger->debts = ledger->debts->next;
+    while (ledger->wipes && ledger->wipes->offset >= offset)
+        ledger->wipes = ledger->wipes->next;
+    ledger->rewound = container;
 }

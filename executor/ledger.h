@@ -17,9 +17,9 @@ struct debt {
     struct debt *next;
 };
 
-/* An object or list that null propagation has wiped out, and that another increment also writes. */
+/* An object or list that the client was given null for, and that another increment also writes. */
 struct wipe {
-    struct cell *cell; /* the list, or the row's `self` */
+    struct cell *cell; /* the list or the row's `self`, if null propagation did it; else NULL */
     struct cell saved;
     struct str path;
     size_t offset;
@@ -31,13 +31,16 @@ struct ledger {
     struct execution *e;
     struct debt *debts;
     struct wipe *wipes;
+    struct cell *rewound; /* for the null that follows */
 };
 
 /* Both return false once the execution is spent. */
 bool ledger_add_debt(struct ledger *ledger, const struct reporter *reporter, struct row *row,
                      const struct position *position, size_t offset);
-/* The container that began at `offset` has become null. */
-bool ledger_rewind(struct ledger *ledger, const struct reporter *reporter, struct cell *container,
-                   const struct position *position, size_t offset);
+bool ledger_add_null(struct ledger *ledger, const struct reporter *reporter, const struct position *position,
+                     size_t offset);
+
+/* The container that began at `offset` is about to become null. */
+void ledger_rewind(struct ledger *ledger, struct cell *container, size_t offset);
 
 #endif

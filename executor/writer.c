@@ -59,6 +59,8 @@ static bool is_non_null(const struct position *position)
 static char *write_null(struct writer *w, char *at, const struct position *position)
 {
     static const char null[SIMD_PADDING] = "null";
+    if (w->ledger && !ledger_add_null(w->ledger, &w->reporter, position, (size_t)(at - w->out->data)))
+        return NULL;
     w->violations += is_non_null(position);
     return write_padded(w, at, (struct str){ null, 4 });
 }
@@ -105,8 +107,8 @@ static char *write_untyped(struct writer *w, char *at, const struct cell *self,
 NEVER_INLINE static char *rewind_to_null(struct writer *w, const char *at, size_t start, size_t violations,
                                          struct cell *container, const struct position *position)
 {
-    if (w->ledger && !ledger_rewind(w->ledger, &w->reporter, container, position, start))
-        return NULL;
+    if (w->ledger)
+        ledger_rewind(w->ledger, container, start);
     w->violations = violations;
     size_t wasted = (size_t)(at - w->out->data) - start;
     w->max_len = w->max_len > wasted ? w->max_len - wasted : 0;

@@ -46,7 +46,7 @@ static struct program_output output_for(struct lowering *l, const struct mention
                                         .table = PROGRAM_NONE,
                                         .increment = number_increment(l, mention->increment) };
     struct program_output output = l->builder->outputs.items[mention->slot->output];
-    output.is_shared = mention->slot->mentions.count > 1;
+    output.is_shared = output.kind == OUTPUT_OBJECT && mention->slot->mentions.count > 1;
     if (output.kind == OUTPUT_OBJECT)
         output.first_branch = place_view(l, mention->child);
     else

@@ -70,7 +70,7 @@ struct program_output {
     uint32_t list_depth;
     uint32_t non_null;  /* bit 0 is the outermost level, bit `list_depth` the item */
     uint32_t increment; /* always a later one than the one that writes this output */
-    bool is_shared;     /* several increments write the field */
+    bool is_shared;     /* an object that several increments write */
 };
 
 struct program_branch {

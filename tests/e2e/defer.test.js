@@ -1,7 +1,7 @@
 // What @defer sends, and when. The differential test covers the sum of the parts.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { faults, SHOP, startGraph } from './lib/index.js';
+import { faults, runRouter, SHOP, startGraph, tempFile } from './lib/index.js';
 import { allParts, requestParts } from './lib/parts.js';
 
 const fail = () => {
@@ -146,6 +146,12 @@ test('@defer', async (t) => {
     release();
     assert.deepEqual((await parts.next()).value, { incremental: [], hasNext: false });
     assert((await parts.next()).done);
+  });
+
+  await it('a plan marks the fetches that are deferred', async () => {
+    const file = tempFile('query.graphql', '{ me { rank ... @defer { motto } } }');
+    const { stdout } = await runRouter(['plan', '--supergraph', router.files.supergraph, file]);
+    assert.deepEqual(stdout.match(/^Fetch.*/gm), ['Fetch 1: accounts, step 1', 'Fetch 2: ranks, step 2, after 1', 'Fetch 3: ranks, step 2, after 1, deferred']);
   });
 
   await it('many fragments make a bounded number of requests', async () => {

@@ -61,7 +61,7 @@ const CASES = [
 ];
 
 const byName = (list) => list && [...list].sort((a, b) => (a.name < b.name ? -1 : 1));
-const isBuiltIn = ({ name }) => /^(__|(Int|Float|String|Boolean|ID|skip|include|deprecated|specifiedBy|oneOf)$)/.test(name);
+const isBuiltIn = ({ name }) => /^(__|(Int|Float|String|Boolean|ID|skip|include|defer|deprecated|specifiedBy|oneOf)$)/.test(name);
 
 /** The order of types and locations means nothing, and the built-in parts are described in the router's own words. */
 function comparable({ types, directives, ...schema }) {
@@ -76,7 +76,7 @@ function comparable({ types, directives, ...schema }) {
 test('introspection equals that of graphql-js on the API schema', async (t) => {
   const composed = composeServices([{ name: 'catalog', url: 'http://127.0.0.1:1/', typeDefs: parse(CATALOG) }]);
   assert.equal(composed.errors, undefined);
-  const schema = composed.schema.toAPISchema().toGraphQLJSSchema();
+  const schema = composed.schema.toAPISchema().toGraphQLJSSchema({ includeDefer: true });
   const expected = async (source, variableValues) => JSON.stringify((await graphql({ schema, source, variableValues })).data);
   const router = await startRouter(t, { supergraph: composed.supergraphSdl, config: { supergraph: { introspection: true } } });
 

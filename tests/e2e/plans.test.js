@@ -7,7 +7,9 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'node:test';
+import { withDefers } from '../differential/generate/defer.js';
 import { Bench } from '../differential/judge/bench.js';
+import { Random } from '../differential/random.js';
 import { loadSupergraph } from '../differential/schema/supergraph.js';
 import { compose, ROOT, runRouter, tempFile } from './lib/index.js';
 
@@ -33,7 +35,10 @@ async function judgeAnswers(t, supergraph, operations) {
   const bench = await Bench.open(t, loadSupergraph(supergraph));
   for (const [title, query] of operations) {
     const outcomes = [];
-    for (const world of WORLDS) outcomes.push(await bench.run({ query }, world));
+    for (const world of WORLDS) {
+      outcomes.push(await bench.run({ query }, world));
+      outcomes.push(await bench.run({ query }, world, withDefers(bench.graph.api, { query }, new Random(title, world))));
+    }
     assert.deepEqual(outcomes.map(({ finding }) => finding).filter(Boolean), [], title);
     assert(outcomes.some(({ skipped }) => !skipped), `"${title}" was not judged`);
   }

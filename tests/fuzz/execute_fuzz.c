@@ -1,5 +1,6 @@
 /* Plans an operation and runs it on arbitrary answers. Whatever they hold, the requests and the response must
- * be JSON, and the data must have the operation's shape.
+ * be JSON, and the data must have the operation's shape. With @defer, every part must fit what the earlier
+ * ones gave.
  *
  * An input is a byte of options, then the operation and the answers, with ~ between them. */
 #include <assert.h>
@@ -93,6 +94,75 @@ static void check_response(struct execution *execution, const struct program *pr
     buffer_free(&out);
 }
 
+static bool is_container(const json_t *value)
+{
+    return json_is_object(value) || json_is_array(value);
+}
+
+static void merge(json_t *into, json_t *patch)
+{
+    for (size_t i = 0; i < json_array_size(patch); i++) {
+        json_t *known = json_array_get(into, i);
+        json_t *item = json_array_get(patch, i);
+        if (is_container(known) && is_container(item))
+            merge(known, item);
+        else
+            json_array_set(into, i, item);
+    }
+    for (void *at = json_object_iter(patch); at; at = json_object_iter_next(patch, at)) {
+        json_t *known = json_object_get(into, json_object_iter_key(at));
+        json_t *value = json_object_iter_value(at);
+        if (is_container(known) && is_container(value))
+            merge(known, value);
+        else
+            json_object_set(into, json_object_iter_key(at), value);
+    }
+}
+
+static void apply_items(json_t *data, const json_t *items)
+{
+    assert(json_is_array(items));
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *item = json_array_get(items, i);
+        const json_t *path = json_object_get(item, "path");
+        json_t *object = data;
+        for (size_t j = 0; j < json_array_size(path); j++) {
+            const json_t *step = json_array_get(path, j);
+            object = json_is_string(step) ? json_object_get(object, json_string_value(step))
+                                          : json_array_get(object, (size_t)json_integer_value(step));
+        }
+        assert(json_is_array(path) && json_is_object(object));
+        merge(object, json_object_get(item, "data"));
+    }
+}
+
+struct parts {
+    json_t *first; /* with the later ones merged in; NULL once one was beyond jansson */
+    size_t count, bytes;
+    bool have_ended;
+};
+
+static void take_parts(struct execution *execution, struct parts *parts)
+{
+    while (!parts->have_ended && execution_can_write(execution)) {
+        struct buffer out = { 0 };
+        enum execution_outcome outcome = execution_write(execution, &out);
+        parts->bytes += out.len;
+        parts->have_ended = !execution_has_next(execution);
+        assert(outcome != EXECUTION_OUT_OF_MEMORY && parts->bytes <= MAX_RESPONSE_BYTES);
+        json_t *part = outcome == EXECUTION_TOO_LARGE ? NULL : parse(buffer_str(&out));
+        assert(!part || json_object_get(part, "hasNext") == json_boolean(!parts->have_ended));
+        if (parts->count++ == 0 || !part) {
+            json_decref(parts->first);
+            parts->first = json_incref(part);
+        } else if (parts->first) {
+            apply_items(json_object_get(parts->first, "data"), json_object_get(part, "incremental"));
+        }
+        json_decref(part);
+        buffer_free(&out);
+    }
+}
+
 static void answer(struct execution *execution, struct subgraph_request *request, struct str text)
 {
     json_decref(parse(request->body));
@@ -118,16 +188,22 @@ static void run(struct arena *arena, const struct compiled *compiled, uint8_t fl
     struct execution_options options = { subgraphs, MAX_RESPONSE_BYTES, flags & LIMITS_ERRORS ? 2 : 100 };
     struct execution *execution = execution_start(arena, compiled->program, compiled->values, &options);
     struct subgraph_request *open[MAX_OPEN];
+    struct parts parts = { 0 };
+    bool is_in_parts = compiled->program->increments.count > 0;
     for (size_t first = 0, end = 0;;) {
         while (end - first < MAX_OPEN && (open[end % MAX_OPEN] = execution_next_request(execution)))
             end++;
+        if (is_in_parts)
+            take_parts(execution, &parts);
         if (first == end)
             break;
         answer(execution, open[(flags & ANSWERS_NEWEST_FIRST ? --end : first++) % MAX_OPEN],
                str_cut(&answers, '~'));
     }
-    assert(execution_is_done(execution));
-    check_response(execution, compiled->program, options.max_errors);
+    assert(execution_is_done(execution) && parts.have_ended == is_in_parts);
+    if (!is_in_parts)
+        check_response(execution, compiled->program, options.max_errors);
+    json_decref(parts.first);
     execution_end(execution);
 }
 

@@ -54,6 +54,9 @@ static void check_program(const struct program *program, const struct operation 
             assert(cell == PROGRAM_NONE || cell < table->cell_count);
         }
     }
+    VEC_EACH (increment, program->increments)
+        assert(increment.first_branch + program->tables.items[increment.table].branches.count <=
+               program->branches.count);
     struct buffer listing = { 0 };
     explain_plan(program, operation, EXPLAIN_TEXT, &listing);
     explain_program(program, EXPLAIN_TEXT, &listing);
@@ -67,7 +70,7 @@ static void plan(const struct schema *schema, struct str query)
     struct arena arena = { 0 };
     struct request_errors errors = { .arena = &arena };
     struct operation *operation = operation_prepare(schema, query, (struct str){ 0 }, &checks, &errors);
-    struct plan_request request = { .operation = operation, .options = &options };
+    struct plan_request request = { .operation = operation, .options = &options, .allows_defer = true };
     if (operation && coerce_variables(operation, NULL, &arena, &request.values, &errors)) {
         struct diag diag = { 0 };
         struct program *program = plan_compile(&request, &diag);

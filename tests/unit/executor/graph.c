@@ -153,7 +153,8 @@ struct compiled test_compile(struct arena *arena, struct str query, const char *
     }
     struct plan_request request = { .operation = compiled.operation,
                                     .values = compiled.values,
-                                    .options = &plan_options };
+                                    .options = &plan_options,
+                                    .allows_defer = true };
     compiled.program = plan_compile(&request, &compiled.diag);
     return compiled;
 }

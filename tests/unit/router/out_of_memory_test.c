@@ -59,6 +59,9 @@ static const struct row {
     { "POST / HTTP/1.1\r\nHost: h\r\nConnection: close\r\nContent-Type: application/json\r\n"
       "Transfer-Encoding: chunked\r\n\r\n%zx\r\n%s\r\n0\r\n\r\n",
       "{\"query\":\"{ item { name } }\"}", ANSWER, false },
+    { "POST / HTTP/1.0\r\nContent-Type: application/json\r\nAccept: multipart/mixed;deferSpec=20220824\r\n"
+      "Content-Length: %zu\r\n\r\n%s",
+      "{\"query\":\"{ item { ... @defer { name } } }\"}", "{\"name\":\"n\"},\"path\":[\"item\"]", false },
     { POST, "{\"query\":\"{ nope }\"}", "GRAPHQL_VALIDATION_FAILED", false },
     { POST, "{\"query\":1}", "INVALID_GRAPHQL_REQUEST", false },
     { "GET /?query={item{name}} HTTP/1.0\r\nIgnored: %zu\r\n\r\n%s", "", "CSRF_ERROR", false },
@@ -168,8 +171,11 @@ static bool check_fault(struct gateway *gateway, const struct row *row, size_t n
     bool has_failed = exchange_with(gateway, row, nth, response);
     bool invites_retry = str_starts_with(str_from(response), STR("HTTP/1.1 503"));
     bool is_refused = has_failed && strstr(response, "MEMORY_LIMIT_EXCEEDED") &&
-                      (invites_retry || (row->is_mutation && strstr(response, "HTTP/1.1 500")));
-    if (!is_refused && !strstr(response, row->expected))
+                      (invites_retry || strstr(response, "\"hasNext\":true") ||
+                       (row->is_mutation && strstr(response, "HTTP/1.1 500")));
+    /* A client can tell that a stream was cut, since its end is missing. */
+    bool is_cut = has_failed && strstr(response, "multipart/mixed") && !strstr(response, "--graphql--");
+    if (!is_refused && !is_cut && !strstr(response, row->expected))
         fail_msg("allocation %zu of row %zu: %s", nth, (size_t)(row - rows), response);
     if (row->is_mutation && invites_retry)
         assert_int_equal(subgraphs.mutations, mutations_before);
