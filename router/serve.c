@@ -33,7 +33,7 @@ struct process {
     struct loop_watcher signals;
     struct timer timer;
     enum phase phase;
-    struct health_listener health, metrics;
+    struct health_listener health, metrics, callbacks;
     struct readiness readiness;
     struct reloader reloader;
 };
@@ -138,6 +138,7 @@ static void on_generation(struct reloader *reloader, struct generation *generati
     struct process *process = CONTAINER_OF(reloader, struct process, reloader);
     health_listener_configure(&process->health, generation->config);
     health_listener_configure(&process->metrics, generation->config);
+    health_listener_configure(&process->callbacks, generation->config);
     readiness_configure(&process->readiness, generation->config);
     generation_release(process->generation);
     process->generation = generation;
@@ -156,6 +157,8 @@ static bool start(struct process *process, const struct inputs *inputs, struct d
                                diag) ||
         !health_listener_start(&process->metrics, process->loop, config, &process->crew.commons.is_ready,
                                diag) ||
+        !health_listener_start(&process->callbacks, process->loop, config, &process->crew.commons.is_ready,
+                               diag) ||
         !crew_start(&process->crew, process->generation, capacity, process->loop, diag))
         return false;
     readiness_start(&process->readiness, &process->crew.commons, config);
@@ -172,6 +175,9 @@ static bool start(struct process *process, const struct inputs *inputs, struct d
              config->path.ptr ? config->path : STR("/graphql"));
     if (process->health.config)
         announce("Health check", &process->health.listener, false, config->health.path);
+    if (process->callbacks.config)
+        announce("Subscription callback", &process->callbacks.listener, false,
+                 config->subscription.callback.path);
     const struct listener *const listeners[] = { [CONFIG_METRICS_ON_OWN] = &process->metrics.listener,
                                                  [CONFIG_METRICS_ON_MAIN] = &process->crew.listener,
                                                  [CONFIG_METRICS_ON_HEALTH] = &process->health.listener };
@@ -228,17 +234,19 @@ int serve(struct inputs *inputs, bool watches_files)
     struct process process = {
         .signals = { on_signals, -1 },
         .timer.on_expiry = on_timer,
-        .health.role = CONFIG_METRICS_ON_HEALTH,
-        .metrics.role = CONFIG_METRICS_ON_OWN,
+        .health = { .role = CONFIG_METRICS_ON_HEALTH, .callback_role = CONFIG_CALLBACK_ON_HEALTH },
+        .metrics = { .role = CONFIG_METRICS_ON_OWN, .callback_role = CONFIG_CALLBACK_ON_METRICS },
+        .callbacks.callback_role = CONFIG_CALLBACK_ON_OWN,
         .reloader = { .watches_files = watches_files, .on_generation = on_generation },
     };
     trimmer_prepare_process();
     bool served = run(&process, inputs);
 
-    reloader_free(&process.reloader);
-    crew_free(&process.crew);
     health_listener_close(&process.health);
     health_listener_close(&process.metrics);
+    health_listener_close(&process.callbacks);
+    reloader_free(&process.reloader);
+    crew_free(&process.crew);
     if (process.signals.fd >= 0)
         loop_close(process.loop, &process.signals);
     loop_destroy(process.loop);

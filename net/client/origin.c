@@ -1,6 +1,7 @@
 #include "net/client/origin.h"
 
 #include <openssl/evp.h>
+#include <openssl/ssl.h>
 
 #include "base/buffer.h"
 #include "base/diag.h"
@@ -120,6 +121,7 @@ void http_origin_destroy(struct http_origin *origin)
     if (!origin)
         return;
     resolver_destroy(origin->resolver);
+    SSL_CTX_free(atomic_load(&origin->stream_tls));
     arena_free(&origin->arena);
     memory_free(origin, sizeof *origin);
 }

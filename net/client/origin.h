@@ -1,9 +1,11 @@
 /* A server's URL and options, prepared once for the clients of all workers.
  *
  * Ownership: it copies the options, and must outlive its clients.
- * Threads:   immutable, but for its resolver. */
+ * Threads:   immutable, but for its resolver and `stream_tls`. */
 #ifndef NET_CLIENT_ORIGIN_H
 #define NET_CLIENT_ORIGIN_H
+
+#include <stdatomic.h>
 
 #include "base/arena.h"
 #include "net/client/options.h"
@@ -21,7 +23,8 @@ struct http_origin {
     struct url next_hop; /* the proxy's URL, or else `url` */
     bool has_proxy;
     enum http_transport_kind transport;
-    struct resolver *resolver; /* of the next hop */
+    struct resolver *resolver;               /* of the next hop */
+    _Atomic(struct ssl_ctx_st *) stream_tls; /* made by the first stream that needs it */
 
     struct http_headers headers; /* Host, then the options' and those that the options imply */
     struct str request_line;     /* of HTTP/1.1 */

@@ -5,7 +5,10 @@ static const struct {
     struct str phrase;
 } phrases[] = {
     { 200, STR_INIT("OK") },
+    { 202, STR_INIT("Accepted") },
+    { 204, STR_INIT("No Content") },
     { 400, STR_INIT("Bad Request") },
+    { 401, STR_INIT("Unauthorized") },
     { 403, STR_INIT("Forbidden") },
     { 404, STR_INIT("Not Found") },
     { 405, STR_INIT("Method Not Allowed") },

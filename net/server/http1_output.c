@@ -41,8 +41,10 @@ static void append_head(struct http1_connection *connection, const struct http_r
     buffer_append_decimal(out, (uint64_t)response->status);
     buffer_append_char(out, ' ');
     buffer_append(out, http_reason_phrase(response->status));
-    buffer_append(out, STR("\r\ncontent-type: "));
-    buffer_append(out, response->content_type);
+    if (response->content_type.len > 0) {
+        buffer_append(out, STR("\r\ncontent-type: "));
+        buffer_append(out, response->content_type);
+    }
     buffer_append(out, STR("\r\ndate: "));
     buffer_append(out, http_service_date(connection->channel.service));
     for (uint32_t i = 0; i < response->headers.count; i++)
@@ -50,10 +52,10 @@ static void append_head(struct http1_connection *connection, const struct http_r
     if (connection->channel.service->add_headers)
         append_added_headers(out, connection->channel.service, &connection->exchange->exchange);
 
-    if (!is_streamed) {
+    if (!is_streamed && response->status != 204) {
         buffer_append(out, STR("\r\ncontent-length: "));
         buffer_append_decimal(out, connection->output.payload.len);
-    } else if (!is_http_1_0) {
+    } else if (is_streamed && !is_http_1_0) {
         buffer_append(out, STR("\r\ntransfer-encoding: chunked"));
     }
     if (connection->ending != HTTP1_KEEP_ALIVE)

@@ -130,9 +130,10 @@ static bool submit_head(struct http2_stream *stream, const struct http_response 
     char digits[BUFFER_DECIMAL_BYTES];
     size_t count = 0;
     fields[count++] = field(STR(":status"), buffer_decimal(status, (uint64_t)response->status));
-    fields[count++] = field(STR("content-type"), response->content_type);
+    if (response->content_type.len > 0)
+        fields[count++] = field(STR("content-type"), response->content_type);
     fields[count++] = field(STR("date"), http_service_date(connection->channel.service));
-    if (length)
+    if (length && response->status != 204)
         fields[count++] = field(STR("content-length"), buffer_decimal(digits, *length));
     for (uint32_t i = 0; i < response->headers.count; i++)
         fields[count++] = field(response->headers.items[i].name, response->headers.items[i].value);

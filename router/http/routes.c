@@ -1,5 +1,6 @@
 #include "router/http/routes.h"
 
+#include "router/http/callbacks.h"
 #include "router/http/cors.h"
 #include "router/http/graphql.h"
 #include "router/http/reply.h"
@@ -63,6 +64,10 @@ void routes_serve_side(struct server_exchange *exchange, const struct config *co
 void routes_serve(struct server_exchange *exchange, struct request_host *host, bool is_ready)
 {
     const struct config *config = host->lane->generation->config;
+    if (callbacks_are_at(config, CONFIG_CALLBACK_ON_MAIN, exchange->path)) {
+        callbacks_serve(exchange, config, host->loop, &host->awaited_replies);
+        return;
+    }
     if (!config_is_graphql_path(config, exchange->path)) {
         routes_serve_side(exchange, config, CONFIG_METRICS_ON_MAIN, is_ready);
         return;

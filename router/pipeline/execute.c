@@ -84,14 +84,14 @@ static void on_fetch_done(void *context, const struct fetch_result *result)
     request_resume(request);
 }
 
-static bool build_headers(struct running_fetch *fetch)
+bool execute_build_headers(const struct request *request, uint32_t subgraph, struct arena *arena,
+                           struct http_headers *headers)
 {
-    const struct request *request = fetch->request;
-    struct header_rules rules = settings_for(fetch)->request_headers;
+    struct header_rules rules = request->lane->generation->subgraph_settings[subgraph]->request_headers;
     if (rules.count == 0)
         return true;
     if (request->subgraph_headers) {
-        fetch->headers = request->subgraph_headers[fetch->asked->subgraph];
+        *headers = request->subgraph_headers[subgraph];
         return true;
     }
     const struct header_source source = {
@@ -101,7 +101,7 @@ static bool build_headers(struct running_fetch *fetch)
         .extensions = request->params.extensions,
         .caller = request->caller,
     };
-    return request_headers_build(rules, &source, request->arena, &fetch->headers);
+    return request_headers_build(rules, &source, arena, headers);
 }
 
 static bool start_step(struct running_fetch *fetch)
@@ -121,7 +121,8 @@ static bool start_fetch(struct request *request, struct subgraph_request *asked)
     if (!fetch)
         return false;
     *fetch = (struct running_fetch){ .request = request, .asked = asked };
-    if (!build_headers(fetch) || !start_step(fetch))
+    if (!execute_build_headers(request, asked->subgraph, request->arena, &fetch->headers) ||
+        !start_step(fetch))
         return false;
 
     const struct fetch_request outgoing = {

@@ -10,4 +10,8 @@ void stage_execute_end(struct request *request);
 
 enum stage_result stage_write_response(struct request *request);
 
+/* What the header rules send to that subgraph; `headers` starts empty. False if memory ran out. */
+bool execute_build_headers(const struct request *request, uint32_t subgraph, struct arena *arena,
+                           struct http_headers *headers);
+
 #endif

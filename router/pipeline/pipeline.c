@@ -7,6 +7,7 @@
 #include "router/pipeline/compile.h"
 #include "router/pipeline/execute.h"
 #include "router/pipeline/guards.h"
+#include "router/subscription/subscribers.h"
 
 static const struct stage stages[] = {
     { stage_admit, stage_admit_end },
@@ -21,9 +22,25 @@ static const struct stage stages[] = {
     { stage_require_stream, NULL },
     { stage_coerce_variables, NULL },
     { stage_find_program, stage_find_program_end },
+    { stage_subscribe, NULL },
     { stage_execute, stage_execute_end },
     { stage_write_response, NULL },
 };
+
+/* Each stage above that judges a request belongs here too; one that counts it, or stores it, does not. */
+static const struct stage checks[] = {
+    { stage_authenticate, stage_authenticate_end },
+    { stage_resolve_persisted, stage_resolve_persisted_end },
+    { stage_find_operation, stage_find_operation_end },
+    { stage_coerce_variables, NULL },
+    { stage_find_program, stage_find_program_end },
+    { request_complete_stream, NULL },
+};
+
+void pipeline_check(struct request *request, struct request_host *host)
+{
+    request_run(request, host, checks);
+}
 
 void pipeline_start(struct request *request, struct request_host *host)
 {

@@ -98,7 +98,7 @@ struct request_host {
     struct admission admission;
     struct list requests;
     uint64_t dice_rolled;
-    struct subscribers *subscribers; /* NULL until the first subscription */
+    struct subscribers *subscribers; /* NULL where no client is served */
     size_t awaited_replies;          /* from other threads; its thread must not end before they have come */
     bool is_stopping;                /* it takes no more subscriptions */
 };

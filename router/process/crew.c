@@ -7,6 +7,7 @@
 #include "net/server/http1.h"
 #include "net/server/server.h"
 #include "router/http/service.h"
+#include "router/subscription/hub.h"
 
 enum { MAX_SHEDDING = 256 };
 
@@ -188,6 +189,7 @@ void crew_free(struct crew *crew)
     uint32_t count = crew->workers ? crew->commons.capacity.workers : 0;
     for (uint32_t i = 0; i < count; i++)
         worker_join(&crew->workers[i]);
+    hub_stop_all();
     for (uint32_t i = 0; i < count; i++)
         worker_free(&crew->workers[i]);
     free(crew->workers);

@@ -1,18 +1,26 @@
 #include "router/process/health_listener.h"
 
+#include "net/loop.h"
 #include "net/server/http1.h"
 #include "net/server/server.h"
 #include "router/config/addresses.h"
 #include "router/config/config.h"
+#include "router/http/callbacks.h"
+#include "router/http/reply.h"
 #include "router/http/routes.h"
 #include "router/http/service.h"
 
-enum { MAX_CONNECTIONS = 256 };
+enum { MAX_CONNECTIONS = 256, MAX_CALLBACK_CONNECTIONS = 4096 };
 
 static void on_request(struct http_service *service, struct server_exchange *exchange)
 {
     struct health_listener *health = CONTAINER_OF(service, struct health_listener, service);
-    routes_serve_side(exchange, health->config, health->role, atomic_load(health->is_ready));
+    if (callbacks_are_at(health->config, health->callback_role, exchange->path))
+        callbacks_serve(exchange, health->config, service->loop, &health->awaited_replies);
+    else if (health->callback_role == CONFIG_CALLBACK_ON_OWN)
+        reply_with_error(exchange, 404, "NOT_FOUND", "Nothing is served at this path.");
+    else
+        routes_serve_side(exchange, health->config, health->role, atomic_load(health->is_ready));
 }
 
 static void on_closed(struct http_service *service)
@@ -28,7 +36,8 @@ static void on_overflow(struct listener *listener, int fd)
 static void on_accept(struct listener *listener, int fd)
 {
     struct health_listener *health = CONTAINER_OF(listener, struct health_listener, listener);
-    if (health->connection_count == MAX_CONNECTIONS) {
+    bool takes_callbacks = health->callback_role == health->config->subscription.callback.place;
+    if (health->connection_count >= (takes_callbacks ? MAX_CALLBACK_CONNECTIONS : MAX_CONNECTIONS)) {
         on_overflow(listener, fd);
         return;
     }
@@ -38,8 +47,13 @@ static void on_accept(struct listener *listener, int fd)
 
 /* Unset if there is to be no such listener. Apollo Router's configs often give the main address, to have the
  * check served beside GraphQL. */
-static struct str address_for(enum config_metrics_place role, const struct config *config)
+static struct str address_for(const struct health_listener *health, const struct config *config)
 {
+    enum config_metrics_place role = health->role;
+    if (health->callback_role == CONFIG_CALLBACK_ON_OWN)
+        return config->subscription.callback.place == CONFIG_CALLBACK_ON_OWN
+                   ? config->subscription.callback.listen
+                   : (struct str){ 0 };
     if (role == CONFIG_METRICS_ON_OWN)
         return config->metrics.enabled && config->metrics.place == role ? config->metrics.listen
                                                                         : (struct str){ 0 };
@@ -50,7 +64,7 @@ static struct str address_for(enum config_metrics_place role, const struct confi
 bool health_listener_start(struct health_listener *health, struct loop *loop, const struct config *config,
                            const atomic_bool *is_ready, struct diag *diag)
 {
-    struct str address = address_for(health->role, config);
+    struct str address = address_for(health, config);
     if (!address.ptr)
         return true;
     health->config = config;
@@ -78,4 +92,6 @@ void health_listener_close(struct health_listener *health)
         return;
     listener_close(&health->listener);
     server_abort(&health->service);
+    while (health->awaited_replies > 0)
+        loop_run_once(health->service.loop, -1);
 }

@@ -7,6 +7,7 @@
 #include "router/http/cors.h"
 #include "router/http/routes.h"
 #include "router/http/service.h"
+#include "router/subscription/recheck.h"
 #include "router/telemetry/metrics.h"
 
 struct arrival {
@@ -109,6 +110,7 @@ bool worker_init(struct worker *worker, struct worker_commons *commons, struct g
                        .refused = &commons->requests_refused },
     };
     list_init(&worker->host.requests);
+    subscribers_init(&worker->subscribers, &worker->host, recheck_some);
     errno = ENOMEM;
     return worker->host.lane && lane_connect(worker->host.lane, worker->loop, NULL);
 }
@@ -133,6 +135,7 @@ void worker_switch(struct worker *worker, struct lane *lane)
     worker->host.lane = lane;
     worker->service.add_headers = lane->generation->config->cors.is_on ? add_cors_headers : NULL;
     admission_reset(&worker->host.admission);
+    recheck_all(&worker->subscribers);
     service_configure(&worker->service, lane->generation->config);
 }
 
@@ -140,7 +143,7 @@ void worker_switch(struct worker *worker, struct lane *lane)
 static bool has_work(const struct worker *worker)
 {
     return !worker->service.is_stopping || !list_is_empty(&worker->service.connections) ||
-           !list_is_empty(&worker->host.requests);
+           !list_is_empty(&worker->host.requests) || worker->host.awaited_replies > 0;
 }
 
 static void *run(void *context)
@@ -152,6 +155,7 @@ static void *run(void *context)
     }
     lane_release(worker->host.lane);
     worker->host.lane = NULL;
+    subscribers_free(&worker->subscribers);
     memory_release_spares();
     loop_post(worker->commons->main_loop, &worker->done);
     return NULL;

@@ -11,6 +11,7 @@
 #include "router/pipeline/request.h"
 #include "router/process/capacity.h"
 #include "router/process/trimmer.h"
+#include "router/subscription/subscribers.h"
 
 enum { CACHE_LINE_BYTES = 64 };
 
@@ -35,6 +36,7 @@ struct worker {
     bool has_thread;
     struct http_service service;
     struct request_host host;
+    struct subscribers subscribers;
     struct trimmer trimmer;
     struct loop_message stop, abort, done;
 };

@@ -133,10 +133,8 @@ struct route *route_create(const struct subgraph *subgraph, const struct config 
 {
     const struct http_options options = options_for(subgraph, config);
     if (previous && has_policy(&previous->endpoint, config_subgraph(config, subgraph->name)) &&
-        http_origin_has_options(previous->endpoint.origin, &options)) {
-        previous->references++;
-        return previous;
-    }
+        http_origin_has_options(previous->endpoint.origin, &options))
+        return route_retain(previous);
 
     struct route *route = memory_alloc(sizeof *route + subgraph->name.len);
     if (!route) {
@@ -150,6 +148,12 @@ struct route *route_create(const struct subgraph *subgraph, const struct config 
         return route;
     route_release(route);
     return NULL;
+}
+
+struct route *route_retain(struct route *route)
+{
+    route->references++;
+    return route;
 }
 
 void route_release(struct route *route)

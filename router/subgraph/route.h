@@ -21,6 +21,7 @@ struct route {
  * with `diag` filled on failure. */
 struct route *route_create(const struct subgraph *subgraph, const struct config *config,
                            struct route *previous, struct diag *diag);
+struct route *route_retain(struct route *route);
 void route_release(struct route *route); /* Accepts NULL. */
 
 #endif

@@ -11,6 +11,7 @@
 export { defer } from './cleanup.js';
 export { compose } from './compose.js';
 export { Connection } from './connection.js';
+export { startEventSubgraph } from './event-subgraph.js';
 export * as faults from './faults.js';
 export { ROOT, tempFile, tempPath } from './files.js';
 export { startGraph } from './graph.js';

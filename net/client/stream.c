@@ -1,0 +1,395 @@
+#include "net/client/stream.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "net/client/resolver.h"
+#include "net/client/stream_tls.h"
+#include "net/http/parser.h"
+
+enum {
+    READ_BYTES = 16 * 1024,
+    MAX_UNSENT_BYTES = 64 << 20,
+    MAX_PROXY_HEAD_BYTES = 16 * 1024,
+    MAX_PROXY_HEADERS = 100,
+    NEXT_ADDRESS_MS = 3000, /* for one that does not answer, while others are left */
+    QUEUE_FULL_PAUSE_MS = 20,
+    KEEPALIVE_IDLE_S = 30,
+    KEEPALIVE_INTERVAL_S = 10,
+    KEEPALIVE_PROBES = 3,
+};
+
+static void close_descriptor(struct client_stream *stream)
+{
+    loop_cancel_timer(stream->loop, &stream->timer);
+    if (stream->watcher.fd >= 0)
+        loop_close(stream->loop, &stream->watcher);
+}
+
+static void shut(struct client_stream *stream)
+{
+    stream->state = CLIENT_STREAM_CLOSED;
+    stream_tls_free(stream->tls);
+    stream->tls = NULL;
+    close_descriptor(stream);
+    loop_cancel_task(&stream->task);
+}
+
+__attribute__((format(printf, 2, 3))) static void lose(struct client_stream *stream, const char *format, ...)
+{
+    char reason[256];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    shut(stream);
+    stream->on_lost(stream, reason);
+}
+
+static void lose_to_error(struct client_stream *stream, const char *what, int error)
+{
+    char words[128];
+    lose(stream, "%s: %s", what, strerror_r(error, words, sizeof words));
+}
+
+/* Returns how many bytes moved; 0 with `failure` NULL means that it has to wait. */
+static size_t transfer(struct client_stream *stream, bool is_reading, char *bytes, size_t count,
+                       const char **failure)
+{
+    *failure = NULL;
+    if (stream->tls) {
+        size_t moved = 0;
+        ERR_clear_error();
+        if (!(is_reading ? SSL_read_ex(stream->tls, bytes, count, &moved)
+                         : SSL_write_ex(stream->tls, bytes, count, &moved)))
+            *failure = stream_tls_failure(stream->tls, 0);
+        return moved;
+    }
+    int fd = stream->watcher.fd;
+    ssize_t moved = is_reading ? recv(fd, bytes, count, 0) : send(fd, bytes, count, MSG_NOSIGNAL);
+    if (moved == 0 || (moved < 0 && errno != EAGAIN))
+        *failure = "the server closed the connection";
+    return moved > 0 ? (size_t)moved : 0;
+}
+
+/* A failure is left for reading to find, since the server's last words may still be there. */
+static void write_output(struct client_stream *stream)
+{
+    struct buffer *output = &stream->output;
+    const char *failure = NULL;
+    size_t sent = 0;
+    for (size_t count = 1; sent < output->len && count > 0; sent += count)
+        count = transfer(stream, false, output->data + sent, output->len - sent, &failure);
+    if (sent == output->len || failure)
+        buffer_free(output);
+    else
+        buffer_drop_front(output, sent);
+}
+
+static void offer(struct client_stream *stream, struct str fresh)
+{
+    struct buffer *kept = &stream->input;
+    bool had_some = kept->len > 0;
+    if (had_some)
+        buffer_append(kept, fresh);
+    struct str input = had_some ? buffer_str(kept) : fresh;
+    if (!kept->failed)
+        stream->on_input(stream, &input);
+    if (stream->state == CLIENT_STREAM_CLOSED)
+        return;
+    if (had_some)
+        buffer_drop_front(kept, kept->len - input.len);
+    else
+        buffer_append(kept, input);
+    stream->has_unoffered_input = stream->is_paused && kept->len > 0;
+    if (kept->failed)
+        lose(stream, "the router is out of memory");
+    else if (kept->len == 0)
+        buffer_free(kept);
+}
+
+/* One read a turn, so that a flood on one stream starves no other. */
+static void exchange_bytes(struct client_stream *stream)
+{
+    if (stream->output.failed || stream->output.len > MAX_UNSENT_BYTES) {
+        lose(stream, stream->output.failed ? "the router is out of memory" : "the server does not read");
+        return;
+    }
+    write_output(stream);
+    if (stream->is_paused)
+        return;
+    char bytes[READ_BYTES];
+    const char *failure = NULL;
+    size_t count = stream->has_unoffered_input ? 0 : transfer(stream, true, bytes, sizeof bytes, &failure);
+    if (failure) {
+        lose(stream, "%s", failure);
+    } else if (count > 0 || stream->has_unoffered_input) {
+        loop_defer(stream->loop, &stream->task);
+        offer(stream, (struct str){ bytes, count });
+    }
+}
+
+static void shake_hands(struct client_stream *stream)
+{
+    ERR_clear_error();
+    int result = SSL_do_handshake(stream->tls);
+    const char *failure = result == 1 ? NULL : stream_tls_failure(stream->tls, result);
+    if (failure) {
+        lose(stream, "TLS failed: %s", failure);
+    } else if (result == 1) {
+        stream->state = CLIENT_STREAM_OPEN;
+        exchange_bytes(stream);
+    }
+}
+
+static void reach_server(struct client_stream *stream)
+{
+    bool is_secure = stream->origin->url.scheme == URL_HTTPS;
+    stream->state = is_secure ? CLIENT_STREAM_SECURING : CLIENT_STREAM_OPEN;
+    stream->tls = is_secure ? stream_tls_start(stream->origin, stream->watcher.fd) : NULL;
+    if (is_secure && !stream->tls)
+        lose(stream, "the router is out of memory");
+    else
+        loop_defer(stream->loop, &stream->task);
+}
+
+/* The server speaks only when it is spoken to, so nothing follows the proxy's head. */
+static void read_proxy_answer(struct client_stream *stream)
+{
+    char bytes[MAX_PROXY_HEAD_BYTES];
+    const char *failure;
+    size_t count = transfer(stream, true, bytes, sizeof bytes, &failure);
+    buffer_append(&stream->input, (struct str){ bytes, count });
+    struct str input = buffer_str(&stream->input);
+    struct http_head_scanner scanner = { 0 };
+    enum http_result result =
+        http_scan_head(&scanner, input, (struct http_head_limits){ MAX_PROXY_HEAD_BYTES, MAX_PROXY_HEADERS });
+    if (result == HTTP_INCOMPLETE && !failure && !stream->input.failed) {
+        if (count > 0)
+            loop_defer(stream->loop, &stream->task);
+        return;
+    }
+    struct str status = result == HTTP_DONE && str_starts_with(input, STR("HTTP/1.")) ? input : STR("");
+    str_cut(&status, ' ');
+    if (!str_starts_with(status, STR("2"))) {
+        lose(stream, "the proxy refused a tunnel");
+        return;
+    }
+    buffer_free(&stream->input);
+    reach_server(stream);
+}
+
+static void ask_for_tunnel(struct client_stream *stream)
+{
+    const struct url *url = &stream->origin->url;
+    struct str credentials = stream->origin->next_hop.credentials;
+    bool is_ipv6 = url->authority.ptr[0] == '[';
+    struct buffer head = { 0 };
+    for (int i = 0; i < 2; i++)
+        buffer_format(&head, "%s %s%s%s:%u%s\r\n", i == 0 ? "CONNECT" : "host:", is_ipv6 ? "[" : "",
+                      url->host.ptr, is_ipv6 ? "]" : "", url->port, i == 0 ? " HTTP/1.1" : "");
+    if (credentials.len > 0) {
+        buffer_append(&head, STR("proxy-authorization: Basic "));
+        if (buffer_reserve(&head, (credentials.len / 3 + 2) * 4))
+            head.len += (size_t)EVP_EncodeBlock((unsigned char *)head.data + head.len,
+                                                (const unsigned char *)credentials.ptr, (int)credentials.len);
+        buffer_append(&head, STR("\r\n"));
+    }
+    buffer_append(&head, STR("\r\n"));
+    /* A new socket has room for it. */
+    const char *failure;
+    bool is_sent = !head.failed && transfer(stream, false, head.data, head.len, &failure) == head.len;
+    buffer_free(&head);
+    stream->state = CLIENT_STREAM_TUNNELLING;
+    if (!is_sent)
+        lose(stream, "the proxy cannot be asked for a tunnel");
+}
+
+/* A host that vanishes says nothing, and some protocols have no ping. */
+static void keep_alive(int fd)
+{
+    static const int options[][3] = {
+        { SOL_SOCKET, SO_KEEPALIVE, 1 },
+        { IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S },
+        { IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S },
+        { IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES },
+    };
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        (void)setsockopt(fd, options[i][0], options[i][1], &options[i][2], sizeof options[i][2]);
+}
+
+/* Streams start at different addresses, and come to those of the less wanted family last. */
+static const struct address *choose_address(const struct client_stream *stream,
+                                            const struct resolution *found)
+{
+    enum address_families families = stream->origin->options.families;
+    uint32_t skipped = 0;
+    for (uint32_t i = 0; i < 2 * found->count; i++) {
+        const struct address *address = &found->addresses[(stream->first_address + i) % found->count];
+        bool is_fallback = families == (address->any.sa_family == AF_INET6 ? FAMILIES_IPV4_THEN_IPV6
+                                                                           : FAMILIES_IPV6_THEN_IPV4);
+        if (is_fallback == (i >= found->count) && skipped++ == stream->addresses_tried)
+            return address;
+    }
+    return NULL;
+}
+
+static void connect_to_next(struct client_stream *stream)
+{
+    struct resolution found;
+    resolver_read(stream->origin->resolver, &found);
+    stream->state = CLIENT_STREAM_CONNECTING;
+    close_descriptor(stream);
+    for (const struct address *address; (address = choose_address(stream, &found));) {
+        int fd = stream->watcher.fd = address_connect(address);
+        if (fd < 0 && errno == EAGAIN) {
+            loop_arm_timer(stream->loop, &stream->timer, QUEUE_FULL_PAUSE_MS);
+            return;
+        }
+        stream->addresses_tried++;
+        if (fd >= 0 && loop_watch(stream->loop, &stream->watcher, fd, LOOP_READABLE | LOOP_WRITABLE)) {
+            if (stream->addresses_tried < found.count)
+                loop_arm_timer(stream->loop, &stream->timer, NEXT_ADDRESS_MS);
+            return;
+        }
+        stream->connect_error = errno;
+        close_descriptor(stream);
+    }
+    if (found.count == 0)
+        lose(stream, "cannot resolve %s: %s", stream->origin->next_hop.host.ptr, gai_strerror(found.error));
+    else
+        lose_to_error(stream, "cannot connect", stream->connect_error);
+}
+
+static void finish_connecting(struct client_stream *stream)
+{
+    socklen_t size = sizeof stream->connect_error;
+    if (getsockopt(stream->watcher.fd, SOL_SOCKET, SO_ERROR, &stream->connect_error, &size) != 0 ||
+        stream->connect_error != 0) {
+        connect_to_next(stream);
+        return;
+    }
+    loop_cancel_timer(stream->loop, &stream->timer);
+    if (stream->origin->next_hop.scheme != URL_UNIX)
+        keep_alive(stream->watcher.fd);
+    if (stream->origin->has_proxy)
+        ask_for_tunnel(stream);
+    else
+        reach_server(stream);
+}
+
+static void start(struct client_stream *stream)
+{
+    const struct http_origin *origin = stream->origin;
+    if (origin->has_proxy && origin->next_hop.scheme == URL_HTTPS) {
+        lose(stream, "a connection cannot be held open through an https:// proxy");
+        return;
+    }
+    bool is_looking_up =
+        resolver_refresh(origin->resolver, loop_now_ms(stream->loop), origin->options.lookup_interval_ms);
+    if (!is_looking_up) {
+        connect_to_next(stream);
+        return;
+    }
+    stream->state = CLIENT_STREAM_RESOLVING;
+    int fd = stream->watcher.fd = resolver_open_signal(origin->resolver);
+    if (fd < 0 || !loop_watch(stream->loop, &stream->watcher, fd, LOOP_READABLE))
+        lose_to_error(stream, "cannot wait for a look-up", errno);
+    else if (resolver_version(origin->resolver) > 0) /* the last addresses serve if it is slow */
+        loop_arm_timer(stream->loop, &stream->timer, NEXT_ADDRESS_MS);
+}
+
+static void advance(struct client_stream *stream, unsigned events)
+{
+    switch (stream->state) {
+    case CLIENT_STREAM_CLOSED:
+        break;
+    case CLIENT_STREAM_STARTING:
+        start(stream);
+        break;
+    case CLIENT_STREAM_RESOLVING:
+        if (!resolver_is_looking_up(stream->origin->resolver))
+            connect_to_next(stream);
+        break;
+    case CLIENT_STREAM_CONNECTING:
+        if (events & LOOP_WRITABLE)
+            finish_connecting(stream);
+        break;
+    case CLIENT_STREAM_TUNNELLING:
+        read_proxy_answer(stream);
+        break;
+    case CLIENT_STREAM_SECURING:
+        shake_hands(stream);
+        break;
+    case CLIENT_STREAM_OPEN:
+        exchange_bytes(stream);
+        break;
+    }
+}
+
+static void on_ready(struct loop_watcher *watcher, unsigned events)
+{
+    advance(CONTAINER_OF(watcher, struct client_stream, watcher), events);
+}
+
+static void on_task(struct loop_task *task)
+{
+    advance(CONTAINER_OF(task, struct client_stream, task), 0);
+}
+
+static void on_timer(struct timer *timer)
+{
+    connect_to_next(CONTAINER_OF(timer, struct client_stream, timer));
+}
+
+void client_stream_open(struct client_stream *stream, struct http_origin *origin, struct loop *loop)
+{
+    stream->state = CLIENT_STREAM_STARTING;
+    stream->origin = origin;
+    stream->loop = loop;
+    stream->first_address = (uint16_t)hash_bytes(STR(""), (uintptr_t)stream ^ loop_now_us(loop));
+    stream->watcher = (struct loop_watcher){ on_ready, -1 };
+    stream->task.run = on_task;
+    stream->timer.on_expiry = on_timer;
+    loop_defer(loop, &stream->task);
+}
+
+void client_stream_flush(struct client_stream *stream)
+{
+    if (stream->state == CLIENT_STREAM_OPEN)
+        loop_defer(stream->loop, &stream->task);
+}
+
+void client_stream_pause(struct client_stream *stream)
+{
+    stream->is_paused = true;
+}
+
+void client_stream_resume(struct client_stream *stream)
+{
+    stream->is_paused = false;
+    client_stream_flush(stream);
+}
+
+void client_stream_close(struct client_stream *stream)
+{
+    if (stream->state == CLIENT_STREAM_OPEN && !stream->output.failed) {
+        write_output(stream);
+        if (stream->tls && SSL_shutdown(stream->tls) < 0)
+            ERR_clear_error();
+    }
+    if (stream->state != CLIENT_STREAM_CLOSED)
+        shut(stream);
+}
+
+void client_stream_free(struct client_stream *stream)
+{
+    buffer_free(&stream->input);
+    buffer_free(&stream->output);
+}

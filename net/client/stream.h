@@ -1,0 +1,61 @@
+/* A connection of its own to an origin, for bytes in both directions over a long time. It finds the
+ * addresses, tunnels through the proxy and speaks TLS as the origin says. It sets no deadline, and holds no
+ * buffer while it is idle.
+ *
+ * Threads: that of its loop. Callbacks come from the loop, never from within these functions. They may close
+ * the stream, but its memory must last until they return. */
+#ifndef NET_CLIENT_STREAM_H
+#define NET_CLIENT_STREAM_H
+
+#include "base/buffer.h"
+#include "net/client/origin.h"
+#include "net/loop.h"
+
+enum client_stream_state {
+    CLIENT_STREAM_CLOSED,
+    CLIENT_STREAM_STARTING,   /* -> RESOLVING, CONNECTING */
+    CLIENT_STREAM_RESOLVING,  /* watches the resolver's signal -> CONNECTING */
+    CLIENT_STREAM_CONNECTING, /* -> CONNECTING to the next address, or any below */
+    CLIENT_STREAM_TUNNELLING, /* waits for the proxy's answer -> SECURING, OPEN */
+    CLIENT_STREAM_SECURING,   /* -> OPEN */
+    CLIENT_STREAM_OPEN,
+};
+
+/* Set the callbacks, and leave the rest zero. */
+struct client_stream {
+    /* Takes what it can use off `input`. The rest, which it must bound, is offered again with the next bytes
+     * or after a pause. */
+    void (*on_input)(struct client_stream *stream, struct str *input);
+    /* The stream is closed by then. `reason` is a clause with no full stop. */
+    void (*on_lost)(struct client_stream *stream, const char *reason);
+
+    struct buffer output; /* append to it at any time, and call `client_stream_flush` */
+
+    enum client_stream_state state;
+    bool is_paused, has_unoffered_input;
+    uint16_t addresses_tried, first_address;
+    int connect_error;
+    struct http_origin *origin;
+    struct loop *loop;
+    struct ssl_st *tls;
+    struct buffer input;
+    struct loop_watcher watcher;
+    struct loop_task task;
+    struct timer timer;
+};
+
+/* Borrows the origin until the stream is closed. */
+void client_stream_open(struct client_stream *stream, struct http_origin *origin, struct loop *loop);
+
+void client_stream_flush(struct client_stream *stream);
+
+/* While it is paused, nothing is read or offered, which in time holds the server back. */
+void client_stream_pause(struct client_stream *stream);
+void client_stream_resume(struct client_stream *stream);
+
+/* Sends what the socket takes at once. No callback follows. Accepts a stream that is closed. */
+void client_stream_close(struct client_stream *stream);
+/* After that, and outside its callbacks. */
+void client_stream_free(struct client_stream *stream);
+
+#endif

@@ -1,0 +1,25 @@
+/* The route at which subgraphs POST the events of subscriptions that use callbacks. */
+#ifndef ROUTER_HTTP_CALLBACKS_H
+#define ROUTER_HTTP_CALLBACKS_H
+
+#include "net/server/exchange.h"
+#include "router/config/config.h"
+
+struct loop;
+
+static inline bool callbacks_are_at(const struct config *config, enum config_callback_place listener,
+                                    struct str path)
+{
+    struct str folder = config->subscription.callback.path;
+    return config->subscription.callback.place == listener && path.len > folder.len + 1 &&
+           str_starts_with(path, folder) && path.ptr[folder.len] == '/' &&
+           !str_equal(path, config->path.ptr ? config->path : STR("/graphql")) &&
+           !str_equal(path, config->health.path) && !str_equal(path, config->metrics.path);
+}
+
+/* Takes over the exchange. `awaited_replies` counts it until then, and the loop must run while it is not 0.
+ */
+void callbacks_serve(struct server_exchange *exchange, const struct config *config, struct loop *loop,
+                     size_t *awaited_replies);
+
+#endif

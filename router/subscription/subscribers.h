@@ -1,0 +1,47 @@
+/* One worker's open subscriptions, each the end of a request. A client that is behind has a queue of its own,
+ * and is cut off when that is full.
+ *
+ * Threads: that of the worker. */
+#ifndef ROUTER_SUBSCRIPTION_SUBSCRIBERS_H
+#define ROUTER_SUBSCRIPTION_SUBSCRIBERS_H
+
+#include "router/auth/caller.h"
+#include "router/subscription/event_queue.h"
+#include "router/subscription/group.h"
+
+struct subscribers {
+    struct groups groups;
+    struct program_memo memo;
+    /* Unless it is being rechecked, a subscriber is in the first if its lane is the host's. */
+    struct list current, stale;
+    struct loop_task recheck; /* deferred while some are stale; see router/subscription/recheck.h */
+};
+
+struct subscriber {
+    struct request *request;
+    struct group_member member;
+    struct list_link link;
+    struct event_queue queue;
+    struct caller caller; /* without its claims */
+    struct timer expiry;
+    struct request *probe; /* while it is being rechecked; abandoned if the subscriber ends */
+};
+
+/* Makes them the host's. */
+void subscribers_init(struct subscribers *subscribers, struct request_host *host,
+                      void (*recheck)(struct loop_task *task));
+/* Once none is left. */
+void subscribers_free(struct subscribers *subscribers);
+
+/* The stage that follows all checks. It lets other operations pass. A subscription ends in it, with the
+ * earlier stages undone, so that it is no request in flight and has no deadline. */
+enum stage_result stage_subscribe(struct request *request);
+
+/* Moves the subscriber to the lane of `probe`, whose terms have the key of its group, and files it again.
+ * False if memory ran out. */
+bool subscriber_renew(struct subscriber *subscriber, const struct request *probe, const struct terms *terms);
+
+/* Puts it among the current or the stale. */
+void subscriber_file(struct subscriber *subscriber, bool is_stale);
+
+#endif
