@@ -1,4 +1,5 @@
 # make             build/router
+# make explorer    build/router with the query editor, which takes Node.js; later builds keep it
 # make demo        the router in front of a Perl and a Ruby subgraph; ONCE=1 exits after the first answer
 # make install     under PREFIX (/usr/local) and DESTDIR; also `make uninstall` and `make deb`
 # make test        unit, fuzz-seed and end-to-end tests, also under the sanitizers
@@ -16,7 +17,7 @@ MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
 ifneq ($(filter clean,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
-.PHONY: all install uninstall deb demo test unit e2e differential fuzz bench soak lint format analyze clean FORCE
+.PHONY: all explorer install uninstall deb demo test unit e2e differential fuzz bench soak lint format analyze clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -121,6 +122,32 @@ $(foreach flavor,$(FLAVORS),$(eval $(call flavor_rules,$(flavor))))
 build/router: build/release/router
 	@ln -f $< $@
 
+# ---- The explorer: the release build embeds its bundle if a goal needs it, or if it has been built before.
+
+PAGE := router/explorer/page
+BROWSER_TEST := tests/e2e/explorer.test.js
+EXPLORER_GOALS := explorer demo deb $(if $(call only,$(BROWSER_TEST)),test $(if $(filter release,$(FLAVOR)),e2e))
+EXPLORER ?= $(if $(filter $(EXPLORER_GOALS),$(MAKECMDGOALS))$(wildcard build/explorer/script.js.gz),1,0)
+
+explorer: build/router
+
+$(PAGE)/node_modules/.package-lock.json: $(PAGE)/package-lock.json | build/setup/explorer
+	cd $(PAGE) && npm ci --ignore-scripts
+
+build/explorer/script.js.gz: $(filter $(PAGE)/%,$(FILES)) $(PAGE)/node_modules/.package-lock.json
+	@echo "  PACK  $(@D)"
+	@node $(PAGE)/build.js $(@D)
+
+build/release/explorer-choice: FORCE
+	$(call remember,$(EXPLORER))
+
+build/release/obj/router/explorer/bundle.o: build/release/explorer-choice
+ifeq ($(EXPLORER),1)
+build/release/obj/router/explorer/bundle.o: build/explorer/script.js.gz
+build/release/obj/router/explorer/bundle.o: private COMMON += -DEXPLORER_BUNDLE='"build/explorer"'
+endif
+build/release/$(BROWSER_TEST).log: | build/setup/browser
+
 demo: build/router | build/setup/demo
 	@configs/demo/run.sh $(if $(filter-out 0,$(ONCE)),--once)
 
@@ -143,7 +170,7 @@ build/tools/helm/bin/helm:
 # ---- Tests: each writes a log, so that all of them run whatever fails, and the summary gives the verdict.
 
 logs = $(foreach flavor,$(1),$(patsubst %,build/$(flavor)/%.log,$(call only,$(2))))
-RELEASE_ONLY := tests/e2e/hardening.test.js tests/e2e/setup.test.js
+RELEASE_ONLY := $(BROWSER_TEST) tests/e2e/hardening.test.js tests/e2e/setup.test.js
 RELEASE_ONLY += $(patsubst %,tests/e2e/%.test.js,install kubernetes helm dashboard shapes warm)
 build/release/tests/e2e/shapes.test.js.log: build/release/tests/bench/executor_bench
 build/release/tests/e2e/warm.test.js.log: build/release/call_counter.so
@@ -216,7 +243,7 @@ lint-includes: | build/setup/test
 	@node tests/tools/includes.js $(C_FILES)
 
 lint-javascript: | $(NODE_MODULES)
-	@cd tests && node_modules/.bin/eslint --max-warnings 0 .
+	@tests/node_modules/.bin/eslint --config tests/eslint.config.js --max-warnings 0 tests $(PAGE)
 
 lint-ruby:
 	@rubocop --config tests/tools/rubocop.yml --format quiet $(filter %.rb %.ru,$(FILES))

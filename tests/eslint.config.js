@@ -17,4 +17,13 @@ export default [
       'prefer-const': ['error', { destructuring: 'all' }],
     },
   },
+  {
+    files: ['router/explorer/page/**/*.{js,jsx}'],
+    languageOptions: { globals: globals.browser, parserOptions: { ecmaFeatures: { jsx: true } } },
+    rules: {
+      // ESLint 9 does not see that JSX uses a component.
+      'no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true, varsIgnorePattern: '^[A-Z][a-z]' }],
+      'no-restricted-syntax': ['error', { selector: ':matches(Identifier, JSXIdentifier)[name=/(inner|outer|Adjacent)HTML/i]', message: 'Text stays text.' }],
+    },
+  },
 ];

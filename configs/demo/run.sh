@@ -84,7 +84,7 @@ Names and prices come from Ruby; stock and shipping come from Perl, which needs 
 
   ${answer//\},\{/\},$'\n'                       \{}
 
-To ask it yourself:
+To ask it yourself, and see each plan and where its time goes, open $url in a browser. Or:
 
   curl $url -H 'content-type: application/json' -d '$body'
 

@@ -4,9 +4,9 @@ FROM debian:12-slim AS build
 RUN apt-get update && apt-get upgrade --yes && apt-get install --yes --no-install-recommends ca-certificates make
 WORKDIR /src
 COPY tests/tools tests/tools
-RUN tests/tools/setup.sh build
+RUN tests/tools/setup.sh build explorer
 COPY . .
-RUN make install DESTDIR=/image PREFIX=/usr && strip /image/usr/bin/router
+RUN make explorer install DESTDIR=/image PREFIX=/usr && strip /image/usr/bin/router
 RUN install -D -m 644 configs/docker/default.yaml /image/usr/share/router/default.yaml
 RUN configs/docker/add-runtime.sh /image usr/bin/router
 

@@ -154,6 +154,7 @@ struct config {
     enum config_socket_access socket_access;
     struct str path; /* a pattern; if unset, / and /graphql serve */
     bool introspection, defer_support;
+    bool serves_explorer, is_dev;
     bool redacts_validation_errors;
     uint32_t workers;             /* 0 follows the CPUs */
     size_t cache_bytes;           /* of operations and programs; 0 follows the memory budget */

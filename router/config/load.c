@@ -211,7 +211,8 @@ static void load(void *context)
     config_finish_limits(reader, root);
     config_finish_redis(reader, root);
 
-    if (loader->overrides.dev)
+    config->is_dev = loader->overrides.dev;
+    if (config->is_dev)
         store_from_table(reader, dev_value_of);
     if (loader->overrides.listen)
         config->listen = arena_copy(&config->arena, str_from(loader->overrides.listen));

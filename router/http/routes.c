@@ -1,5 +1,6 @@
 #include "router/http/routes.h"
 
+#include "router/explorer/site.h"
 #include "router/http/callbacks.h"
 #include "router/http/cors.h"
 #include "router/http/graphql.h"
@@ -76,6 +77,8 @@ void routes_serve(struct server_exchange *exchange, struct request_host *host, b
         upgrade_serve(exchange, host);
         return;
     }
+    if (config->serves_explorer && explorer_serve(exchange, config))
+        return;
     observation_begin(exchange, config, host->loop);
     if (!cors_serve_preflight(exchange, config))
         graphql_serve(exchange, host);

@@ -1,6 +1,7 @@
 #include "router/pipeline/execute.h"
 
 #include "net/loop.h"
+#include "router/explorer/recording.h"
 #include "router/headers/request.h"
 #include "router/subgraph/fetch.h"
 #include "router/subgraph/route.h"
@@ -15,6 +16,7 @@ struct running_fetch {
     struct subgraph_fetch *handle;
     struct http_headers headers;
     struct fetch_step *step; /* NULL unless it is watched */
+    struct recorded_request *recorded;
 };
 
 static const struct config_subgraph *settings_for(const struct running_fetch *fetch)
@@ -63,9 +65,9 @@ static void on_fetch_done(void *context, const struct fetch_result *result)
     struct request *request = fetch->request;
     list_remove(&fetch->link);
 
+    enum answer_verdict verdict = ANSWER_GOOD;
     if (result->body) {
-        enum answer_verdict verdict =
-            execution_answer(request->execution, fetch->asked, result->status, result->body);
+        verdict = execution_answer(request->execution, fetch->asked, result->status, result->body);
         if (verdict != ANSWER_GOOD)
             log_answer(fetch, result, verdict);
         if (fetch->step)
@@ -77,6 +79,8 @@ static void on_fetch_done(void *context, const struct fetch_result *result)
         if (fetch->step)
             end_step(fetch, 0, fault_without_answer(result));
     }
+    if (fetch->recorded)
+        recording_finish(request->recording, fetch->recorded, result, verdict);
     if (result->out_of_memory ||
         !response_headers_add(&request->response_headers, settings_for(fetch)->response_headers,
                               result->body ? result->headers : NULL, request->arena))
@@ -121,6 +125,11 @@ static bool start_fetch(struct request *request, struct subgraph_request *asked)
     if (!fetch)
         return false;
     *fetch = (struct running_fetch){ .request = request, .asked = asked };
+    if (request->recording) {
+        fetch->recorded = recording_add(request->recording, asked);
+        if (!fetch->recorded)
+            return false;
+    }
     if (!execute_build_headers(request, asked->subgraph, request->arena, &fetch->headers) ||
         !start_step(fetch))
         return false;

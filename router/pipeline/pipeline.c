@@ -6,6 +6,7 @@
 #include "router/persisted/stage.h"
 #include "router/pipeline/compile.h"
 #include "router/pipeline/execute.h"
+#include "router/pipeline/expose.h"
 #include "router/pipeline/guards.h"
 #include "router/subscription/subscribers.h"
 
@@ -22,6 +23,7 @@ static const struct stage stages[] = {
     { stage_require_stream, NULL },
     { stage_coerce_variables, NULL },
     { stage_find_program, stage_find_program_end },
+    { stage_expose_plan, NULL },
     { stage_subscribe, NULL },
     { stage_execute, stage_execute_end },
     { stage_write_response, NULL },

@@ -1,6 +1,7 @@
 #include "router/pipeline/request.h"
 
 #include "net/loop.h"
+#include "router/explorer/recording.h"
 #include "router/telemetry/observation.h"
 
 static const char shutdown_code[] = "SUBSCRIPTION_SHUTDOWN";
@@ -118,6 +119,8 @@ static void add_retry_after(struct request *request, struct payload *payload)
 
 bool request_send(struct request *request, struct payload *payload)
 {
+    if (request->recording)
+        recording_note_part(request->recording);
     request->is_held_back = !request->adapter->send(request, payload);
     request->is_streaming = true;
     return !request->is_held_back;
@@ -158,6 +161,8 @@ enum stage_result request_respond(struct request *request, struct payload *paylo
         add_retry_after(request, payload);
     if (request->observation)
         observation_note_result(request->observation, result_of(payload));
+    if (request->recording)
+        recording_attach(request->recording, &payload->json);
     request->adapter->send(request, payload);
     return STAGE_RESPONDED;
 }

@@ -140,6 +140,7 @@ struct request {
     const struct program *program;
     struct subscriber *subscriber;
     const struct http_headers *subgraph_headers; /* by subgraph index; if set, they replace the rules */
+    struct recording *recording;                 /* NULL unless the client is shown the plan and the run */
     struct execution *execution;
     struct list fetches;
     struct response_headers response_headers;

@@ -16,9 +16,10 @@ const MAKE = ['make', '--old-file=build/release/router', '--old-file=build/setup
 function exportSources() {
   const cwd = tempPath('export');
   for (const [, path] of readProjectFile('configs/docker/Dockerfile.dockerignore').matchAll(/^!(.*)/gm)) {
-    cpSync(`${ROOT}/${path}`, `${cwd}/${path}`, { recursive: true });
+    cpSync(`${ROOT}/${path}`, `${cwd}/${path}`, { recursive: true, filter: (file) => !file.endsWith('/node_modules') });
   }
-  assert.match(run(['make', '--dry-run', 'install', 'deb'], { cwd }), /router\/main\.c/);
+  assert.match(run(['make', '--dry-run', 'install', 'deb'], { cwd }), /page\/build\.js[^]*-DEXPLORER_BUNDLE/);
+  assert.doesNotMatch(run(['make', '--dry-run', 'install'], { cwd }), /\bnpm\b|\bnode\b|EXPLORER_BUNDLE/);
   mkdirSync(`${cwd}/build/release`, { recursive: true });
   copyFileSync(BINARY, `${cwd}/build/release/router`);
   return cwd;

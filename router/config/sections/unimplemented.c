@@ -49,7 +49,6 @@ static const struct setting rows[] = {
     { IGNORED("preview_entity_cache", NO_CACHE), .off_when = "enabled=false" },
     { IGNORED("preview_file_uploads", "file uploads are refused"), .off_when = "enabled=false" },
     { IGNORED("response_cache", NO_CACHE), .off_when = "enabled=false" },
-    { IGNORED("sandbox", "no query editor is served"), .off_when = "enabled=false" },
     { IGNORED("supergraph.early_cancel", "a query is cancelled when its client resets, a mutation never") },
     { IGNORED("supergraph.enable_result_coercion_errors", "values of the wrong type are always errors"),
       .off_when = "=true" },

@@ -124,8 +124,8 @@ static void warns_once_of_what_has_no_effect(void **state)
         { "supergraph: {redact_query_validation_errors: '${env.NEVER_SET_ANYWHERE:-false}'}\nplugins: "
           "{}\nrhai:",
           NULL },
-        { "sandbox: {enabled: false}\ndemand_control: {enabled: false, mode: enforce}", NULL },
-        { "sandbox: {enabled: true}", "sandbox is not supported and is ignored" },
+        { "homepage: {enabled: false}\ndemand_control: {enabled: false, mode: enforce}", NULL },
+        { "homepage: {enabled: true}", "homepage is not supported and is ignored" },
         { "demand_control: {enabled: true, mode: measure}",
           "demand_control is not supported and is ignored" },
         { "telemetry: {apollo: {key: '${env.NEVER_SET_ANYWHERE}'}}", "telemetry.apollo is not supported" },

@@ -1,0 +1,97 @@
+// The run as a waterfall: a bar for each request, and below a fetch's bars why it was needed and what failed.
+import { cn } from '@graphiql/react';
+import { useEffect, useRef } from 'react';
+import { colourOf, count, formatBytes, formatTime } from './format.js';
+import { Reasons } from './reasons.jsx';
+
+const MAX_BARS_OF_A_FETCH = 20;
+
+const percent = (time, trace) => `${(100 * time) / trace.duration_us}%`;
+
+/** Round times, at most five, that leave room for their text. */
+function ticksOf({ duration_us }) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(duration_us, 50) / 5));
+  const step = power * [1, 2, 5, 10].find((factor) => duration_us / (factor * power) <= 5);
+  return Array.from({ length: Math.ceil((0.88 * duration_us) / step) }, (_, index) => index * step);
+}
+
+function Heading({ trace }) {
+  return (
+    <div className="line heading">
+      <span><i className="legend" /> critical path</span>
+      <span className="track">
+        {ticksOf(trace).map((time) => <span key={time} className="tick" style={{ left: percent(time, trace) }}>{time === 0 ? '0' : formatTime(time)}</span>)}
+      </span>
+      <span>Time</span>
+      <span title="Before and after de-duplication">Entities</span>
+      <span title="Of the request and of the response">Sent, received</span>
+    </div>
+  );
+}
+
+function Measures({ request, trace }) {
+  const { start_us, duration_us, critical, entities, request_bytes, response_bytes, error_count } = request;
+  return (
+    <>
+      <span className="track" title={`From ${formatTime(start_us)} to ${formatTime(start_us + duration_us)}${critical ? ', on the critical path' : ''}`}>
+        <i className={cn('bar', { critical, failed: error_count > 0 })} style={{ left: percent(start_us, trace), width: percent(duration_us, trace) }} />
+        {trace.first_part_us && <i className="first-part" style={{ left: percent(trace.first_part_us, trace) }} />}
+      </span>
+      <span className={cn({ strong: critical })}>{formatTime(duration_us)}</span>
+      <span className="entities" title={entities && `${count(entities.needed, 'object')}, of which ${entities.sent} distinct`}>
+        {entities ? `${entities.needed} → ${entities.sent}` : '–'}
+      </span>
+      <span>{formatBytes(request_bytes)}, {response_bytes === undefined ? '–' : formatBytes(response_bytes)}</span>
+    </>
+  );
+}
+
+function Errors({ request: { status, errors, error_count } }) {
+  return (
+    <ul className="errors">
+      {status !== undefined && status !== 200 && <li>Status {status}</li>}
+      {errors.map(({ message, path }, index) => <li key={index}>{message} {path && <code>{path.join('.')}</code>}</li>)}
+      {error_count > errors.length && <li>And {error_count - errors.length} more.</li>}
+    </ul>
+  );
+}
+
+function Fetch({ fetch, fetches, trace, isOpen, select }) {
+  const element = useRef();
+  useEffect(() => {
+    if (isOpen) element.current.scrollIntoView({ block: 'nearest' });
+  }, [isOpen]);
+  const requests = fetch.requests.filter(({ critical, error_count }, index) => index < MAX_BARS_OF_A_FETCH || critical || error_count > 0);
+  const hidden = fetch.requests.length - requests.length;
+  const name = (
+    <span className="title" title={fetch.subgraph}>
+      <span className="number">{fetch.id}</span>
+      <b className="subgraph">{fetch.subgraph}</b>
+      {fetch.deferred && <small>deferred</small>}
+    </span>
+  );
+  return (
+    <article ref={element} className={cn('fetch', { open: isOpen, skipped: fetch.wasSkipped })} style={colourOf(fetch.subgraph)}>
+      <button type="button" aria-expanded={isOpen} title="Show the operation" onClick={() => select(fetch.id)}>
+        {requests.length === 0 && <span className="line">{name}<span className="quiet">{fetch.wasSkipped && 'Not sent: there was nothing to fetch.'}</span></span>}
+        {requests.map((request, index) => (
+          <span key={index} className="line">{index === 0 ? name : <span />}<Measures request={request} trace={trace} /></span>
+        ))}
+      </button>
+      {hidden > 0 && <p className="reasons">And {count(hidden, 'more request')}.</p>}
+      <Reasons fetch={fetch} fetches={fetches} />
+      {requests.map((request, index) => request.error_count > 0 && <Errors key={index} request={request} />)}
+      {isOpen && <pre>{Object.entries(fetch.variables).map(([variable, value]) => `# $${variable} = ${value}\n`)}{fetch.operation}</pre>}
+    </article>
+  );
+}
+
+export function Waterfall({ fetches, trace, selected, select }) {
+  return (
+    <div className="waterfall" role="group" aria-label="Run">
+      {trace && <Heading trace={trace} />}
+      {fetches.map((fetch) => <Fetch key={fetch.id} fetch={fetch} fetches={fetches} trace={trace} isOpen={selected === fetch.id} select={select} />)}
+      {trace?.first_part_us && <p className="footnote"><i className="first-part" /> The first part of the response left at {formatTime(trace.first_part_us)}.</p>}
+    </div>
+  );
+}
