@@ -19,10 +19,19 @@ struct execution_subgraph {
     uint32_t max_entities_per_request; /* 0 for no limit */
 };
 
+/* Where a response tells of the fields that its caller may not see. */
+enum denial_report {
+    DENIALS_IN_PLACE,  /* an error at each null */
+    DENIALS_IN_ERRORS, /* one for each field of the operation, as in the extensions; for a dry run */
+    DENIALS_IN_EXTENSIONS,
+    DENIALS_NOWHERE,
+};
+
 struct execution_options {
     const struct execution_subgraph *subgraphs; /* by subgraph index */
     size_t max_response_bytes;                  /* 0 for no limit */
     uint32_t max_errors;                        /* 0 for no limit; one more error says that it was reached */
+    enum denial_report denials;
 };
 
 /* Valid until the execution ends. */

@@ -1,6 +1,7 @@
 #include "executor/reporter.h"
 
 #include "base/json.h"
+#include "executor/denials.h"
 
 static const char *const complaints[] = {
     [COMPLAINT_NULL] = "Cannot return null for non-nullable field",
@@ -109,6 +110,24 @@ void reporter_add_planned(struct reporter *reporter, const struct position *posi
         return;
     json_write_string(&reporter->text, program_str(reporter->program, position->output->text));
     close_error(reporter, position, (struct str){ 0 }, STR("{\"code\":\"BAD_USER_INPUT\"}"));
+}
+
+void reporter_add_denial(struct reporter *reporter, const struct position *position)
+{
+    if (reporter->denials != DENIALS_IN_PLACE || !open_error(reporter))
+        return;
+    buffer_append(&reporter->text, STR(DENIAL_MESSAGE));
+    close_error(reporter, position, (struct str){ 0 }, STR(DENIAL_EXTENSIONS));
+}
+
+void reporter_list_denials(struct reporter *reporter)
+{
+    const struct program *program = reporter->program;
+    for (uint32_t i = 0; i < program->denials.count && open_error(reporter); i++) {
+        buffer_append(&reporter->text, STR(DENIAL_MESSAGE ",\"path\":"));
+        buffer_append(&reporter->text, program_str(program, program->denials.items[i]));
+        close_error(reporter, NULL, (struct str){ 0 }, STR(DENIAL_EXTENSIONS));
+    }
 }
 
 void reporter_finish(struct reporter *reporter, struct execution *e)

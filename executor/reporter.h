@@ -28,6 +28,7 @@ struct reporter {
     uint32_t errors_left;
     size_t max_bytes; /* no error is added past it */
     bool has_dropped;
+    enum denial_report denials;
     /* With @defer, each increment is a round, and reports only what its own fetches have to say. */
     uint32_t round;
     const struct fetch_state *fetches; /* NULL without */
@@ -51,6 +52,12 @@ void reporter_complain(struct reporter *reporter, enum complaint complaint, cons
 
 /* The error of an OUTPUT_ERROR. */
 void reporter_add_planned(struct reporter *reporter, const struct position *position);
+
+/* The error of an OUTPUT_DENIED, if the options want it there. */
+void reporter_add_denial(struct reporter *reporter, const struct position *position);
+
+/* An error for each of the program's denials. */
+void reporter_list_denials(struct reporter *reporter);
 
 /* Adds the errors that have no path, and one that says if any were dropped. */
 void reporter_finish(struct reporter *reporter, struct execution *e);

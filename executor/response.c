@@ -1,5 +1,6 @@
 #include "executor/response.h"
 
+#include "executor/denials.h"
 #include "executor/increments.h"
 #include "executor/losses.h"
 
@@ -30,8 +31,15 @@ static bool write_data(struct execution *e, struct writer *w)
         reporter_add_notes(&w->reporter, e->root->self.noted, NULL);
     if (!writer_write(w, e->root, root_outputs(e->program, 0, e->root_outputs)))
         return false;
+    if (e->options->denials == DENIALS_IN_ERRORS)
+        reporter_list_denials(&w->reporter);
     reporter_finish(&w->reporter, e);
     e->has_reported |= writer_flush_errors(w);
+    if (e->options->denials == DENIALS_IN_EXTENSIONS && e->program->denials.count > 0) {
+        buffer_append(w->out, STR(",\"extensions\":{\"authorizationErrors\":"));
+        denials_write_list(e->program, e->options, w->out);
+        buffer_append_char(w->out, '}');
+    }
     return true;
 }
 

@@ -144,6 +144,9 @@ NEVER_INLINE static char *write_output(struct writer *w, char *at, struct row *r
     case OUTPUT_ERROR:
         reporter_add_planned(&w->reporter, position);
         return write_null(w, at, position);
+    case OUTPUT_DENIED:
+        reporter_add_denial(&w->reporter, position);
+        return write_null(w, at, position);
     case OUTPUT_DEFERRED:
         return !w->ledger ||
                        ledger_add_debt(w->ledger, &w->reporter, row, position, (size_t)(at - w->out->data))
@@ -330,6 +333,7 @@ struct writer writer_start(struct execution *e, struct buffer *out)
                       .text = buffer_in(e->arena),
                       .errors_left = e->errors_left,
                       .max_bytes = e->bytes_left,
+                      .denials = e->options->denials,
                       .round = 1 },
     };
 }

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "planner/arguments.h"
+#include "planner/denials.h"
 #include "planner/intern.h"
 #include "planner/needs.h"
 #include "planner/nodes.h"
@@ -118,8 +119,15 @@ struct slot *client_slot_for(struct planner *planner, struct branch *branch, con
 {
     const struct schema_field *field = field_on(planner, branch->type, group);
     guard_spend(group->nodes.count);
-    struct slot *slot =
-        field->parent ? field_slot(planner, branch, group, field) : meta_slot(planner, branch, group, field);
+    enum access_mark mark = denials_mark(planner, group, field);
+    struct slot *slot;
+    if (mark == ACCESS_DENIED)
+        slot = slot_new(planner, SLOT_DENIED, branch->node, branch);
+    else if (field->parent)
+        slot = field_slot(planner, branch, group, field);
+    else
+        slot = meta_slot(planner, branch, group, field);
+    slot->is_denied = mark != ACCESS_GRANTED;
     slot->field = field;
     slot->group = group;
     return slot;
@@ -164,7 +172,9 @@ static struct map_entry *find_like_types(struct planner *planner, const struct n
     VEC_EACH (group, *groups) {
         const struct schema_field *field = field_on(planner, type, group);
         guard_spend(4 + group->nodes.count + node->producers.count);
-        if (!is_excluded && field != planner->schema->typename_field &&
+        enum access_mark mark = denials_mark(planner, group, field);
+        buffer_append_char(identity, (char)mark);
+        if (!is_excluded && mark != ACCESS_DENIED && field != planner->schema->typename_field &&
             !comes_with_every_row(planner, node, type, field))
             return NULL;
         buffer_append(identity,

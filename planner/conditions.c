@@ -47,6 +47,8 @@ void plan_variant_key(const struct plan_request *request, struct buffer *out)
     VEC_EACH (label, operation->schema->labels)
         if (label->percent > 0 && label->percent < 100 && may_affect(label, operation))
             buffer_append_char(out, conditions_label_is_on(request, label) ? '1' : '0');
+    for (uint32_t i = 0; i < operation->access_rules.count; i++)
+        buffer_append_char(out, (char)(request->access ? request->access[i] : ACCESS_GRANTED));
 }
 
 static struct str stand_in_for(char mark)
@@ -76,4 +78,13 @@ bool plan_variant_values(const struct operation *operation, struct str key, stru
         }
     }
     return true;
+}
+
+const char *plan_variant_access(const struct operation *operation, struct str key)
+{
+    size_t start = key.len;
+    while (start > 0 && (key.ptr[start - 1] == ACCESS_GRANTED || key.ptr[start - 1] == ACCESS_NOTED ||
+                         key.ptr[start - 1] == ACCESS_DENIED))
+        start--;
+    return start < key.len && key.len - start == operation->access_rules.count ? key.ptr + start : NULL;
 }

@@ -1,5 +1,6 @@
 /* One operation has a program for each *variant*: each outcome of its conditions, which are the values of
- * @skip, @include and @defer, which variables are absent, and the override labels that it touches. */
+ * @skip, @include and @defer, which variables are absent, the override labels that it touches, and which of
+ * its access rules the caller meets. */
 #ifndef PLANNER_CONDITIONS_H
 #define PLANNER_CONDITIONS_H
 
@@ -19,6 +20,9 @@ bool plan_variant_values(const struct operation *operation, struct str key, stru
 
 /* The `allows_defer` that leads to it. */
 bool plan_variant_defers(const struct operation *operation, struct str key);
+
+/* Likewise for `access`. NULL if the key has marks for another number of rules. */
+const char *plan_variant_access(const struct operation *operation, struct str key);
 
 bool conditions_label_is_on(const struct plan_request *request, const struct override_label *label);
 

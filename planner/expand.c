@@ -157,6 +157,12 @@ static struct phase *expand_in_one_subgraph(struct planner *planner, struct slot
     return best;
 }
 
+/* Once a null has reached `data`, no further mutation runs. */
+static bool nulls_its_parent(const struct slot *slot)
+{
+    return (slot->kind == SLOT_DENIED || slot->kind == SLOT_ERROR) && type_ref_is_non_null(slot->field->type);
+}
+
 static bool expand_field_by_field(struct planner *planner, struct expansion *expansion,
                                   const field_groups *groups)
 {
@@ -174,6 +180,8 @@ static bool expand_field_by_field(struct planner *planner, struct expansion *exp
         phase->first_output = group_index;
         VEC_PUSH(planner->arena, expansion->phases, phase);
         VEC_PUSH(planner->arena, slots, root->client_slots.items[0]);
+        if (nulls_its_parent(root->client_slots.items[0]))
+            break;
     }
     root->client_slots = slots;
     if (planner->initial)

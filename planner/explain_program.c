@@ -119,7 +119,7 @@ static void write_output(struct lister *l, uint32_t index)
     static const char *const kinds[] = {
         [OUTPUT_LEAF] = "leaf",         [OUTPUT_OBJECT] = "object", [OUTPUT_TYPENAME] = "typename",
         [OUTPUT_CONSTANT] = "constant", [OUTPUT_NULL] = "null",     [OUTPUT_ERROR] = "error",
-        [OUTPUT_DEFERRED] = "deferred",
+        [OUTPUT_DEFERRED] = "deferred", [OUTPUT_DENIED] = "denied",
     };
     const struct program_output *output = &l->program->outputs.items[index];
     if (output->kind != OUTPUT_DEFERRED)

@@ -81,6 +81,7 @@ enum slot_kind {
     SLOT_CLIENT_TYPENAME,
     SLOT_CONSTANT, /* `text` is JSON */
     SLOT_ERROR,    /* `text` is a message */
+    SLOT_DENIED,   /* the caller may not see it */
 };
 
 /* One value that is wanted of a branch's rows. */
@@ -97,6 +98,7 @@ struct slot {
     struct node *child;
     int step;        /* the earliest */
     bool is_adopted; /* it is among both the hidden and the client's slots */
+    bool is_denied;  /* a dry run fetches it all the same */
 
     bool is_input;                  /* a field set has found it among the client's */
     VEC(struct mention *) mentions; /* with @defer */

@@ -1,6 +1,7 @@
 #include "planner/plan.h"
 
 #include "planner/cover.h"
+#include "planner/denials.h"
 #include "planner/expand.h"
 #include "planner/increments.h"
 #include "planner/lower.h"
@@ -67,6 +68,7 @@ static void compile(void *context)
     }
     lower_fetches(&builder, &plan.fetches);
     tables_write(&builder);
+    denials_list(&builder);
     increments_write(&builder, &plan.fetches);
     compilation->program = builder_finish(&builder);
 }

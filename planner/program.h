@@ -56,6 +56,7 @@ enum program_output_kind {
     OUTPUT_NULL,     /* a field that no subgraph is asked for: null, with an error only if it is non-null */
     OUTPUT_ERROR,    /* a field error whose message is `text` */
     OUTPUT_DEFERRED, /* writes nothing, and has no key: the object is owed `increment` */
+    OUTPUT_DENIED,   /* the caller may not see it: null, with an error unless the options hide it */
 };
 
 /* One member of an object in the response. */
@@ -220,6 +221,7 @@ struct program_increment {
     struct program_range fetches; /* of `indexes`, in rising order: all that must have ended */
 };
 
+/* Each of `denials` is the path, in JSON, of a field that the caller may not see. */
 #define PROGRAM_ARRAYS(X)                                                                                    \
     X(struct program_fetch, fetches)                                                                         \
     X(struct program_piece, pieces)                                                                          \
@@ -237,6 +239,7 @@ struct program_increment {
     X(struct program_output, outputs)                                                                        \
     X(struct program_increment, increments)                                                                  \
     X(struct program_name, names)                                                                            \
+    X(struct program_text, denials)                                                                          \
     X(uint32_t, indexes)
 
 struct program {

@@ -14,12 +14,16 @@ struct plan_options {
 
 enum { PLAN_DEFAULT_MAX_STEPS = 10 * 1000 * 1000 };
 
+/* How the caller fares with one rule. NOTED is for a dry run: the field is served, and listed as denied. */
+enum access_mark { ACCESS_GRANTED = '+', ACCESS_NOTED = '?', ACCESS_DENIED = '-' };
+
 struct plan_request {
     const struct operation *operation;
     struct variable_values values;
     uint64_t dice; /* random for each request; decides percent(n) labels */
     const struct plan_options *options;
-    bool allows_defer; /* the client takes a response in parts */
+    const char *access; /* a mark for each of the operation's `access_rules`; NULL grants all */
+    bool allows_defer;  /* the client takes a response in parts */
 };
 
 #endif

@@ -71,6 +71,9 @@ static void describe_source(struct builder *builder, struct slot *slot, struct p
         output->kind = slot->kind == SLOT_CONSTANT ? OUTPUT_CONSTANT : OUTPUT_ERROR;
         output->text = builder_text(builder, slot->text);
         return;
+    case SLOT_DENIED:
+        output->kind = OUTPUT_DENIED;
+        return;
     case SLOT_FIELD:
     case SLOT_TYPENAME:
     case SLOT_PRESENCE:

@@ -1,5 +1,6 @@
 #include "schema/load.h"
 
+#include "schema/supergraph/access_directives.h"
 #include "schema/supergraph/definitions.h"
 #include "schema/supergraph/joins.h"
 #include "schema/supergraph/type_rules.h"
@@ -20,6 +21,7 @@ static void load(void *context)
     definitions_build(loader, &declarations);
     type_rules_check(loader);
     joins_read(loader);
+    access_directives_read(loader);
 
     const struct schema_type **roots = loader->schema->roots;
     for (enum operation_kind kind = 0; kind < OPERATION_KIND_COUNT; kind++)

@@ -5,6 +5,7 @@
 #define SCHEMA_OPERATION_H
 
 #include "base/map.h"
+#include "schema/access.h"
 #include "schema/language/parser.h"
 #include "schema/measures.h"
 #include "schema/request_errors.h"
@@ -33,6 +34,7 @@ struct operation {
     const struct ast_operation *definition; /* bound, as are the fragments that it reaches */
     VEC(const struct operation_variable *) variables;
     struct map variables_by_name;       /* with a NULL scope */
+    access_rules access_rules;          /* all that can apply to its fields */
     bool may_defer;                     /* it has @defer, and is not a subscription */
     struct operation_measures measures; /* zero unless the options ask for them */
     bool allows_hints;                  /* messages may say "Did you mean" */

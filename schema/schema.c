@@ -30,6 +30,12 @@ const struct schema_element *schema_find_enum_value(const struct schema *schema,
     return type->kind == TYPE_ENUM ? map_get(&schema->names, type, name) : NULL;
 }
 
+const struct permission *schema_find_permission(const struct schema *schema, enum permission_kind kind,
+                                                struct str name)
+{
+    return map_get(&schema->permissions_by_name[kind], NULL, name);
+}
+
 const struct schema_input *schema_find_argument(const schema_inputs *arguments, struct str name)
 {
     VEC_EACH (argument, *arguments)

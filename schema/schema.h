@@ -7,6 +7,7 @@
 #define SCHEMA_SCHEMA_H
 
 #include "base/map.h"
+#include "schema/access.h"
 #include "schema/federation.h"
 #include "schema/language/ast.h"
 #include "schema/language/keywords.h"
@@ -44,6 +45,7 @@ struct schema_field {
     /* One for each subgraph that has the field on this type, in subgraph order. Empty for a field that only
      * an @interfaceObject supplies. */
     VEC(const struct join_field *) joins;
+    const struct field_access *access; /* NULL if no rule can apply to it */
 };
 
 struct schema_type {
@@ -86,6 +88,9 @@ struct schema {
     const struct schema_directive *skip, *include, *defer;
     VEC(const struct subgraph *) subgraphs;
     VEC(const struct override_label *) labels;
+    VEC(const struct permission *) permissions;
+    struct map permissions_by_name[PERMISSION_KIND_COUNT];
+    uint32_t access_rule_count;
 };
 
 /* These find hidden elements too, in constant time, and return NULL for an unknown name. */
@@ -98,6 +103,8 @@ const struct schema_input *schema_find_input_field(const struct schema *schema,
                                                    const struct schema_type *type, struct str name);
 const struct schema_element *schema_find_enum_value(const struct schema *schema,
                                                     const struct schema_type *type, struct str name);
+const struct permission *schema_find_permission(const struct schema *schema, enum permission_kind kind,
+                                                struct str name);
 
 /* Linear; for arguments. */
 const struct schema_input *schema_find_argument(const schema_inputs *arguments, struct str name);

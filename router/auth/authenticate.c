@@ -9,7 +9,11 @@ static enum jwt_verdict verify(struct lane *lane, struct http_headers headers, c
 {
     struct str text;
     enum jwt_verdict verdict = credentials_find(&lane->generation->config->jwt, headers, &text);
-    return verdict == JWT_VALID && text.ptr ? token_cache_verify(lane, text, caller) : verdict;
+    if (verdict != JWT_VALID || !text.ptr)
+        return verdict;
+    if (!lane->tokens)
+        lane->tokens = token_cache_create(lane->generation, lane->cache.max_bytes / 2);
+    return lane->tokens ? token_cache_verify(lane->tokens, text, caller) : JWT_OUT_OF_MEMORY;
 }
 
 static enum admittance identify(struct lane *lane, struct http_headers headers, const struct caller **caller,

@@ -17,6 +17,7 @@ struct caller {
     const struct json_value *claims; /* an object */
     int64_t valid_from_s;            /* Unix time: `nbf` less the leeway */
     int64_t valid_until_s;           /* Unix time: `exp` and the leeway, or CALLER_NEVER_EXPIRES */
+    const uint8_t *permissions;      /* among those of its lane's schema; see schema/access.h */
 };
 
 /* The claim of that name. If there is none, dots in the name lead into objects, as in "realm_access.roles".

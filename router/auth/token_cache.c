@@ -4,13 +4,16 @@
 
 #include "base/hash.h"
 #include "router/auth/keyring.h"
-#include "router/pipeline/lane.h"
+#include "router/auth/permissions.h"
+#include "router/generation.h"
+#include "router/pipeline/cache.h"
 
 /* These are 192 bits of the signature. Hashing no more is quick, and the comparison of whole tokens, whose
  * time could betray one, is then reached only by whoever knows that much of it. */
 enum { HASHED_BYTES = 32 };
 
 struct token_cache {
+    const struct generation *generation;
     struct cache entries;
 };
 
@@ -26,48 +29,52 @@ static void destroy_token(void *pointer)
     arena_free(&arena);
 }
 
-static bool create_cache(struct lane *lane)
+struct token_cache *token_cache_create(const struct generation *generation, size_t max_bytes)
 {
-    lane->tokens = memory_alloc(sizeof *lane->tokens);
-    if (lane->tokens)
-        cache_init(&lane->tokens->entries, lane->cache.max_bytes / 2);
-    return lane->tokens != NULL;
+    struct token_cache *cache = memory_alloc(sizeof *cache);
+    if (cache) {
+        cache->generation = generation;
+        cache_init(&cache->entries, max_bytes);
+    }
+    return cache;
 }
 
-static enum jwt_verdict add_token(struct lane *lane, const struct cache_key *key, struct cache_entry **entry)
+static enum jwt_verdict add_token(struct token_cache *cache, const struct cache_key *key,
+                                  struct cache_entry **entry)
 {
+    const struct generation *generation = cache->generation;
     struct arena arena = { 0 };
     struct known_token *token = arena_alloc(&arena, sizeof *token);
     enum jwt_verdict verdict =
-        token ? keyring_verify(lane->generation->keyring, key->text, &arena, &token->caller)
-              : JWT_OUT_OF_MEMORY;
+        token ? keyring_verify(generation->keyring, key->text, &arena, &token->caller) : JWT_OUT_OF_MEMORY;
+    if (verdict == JWT_VALID &&
+        !permissions_grant(&token->caller, generation->schema, generation->config, &arena))
+        verdict = JWT_OUT_OF_MEMORY;
     if (verdict != JWT_VALID) {
         arena_free(&arena);
         return verdict;
     }
     token->arena = arena;
-    *entry = cache_add(&lane->tokens->entries, key, (struct cache_value){ token, arena.size, destroy_token });
+    *entry = cache_add(&cache->entries, key, (struct cache_value){ token, arena.size, destroy_token });
     if (!*entry)
         return JWT_OUT_OF_MEMORY;
     token->entry = *entry;
     return JWT_VALID;
 }
 
-enum jwt_verdict token_cache_verify(struct lane *lane, struct str text, const struct caller **caller)
+enum jwt_verdict token_cache_verify(struct token_cache *cache, struct str text, const struct caller **caller)
 {
-    if (!lane->tokens && !create_cache(lane))
-        return JWT_OUT_OF_MEMORY;
     struct str tail = text;
     if (text.len > HASHED_BYTES)
         tail = (struct str){ text.ptr + text.len - HASHED_BYTES, HASHED_BYTES };
     /* Entries of earlier versions are never found again, and so are the first to go. */
-    int version = atomic_load(&lane->generation->keyring->version);
+    int version = atomic_load(&cache->generation->keyring->version);
     const struct cache_key key = { .form = version,
                                    .text = text,
                                    .hash = hash_bytes(tail, (unsigned)version) };
 
-    struct cache_entry *entry = cache_find(&lane->tokens->entries, &key);
-    enum jwt_verdict verdict = entry ? JWT_VALID : add_token(lane, &key, &entry);
+    struct cache_entry *entry = cache_find(&cache->entries, &key);
+    enum jwt_verdict verdict = entry ? JWT_VALID : add_token(cache, &key, &entry);
     if (verdict != JWT_VALID)
         return verdict;
     const struct known_token *token = cache_entry_value(entry);
@@ -75,7 +82,7 @@ enum jwt_verdict token_cache_verify(struct lane *lane, struct str text, const st
     if (verdict == JWT_VALID)
         *caller = &token->caller;
     else
-        cache_unpin(&lane->tokens->entries, entry);
+        cache_unpin(&cache->entries, entry);
     return verdict;
 }
 

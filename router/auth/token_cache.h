@@ -1,17 +1,20 @@
 /* One worker's memory of the tokens whose signatures were good, bounded in bytes. A token is checked anew
  * once any key has changed, and its times are checked at every use. Bad tokens take no room.
  *
- * Threads: that of the lane. */
+ * Lifetime: the generation must outlive it. Threads: one. */
 #ifndef ROUTER_AUTH_TOKEN_CACHE_H
 #define ROUTER_AUTH_TOKEN_CACHE_H
 
 #include "router/auth/jwt.h"
 
-struct lane;
+struct generation;
 struct token_cache;
 
-/* If the token is valid, sets `caller`, which lasts until it is released. The lane must have a keyring. */
-enum jwt_verdict token_cache_verify(struct lane *lane, struct str text, const struct caller **caller);
+/* The generation must have a keyring. NULL if memory ran out. */
+struct token_cache *token_cache_create(const struct generation *generation, size_t max_bytes);
+
+/* If the token is valid, sets `caller`, which lasts until it is released. */
+enum jwt_verdict token_cache_verify(struct token_cache *cache, struct str text, const struct caller **caller);
 
 void token_cache_release(struct token_cache *cache, const struct caller *caller);
 

@@ -1,7 +1,7 @@
 #include "router/config/cross_check.h"
 
 #include "base/edit_distance.h"
-#include "router/config/reader.h"
+#include "router/config/auth_values.h"
 #include "schema/schema.h"
 
 struct cross_check {
@@ -22,6 +22,47 @@ static void check_name(struct config_reader *reader, const char *kind, struct st
     config_warn(reader, offset,
                 "The supergraph has no %s %s, so what the config says of it has no effect.%.*s", kind,
                 config_quote(scratch, name), STR_ARG(hint));
+}
+
+static bool has_policy(const struct config *config, struct str name)
+{
+    VEC_EACH (policy, config->authorization.policies)
+        if (str_equal(policy.name, name))
+            return true;
+    return false;
+}
+
+static void check_policies(struct config_reader *reader, const struct schema *schema)
+{
+    VEC(struct str) named = { 0 };
+    VEC_EACH (permission, schema->permissions) {
+        if (permission->kind != PERMISSION_POLICY)
+            continue;
+        VEC_PUSH(reader->scratch, named, permission->name);
+        if (reader->config->authorization.applies_directives && !has_policy(reader->config, permission->name))
+            config_warn(reader, DIAG_NO_OFFSET, "Nobody has the policy %s: authorization.policies lacks it.",
+                        config_quote(reader->scratch, permission->name));
+    }
+    VEC_EACH (policy, reader->config->authorization.policies)
+        check_name(reader, "policy", policy.name, DIAG_NO_OFFSET,
+                   (struct config_strings){ named.items, named.count });
+}
+
+static void check_access(struct config_reader *reader, const struct schema *schema)
+{
+    const struct config *config = reader->config;
+    check_policies(reader, schema);
+    if (schema->access_rule_count == 0)
+        return;
+    if (!config->authorization.applies_directives || config->authorization.dry_run)
+        config_warn(
+            reader, DIAG_NO_OFFSET,
+            "The supergraph's protected fields are served to everyone, because authorization.directives.%s.",
+            config->authorization.applies_directives ? "dry_run is on" : "enabled is off");
+    else if (config->jwt.key_sets.count == 0)
+        config_warn(
+            reader, DIAG_NO_OFFSET,
+            "Nobody can see the supergraph's protected fields: there is no authentication.router.jwt.");
 }
 
 static void check_names(void *context)
@@ -48,6 +89,7 @@ static void check_names(void *context)
     VEC_EACH (enabled, reader->config->enabled_labels)
         check_name(reader, "custom override label", enabled, DIAG_NO_OFFSET,
                    (struct config_strings){ labels.items, labels.count });
+    check_access(reader, schema);
 }
 
 bool config_cross_check(struct config *config, const struct schema *schema)

@@ -31,6 +31,13 @@ struct plan_options config_plan_options(const struct config *config, const struc
     };
 }
 
+static enum denial_report denial_report_for(const struct config_authorization *settings)
+{
+    if (settings->denials == CONFIG_DENIALS_IN_ERRORS)
+        return settings->dry_run ? DENIALS_IN_ERRORS : DENIALS_IN_PLACE;
+    return settings->denials == CONFIG_DENIALS_IN_EXTENSIONS ? DENIALS_IN_EXTENSIONS : DENIALS_NOWHERE;
+}
+
 struct execution_options config_execution_options(const struct config *config, const struct schema *schema,
                                                   struct arena *arena)
 {
@@ -47,5 +54,6 @@ struct execution_options config_execution_options(const struct config *config, c
         .subgraphs = subgraphs,
         .max_response_bytes = config->limits.max_response_bytes,
         .max_errors = config->limits.max_errors,
+        .denials = denial_report_for(&config->authorization),
     };
 }

@@ -111,6 +111,12 @@ void cache_control_merge(struct cache_control *merged, struct http_headers answe
     }
 }
 
+void cache_control_make_private(struct cache_control *merged)
+{
+    merged->is_present[PRIVATE] = true;
+    merged->is_present[S_MAXAGE] = false;
+}
+
 void cache_control_write(const struct cache_control *merged, struct buffer *out)
 {
     size_t start = out->len;

@@ -20,6 +20,9 @@ struct cache_control {
  * cached counts as no-store. */
 void cache_control_merge(struct cache_control *merged, struct http_headers answer);
 
+/* Keeps shared caches from storing the response. */
+void cache_control_make_private(struct cache_control *merged);
+
 void cache_control_write(const struct cache_control *merged, struct buffer *out);
 
 #endif

@@ -144,10 +144,13 @@ static void list_headers(void *context)
 
     if (merge->has_cache_control) {
         struct buffer value = buffer_in(step->arena);
+        struct cache_control control = merge->cache_control;
+        if (step->response->is_private)
+            cache_control_make_private(&control);
         if (step->response->forbids_caching)
             buffer_append(&value, STR("no-store"));
         else
-            cache_control_write(&merge->cache_control, &value);
+            cache_control_write(&control, &value);
         out->items[out->count++] = (struct http_header){ STR("cache-control"), buffer_need(&value) };
     }
 }

@@ -16,6 +16,7 @@ struct arena;
 struct response_headers {
     struct response_merge *merge; /* NULL until an answer has met a rule */
     bool forbids_caching;
+    bool is_private; /* another caller could get another response, whatever the subgraphs say */
 };
 
 /* Call it for every fetch; `answer` is NULL for one that failed. Allocates nothing if there are no rules.

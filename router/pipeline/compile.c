@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/json.h"
+#include "router/auth/authorize.h"
 #include "router/telemetry/steps.h"
 #include "schema/schema.h"
 
@@ -25,6 +26,16 @@ enum stage_result request_decode_query(struct request *request)
     return request_refuse(request, OUTCOME_MALFORMED, &errors);
 }
 
+static enum stage_result refuse_operation(struct request *request, const struct request_errors *errors)
+{
+    for (const struct request_error *error = errors->first; error; error = error->next)
+        if (request_config(request)->redacts_validation_errors &&
+            strcmp(error->code, CODE_GRAPHQL_VALIDATION_FAILED) == 0)
+            return request_refuse_with(request, OUTCOME_INVALID, "UNKNOWN_ERROR", DIAG_NO_OFFSET,
+                                       "invalid query");
+    return request_refuse(request, OUTCOME_INVALID, errors);
+}
+
 static enum stage_result add_operation(struct request *request, const struct cache_key *key)
 {
     enum stage_result result = request_decode_query(request);
@@ -38,7 +49,7 @@ static enum stage_result add_operation(struct request *request, const struct cac
     if (start_ns)
         step_end_parsing(request->observation, start_ns, operation != NULL);
     if (!operation)
-        return request_refuse(request, OUTCOME_INVALID, &errors);
+        return refuse_operation(request, &errors);
     request->operation_entry = lane_add_operation(request->lane, key, operation);
     return request->operation_entry ? STAGE_CONTINUE : request_refuse_for_memory(request);
 }
@@ -112,11 +123,15 @@ enum stage_result stage_find_program(struct request *request)
     uint64_t start_ns = step_start(request->observation);
     if (request->dice == 0)
         request->dice = roll_dice(request);
+    const char *access = NULL;
+    if (request->operation->access_rules.count > 0 && !(access = authorize_operation(request)))
+        return request_refuse_for_memory(request);
     const struct plan_request plan = {
         .operation = request->operation,
         .values = request->values,
         .dice = request->dice,
         .options = &request->lane->generation->plan_options,
+        .access = access,
         .allows_defer = request->can_defer && request_config(request)->defer_support,
     };
     struct buffer variant = buffer_in(request->arena);

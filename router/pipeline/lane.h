@@ -20,7 +20,7 @@ struct lane {
     struct cache persisted; /* registered hashes, and what the safelist says of texts */
     struct subgraph_client *client;
     struct redis_client *redis, *apq_redis; /* for the generation's stores; NULL where there is none */
-    struct token_cache *tokens;             /* NULL until one is verified */
+    struct token_cache *tokens;             /* NULL until one is sent */
 };
 
 /* Retains the generation. Returns one reference, or NULL if memory ran out. */

@@ -1,6 +1,7 @@
 #include "router/pipeline/pipeline.h"
 
 #include "router/auth/authenticate.h"
+#include "router/auth/authorize.h"
 #include "router/limits/operation_limits.h"
 #include "router/limits/rates.h"
 #include "router/persisted/stage.h"
@@ -23,6 +24,7 @@ static const struct stage stages[] = {
     { stage_require_stream, NULL },
     { stage_coerce_variables, NULL },
     { stage_find_program, stage_find_program_end },
+    { stage_authorize, NULL },
     { stage_expose_plan, NULL },
     { stage_subscribe, NULL },
     { stage_execute, stage_execute_end },
@@ -36,6 +38,7 @@ static const struct stage checks[] = {
     { stage_find_operation, stage_find_operation_end },
     { stage_coerce_variables, NULL },
     { stage_find_program, stage_find_program_end },
+    { stage_authorize, NULL },
     { request_complete_stream, NULL },
 };
 

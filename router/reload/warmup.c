@@ -98,6 +98,7 @@ static bool plan_variants(const struct warmup_operation *noted, struct lane *lan
         if (!plan_variant_values(request.operation, variant, json))
             return false;
         request.allows_defer = plan_variant_defers(request.operation, variant);
+        request.access = plan_variant_access(request.operation, variant);
         for (uint32_t i = 0; i < throws; i++, request.dice++) {
             if (!plan_variant(lane, entry, &request))
                 return false;

@@ -276,8 +276,12 @@ void definitions_build(struct loader *loader, const struct declarations *declara
 {
     struct schema *schema = loader->schema;
     schema->description = loader_keep(loader, declarations->schema.description);
-    VEC_EACH (directive, declarations->schema.directives)
+    VEC_EACH (directive, declarations->schema.directives) {
         links_check_use(loader, directive);
+        if (role_guards_access(links_role(loader, directive)))
+            loader_fail(loader, directive->offset, "\"@%.*s\" would guard nothing on the schema itself.",
+                        STR_ARG(directive->name.text));
+    }
     VEC_EACH (draft, loader->drafts)
         build_type(loader, draft);
     VEC_EACH (draft, declarations->directives)

@@ -23,6 +23,7 @@ struct links {
     struct map imported_types, imported_directives; /* to origins */
     struct map directives;                          /* to origins, as they are asked for */
     const struct map_entry *latest;                 /* of those; one name tends to come many times in a row */
+    bool has_guarded_access;
 };
 
 static bool is_of(const struct link *link, struct str specification)
@@ -262,7 +263,13 @@ static void check_subgraph_directive(struct loader *loader, const struct ast_dir
         link.url = specification_parse_url(link.address);
         check_implemented(loader, &link, STR("connect"), directive->offset);
     }
-    check_implemented(loader, directive_origin(loader, name)->link, name, directive->offset);
+    const struct origin *origin = directive_origin(loader, name);
+    check_implemented(loader, origin->link, name, directive->offset);
+    if (origin->known && role_guards_access(origin->known->role))
+        loader_fail(
+            loader, directive->offset,
+            "The supergraph gives \"@%.*s\" by way of @join__directive, where it would guard nothing.",
+            STR_ARG(name));
 }
 
 void links_check_use(struct loader *loader, const struct ast_directive *directive)
@@ -272,10 +279,17 @@ void links_check_use(struct loader *loader, const struct ast_directive *directiv
     check_implemented(loader, origin->link, name, directive->offset);
     if (origin->known) {
         check_argument_names(loader, directive, origin->known);
+        loader->links->has_guarded_access |= role_guards_access(origin->known->role);
         if (origin->known->role == ROLE_JOIN_DIRECTIVE)
             check_subgraph_directive(loader, directive);
     } else if (is_of(origin->link, STR("join")) ||
+               (origin->link && origin->link->specification && origin->link->specification->guards_data) ||
                (!origin->link && !schema_find_directive(loader->schema, name))) {
         loader_fail(loader, directive->offset, "Unknown directive \"@%.*s\".", STR_ARG(name));
     }
+}
+
+bool links_have_guarded_access(const struct loader *loader)
+{
+    return loader->links->has_guarded_access;
 }

@@ -25,6 +25,9 @@ bool links_is_graph_enum(const struct loader *loader, struct str name);
  * directives must have been declared. */
 void links_check_use(struct loader *loader, const struct ast_directive *directive);
 
+/* Whether any use that has been checked was of @authenticated, @requiresScopes or @policy. */
+bool links_have_guarded_access(const struct loader *loader);
+
 enum role links_role(struct loader *loader, const struct ast_directive *directive);
 
 #endif

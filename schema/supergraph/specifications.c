@@ -8,9 +8,9 @@ static const struct specification specifications[] = {
     { .name = "join", .oldest = { 0, 1 }, .newest = { 0, 5 } },
     { .name = "inaccessible", .oldest = { 0, 1 }, .newest = { 0, 2 }, .guards_data = true },
     { .name = "context", .oldest = { 0, 1 }, .newest = { 0, 1 } },
-    { .name = "authenticated", .guards_data = true },
-    { .name = "requiresScopes", .guards_data = true },
-    { .name = "policy", .guards_data = true },
+    { .name = "authenticated", .oldest = { 0, 1 }, .newest = { 0, 1 }, .guards_data = true },
+    { .name = "requiresScopes", .oldest = { 0, 1 }, .newest = { 0, 1 }, .guards_data = true },
+    { .name = "policy", .oldest = { 0, 1 }, .newest = { 0, 1 }, .guards_data = true },
     { .name = "connect" },
 };
 
@@ -20,6 +20,9 @@ static const struct known_directive directives[] = {
     { "", "oneOf", ROLE_ONE_OF, "" },
     { "inaccessible", "inaccessible", ROLE_INACCESSIBLE, "" },
     { "context", "context", ROLE_CONTEXT, "name" },
+    { "authenticated", "authenticated", ROLE_AUTHENTICATED, "" },
+    { "requiresScopes", "requiresScopes", ROLE_REQUIRES_SCOPES, "scopes" },
+    { "policy", "policy", ROLE_POLICY, "policies" },
     { "join", "graph", ROLE_JOIN_GRAPH, "name url" },
     { "join", "owner", ROLE_JOIN_OWNER, "graph" },
     { "join", "type", ROLE_JOIN_TYPE, "graph key extension resolvable isInterfaceObject" },

@@ -14,6 +14,9 @@ enum role {
     ROLE_ONE_OF,
     ROLE_INACCESSIBLE,
     ROLE_CONTEXT,
+    ROLE_AUTHENTICATED,
+    ROLE_REQUIRES_SCOPES,
+    ROLE_POLICY,
     ROLE_JOIN_GRAPH,
     ROLE_JOIN_OWNER,
     ROLE_JOIN_TYPE,
@@ -22,6 +25,11 @@ enum role {
     ROLE_JOIN_UNION_MEMBER,
     ROLE_JOIN_DIRECTIVE,
 };
+
+static inline bool role_guards_access(enum role role)
+{
+    return role == ROLE_AUTHENTICATED || role == ROLE_REQUIRES_SCOPES || role == ROLE_POLICY;
+}
 
 struct version {
     uint32_t major, minor;

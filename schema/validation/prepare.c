@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "schema/coercion.h"
+#include "schema/validation/access_survey.h"
 #include "schema/validation/validate.h"
 
 struct preparation {
@@ -103,6 +104,7 @@ static void prepare(void *context)
     keep_variables(preparation, outline);
     if (preparation->options->is_measured)
         operation->measures = measure_operation(document, operation->definition, &preparation->scratch);
+    access_survey(operation, &preparation->scratch);
 }
 
 struct operation *operation_prepare(const struct schema *schema, struct str source, struct str name,

@@ -17,16 +17,11 @@
 static const struct setting rows[] = {
     { REFUSED("authentication.connector", NO_CONNECTORS) },
     { REFUSED("authentication.subgraph", "requests to subgraphs would not be signed") },
-    { REFUSED("authorization.directives", "authorization directives would not be applied"),
-      .off_when = "enabled=false" },
-    { REFUSED("authorization.policies", "policies would not be applied") },
     { REFUSED("coprocessor", "the coprocessor would not be called") },
     { REFUSED("rhai", "the scripts would not run") },
     { REFUSED("plugins", "the plugins would not run") },
     { REFUSED("demand_control", "costly operations would run"), .off_when = "enabled=false",
       .reports_when = "demand_control.mode=measure" },
-    { REFUSED("supergraph.redact_query_validation_errors", "clients would see validation errors"),
-      .off_when = "=false" },
     { REFUSED("tls.connector", NO_CONNECTORS) },
 
     { IGNORED("apq.subgraph", "subgraphs are sent the text"), .off_when = "all.enabled=false" },

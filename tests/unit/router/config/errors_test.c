@@ -105,8 +105,7 @@ static void refuses_keys_that_could_guard_access(void **state)
         "coprocessor: {url: 'http://a'}",
         "plugins: {acme.guard: }",
         "authentication: {subgraph: {all: {aws_sig_v4: {default_chain: {region: a}}}}}",
-        "authorization: {directives: {dry_run: false}}",
-        "supergraph: {redact_query_validation_errors: '${env.NEVER_SET_ANYWHERE:-true}'}",
+        "rhai: {main: '${env.NEVER_SET_ANYWHERE:-main.rhai}'}",
         "demand_control: {enabled: true, mode: enforce}",
         "tls: {connector: {sources: {a: {certificate_authorities: c}}}}",
     };
