@@ -1,9 +1,11 @@
-/* Reads whole files, pipes and devices, up to a bound. These calls block. */
+/* Reads whole files, pipes and devices, up to a bound, and writes them. These calls block. */
 #ifndef BASE_FILE_H
 #define BASE_FILE_H
 
 #include <stdbool.h>
 #include <stddef.h>
+
+#include "base/str.h"
 
 struct buffer;
 struct diag;
@@ -19,6 +21,10 @@ bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, stru
 
 /* What `file_read_text` does to the bytes that it has read. */
 bool file_decode_text(struct buffer *out, struct diag *diag);
+
+/* Replaces the file in one step, so that a reader, or a failure, leaves the old content or the new. The path
+ * "-" is standard output. Fails as `file_read` does. */
+bool file_write(const char *path, struct str bytes, struct diag *diag);
 
 /* True for standard input, pipes and devices, which may block, and cannot be read again. */
 bool file_is_stream(const char *path);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "router/cli/check_command.h"
+#include "router/cli/compile_command.h"
 #include "router/cli/doctor_command.h"
 #include "router/cli/help.h"
 #include "router/cli/plan_command.h"
@@ -69,6 +70,8 @@ static bool run_on_inputs(const struct arguments *arguments, struct inputs *inpu
     inputs_print_warnings(inputs);
     if (arguments->command == COMMAND_PLAN)
         return plan_command(arguments, inputs, out);
+    if (arguments->command == COMMAND_COMPILE)
+        return compile_command(arguments, inputs, out);
     if (arguments->command == COMMAND_DOCTOR)
         return doctor_command(arguments, inputs, out);
     if (!could_start(inputs))
@@ -92,6 +95,8 @@ static bool load_and_run(const struct arguments *arguments, struct buffer *out)
         .supergraph.path = arguments->supergraph,
         .config_file.path = arguments->config,
         .overrides = arguments->overrides,
+        .programs_path = arguments->programs,
+        .manifests = { arguments->manifests, arguments->manifest_count },
     };
     inputs.overrides.sources = &sources;
     /* With no config to judge by, an operation's author gets introspection and "Did you mean" hints. */
@@ -119,6 +124,7 @@ static bool run(const struct arguments *arguments, struct buffer *out)
     case COMMAND_SERVE:
     case COMMAND_PLAN:
     case COMMAND_CHECK:
+    case COMMAND_COMPILE:
     case COMMAND_DOCTOR:
     case COMMAND_CONFIG_VALIDATE:
         return load_and_run(arguments, out);

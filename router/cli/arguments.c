@@ -26,6 +26,7 @@ static const struct {
     [COMMAND_PLAN] = { "plan", NULL, 1, 1, true },
     [COMMAND_CHECK] = { "check", NULL, 0, SIZE_MAX, true },
     [COMMAND_DOCTOR] = { "doctor", NULL, 0, 0, true },
+    [COMMAND_COMPILE] = { "compile", NULL, 0, 0, true },
     [COMMAND_CONFIG_VALIDATE] = { "config", "validate", 0, 1, false },
     [COMMAND_CONFIG_SCHEMA] = { "config", "schema", 0, 0, false },
     [COMMAND_CONFIG_REFERENCE] = { "config", "reference", 0, 0, false },
@@ -75,6 +76,19 @@ static bool take_flag(char ***next, struct given *given, struct diag *diag)
     return true;
 }
 
+/* The one flag that may be repeated. */
+static bool keep_manifest(struct given *given, struct arguments *arguments, struct diag *diag)
+{
+    const char *path = given[FLAG_MANIFEST].value;
+    uint32_t count = arguments->manifest_count;
+    if (!path || (count > 0 && arguments->manifests[count - 1].ptr == path))
+        return true;
+    if (count == COUNT_OF(arguments->manifests))
+        return FAIL(diag, "--manifest can be given %u times at most. A config can list more.", count);
+    arguments->manifests[arguments->manifest_count++] = str_from(path);
+    return true;
+}
+
 /* Moves the words that are not flags to the front of `words`, which ends with NULL. */
 static bool take_flags(char **words, struct given *given, struct arguments *arguments, struct diag *diag)
 {
@@ -86,7 +100,7 @@ static bool take_flags(char **words, struct given *given, struct arguments *argu
         } else if (is(*next, "--")) {
             flags_ended = true;
             next++;
-        } else if (!take_flag(&next, given, diag)) {
+        } else if (!take_flag(&next, given, diag) || !keep_manifest(given, arguments, diag)) {
             return false;
         }
     }
@@ -131,7 +145,8 @@ static bool take_command(struct arguments *arguments, struct diag *diag)
     }
     if (strpbrk(word, "./"))
         return FAIL(diag, "Unexpected argument \"%s\". Did you mean --supergraph %s?", word, word);
-    return FAIL(diag, "Unknown command \"%s\". The commands are plan, check, doctor and config.", word);
+    return FAIL(diag, "Unknown command \"%s\". The commands are plan, check, compile, doctor and config.",
+                word);
 }
 
 static bool fail_on_value(struct given given, const char *expected, struct diag *diag)
@@ -232,6 +247,8 @@ static bool check_groups(const struct given *given, struct arguments *arguments,
             return FAIL(diag, "%s is a flag of \"router plan\".", flags[i].name);
         if (is_on && flags[i].group == FLAGS_OF_DOCTOR && arguments->command != COMMAND_DOCTOR)
             return FAIL(diag, "%s is a flag of \"router doctor\".", flags[i].name);
+        if (is_on && flags[i].group == FLAGS_OF_COMPILE && arguments->command != COMMAND_COMPILE)
+            return FAIL(diag, "%s is a flag of \"router compile\".", flags[i].name);
         if (is_on && flags[i].group == FLAGS_IGNORED)
             arguments->ignored_flags[arguments->ignored_flag_count++] = given[i].source;
     }
@@ -253,7 +270,13 @@ static bool check_files(struct arguments *arguments, struct diag *diag)
     }
     if (arguments->file_count < commands[arguments->command].min_files)
         return FAIL(diag, "A file with the operation is needed, or \"-\" for standard input.");
-    size_t from_standard_input = is(arguments->supergraph, "-") + is(arguments->config, "-");
+    if (arguments->command == COMMAND_COMPILE && !arguments->output)
+        return FAIL(diag,
+                    "A file for the programs is needed: pass -o FILE, or \"-o -\" for standard output.");
+    size_t from_standard_input =
+        is(arguments->supergraph, "-") + is(arguments->config, "-") + is(arguments->programs, "-");
+    for (size_t i = 0; i < arguments->manifest_count; i++)
+        from_standard_input += is(arguments->manifests[i].ptr, "-");
     for (size_t i = 0; i < arguments->file_count; i++)
         from_standard_input += is(arguments->files[i], "-");
     if (from_standard_input > 1)
@@ -278,6 +301,8 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
     fill_from_environment(given);
     arguments->supergraph = given[FLAG_SUPERGRAPH].value;
     arguments->config = given[FLAG_CONFIG].value;
+    arguments->programs = given[FLAG_PROGRAMS].value;
+    arguments->output = given[FLAG_OUTPUT].value;
     arguments->variables = given[FLAG_VARIABLES].value;
     arguments->operation_name = given[FLAG_OPERATION_NAME].value;
     return take_command(arguments, diag) && check_groups(given, arguments, diag) &&

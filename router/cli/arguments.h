@@ -11,6 +11,7 @@ enum command {
     COMMAND_PLAN,
     COMMAND_CHECK,
     COMMAND_DOCTOR,
+    COMMAND_COMPILE,
     COMMAND_CONFIG_VALIDATE,
     COMMAND_CONFIG_SCHEMA,
     COMMAND_CONFIG_REFERENCE,
@@ -23,6 +24,7 @@ struct arguments {
     enum command command;
     const char *supergraph; /* a path, or URLs with commas between them */
     const char *config;
+    const char *programs;
     bool hot_reloads;
     struct config_overrides overrides;
     enum log_level log_level;
@@ -33,6 +35,10 @@ struct arguments {
     enum explain_format format;
     bool wants_program;
     uint32_t timeout_ms;
+
+    struct str manifests[64];
+    uint32_t manifest_count;
+    const char *output;
 
     char **files;
     size_t file_count;

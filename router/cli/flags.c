@@ -7,6 +7,8 @@ const struct flag flags[FLAG_COUNT] = {
                           "The composed supergraph schema; may be a URL" },
     [FLAG_CONFIG] = { FLAGS_GENERAL, "--config", "-c", "FILE", "APOLLO_ROUTER_CONFIG_PATH",
                       "The YAML config, with Apollo Router's keys" },
+    [FLAG_PROGRAMS] = { FLAGS_GENERAL, "--programs", NULL, "FILE",
+                        .help = "Persisted operations from \"router compile\"" },
     [FLAG_HOT_RELOAD] = { FLAGS_GENERAL, "--hot-reload", "--hr", NULL, "APOLLO_ROUTER_HOT_RELOAD",
                           "Reload when a file changes, as on SIGHUP" },
     [FLAG_LISTEN] = { FLAGS_GENERAL, "--listen", NULL, "HOST:PORT", "APOLLO_ROUTER_LISTEN_ADDRESS",
@@ -27,6 +29,10 @@ const struct flag flags[FLAG_COUNT] = {
     [FLAG_FORMAT] = { FLAGS_OF_PLAN, "--format", NULL, "FORMAT", .help = "text (default), json or mermaid" },
     [FLAG_STAGE] = { FLAGS_OF_PLAN, "--stage", NULL, "plan|program",
                      .help = "The fetch plan (default) or the compiled program" },
+
+    [FLAG_MANIFEST] = { FLAGS_OF_COMPILE, "--manifest", NULL, "FILE",
+                        .help = "In Apollo's or Relay's format; may be repeated" },
+    [FLAG_OUTPUT] = { FLAGS_OF_COMPILE, "--output", "-o", "FILE", .help = "Where to save the programs" },
 
     [FLAG_TIMEOUT] = { FLAGS_OF_DOCTOR, "--timeout", NULL, "DURATION",
                        .help = "How long to wait for each answer (default 5s)" },

@@ -7,6 +7,7 @@
 enum flag_id {
     FLAG_SUPERGRAPH,
     FLAG_CONFIG,
+    FLAG_PROGRAMS,
     FLAG_HOT_RELOAD,
     FLAG_LISTEN,
     FLAG_WORKERS,
@@ -18,6 +19,8 @@ enum flag_id {
     FLAG_OPERATION_NAME,
     FLAG_FORMAT,
     FLAG_STAGE,
+    FLAG_MANIFEST,
+    FLAG_OUTPUT,
     FLAG_TIMEOUT,
     FLAG_TELEMETRY_DISABLED,
     FLAG_LICENSE,
@@ -31,6 +34,7 @@ enum flag_id {
 enum flag_group {
     FLAGS_GENERAL,
     FLAGS_OF_PLAN,
+    FLAGS_OF_COMPILE,
     FLAGS_OF_DOCTOR,
     FLAGS_SATISFIED, /* Apollo Router's, asking for what is always so */
     FLAGS_IGNORED,   /* Apollo Router's, with a warning */

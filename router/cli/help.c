@@ -35,6 +35,8 @@ void help_write(struct buffer *out)
                            "      Print the fetches that an operation needs\n"
                            "  router check --supergraph FILE [--config FILE] [OPERATION_FILE...]\n"
                            "      Check the supergraph and the config, and validate and plan operations\n"
+                           "  router compile --supergraph FILE [--config FILE] --manifest FILE -o FILE\n"
+                           "      Compile persisted operations, and save the programs for --programs\n"
                            "  router doctor --supergraph FILE [--config FILE]\n"
                            "      Ask each subgraph whether it is up, and has what the supergraph expects\n"
                            "  router config validate FILE [--supergraph FILE]\n"
@@ -45,6 +47,7 @@ void help_write(struct buffer *out)
                            "      Print every setting with its default, as Markdown\n"));
     write_group(out, "Options [and the environment variables that stand in for them]:", FLAGS_GENERAL);
     write_group(out, "Options of plan:", FLAGS_OF_PLAN);
+    write_group(out, "Options of compile:", FLAGS_OF_COMPILE);
     write_group(out, "Options of doctor:", FLAGS_OF_DOCTOR);
     buffer_append(out,
                   STR("\nA FILE of \"-\" is standard input. The exit status is 1 for bad input, and 2 for a "

@@ -4,6 +4,7 @@
 
 #include "router/config/sources.h"
 #include "router/persisted/manifest.h"
+#include "router/persisted/saved.h"
 
 enum { MAX_FILE_BYTES = 512 * 1024 * 1024, MAX_LOGGED_PROBLEMS = 20 };
 
@@ -24,12 +25,66 @@ static bool read_manifest(struct inputs *inputs, const char *path, struct diag *
            manifest_read(inputs->operation_list, buffer_str(&inputs->list_file.text), path, diag);
 }
 
+struct config_strings persisted_manifests(const struct inputs *inputs)
+{
+    return inputs->manifests.count > 0 ? inputs->manifests : inputs->config->manifests;
+}
+
+struct merger {
+    struct operation_list *list;
+    const struct operation_list *saved;
+};
+
+/* An ID that a manifest has keeps the manifest's body. */
+static void merge(void *context)
+{
+    const struct merger *merger = context;
+    const char *file = NULL;
+    VEC_EACH (listed, merger->saved->ids) {
+        file = file ? file : operation_list_keep_name(merger->list, listed->file);
+        operation_list_add(merger->list, listed->id, listed->client_name, listed->document->body, file);
+    }
+}
+
+static bool read_saved(struct inputs *inputs, struct operation_list *saved, struct diag *diag)
+{
+    const char *path = inputs->programs_path;
+    if (!read_file(inputs, path, diag) || !saved_read(saved, buffer_str(&inputs->list_file.text), path, diag))
+        return false;
+    /* Taking an operation out of the manifests must stop it, although an older file of programs has it. */
+    if (inputs->config->persisted.has_safelist && persisted_manifests(inputs).count > 0)
+        return true;
+    return guard_run(GUARD_UNLIMITED, merge, &(struct merger){ inputs->operation_list, saved }) ==
+               GUARD_DONE ||
+           diag_out_of_memory(diag);
+}
+
+static bool fill_list(struct inputs *inputs, struct operation_list *saved, struct precompilation job,
+                      struct diag *diag)
+{
+    VEC_EACH (path, persisted_manifests(inputs)) {
+        if (!read_manifest(inputs, path.ptr, diag))
+            return false;
+    }
+    if (saved && !read_saved(inputs, saved, diag))
+        return false;
+    buffer_free(&inputs->list_file.text);
+
+    job.list = inputs->operation_list;
+    job.schema = inputs->schema;
+    job.supergraph = buffer_str(&inputs->supergraph.text);
+    job.config = inputs->config;
+    job.saved = saved;
+    return precompile(&job, diag);
+}
+
 const struct input_file *persisted_load(struct inputs *inputs, struct precompilation job, struct diag *diag)
 {
-    const struct config *config = inputs->config;
-    if (!config->persisted.enabled)
+    const struct config_persisted *config = &inputs->config->persisted;
+    bool has_files = persisted_manifests(inputs).count > 0 || inputs->programs_path;
+    if (!config->enabled && !has_files)
         return NULL;
-    if (config->persisted.has_safelist && config->manifests.count == 0) {
+    if (config->has_safelist && !has_files) {
         diag_fail(
             diag, DIAG_NO_OFFSET,
             "A safelist needs persisted_queries.local_manifests, or --programs. No list is fetched from "
@@ -37,21 +92,13 @@ const struct input_file *persisted_load(struct inputs *inputs, struct precompila
         return &inputs->config_file;
     }
     inputs->operation_list = operation_list_create();
-    if (!inputs->operation_list) {
-        diag_out_of_memory(diag);
-        return &inputs->config_file;
-    }
-    VEC_EACH (path, config->manifests) {
-        if (!read_manifest(inputs, path.ptr, diag))
-            return &inputs->list_file;
-    }
-    buffer_free(&inputs->list_file.text);
-
-    job.list = inputs->operation_list;
-    job.schema = inputs->schema;
-    job.supergraph = buffer_str(&inputs->supergraph.text);
-    job.config = config;
-    return precompile(&job, diag) ? NULL : &inputs->list_file;
+    struct operation_list *saved = inputs->programs_path ? operation_list_create() : NULL;
+    bool has_lists = inputs->operation_list && (saved || !inputs->programs_path);
+    bool is_filled = has_lists ? fill_list(inputs, saved, job, diag) : diag_out_of_memory(diag);
+    operation_list_free(saved);
+    if (is_filled)
+        return NULL;
+    return inputs->list_file.path ? &inputs->list_file : &inputs->config_file;
 }
 
 void persisted_log(const struct operation_list *list)

@@ -5,6 +5,9 @@
 #include "router/config/inputs.h"
 #include "router/persisted/precompile.h"
 
+/* The paths that the next function reads. */
+struct config_strings persisted_manifests(const struct inputs *inputs);
+
 /* Follows `inputs_load`, and fails as that does. Sets `inputs->operation_list`, unless nothing asks for one.
  * Of `job`, the caller may set `previous` and the progress. */
 const struct input_file *persisted_load(struct inputs *inputs, struct precompilation job, struct diag *diag);

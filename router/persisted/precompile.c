@@ -1,7 +1,10 @@
 #include "router/persisted/precompile.h"
 
+#include <assert.h>
+
 #include "base/buffer.h"
 #include "planner/plan.h"
+#include "planner/program_check.h"
 #include "router/config/stage_options.h"
 #include "schema/schema.h"
 
@@ -25,6 +28,8 @@ static void add_flags(struct digester *digester, const bool *flags, uint32_t cou
         digester_add_number(digester, flags[i]);
 }
 
+static_assert(sizeof(struct plan_options) == 4 * sizeof(int64_t), "each option belongs in the next function");
+
 static struct digest digest_settings(const struct plan_options *options, const struct schema *schema)
 {
     struct digester digester;
@@ -38,8 +43,6 @@ static struct digest digest_settings(const struct plan_options *options, const s
 /* NULL if it has the same basis. */
 static const char *find_difference(const struct operation_list *list, const struct operation_list *donor)
 {
-    if (donor->stale_reason && donor->planned_count + donor->reused_count == 0)
-        return donor->stale_reason;
     if (!digest_equal(&list->basis.supergraph, &donor->basis.supergraph))
         return "another supergraph";
     return digest_equal(&list->basis.settings, &donor->basis.settings) ? NULL : "other planner settings";
@@ -58,7 +61,9 @@ static void settle_basis(struct work *work)
 
     if (job->previous && find_difference(list, job->previous))
         job->previous = NULL;
-    list->stale_reason = job->saved ? find_difference(list, job->saved) : NULL;
+    if (job->saved)
+        list->stale_reason =
+            job->saved->stale_reason ? job->saved->stale_reason : find_difference(list, job->saved);
     if (list->stale_reason)
         job->saved = NULL;
 }
@@ -87,7 +92,13 @@ static struct program *find_compiled(struct work *work, struct listed_program wa
         operation_list_find_program(work->job.previous, body, wanted.operation_name, wanted.variant);
     if (program)
         return program;
-    return operation_list_find_program(work->job.saved, body, wanted.operation_name, wanted.variant);
+    program = operation_list_find_program(work->job.saved, body, wanted.operation_name, wanted.variant);
+    struct diag misfit;
+    if (!program || program_check_against(program, work->operation, &misfit))
+        return program;
+    diag_fail(work->diag, DIAG_NO_OFFSET, "The file of programs is damaged. In the operation \"%.*s\": %s",
+              EXCERPT_ARG(work->document->first_id->id), misfit.message);
+    guard_stop(GUARD_STOPPED);
 }
 
 static bool compile_variant(struct work *work, const struct plan_request *request)
