@@ -59,6 +59,11 @@ static bool save(const struct operation_list *list, const char *path, struct buf
     uint32_t count = saved_write(list, &file);
     bool is_saved = file.failed ? diag_out_of_memory(&diag) : file_write(path, buffer_str(&file), &diag);
     buffer_free(&file);
+    uint32_t left_out = list->planned_count + list->reused_count - count;
+    if (is_saved && left_out > 0)
+        (void)fprintf(
+            stderr, "%s: warning: %u programs are too deep to save, and will be planned when it is loaded.\n",
+            path, left_out);
     if (!is_saved)
         (void)fprintf(stderr, "%s: %s\n", path, diag.message);
     else if (!file_is_stream(path))

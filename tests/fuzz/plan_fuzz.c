@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "planner/explain.h"
 #include "planner/plan.h"
+#include "planner/program_check.h"
 #include "schema/load.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -33,6 +34,9 @@ static void check_body(const struct program *program, const struct program_fetch
 
 static void check_program(const struct program *program, const struct operation *operation)
 {
+    struct diag diag;
+    assert((program_check(program, &diag) && program_check_against(program, operation, &diag)) ||
+           strstr(diag.message, "bad depth"));
     uint32_t waits[MAX_FETCHES_COUNTED] = { 0 };
     for (uint32_t i = 0; i < program->fetches.count; i++) {
         const struct program_fetch *fetch = &program->fetches.items[i];
