@@ -128,6 +128,11 @@ static void check_name(struct check *c, const struct program_name *name)
     need(c, is_bare_name(c, name->text), "text");
 }
 
+static void check_denial(struct check *c, const struct program_text *path)
+{
+    need(c, is_json(c, *path), "path");
+}
+
 static void check_name_order(struct check *c, struct program_range names)
 {
     for (uint32_t i = 1; i < names.count; i++) {
@@ -365,6 +370,7 @@ static void check_output(struct check *c, const struct program_output *output, s
     case OUTPUT_TYPENAME:
     case OUTPUT_NULL:
     case OUTPUT_ERROR:
+    case OUTPUT_DENIED:
         is_sound = true;
         break;
     }
@@ -413,6 +419,7 @@ static void check_program(void *context)
     examine(c, "tables", PROGRAM_ROOT_TABLE);
     need(c, ITEM(c, tables, PROGRAM_ROOT_TABLE, "place")->branches.count > 0, "number of branches");
     CHECK_ALL(c, names, check_name)
+    CHECK_ALL(c, denials, check_denial)
     CHECK_ALL(c, tables, check_table)
     CHECK_ALL(c, shapes, check_shape)
     check_depth(c);

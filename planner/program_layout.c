@@ -69,6 +69,7 @@ STRUCT_ARRAYS(ASSERT_COMPLETE)
 
 /* Arrays whose items are a single value. */
 static const struct program_field cases_fields[] = { { "members", 0, PROGRAM_FIELD_RANGE, PROGRAM_ARRAY_members } };
+static const struct program_field denials_fields[] = { { "path", 0, PROGRAM_FIELD_TEXT, 0 } };
 static const struct program_field indexes_fields[] = { { "index", 0, PROGRAM_FIELD_NUMBER, 0 } };
 
 #define LAYOUT(type, name) { #name, sizeof(type), name##_fields, COUNT_OF(name##_fields) },

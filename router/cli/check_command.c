@@ -1,6 +1,7 @@
 #include "router/cli/check_command.h"
 
 #include "router/cli/operation_file.h"
+#include "router/persisted/list.h"
 #include "schema/schema.h"
 
 /* Every combination of this many conditions is planned. Further ones follow the first few. */
@@ -68,7 +69,8 @@ static bool check_operations(struct file_check *check)
 
 bool check_command(const struct arguments *arguments, const struct inputs *inputs, struct buffer *out)
 {
-    struct file_check check = { 0 };
+    struct file_check check = { .operation_count =
+                                    inputs->operation_list ? inputs->operation_list->ids.count : 0 };
     bool ok = true;
     for (size_t i = 0; i < arguments->file_count; i++) {
         ok &= operation_file_open(&check.file, inputs, arguments->files[i]) && check_operations(&check);

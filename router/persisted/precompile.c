@@ -142,13 +142,14 @@ static unsigned choose_values(const struct operation *operation, unsigned combin
     return 1U << (conditions < MAX_FREE_CONDITIONS ? conditions : MAX_FREE_CONDITIONS);
 }
 
-static bool compile_variants(struct work *work, const struct operation *operation)
+static bool compile_variants(struct work *work, const struct operation *operation, const char *access)
 {
     struct str *json = ARENA_ARRAY(&work->scratch, struct str, operation->variables.count);
     const struct plan_request request = {
         .operation = operation,
         .values.json = json,
         .options = &work->plan_options,
+        .access = access,
         .allows_defer = work->job.config->defer_support, /* a client that writes @defer takes parts */
     };
     for (int omits_optional = 0; omits_optional <= 1; omits_optional++) {
@@ -158,6 +159,16 @@ static bool compile_variants(struct work *work, const struct operation *operatio
         }
     }
     return true;
+}
+
+/* For a caller who may see all, and for one who passes no rule. What a caller may see is part of a variant's
+ * key, so no other caller finds these programs. */
+static bool compile_views(struct work *work, const struct operation *operation)
+{
+    uint32_t count = operation->access_rules.count;
+    char *denied = memset(ARENA_ARRAY(&work->scratch, char, count), ACCESS_DENIED, count);
+    return compile_variants(work, operation, NULL) &&
+           (count == 0 || compile_variants(work, operation, denied));
 }
 
 static bool compile_operation(struct work *work, struct str name)
@@ -172,7 +183,7 @@ static bool compile_operation(struct work *work, struct str name)
         return note_problem(work, error->message,
                             error->offset_count > 0 ? error->offsets[0] : DIAG_NO_OFFSET);
     }
-    bool is_compiled = compile_variants(work, work->operation);
+    bool is_compiled = compile_views(work, work->operation);
     operation_free(work->operation);
     work->operation = NULL;
     return is_compiled;

@@ -1,5 +1,6 @@
 /* Compiles the likely variants of every listed operation: each outcome of its first four conditions, once
- * with all variables given and once with only those that are required.
+ * with all variables given and once with only those that are required; and if it has protected fields, both
+ * for a caller who may see all of them and for one who may see none.
  *
  * Threads: any one with a deep stack. It takes as long as the list is. */
 #ifndef ROUTER_PERSISTED_PRECOMPILE_H
