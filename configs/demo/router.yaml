@@ -2,3 +2,9 @@
 override_subgraph_url:
   products: http://127.0.0.1:${env.PRODUCTS_PORT:-4001}/graphql
   inventory: http://127.0.0.1:${env.INVENTORY_PORT:-4002}/graphql
+
+subscription:
+  mode:
+    passthrough:
+      subgraphs:
+        products: {protocol: actioncable}

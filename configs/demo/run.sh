@@ -88,6 +88,13 @@ To ask it yourself, and see each plan and where its time goes, open $url in a br
 
   curl $url -H 'content-type: application/json' -d '$body'
 
+To follow prices, which Ruby publishes by ActionCable, and then change one from another terminal:
+
+  curl -N -H 'accept: text/event-stream' -H 'content-type: application/json' $url \\
+    -d '{"query":"subscription { priceChanged { name price inStock } }"}'
+  curl -H 'content-type: application/json' $url \\
+    -d '{"query":"mutation { changePrice(input: {upc: 3, price: 5900}) { price } }"}'
+
 TEXT
 
 [[ ${1:-} == --once ]] && exit 0

@@ -1,7 +1,7 @@
 # The demo's Ruby subgraph:
 #   docker build -f configs/docker/products.Dockerfile -t products:demo configs/demo/products
 FROM debian:12-slim
-RUN apt-get update && apt-get install --yes --no-install-recommends puma ruby-graphql ruby-rack \
+RUN apt-get update && apt-get install --yes --no-install-recommends puma ruby-actioncable ruby-graphql ruby-rack \
     && rm -rf /var/lib/apt/lists/*
 WORKDIR /app
 COPY . .

@@ -13,6 +13,11 @@ data:
       connection_shutdown_timeout: 30s
     health_check:
       listen: 0.0.0.0:8088
+    subscription:
+      mode:
+        passthrough:
+          subgraphs:
+            products: {protocol: actioncable}
     telemetry:
       exporters:
         metrics:

@@ -36,6 +36,7 @@ static const struct stage checks[] = {
     { stage_authenticate, stage_authenticate_end },
     { stage_resolve_persisted, stage_resolve_persisted_end },
     { stage_find_operation, stage_find_operation_end },
+    { stage_limit_operation, NULL },
     { stage_coerce_variables, NULL },
     { stage_find_program, stage_find_program_end },
     { stage_authorize, NULL },

@@ -1,9 +1,10 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import test from 'node:test';
-import { asSubgraph, compose, Connection, defer, holdPort, postRequest, ROOT, runRouter, startPuma, startRouter, startStarman } from './lib/index.js';
+import { asSubgraph, compose, Connection, defer, eventually, holdPort, postRequest, ROOT, runRouter, startPuma, startRouter, startStarman } from './lib/index.js';
 import { Child } from './lib/process.js';
 import { BINARY } from './lib/router.js';
+import { lastCode, subscribe } from './subscriptions/client.js';
 
 const DEMO = `${ROOT}/configs/demo`;
 const supergraph = readFileSync(`${DEMO}/supergraph.graphql`, 'utf8');
@@ -27,7 +28,7 @@ test('the demo graph', async (t) => {
   await t.test('the doctor finds both healthy', async () => {
     const { status, stdout } = await runRouter(['doctor', '-s', router.files.supergraph, '-c', router.files.config, '--timeout', '30s'], { env });
     assert.equal(status, 0, stdout);
-    assert.match(stdout, /^inventory at[^]*Federation 2[^]*6 fields and 1 key[^]*^products at[^]*Federation 2[^]*10 fields and 1 key/m);
+    assert.match(stdout, /^inventory at[^]*Federation 2[^]*6 fields and 1 key[^]*^products at[^]*Federation 2[^]*11 fields and 1 key/m);
     assert.doesNotMatch(stdout, /^ {2}note/m);
   });
 
@@ -64,11 +65,26 @@ test('the demo graph', async (t) => {
     assert.deepEqual([data, errors.map(({ path }) => path)], [{ changePrice: null }, [['changePrice']]]);
   });
 
+  await t.test('a subscription comes from Ruby by ActionCable, with a field from Perl', async (t) => {
+    const stream = await subscribe(t, router, 'subscription { priceChanged { name price inStock } }');
+    // ActionCable does not say when it has begun to listen.
+    let event;
+    const first = stream.next().then((value) => (event = value));
+    await eventually('an event', async () => event || !(await router.data('mutation { changePrice(input: {upc: 3, price: 5900}) { upc } }')));
+    assert.deepEqual(await first, { data: { priceChanged: { name: 'Iron teapot', price: 5900, inStock: 7 } } });
+  });
+
   await t.test('without Perl, the fields from Ruby remain', async () => {
     await inventory.stop();
     const { data, errors } = await router.query('{ search(text: "iron") { ... on Product { name inStock } } }');
     assert.deepEqual(data, { search: [{ name: 'Iron teapot', inStock: null }] });
     assert.equal(errors[0].extensions.code, 'SUBREQUEST_HTTP_ERROR');
+  });
+
+  await t.test('without Ruby, a subscription ends', async (t) => {
+    const stream = await subscribe(t, router, 'subscription { priceChanged { upc } }');
+    await products.stop();
+    assert.equal(await lastCode(stream), 'SUBREQUEST_WEBSOCKET_ERROR');
   });
 });
 

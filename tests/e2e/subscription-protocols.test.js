@@ -3,8 +3,8 @@ import assert from 'node:assert/strict';
 import https from 'node:https';
 import test from 'node:test';
 import { Client } from './lib/client.js';
-import { eventually, holdPort, startEventSubgraph, startGraph, startSubgraph, tempPath } from './lib/index.js';
-import { COMPLETE, lastCode, subscribe } from './subscriptions/client.js';
+import { eventually, startEventSubgraph, startGraph, startSubgraph, tempPath } from './lib/index.js';
+import { COMPLETE, freePort, lastCode, subscribe } from './subscriptions/client.js';
 import { post, posted, refuseForbidden, User, USERS } from './subscriptions/graph.js';
 import { createAuthority, createCertificate } from './transport/certificates.js';
 import { startProxy } from './transport/proxy.js';
@@ -22,12 +22,6 @@ const PROTOCOLS = {
   sse: { protocol: 'sse', target: '/stream', lost: 'SUBREQUEST_HTTP_ERROR' },
   callback: { protocol: 'callback', target: '/graphql' },
 };
-
-async function freePort(t) {
-  const { port, release } = await holdPort(t);
-  await release();
-  return port;
-}
 
 test('the protocols, from two workers', async (t) => {
   const subgraphs = { users: await startSubgraph(t, { sdl: USERS, resolvers: { User } }) };

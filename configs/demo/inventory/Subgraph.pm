@@ -38,7 +38,7 @@ sub federate ($schema, $sdl, %entities) {
         query      => $schema->query,
         types      => $schema->types,
         directives => $schema->directives,
-        $schema->mutation ? (mutation => $schema->mutation) : (),
+        map { $schema->$_ ? ($_ => $schema->$_) : () } qw(mutation subscription),
     );
 }
 

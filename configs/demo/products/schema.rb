@@ -75,11 +75,26 @@ class MutationType < GraphQL::Schema::Object
     raise GraphQL::ExecutionError, "No product has the UPC #{input.upc}." unless product
 
     product.price = input.price
+    context.schema.subscriptions.trigger(:price_changed, {}, product.upc)
     product
   end
+end
+
+class PriceChanged < GraphQL::Schema::Subscription
+  payload_type ProductType
+
+  def update
+    ProductType.resolve_reference({ 'upc' => object }, context)
+  end
+end
+
+class SubscriptionType < GraphQL::Schema::Object
+  field :price_changed, subscription: PriceChanged
 end
 
 class ProductsSchema < GraphQL::Schema
   query QueryType
   mutation MutationType
+  subscription SubscriptionType
+  use GraphQL::Subscriptions::ActionCableSubscriptions
 end

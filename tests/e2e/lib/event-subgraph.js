@@ -120,7 +120,7 @@ export async function startEventSubgraph(t, { onSubscribe, createServer = http.c
     },
   });
 
-  const forget = (source) => (subgraph.subscriptions = subgraph.subscriptions.filter((other) => other !== source));
+  const forget = (source) => subgraph.subscriptions.includes(source) && subgraph.subscriptions.splice(subgraph.subscriptions.indexOf(source), 1);
   for (const [field, definition] of Object.entries(schema.getSubscriptionType().getFields())) {
     definition.subscribe = (_, args, context) => {
       const source = new Source({ field, args: { ...args }, ...context }, forget);
@@ -134,7 +134,7 @@ export async function startEventSubgraph(t, { onSubscribe, createServer = http.c
     subscriptions: [],
     subscriptionsOpened: 0,
     waitForSubscriptions: (count) =>
-      eventually(`${count} subscriptions at the subgraph`, () => subgraph.subscriptions.length === count && subgraph.subscriptions),
+      eventually(`${count} subscriptions at the subgraph`, () => subgraph.subscriptions.length === count && [...subgraph.subscriptions]),
     publish(values) {
       for (const source of subgraph.subscriptions) {
         if (source.field in values) source.push(values[source.field]);

@@ -1,0 +1,58 @@
+# frozen_string_literal: true
+
+# The demo's channel in front of a schema with each way in which graphql-ruby starts and ends a subscription.
+require_relative '../../../configs/demo/products/cable'
+require_relative '../../../configs/demo/products/endpoint'
+require_relative '../../../configs/demo/products/federation'
+
+class Said < GraphQL::Schema::Subscription
+  argument :room, String
+  payload_type String
+
+  def subscribe(room:)
+    raise GraphQL::ExecutionError, 'Not for you' if room == 'forbidden'
+
+    room == 'lobby' ? 'Welcome' : :no_response
+  end
+
+  def update(room:)
+    object == 'goodbye' ? unsubscribe : "#{object} in #{room}"
+  end
+end
+
+class SubscriptionType < GraphQL::Schema::Object
+  field :said, subscription: Said
+  field :plain, String
+
+  def plain
+    object
+  end
+end
+
+class QueryType < GraphQL::Schema::Object
+  field :_service, Federation::Service, null: false
+  field :open_connections, Integer, null: false
+  field :say, Boolean, null: false do
+    argument :room, String, required: false
+    argument :text, String
+  end
+  include Federation::Resolvers
+
+  def open_connections
+    ActionCable.server.connections.size
+  end
+
+  def say(text:, room: nil)
+    context.schema.subscriptions.trigger(room ? :said : :plain, { room: room }.compact, text)
+    true
+  end
+end
+
+class ProductsSchema < GraphQL::Schema
+  query QueryType
+  subscription SubscriptionType
+  use GraphQL::Subscriptions::ActionCableSubscriptions
+end
+
+map('/cable') { run ActionCable.server }
+run Endpoint.new(ProductsSchema)

@@ -1,0 +1,80 @@
+/* Each line is a WebSocket message from a subgraph, read in each dialect. The router must subscribe at most
+ * once, end at most once, and say and pass on nothing but JSON. */
+#include <stdlib.h>
+
+#include "base/json_scan.h"
+#include "base/list.h"
+#include "router/subscription/dialects.h"
+#include "tests/fuzz/fuzz.h"
+
+struct peer {
+    struct dialogue dialogue;
+    struct upstream upstream;
+    bool has_subscribed, has_ended;
+};
+
+static void require_json(struct str padded)
+{
+    if (json_scan_value(padded.ptr) != padded.ptr + padded.len)
+        abort();
+}
+
+static void on_send(struct dialogue *dialogue, const struct str *parts, size_t count)
+{
+    struct peer *peer = CONTAINER_OF(dialogue, struct peer, dialogue);
+    struct buffer message = { 0 };
+    for (size_t i = 0; i < count; i++)
+        buffer_append(&message, parts[i]);
+    bool subscribes = buffer_terminate(&message) && strstr(message.data, "subscription{a}");
+    require_json(buffer_str(&message));
+    if (subscribes && peer->has_subscribed)
+        abort();
+    peer->has_subscribed |= subscribes;
+    buffer_free(&message);
+}
+
+static void on_event(struct upstream *upstream, struct blob *event)
+{
+    if (CONTAINER_OF(upstream, struct peer, upstream)->has_ended)
+        abort();
+    if (event->bytes.len > 0)
+        require_json(event->bytes);
+}
+
+static void on_end(struct upstream *upstream, struct ending ending)
+{
+    struct peer *peer = CONTAINER_OF(upstream, struct peer, upstream);
+    if (peer->has_ended || (ending.kind == ENDING_REFUSED && !str_ends_with(ending.text->bytes, STR("]}"))))
+        abort();
+    peer->has_ended = true;
+}
+
+static void converse(enum config_stream_protocol protocol, struct str rest)
+{
+    struct peer peer = { .dialogue = { .protocol = protocol, .upstream = &peer.upstream, .send = on_send },
+                         .upstream = { .on_event = on_event, .on_end = on_end } };
+    const struct dialogue_order order = { .body = STR("{\"query\":\"subscription{a}\"}"),
+                                          .authorization = STR("\"\xff"),
+                                          .channel = STR("A\"B") };
+    if (!dialogue_prepare(&peer.dialogue, &order))
+        abort();
+    dialogue_begin(&peer.dialogue);
+    while (rest.len > 0) {
+        struct buffer message = { 0 };
+        buffer_append(&message, str_cut(&rest, '\n'));
+        if (buffer_terminate(&message))
+            dialogue_read(&peer.dialogue, buffer_str(&message));
+        buffer_free(&message);
+    }
+    dialogue_leave(&peer.dialogue);
+    dialogue_free(&peer.dialogue);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct str input = { (const char *)data, size };
+    converse(CONFIG_STREAM_WEBSOCKET, input);
+    converse(CONFIG_STREAM_LEGACY_WEBSOCKET, input);
+    converse(CONFIG_STREAM_ACTIONCABLE, input);
+    return 0;
+}

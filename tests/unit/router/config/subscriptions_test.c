@@ -1,0 +1,91 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <stdio.h>
+
+#include "router/config/sections/subscriptions.h"
+#include "tests/unit/router/config/loading.h"
+
+#define MODE(text) "subscription: {mode: {" text "}}"
+#define CALLBACK "callback: {public_url: 'http://router/callback'"
+
+static void chooses_a_subgraphs_protocol(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *yaml, *expected; /* the protocol's number, the path and the heartbeat */
+    } cases[] = {
+        { "", "0  0" },
+        { "subscription: {enabled: true}", "0  0" },
+        { MODE("passthrough: {all: {protocol: graphql_transport_ws, heartbeat_interval: enabled}}"),
+          "1  5000" },
+        { MODE("passthrough: {all: {protocol: sse, path: /s}, subgraphs: {b: {path: /b}}}"), "2 /s 0" },
+        { MODE("passthrough: {all: {protocol: sse, heartbeat_interval: 1s}, subgraphs: {a: {path: /a}}}"),
+          "0 /a 0" },
+        { MODE("passthrough: {all: {path: /ws}}") "\noverride_subgraph_url: {a: 'http://a'}", "0 /ws 0" },
+        { MODE(CALLBACK "}"), "callback" },
+        { MODE(CALLBACK ", subgraphs: [a]}"), "callback" },
+        { MODE(CALLBACK ", subgraphs: [b]}"), "0  0" },
+        { MODE(CALLBACK "}, passthrough: {subgraphs: {b: {}}}"), "callback" },
+        { MODE(CALLBACK "}, passthrough: {subgraphs: {a: {protocol: actioncable}}}"), "3  0" },
+        { MODE(CALLBACK ", subgraphs: [a]}, passthrough: {all: {}}"), "0  0" },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct config *config = load_config_or_fail(cases[i].yaml);
+        const struct config_passthrough *found = config_passthrough(config, STR("a"));
+        char actual[64] = "callback";
+        if (found)
+            (void)snprintf(actual, sizeof actual, "%d %.*s %u", found->protocol, STR_ARG(found->path),
+                           found->heartbeat_ms);
+        if (strcmp(actual, cases[i].expected) != 0)
+            fail_msg("%s\nexpected \"%s\", got \"%s\"", cases[i].yaml, cases[i].expected, actual);
+        config_free(config);
+    }
+}
+
+static void places_callbacks(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *yaml;
+        enum config_callback_place expected;
+    } cases[] = {
+        { "", CONFIG_CALLBACK_NOWHERE },
+        { MODE(CALLBACK "}"), CONFIG_CALLBACK_ON_MAIN },
+        { MODE(CALLBACK ", listen: '127.0.0.1:4000'}"), CONFIG_CALLBACK_ON_MAIN },
+        { MODE(CALLBACK ", listen: '127.0.0.1:4001'}"), CONFIG_CALLBACK_ON_OWN },
+        { MODE(CALLBACK ", listen: '0.0.0.0:8088'}") "\nhealth_check: {listen: '0.0.0.0:8088'}",
+          CONFIG_CALLBACK_ON_HEALTH },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct config *config = load_config_or_fail(cases[i].yaml);
+        if (config->subscription.callback.place != cases[i].expected)
+            fail_msg("%s\ngot place %d", cases[i].yaml, config->subscription.callback.place);
+        config_free(config);
+    }
+}
+
+static void refuses_what_cannot_work(void **state)
+{
+    (void)state;
+    expect_config_error(MODE("callback: {subgraphs: [a]}"), "needs \"public_url\" beside it");
+    expect_config_error(MODE("callback: {public_url: 'http://router/?a'}"), "without a query");
+    expect_config_error(MODE("passthrough: {all: {heartbeat_interval: yes}}"),
+                        "enabled, disabled or a duration");
+    expect_config_error(MODE("passthrough: {all: {path: \"/a\\r\\nb: c\"}}"), "a path such as /ws");
+    expect_config_error(MODE("passthrough: {all: {path: 'ws://a/ws'}}"), "a path such as /ws");
+    expect_config_error("subscription: {queue_capacity: 0}", "at least 1");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(chooses_a_subgraphs_protocol),
+        cmocka_unit_test(places_callbacks),
+        cmocka_unit_test(refuses_what_cannot_work),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
