@@ -202,7 +202,8 @@ bench: $(addprefix build/release/,$(call only,$(BENCHES))) $(call only,$(filter 
 	@set -e; for bench in $^; do echo "== $$bench"; case $$bench in *.js) node $$bench $(ARGS);; *) $$bench;; esac; done
 
 GATEWAY_PROGRAMS := $(addprefix build/bench/,cputime load replay limit)
-bench: | $(if $(call only,$(GATEWAYS).bench.js),$(GATEWAY_PROGRAMS) $(GATEWAYS)/node_modules/.package-lock.json)
+bench: | $(if $(call only,$(GATEWAYS).bench.js),$(GATEWAY_PROGRAMS) $(GATEWAYS)/node_modules/.package-lock.json \
+	$(addprefix build/release/tests/bench/,executor_bench planner_bench))
 
 native = $(patsubst %,build/release/obj/$(GATEWAYS)/native/%.o,$(1))
 build/bench/cputime: $(call native,cputime)

@@ -3,6 +3,12 @@
 #include "base/hash.h"
 #include "executor/representation.h"
 
+enum {
+    CACHED_ROWS = 2048,       /* the keys of this many rows fit in the cache together */
+    ENTITIES_FOR_ESTIMATE = 32,
+    MAX_ESTIMATE_BYTES = 1 << 20,
+};
+
 struct hash_slot {
     uint32_t hash;
     uint32_t entity; /* from 1 */
@@ -15,15 +21,17 @@ struct sorter {
     uint32_t count;
     uint32_t group_rows;
     uint32_t shared_len; /* of the opening that all of the group's texts have, and that is not compared */
+    bool is_distinct; /* it is known that no two are equal */
     struct entity *previous;
     struct hash_slot *slots; /* NULL while the group has one entity at most */
     uint32_t slot_mask;
 };
 
-static void open_group(struct sorter *sorter, uint32_t row_count, uint32_t shared_len)
+static void open_group(struct sorter *sorter, uint32_t row_count, uint32_t shared_len, bool is_distinct)
 {
     sorter->shared_len = shared_len;
     sorter->group_rows = row_count;
+    sorter->is_distinct = is_distinct;
     sorter->previous = NULL;
     sorter->slots = NULL;
 }
@@ -73,6 +81,8 @@ static bool make_slots(struct sorter *sorter)
 /* NULL if the text is new, in which case it is noted as that of the next entity. */
 static struct entity *find_entity(struct sorter *sorter, struct str text)
 {
+    if (sorter->is_distinct)
+        return NULL;
     if (!sorter->slots) {
         if (!sorter->previous || has_text(sorter, sorter->previous, text))
             return sorter->previous;
@@ -84,6 +94,13 @@ static struct entity *find_entity(struct sorter *sorter, struct str text)
         return &sorter->entities[slot->entity - 1];
     slot->entity = sorter->count + 1;
     return NULL;
+}
+
+/* Spares the copying that doubling would take. Numbered keys grow longer, hence the slack. */
+static void reserve_for_group(const struct sorter *sorter, size_t text_len)
+{
+    size_t estimate = sorter->group_rows * (text_len + 4);
+    buffer_reserve(&sorter->e->scratch, estimate < MAX_ESTIMATE_BYTES ? estimate : MAX_ESTIMATE_BYTES);
 }
 
 /* The entity of the text that `scratch` holds from `start` on. */
@@ -99,6 +116,8 @@ static struct entity *file_text(struct sorter *sorter, size_t start)
         buffer_append_char(scratch, ',');
         entity = &sorter->entities[sorter->count++];
         *entity = (struct entity){ .offset = (uint32_t)start, .len = (uint32_t)text.len };
+        if (UNLIKELY(sorter->count == ENTITIES_FOR_ESTIMATE))
+            reserve_for_group(sorter, text.len);
     }
     return sorter->previous = entity;
 }
@@ -121,13 +140,56 @@ static void leave_out(struct execution *e, struct occurrence *occurrence)
     e->has_losses = true;
 }
 
+/* The cell of a representation's first member, mostly its only one. PROGRAM_NONE if that is no leaf. */
+static uint32_t key_cell(const struct program *program, const struct program_target *target)
+{
+    if (target->members.count == 0 || program->members.items[target->members.first].kind != MEMBER_LEAF)
+        return PROGRAM_NONE;
+    return program->members.items[target->members.first].cell;
+}
+
+static ALWAYS_INLINE void prefetch_key_text(const struct row *row, uint32_t key)
+{
+    if (key != PROGRAM_NONE && cell_state(&row->cells[key]) == CELL_SPAN)
+        simd_prefetch_line(row->cells[key].span);
+}
+
+/* Runs ahead of the sorting of a long chain: first for the cell of each key, and then for its text. */
+struct lookahead {
+    const struct occurrence *far, *near;
+};
+
+static struct lookahead start_lookahead(const struct entity *rows)
+{
+    struct lookahead ahead = { 0 };
+    if (rows->row_count <= CACHED_ROWS)
+        return ahead;
+    ahead.far = ahead.near = rows->first;
+    for (int i = 0; i < ROWS_AHEAD; i++)
+        ahead = (struct lookahead){ ahead.far->next->next, ahead.near->next };
+    return ahead;
+}
+
+static ALWAYS_INLINE void look_ahead(const struct program *program, struct lookahead *ahead)
+{
+    if (!ahead->far || !ahead->near)
+        return;
+    uint32_t key = key_cell(program, ahead->far->target);
+    if (key != PROGRAM_NONE && ahead->near->target == ahead->far->target) {
+        simd_prefetch_line(&ahead->far->row->cells[key]);
+        prefetch_key_text(ahead->near->row, key);
+    }
+    *ahead = (struct lookahead){ ahead->far->next, ahead->near->next };
+}
+
 /* Sorts by the values of the contexts of `by_contexts`, or, if that is NULL, by representation. */
-static void sort_group(struct sorter *sorter, const struct entity *rows,
+static void sort_rows(struct sorter *sorter, const struct entity *rows,
                        const struct program_fetch *by_contexts)
 {
     struct execution *e = sorter->e;
-    open_group(sorter, rows->row_count, by_contexts || !rows->first ? 0 : rows->first->target->opening.len);
+    struct lookahead ahead = start_lookahead(rows);
     for (struct occurrence *occurrence = rows->first, *next; occurrence; occurrence = next) {
+        look_ahead(e->program, &ahead);
         size_t start = e->scratch.len;
         struct field_error *cause;
         bool is_whole = by_contexts ? representation_write_contexts(e, by_contexts, occurrence->row, &cause)
@@ -142,9 +204,26 @@ static void sort_group(struct sorter *sorter, const struct entity *rows,
         }
         uint32_t count = 1;
         struct occurrence *last =
-            by_contexts ? occurrence : representation_skip_repeats(e, occurrence, &count);
+            by_contexts || sorter->is_distinct ? occurrence : representation_skip_repeats(e, occurrence, &count);
         next = last->next;
         add_occurrences(file_text(sorter, start), occurrence, last, count);
+    }
+}
+
+/* Several subgraphs are often asked about the same rows. If their keys differed once, they are not compared again. */
+static void sort_group(struct sorter *sorter, const struct entity *rows)
+{
+    if (!rows->first)
+        return;
+    const struct program_target *target = rows->first->target;
+    struct row_table *table = &sorter->e->scanner.store.tables[target->table];
+    uint32_t key = rows->last->target == target ? key_cell(sorter->e->program, target) : PROGRAM_NONE;
+    uint32_t count_before = sorter->count;
+    open_group(sorter, rows->row_count, target->opening.len, table->distinct_count == table->count && table->distinct_cell == key);
+    sort_rows(sorter, rows, NULL);
+    if (key != PROGRAM_NONE && target->members.count == 1 && sorter->count - count_before == table->count) {
+        table->distinct_count = table->count;
+        table->distinct_cell = key;
     }
 }
 
@@ -161,24 +240,17 @@ static ALWAYS_INLINE void take_row(struct execution *e, const struct program_tar
     add_occurrences(taken, occurrence, occurrence, 1);
 }
 
-/* The cell of a representation's first member, which is mostly its only one. PROGRAM_NONE if that is no leaf.
- */
-static uint32_t key_cell(const struct program *program, const struct program_target *target)
-{
-    if (target->members.count == 0 || program->members.items[target->members.first].kind != MEMBER_LEAF)
-        return PROGRAM_NONE;
-    return program->members.items[target->members.first].cell;
-}
-
-/* It also asks for the text of each key, which lies in an answer and is read next. */
+/* The text of each key lies in an answer, and is read next. */
 static void take_table(struct execution *e, const struct program_target *target, struct row_table table,
                        struct entity *taken)
 {
     uint32_t key = key_cell(e->program, target);
     struct entity chain = *taken;
     for (uint32_t i = 0; i < table.count; i++) {
-        if (key != PROGRAM_NONE && cell_state(&table.rows[i]->cells[key]) == CELL_SPAN)
-            simd_prefetch_line(table.rows[i]->cells[key].span);
+        if (table.count <= CACHED_ROWS)
+            prefetch_key_text(table.rows[i], key);
+        else if (i + 4 * ROWS_AHEAD < table.count)
+            simd_prefetch_line(&table.rows[i + 4 * ROWS_AHEAD]->self.tag);
         take_row(e, target, table.rows[i], &chain);
     }
     *taken = chain;
@@ -253,9 +325,10 @@ static struct gathering gather_instances(struct execution *e, const struct progr
     struct gathering gathering = { .batches = arena_alloc(e->arena, taken.row_count * sizeof(struct batch)) };
     if (!instances.entities || !sorter.entities || !gathering.batches)
         return gathering;
-    sort_group(&instances, &taken, fetch);
+    open_group(&instances, taken.row_count, 0, false);
+    sort_rows(&instances, &taken, fetch);
     for (uint32_t i = 0; i < instances.count; i++) {
-        sort_group(&sorter, &instances.entities[i], NULL);
+        sort_group(&sorter, &instances.entities[i]);
         close_batch(&gathering, &sorter, (struct batch){ .instance = &instances.entities[i] });
     }
     return gathering;
@@ -285,7 +358,7 @@ static struct gathering gather_lists(struct execution *e, const struct program_f
     group = taken;
     for (uint32_t i = 0; i < fetch->lists.count && sorter.entities; i++) {
         for (uint32_t j = 0; j < lists[i].groups.count; j++)
-            sort_group(&sorter, group++, NULL);
+            sort_group(&sorter, group++);
         close_batch(&gathering, &sorter, (struct batch){ .list = i });
     }
     return gathering;

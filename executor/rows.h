@@ -72,6 +72,7 @@ struct row {
 struct row_table {
     struct row **rows;
     uint32_t count, capacity;
+    uint32_t distinct_count, distinct_cell; /* this many first rows were seen to differ in this cell */
 };
 
 /* Each scan has a higher stamp than the last, so that what it wrote can be found and undone. */

@@ -285,6 +285,16 @@ NEVER_INLINE static struct found_member find_member(struct scanner *s, const cha
     return (struct found_member){ at, at ? scanner_find(s->store.program, shape, key) : NULL };
 }
 
+/* `scan` was expected, but has not come. If it is only asked of some types, then one soon after it has. */
+static ALWAYS_INLINE const struct program_scan *skip_other_types(const char *at, const char *text, const struct program_scan *scan, const struct program_scan *end)
+{
+    enum { MAX_SKIPPED = 4 };
+    for (int i = 0; i < MAX_SKIPPED && end - scan > 1 && scan->branches.count > 0; i++)
+        if (is_key(at, text, ++scan))
+            return scan;
+    return NULL;
+}
+
 /* Tells the kinds of lists from all others, so that one comparison does for both. */
 static inline enum program_scan_kind kind_with_depth(const struct program_scan *scan)
 {
@@ -302,7 +312,9 @@ static const char *scan_into_row(struct scanner *s, const char *at, const struct
     const struct program_scan *end = scan + shape->scans.count;
     uintptr_t seen = 0;
     for (bool more = json_scan_enter(&at, '}'); more; more = json_scan_next(&at, '}')) {
-        if (LIKELY(scan < end && is_key(at, text, scan))) {
+        const struct program_scan *later = NULL;
+        if (LIKELY(scan < end && is_key(at, text, scan)) || (later = skip_other_types(at, text, scan, end))) {
+            scan = later ? later : scan;
             at = json_scan_space(at + scan->key.len);
         } else {
             struct found_member found = find_member(s, at, shape);

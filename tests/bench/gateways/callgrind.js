@@ -9,11 +9,35 @@ export const underCallgrind = (file, command) => [
 
 const tell = (pid, command) => execFileSync('vgdb', [`--pid=${pid}`, command], { stdio: 'pipe' });
 
-/** Counts what the process does during `action`. May be called once for each process. */
-export async function countDuring(pid, file, action) {
+// By the path of a function's source file. The first that matches counts.
+export const PARTS = {
+  Planning: /\/(schema|planner)\//,
+  Scanning: /\/executor\/(scanner|leaves|envelope|rows)\.|\/base\/(json_scan|simd)\./,
+  Representations: /\/executor\/(entities|representation|requests)\./,
+  Writing: /\/executor\/(writer|response|reporter)\./,
+  HTTP: /\/net\/|\/router\/(http|subgraph)\//,
+  Other: /^/,
+};
+
+function instructionsByPart(profile) {
+  const parts = Object.fromEntries(Object.keys(PARTS).map((part) => [part, 0]));
+  let part;
+  let isCall = false; // the line after `calls=` holds what the callee spent
+  for (const line of profile.split('\n')) {
+    if (line.startsWith('fl=')) part = Object.keys(PARTS).find((name) => PARTS[name].test(`/${line.slice(3)}`));
+    else if (/^\d/.test(line) && !isCall) parts[part] += Number(line.split(' ')[1] ?? 0);
+    isCall = line.startsWith('calls=');
+  }
+  return parts;
+}
+
+/** Counts what the process does during `load`, which gives its number of requests. Once for each process. */
+export async function countPerRequest(pid, file, load) {
   tell(pid, 'zero');
-  const result = await action();
+  const requests = await load();
   tell(pid, 'dump');
-  const [, instructions, systemCalls] = /^summary: (\d+) (\d+)/m.exec(readFileSync(`${file}.1`, 'utf8')).map(Number);
-  return { ...result, instructions, systemCalls };
+  const profile = readFileSync(`${file}.1`, 'utf8');
+  const [, instructions, systemCalls] = /^summary: (\d+) (\d+)/m.exec(profile).map(Number);
+  const shares = Object.entries(instructionsByPart(profile)).map(([part, count]) => [part, count / instructions]);
+  return { requests, instructions: instructions / requests, systemCalls: systemCalls / requests, shares: Object.fromEntries(shares) };
 }

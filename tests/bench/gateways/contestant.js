@@ -1,7 +1,7 @@
 // One gateway process under one workload: start, warm-up, measured rounds.
 import { mkdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { countDuring, underCallgrind } from './callgrind.js';
+import { countPerRequest, underCallgrind } from './callgrind.js';
 import { gateways } from './contestants/index.js';
 import { runLoad } from './load.js';
 import { exchangeJson, freePort, waitUntilReady } from './loopback.js';
@@ -9,8 +9,7 @@ import { startProcess } from './processes.js';
 import { cpuMicroseconds, kernelShare, peakRssMb, rssMb } from './usage.js';
 
 const SETTLE_MS = 200;
-const COUNTED_REQUESTS_PER_CONNECTION = 4;
-const MAX_COUNTING_SECONDS = 100;
+const COUNTING_SECONDS = 2;
 
 export class Contestant {
   #arena;
@@ -27,14 +26,14 @@ export class Contestant {
     this.record = { name, rounds: [] };
   }
 
-  async start(wrap = (command) => command) {
+  async start({ profile } = {}) {
     const { workload, options, backend } = this.#arena;
     const directory = this.#directory;
     mkdirSync(directory, { recursive: true });
     const port = (this.#port = await freePort());
-    const { command, env } = gateways[this.record.name].prepare({ ...backend, port, directory, options, workload });
+    const { command, env } = gateways[this.record.name].prepare({ ...backend, port, directory, options, workload, profile });
 
-    this.#process = startProcess(wrap(command), {
+    this.#process = startProcess(profile ? underCallgrind(profile, command) : command, {
       core: options.cores.gateway,
       logFile: `${directory}/output.log`,
       env: { HOME: directory, ...env },
@@ -65,13 +64,12 @@ export class Contestant {
   // Runs the gateway under callgrind from start to stop. Gives its instructions and system calls per request.
   async count() {
     const { workload, options, connections } = this.#arena;
-    const file = `${options.profiles ?? this.#directory}/${workload}-${this.record.name}.callgrind`;
-    const limits = { connections, seconds: MAX_COUNTING_SECONDS, count: connections * COUNTED_REQUESTS_PER_CONNECTION };
+    const profile = `${options.profiles ?? this.#directory}/${workload}-${this.record.name}.callgrind`;
     try {
-      await this.start((command) => underCallgrind(file, command));
-      await this.#run(limits);
-      const { requests, instructions, systemCalls } = await countDuring(this.#process.pid, file, () => this.#run(limits));
-      return { requests, instructions: instructions / requests, systemCalls: systemCalls / requests };
+      await this.start({ profile });
+      await this.#run({ connections, seconds: options.warmup });
+      const load = async () => (await this.#run({ connections, seconds: COUNTING_SECONDS })).requests;
+      return await countPerRequest(this.#process.pid, profile, load);
     } finally {
       await this.stop();
     }

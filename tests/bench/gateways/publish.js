@@ -1,12 +1,17 @@
-// Writes a whole run's figures between the markers in docs/performance.md, and draws its chart.
+// Writes a whole run's figures, and the executor's and planner's, between the markers in docs/performance.md, and draws its chart.
+import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { cpus, release } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { countShapes } from '../shapes.js';
+import { PARTS } from './callgrind.js';
 import { drawChart } from './chart.js';
 import { figure, percent } from './report.js';
+import { median } from './summary.js';
 
 const PAGE = new URL('../../../docs/performance.md', import.meta.url);
 const CHART = new URL('performance.svg', PAGE);
-const GENERATED = /(<!-- figures -->\n)[^]*(<!-- end of figures -->)/;
+const MIN_BUSY = 0.8;
 
 const grouped = (value) => (value >= 1000 ? Number(value.toPrecision(3)).toLocaleString('en') : figure(value));
 const row = (cells) => `| ${cells.join(' | ')} |`;
@@ -28,19 +33,60 @@ function results(workloads) {
 
 function conditions(workloads, { rounds, duration }) {
   const { dependencies } = JSON.parse(readFileSync(new URL('package.json', import.meta.url), 'utf8'));
+  const busy = median(workloads.map(({ gateways }) => gateways.grafbase.busy));
   const spread = Math.max(...workloads.map(({ gateways }) => gateways.router.cpuSpread));
   return (
     `Measured on ${cpus().length} cores (${cpus()[0].model.trim()}) under Linux ${release().match(/^\d+\.\d+/)}, ` +
     `against Grafbase's command-line tool ${Object.values(dependencies)[0]}.\n` +
-    `Medians of ${rounds} rounds of ${duration} s; half the interquartile range of the router's times is at most ${percent(spread)}.`
+    `Medians of ${rounds} rounds of ${duration} s; half the interquartile range of the router's times is at most ${percent(spread)}.` +
+    (busy < MIN_BUSY ? `\nThe machine had other work: Grafbase got ${percent(busy)} of its core. Latencies and the start time suffer most from that.` : '')
   );
 }
 
+function verdicts(targets) {
+  const rows = targets.map(({ title, wanted, measured, holds }) => [title, wanted, measured, holds ? 'yes' : '**no**']);
+  return table(['Target', 'Wanted', 'Measured', 'Holds'], rows);
+}
+
+function costs(workloads) {
+  const withLimit = (router, limit) => (limit === '-' ? router : `${router} (${limit})`);
+  const rows = workloads.map(({ name, gateways, counts: { router, limit } }) => [
+    `\`${name}\``,
+    withLimit(percent(gateways.router.kernelShare), percent(gateways.limit?.kernelShare)),
+    withLimit(figure(router.systemCalls), figure(limit?.systemCalls)),
+    withLimit(grouped(router.instructions), grouped(limit?.instructions)),
+    ...Object.values(router.shares).map(percent),
+  ]);
+  return table(['Workload', 'Time in the kernel', 'System calls', 'Instructions', ...Object.keys(PARTS)], rows);
+}
+
+const runBenchmark = (name) => execFileSync(fileURLToPath(new URL(`../../../build/release/tests/bench/${name}`, import.meta.url)), { encoding: 'utf8' });
+
+function shapes() {
+  const times = new Map([...runBenchmark('executor_bench').matchAll(/^(\S+) .* ([\d.]+) ns/gm)].map(([, name, ns]) => [name, ns]));
+  const rows = countShapes().map(({ name, instructions, cost }) => [`\`${name}\``, instructions.toFixed(0), `${cost.toFixed(2)}×`, times.get(name)]);
+  return table(['Shape', 'Instructions per value', 'Against `plain`', 'ns per value'], rows);
+}
+
+function planning() {
+  const lines = [...runBenchmark('planner_bench').matchAll(/^(\w)(.*?) +([\d.]+) ms +(.*)$/gm)];
+  return table(['Task', 'CPU time, ms', 'Size'], lines.map(([, initial, rest, ms, size]) => [initial.toUpperCase() + rest, figure(Number(ms)), size]));
+}
+
 export function publish(workloads, targets, options) {
-  const verdicts = targets.map(({ title, wanted, measured, holds }) => [title, wanted, measured, holds ? 'yes' : '**no**']);
-  const figures = [results(workloads), conditions(workloads, options), table(['Target', 'Wanted', 'Measured', 'Holds'], verdicts)];
-  const page = readFileSync(PAGE, 'utf8');
-  if (!GENERATED.test(page)) throw new Error('docs/performance.md has lost the markers around its figures');
-  writeFileSync(PAGE, page.replace(GENERATED, (_, opening, closing) => `${opening}${figures.join('\n\n')}\n${closing}`));
+  const sections = {
+    results: `${results(workloads)}\n\n${conditions(workloads, options)}`,
+    targets: verdicts(targets),
+    costs: costs(workloads),
+    shapes: shapes(),
+    planning: planning(),
+  };
+  let page = readFileSync(PAGE, 'utf8');
+  for (const [name, text] of Object.entries(sections)) {
+    const marked = new RegExp(`(<!-- ${name} -->\n)[^]*?(<!-- end -->)`);
+    if (!marked.test(page)) throw new Error(`docs/performance.md has lost the markers around its ${name}`);
+    page = page.replace(marked, (_, opening, closing) => `${opening}\n${text}\n\n${closing}`);
+  }
+  writeFileSync(PAGE, page);
   writeFileSync(CHART, drawChart(workloads));
 }

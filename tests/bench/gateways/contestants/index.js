@@ -1,13 +1,26 @@
 // A gateway is { prepare, runs?, isCounted? }. prepare({ port, directory, supergraphFile, subgraphs, subgraphPort, options,
-// workload }) writes any configuration into the directory and returns { command, env }.
+// workload, profile }) writes any configuration into the directory and returns { command, env }.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { HOST } from '../loopback.js';
 import { nativeProgram } from '../native.js';
 import { grafbase } from './grafbase.js';
 
+// Callgrind slows the router so much that leases on connections would end every few requests.
+function withoutLeases(directory) {
+  const file = join(directory, 'router.yaml');
+  writeFileSync(file, 'traffic_shaping: { all: { connection_reuse: always } }\n');
+  return ['--config', file];
+}
+
 const router = {
   isCounted: true,
-  prepare: ({ port, supergraphFile, options }) => ({
-    command: [options.router, '--supergraph', supergraphFile, '--listen', `${HOST}:${port}`, '--workers', '1', ...options.routerArgs],
+  prepare: ({ port, directory, supergraphFile, options, profile }) => ({
+    command: [
+      ...[options.router, '--supergraph', supergraphFile, '--listen', `${HOST}:${port}`, '--workers', '1'],
+      ...(profile && !options.routerArgs.some((arg) => arg.startsWith('--config')) ? withoutLeases(directory) : []),
+      ...options.routerArgs,
+    ],
   }),
 };
 

@@ -108,7 +108,8 @@ static int compare_latencies(const void *a, const void *b)
 
 static double percentile_ms(size_t percent)
 {
-    return (double)latencies[finished * percent / 100] / 1e6;
+    size_t rank = finished * percent / 100;
+    return (double)latencies[rank] / 1e6;
 }
 
 int main(int argc, char **argv)
