@@ -83,24 +83,36 @@ const char *json_scan_escaped_text(const char *at, struct buffer *scratch, struc
     enum { MAX_CHARACTER_BYTES = 4 };
     scratch->len = 0;
     for (at++;;) {
-        const char *stop = *at == '\\' ? at : simd_skip_plain(at);
-        if ((uint8_t)*stop >= 0x80)
-            stop = simd_skip_text(stop);
-        size_t run = (size_t)(stop - at);
-        if (!buffer_reserve(scratch, run + MAX_CHARACTER_BYTES))
-            return NULL;
-        char *out = simd_copy(scratch->data + scratch->len, at, run);
-        if (*stop == '"') {
-            *text = (struct str){ scratch->data, scratch->len + run };
-            return stop + 1;
+        if (*at != '\\') {
+            const char *stop = simd_skip_plain(at);
+            if (UNLIKELY((uint8_t)*stop >= 0x80))
+                stop = simd_skip_text(stop);
+            size_t run = (size_t)(stop - at);
+            if (!buffer_reserve(scratch, run))
+                return NULL;
+            size_t len = scratch->len;
+            scratch->len = len + run;
+            simd_copy(scratch->data + len, at, run);
+            if (*stop == '"') {
+                *text = (struct str){ scratch->data, len + run };
+                return stop + 1;
+            }
+            at = stop;
         }
-        struct escape escape = *stop == '\\' ? scan_escape(stop) : (struct escape){ 0 };
+        struct escape escape = *at == '\\' ? scan_escape(at) : (struct escape){ 0 };
         if (!escape.end) {
-            text->ptr = stop;
+            text->ptr = at;
             return NULL;
         }
-        *out = (char)escape.code_point;
-        scratch->len += run + (escape.code_point < 0x80 ? 1 : utf8_encode(escape.code_point, out));
+        if (!buffer_reserve(scratch, MAX_CHARACTER_BYTES))
+            return NULL;
+        char *out = scratch->data + scratch->len;
+        if (escape.code_point < 0x80) {
+            scratch->len++;
+            *out = (char)escape.code_point;
+        } else {
+            scratch->len += utf8_encode(escape.code_point, out);
+        }
         at = escape.end;
     }
 }

@@ -4,7 +4,7 @@
 #include "executor/representation.h"
 
 enum {
-    CACHED_ROWS = 2048,       /* the keys of this many rows fit in the cache together */
+    CACHED_ROWS = 2048, /* the keys of this many rows fit in the cache together */
     ENTITIES_FOR_ESTIMATE = 32,
     MAX_ESTIMATE_BYTES = 1 << 20,
 };
@@ -21,7 +21,7 @@ struct sorter {
     uint32_t count;
     uint32_t group_rows;
     uint32_t shared_len; /* of the opening that all of the group's texts have, and that is not compared */
-    bool is_distinct; /* it is known that no two are equal */
+    bool is_distinct;    /* it is known that no two are equal */
     struct entity *previous;
     struct hash_slot *slots; /* NULL while the group has one entity at most */
     uint32_t slot_mask;
@@ -184,7 +184,7 @@ static ALWAYS_INLINE void look_ahead(const struct program *program, struct looka
 
 /* Sorts by the values of the contexts of `by_contexts`, or, if that is NULL, by representation. */
 static void sort_rows(struct sorter *sorter, const struct entity *rows,
-                       const struct program_fetch *by_contexts)
+                      const struct program_fetch *by_contexts)
 {
     struct execution *e = sorter->e;
     struct lookahead ahead = start_lookahead(rows);
@@ -203,14 +203,16 @@ static void sort_rows(struct sorter *sorter, const struct entity *rows,
             continue;
         }
         uint32_t count = 1;
-        struct occurrence *last =
-            by_contexts || sorter->is_distinct ? occurrence : representation_skip_repeats(e, occurrence, &count);
+        struct occurrence *last = by_contexts || sorter->is_distinct
+                                      ? occurrence
+                                      : representation_skip_repeats(e, occurrence, &count);
         next = last->next;
         add_occurrences(file_text(sorter, start), occurrence, last, count);
     }
 }
 
-/* Several subgraphs are often asked about the same rows. If their keys differed once, they are not compared again. */
+/* Several subgraphs are often asked about the same rows. If their keys differed once, they are not compared
+ * again. */
 static void sort_group(struct sorter *sorter, const struct entity *rows)
 {
     if (!rows->first)
@@ -219,7 +221,8 @@ static void sort_group(struct sorter *sorter, const struct entity *rows)
     struct row_table *table = &sorter->e->scanner.store.tables[target->table];
     uint32_t key = rows->last->target == target ? key_cell(sorter->e->program, target) : PROGRAM_NONE;
     uint32_t count_before = sorter->count;
-    open_group(sorter, rows->row_count, target->opening.len, table->distinct_count == table->count && table->distinct_cell == key);
+    open_group(sorter, rows->row_count, target->opening.len,
+               table->distinct_count == table->count && table->distinct_cell == key);
     sort_rows(sorter, rows, NULL);
     if (key != PROGRAM_NONE && target->members.count == 1 && sorter->count - count_before == table->count) {
         table->distinct_count = table->count;

@@ -277,16 +277,30 @@ static ALWAYS_INLINE bool is_key(const char *at, const char *text, const struct 
     return simd_starts_with(at, text + scan->key.offset, scan->key.len);
 }
 
-NEVER_INLINE static struct found_member find_member(struct scanner *s, const char *at,
-                                                    const struct program_shape *shape)
+NEVER_INLINE static struct found_member find_any_member(struct scanner *s, const char *at,
+                                                        const struct program_shape *shape)
 {
     struct str key;
-    at = json_scan_key(at, &s->decoded, &key);
+    at = *at == '"' ? json_scan_colon(json_scan_escaped_text(at, &s->decoded, &key)) : NULL;
     return (struct found_member){ at, at ? scanner_find(s->store.program, shape, key) : NULL };
 }
 
+/* Perl sends keys in any order, so a key without escapes gets a path that calls nothing. */
+static ALWAYS_INLINE struct found_member find_member(struct scanner *s, const char *at,
+                                                     const struct program_shape *shape)
+{
+    const char *stop = *at == '"' ? simd_skip_short_plain(at + 1) : NULL;
+    if (UNLIKELY(!stop || *stop != '"'))
+        return find_any_member(s, at, shape);
+    const char *value = json_scan_colon(stop + 1);
+    struct str key = { at + 1, (size_t)(stop - at - 1) };
+    return (struct found_member){ value, value ? scanner_find(s->store.program, shape, key) : NULL };
+}
+
 /* `scan` was expected, but has not come. If it is only asked of some types, then one soon after it has. */
-static ALWAYS_INLINE const struct program_scan *skip_other_types(const char *at, const char *text, const struct program_scan *scan, const struct program_scan *end)
+static ALWAYS_INLINE const struct program_scan *skip_other_types(const char *at, const char *text,
+                                                                 const struct program_scan *scan,
+                                                                 const struct program_scan *end)
 {
     enum { MAX_SKIPPED = 4 };
     for (int i = 0; i < MAX_SKIPPED && end - scan > 1 && scan->branches.count > 0; i++)

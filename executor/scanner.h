@@ -20,14 +20,14 @@ static ALWAYS_INLINE const struct program_scan *
 scanner_find(const struct program *program, const struct program_shape *shape, struct str key)
 {
     enum { QUOTES_AND_COLON = 3 };
+    const uint32_t *lookup = program->indexes.items + shape->lookup.first;
+    uint32_t mask = shape->lookup.count - 1;
     uint32_t slot = program_key_hash(key);
-    for (uint32_t left = shape->lookup.count; left > 0; left--, slot++) {
-        uint32_t index = program->indexes.items[shape->lookup.first + (slot & (shape->lookup.count - 1))];
-        if (index == PROGRAM_NONE)
-            break;
-        const struct program_scan *scan = &program->scans.items[shape->scans.first + index];
-        if (scan->key.len == key.len + QUOTES_AND_COLON &&
-            simd_starts_with(key.ptr, program->text.ptr + scan->key.offset + 1, key.len))
+    for (uint32_t left = shape->lookup.count; left > 0 && lookup[slot & mask] != PROGRAM_NONE;
+         left--, slot++) {
+        const struct program_scan *scan = &program->scans.items[shape->scans.first + lookup[slot & mask]];
+        if (LIKELY(scan->key.len == key.len + QUOTES_AND_COLON &&
+                   simd_starts_with(key.ptr, program->text.ptr + scan->key.offset + 1, key.len)))
             return scan;
     }
     return NULL;

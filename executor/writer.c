@@ -56,7 +56,7 @@ static bool is_non_null(const struct position *position)
 }
 
 /* For a null that an error explains. */
-static char *write_null(struct writer *w, char *at, const struct position *position)
+static ALWAYS_INLINE char *write_null(struct writer *w, char *at, const struct position *position)
 {
     static const char null[SIMD_PADDING] = "null";
     if (w->ledger && !ledger_add_null(w->ledger, &w->reporter, position, (size_t)(at - w->out->data)))
@@ -188,6 +188,12 @@ static ALWAYS_INLINE const struct program_output *write_plain_leaves(const struc
     return output;
 }
 
+static inline bool is_plain_null(const struct row *row, const struct program_output *output)
+{
+    return (output->kind == OUTPUT_LEAF || output->kind == OUTPUT_OBJECT) && !(output->non_null & 1) &&
+           cell_state(&row->cells[output->cell]) == CELL_NULL;
+}
+
 /* It goes on after a null that will wipe out the object, to report the errors in the rest. */
 static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row *row,
                                          struct program_range outputs, const struct position *up)
@@ -206,6 +212,8 @@ static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row 
             at = write_row(w, at, cell->row, &position);
         else if (cell && output->list_depth > 0 && cell_state(cell) == CELL_LIST)
             at = write_list(w, at, cell, &position);
+        else if (is_plain_null(row, output))
+            at = write_null(w, at, &position);
         else
             at = write_output(w, at, row, &position);
         if (!at)

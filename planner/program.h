@@ -11,6 +11,7 @@
 #ifndef PLANNER_PROGRAM_H
 #define PLANNER_PROGRAM_H
 
+#include <endian.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -266,24 +267,20 @@ static inline struct str program_str(const struct program *program, struct progr
     return (struct str){ program->text.ptr + text.offset, text.len };
 }
 
-/* `key` is bare. Keys come from the schema, not from clients, so the hash needs no secret. */
+/* `key` is bare and padded. Keys come from the schema, not from clients, so the hash needs no secret. */
 static inline uint32_t program_key_hash(struct str key)
 {
     const uint64_t multiplier = 0x9e3779b97f4a7c15U;
     uint64_t hash = key.len;
-    if (key.len >= sizeof(uint32_t)) {
-        uint32_t word;
-        for (size_t i = 0; i + sizeof word < key.len; i += sizeof word) {
-            memcpy(&word, key.ptr + i, sizeof word);
-            hash = (hash ^ word) * multiplier;
-        }
-        memcpy(&word, key.ptr + key.len - sizeof word, sizeof word);
-        hash ^= word;
-    } else {
-        for (size_t i = 0; i < key.len; i++)
-            hash = hash << 8 | (uint8_t)key.ptr[i];
+    uint64_t word;
+    for (; key.len > sizeof word; key.ptr += sizeof word, key.len -= sizeof word) {
+        memcpy(&word, key.ptr, sizeof word);
+        hash = (hash ^ le64toh(word)) * multiplier;
+        hash ^= hash >> 32;
     }
-    return (uint32_t)(hash * multiplier >> 40);
+    memcpy(&word, key.ptr, sizeof word);
+    uint64_t last_bytes = le64toh(word) & (((uint64_t)1 << 4 * key.len << 4 * key.len) - 1);
+    return (uint32_t)__builtin_bswap64((hash ^ last_bytes) * multiplier);
 }
 
 #endif

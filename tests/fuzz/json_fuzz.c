@@ -30,6 +30,8 @@ static void compare_scanners(struct arena *arena, struct str text, const struct 
     buffer_append(&padded, text);
     buffer_terminate(&padded);
     assert(simd_skip_text(padded.data) == portable_skip_text(padded.data));
+    const char *number_end = json_scan_short_number(padded.data, true);
+    assert(!number_end || number_end == json_scan_number(padded.data));
     const char *end = json_scan_value(json_scan_space(padded.data));
     bool is_valid = end && json_scan_space(end) == padded.data + padded.len;
     assert(is_valid == (value != NULL) || (!value && strstr(diag->message, "Duplicate key")));

@@ -9,6 +9,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/diag.h"
+#include "base/json_scan.h"
 
 enum { MAX_DEPTH = 3 };
 
@@ -77,6 +78,26 @@ static void values_keep_their_text_and_their_spelling(void **state)
     arena_free(&arena);
 }
 
+/* Every text of up to six of these bytes. */
+static void short_numbers_are_a_subset_of_numbers(void **state)
+{
+    (void)state;
+    static const char bytes[] = "01-.e,";
+    enum { BASE = sizeof bytes - 1, LENGTH = 6, TEXTS = BASE * BASE * BASE * BASE * BASE * BASE };
+    size_t accepted = 0;
+    for (unsigned number = 0; number < TEXTS; number++) {
+        char text[LENGTH + 1 + SIMD_PADDING] = { 0 };
+        for (unsigned i = 0, rest = number; i < LENGTH; i++, rest /= BASE)
+            text[i] = bytes[rest % BASE];
+        const char *end = json_scan_short_number(text, true);
+        const char *whole_end = json_scan_short_number(text, false);
+        assert_true(!end || end == json_scan_number(text));
+        assert_true(!whole_end || (whole_end == end && end == json_scan_integer(text)));
+        accepted += end != NULL;
+    }
+    assert_true(accepted > TEXTS / 20);
+}
+
 static void a_duplicate_is_found_among_many_keys(void **state)
 {
     (void)state;
@@ -125,6 +146,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(texts_are_parsed_or_refused),
         cmocka_unit_test(values_keep_their_text_and_their_spelling),
+        cmocka_unit_test(short_numbers_are_a_subset_of_numbers),
         cmocka_unit_test(a_duplicate_is_found_among_many_keys),
         cmocka_unit_test(strings_are_escaped_and_repaired),
         cmocka_unit_test(running_out_of_memory_is_reported),

@@ -21,6 +21,25 @@ static void equal_representations_are_sent_once(void **state)
             { "b", ENTITIES("{'review':{'body':'one'}},{'review':{'body':'two'}}"),
               "[" ITEM(1) "," ITEM(2) "]" } },
           "{'item':{'x':{'body':'one'}},'grid':[[{'y':{'body':'two'}}],[],[{'y':{'body':'one'}}]]}" },
+        { "to each subgraph that is asked about the same rows",
+          "{ items { rating stock } }",
+          { { "a", REPEATED_ITEMS },
+            { "b", ENTITIES("{'rating':20},{'rating':10}"), "[" ITEM(2) "," ITEM(1) "]" },
+            { "c", ENTITIES("{'stock':2},{'stock':1}"), "[" ITEM(2) "," ITEM(1) "]" } },
+          "{'items':[{'rating':20,'stock':2},{'rating':10,'stock':1},null,{'rating':20,'stock':2},{'rating':"
+          "20,'stock':2}]}" },
+        { "where one position's rows differ, but another's repeat them",
+          "{ items { rating stock } item { stock } }",
+          { { "a", DATA("'item':{'id':'1'},'items':[{'id':'1'},{'id':'2'}]") },
+            { "b", ENTITIES("{'rating':10},{'rating':20}"), "[" ITEM(1) "," ITEM(2) "]" },
+            { "c", ENTITIES("{'stock':1},{'stock':2}"), "[" ITEM(1) "," ITEM(2) "]" } },
+          "{'items':[{'rating':10,'stock':1},{'rating':20,'stock':2}],'item':{'stock':1}}" },
+        { "a key that starts like the one before",
+          "{ items { rating } }",
+          { { "a", DATA("'items':[{'id':'1'},{'id':'11'},{'id':'12'},{'id':'12'}]") },
+            { "b", ENTITIES("{'rating':1},{'rating':11},{'rating':12}"),
+              "[" ITEM(1) "," ITEM(11) "," ITEM(12) "]" } },
+          "{'items':[{'rating':1},{'rating':11},{'rating':12},{'rating':12}]}" },
         { "no rows, no request",
           "{ items { rating } }",
           { { "a", DATA("'items':[null]") } },
@@ -46,6 +65,36 @@ static void equal_representations_are_sent_once(void **state)
           "item.rating: " INVALID },
     };
     scripts_check(scripts, COUNT_OF(scripts));
+}
+
+/* Long chains of rows are sorted with a look ahead, which must cope with runs of repeats and with gaps. */
+static void thousands_of_rows_are_sorted(void **state)
+{
+    (void)state;
+    enum { ROWS = 3000, RUN = 5, DISTINCT = 100, ROWS_PER_GAP = 7 };
+    struct buffer items = { 0 }, entities = { 0 }, expected = { 0 };
+    for (int i = 0; i < ROWS; i++) {
+        int id = i / RUN % DISTINCT;
+        bool is_gap = i % ROWS_PER_GAP == 1;
+        buffer_format(&items, is_gap ? "%s{'id':null}" : "%s{'id':'%d'}", i ? "," : "{'data':{'items':[", id);
+        buffer_format(&expected, is_gap ? "%s{'rating':null}" : "%s{'rating':%d}",
+                      i ? "," : "{'data':{'items':[", id);
+        if (i < DISTINCT)
+            buffer_format(&entities, "%s{'rating':%d}", i ? "," : "{'data':{'_entities':[", i);
+    }
+    struct buffer *texts[] = { &items, &entities, &expected };
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        buffer_append(texts[i], STR("]}}"));
+        assert_true(buffer_terminate(texts[i]));
+    }
+    const struct script script = { "thousands",
+                                   "{ items { rating } }",
+                                   { { "a", items.data }, { "b", entities.data } } };
+    struct script_result result = script_run(&script);
+    assert_true(script_text_is(script.name, buffer_str(&result.response), expected.data));
+    buffer_free(&result.response);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        buffer_free(texts[i]);
 }
 
 static void lists_of_entities_are_counted(void **state)
@@ -224,6 +273,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(equal_representations_are_sent_once),
+        cmocka_unit_test(thousands_of_rows_are_sorted),
         cmocka_unit_test(lists_of_entities_are_counted),
         cmocka_unit_test(requirements_go_into_representations),
         cmocka_unit_test(fetches_are_split),
