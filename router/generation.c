@@ -6,6 +6,7 @@
 #include "router/persisted/list.h"
 #include "router/persisted/registry.h"
 #include "router/subgraph/subgraphs.h"
+#include "schema/costs.h"
 #include "schema/load.h"
 #include "schema/schema.h"
 
@@ -32,6 +33,13 @@ static bool load_keys(struct generation *generation, const struct generation *pr
     return key_sets.count == 0 || generation->keyring;
 }
 
+static bool has_sound_costs(const struct generation *generation, struct diag *diag)
+{
+    const struct diag *problem = generation->schema->costs->problem;
+    return !problem || !generation->config->demand_control.enabled ||
+           diag_fail(diag, problem->offset, "demand_control cannot use this directive. %s", problem->message);
+}
+
 struct generation *generation_create(struct schema *schema, struct config *config,
                                      const struct generation *previous, struct diag *diag)
 {
@@ -45,7 +53,8 @@ struct generation *generation_create(struct schema *schema, struct config *confi
     atomic_init(&generation->references, 1);
     generation->schema = schema;
     generation->config = config;
-    if (!stores_init(&generation->stores, config, previous ? &previous->stores : NULL, diag)) {
+    if (!has_sound_costs(generation, diag) ||
+        !stores_init(&generation->stores, config, previous ? &previous->stores : NULL, diag)) {
         generation_release(generation);
         return NULL;
     }

@@ -1,6 +1,7 @@
 #include "schema/load.h"
 
 #include "schema/supergraph/access_directives.h"
+#include "schema/supergraph/cost_directives.h"
 #include "schema/supergraph/definitions.h"
 #include "schema/supergraph/joins.h"
 #include "schema/supergraph/type_rules.h"
@@ -21,6 +22,7 @@ static void load(void *context)
     definitions_build(loader, &declarations);
     type_rules_check(loader);
     joins_read(loader);
+    cost_directives_read(loader);
     access_directives_read(loader);
 
     const struct schema_type **roots = loader->schema->roots;

@@ -88,6 +88,7 @@ struct schema {
     const struct schema_directive *skip, *include, *defer;
     VEC(const struct subgraph *) subgraphs;
     VEC(const struct override_label *) labels;
+    const struct schema_costs *costs; /* see schema/costs.h */
     VEC(const struct permission *) permissions;
     struct map permissions_by_name[PERMISSION_KIND_COUNT];
     uint32_t access_rule_count;

@@ -52,12 +52,12 @@ static bool holds(struct config_reader *reader, const char *condition, const str
 }
 
 static void report_unimplemented(struct loader *loader, const struct setting *setting,
-                                 const struct config_node *parent, struct config_entry entry)
+                                 struct config_entry entry)
 {
     struct config_reader *reader = &loader->reader;
     if (is_empty(entry.value) || holds(reader, setting->off_when, entry.value))
         return;
-    if (setting->support == SETTING_REFUSED && !holds(reader, setting->reports_when, parent))
+    if (setting->support == SETTING_REFUSED)
         config_fail(
             reader, entry.offset,
             "%.*s is not supported, and ignoring it would be unsafe: %s. Remove it to start without it.",
@@ -99,7 +99,7 @@ static void read_entry(struct loader *loader, const struct setting_key *key, con
     if (!setting) {
         read_block(loader, key, entry.value, subgraph);
     } else if (setting->support != SETTING_ENFORCED) {
-        report_unimplemented(loader, setting, parent, entry);
+        report_unimplemented(loader, setting, entry);
     } else {
         if (setting->needs && !config_member(parent, str_from(setting->needs)))
             config_fail(reader, entry.offset, "%.*s needs \"%s\" beside it.", STR_ARG(reader->path),

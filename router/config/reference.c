@@ -55,10 +55,6 @@ static void write_unimplemented(struct buffer *out, const struct setting *settin
 {
     write_key(out, setting);
     buffer_append(out, setting->support == SETTING_REFUSED ? STR("refused") : STR("warning"));
-    if (setting->reports_when) {
-        buffer_append(out, STR("; a warning with "));
-        write_condition(out, setting->reports_when);
-    }
     buffer_append(out, STR(" | "));
     if (setting->off_when)
         write_condition(out, setting->off_when);

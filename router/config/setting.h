@@ -48,8 +48,6 @@ struct setting {
     enum setting_support support;
     /* When a key that is not implemented asks for nothing: "=false", or "member=false" for a mapping. */
     const char *off_when;
-    /* When a refused key only reports, and so gets a warning. The path starts at the key's parent. */
-    const char *reports_when;
 };
 
 #define IN_CONFIG(member) offsetof(struct config, member), sizeof(((struct config *)0)->member)

@@ -1,6 +1,7 @@
 #include "router/pipeline/execute.h"
 
 #include "net/loop.h"
+#include "router/cost/demand.h"
 #include "router/explorer/recording.h"
 #include "router/headers/request.h"
 #include "router/subgraph/fetch.h"
@@ -68,6 +69,8 @@ static void on_fetch_done(void *context, const struct fetch_result *result)
     enum answer_verdict verdict = ANSWER_GOOD;
     if (result->body) {
         verdict = execution_answer(request->execution, fetch->asked, result->status, result->body);
+        if (request->cost && verdict != ANSWER_MALFORMED)
+            demand_note_answer(request, fetch->asked, result->body);
         if (verdict != ANSWER_GOOD)
             log_answer(fetch, result, verdict);
         if (fetch->step)
@@ -168,6 +171,8 @@ enum stage_result stage_execute(struct request *request)
     if (loop_now_ms(request->host->loop) >= request->deadline_ms)
         execution_abandon(request->execution, "GATEWAY_TIMEOUT", STR("The request timed out."));
     for (struct subgraph_request *asked; (asked = execution_next_request(request->execution));) {
+        if (request->cost && demand_refuses_fetch(request, asked))
+            continue;
         if (!start_fetch(request, asked))
             return request_refuse_for_memory(request);
     }
@@ -213,6 +218,8 @@ static bool write_payload(struct request *request, struct payload *payload)
         (!is_later_part && !response_headers_finish(&request->response_headers, is_cacheable, request->arena,
                                                     &payload->headers)))
         payload->json.failed = true;
+    if (request->cost && !is_later_part)
+        demand_note_response(request, payload);
     return is_last || payload->json.failed;
 }
 

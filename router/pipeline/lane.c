@@ -15,7 +15,9 @@ struct lane *lane_create(struct generation *generation, size_t cache_bytes)
     generation_retain(generation);
     lane->references = 1;
     lane->generation = generation;
-    cache_init(&lane->cache, cache_bytes);
+    size_t cost_bytes = generation->config->demand_control.enabled ? cache_bytes / 3 : 0;
+    cache_init(&lane->costs, cost_bytes);
+    cache_init(&lane->cache, cache_bytes - cost_bytes);
     lane->cache.is_metered = true;
     cache_init(&lane->persisted, cache_bytes / PERSISTED_SHARE_OF_CACHE);
     return lane;
@@ -83,6 +85,7 @@ void lane_release(struct lane *lane)
     redis_client_release(lane->redis);
     redis_client_release(lane->apq_redis);
     token_cache_free(lane->tokens);
+    cache_free(&lane->costs);
     cache_free(&lane->cache);
     cache_free(&lane->persisted);
     generation_release(lane->generation);

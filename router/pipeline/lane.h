@@ -18,6 +18,7 @@ struct lane {
     struct generation *generation;
     struct cache cache;     /* operations, and under each its programs */
     struct cache persisted; /* registered hashes, and what the safelist says of texts */
+    struct cache costs;     /* models, by their programs' addresses */
     struct subgraph_client *client;
     struct redis_client *redis, *apq_redis; /* for the generation's stores; NULL where there is none */
     struct token_cache *tokens;             /* NULL until one is sent */

@@ -2,6 +2,7 @@
 
 #include "router/auth/authenticate.h"
 #include "router/auth/authorize.h"
+#include "router/cost/demand.h"
 #include "router/limits/operation_limits.h"
 #include "router/limits/rates.h"
 #include "router/persisted/stage.h"
@@ -25,6 +26,7 @@ static const struct stage stages[] = {
     { stage_coerce_variables, NULL },
     { stage_find_program, stage_find_program_end },
     { stage_authorize, NULL },
+    { stage_limit_cost, stage_limit_cost_end },
     { stage_expose_plan, NULL },
     { stage_subscribe, NULL },
     { stage_execute, stage_execute_end },
@@ -40,6 +42,7 @@ static const struct stage checks[] = {
     { stage_coerce_variables, NULL },
     { stage_find_program, stage_find_program_end },
     { stage_authorize, NULL },
+    { stage_limit_cost, stage_limit_cost_end },
     { request_complete_stream, NULL },
 };
 

@@ -212,6 +212,12 @@ bool links_own_directive(struct loader *loader, struct str name)
     return directive_origin(loader, name)->link != NULL;
 }
 
+struct str links_name_in(struct loader *loader, struct str directive, struct str specification)
+{
+    const struct origin *origin = directive_origin(loader, directive);
+    return is_of(origin->link, specification) ? origin->name : STR("");
+}
+
 bool links_is_graph_enum(const struct loader *loader, struct str name)
 {
     struct origin origin = find_origin(loader->links, &loader->links->imported_types, name);

@@ -18,6 +18,9 @@ void links_check_support(struct loader *loader);
 bool links_own_type(const struct loader *loader, struct str name);
 bool links_own_directive(struct loader *loader, struct str name);
 
+/* What one of Apollo's specifications calls the directive; empty if it is not one of that's. */
+struct str links_name_in(struct loader *loader, struct str directive, struct str specification);
+
 /* Whether this is the join specification's enum of subgraphs. */
 bool links_is_graph_enum(const struct loader *loader, struct str name);
 

@@ -20,8 +20,6 @@ static const struct setting rows[] = {
     { REFUSED("coprocessor", "the coprocessor would not be called") },
     { REFUSED("rhai", "the scripts would not run") },
     { REFUSED("plugins", "the plugins would not run") },
-    { REFUSED("demand_control", "costly operations would run"), .off_when = "enabled=false",
-      .reports_when = "demand_control.mode=measure" },
     { REFUSED("tls.connector", NO_CONNECTORS) },
 
     { IGNORED("apq.subgraph", "subgraphs are sent the text"), .off_when = "all.enabled=false" },

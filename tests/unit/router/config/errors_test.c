@@ -106,7 +106,6 @@ static void refuses_keys_that_could_guard_access(void **state)
         "plugins: {acme.guard: }",
         "authentication: {subgraph: {all: {aws_sig_v4: {default_chain: {region: a}}}}}",
         "rhai: {main: '${env.NEVER_SET_ANYWHERE:-main.rhai}'}",
-        "demand_control: {enabled: true, mode: enforce}",
         "tls: {connector: {sources: {a: {certificate_authorities: c}}}}",
     };
     for (size_t i = 0; i < COUNT_OF(configs); i++)
@@ -125,8 +124,6 @@ static void warns_once_of_what_has_no_effect(void **state)
           NULL },
         { "homepage: {enabled: false}\ndemand_control: {enabled: false, mode: enforce}", NULL },
         { "homepage: {enabled: true}", "homepage is not supported and is ignored" },
-        { "demand_control: {enabled: true, mode: measure}",
-          "demand_control is not supported and is ignored" },
         { "telemetry: {apollo: {key: '${env.NEVER_SET_ANYWHERE}'}}", "telemetry.apollo is not supported" },
         { "traffic_shaping: {all: &r {experimental_retry: {ttl: 1s}}, subgraphs: {a: *r}}",
           "traffic_shaping.all.experimental_retry" },

@@ -1,0 +1,21 @@
+/* Demand control: the stage that estimates an operation's cost, and what follows the operation through its
+ * execution. */
+#ifndef ROUTER_COST_DEMAND_H
+#define ROUTER_COST_DEMAND_H
+
+#include "router/pipeline/request.h"
+
+/* It needs the request's program. */
+enum stage_result stage_limit_cost(struct request *request);
+void stage_limit_cost_end(struct request *request);
+
+/* The rest is only for a request that has a `cost`. */
+
+/* Fails the fetch, and returns true, if the operation is too costly for its subgraph. */
+bool demand_refuses_fetch(struct request *request, struct subgraph_request *asked);
+void demand_note_answer(struct request *request, const struct subgraph_request *asked,
+                        const struct blob *body);
+/* For the response, or its first part, before it is sent. */
+void demand_note_response(struct request *request, struct payload *payload);
+
+#endif
