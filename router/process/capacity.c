@@ -12,6 +12,7 @@ enum {
     MIN_FREE_MEMORY_BYTES = MIB / 2,
     OWN_DESCRIPTORS = 16,
     DESCRIPTORS_PER_WORKER = 3,
+    EVENLY_SHARED_DESCRIPTORS = 16384,
 };
 
 static uint64_t least(uint64_t a, uint64_t b)
@@ -31,11 +32,15 @@ static size_t default_memory(const struct machine *machine)
     return bytes < MIN_DEFAULT_MEMORY_BYTES ? MIN_DEFAULT_MEMORY_BYTES : (size_t)least(bytes, SIZE_MAX);
 }
 
-/* Half of the descriptors are left for connections to subgraphs. */
+/* Half of the descriptors are left for connections to subgraphs, but only a quarter of those beyond the first
+ * thousands: so many clients are mostly idle subscribers, who share theirs. */
 static uint32_t default_connections(const struct machine *machine, uint32_t workers)
 {
     uint64_t own = OWN_DESCRIPTORS + (uint64_t)DESCRIPTORS_PER_WORKER * workers;
-    return machine->descriptors < own + 2 ? 1 : (uint32_t)((machine->descriptors - own) / 2);
+    if (machine->descriptors < own + 2)
+        return 1;
+    uint64_t spare = machine->descriptors - own;
+    return (uint32_t)(spare / 2 + (spare - least(spare, EVENLY_SHARED_DESCRIPTORS)) / 4);
 }
 
 struct capacity capacity_decide(const struct config *config, const struct machine *machine)
