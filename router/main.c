@@ -67,7 +67,9 @@ static bool run_on_inputs(const struct arguments *arguments, struct inputs *inpu
 {
     if (arguments->command == COMMAND_SERVE)
         return start_serving(arguments, inputs);
-    inputs_print_warnings(inputs);
+    /* Programs do not depend on what a missing config lacks. */
+    if (arguments->command != COMMAND_COMPILE || arguments->config)
+        inputs_print_warnings(inputs);
     if (arguments->command == COMMAND_PLAN)
         return plan_command(arguments, inputs, out);
     if (arguments->command == COMMAND_COMPILE)

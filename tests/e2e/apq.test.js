@@ -4,17 +4,15 @@ import test from 'node:test';
 import { HttpLink, apolloClient, createPersistedQueryLink, gql } from './lib/apollo-client.js';
 import { eventually, startRedis, startRouter, startShop } from './lib/index.js';
 import { asTarget, byHash, byId, gist, sha256, withHash } from './lib/persisted.js';
-import { RELOADED, replace } from './reload/versions.js';
+import { hangUp, replace } from './reload/versions.js';
 
 const NOT_FOUND = 'PERSISTED_QUERY_NOT_FOUND';
 const echo = (text) => `{ echo(text: "${text}") }`;
 const ask = async (router, request) => gist((await router.post(request)).json);
 
-async function reload(router, config) {
-  const from = router.log.length;
+function reload(router, config) {
   replace(router.files.config, JSON.stringify(config));
-  router.child.signal('SIGHUP');
-  await router.waitForLog(RELOADED, from);
+  return hangUp(router);
 }
 
 test('one router', async (t) => {

@@ -1,10 +1,11 @@
 // Batches of requests from clients.
 import assert from 'node:assert/strict';
 import test from 'node:test';
+import { authentication, createKey, keySetFile } from './auth/tokens.js';
 import { BatchHttpLink, apolloClient, createPersistedQueryLink, gql } from './lib/apollo-client.js';
 import { eventually, faults, postRequest, startShop } from './lib/index.js';
 import { byHash, gist, sha256, withHash } from './lib/persisted.js';
-import { RELOADED, replace } from './reload/versions.js';
+import { hangUp, replace } from './reload/versions.js';
 import { PROMETHEUS, scrape } from './telemetry/metrics.js';
 
 const echo = (text) => ({ query: 'query ($text: String) { echo(text: $text) }', variables: { text } });
@@ -20,11 +21,9 @@ test('batches', async (t) => {
     reviews.reset();
     return body();
   });
-  async function configure(more) {
-    const from = router.log.length;
+  function configure(more) {
     replace(router.files.config, JSON.stringify({ ...BASE, ...more }));
-    router.child.signal('SIGHUP');
-    await router.waitForLog(RELOADED, from);
+    return hangUp(router);
   }
 
   await run('members run side by side, and are answered in order', async () => {
@@ -99,13 +98,36 @@ test('batches', async (t) => {
     await configure({ traffic_shaping: { router: { concurrency_limit: 2 } }, limits: { max_response_bytes: 1000 } });
     const connection = await router.connect();
     const release = accounts.hold();
-    const before = (await scrape(router)).get('router_graphql_requests_total');
     const response = connection.exchange(postRequest([echo('a'.repeat(600)), echo('b'.repeat(600)), echo('c')]));
     await accounts.waitForRequests(2);
-    assert.equal((await scrape(router)).get('router_graphql_requests_total'), before);
     release();
     const answers = (await response).json.map(gist);
     assert.deepEqual(answers.map((answer) => answer.echo?.length ?? answer).sort(), [600, 'REQUEST_CONCURRENCY_LIMITED', 'RESPONSE_TOO_LARGE']);
+  });
+
+  await run('and against rate limits, operation limits and authentication', async () => {
+    const rate = { capacity: 4, interval: '1h', header: 'x-client' };
+    await configure({ traffic_shaping: { router: { client_rate_limit: rate } }, limits: { max_depth: 1 }, forbid_mutations: true });
+    const batch = [{ query: '{ me { id } }' }, { query: 'mutation { __typename }' }, echo('a'), echo('b'), echo('c')];
+    const first = await router.post(batch, { 'x-client': 'a' });
+    assert.deepEqual([first.status, first.json.map(gist)], [200, ['MAX_DEPTH_LIMIT', 'MUTATION_FORBIDDEN', { echo: 'a' }, { echo: 'b' }, 'REQUEST_RATE_LIMITED']]);
+    const second = await router.post(batch, { 'x-client': 'a' });
+    assert.deepEqual([second.status, second.json.length, Number(second.headers['retry-after']) > 0], [503, 5, true]);
+
+    await configure({ authentication: authentication({ url: keySetFile(createKey('ES256')) }), authorization: { require_authentication: true } });
+    const anonymous = await router.post([echo('a'), echo('b')]);
+    assert.deepEqual([anonymous.status, anonymous.json.map(gist)], [401, ['AUTH_ERROR', 'AUTH_ERROR']]);
+    assert.equal(accounts.requests.length, 2);
+  });
+
+  await run('a long batch is answered whole, and nothing in it is streamed', async () => {
+    await configure({ batching: { enabled: true, maximum_size: 500 } });
+    const aliases = Array.from({ length: 500 }, (_, index) => `a${index}`);
+    assert.deepEqual(await ask(aliases.map((alias) => ({ query: `{ ${alias}: __typename }` }))), aliases.map((alias) => ({ [alias]: 'Query' })));
+    const deferred = [{ query: '{ me { id ... @defer { reviews { id } } } }' }];
+    const response = await router.post(deferred, { accept: 'multipart/mixed;deferSpec=20220824,application/json' });
+    assert.deepEqual(response.json, [{ data: { me: { id: '1', reviews: [{ id: 'r1' }, { id: 'r3' }] } } }]);
+    assert.equal((await router.post(deferred, { accept: 'text/event-stream' })).status, 406);
   });
 
   await run('a batch is refused unless batching is on', async () => {

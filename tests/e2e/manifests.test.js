@@ -2,9 +2,11 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { HttpLink, apolloClient, createPersistedQueryLink, gql } from './lib/apollo-client.js';
-import { runRouter, startShop, tempFile } from './lib/index.js';
+import { runRouter, startRouter, startShop, tempFile } from './lib/index.js';
 import { apolloManifest, asTarget, byHash, byId, gist, sha256, withHash } from './lib/persisted.js';
-import { REFUSED, RELOADED, replace } from './reload/versions.js';
+import { REFUSED, RELOADED, hangUp, replace } from './reload/versions.js';
+import { Socket } from './streams/socket.js';
+import { POSTED, post, posted, startPosts } from './subscriptions/graph.js';
 import { PROMETHEUS, scrape } from './telemetry/metrics.js';
 
 const ME = '{ me { name } }';
@@ -166,4 +168,43 @@ test('a router with manifests', async (t) => {
       assert.match(stderr, message);
     }));
   });
+});
+
+test('subscriptions by ID and by hash, over a WebSocket', async (t) => {
+  const { posts, supergraph } = await startPosts(t);
+  const manifest = tempFile('relay.json', JSON.stringify({ kept: POSTED, dropped: 'subscription { text }' }));
+  const configFor = (safelist) => ({
+    subscription: { enabled: true },
+    batching: { enabled: true },
+    apq: { router: { cache: { in_memory: { limit: 1 } } } },
+    persisted_queries: { enabled: true, local_manifests: [manifest], safelist: { enabled: safelist } },
+  });
+  const router = await startRouter(t, { supergraph, config: configFor(false) });
+  const socket = await Socket.ready(t, router);
+  const refusal = async () => {
+    const { id, payload } = await socket.next();
+    return [id, payload[0].extensions.code];
+  };
+  const registered = 'subscription { posted(topic: "other") { id author { name } } }';
+  assert.equal(gist((await router.post([withHash(registered)])).json[0]), 'SUBSCRIPTION_BAD_HEADER');
+  socket.subscribe('hash', undefined, byHash(registered));
+  socket.subscribe('kept', undefined, byId('kept'));
+  socket.subscribe('dropped', undefined, { documentId: 'dropped' });
+  await posts.waitForSubscriptions(3);
+
+  for (const alias of 'abc') await router.post(withHash(`{ ${alias}: __typename }`));
+  assert.equal(gist((await router.post(byHash(registered))).json), 'PERSISTED_QUERY_NOT_FOUND');
+  replace(manifest, JSON.stringify({ kept: POSTED }));
+  await hangUp(router);
+  assert.deepEqual(await refusal(), ['dropped', 'SUBSCRIPTION_CONFIG_RELOAD']);
+  posts.publish({ posted: post(1) });
+  assert.deepEqual([(await socket.next()).payload, (await socket.next()).payload], [posted(1), posted(1)]);
+
+  replace(router.files.config, JSON.stringify(configFor(true)));
+  await hangUp(router);
+  assert.deepEqual(await refusal(), ['hash', 'SUBSCRIPTION_CONFIG_RELOAD']);
+  socket.subscribe('text', '{ me { id } }');
+  assert.deepEqual(await refusal(), ['text', 'QUERY_NOT_IN_SAFELIST']);
+  posts.publish({ posted: post(2) });
+  assert.deepEqual(await socket.next(), { id: 'kept', type: 'next', payload: posted(2) });
 });

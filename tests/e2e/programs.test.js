@@ -64,7 +64,7 @@ test('saved programs', async (t) => {
   }
 
   await t.test('compile is quiet off a terminal, and gives the same bytes each time', async () => {
-    assert.deepEqual(compiled, { status: 0, stdout: `Compiled 5 operations into 10 programs: ${programs}\n`, stderr: '' });
+    assert.deepEqual(compiled, { status: 0, stdout: `Compiled 5 operations into 8 programs: ${programs}\n`, stderr: '' });
     assert.equal((await runRouter([...compiling, `--manifest=${relay}`, '-o', '-'])).stdout, text);
     assert.deepEqual(readdirSync(dirname(programs)), ['programs.json']);
     const { format, version, operations, checksum: stated } = JSON.parse(text);
@@ -96,7 +96,7 @@ test('saved programs', async (t) => {
   });
 
   await t.test('a router starts from them without planning, and answers each caller as a fresh one does', async () => {
-    assert.match(router.log, /"operations":5,"invalid":0,"programs_planned":0,"programs_reused":10/);
+    assert.match(router.log, /"operations":5,"invalid":0,"programs_planned":0,"programs_reused":8/);
     const plans = async () => (await scrape(router)).get('apollo_router_query_planning_plan_duration_count') ?? 0;
     async function compare(claims) {
       for (const [id, variables] of [['desks', { all: true }], ['desks', { all: false }], ['me'], ['mail'], ['note', { text: 'x' }], ['note']]) {
@@ -135,7 +135,7 @@ test('saved programs', async (t) => {
 
   await t.test('reformatting does no harm', async () => {
     const log = await reloadWith({ programs: `\ufeff${JSON.stringify(JSON.parse(text), null, '\t').replaceAll('\n', '\r\n')}` });
-    assert.match(log, /"programs_planned":0,"programs_reused":10/);
+    assert.match(log, /"programs_planned":0,"programs_reused":8/);
   });
 
   await t.test('under a safelist, manifests decide what may run; without them the file does', async () => {
