@@ -84,7 +84,7 @@ test('batches', async (t) => {
   await run('Apollo Client batches, also with persisted queries', async () => {
     const { client, sent } = apolloClient((fetch) => [
       createPersistedQueryLink({ sha256 }),
-      new BatchHttpLink({ uri: router.url, fetch, batchMax: 3, batchInterval: 60_000 }),
+      new BatchHttpLink({ uri: router.url, fetch }),
     ]);
     const queries = ['1', '2', '3'].map((id) => gql(`query User${id} { user(id: ${id}) { name } }`));
     for (let round = 0; round < 2; round++) {
