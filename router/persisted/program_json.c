@@ -22,17 +22,16 @@ void program_json_describe(struct buffer *out)
     }
 }
 
-bool program_json_can_hold(const struct program *program)
+bool program_json_can_hold(const struct program *program, struct diag *diag)
 {
     for (struct str rest = program->text; rest.len > 0;) {
         uint32_t code;
         size_t length = utf8_decode(rest, &code);
         if (length == 0)
-            return false;
+            return diag_fail(diag, DIAG_NO_OFFSET, "Its text is not UTF-8.");
         rest = (struct str){ rest.ptr + length, rest.len - length };
     }
-    struct diag diag;
-    return program_check(program, &diag);
+    return program_check(program, diag);
 }
 
 static void write_item(const struct program_layout *layout, const char *item, struct buffer *out)

@@ -10,8 +10,8 @@
 /* Appends a line that names each array and its columns. */
 void program_json_describe(struct buffer *out);
 
-/* Whether the program would be read back as it is. */
-bool program_json_can_hold(const struct program *program);
+/* Whether the program would be read back as it is. If not, `diag` says why. */
+bool program_json_can_hold(const struct program *program, struct diag *diag);
 void program_json_write(const struct program *program, struct buffer *out);
 
 /* Returns one reference to a program that has passed `program_check`, or NULL with `diag` filled. Needs no

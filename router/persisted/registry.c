@@ -2,11 +2,9 @@
 
 #include <pthread.h>
 
-#include "base/hash.h"
 #include "base/memory.h"
 
 enum {
-    MIN_BUCKETS = 64,
     DEFAULT_MAX_BYTES = 16 << 20,
     DEFAULT_SHARE_OF_BUDGET = 16,
     MAX_SHARE_OF_BUDGET = 4,
@@ -16,8 +14,8 @@ enum {
 struct registry {
     atomic_uint references;
     pthread_mutex_t lock;
-    struct registration **buckets;
-    size_t bucket_count, count, bytes;
+    struct digest_table by_digest;
+    size_t bytes;
     struct list by_age; /* the oldest first */
 };
 
@@ -47,16 +45,6 @@ void registration_release(struct registration *registration)
         memory_free(registration, size_for(registration->text));
 }
 
-/* Where the registration is, or would go. A client can choose some bits of a digest, so it is hashed. */
-static struct registration **place_of(const struct registry *registry, const struct digest *digest)
-{
-    struct registration **place =
-        &registry->buckets[hash_bytes(digest_str(digest), 0) & (registry->bucket_count - 1)];
-    while (*place && !digest_equal(&(*place)->digest, digest))
-        place = &(*place)->next_in_bucket;
-    return place;
-}
-
 static struct registration *oldest(const struct registry *registry)
 {
     return CONTAINER_OF(list_first(&registry->by_age), struct registration, age);
@@ -64,9 +52,8 @@ static struct registration *oldest(const struct registry *registry)
 
 static void evict(struct registry *registry, struct registration *registration)
 {
-    *place_of(registry, &registration->digest) = registration->next_in_bucket;
+    digest_table_remove(&registry->by_digest, &registration->entry);
     list_remove(&registration->age);
-    registry->count--;
     registry->bytes -= size_for(registration->text);
     atomic_store_explicit(&registration->is_evicted, true, memory_order_relaxed);
     registration_release(registration);
@@ -76,18 +63,19 @@ void registry_release(struct registry *registry)
 {
     if (!registry || atomic_fetch_sub_explicit(&registry->references, 1, memory_order_acq_rel) > 1)
         return;
-    while (registry->count > 0)
+    while (registry->by_digest.count > 0)
         evict(registry, oldest(registry));
-    memory_free(registry->buckets, registry->bucket_count * sizeof(struct registration *));
     pthread_mutex_destroy(&registry->lock);
     memory_free(registry, sizeof *registry);
 }
 
 static struct registration *find(const struct registry *registry, const struct digest *digest)
 {
-    struct registration *registration = registry->count > 0 ? *place_of(registry, digest) : NULL;
-    if (registration)
-        atomic_fetch_add_explicit(&registration->references, 1, memory_order_relaxed);
+    struct digest_entry *entry = digest_table_find(&registry->by_digest, digest);
+    if (!entry)
+        return NULL;
+    struct registration *registration = CONTAINER_OF(entry, struct registration, entry);
+    atomic_fetch_add_explicit(&registration->references, 1, memory_order_relaxed);
     return registration;
 }
 
@@ -110,8 +98,8 @@ static size_t max_bytes_under(const struct config_apq *limits)
 static void make_room(struct registry *registry, size_t size, size_t max_bytes, uint32_t max_count)
 {
     /* Workers go on using registrations meanwhile, so the further rounds are counted. */
-    size_t reprieves = registry->count;
-    while (registry->bytes + size > max_bytes || (max_count > 0 && registry->count >= max_count)) {
+    size_t reprieves = registry->by_digest.count;
+    while (registry->bytes + size > max_bytes || (max_count > 0 && registry->by_digest.count >= max_count)) {
         struct registration *registration = oldest(registry);
         if (reprieves > 0 && atomic_exchange_explicit(&registration->was_used, false, memory_order_relaxed)) {
             reprieves--;
@@ -123,32 +111,12 @@ static void make_room(struct registry *registry, size_t size, size_t max_bytes, 
     }
 }
 
-static bool grow(struct registry *registry)
-{
-    size_t count = registry->bucket_count > 0 ? 2 * registry->bucket_count : MIN_BUCKETS;
-    struct registration **buckets = memory_alloc(count * sizeof(struct registration *));
-    if (!buckets)
-        return false;
-    memory_free(registry->buckets, registry->bucket_count * sizeof(struct registration *));
-    registry->buckets = buckets;
-    registry->bucket_count = count;
-    for (struct list_link *link = list_first(&registry->by_age); link;
-         link = list_next(&registry->by_age, link)) {
-        struct registration *registration = CONTAINER_OF(link, struct registration, age);
-        registration->next_in_bucket = NULL;
-        *place_of(registry, &registration->digest) = registration;
-    }
-    return true;
-}
-
 static struct registration *insert(struct registry *registry, struct registration *registration)
 {
-    if (registry->count == registry->bucket_count && !grow(registry))
+    if (!digest_table_add(&registry->by_digest, &registration->entry))
         return NULL;
     atomic_store_explicit(&registration->references, 2, memory_order_relaxed);
-    *place_of(registry, &registration->digest) = registration;
     list_push_back(&registry->by_age, &registration->age);
-    registry->count++;
     registry->bytes += size_for(registration->text);
     return registration;
 }
@@ -162,7 +130,7 @@ struct registration *registry_add(struct registry *registry, const struct digest
     if (!added)
         return NULL;
     added->text = (struct str){ memcpy(added->bytes, str_bytes(text), text.len), text.len };
-    added->digest = *digest;
+    added->entry.key = *digest;
 
     pthread_mutex_lock(&registry->lock);
     struct registration *registration = find(registry, digest);

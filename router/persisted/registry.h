@@ -9,7 +9,7 @@
 
 #include "base/list.h"
 #include "router/config/persisted_config.h"
-#include "router/persisted/digest.h"
+#include "router/digest_table.h"
 
 struct registry;
 
@@ -19,8 +19,7 @@ struct registration {
     /* The rest is the registry's. */
     atomic_uint references;
     atomic_bool is_evicted, was_used;
-    struct digest digest;
-    struct registration *next_in_bucket;
+    struct digest_entry entry;
     struct list_link age;
     char bytes[];
 };

@@ -39,8 +39,11 @@ static uint32_t write_programs(const struct listed_document *document, struct bu
     uint32_t count = 0;
     buffer_append(out, STR(",\"programs\":["));
     VEC_EACH (listed, document->programs) {
-        if (!program_json_can_hold(listed.program))
+        struct diag diag;
+        if (!program_json_can_hold(listed.program, &diag)) {
+            out->failed |= diag.kind == DIAG_OUT_OF_MEMORY;
             continue;
+        }
         buffer_format(out, "%s\n  {\"operationName\":", count++ > 0 ? "," : "");
         json_write_string(out, listed.operation_name);
         buffer_append_char(out, ',');

@@ -6,7 +6,7 @@
 #define ROUTER_PERSISTED_SHARING_H
 
 #include "net/redis/client.h"
-#include "router/persisted/digest.h"
+#include "router/digest.h"
 #include "router/pipeline/lane.h"
 
 /* Waits for no reply. */

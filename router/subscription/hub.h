@@ -8,8 +8,8 @@
 #include <pthread.h>
 
 #include "net/loop.h"
+#include "router/digest_table.h"
 #include "router/pipeline/request.h"
-#include "router/subscription/digest_table.h"
 
 enum { HUB_MAX_COUNT = 64, HUB_FOR_CALLBACKS = 0 };
 

@@ -6,8 +6,8 @@
 #ifndef ROUTER_SUBSCRIPTION_TERMS_H
 #define ROUTER_SUBSCRIPTION_TERMS_H
 
+#include "router/digest_table.h"
 #include "router/pipeline/request.h"
-#include "router/subscription/digest_table.h"
 
 struct terms {
     /* Neither key depends on the generation, so a reload is harmless if it leaves them as they were. */

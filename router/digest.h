@@ -1,6 +1,6 @@
 /* SHA-256. It allocates nothing, reads no file and does not start OpenSSL, so a worker may use it. */
-#ifndef ROUTER_PERSISTED_DIGEST_H
-#define ROUTER_PERSISTED_DIGEST_H
+#ifndef ROUTER_DIGEST_H
+#define ROUTER_DIGEST_H
 
 #include <openssl/sha.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "router/subscription/digest_table.h"
+#include "router/digest_table.h"
 
 #include "base/hash.h"
 #include "base/memory.h"

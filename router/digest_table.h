@@ -1,11 +1,11 @@
 /* A hash table of entries that are embedded in their owners, and found by a SHA-256 digest. A zeroed table is
  * empty, and an empty one holds no memory.
  *
- * Threads: one. */
-#ifndef ROUTER_SUBSCRIPTION_DIGEST_TABLE_H
-#define ROUTER_SUBSCRIPTION_DIGEST_TABLE_H
+ * Threads: one at a time. */
+#ifndef ROUTER_DIGEST_TABLE_H
+#define ROUTER_DIGEST_TABLE_H
 
-#include "router/persisted/digest.h"
+#include "router/digest.h"
 
 struct digest_entry {
     struct digest key;

@@ -1,6 +1,6 @@
 /* The functions that replace these allocate, take locks, and read OpenSSL's config at their first use. */
 #define OPENSSL_SUPPRESS_DEPRECATED
-#include "router/persisted/digest.h"
+#include "router/digest.h"
 
 struct digest digest_of(struct str bytes)
 {
