@@ -82,7 +82,10 @@ static bool parse_host(struct parse *parse)
 
 static bool parse_network_url(struct parse *parse)
 {
-    if (!set_url(parse, arena_copy(parse->arena, parse->text)) || !parse_host(parse))
+    struct str rest = parse->text;
+    str_cut(&rest, ':');
+    const char *scheme = parse->url->scheme == URL_HTTPS ? "https" : "http";
+    if (!set_url(parse, arena_format(parse->arena, "%s:%.*s", scheme, STR_ARG(rest))) || !parse_host(parse))
         return false;
 
     struct str path = get_part(parse, CURLUPART_PATH, 0);
@@ -140,11 +143,11 @@ bool url_parse(struct str text, struct arena *arena, struct url *url, struct dia
 {
     *url = (struct url){ 0 };
     text = str_trim(text);
-    if (has_scheme(text, STR("https://")))
+    if (has_scheme(text, STR("https://")) || has_scheme(text, STR("wss://")))
         url->scheme = URL_HTTPS;
     else if (has_scheme(text, STR("unix://")))
         url->scheme = URL_UNIX;
-    else if (!has_scheme(text, STR("http://")))
+    else if (!has_scheme(text, STR("http://")) && !has_scheme(text, STR("ws://")))
         return diag_fail(diag, DIAG_NO_OFFSET, "The URL must start with http://, https:// or unix://.");
     if (text.len > MAX_URL_BYTES || memchr(text.ptr, '\0', text.len))
         return diag_fail(diag, DIAG_NO_OFFSET, "The URL is longer than %d bytes, or holds a NUL.",

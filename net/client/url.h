@@ -1,4 +1,5 @@
 /* The URLs that a client can reach: http://, https://, and unix:///socket with an optional ?path=/target.
+ * ws:// and wss://, which a subgraph with subscriptions may have, are read as the first two.
  *
  * Ownership: a URL's parts live in the arena, each followed by a NUL. Messages never repeat a password. */
 #ifndef NET_CLIENT_URL_H

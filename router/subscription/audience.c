@@ -143,8 +143,25 @@ struct audience *audience_create(struct hub *hub, struct terms *terms)
     return NULL;
 }
 
+/* Workers reload one after the other, so terms may also be older than the audience's. */
+static void renew(struct audience *audience, struct terms *terms)
+{
+    if (terms->reloads <= audience->terms->reloads)
+        return;
+    struct lane *lane = hub_take_lane(audience->hub, terms->generation);
+    if (!lane) {
+        audience_end(audience, (struct ending){ .kind = ENDING_OUT_OF_MEMORY });
+        return;
+    }
+    hub_give_lane(audience->hub, audience->lane);
+    terms_release(audience->terms);
+    audience->lane = lane;
+    audience->terms = terms_retain(terms);
+}
+
 void audience_add_tap(struct audience *audience, struct tap *tap)
 {
+    renew(audience, tap->terms);
     tap->audience = audience;
     list_push_back(&audience->taps, &tap->link);
 }
@@ -192,16 +209,8 @@ void tap_post_receipt(struct delivery *delivery)
 static void on_renewal(struct loop_message *message)
 {
     struct renewal *renewal = CONTAINER_OF(message, struct renewal, message);
-    struct audience *audience = renewal->tap->audience;
-    struct lane *lane = audience ? hub_take_lane(audience->hub, renewal->terms->generation) : NULL;
-    if (lane) {
-        hub_give_lane(audience->hub, audience->lane);
-        terms_release(audience->terms);
-        audience->lane = lane;
-        audience->terms = terms_retain(renewal->terms);
-    } else if (audience) {
-        audience_end(audience, (struct ending){ .kind = ENDING_OUT_OF_MEMORY });
-    }
+    if (renewal->tap->audience)
+        renew(renewal->tap->audience, renewal->terms);
     terms_release(renewal->terms);
     memory_free(renewal, sizeof *renewal);
 }

@@ -151,11 +151,11 @@ static void on_join(struct loop_message *message)
 {
     struct tap *tap = CONTAINER_OF(message, struct tap, join);
     struct audience *audience = find_audience(tap->hub, tap->terms);
-    terms_release(tap->terms);
     if (audience)
         audience_add_tap(audience, tap);
     else
         tap_end(tap, (struct ending){ .kind = ENDING_OUT_OF_MEMORY });
+    terms_release(tap->terms);
 }
 
 void feed_post_join(struct tap *tap, struct terms *terms)

@@ -95,16 +95,29 @@ static uint32_t hub_index(const struct request_host *host, const struct terms *t
     return terms->feed_key.bytes[0] % (count < HUB_MAX_COUNT ? count : HUB_MAX_COUNT);
 }
 
+static bool is_current(const struct groups *groups, const struct terms *terms)
+{
+    return terms->generation == groups->host->lane->generation;
+}
+
+/* A request that was suspended across a reload has older terms. */
+static struct terms *copy_terms(const struct groups *groups, const struct terms *terms)
+{
+    struct terms *copy = terms_copy(terms);
+    if (copy)
+        copy->reloads = is_current(groups, terms) ? groups->reloads : 0;
+    return copy;
+}
+
 static struct group *start(struct groups *groups, const struct terms *terms)
 {
     struct hub *hub = hub_start(hub_index(groups->host, terms));
     struct group *group = hub ? memory_alloc(sizeof *group) : NULL;
-    struct terms *copy = group ? terms_copy(terms) : NULL;
+    struct terms *copy = group ? copy_terms(groups, terms) : NULL;
     if (!copy) {
         memory_free(group, sizeof *group);
         return NULL;
     }
-    bool is_current = terms->generation == groups->host->lane->generation;
     *group = (struct group){
         .entry.key = terms->audience_key,
         .groups = groups,
@@ -114,7 +127,7 @@ static struct group *start(struct groups *groups, const struct terms *terms)
                  .end.deliver = on_end,
                  .gone.deliver = on_gone },
         .task.run = advance,
-        .renewed_at = is_current ? groups->reloads : groups->reloads - 1,
+        .renewed_at = copy->reloads,
     };
     list_init(&group->members);
     list_init(&group->deliveries);
@@ -128,7 +141,7 @@ bool group_join(struct groups *groups, struct group_member *member, const struct
     bool shares = terms->generation->config->subscription.deduplicates;
     struct digest_entry *entry = shares ? digest_table_find(&groups->table, &terms->audience_key) : NULL;
     member->group = entry ? CONTAINER_OF(entry, struct group, entry) : start(groups, terms);
-    if (!member->group)
+    if (!member->group || (entry && is_current(groups, terms) && !group_renew(member->group, terms)))
         return false;
     if (shares && !entry)
         (void)digest_table_add(&groups->table, &member->group->entry);
@@ -157,7 +170,8 @@ const struct digest *group_key(const struct group *group)
 
 bool group_renew(struct group *group, const struct terms *terms)
 {
-    if (group->renewed_at != group->groups->reloads && !tap_post_renewal(&group->tap, terms_copy(terms)))
+    if (group->renewed_at != group->groups->reloads &&
+        !tap_post_renewal(&group->tap, copy_terms(group->groups, terms)))
         return false;
     group->renewed_at = group->groups->reloads;
     return true;

@@ -15,6 +15,7 @@ struct terms {
     struct digest audience_key; /* equal where, besides, each event is written the same */
 
     struct generation *generation;
+    uint64_t reloads; /* in a copy, its maker's: how many came before the generation, or fewer */
     const struct program *program;
     struct variable_values values;
     uint32_t value_count;

@@ -140,7 +140,7 @@ test('ways to a subgraph', async (t) => {
   const trusts = { certificate_authorities: authority.cert };
   const config = {
     include_subgraph_errors: { all: true },
-    override_subgraph_url: { mutual: subgraphs.mutual.url.replace('127.0.0.1', 'localhost') },
+    override_subgraph_url: { mutual: subgraphs.mutual.url.replace('https://127.0.0.1', 'wss://localhost') },
     traffic_shaping: { subgraphs: { proxied: { proxy: proxy.url.replace('//', '//me:secret@') } } },
     tls: {
       subgraph: {

@@ -163,7 +163,26 @@ test('subscriptions on two workers', async (t) => {
     });
   }
 
+  await scenario('callers who may see different fields share the upstream, and a reload that hides one ends the stream', async (t) => {
+    const link = 'extend schema @link(url: "https://specs.apollo.dev/federation/v2.9", import: ["@key", "@authenticated"])';
+    const schema = recomposed(POSTS, `${link} ${USERS.replace('String, seenBy', 'String @authenticated, seenBy')}`);
+    const query = 'subscription { posted { author { name seenBy } } }';
+    await reload();
+    const earlier = await open(t, { query });
+    await reload({ schema });
+    assert.equal(await lastCode(earlier), 'SUBSCRIPTION_SCHEMA_RELOAD');
+    await posts.waitForSubscriptions(0);
+
+    const [known, anonymous] = [await open(t, { query, headers: bearer(key.sign({})) }), await open(t, { query })];
+    await posts.waitForSubscriptions(1);
+    posts.publish({ posted: post(1) });
+    assert.deepEqual(await known.next(), { data: { posted: { author: { name: 'User 1', seenBy: null } } } });
+    const { data, errors } = await anonymous.next();
+    assert.deepEqual([data.posted.author.name, errors[0].extensions.code], [null, 'UNAUTHORIZED_FIELD_OR_TYPE']);
+  });
+
   await scenario('switched off, they are refused', async (t) => {
+    await reload({ config: { subscription: { enabled: false } } });
     assert.equal((await (await open(t)).next()).errors[0].extensions.code, 'SUBSCRIPTION_DISABLED');
   });
 

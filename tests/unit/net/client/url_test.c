@@ -20,6 +20,8 @@ static void parses_urls(void **state)
         { "http://a.test", "a.test 80 a.test / " },
         { "HTTPS://a.test/graphql?x=1#top", "a.test 443 a.test /graphql?x=1 " },
         { " http://my_service:4001/graphql ", "my_service 4001 my_service:4001 /graphql " },
+        { "ws://a.test/ws", "a.test 80 a.test /ws " },
+        { "wss://a.test", "a.test 443 a.test / " },
         { "http://[::1]:8080/", "::1 8080 [::1]:8080 / " },
         { "http://a.test/caf\xc3\xa9", "a.test 80 a.test /caf%C3%A9 " },
         { "http://ada:p%40ss@a.test/", "a.test 80 a.test / ada:p@ss" },
