@@ -4,6 +4,7 @@ import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'node:test';
 import { ROOT, eventually, httpRequest, postRequest, startShop, tempFile } from './lib/index.js';
+import { byHash, withHash } from './lib/persisted.js';
 
 const WORKERS = 3;
 const RUN_LENGTH = 60;
@@ -13,6 +14,7 @@ const JOIN = 'query Join($id: ID!) { user(id: $id) { name reviews { body author 
 const REQUESTS = {
   'a query over three hops': (i) => postRequest({ query: JOIN, variables: { id: String(1 + (i % 2)) } }),
   'a mutation': (i) => postRequest({ query: 'mutation($name: String!) { rename(id: 1, name: $name) { name } }', variables: { name: `Zoë ${i}` } }),
+  'a persisted query': (i) => postRequest((i === 0 ? withHash : byHash)(JOIN, { variables: { id: '1' } })),
   'a GET': () => httpRequest('GET', `/graphql?query=${encodeURIComponent('{ me { name } }')}`, { 'content-type': 'application/json' }),
 };
 

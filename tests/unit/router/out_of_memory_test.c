@@ -42,10 +42,14 @@
     "  id: ID! name: String @join__field(graph: B) }"
 
 #define CONFIG                                                                                               \
+    "batching: {enabled: true}\npersisted_queries: {enabled: true, log_unknown: true}\n"                     \
     "headers: {all: {request: [{propagate: {named: host, rename: x-host}}],"                                 \
     "                response: [{propagate: {named: date, rename: x-date}}]}}"
 
 #define POST "POST / HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s"
+#define HASH                                                                                                 \
+    "\"extensions\":{\"persistedQuery\":{\"sha256Hash\":\""                                                  \
+    "80a41b6fd9ca715215b1e6accfd7c9494ad3de85e279773f01ecef3dc2b1099b\"}}"
 #define ANSWER "{\"data\":{\"item\":{\"name\":\"n\"}}}"
 
 static const struct row {
@@ -62,6 +66,9 @@ static const struct row {
     { "POST / HTTP/1.0\r\nContent-Type: application/json\r\nAccept: multipart/mixed;deferSpec=20220824\r\n"
       "Content-Length: %zu\r\n\r\n%s",
       "{\"query\":\"{ item { ... @defer { name } } }\"}", "{\"name\":\"n\"},\"path\":[\"item\"]", false },
+    { POST, "{\"query\":\"{item{name}}\"," HASH "}", ANSWER, false },
+    { POST, "{" HASH "}", ANSWER, false },
+    { POST, "[{\"query\":\"mutation { item { name } }\"},{" HASH "}]", "[" ANSWER "," ANSWER "]", true },
     { POST, "{\"query\":\"{ nope }\"}", "GRAPHQL_VALIDATION_FAILED", false },
     { POST, "{\"query\":1}", "INVALID_GRAPHQL_REQUEST", false },
     { "GET /?query={item{name}} HTTP/1.0\r\nIgnored: %zu\r\n\r\n%s", "", "CSRF_ERROR", false },
@@ -171,7 +178,7 @@ static bool check_fault(struct gateway *gateway, const struct row *row, size_t n
     bool has_failed = exchange_with(gateway, row, nth, response);
     bool invites_retry = str_starts_with(str_from(response), STR("HTTP/1.1 503"));
     bool is_refused = has_failed && strstr(response, "MEMORY_LIMIT_EXCEEDED") &&
-                      (invites_retry || strstr(response, "\"hasNext\":true") ||
+                      (invites_retry || row->body[0] == '[' || strstr(response, "\"hasNext\":true") ||
                        (row->is_mutation && strstr(response, "HTTP/1.1 500")));
     /* A client can tell that a stream was cut, since its end is missing. */
     bool is_cut = has_failed && strstr(response, "multipart/mixed") && !strstr(response, "--graphql--");
