@@ -1,7 +1,6 @@
 #include "router/auth/token_cache.h"
 
-#include <time.h>
-
+#include "base/clock.h"
 #include "base/hash.h"
 #include "router/auth/keyring.h"
 #include "router/auth/permissions.h"
@@ -78,7 +77,8 @@ enum jwt_verdict token_cache_verify(struct token_cache *cache, struct str text, 
     if (verdict != JWT_VALID)
         return verdict;
     const struct known_token *token = cache_entry_value(entry);
-    verdict = jwt_check_time(&token->caller, time(NULL));
+    /* time() lags behind this clock, by which a subscription has already been told that its token expired. */
+    verdict = jwt_check_time(&token->caller, (int64_t)(clock_read_ns(CLOCK_REALTIME) / NS_PER_SECOND));
     if (verdict == JWT_VALID)
         *caller = &token->caller;
     else

@@ -57,7 +57,7 @@ export class Socket {
   }
 
   async next() {
-    while (this.#inbox.length === 0 && !this.ending) await this.#change();
+    await within('a message', this.#until(() => this.#inbox.length > 0 || this.ending));
     assert(this.#inbox.length > 0, `the socket closed with ${JSON.stringify(this.ending)}`);
     return this.#inbox.shift();
   }
@@ -72,11 +72,11 @@ export class Socket {
   }
 
   async closed() {
-    while (!this.ending) await this.#change();
+    await within('a close', this.#until(() => this.ending));
     return this.ending;
   }
 
-  #change() {
-    return within('a WebSocket message', new Promise((resolve) => (this.#wake = resolve)));
+  async #until(holds) {
+    while (!holds()) await new Promise((resolve) => (this.#wake = resolve));
   }
 }
