@@ -181,8 +181,18 @@ static void check_shape(struct check *c, const struct program_shape *shape)
         check_scan(c, scan, table);
 }
 
-/* Rows lie below each other as their tables do, and whatever walks them recurses. A cycle never settles. */
-static void check_depth(struct check *c)
+/* Returns whether the height grew. Done over and over, this settles unless there is a cycle. */
+static bool raise_height(struct check *c, uint32_t *height, uint32_t least)
+{
+    need(c, least <= PROGRAM_CHECK_MAX_DEPTH, "depth");
+    if (least <= *height)
+        return false;
+    *height = least;
+    return true;
+}
+
+/* Rows lie below each other as their tables do, and whatever walks them recurses. */
+static void check_table_depth(struct check *c)
 {
     const struct program *program = c->program;
     uint32_t *heights = ARENA_ARRAY(&c->arena, uint32_t, program->tables.count);
@@ -195,11 +205,7 @@ static void check_depth(struct check *c)
                 if (scan->kind != SCAN_OBJECT)
                     continue;
                 uint32_t height = heights[program->shapes.items[scan->shape].table] + 1 + scan->list_depth;
-                need(c, height <= PROGRAM_CHECK_MAX_DEPTH, "depth");
-                if (height > heights[shape.table]) {
-                    heights[shape.table] = height;
-                    has_grown = true;
-                }
+                has_grown |= raise_height(c, &heights[shape.table], height);
             }
         }
     }
@@ -229,6 +235,26 @@ static void check_projection(struct check *c, const struct program_projection *p
         check_members(c, *members, table);
 }
 
+static void check_projection_depth(struct check *c)
+{
+    uint32_t *heights = ARENA_ARRAY(&c->arena, uint32_t, c->program->projections.count);
+    for (bool has_grown = true; has_grown;) {
+        has_grown = false;
+        VEC_EACH (projection, c->program->projections) {
+            examine(c, "projections", projection_index);
+            guard_spend(1 + (int64_t)projection.cases.count);
+            PROGRAM_EACH (members, c, cases, projection.cases) {
+                guard_spend(members->count);
+                PROGRAM_EACH (member, c, members, *members) {
+                    if (member->kind == MEMBER_OBJECT)
+                        has_grown |=
+                            raise_height(c, &heights[projection_index], heights[member->projection] + 1);
+                }
+            }
+        }
+    }
+}
+
 static void check_context(struct check *c, const struct program_context *context)
 {
     need(c, context->projection < c->program->projections.count, "projection");
@@ -242,6 +268,8 @@ static void check_target(struct check *c, const struct program_target *target)
         const struct program_target *rescued = ITEM(c, targets, target->rescues, "rescues");
         need(c, rescued->table == target->table && rescued->rescues == PROGRAM_NONE, "rescues");
     }
+    need(c, target->opening.len == 0 || is_name(c, target->opening, STR("{\"__typename\":\""), STR("\"")),
+         "opening");
     check_branch_indexes(c, target->branches, table);
     check_members(c, target->members, table);
 }
@@ -251,7 +279,7 @@ static void check_group(struct check *c, const struct program_group *group)
 {
     PROGRAM_EACH (target, c, targets, group->targets) {
         struct program_text first = c->program->targets.items[group->targets.first].opening;
-        need(c, is_name(c, target->opening, STR("{\"__typename\":\""), STR("\"")), "opening");
+        need(c, first.len > 0, "opening");
         need(c, str_equal(program_str(c->program, target->opening), program_str(c->program, first)),
              "opening");
     }
@@ -401,8 +429,7 @@ static void check_outputs(struct check *c)
 {
     c->branch_uses = ARENA_ARRAY(&c->arena, struct branch_use, c->program->branches.count);
     CHECK_ALL(c, increments, check_increment)
-    if (c->program->increments.count == 0)
-        CHECK_ALL(c, tables, use_table_branches)
+    CHECK_ALL(c, tables, use_table_branches)
     VEC_EACH (branch, c->unchecked_branches) {
         examine(c, "branches", branch);
         PROGRAM_EACH (output, c, outputs, c->program->branches.items[branch].outputs)
@@ -422,9 +449,10 @@ static void check_program(void *context)
     CHECK_ALL(c, denials, check_denial)
     CHECK_ALL(c, tables, check_table)
     CHECK_ALL(c, shapes, check_shape)
-    check_depth(c);
+    check_table_depth(c);
     check_outputs(c);
     CHECK_ALL(c, projections, check_projection)
+    check_projection_depth(c);
     CHECK_ALL(c, contexts, check_context)
     CHECK_ALL(c, targets, check_target)
     CHECK_ALL(c, groups, check_group)

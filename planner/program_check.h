@@ -1,6 +1,6 @@
-/* Checks a program that did not come from the planner. The executor trusts what it is given, so this covers
- * every index, and all else that keeps it within its memory and lets it end, whatever subgraphs answer.
- * It cannot tell whether the program means what the operation does.
+/* Checks a program that did not come from the planner. The executor and the listings trust what they are
+ * given, so this covers every index, and all else that keeps them within their memory and lets them end,
+ * whatever subgraphs answer. It cannot tell whether the program means what the operation does.
  *
  * Threads: it shares no state, and needs no guard. */
 #ifndef PLANNER_PROGRAM_CHECK_H

@@ -37,6 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             if (!tampering_run(program, &compiled, rest, i % 2))
                 memcpy(program + 1, before, bytes);
         }
+        tampering_list(program, &compiled);
         program_release(program);
     }
     compiled_free(&compiled);

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/blob.h"
+#include "planner/explain.h"
 #include "planner/program_check.h"
 #include "planner/program_layout.h"
 #include "router/persisted/program_json.h"
@@ -139,4 +140,12 @@ bool tampering_run(const struct program *program, const struct compiled *compile
     arena_free(&arena);
     memory_set_budget(budget);
     return true;
+}
+
+void tampering_list(const struct program *program, const struct compiled *compiled)
+{
+    struct buffer listing = { 0 };
+    explain_plan(program, compiled->operation, EXPLAIN_JSON, &listing);
+    explain_program(program, EXPLAIN_TEXT, &listing);
+    buffer_free(&listing);
 }

@@ -17,4 +17,7 @@ void tampering_set(struct program *program, uint32_t index, uint32_t value);
 bool tampering_run(const struct program *program, const struct compiled *compiled, struct str answers,
                    bool splits_requests);
 
+/* Lists a program that has run, as the explorer and subscriptions do. */
+void tampering_list(const struct program *program, const struct compiled *compiled);
+
 #endif

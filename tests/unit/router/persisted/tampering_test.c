@@ -32,7 +32,10 @@ static void sweep(struct str seed, struct tally *tally)
             if (wrong[j] == right)
                 continue;
             tampering_set(program, i, wrong[j]);
-            *(tampering_run(program, &compiled, seed, i % 2) ? &tally->run : &tally->refused) += 1;
+            bool has_run = tampering_run(program, &compiled, seed, i % 2);
+            *(has_run ? &tally->run : &tally->refused) += 1;
+            if (has_run && wrong[j] == right + 1)
+                tampering_list(program, &compiled);
         }
         tampering_set(program, i, right);
     }
