@@ -110,6 +110,16 @@ static bool take_greeting_reply(struct redis_client *client, const struct redis_
     return true;
 }
 
+/* After a failover the old primary lives on as a replica, while its name leads to the new one. */
+static bool take_reply(struct redis_client *client, const struct redis_reply *reply)
+{
+    answer_oldest(client, reply);
+    if (reply->kind != REDIS_ERROR || !str_starts_with(reply->text, STR("READONLY")))
+        return true;
+    go_down(client, STR("the server is a read-only replica"));
+    return false;
+}
+
 static bool take_replies(struct redis_client *client)
 {
     struct str rest = buffer_str(&client->input);
@@ -122,9 +132,8 @@ static bool take_replies(struct redis_client *client)
             go_down(client, STR("the answer is not one that Redis would give, or is too large"));
             return false;
         }
-        if (client->phase == PHASE_SERVING)
-            answer_oldest(client, &reply);
-        else if (!take_greeting_reply(client, &reply))
+        if (!(client->phase == PHASE_SERVING ? take_reply(client, &reply)
+                                             : take_greeting_reply(client, &reply)))
             return false;
     }
     if (rest.len < client->input.len)

@@ -16,6 +16,6 @@ bool cors_serve_preflight(struct server_exchange *exchange, const struct config 
 
 /* The headers that any response to this request is to have, and their number. They borrow from both. */
 uint32_t cors_headers(const struct config *config, const struct server_exchange *exchange,
-                      struct http_header headers[HTTP_MAX_ADDED_HEADERS]);
+                      struct http_header items[HTTP_MAX_ADDED_HEADERS]);
 
 #endif

@@ -1,7 +1,6 @@
 #include "router/telemetry/catalog.h"
 
 #include "base/str.h"
-#include "router/telemetry/series.h"
 
 static const char *const methods[] = { "GET", "POST", "OPTIONS", "_OTHER" };
 static const char *const results[] = { NULL, "ok", "errors", "refused", "failed", "cancelled" };

@@ -114,6 +114,17 @@ struct metric_label {
 
 enum { METRIC_MAX_LABELS = 3 };
 
+enum { METRICS_MAX_BOUNDS = 64 };
+
+/* A histogram holds billionths of what it measures, which for most is seconds. */
+#define METRICS_UNIT UINT64_C(1000000000)
+
+/* The upper bounds of the histograms' buckets, in rising order. */
+struct metrics_bounds {
+    uint32_t count;
+    uint64_t ns[METRICS_MAX_BOUNDS + 1];
+};
+
 struct metric_family {
     const char *name;
     enum metric_type type;

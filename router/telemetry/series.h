@@ -11,16 +11,7 @@
 
 #include "router/telemetry/catalog.h"
 
-enum { METRICS_MAX_BOUNDS = 64, SERIES_SLOT_BITS = 8 };
-
-/* A histogram holds billionths of what it measures, which for most is seconds. */
-#define METRICS_UNIT UINT64_C(1000000000)
-
-/* The upper bounds of the histograms' buckets, in rising order. */
-struct metrics_bounds {
-    uint32_t count;
-    uint64_t ns[METRICS_MAX_BOUNDS + 1];
-};
+enum { SERIES_SLOT_BITS = 8 };
 
 /* A series is a metric and its labels' values, of 16 bits each. Those that a metric lacks are 0. */
 static inline uint64_t series_of(enum metric metric, unsigned first, unsigned second, unsigned third)

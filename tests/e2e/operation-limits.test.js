@@ -1,10 +1,14 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { metered, reconfigure, verdictOf } from './edge/tools.js';
-import { startShop } from './lib/index.js';
+import { startRouter, startShop } from './lib/index.js';
+import { Socket } from './streams/socket.js';
+import { lastCode, subscribe } from './subscriptions/client.js';
+import { post, startPosts } from './subscriptions/graph.js';
 import { scrape } from './telemetry/metrics.js';
 
 const [DEPTH, HEIGHT, ROOTS, ALIASES] = ['DEPTH', 'HEIGHT', 'ROOT_FIELDS', 'ALIASES'].map((name) => `MAX_${name}_LIMIT`);
+const COSTLY = 'COST_ESTIMATED_TOO_EXPENSIVE';
 const limits = { max_depth: 3, max_height: 6, max_root_fields: 2, max_aliases: 2 };
 const DEEP = 'query Deep { me { reviews { author { id } } } }';
 const RENAME = 'mutation M { rename(id: 1, name: "x") { id } }';
@@ -61,5 +65,52 @@ test('operation limits', async (t) => {
     const response = await router.post({ query: RENAME });
     assert.deepEqual([response.status, verdictOf(response), subgraphs.accounts.requests.length], [400, 'MUTATION_FORBIDDEN', 0]);
     assert.equal(verdictOf(await router.post({ query: `${RENAME} query Q { echo }`, operationName: 'Q' })), 'ok');
+  });
+});
+
+test('limits hold however an operation comes', async (t) => {
+  const { posts, supergraph } = await startPosts(t);
+  const origin = 'https://app.example';
+  const config = (max, capacity) => ({
+    batching: { enabled: true, mode: 'batch_http_link' },
+    subscription: { mode: { passthrough: { all: {} } } },
+    cors: { origins: [origin] },
+    limits: { max_aliases: 0 },
+    demand_control: { enabled: true, mode: 'enforce', strategy: { static_estimated: { list_size: 1, max } } },
+    traffic_shaping: { router: { client_rate_limit: { capacity, interval: '1h', header: 'x-key' } } },
+  });
+  const router = await startRouter(t, { supergraph, config: config(1, 3) });
+  const QUERIES = ['{ me { id } }', '{ a: me { id } }', '{ me { id } latest { id } }', '{ me { id } }'];
+  const VERDICTS = ['ok', ALIASES, COSTLY, 'REQUEST_RATE_LIMITED'];
+
+  await t.test('in a batch', async () => {
+    const { json, headers } = await router.post(QUERIES.map((query) => ({ query })), { 'x-key': 'batch' });
+    assert.deepEqual(json.map((member) => verdictOf({ json: member })), VERDICTS);
+    assert(headers['retry-after'] > 3000);
+  });
+
+  await t.test('on a WebSocket', async (context) => {
+    const socket = await Socket.ready(context, router, { headers: { 'x-key': 'socket' } });
+    await socket.data(QUERIES[0]);
+    for (let i = 1; i < QUERIES.length; i++) {
+      socket.subscribe(`${i}`, QUERIES[i]);
+      const { type, payload } = await socket.next();
+      assert.deepEqual([type, payload[0].extensions.code], ['error', VERDICTS[i]]);
+    }
+  });
+
+  await t.test('as a subscription, whose events are no requests, and which a reload judges again', async (context) => {
+    const open = (query) => subscribe(context, router, query, { headers: { 'x-key': 'stream', origin } });
+    assert.equal(verdictOf({ json: await (await open('subscription { posted { author { id } } }')).next() }), COSTLY);
+    const stream = await open('subscription { posted { id } }');
+    assert.equal(stream.response.headers['access-control-allow-origin'], origin);
+    await posts.waitForSubscriptions(1);
+    await reconfigure(router, config(1, 1));
+    for (const id of [1, 2, 3]) {
+      posts.publish({ posted: post(id) });
+      assert.deepEqual(await stream.next(), { data: { posted: { id } } });
+    }
+    await reconfigure(router, config(0, 1));
+    assert.equal(await lastCode(stream), 'SUBSCRIPTION_CONFIG_RELOAD');
   });
 });

@@ -44,7 +44,11 @@
 #define CONFIG                                                                                               \
     "batching: {enabled: true}\npersisted_queries: {enabled: true, log_unknown: true}\n"                     \
     "headers: {all: {request: [{propagate: {named: host, rename: x-host}}],"                                 \
-    "                response: [{propagate: {named: date, rename: x-date}}]}}"
+    "                response: [{propagate: {named: date, rename: x-date}}]}}\n"                             \
+    "limits: {max_depth: 5}\n"                                                                               \
+    "traffic_shaping: {router: {client_concurrency_limit: {capacity: 1, header: host}}, all: "               \
+    "{concurrency_limit: 1}}\n"                                                                              \
+    "demand_control: {enabled: true, mode: enforce, strategy: {static_estimated: {list_size: 1, max: 99}}}"
 
 #define POST "POST / HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s"
 #define HASH                                                                                                 \
