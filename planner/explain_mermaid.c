@@ -3,17 +3,22 @@
 #include "base/buffer.h"
 #include "planner/explain_reasons.h"
 
+static bool is_word_character(struct str text, size_t index)
+{
+    char c = index < text.len ? str_lower_char(text.ptr[index]) : ' ';
+    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || (c & 0x80);
+}
+
 /* A label is read as HTML and as Markdown, so all punctuation that could mean something is an entity. */
 static void write_text(struct buffer *out, struct str text)
 {
     for (size_t i = 0; i < text.len; i++) {
         char c = text.ptr[i];
-        char lower = str_lower_char(c);
-        if ((lower >= 'a' && lower <= 'z') || (c >= '0' && c <= '9') || (c & 0x80) ||
-            (c && strchr(" .,-{}", c)))
+        bool is_within_word = c == '_' && is_word_character(text, i - 1) && is_word_character(text, i + 1);
+        if (is_word_character(text, i) || is_within_word || (c && strchr(" .,-{}[]", c)))
             buffer_append_char(out, c);
         else
-            buffer_format(out, "#%d;", c < ' ' || c == 0x7f ? ' ' : c);
+            buffer_format(out, "#%d;", c);
     }
 }
 
@@ -59,6 +64,8 @@ void explain_mermaid(const struct program *program, const struct fetch_reasons *
         buffer_format(out, "  fetch%u[\"Fetch %u, <b>", fetch_index + 1, fetch_index + 1);
         write_text(out, program_str(program, fetch.subgraph_name));
         buffer_append(out, STR("</b>"));
+        if (program_fetch_is_deferred(program, fetch_index))
+            buffer_append(out, STR(", deferred"));
         if (fetch.rescues != PROGRAM_NONE)
             buffer_format(out, "<br/>only for objects that %u leaves out", fetch.rescues + 1);
         VEC_EACH (reason, reasons[fetch_index].reasons)

@@ -95,6 +95,9 @@ test('plan lists the fetches', async (t) => {
   await t.test('in each format and stage', async () => {
     const json = JSON.parse(outputOf(await plan(JOIN, '--format', 'json')));
     assert.match(JSON.stringify(json), /"accounts".*"reviews"/);
+    const marked = tempFile('marked.graphql', readFileSync(supergraph, 'utf8').replace('name: "reviews"', String.raw`name: "<i>\"]*#;"`));
+    const drawing = outputOf(await runOn('query.graphql', JOIN, ['plan', '-s', marked, '--format', 'mermaid']));
+    assert.match(drawing, /^flowchart TD\n.*accounts.*\n.*<b>#60;i#62;#34;\]#42;#35;#59;<\/b>.*\n {2}fetch1 -->\|"key User.id"\| fetch2\n$/);
     assert.notDeepEqual(JSON.parse(outputOf(await plan(JOIN, '--format=json', '--stage=program'))), json);
   });
   await t.test('and asks for a variable that decides them', async () => {

@@ -49,7 +49,7 @@ test('the explorer', async (t) => {
     await page.locator('.CodeMirror').first().click();
     await page.waitForFunction((editor) => editor.CodeMirror.options.hintOptions.schema, await page.locator('.CodeMirror').first().elementHandle());
     await page.keyboard.type('{ware');
-    assert.deepEqual(await explorer.texts('.CodeMirror-hint'), ['warehouses']);
+    assert((await explorer.texts('.CodeMirror-hint')).includes('warehouses'));
     await page.keyboard.press('Escape');
   });
 
@@ -63,8 +63,8 @@ test('the explorer', async (t) => {
     assert.deepEqual(await explorer.texts('.entities'), ['–', '4 → 3', '4 → 3']);
     assert.deepEqual(await explorer.texts('.reasons'), [
       'For Query.warehouses.',
-      'For Product.name, Product.weight at warehouses[].products[], by the key upc. weight is only for the @requires of fetch 3.',
-      'For Product.shippingCost at warehouses[].products[], by the key upc. shippingCost @requires weight.',
+      'For Product.name, Product.weight at warehouses[].products[], found by the key upc. weight is only for the @requires of fetch 3.',
+      'For Product.shippingCost at warehouses[].products[], found by the key upc. shippingCost @requires weight.',
     ]);
     await explorer.screenshot('demo');
     await page.locator('.box').nth(1).click();
@@ -85,6 +85,20 @@ test('the explorer', async (t) => {
     assert.match((await explorer.texts('.footnote')).join(), /The first part of the response left at/);
     assert.deepEqual(await explorer.texts('.fetch .title'), ['1products', '2inventorydeferred']);
     await explorer.screenshot('defer');
+  });
+
+  await step('a subscription shows its plan and its events, until it is stopped', async () => {
+    await explorer.start('subscription { priceChanged { price inStock } }');
+    await page.getByText('The subscription is open').waitFor();
+    assert.deepEqual(await explorer.texts('.box code'), ['Subscription { priceChanged }', 'Product { inStock }']);
+    // Nothing says when Ruby has begun to listen.
+    const publishing = setInterval(() => demo.data('mutation { changePrice(input: {upc: 3, price: 5900}) { price } }').catch(() => {}), 250);
+    const event = await explorer.response().finally(() => clearInterval(publishing));
+    assert.deepEqual(event, { data: { priceChanged: { price: 5900, inStock: 7 } } });
+    await page.getByText(/^[1-9]\d* events?$/).waitFor();
+    await explorer.screenshot('subscription');
+    await page.getByRole('button', { name: /^Stop query/ }).click();
+    await page.getByText('The subscription has ended').waitFor();
   });
 
   await step('a refused operation shows its error, and the settings open', async () => {

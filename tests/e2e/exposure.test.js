@@ -100,6 +100,15 @@ test('with --dev', async (t) => {
     assert(queryTrace.first_part_us >= queryTrace.requests[0].duration_us && queryTrace.first_part_us <= queryTrace.duration_us);
   });
 
+  await t.test("the router's other extensions remain", async () => {
+    const guarded = `extend schema @link(url: "https://specs.apollo.dev/federation/v2.9", import: ["@authenticated"])
+      type Query { open: Int, secret: Int @authenticated }`;
+    const config = { authorization: { directives: { errors: { response: 'extensions' } } } };
+    const other = await startGraph(t, { guarded: { sdl: guarded } }, { args: ['--dev'], config });
+    const { extensions } = await other.router.query('{ open secret }', undefined, EXPOSE);
+    assert.deepEqual(Object.keys(extensions), ['queryPlan', 'queryTrace', 'authorizationErrors']);
+  });
+
   await t.test('a dry run gives the plan and asks no subgraph', async () => {
     const response = await router.query('mutation { add { stock } }', undefined, { 'apollo-expose-query-plan': 'dry-run' });
     assert.deepEqual([Object.keys(response), Object.keys(response.extensions)], [['extensions'], ['queryPlan']]);

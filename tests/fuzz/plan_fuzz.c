@@ -63,6 +63,8 @@ static void check_program(const struct program *program, const struct operation 
                program->branches.count);
     struct buffer listing = { 0 };
     explain_plan(program, operation, EXPLAIN_TEXT, &listing);
+    explain_plan(program, operation, EXPLAIN_JSON, &listing);
+    explain_plan(program, operation, EXPLAIN_MERMAID, &listing);
     explain_program(program, EXPLAIN_TEXT, &listing);
     buffer_free(&listing);
 }

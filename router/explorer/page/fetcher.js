@@ -1,7 +1,7 @@
 // Sends GraphiQL's operations to the router, and takes the plan and the trace out of the responses.
 //
 // A run is `{ state, plan, trace, events }`: `state` is 'running' or 'ended', and only a subscription counts `events`.
-import { getOperationAST } from 'graphql';
+import { getOperationAST, parse } from 'graphql';
 import { createClient } from 'graphql-ws';
 import { meros } from 'meros/browser';
 import { mergePart } from './parts.js';
@@ -67,6 +67,15 @@ async function runOverWebSocket(job) {
   });
 }
 
+/** GraphiQL's own syntax tree lags behind the text. */
+function isSubscription({ query, operationName }) {
+  try {
+    return getOperationAST(parse(query), operationName)?.operation === 'subscription';
+  } catch {
+    return false;
+  }
+}
+
 function describe(error) {
   if (Array.isArray(error)) return { errors: error };
   if (error instanceof CloseEvent) return failure(`The WebSocket closed with code ${error.code}. ${error.reason}`.trim());
@@ -76,11 +85,10 @@ function describe(error) {
 /** `startRun()` gives the function that is told of each new state of that run. */
 export function createFetcher({ url, showsPlans, startRun }) {
   return (params, options = {}) => {
-    const { documentAST, headers } = options;
+    const { headers } = options;
     const isForSchema = !('documentAST' in options);
     if (isForSchema) return post(url, params, { accept: JSON_TYPES }, headers).then(readJson);
 
-    const isSubscription = documentAST && getOperationAST(documentAST, params.operationName)?.operation === 'subscription';
     const subscribe = ({ next: show, complete }) => {
       const report = startRun();
       let run = {};
@@ -88,7 +96,7 @@ export function createFetcher({ url, showsPlans, startRun }) {
       const controller = new AbortController();
       const { signal } = controller;
       update({ state: 'running' });
-      (isSubscription ? runOverWebSocket : runOverHttp)({ url, showsPlans, params, headers, signal, show, update })
+      (isSubscription(params) ? runOverWebSocket : runOverHttp)({ url, showsPlans, params, headers, signal, show, update })
         .catch((error) => signal.aborted || show(describe(error)))
         .then(() => {
           if (signal.aborted) return;

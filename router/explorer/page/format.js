@@ -14,6 +14,12 @@ export const count = (number, noun, plural = `${noun}s`) => `${number} ${number 
 
 export const sum = (items, valueOf) => items.reduce((total, item) => total + valueOf(item), 0);
 
+/** What a fetch may use an input for. */
+export const USES = { key: 'key', requires: '@requires', context: '@fromContext' };
+
+/** The name of an input's field, without its type. */
+export const nameOf = ({ field }) => field.split('.').at(-1);
+
 // None is red, which is for errors.
 const HUES = [212, 32, 160, 275, 188, 52, 315, 100, 240];
 const hues = new Map();

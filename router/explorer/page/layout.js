@@ -1,16 +1,15 @@
 // Lays a plan out from the top down. Rows of fetches alternate with rows of labels, and an edge has a slot of
 // its own in each row that it crosses, so that no line runs through a box.
-import { sum } from './format.js';
+import { nameOf, sum, USES } from './format.js';
 
-const NODE = { width: 216, height: 60 };
+const NODE = { width: 224, height: 60 };
 const LABEL = { characterWidth: 6.7, lineHeight: 14, padding: 14, maxWidth: 200 };
-const [ROW_GAP, SLOT_GAP, MARGIN] = [13, 16, 4];
-const USES = { key: 'key', requires: '@requires', context: '@fromContext' };
+const [ROW_GAP, SLOT_GAP, PORT_INSET, MARGIN] = [14, 18, 24, 4];
 
 function labelLines(fetch, from) {
   return Object.entries(USES).flatMap(([use, word]) => {
     const inputs = fetch.inputs.filter((input) => input.from === from && input.use === use);
-    const names = new Set(inputs.map(({ field }) => field.split('.').at(-1)));
+    const names = new Set(inputs.map(nameOf));
     return names.size > 0 ? `${word} ${[...names].join(' ')}` : [];
   });
 }
@@ -21,26 +20,53 @@ function labelSize(lines) {
   return { width: Math.min(width, LABEL.maxWidth), height: lines.length * LABEL.lineHeight + 4 };
 }
 
-/** Puts each slot below those that lead to it, as nearly as its neighbours allow. `x` is a slot's middle. */
-function placeRow(row) {
-  for (const slot of row) slot.wanted = sum(slot.parents, ({ x }) => x) / (slot.parents.length || 1);
+/** Puts each slot as near to where it is wanted as its neighbours allow. `x` is a slot's middle. */
+function placeRow(row, wantedFor) {
+  for (const slot of row) slot.wanted = wantedFor(slot);
   row.sort((a, b) => a.wanted - b.wanted);
-  let edge = -Infinity;
+  // Slots that push each other aside form a run, which is centred as a whole.
+  const runs = [];
   for (const slot of row) {
-    slot.x = Math.max(slot.wanted, edge + SLOT_GAP + slot.width / 2);
-    edge = slot.x + slot.width / 2;
+    let run = runOf([slot]);
+    while (runs.at(-1)?.right > run.left) run = runOf([...runs.pop().slots, ...run.slots]);
+    runs.push(run);
   }
-  const drift = sum(row, ({ x, wanted }) => x - wanted) / row.length;
-  for (const slot of row) slot.x -= drift;
+}
+
+function runOf(slots) {
+  let width = 0;
+  for (const slot of slots) {
+    slot.x = width + (slot.width + SLOT_GAP) / 2;
+    width += slot.width + SLOT_GAP;
+  }
+  const left = sum(slots, ({ x, wanted }) => wanted - x) / slots.length;
+  for (const slot of slots) slot.x += left;
+  return { slots, left, right: left + width };
+}
+
+const belowParents = ({ parents }) => sum(parents, ({ x }) => x) / (parents.length || 1);
+
+/** The place nearest to `x` where an edge may meet the slot. */
+function portOf(slot, x) {
+  const reach = slot.fetch ? slot.width / 2 - PORT_INSET : 0;
+  return Math.min(slot.x + reach, Math.max(slot.x - reach, x));
+}
+
+/** Where the edge through a label is straightest. */
+function betweenEnds({ parents: [above], next }) {
+  if (!next.fetch) return next.x;
+  if (!above.fetch) return above.x;
+  const lower = portOf(next, portOf(above, next.x));
+  return (portOf(above, lower) + lower) / 2;
 }
 
 function pathThrough([source, ...slots]) {
-  let [x, y] = [source.x, source.y + source.height];
+  let [x, y] = [portOf(source, slots[0].x), source.rowBottom];
   let path = `M${x},${y}`;
   for (const slot of slots) {
-    const middle = (y + slot.rowTop) / 2;
-    path += `C${x},${middle} ${slot.x},${middle} ${slot.x},${slot.rowTop}`;
-    [x, y] = [slot.x, slot.rowBottom];
+    const [port, middle] = [portOf(slot, x), (y + slot.rowTop) / 2];
+    path += `C${x},${middle} ${port},${middle} ${port},${slot.rowTop}`;
+    [x, y] = [port, slot.rowBottom];
     if (!slot.fetch) path += `V${y}`;
   }
   return path;
@@ -65,13 +91,17 @@ export function layOut(fetches) {
         slots.push(add(row, { ...labelSize(row === node.row - 1 ? lines : []), parents: [slots.at(-1)] }));
       }
       node.parents.push(slots.at(-1));
-      edges.push({ from: source.fetch, to: fetch, lines, label: slots.at(-1), slots: [...slots, node] });
+      slots.push(node);
+      for (let index = 1; index < slots.length - 1; index++) slots[index].next = slots[index + 1];
+      edges.push({ from: source.fetch, to: fetch, lines, label: slots.at(-2), slots });
     }
   }
 
+  for (const row of rows) placeRow(row, belowParents);
+  for (let row = 1; row < rows.length; row += 2) placeRow(rows[row], betweenEnds);
+
   let top = MARGIN;
   for (const row of rows) {
-    placeRow(row);
     const height = Math.max(...row.map((slot) => slot.height));
     for (const slot of row) Object.assign(slot, { y: top + (height - slot.height) / 2, rowTop: top, rowBottom: top + height });
     top += height + ROW_GAP;

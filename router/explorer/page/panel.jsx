@@ -57,7 +57,7 @@ function hintFor(run) {
 }
 
 export function Panel({ run, showsPlans, hasIntrospection }) {
-  const [share, setShare] = useState(0.55);
+  const [share, setShare] = useState(0.5);
   if (!showsPlans) {
     return (
       <section className="graphiql-container panel notice">

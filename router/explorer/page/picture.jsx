@@ -13,7 +13,7 @@ function timeOf({ requests, wasSkipped }) {
 
 function remarksOn({ requests, reasons, deferred, rescues }) {
   const sent = sum(requests, ({ entities }) => entities?.sent ?? 0);
-  const paths = [...new Set(reasons.map(({ path }) => path ?? 'the root'))].join(', ');
+  const paths = [...new Set(reasons.map(({ path }) => path?.replace(/^.*\./, '…') ?? 'the root'))].join(', ');
   return [deferred && 'deferred', rescues && `rescues ${rescues}`, `${sent > 0 ? `${count(sent, 'entity', 'entities')} ` : ''}at ${paths}`];
 }
 

@@ -1,5 +1,6 @@
 // Why a fetch was needed, in sentences.
 import { Fragment } from 'react';
+import { nameOf, USES } from './format.js';
 
 const MAX_NAMES = 8;
 
@@ -26,12 +27,10 @@ function groupByFields(reasons) {
   return [...groups.values()];
 }
 
-function Helper({ field, fetch, fetches }) {
-  const takes = (use) => ({ inputs }) => inputs.some((input) => input.from === fetch.id && input.field === field && input.use === use);
-  const [keyed, requiring] = ['key', 'requires'].map((use) => fetches.filter(takes(use)).map(({ id }) => id));
-  const name = <code>{field.split('.').at(-1)}</code>;
-  if (requiring.length > 0) return <> {name} is only for the <em>@requires</em> of {listFetches(requiring)}.</>;
-  return <> {name} is only for {keyed.length > 0 ? <>the <em>key</em> of {listFetches(keyed)}</> : 'a later fetch'}.</>;
+function Helper({ name, fetch, fetches }) {
+  const takers = (use) => fetches.filter(({ inputs }) => inputs.some((input) => input.from === fetch.id && input.use === use && nameOf(input) === name));
+  const use = Object.keys(USES).find((each) => takers(each).length > 0);
+  return <> <code>{name}</code> is only for {use ? <>the <em>{USES[use]}</em> of {listFetches(takers(use).map(({ id }) => id))}</> : 'a later fetch'}.</>;
 }
 
 function Reason({ reason: { type, paths, key, fields }, fetch, fetches }) {
@@ -39,11 +38,11 @@ function Reason({ reason: { type, paths, key, fields }, fetch, fetches }) {
     <p>
       For <Names names={fields.length > 0 ? fields.map(({ name }) => `${type}.${name}`) : [type]} />
       {paths.length > 0 && <> at <Names names={paths} /></>}
-      {key && <>, by the <em>key</em> <code>{key}</code></>}.
+      {key && <>, found by the <em>key</em> <code>{key}</code></>}.
       {fields.map(({ name, requires, only_for_fetches }, index) => (
         <Fragment key={index}>
           {requires && <> <code>{name}</code> <em>@requires</em> <code>{requires}</code>.</>}
-          {only_for_fetches && <Helper field={`${type}.${name}`} fetch={fetch} fetches={fetches} />}
+          {only_for_fetches && <Helper name={name} fetch={fetch} fetches={fetches} />}
         </Fragment>
       ))}
     </p>
@@ -56,6 +55,7 @@ export function Reasons({ fetch, fetches }) {
     <div className="reasons">
       {fetch.rescues && <p>Only for objects that fetch {fetch.rescues} leaves out, because a field that it requires has failed.</p>}
       {groupByFields(fetch.reasons).map((reason, index) => <Reason key={index} reason={reason} fetch={fetch} fetches={fetches} />)}
+      {fetch.operation.startsWith('mutation') && fetch.after.length > 0 && <p>Mutations run in order, so it waits for {listFetches(fetch.after)}.</p>}
       {contexts.length > 0 && <p>It takes <Names names={contexts} /> by <em>@fromContext</em>.</p>}
     </div>
   );

@@ -35,7 +35,7 @@ function Measures({ request, trace }) {
     <>
       <span className="track" title={`From ${formatTime(start_us)} to ${formatTime(start_us + duration_us)}${critical ? ', on the critical path' : ''}`}>
         <i className={cn('bar', { critical, failed: error_count > 0 })} style={{ left: percent(start_us, trace), width: percent(duration_us, trace) }} />
-        {trace.first_part_us && <i className="first-part" style={{ left: percent(trace.first_part_us, trace) }} />}
+        {trace.first_part_us > 0 && <i className="first-part" style={{ left: percent(trace.first_part_us, trace) }} />}
       </span>
       <span className={cn({ strong: critical })}>{formatTime(duration_us)}</span>
       <span className="entities" title={entities && `${count(entities.needed, 'object')}, of which ${entities.sent} distinct`}>
@@ -91,7 +91,7 @@ export function Waterfall({ fetches, trace, selected, select }) {
     <div className="waterfall" role="group" aria-label="Run">
       {trace && <Heading trace={trace} />}
       {fetches.map((fetch) => <Fetch key={fetch.id} fetch={fetch} fetches={fetches} trace={trace} isOpen={selected === fetch.id} select={select} />)}
-      {trace?.first_part_us && <p className="footnote"><i className="first-part" /> The first part of the response left at {formatTime(trace.first_part_us)}.</p>}
+      {trace?.first_part_us > 0 && <p className="footnote"><i className="first-part" /> The first part of the response left at {formatTime(trace.first_part_us)}.</p>}
     </div>
   );
 }

@@ -115,11 +115,11 @@ static void a_plan_is_drawn_in_mermaid(void **state)
 {
     (void)state;
     struct arena arena = { 0 };
-    assert_string_equal(list(&arena, "{ a_b: items { shipping } }", true, EXPLAIN_MERMAID).ptr,
+    assert_string_equal(list(&arena, "{ _a_b: items { shipping } }", true, EXPLAIN_MERMAID).ptr,
                         "flowchart TD\n"
                         "  fetch1[\"Fetch 1, <b>a</b><br/>Query { items }\"]\n"
-                        "  fetch2[\"Fetch 2, <b>b</b><br/>Item { weight } at a#95;b#91;#93;\"]\n"
-                        "  fetch3[\"Fetch 3, <b>c</b><br/>Item { shipping } at a#95;b#91;#93;\"]\n"
+                        "  fetch2[\"Fetch 2, <b>b</b><br/>Item { weight } at #95;a_b[]\"]\n"
+                        "  fetch3[\"Fetch 3, <b>c</b><br/>Item { shipping } at #95;a_b[]\"]\n"
                         "  fetch1 -->|\"key Item.id\"| fetch2\n"
                         "  fetch1 -->|\"key Item.id\"| fetch3\n"
                         "  fetch2 -->|\"requires Item.weight\"| fetch3\n");
