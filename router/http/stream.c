@@ -17,19 +17,32 @@ static void flush(struct http_stream *stream, const struct http_response *respon
         loop_defer(stream->host->loop, &stream->leaving);
 }
 
-static void frame(struct http_stream *stream, struct payload *payload)
+/* The overdraft lets the client learn why its stream ends. */
+static void frame_lack_of_memory(struct http_stream *stream)
 {
+    memory_begin_overdraft();
+    framing_write(&stream->waiting, stream->format,
+                  &(struct payload){ .kind = PAYLOAD_FAILURE, .is_last = true },
+                  STR(STREAM_OUT_OF_MEMORY_JSON));
+    memory_end_overdraft();
+    if (!stream->has_last)
+        loop_defer(stream->host->loop, &stream->leaving);
+    stream->has_last = true;
+}
+
+static void frame(struct http_stream *stream, const struct payload *payload)
+{
+    struct buffer *waiting = &stream->waiting;
+    if (stream->has_last || waiting->failed)
+        return;
     stream->has_last = payload->is_last;
-    /* The overdraft lets a client learn why its stream ends. */
-    if (payload->json.failed && payload->is_last) {
-        payload->kind = PAYLOAD_FAILURE;
-        memory_begin_overdraft();
-        framing_write(&stream->waiting, stream->format, payload, STR(STREAM_OUT_OF_MEMORY_JSON));
-        memory_end_overdraft();
-    } else if (payload->json.failed) {
-        stream->waiting.failed = true;
-    } else {
-        framing_write(&stream->waiting, stream->format, payload, payload_json(payload));
+    size_t whole_bytes = waiting->len;
+    if (!payload->json.failed)
+        framing_write(waiting, stream->format, payload, payload_json(payload));
+    if (payload->json.failed || waiting->failed) {
+        waiting->len = whole_bytes;
+        waiting->failed = false;
+        frame_lack_of_memory(stream);
     }
 }
 

@@ -20,7 +20,7 @@ struct http_stream {
     bool has_last;         /* the last payload has been framed */
     struct buffer waiting; /* what came while the flow was blocked */
     struct timer heartbeat;
-    struct loop_task leaving; /* a send has found the client gone */
+    struct loop_task leaving; /* a send has found the client gone, or has ended the stream early */
 };
 
 /* The format for a response that starts with `first`, or STREAM_NONE if it is to be plain JSON. */

@@ -13,7 +13,7 @@ static bool is_kept(struct http_header header, struct http_header token)
     const struct str prefix = STR("sec-websocket-");
     if (header.name.len >= prefix.len && http_word_is((struct str){ header.name.ptr, prefix.len }, prefix))
         return false;
-    if (http_word_is(header.name, STR("upgrade")) || http_word_is(header.name, STR("connection")))
+    if (http_word_is(header.name, STR("upgrade")))
         return false;
     return token.value.len == 0 || !str_equal_ignoring_case(header.name, token.name);
 }

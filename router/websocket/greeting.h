@@ -11,7 +11,7 @@
 struct greeting {
     size_t size;
     struct str path;
-    struct http_headers headers;   /* without those of the handshake itself */
+    struct http_headers headers;   /* without Upgrade and Sec-WebSocket-*  */
     const struct json_value *init; /* an object, or NULL */
 };
 

@@ -1,14 +1,16 @@
-// Subscriptions as each kind of client sees them.
+// Streams as each kind of client sees them.
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import test from 'node:test';
+import { createGunzip } from 'node:zlib';
 import apollo from '@apollo/client/core/core.cjs';
 import { createClient as createEventClient } from 'graphql-sse';
 import { createClient as createSocketClient } from 'graphql-ws';
 import legacy from 'subscriptions-transport-ws';
 import WebSocket from 'ws';
 import { authentication, createKey, keySetFile, now } from './auth/tokens.js';
-import { compose, eventually, postRequest, startRouter, within } from './lib/index.js';
+import { compose, eventually, postRequest, startRouter, startShop, within } from './lib/index.js';
+import { openSession, POST } from './listeners/http2.js';
 import { hangUp } from './reload/versions.js';
 import { startFeed } from './streams/feed.js';
 import { COMPLETE, LISTENERS } from './streams/listeners.js';
@@ -181,6 +183,30 @@ test('slow clients are cut off, and hold up neither others nor the exit', async 
     assert.match((await failureOf(listener)).message, /slow|behind/i);
   }
   await router.stop();
+});
+
+test('a compressed part can be read before the next is ready', async (t) => {
+  const { router, subgraphs } = await startShop(t, { config: { server: { http: { compression: { enabled: true } } } } });
+  const release = subgraphs.reviews.hold();
+  const stream = (await openSession(t, router)).request({ ...POST, accept: 'multipart/mixed;deferSpec=20220824', 'accept-encoding': 'gzip' });
+  let text = '';
+  stream.end(JSON.stringify({ query: '{ me { name ... @defer { reviews { id } } } }' }));
+  stream.pipe(createGunzip()).on('data', (bytes) => (text += bytes));
+  await eventually('the first part', () => text.endsWith('"hasNext":true}\r\n--graphql'));
+  release();
+  await eventually('the last part', () => text.endsWith('"hasNext":false}\r\n--graphql--\r\n'));
+});
+
+test('an event that memory has no room to frame ends its stream with an error', async (t) => {
+  const { router, createTopic } = await start(t, { limits: { max_memory: '16MiB' }, server: { http: { write_timeout: '10m' } } });
+  const topic = createTopic();
+  // An HTTP/2 stream keeps its copy of an event until the client opens its window.
+  const listeners = await Promise.all(Array.from({ length: 40 }, () => LISTENERS['multipart over HTTP/2'](t, router, topic.query)));
+  await topic.opened();
+  topic.say('x'.repeat(600_000));
+  topic.complete();
+  const outcomes = await Promise.all(listeners.map(async (listener) => (await listener.next()).failure?.[0].extensions.code ?? 'event'));
+  assert.deepEqual([...new Set(outcomes)].sort(), ['MEMORY_LIMIT_EXCEEDED', 'event']);
 });
 
 test('over TLS, with tokens', async (t) => {

@@ -1,12 +1,16 @@
 // The two WebSocket protocols towards clients, on queries and mutations. streams.test.js has the subscriptions.
 import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
 import test from 'node:test';
 import { createClient } from 'graphql-ws';
 import legacy from 'subscriptions-transport-ws';
 import WebSocket from 'ws';
 import { eventually, httpRequest, startShop } from './lib/index.js';
+import { hangUp } from './reload/versions.js';
 import { CURRENT, LEGACY, Socket, socketUrl } from './streams/socket.js';
+import { PROMETHEUS, scrape } from './telemetry/metrics.js';
 
 const ME = '{ me { name } }';
 const ADA = { me: { name: 'Ada' } };
@@ -23,6 +27,7 @@ const HANDSHAKE = {
 const frame = (first, text) => Buffer.from([first, 0x80 | Buffer.byteLength(text), 0, 0, 0, 0, ...Buffer.from(text)]);
 
 const CONFIG = {
+  telemetry: { exporters: PROMETHEUS },
   server: { streams: { heartbeat_interval: '20ms', websocket: { max_operations: 2 } } },
   limits: { http_max_request_bytes: 100_000 },
   headers: { all: { request: [{ propagate: { matching: '.*' } }] } },
@@ -183,6 +188,34 @@ test('WebSockets', async (t) => {
     assert.deepEqual(await router.data(ME), ADA);
     socket.ws.resume();
     for (let n = 0; n < 150; n++) assert.equal((await socket.next()).payload.n, n);
+  });
+
+  await t.test('an operation may be persisted, and is counted like a request', async (t) => {
+    const counts = async () => {
+      const metrics = await scrape(router);
+      return ['ok', 'refused'].map((result) => metrics.select('router_graphql_requests_total', { result }).reduce((sum, { value }) => sum + value, 0));
+    };
+    const [socket, before] = [await Socket.ready(t, router), await counts()];
+    const query = '{ known: me { name } }';
+    const extensions = { persistedQuery: { version: 1, sha256Hash: createHash('sha256').update(query).digest('hex') } };
+    socket.subscribe('a', undefined, { extensions });
+    assert.equal((await socket.next()).payload[0].extensions.code, 'PERSISTED_QUERY_NOT_FOUND');
+    // graphql-ws insists on a query, so its users send an empty one.
+    for (const text of [query, undefined, '']) {
+      socket.subscribe('a', text, { extensions });
+      assert.deepEqual((await socket.next()).payload, { data: { known: ADA.me } });
+      await socket.next();
+    }
+    assert.deepEqual(await counts(), [before[0] + 3, before[1] + 1]);
+  });
+
+  await t.test('a reload applies to open sockets', async (t) => {
+    const [own, guest] = [await Socket.ready(t, router), await Socket.ready(t, router, { origin: 'https://guest.example' })];
+    writeFileSync(router.files.config, JSON.stringify({ ...CONFIG, cors: {}, limits: { max_depth: 2 } }));
+    await hangUp(router);
+    for (const socket of [own, guest]) socket.subscribe('a', '{ me { reviews { id } } }');
+    assert.equal((await own.next()).payload[0].extensions.code, 'MAX_DEPTH_LIMIT');
+    assert.equal((await guest.closed()).code, 4403);
   });
 
   await t.test('a shutdown lets a query finish, and then closes with 1001', async (t) => {
