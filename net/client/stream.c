@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "net/client/linger.h"
 #include "net/client/resolver.h"
 #include "net/client/stream_tls.h"
 #include "net/http/parser.h"
@@ -377,12 +378,17 @@ void client_stream_resume(struct client_stream *stream)
     client_stream_flush(stream);
 }
 
-void client_stream_close(struct client_stream *stream)
+void client_stream_close(struct client_stream *stream, size_t *lingering)
 {
     if (stream->state == CLIENT_STREAM_OPEN && !stream->output.failed) {
         write_output(stream);
         if (stream->tls && SSL_shutdown(stream->tls) < 0)
             ERR_clear_error();
+        if (lingering) {
+            loop_unwatch(stream->loop, &stream->watcher);
+            linger_start(stream->loop, stream->watcher.fd, lingering);
+            stream->watcher.fd = -1;
+        }
     }
     if (stream->state != CLIENT_STREAM_CLOSED)
         shut(stream);

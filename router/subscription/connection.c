@@ -97,9 +97,9 @@ void connection_resume(struct upstream *upstream)
     client_stream_resume(&CONTAINER_OF(upstream, struct connection, upstream)->stream);
 }
 
-void connection_close(struct connection *connection)
+void connection_close(struct connection *connection, size_t *lingering)
 {
     loop_cancel_timer(connection->stream.loop, &connection->timer);
-    client_stream_close(&connection->stream);
+    client_stream_close(&connection->stream, lingering);
     client_stream_free(&connection->stream);
 }

@@ -37,6 +37,7 @@ bool connection_takes_input(struct connection *connection);
 
 /* For `upstream_methods`. */
 void connection_resume(struct upstream *upstream);
-void connection_close(struct connection *connection);
+/* `lingering` is as for `client_stream_close`. */
+void connection_close(struct connection *connection, size_t *lingering);
 
 #endif

@@ -96,7 +96,7 @@ static struct upstream *start_upstream(struct hub *hub, struct terms *terms)
         return callback_upstream_start(hub, terms);
     if (terms->passthrough->protocol == CONFIG_STREAM_SSE)
         return sse_upstream_start(hub->loop, terms);
-    return websocket_upstream_start(hub->loop, terms);
+    return websocket_upstream_start(hub, terms);
 }
 
 static struct feed *open_feed(struct hub *hub, struct terms *terms)

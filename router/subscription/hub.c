@@ -27,7 +27,7 @@ static void on_stop(struct loop_message *message)
 static void *run(void *argument)
 {
     struct hub *hub = argument;
-    while (!hub->is_stopping || hub->feed_count > 0) {
+    while (!hub->is_stopping || hub->feed_count > 0 || hub->lingering > 0) {
         loop_run_once(hub->loop, -1);
         if (memory_spare_bytes() > 0 && !list_is_linked(&hub->trim.link))
             loop_arm_timer(hub->loop, &hub->trim, TRIM_INTERVAL_MS);

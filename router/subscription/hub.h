@@ -16,8 +16,8 @@ enum { HUB_MAX_COUNT = 64, HUB_FOR_CALLBACKS = 0 };
 struct hub {
     struct loop *loop;
     struct digest_table feeds, audiences, callbacks;
-    size_t feed_count;        /* its thread goes on until these are gone */
-    struct request_host host; /* for events; whoever starts one sets the lane */
+    size_t feed_count, lingering; /* its thread goes on until these feeds and sockets are gone */
+    struct request_host host;     /* for events; whoever starts one sets the lane */
 
     /* The rest is its own. */
     struct list lanes;

@@ -173,7 +173,7 @@ static void on_lost(struct client_stream *stream, const char *reason)
 static void destroy(struct upstream *upstream)
 {
     struct sse_upstream *sse = CONTAINER_OF(upstream, struct sse_upstream, connection.upstream);
-    connection_close(&sse->connection);
+    connection_close(&sse->connection, NULL);
     sse_reader_free(&sse->reader);
     buffer_free(&sse->response);
     memory_free(sse, sizeof *sse);

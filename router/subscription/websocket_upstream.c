@@ -12,6 +12,7 @@ enum { USUAL_PING_INTERVAL_MS = 15000, MAX_SILENT_INTERVALS = 3 };
 
 struct websocket_upstream {
     struct connection connection;
+    struct hub *hub;
     struct dialogue dialogue;
     struct websocket_reader reader;
     char accept[WEBSOCKET_ACCEPT_SIZE];
@@ -142,7 +143,7 @@ static void destroy(struct upstream *upstream)
         websocket_write_close(&socket->connection.stream.output, WEBSOCKET_CLIENT, WEBSOCKET_CLOSE_NORMAL,
                               STR(""));
     }
-    connection_close(&socket->connection);
+    connection_close(&socket->connection, socket->is_upgraded ? &socket->hub->lingering : NULL);
     dialogue_free(&socket->dialogue);
     websocket_reader_free(&socket->reader);
     memory_free(socket, sizeof *socket);
@@ -174,7 +175,7 @@ static void write_handshake(struct websocket_upstream *socket, struct loop *loop
                   STR_ARG(key), dialogue_subprotocol(socket->dialogue.protocol));
 }
 
-struct upstream *websocket_upstream_start(struct loop *loop, const struct terms *terms)
+struct upstream *websocket_upstream_start(struct hub *hub, const struct terms *terms)
 {
     struct websocket_upstream *socket = memory_alloc(sizeof *socket);
     if (!socket)
@@ -187,7 +188,8 @@ struct upstream *websocket_upstream_start(struct loop *loop, const struct terms 
     socket->dialogue = (struct dialogue){ .protocol = terms->passthrough->protocol,
                                           .upstream = &connection->upstream,
                                           .send = send_text };
-    write_handshake(socket, loop, terms);
+    socket->hub = hub;
+    write_handshake(socket, hub->loop, terms);
     socket->reader.role = WEBSOCKET_CLIENT;
     socket->reader.max_message_bytes = connection->max_message_bytes;
 

@@ -2,10 +2,11 @@
 #ifndef ROUTER_SUBSCRIPTION_WEBSOCKET_UPSTREAM_H
 #define ROUTER_SUBSCRIPTION_WEBSOCKET_UPSTREAM_H
 
+#include "router/subscription/hub.h"
 #include "router/subscription/terms.h"
 #include "router/subscription/upstream.h"
 
 /* Of the terms, it borrows only the route. NULL if memory ran out. */
-struct upstream *websocket_upstream_start(struct loop *loop, const struct terms *terms);
+struct upstream *websocket_upstream_start(struct hub *hub, const struct terms *terms);
 
 #endif
