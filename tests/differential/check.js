@@ -10,7 +10,7 @@ import { loadSupergraph } from './schema/supergraph.js';
 
 const json = (value) => (JSON.stringify(value) ?? 'nothing').slice(0, 1500);
 
-function describe({ finding, request, expected, response, trace }) {
+export function describe({ finding, request, expected, response, trace }) {
   return [
     `${finding.kind}: ${finding.detail}`,
     request.query,

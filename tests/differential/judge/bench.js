@@ -12,10 +12,13 @@ const CONFIG = { headers: { all: { request: [{ propagate: { named: CASE_HEADER }
 const OVERFETCH = 'a fault fired behind an @interfaceObject, where a plan may fetch a fragment for objects it does not apply to';
 
 export class Bench {
-  static async open(t, graph, config = {}) {
+  /** Who asks: `{ headers, judge }`, where `judge` is for `expectedAnswer`. */
+  caller = {};
+
+  static async open(t, graph, config = {}, options = {}) {
     const server = await SubgraphServer.start(graph);
     defer(t, () => server.stop());
-    const router = await startRouter(t, { supergraph: server.sdl, config: { ...CONFIG, ...config } });
+    const router = await startRouter(t, { supergraph: server.sdl, config: { ...CONFIG, ...config }, ...options });
     return Object.assign(new Bench(), { graph, server, router });
   }
 
@@ -26,7 +29,7 @@ export class Bench {
   async run(request, worldName, deferred) {
     let expected;
     try {
-      expected = expectedAnswer(new World(this.graph, worldName), request);
+      expected = expectedAnswer(new World(this.graph, worldName), request, this.caller.judge);
     } catch (error) {
       if (error instanceof Unsupported) return { request, skipped: error.message };
       throw error;
@@ -43,8 +46,8 @@ export class Bench {
 
   async #post(request, id, takesParts) {
     try {
-      if (takesParts) return { json: await allParts(this.router, request, { [CASE_HEADER]: id }) };
-      return await this.router.post(request, { [CASE_HEADER]: id });
+      if (takesParts) return { json: await allParts(this.router, request, { ...this.caller.headers, [CASE_HEADER]: id }) };
+      return await this.router.post(request, { ...this.caller.headers, [CASE_HEADER]: id });
     } catch (error) {
       throw this.router.child.failure(`${error.message}\nrequest: ${JSON.stringify(request)}`);
     }

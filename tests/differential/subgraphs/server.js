@@ -46,7 +46,7 @@ export class SubgraphServer {
   begin(world) {
     for (const { response } of this.#held.splice(0)) response.destroy();
     this.world = world;
-    this.trace = { id: String(++this.#cases), requests: [], violations: [], mutations: [], depth: 0, faultBehindInterfaceObject: false };
+    this.trace = { id: String(++this.#cases), requests: [], violations: [], mutations: [], resolved: [], depth: 0, faultBehindInterfaceObject: false };
     return this.trace;
   }
 
