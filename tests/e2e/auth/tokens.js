@@ -1,5 +1,5 @@
 // Keys and tokens, made by Node's crypto, and a server that publishes key sets.
-import { constants, createHmac, createSecretKey, generateKeyPairSync, randomBytes, sign } from 'node:crypto';
+import { constants, createHmac, createPrivateKey, createPublicKey, createSecretKey, generateKeyPairSync, randomBytes, sign } from 'node:crypto';
 import { pathToFileURL } from 'node:url';
 import { faults, startSubgraph, tempFile } from '../lib/index.js';
 
@@ -7,7 +7,13 @@ export const now = () => Math.floor(Date.now() / 1000);
 export const encode = (value) => Buffer.from(typeof value === 'string' ? value : JSON.stringify(value)).toString('base64url');
 export const bearer = (token) => ({ authorization: `Bearer ${token}` });
 
-const pair = (type, options) => generateKeyPairSync(type, options);
+/** By way of PEM: Node can deadlock if it collects the job that generated a key while that key is being exported. */
+function pair(type, options) {
+  const encodings = { privateKeyEncoding: { type: 'pkcs8', format: 'pem' }, publicKeyEncoding: { type: 'spki', format: 'pem' } };
+  const { privateKey, publicKey } = generateKeyPairSync(type, { ...options, ...encodings });
+  return { privateKey: createPrivateKey(privateKey), publicKey: createPublicKey(publicKey) };
+}
+
 const GENERATORS = {
   HS: () => ({ privateKey: createSecretKey(randomBytes(64)) }),
   RS: (modulusLength = 2048) => pair('rsa', { modulusLength }),
