@@ -181,3 +181,30 @@ test('no feature of Federation is mistaken for drift', async (t) => {
     assert.deepEqual([status, Object.values(findings(stdout, 'note')).flat()], [0, []], `${file}\n${stdout}`);
   }
 });
+
+test('a supergraph of Federation 1', async (t) => {
+  const [users, posts] = await Promise.all([
+    'extend type Query { me: User } type User @key(fields: "id") { id: ID!, name: String, since: Day } type Day { year: Int }',
+    `extend type User @key(fields: "id") { id: ID! @external, name: String @external, posts: [Post] @requires(fields: "name") }
+     type Post { on: Day } type Day { year: Int }`,
+  ].map((sdl) => startSubgraph(t, { sdl: `${sdl} type Query` })));
+  const supergraph = `
+    schema @core(feature: "https://specs.apollo.dev/core/v0.2") @core(feature: "https://specs.apollo.dev/join/v0.1", for: EXECUTION) { query: Query }
+    directive @core(as: String, feature: String!, for: core__Purpose) repeatable on SCHEMA
+    directive @join__field(graph: join__Graph, provides: join__FieldSet, requires: join__FieldSet) on FIELD_DEFINITION
+    directive @join__graph(name: String!, url: String!) on ENUM_VALUE
+    directive @join__owner(graph: join__Graph!) on INTERFACE | OBJECT
+    directive @join__type(graph: join__Graph!, key: join__FieldSet) repeatable on INTERFACE | OBJECT
+    enum core__Purpose { EXECUTION SECURITY }
+    scalar join__FieldSet
+    enum join__Graph { POSTS @join__graph(name: "posts", url: "${posts.url}") USERS @join__graph(name: "users", url: "${users.url}") }
+    type Query { me: User @join__field(graph: USERS) }
+    type User @join__owner(graph: USERS) @join__type(graph: USERS, key: "id") @join__type(graph: POSTS, key: "id") {
+      id: ID! @join__field(graph: USERS), name: String @join__field(graph: USERS), since: Day @join__field(graph: USERS)
+      posts: [Post] @join__field(graph: POSTS, requires: "name")
+    }
+    type Post { on: Day }
+    type Day { year: Int, month: Int }`;
+  const missing = ['The field Day.month is missing.'];
+  assert.deepEqual(findings((await doctor(supergraph)).stdout, 'PROBLEM'), { posts: missing, users: missing });
+});
