@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include "net/client/http1_reader.h"
+#include "net/socket.h"
 
 enum {
     MIN_READ_BYTES = 1024,
@@ -109,8 +110,7 @@ static int send_request(struct connection *connection)
     size_t body_sent = connection->sent - head_sent;
     struct iovec parts[] = { { (char *)head.ptr + head_sent, head.len - head_sent },
                              { (char *)str_bytes(body) + body_sent, body.len - body_sent } };
-    const struct msghdr message = { .msg_iov = parts, .msg_iovlen = COUNT_OF(parts) };
-    ssize_t count = sendmsg(connection->watcher.fd, &message, MSG_NOSIGNAL);
+    ssize_t count = socket_send(connection->watcher.fd, parts, COUNT_OF(parts));
     if (count < 0)
         return errno == EAGAIN ? 0 : errno;
 
@@ -232,7 +232,7 @@ static bool receive_once(struct connection *connection, bool server_has_closed)
         return false;
     }
     size_t room = input->capacity - input->len;
-    ssize_t count = recv(connection->watcher.fd, input->data + input->len, room, 0);
+    ssize_t count = socket_receive(connection->watcher.fd, input->data + input->len, room);
     if (count <= 0) {
         if (count == 0 || errno != EAGAIN)
             reach_end(connection, count == 0 ? 0 : errno);

@@ -11,6 +11,7 @@
 #include "net/loop.h"
 #include "net/server/service.h"
 #include "net/server/tls.h"
+#include "net/socket.h"
 
 struct channel;
 
@@ -71,7 +72,7 @@ static inline void channel_note_events(struct channel *channel, unsigned events)
 
 static inline ssize_t channel_receive_raw(struct channel *channel, char *to, size_t room)
 {
-    ssize_t count = recv(channel->watcher.fd, to, room, 0);
+    ssize_t count = socket_receive(channel->watcher.fd, to, room);
     if (count < 0 && errno == EAGAIN) {
         channel->may_read = false;
         return 0;
@@ -99,8 +100,7 @@ static inline ssize_t channel_send(struct channel *channel, struct iovec *parts,
 {
     if (channel->tls)
         return tls_send(channel->tls, parts, count);
-    struct msghdr message = { .msg_iov = parts, .msg_iovlen = count };
-    ssize_t written = sendmsg(channel->watcher.fd, &message, MSG_NOSIGNAL);
+    ssize_t written = socket_send(channel->watcher.fd, parts, count);
     return written < 0 && errno == EAGAIN ? 0 : written;
 }
 
