@@ -19,14 +19,28 @@ export const PARTS = {
   Other: /^/,
 };
 
-function instructionsByPart(profile) {
-  const parts = Object.fromEntries(Object.keys(PARTS).map((part) => [part, 0]));
-  let part;
+function instructionsByFunction(profile) {
+  const functions = new Map();
+  let current, file;
   let isCall = false; // the line after `calls=` holds what the callee spent
   for (const line of profile.split('\n')) {
-    if (line.startsWith('fl=')) part = Object.keys(PARTS).find((name) => PARTS[name].test(`/${line.slice(3)}`));
-    else if (/^\d/.test(line) && !isCall) parts[part] += Number(line.split(' ')[1] ?? 0);
+    if (/^f[lie]=/.test(line)) file = line.slice(3);
+    if (line.startsWith('fn=')) {
+      if (!functions.has(line)) functions.set(line, { source: '', instructions: 0 });
+      current = functions.get(line);
+    } else if (/^\d/.test(line) && !isCall) {
+      current.instructions += Number(line.split(' ')[1] ?? 0);
+      if (file.endsWith('.c')) current.source = `/${file}`; // and not a header that it inlines
+    }
     isCall = line.startsWith('calls=');
+  }
+  return functions.values();
+}
+
+function instructionsByPart(profile) {
+  const parts = Object.fromEntries(Object.keys(PARTS).map((part) => [part, 0]));
+  for (const { source, instructions } of instructionsByFunction(profile)) {
+    parts[Object.keys(PARTS).find((part) => PARTS[part].test(source))] += instructions;
   }
   return parts;
 }
