@@ -187,7 +187,8 @@ struct config {
     struct config_download download;
     struct config_apq apq;
     struct config_persisted persisted;
-    struct config_strings manifests; /* paths; none unless `persisted.enabled` */
+    struct config_strings manifests;             /* paths; none unless `persisted.enabled` */
+    struct config_strings manifests_by_old_name; /* only while loading */
     struct config_client_batching batching;
     struct config_subscription subscription;
     struct config_jwt jwt;

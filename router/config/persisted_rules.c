@@ -18,6 +18,12 @@ void config_finish_persisted(struct config_reader *reader, const struct config_n
     if (persisted->logs_unknown && !persisted->enabled)
         fail_without(reader, block, "log_unknown", "enabled");
 
+    if (config->manifests_by_old_name.count > 0) {
+        if (config->manifests.count > 0)
+            config_fail(reader, block->offset,
+                        "persisted_queries takes local_manifests or experimental_local_manifests, not both.");
+        config->manifests = config->manifests_by_old_name;
+    }
     if (!persisted->enabled && config->manifests.count > 0) {
         if (!config_member(block, STR("enabled")))
             config_warn(reader, block->offset,

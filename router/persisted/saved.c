@@ -10,20 +10,46 @@
 
 enum { MAX_DEPTH = 32 };
 
-/* Part of the format, so it uses no number that an enum could change. */
-static void add_to_checksum(struct digester *checksum, const struct json_value *value)
+static void spell_string(struct str text, struct buffer *out)
 {
-    digester_add(checksum, (struct str){ value->raw.ptr, 1 });
-    if (value->kind != JSON_KIND_LIST && value->kind != JSON_KIND_OBJECT) {
-        digester_add(checksum, value->kind == JSON_KIND_STRING ? value->text : value->raw);
+    buffer_append_char(out, '"');
+    buffer_append_decimal(out, text.len);
+    buffer_append_char(out, ':');
+    buffer_append(out, text);
+}
+
+/* Part of the format: compact JSON, but with a comma after each item and none after a key, and with each
+ * string as a quote, its length, a colon and its decoded bytes. */
+static void spell(const struct json_value *value, struct buffer *out)
+{
+    if (value->kind == JSON_KIND_STRING) {
+        spell_string(value->text, out);
         return;
     }
-    digester_add_number(checksum, value->count);
-    for (const struct json_value *child = value->first; child; child = child->next) {
-        if (value->kind == JSON_KIND_OBJECT)
-            digester_add(checksum, child->key);
-        add_to_checksum(checksum, child);
+    bool is_object = value->kind == JSON_KIND_OBJECT;
+    if (!is_object && value->kind != JSON_KIND_LIST) {
+        buffer_append(out, value->raw);
+        return;
     }
+    buffer_append_char(out, is_object ? '{' : '[');
+    for (const struct json_value *child = value->first; child; child = child->next) {
+        if (is_object)
+            spell_string(child->key, out);
+        spell(child, out);
+        buffer_append_char(out, ',');
+    }
+    buffer_append_char(out, is_object ? '}' : ']');
+}
+
+/* False if memory ran out. */
+static bool add_to_checksum(struct digester *checksum, const struct json_value *operation)
+{
+    struct buffer spelling = { 0 };
+    spell(operation, &spelling);
+    digester_add(checksum, buffer_str(&spelling));
+    bool is_added = !spelling.failed;
+    buffer_free(&spelling);
+    return is_added;
 }
 
 static void write_hex(struct buffer *out, const char *key, struct str bytes)
@@ -76,9 +102,7 @@ static uint32_t write_operation(const struct listed_id *listed, struct digester 
         out->failed
             ? NULL
             : json_parse(&scratch, (struct str){ out->data + start, out->len - start }, MAX_DEPTH, &diag);
-    if (written)
-        add_to_checksum(checksum, written);
-    out->failed |= !written;
+    out->failed |= !written || !add_to_checksum(checksum, written);
     arena_free(&scratch);
     return count;
 }
@@ -260,7 +284,8 @@ static struct digest read_operations(struct reading *reading)
         at = json_scan_value(start);
         arena_free(&reading->scratch);
         const struct json_value *operation = parse(reading, (struct str){ start, (size_t)(at - start) });
-        add_to_checksum(&checksum, operation);
+        if (!add_to_checksum(&checksum, operation))
+            guard_stop(GUARD_OUT_OF_MEMORY);
         const struct listed_id *listed =
             manifest_add_operation(reading->list, operation, reading->text.ptr, reading->file, reading->diag);
         if (!listed)

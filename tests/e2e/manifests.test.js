@@ -159,7 +159,7 @@ test('a router with manifests', async (t) => {
       [{ safelist: { enabled: true } }, /safelist.enabled needs persisted_queries.enabled: true/],
       [{ enabled: true, safelist: { require_id: true } }, /require_id needs persisted_queries.safelist.enabled: true/],
       [{ enabled: true, safelist: { enabled: true } }, /A safelist needs persisted_queries.local_manifests/],
-      [{ enabled: true, local_manifests: [`${apollo}.none`] }, /apollo\.json\.none.*No such file/],
+      [{ enabled: true, experimental_local_manifests: [`${apollo}.none`] }, /apollo\.json\.none.*No such file/],
       [withManifests('{"a": "{ me { id } }"}', '{"a": "{ echo }"}'), /m\.json:1:7: The ID "a" already has another body/],
     ].map(async ([persisted, message]) => {
       const config = tempFile('router.yaml', JSON.stringify({ persisted_queries: persisted }));

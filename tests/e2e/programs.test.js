@@ -21,19 +21,18 @@ const BODIES = {
 
 /** The file's checksum, worked out apart from the router. */
 function checksum(operations) {
-  const hash = createHash('sha256');
-  const number = (value) => hash.update(Buffer.from(BigUint64Array.of(BigInt(value)).buffer));
-  const part = (text) => number(Buffer.byteLength(text)).update(text);
-  function add(value) {
-    part(JSON.stringify(value)[0]);
-    if (typeof value !== 'object') return part(String(value));
-    number(Object.keys(value).length);
-    for (const [key, child] of Object.entries(value)) {
-      if (!Array.isArray(value)) part(key);
-      add(child);
-    }
+  function spell(value) {
+    if (typeof value === 'string') return `"${Buffer.byteLength(value)}:${value}`;
+    if (typeof value !== 'object') return String(value);
+    if (Array.isArray(value)) return `[${value.map((item) => `${spell(item)},`).join('')}]`;
+    return `{${Object.entries(value).map(([key, item]) => `${spell(key)}${spell(item)},`).join('')}}`;
   }
-  operations.forEach(add);
+  const hash = createHash('sha256');
+  for (const text of operations.map(spell)) {
+    const length = Buffer.alloc(8);
+    length.writeUInt32LE(Buffer.byteLength(text));
+    hash.update(length).update(text);
+  }
   return hash.digest('hex');
 }
 
@@ -127,6 +126,7 @@ test('saved programs', async (t) => {
     }
   });
 
+  // Released files are like this one, so it is never made again.
   await t.test('a file of version 1 opens', async () => {
     await reloadWith({ programs: readFileSync(`${ROOT}/tests/e2e/persisted/programs-v1.json`) });
     assert.deepEqual(await ask(byId('v1', { variables: { text: 'Zoë' } })), { note: 'Zoë' });

@@ -14,7 +14,7 @@ static const struct setting rows[] = {
       .default_value = "false" },
     { "persisted_queries.local_manifests", &setting_strings, IN_CONFIG(manifests),
       .description = "The paths of manifests, in Apollo's or Relay's format." },
-    { "persisted_queries.experimental_local_manifests", &setting_strings, IN_CONFIG(manifests),
+    { "persisted_queries.experimental_local_manifests", &setting_strings, IN_CONFIG(manifests_by_old_name),
       .description = "An older name of `local_manifests`." },
     { "persisted_queries.hot_reload", &setting_boolean, IN_CONFIG(persisted.hot_reloads),
       "Reload when a manifest changes, even without `--hot-reload`.", .default_value = "false" },
