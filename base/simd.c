@@ -22,6 +22,14 @@ size_t portable_plain_length(struct str text)
     return length;
 }
 
+size_t portable_printable_blocks(struct str text)
+{
+    size_t length = 0;
+    while (length < text.len && text.ptr[length] >= ' ' && text.ptr[length] <= '~')
+        length++;
+    return length - length % SIMD_BLOCK;
+}
+
 #ifdef SIMD_SSE2
 
 #include <immintrin.h>
@@ -97,7 +105,32 @@ size_t simd_plain_length(struct str text)
     }
 }
 
+/* Adding 1 makes DEL negative, so that one signed comparison rules out both ends. */
+static __m128i printable_bytes(const char *at)
+{
+    return _mm_cmpgt_epi8(_mm_add_epi8(simd_load(at), _mm_set1_epi8(1)), _mm_set1_epi8(' '));
+}
+
+size_t simd_printable_blocks(struct str text)
+{
+    size_t length = 0;
+    for (size_t end = text.len - text.len % SIMD_BLOCK; length < end; length += SIMD_BLOCK) {
+        __m128i printable = printable_bytes(text.ptr + length);
+#pragma GCC unroll 3
+        for (size_t at = SIMD_WIDTH; at < SIMD_BLOCK; at += SIMD_WIDTH)
+            printable = _mm_and_si128(printable, printable_bytes(text.ptr + length + at));
+        if (mask_of(printable) != SIMD_ALL_BYTES)
+            break;
+    }
+    return length;
+}
+
 #else
+
+size_t simd_printable_blocks(struct str text)
+{
+    return portable_printable_blocks(text);
+}
 
 const char *simd_skip_long_plain(const char *at)
 {

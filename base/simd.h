@@ -1,5 +1,5 @@
-/* The byte loops that JSON spends its time in. This module alone uses intrinsics: SSE2 where there is, and
- * otherwise each function's portable twin, which always gives the same result.
+/* The byte loops that JSON and long headers spend their time in. This module alone uses intrinsics: SSE2
+ * where there is, and otherwise each function's portable twin, which always gives the same result.
  *
  * Padding: unless it says otherwise, a function may touch SIMD_PADDING bytes past the byte that it stops at,
  * or past the length that it is given. A NUL stops every search. */
@@ -36,6 +36,11 @@ const char *simd_skip_long_plain(const char *at);
 /* How many bytes at the start of `text` are plain. Needs no padding. */
 size_t simd_plain_length(struct str text);
 size_t portable_plain_length(struct str text);
+
+/* The length of the whole blocks at the start of `text` that hold only printable ASCII. Needs no padding. */
+enum { SIMD_BLOCK = 4 * SIMD_WIDTH };
+size_t simd_printable_blocks(struct str text);
+size_t portable_printable_blocks(struct str text);
 
 /* A plain byte is ASCII that a JSON string holds as it is. */
 static inline bool portable_is_plain(char c)

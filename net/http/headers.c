@@ -1,7 +1,9 @@
 #include "net/http/headers.h"
 
-#include "base/arena.h"
 #include <endian.h>
+
+#include "base/arena.h"
+#include "base/simd.h"
 
 /* The characters of a token (RFC 9110, 5.6.2), sixteen to a row. */
 static const char token_map[257] = "................"
@@ -84,11 +86,27 @@ static size_t bytes_before_control(const char *bytes)
     return marks ? (size_t)__builtin_ctzll(marks) / 8 : 8;
 }
 
+/* Skips printable bytes from `length` on, eight at a time, and no further than `end`. */
+static ALWAYS_INLINE size_t skip_words(const char *bytes, size_t length, size_t end)
+{
+    for (size_t plain = 8; plain == 8 && end - length >= 8; length += plain)
+        plain = bytes_before_control(bytes + length);
+    return length;
+}
+
+/* For tokens and cookies. */
+NEVER_INLINE static size_t skip_long_value(struct str text, size_t length)
+{
+    length += simd_printable_blocks((struct str){ text.ptr + length, text.len - length });
+    return skip_words(text.ptr, length, text.len);
+}
+
 size_t http_field_value_length(struct str text)
 {
-    size_t length = 0;
-    for (size_t plain = 8; plain == 8 && text.len - length >= 8; length += plain)
-        plain = bytes_before_control(text.ptr + length);
+    enum { SHORT_BYTES = 40 };
+    size_t length = skip_words(text.ptr, 0, text.len < SHORT_BYTES ? text.len : SHORT_BYTES);
+    if (UNLIKELY(length == SHORT_BYTES))
+        length = skip_long_value(text, length);
     for (; length < text.len; length++) {
         uint8_t byte = (uint8_t)text.ptr[length];
         if ((byte < ' ' && byte != '\t') || byte == 0x7f)

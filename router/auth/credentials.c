@@ -2,10 +2,17 @@
 
 #include "router/config/auth_values.h"
 
+/* In any letter case, and quickly for the usual spellings. `word` is not empty. */
+static bool is_same_word(struct str text, struct str word)
+{
+    return text.len == word.len && str_lower_char(text.ptr[0]) == str_lower_char(word.ptr[0]) &&
+           (memcmp(text.ptr + 1, word.ptr + 1, word.len - 1) == 0 || str_equal_ignoring_case(text, word));
+}
+
 static bool has_prefix(struct str value, struct str prefix)
 {
     return value.len >= prefix.len && (value.len == prefix.len || value.ptr[prefix.len] == ' ') &&
-           str_equal_ignoring_case((struct str){ value.ptr, prefix.len }, prefix);
+           is_same_word((struct str){ value.ptr, prefix.len }, prefix);
 }
 
 /* With two such headers, a subgraph could read the one that was not verified. */
@@ -14,7 +21,7 @@ static enum jwt_verdict find_in_header(struct http_headers headers, struct str n
 {
     const struct http_header *found = NULL;
     for (const struct http_header *header = headers.items; header < headers.items + headers.count; header++) {
-        if (header->name.len != name.len || !str_equal_ignoring_case(header->name, name))
+        if (!is_same_word(header->name, name))
             continue;
         if (found)
             return JWT_AMBIGUOUS;

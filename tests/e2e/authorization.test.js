@@ -2,8 +2,11 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import test from 'node:test';
 import { as, officeConfig, startOffice } from './auth/office.js';
-import { faults, runRouter, tempFile } from './lib/index.js';
+import { faults, runRouter, startRouter, tempFile } from './lib/index.js';
+import { byHash, withHash } from './lib/persisted.js';
 import { countInLog, hangUp, replace } from './reload/versions.js';
+import { lastCode, subscribe } from './subscriptions/client.js';
+import { post, startPosts } from './subscriptions/graph.js';
 
 const denial = (path) => ({
   message: 'Unauthorized field or type',
@@ -15,6 +18,7 @@ const both = (user) => ({ users: [user, user] });
 
 test('authorization directives', async (t) => {
   const { router, people, desks } = await startOffice(t);
+  const composed = readFileSync(router.files.supergraph, 'utf8');
   const sent = () => [...people.requests, ...desks.requests].map(({ query }) => query).join('\n');
   async function check(query, claims, data, paths) {
     for (const subgraph of [people, desks]) subgraph.reset();
@@ -113,6 +117,14 @@ test('authorization directives', async (t) => {
     assert.ok(text.includes(JSON.stringify(denial('users.1.phone'))) && !text.includes('secret'), text);
   });
 
+  await t.test('so is an operation that another caller has persisted, and one in a batch', async () => {
+    const query = '{ me { name } }';
+    const hidden = { data: { me: null }, errors: denials('me') };
+    assert.equal((await router.post(withHash(query), as({}))).json.data.me.name, 'secret me');
+    assert.deepEqual((await router.post(byHash(query))).json, hidden);
+    assert.deepEqual((await router.post([{ query }, { query: '{ open }' }])).json, [hidden, { data: { open: 'open' } }]);
+  });
+
   await t.test('introspection shows the fields, but not the directives', async () => {
     const data = await router.data('{ __type(name: "Safe") { fields { name } } __schema { directives { name } types { name } } }');
     assert.deepEqual(data.__type, { fields: [{ name: 'content' }] });
@@ -165,8 +177,13 @@ test('authorization directives', async (t) => {
     await check('{ strict }', null, { strict: 'secret' });
   });
 
+  await t.test("an implementation's rule holds where the interface does not repeat it", async () => {
+    await configure({}, { supergraph: composed.replace(/(interface Document[^}]*title: String[^\n]*)@signedIn/, '$1') });
+    await check('{ documents { title } }', null, { documents: [{ title: 'lunch' }, { title: null }] }, 'documents.1.title');
+  });
+
   await t.test("a reload's warm programs follow the new rules", async () => {
-    const supergraph = readFileSync(router.files.supergraph, 'utf8')
+    const supergraph = composed
       .replace(/open: String/, '$& @signedIn')
       .replace(/(interface Document[^}]*title: String[^\n]*)@signedIn/, '$1@requiresScopes(scopes: [["legal"]])');
     await configure({}, { supergraph, jwt: { scope_claim: 'scp' } });
@@ -177,4 +194,21 @@ test('authorization directives', async (t) => {
     await check('{ search { ... on Memo { title } } }', {}, { search: [{ title: null }, {}] }, 'search.0.title');
     await check('{ search { ... on Memo { title } } }', { scp: ['legal'] }, { search: [{ title: 'lunch' }, {}] });
   });
+});
+
+test('subscribers who share an upstream get only what each may see', async (t) => {
+  const { posts, supergraph } = await startPosts(t);
+  const guarded = supergraph.replace(/^ {2}name\(.*/m, '$& @authenticated');
+  const router = await startRouter(t, { supergraph: guarded, config: officeConfig() });
+  const query = 'subscription { posted { title author { seenBy name } } }';
+  const [known, anonymous] = [await subscribe(t, router, query, { headers: as({}) }), await subscribe(t, router, query)];
+  await posts.waitForSubscriptions(1);
+  posts.publish({ posted: post(1) });
+  const event = (name) => ({ posted: { title: 'Title 1', author: { seenBy: null, name } } });
+  assert.deepEqual(await known.next(), { data: event('User 1') });
+  assert.deepEqual(await anonymous.next(), { data: event(null), errors: denials('posted.author.name') });
+
+  replace(router.files.supergraph, guarded.replace(/^ {2}title: String/m, '$& @authenticated'));
+  await hangUp(router);
+  assert.equal(await lastCode(anonymous), 'SUBSCRIPTION_SCHEMA_RELOAD');
 });

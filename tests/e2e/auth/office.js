@@ -70,6 +70,7 @@ export function officeConfig(directives, more = {}) {
     authentication: authentication({ url: keySetFile(key) }, more.jwt),
     authorization: { directives, policies },
     supergraph: { introspection: true, redact_query_validation_errors: true },
+    batching: { enabled: true, mode: 'batch_http_link' },
     subscription: { enabled: true },
     include_subgraph_errors: { all: true },
     headers: { all: { response: [{ propagate: { named: 'cache-control', default: 'public, max-age=9, s-maxage=99' } }] } },

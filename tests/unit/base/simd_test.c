@@ -74,6 +74,23 @@ static void searches_agree_with_their_twins(void **state)
         for_each_text(fillers[i], compare_with_each_stop);
 }
 
+static void printable_blocks_agree_with_their_twin(void **state)
+{
+    (void)state;
+    for (size_t len = 0; len <= 2 * SIMD_BLOCK + 1; len++) {
+        char *text = memset(page_end - len, len % 2 ? ' ' : '~', len);
+        assert_int_equal(simd_printable_blocks((struct str){ text, len }), len - len % SIMD_BLOCK);
+        for (size_t i = 0; i < len; i++) {
+            for (const char *stop = "\x1f\x7f\x80\xff"; *stop; stop++) {
+                text[i] = *stop;
+                assert_int_equal(simd_printable_blocks((struct str){ text, len }), i - i % SIMD_BLOCK);
+                assert_int_equal(portable_printable_blocks((struct str){ text, len }), i - i % SIMD_BLOCK);
+            }
+            text[i] = 'x';
+        }
+    }
+}
+
 /* Table 3-7 of the Unicode standard, counted: the sequences that are accepted are as many as there are. */
 static void all_and_only_utf8_is_skipped(void **state)
 {
@@ -151,9 +168,12 @@ static void prefixes_are_copied_and_compared(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(searches_agree_with_their_twins),  cmocka_unit_test(all_and_only_utf8_is_skipped),
-        cmocka_unit_test(every_byte_is_classed_alike),      cmocka_unit_test(plain_length_needs_no_padding),
+        cmocka_unit_test(searches_agree_with_their_twins),
+        cmocka_unit_test(all_and_only_utf8_is_skipped),
+        cmocka_unit_test(every_byte_is_classed_alike),
+        cmocka_unit_test(plain_length_needs_no_padding),
         cmocka_unit_test(prefixes_are_copied_and_compared),
+        cmocka_unit_test(printable_blocks_agree_with_their_twin),
     };
     return cmocka_run_group_tests(tests, map_pages, NULL);
 }

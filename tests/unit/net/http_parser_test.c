@@ -184,8 +184,8 @@ static void every_byte_is_classed_rightly_at_every_place(void **state)
     for (int byte = 0; byte < 256; byte++) {
         bool in_token = byte > ' ' && byte < 0x7f && !strchr("\"(),/:;<=>?@[\\]{}", byte);
         bool in_value = byte == '\t' || (byte >= ' ' && byte != 0x7f);
-        for (size_t place = 0; place < 19; place++) {
-            char text[19];
+        for (size_t place = 0; place < 179; place++) {
+            char text[179];
             memset(text, 'a', sizeof text);
             text[place] = (char)byte;
             struct str all = { text, sizeof text };
