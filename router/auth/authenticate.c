@@ -2,6 +2,7 @@
 
 #include "router/auth/credentials.h"
 #include "router/auth/token_cache.h"
+#include "router/telemetry/metrics.h"
 
 static const char token_required[] = "This router serves only authenticated requests. Send a token.";
 
@@ -21,6 +22,8 @@ static enum admittance identify(struct lane *lane, struct http_headers headers, 
 {
     const struct config *config = lane->generation->config;
     enum jwt_verdict verdict = lane->generation->keyring ? verify(lane, headers, caller) : JWT_VALID;
+    if (*caller || verdict != JWT_VALID)
+        metrics_add(METRIC_TOKEN_CHECKS, verdict != JWT_VALID, 1);
     if (verdict == JWT_VALID) {
         *problem = token_required;
         return *caller || !config->authorization.require_authentication ? ADMITTANCE_GRANTED

@@ -2,6 +2,7 @@
 
 #include "executor/denials.h"
 #include "router/auth/caller.h"
+#include "router/telemetry/metrics.h"
 
 const char *authorize_operation(const struct request *request)
 {
@@ -35,6 +36,7 @@ enum stage_result stage_authorize(struct request *request)
         return STAGE_CONTINUE;
     const struct config_authorization *settings = &request_config(request)->authorization;
     const struct ast_operation *definition = request->operation->definition;
+    metrics_add(METRIC_DENIED_OPERATIONS, 0, 1);
     if (settings->logs_denials)
         log_limited(LOG_LEVEL_INFO, "An operation selects fields that its caller may not see",
                     LOG_STR("operation_name", definition->name.text),

@@ -9,6 +9,7 @@
 #include "base/thread.h"
 #include "router/config/auth_values.h"
 #include "router/config/download.h"
+#include "router/telemetry/metrics.h"
 
 enum { DOWNLOAD_TIMEOUT_MS = 10 * 1000, FIRST_RETRY_MS = 250, MAX_RETRY_MS = 10 * 1000 };
 
@@ -79,14 +80,20 @@ static bool sleep_ms(const struct key_source *source, uint32_t duration_ms)
     return poll(&(struct pollfd){ .fd = source->doorbell, .events = POLLIN }, 1, (int)duration_ms) <= 0;
 }
 
+static bool is_retired(const struct key_source *source)
+{
+    return !sleep_ms(source, 0);
+}
+
+/* Leaves `diag` unfilled if it gives up because the source is retired. */
 static bool read_url(struct key_source *source, struct diag *diag)
 {
     struct download *download = &source->download;
     download_start(download, &source->settings.download);
     enum download_state state;
     while ((state = download_wait(download, source->doorbell, DOWNLOAD_TIMEOUT_MS)) == DOWNLOAD_RUNNING)
-        if (!sleep_ms(source, 0))
-            return true;
+        if (is_retired(source))
+            return false;
     if (state != DOWNLOAD_FAILED && download->version->kind == VERSION_TEXT)
         return take_text(source, download->version->text, diag);
     *diag = state == DOWNLOAD_FAILED ? download->problem : download->version->problem;
@@ -96,6 +103,7 @@ static bool read_url(struct key_source *source, struct diag *diag)
 /* A failure that lasts is logged once. `problem` is NULL after a success. */
 static void report(struct key_source *source, const struct diag *problem)
 {
+    metrics_add(METRIC_KEY_SET_READS, problem != NULL, 1);
     if (!problem) {
         if (source->reported.message[0] != '\0')
             log_info("A key set can be read again", LOG_TEXT("url", source->name));
@@ -117,7 +125,8 @@ static void refresh(struct key_source *source)
 {
     struct diag diag;
     bool is_read = source->settings.path.ptr ? read_file(source, &diag) : read_url(source, &diag);
-    report(source, is_read ? NULL : &diag);
+    if (!is_retired(source))
+        report(source, is_read ? NULL : &diag);
     memory_release_spares();
     pthread_mutex_lock(&source->lock);
     source->has_tried = true;
@@ -171,10 +180,9 @@ static void copy_settings(void *context)
 static bool read_file_first(struct key_source *source, struct diag *diag)
 {
     struct diag problem;
-    if (read_file(source, &problem))
-        return true;
+    bool is_read = read_file(source, &problem);
     if (source->keys) {
-        report(source, &problem);
+        report(source, is_read ? NULL : &problem);
         return true;
     }
     diag_fail(diag, DIAG_NO_OFFSET, "Cannot use the key set %s (authentication.router.jwt.jwks): %s",

@@ -1,5 +1,5 @@
 /* One worker's memory of the tokens whose signatures were good, bounded in bytes. A token is checked anew
- * once any key has changed, and its times are checked at every use. Bad tokens take no room.
+ * once any key has changed, and its times are checked at every use. Forgeries take no room.
  *
  * Lifetime: the generation must outlive it. Threads: one. */
 #ifndef ROUTER_AUTH_TOKEN_CACHE_H

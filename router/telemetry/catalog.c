@@ -18,7 +18,7 @@ static const char *const cost_results[] = { "COST_OK", "COST_ESTIMATED_TOO_EXPEN
 static const char *const redis_results[] = { "ok", "error", "no_answer", "not_sent" };
 static const char *const persisted_results[] = { "apq_hit",     "apq_miss",   "apq_registered", "listed_id",
                                                  "listed_text", "unknown_id", "unknown_text",   "refused" };
-static const char *const reload_results[] = { "success", "failure" };
+static const char *const successes_and_failures[] = { "success", "failure" };
 static const char *const span_fates[] = { "exported", "dropped", "failed" };
 
 #define WORDS(list) LABEL_WORD, list, COUNT_OF(list)
@@ -34,7 +34,7 @@ static const struct metric_label soft_limit = { "limit", LABEL_WORD, limits + LI
                                                 COUNT_OF(limits) - LIMIT_DEPTH };
 static const struct metric_label redis_result = { "result", WORDS(redis_results) };
 static const struct metric_label persisted_result = { "result", WORDS(persisted_results) };
-static const struct metric_label reload_result = { "result", WORDS(reload_results) };
+static const struct metric_label success_or_failure = { "result", WORDS(successes_and_failures) };
 static const struct metric_label span_fate = { "result", WORDS(span_fates) };
 static const struct metric_label status = { .name = "http_response_status_code", .kind = LABEL_NUMBER };
 static const struct metric_label subgraph = { .name = "subgraph_name", .kind = LABEL_SUBGRAPH };
@@ -146,8 +146,15 @@ const struct metric_family metric_families[METRIC_COUNT] = {
     [METRIC_BATCHES] = { COUNTER("router_batches_total", "Batches that were accepted from clients.") },
     [METRIC_BATCH_MEMBERS] = { COUNTER("router_batch_members_total", "Requests in those batches.") },
 
+    [METRIC_TOKEN_CHECKS] = { COUNTER("router_token_checks_total", "Tokens that were checked."),
+                              { &success_or_failure } },
+    [METRIC_KEY_SET_READS] = { COUNTER("router_key_set_reads_total", "Readings of key sets."),
+                               { &success_or_failure } },
+    [METRIC_DENIED_OPERATIONS] = { COUNTER("router_denied_operations_total",
+                                           "Operations with a field that the caller may not see.") },
+
     [METRIC_RELOADS] = { COUNTER("router_reloads_total", "Reloads of the supergraph or the config."),
-                         { &reload_result } },
+                         { &success_or_failure } },
     [METRIC_SPANS] = { COUNTER("router_spans_total", "Sampled spans, by what became of them."),
                        { &span_fate } },
 };

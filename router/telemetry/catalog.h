@@ -50,6 +50,10 @@ enum metric {
     METRIC_BATCHES,
     METRIC_BATCH_MEMBERS,
 
+    METRIC_TOKEN_CHECKS, /* 1 for a failure, as for the next */
+    METRIC_KEY_SET_READS,
+    METRIC_DENIED_OPERATIONS,
+
     METRIC_RELOADS, /* enum reload_result */
     METRIC_SPANS,   /* enum span_fate */
     METRIC_COUNT,

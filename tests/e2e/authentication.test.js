@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { authentication, bearer, createKey, encode, keySet, keySetFile, now, signWith, startKeyServer } from './auth/tokens.js';
 import { assertRefusal } from './lib/echo.js';
 import { compose, eventually, faults, postRequest, runRouter, startRouter, startSubgraph, tempFile } from './lib/index.js';
-import { REFUSED, countInLog, hangUp, replace } from './reload/versions.js';
+import { METRICS, REFUSED, countInLog, hangUp, metric, replace } from './reload/versions.js';
 import { createAuthority, createCertificate } from './transport/certificates.js';
 
 const USER = { insert: { name: 'x-user', from_claim: 'sub' } };
@@ -219,7 +219,7 @@ test('all workers follow the keys at a URL, and keep them through an outage', as
     { url: `${server.url}?secret=1`, poll_interval: '50ms', certificate_authorities: authority.cert, headers: [{ name: 'X-Key', value: 'k' }] },
     { url: file, poll_interval: '50ms' },
   ];
-  const { router, ask, who, refuses } = await start(t, { authentication: authentication(jwks) });
+  const { router, ask, who, refuses } = await start(t, { ...METRICS, authentication: authentication(jwks) });
   const [old, next, filed] = [es, ed, hs].map((key) => bearer(key.sign(ada)));
   const status = async (headers, expected) => {
     await eventually(`status ${expected}`, async () => (await ask(headers)).status === expected);
@@ -229,15 +229,20 @@ test('all workers follow the keys at a URL, and keep them through an outage', as
   await refuses(old, /No trusted key/);
   assert.equal(await who(), null);
   await router.waitForLog(/its tokens are refused until it can.*status is 503/);
+  const counted = (name, result) => metric(router, `router_${name}_total{result="${result}"}`);
+  assert.deepEqual([await counted('token_checks', 'success'), await counted('token_checks', 'failure')], [0, 1]);
+  assert.ok((await counted('key_set_reads', 'failure')) > 0 && (await counted('key_set_reads', 'success')) > 0);
   server.publish(es);
   await status(old, 200);
   assert.equal(server.requests.at(-1).headers['x-key'], 'k');
+  assert.equal(await counted('token_checks', 'success'), 5);
 
   for (const fault of [faults.reply('<html>'), faults.reply('{}'), faults.reply('', 500)]) {
     server.behave(fault);
     await server.waitForRequests(server.requests.length + 2);
     assert.equal(await who(bearer(es.sign(ada))), 'ada');
   }
+  await router.waitForLog(/last good keys stay in use.*status is 500/);
   assert.equal(countInLog(router, 'last good keys stay in use.*status is 500'), 1);
   // A server that hangs holds up neither requests nor a reload.
   server.behave(() => {});

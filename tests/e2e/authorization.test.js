@@ -4,7 +4,7 @@ import test from 'node:test';
 import { as, officeConfig, startOffice } from './auth/office.js';
 import { faults, runRouter, startRouter, tempFile } from './lib/index.js';
 import { byHash, withHash } from './lib/persisted.js';
-import { countInLog, hangUp, replace } from './reload/versions.js';
+import { countInLog, hangUp, metric, replace } from './reload/versions.js';
 import { lastCode, subscribe } from './subscriptions/client.js';
 import { post, startPosts } from './subscriptions/graph.js';
 
@@ -42,6 +42,7 @@ test('authorization directives', async (t) => {
     await check('{ users { ...F } } fragment F on User { name: phone }', null, both({ name: null }), 'users.0.name users.1.name');
     assert.equal(desks.requests.length, 0);
     await check('{ open me @skip(if: true) { name } }', null, { open: 'open' });
+    assert.equal(await metric(router, 'router_denied_operations_total'), 3);
     await router.waitForLog(/caller may not see.*"first_path":"\[\\"x\\"\]"/);
   });
 

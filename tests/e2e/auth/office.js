@@ -1,5 +1,6 @@
 // A graph with every kind of rule. No value that a rule guards is without the word "secret".
 import { compose, startRouter, startSubgraph } from '../lib/index.js';
+import { METRICS } from '../reload/versions.js';
 import { authentication, bearer, createKey, keySetFile } from './tokens.js';
 
 const LINK = `extend schema @link(url: "https://specs.apollo.dev/federation/v2.9", import: [
@@ -70,6 +71,7 @@ export function officeConfig(directives, more = {}) {
     authentication: authentication({ url: keySetFile(key) }, more.jwt),
     authorization: { directives, policies },
     supergraph: { introspection: true, redact_query_validation_errors: true },
+    ...METRICS,
     batching: { enabled: true, mode: 'batch_http_link' },
     subscription: { enabled: true },
     include_subgraph_errors: { all: true },
