@@ -6,22 +6,10 @@
 #include "router/config/sections/sections.h"
 
 const struct setting_section *const setting_sections[] = {
-    &serving_settings,
-    &cors_settings,
-    &limit_settings,
-    &operation_settings,
-    &rate_settings,
-    &traffic_settings,
-    &subscription_settings,
-    &tls_settings,
-    &header_settings,
-    &auth_settings,
-    &error_settings,
-    &persisted_settings,
-    &redis_settings,
-    &telemetry_settings,
-    &unimplemented_settings,
-    NULL,
+    &serving_settings, &cors_settings,      &limit_settings,         &operation_settings,
+    &rate_settings,    &traffic_settings,   &subscription_settings,  &tls_settings,
+    &header_settings,  &auth_settings,      &error_settings,         &persisted_settings,
+    &redis_settings,   &telemetry_settings, &unimplemented_settings, NULL,
 };
 
 struct setting_key *setting_child(const struct setting_key *key, struct str name)

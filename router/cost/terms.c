@@ -180,18 +180,6 @@ double term_evaluate(const struct term *term, struct term_context *context)
     return sum;
 }
 
-static bool has_variable(const struct ast_value *value)
-{
-    guard_spend(1);
-    VEC_EACH (item, value->items)
-        if (has_variable(item))
-            return true;
-    VEC_EACH (field, value->fields)
-        if (has_variable(field.value))
-            return true;
-    return value->kind == AST_VARIABLE;
-}
-
 static struct ast_argument copy_argument(struct ast_argument argument, struct arena *arena);
 
 static struct ast_value *copy_value(const struct ast_value *value, struct arena *arena)
@@ -236,7 +224,7 @@ struct term term_make(const struct schema *schema, const struct schema_field *fi
         if (!matters(schema, &term, argument.name.text))
             continue;
         VEC_PUSH(arena, term.arguments, copy_argument(argument, arena));
-        term.has_variables |= has_variable(argument.value);
+        term.has_variables |= ast_has_variable(argument.value);
     }
     return term;
 }

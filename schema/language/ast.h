@@ -125,6 +125,9 @@ struct ast_document {
     VEC(struct ast_definition *) definitions; /* of the type system; see schema/language/sdl.h */
 };
 
+/* At any depth. Runs under the caller's guard. */
+bool ast_has_variable(const struct ast_value *value);
+
 static inline struct str ast_response_key(const struct ast_selection *field)
 {
     return field->alias.text.len ? field->alias.text : field->name.text;

@@ -106,17 +106,6 @@ static bool check_pairs(struct check *check, ast_arguments given, const schema_i
     return true;
 }
 
-static bool has_variable(const struct ast_value *value)
-{
-    VEC_EACH (item, value->items)
-        if (has_variable(item))
-            return true;
-    VEC_EACH (field, value->fields)
-        if (has_variable(field.value))
-            return true;
-    return value->kind == AST_VARIABLE;
-}
-
 static bool fail_to_fit(struct check *check, const struct ast_value *value, struct type_ref type)
 {
     struct buffer name = buffer_in(&check->loader->scratch);
@@ -131,7 +120,7 @@ static bool check_named(struct check *check, const struct ast_value *value, stru
 {
     const struct schema_type *named = type.named;
     if (named->kind == TYPE_SCALAR)
-        return (scalar_accepts_literal(named->scalar, value) && !has_variable(value)) ||
+        return (scalar_accepts_literal(named->scalar, value) && !ast_has_variable(value)) ||
                fail_to_fit(check, value, type);
     if (named->kind == TYPE_ENUM) {
         const struct schema_element *element =

@@ -185,7 +185,9 @@ static void run(struct arena *arena, const struct compiled *compiled, uint8_t fl
             .errors = { .shows_message = flags & SHOWS_ERRORS, .shows_extensions = flags & SHOWS_ERRORS },
             .max_entities_per_request = flags & SPLITS ? 2 : 0,
         };
-    struct execution_options options = { subgraphs, MAX_RESPONSE_BYTES, flags & LIMITS_ERRORS ? 2 : 100 };
+    struct execution_options options = { .subgraphs = subgraphs,
+                                         .max_response_bytes = MAX_RESPONSE_BYTES,
+                                         .max_errors = flags & LIMITS_ERRORS ? 2 : 100 };
     struct execution *execution = execution_start(arena, compiled->program, compiled->values, &options);
     struct subgraph_request *open[MAX_OPEN];
     struct parts parts = { 0 };

@@ -127,7 +127,9 @@ struct script_result script_run(const struct script *script)
             script->policy ? *script->policy : (struct error_policy){ .shows_message = true };
         subgraphs[i].max_entities_per_request = script->max_entities;
     }
-    struct execution_options options = { subgraphs, script->max_response_bytes, script->max_errors };
+    struct execution_options options = { .subgraphs = subgraphs,
+                                         .max_response_bytes = script->max_response_bytes,
+                                         .max_errors = script->max_errors };
     struct script_result result = { .outcome = EXECUTION_OUT_OF_MEMORY };
     struct player p = { .script = script };
     struct compiled compiled = test_compile(&p.arena, str_from(script->query), script->variables);

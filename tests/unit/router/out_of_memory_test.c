@@ -183,7 +183,7 @@ static bool check_fault(struct gateway *gateway, const struct row *row, size_t n
     bool has_failed = exchange_with(gateway, row, nth, response);
     bool invites_retry = str_starts_with(str_from(response), STR("HTTP/1.1 503"));
     bool is_refused = has_failed && strstr(response, "MEMORY_LIMIT_EXCEEDED") &&
-                      (invites_retry || row->body[0] == '[' || strstr(response, "\"hasNext\":true") ||
+                      (invites_retry || row->body[0] == '[' || strstr(response, "multipart/mixed") ||
                        (row->is_mutation && strstr(response, "HTTP/1.1 500")));
     /* A client can tell that a stream was cut, since its end is missing. */
     bool is_cut = has_failed && strstr(response, "multipart/mixed") && !strstr(response, "--graphql--");
