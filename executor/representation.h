@@ -23,12 +23,13 @@ static inline struct occurrence *representation_skip_repeats(struct execution *e
             if (member->kind != MEMBER_LEAF)
                 return last;
             const struct cell *a = &first->row->cells[member->cell];
-            const struct cell *b = &next->row->cells[member->cell];
+            struct cell *b = &next->row->cells[member->cell];
             if (cell_state(a) != CELL_SPAN || cell_state(b) != CELL_SPAN || a->len != b->len)
                 return last;
             if (a->span != b->span &&
                 !(execution_spend(e, a->len) && simd_starts_with(a->span, b->span, a->len)))
                 return last;
+            b->span = a->span; /* so that later passes need not read another copy */
         }
     }
     return last;
