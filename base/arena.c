@@ -15,7 +15,7 @@ enum { RED_ZONE = 8 };
 enum { RED_ZONE = 0 };
 #endif
 
-enum { MIN_CHUNK = 4096, MAX_CHUNK = 256 * 1024 };
+enum { SMALL_FIRST_CHUNK = 1024, FIRST_CHUNK = 4096, MAX_CHUNK = 256 * 1024 };
 
 struct arena_chunk {
     struct arena_chunk *next;
@@ -23,9 +23,9 @@ struct arena_chunk {
 };
 
 /* Chunks grow with the arena. One made for a large allocation leaves the current chunk in use. */
-static char *take_from_new_chunk(struct arena *arena, size_t size)
+static char *take_from_new_chunk(struct arena *arena, size_t size, size_t first_chunk)
 {
-    size_t usual = arena->size < MIN_CHUNK ? MIN_CHUNK : arena->size > MAX_CHUNK ? MAX_CHUNK : arena->size;
+    size_t usual = arena->size == 0 ? first_chunk : arena->size > MAX_CHUNK ? MAX_CHUNK : arena->size;
     size_t needed = sizeof(struct arena_chunk) + size;
     size_t chunk_size = needed > usual ? needed : usual;
     struct arena_chunk *chunk = memory_take_block(&chunk_size);
@@ -44,7 +44,7 @@ static char *take_from_new_chunk(struct arena *arena, size_t size)
     return memory;
 }
 
-void *arena_alloc_slowly(struct arena *arena, size_t size)
+static void *allocate(struct arena *arena, size_t size, size_t first_chunk)
 {
     char *memory = NULL;
     if (size < SIZE_MAX / 2 && !memory_should_fail()) {
@@ -54,7 +54,7 @@ void *arena_alloc_slowly(struct arena *arena, size_t size)
             arena->next += taken;
             arena->room -= taken;
         } else {
-            memory = take_from_new_chunk(arena, taken);
+            memory = take_from_new_chunk(arena, taken, first_chunk);
         }
     }
     if (!memory) {
@@ -73,6 +73,16 @@ void arena_prefetch(const struct arena *arena)
         bool is_current = (const char *)chunk + chunk->size == arena->next + arena->room;
         simd_prefetch(chunk, chunk->size - (is_current ? arena->room : 0));
     }
+}
+
+void *arena_alloc_slowly(struct arena *arena, size_t size)
+{
+    return allocate(arena, size, FIRST_CHUNK);
+}
+
+void *arena_start_small(struct arena *arena, size_t size)
+{
+    return allocate(arena, size, SMALL_FIRST_CHUNK);
 }
 
 void arena_free(struct arena *arena)

@@ -40,6 +40,9 @@ static inline void *arena_alloc(struct arena *arena, size_t size)
     return arena_alloc_slowly(arena, size);
 }
 
+/* The same for the first allocation of an arena that may stay small, and be one of very many. */
+void *arena_start_small(struct arena *arena, size_t size);
+
 /* Asks the processor for what has been allocated, unless that is too much for its cache. */
 void arena_prefetch(const struct arena *arena);
 

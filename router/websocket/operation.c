@@ -112,8 +112,8 @@ static struct socket_operation *make(struct socket_connection *connection, const
     struct str key = message_id_key(message->id);
     struct arena arena = { 0 };
     struct socket_operation *operation =
-        arena_alloc(&arena, sizeof *operation + message->id->raw.len + key.len + message->payload->raw.len +
-                                BUFFER_PADDING);
+        arena_start_small(&arena, sizeof *operation + message->id->raw.len + key.len +
+                                      message->payload->raw.len + BUFFER_PADDING);
     if (!operation)
         return NULL;
 

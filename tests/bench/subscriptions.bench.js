@@ -1,9 +1,10 @@
-// The router's memory with 10,000 idle subscriptions, each on a connection of its own, and what one event to all
-// of them costs. The event has a field from a second subgraph. Fails if the router takes 100 MB or more.
+// The router's memory with 10,000 idle subscriptions, each with a connection and a token of its own, and what one
+// event to all of them costs. The event has a field from a second subgraph. Fails if the router takes 100 MB or more.
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import net from 'node:net';
 import WebSocket from 'ws';
+import { authentication, bearer, createKey, keySetFile } from '../e2e/auth/tokens.js';
 import { outsideTest } from '../e2e/lib/cleanup.js';
 import { defer, eventually, postRequest, sleep, startRouter } from '../e2e/lib/index.js';
 import { post, POSTED, startPosts } from '../e2e/subscriptions/graph.js';
@@ -12,11 +13,19 @@ const [CLIENTS, AT_ONCE, MAX_MB] = [10_000, 200, 100];
 // Workers give back the memory that they have not needed for this long.
 const SETTLING_MS = 5000;
 
+const key = createKey('HS256');
+const tokenOf = (client) => bearer(key.sign({ sub: `user-${client}`, iss: 'https://login.example', aud: 'shop', scope: 'read:posts read:users' }));
+const BROWSER = {
+  'user-agent': 'Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/130.0.0.0 Safari/537.36',
+  'accept-language': 'en-GB,en;q=0.9',
+  'cache-control': 'no-cache',
+};
+
 /** Each opens a subscription, and gives a function that closes it. `onText` gets whatever arrives. */
 const TRANSPORTS = {
-  WebSocket(router, request, onText) {
-    const socket = new WebSocket(router.url.replace('http', 'ws'), 'graphql-transport-ws');
-    socket.on('open', () => socket.send('{"type":"connection_init"}'));
+  WebSocket(router, request, token, onText) {
+    const socket = new WebSocket(router.url.replace('http', 'ws'), 'graphql-transport-ws', { headers: BROWSER });
+    socket.on('open', () => socket.send(JSON.stringify({ type: 'connection_init', payload: token })));
     return new Promise((resolve, reject) => {
       socket.on('error', reject).once('message', () => {
         socket.on('message', onText).send(JSON.stringify({ id: '1', type: 'subscribe', payload: request }));
@@ -24,9 +33,9 @@ const TRANSPORTS = {
       });
     });
   },
-  SSE(router, request, onText) {
+  SSE(router, request, token, onText) {
     const socket = net.connect(router.address);
-    socket.write(postRequest(request, { accept: 'text/event-stream' }));
+    socket.write(postRequest(request, { ...BROWSER, ...token, accept: 'text/event-stream' }));
     return new Promise((resolve, reject) => socket.on('error', reject).on('data', onText).once('data', () => resolve(() => socket.destroy())));
   },
 };
@@ -38,14 +47,16 @@ const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
 async function measure(t, transport, upstreams, events) {
   const { posts, users, supergraph } = await startPosts(t);
   // Without a bound, thousands of fetches at once would measure how the mock accepts connections.
-  const router = await startRouter(t, { supergraph, config: { traffic_shaping: { subgraphs: { users: { max_connections: 64 } } } } });
+  const config = { traffic_shaping: { subgraphs: { users: { max_connections: 64 } } }, authentication: authentication({ url: keySetFile(key) }) };
+  const router = await startRouter(t, { supergraph, config });
   const { pid } = router.child;
   const emptyMb = residentMb(pid);
 
   let [received, wanted] = [0, ''];
   const onText = (bytes) => (received += wanted !== '' && bytes.includes(wanted));
   for (let first = 0; first < CLIENTS; first += AT_ONCE) {
-    const open = (_, i) => TRANSPORTS[transport](router, { query: POSTED, variables: { topic: `topic ${(first + i) % upstreams}` } }, onText);
+    const request = (client) => ({ query: POSTED, variables: { topic: `topic ${client % upstreams}` } });
+    const open = (_, i) => TRANSPORTS[transport](router, request(first + i), tokenOf(first + i), onText);
     for (const close of await Promise.all(Array.from({ length: AT_ONCE }, open))) defer(t, close);
     await posts.waitForSubscriptions(Math.min(first + AT_ONCE, upstreams));
   }

@@ -43,7 +43,7 @@ class QueryType < GraphQL::Schema::Object
   end
 
   def say(text:, room: nil)
-    context.schema.subscriptions.trigger(room ? :said : :plain, { room: room }.compact, text)
+    context.schema.subscriptions.trigger(room ? :said : :plain, { room: }.compact, text)
     true
   end
 end
