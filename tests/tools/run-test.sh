@@ -14,8 +14,10 @@ if [[ $name != release/* ]] && setarch -R true 2>/dev/null; then
     set -- setarch -R "$@"
 fi
 
-UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1} timeout --foreground --verbose --kill-after 10 "${TEST_SECONDS:-600}" \
-    "$@" </dev/null >"$log" 2>&1
+export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
+# ThreadSanitizer would otherwise keep each router waiting for a second as it exits.
+export TSAN_OPTIONS=${TSAN_OPTIONS:-atexit_sleep_ms=50}
+timeout --foreground --verbose --kill-after 10 "${TEST_SECONDS:-600}" "$@" </dev/null >"$log" 2>&1
 status=$?
 
 # Reads the counts of CMocka, of Node's test runner and of replay.c.

@@ -80,7 +80,7 @@ static void refuses_what_it_does_not_implement(void **state)
         { BASE "scalar S @policy(policies: [[\"a\", ^1]])", "must be a string" },
         { BASE "scalar S @policy(policies: [[^[\"a\"]]])", "must be a string" },
         { BASE "enum E { V ^@authenticated }", "would guard nothing here" },
-        { BASE "union U ^@authenticated = Query", "would guard nothing here" },
+        { BASE "union U" IN_A " ^@authenticated = Query", "would guard nothing here" },
         { BASE "input I { a: Int ^@authenticated }", "would guard nothing here" },
         { BASE "extend type Query { f(a: Int ^@authenticated): Int }", "would guard nothing here" },
         { SKETCH_WITH("^@authenticated") QUERY, "would guard nothing on the schema" },
