@@ -31,10 +31,11 @@ static enum stage_result reject(struct request *request)
 enum stage_result stage_authorize(struct request *request)
 {
     const struct program *program = request->program;
-    request->response_headers.is_private = request->operation->access_rules.count > 0;
+    const struct config_authorization *settings = &request_config(request)->authorization;
+    request->response_headers.is_private =
+        settings->require_authentication || request->operation->access_rules.count > 0;
     if (program->denials.count == 0)
         return STAGE_CONTINUE;
-    const struct config_authorization *settings = &request_config(request)->authorization;
     const struct ast_operation *definition = request->operation->definition;
     metrics_add(METRIC_DENIED_OPERATIONS, 0, 1);
     if (settings->logs_denials)

@@ -140,6 +140,8 @@ test('authorization directives', async (t) => {
   await t.test('shared caches may not keep what depends on the caller', async () => {
     assert.equal((await check('{ open }', {}, { open: 'open' })).headers['cache-control'], 'public, max-age=9, s-maxage=99');
     assert.equal((await check('{ strict }', {}, { strict: 'secret' })).headers['cache-control'], 'private, max-age=9');
+    await configure({}, { authorization: { require_authentication: true } });
+    assert.equal((await check('{ open }', {}, { open: 'open' })).headers['cache-control'], 'private, max-age=9');
   });
 
   await t.test('router plan shows the plan of a caller who may see everything', async () => {

@@ -69,7 +69,7 @@ export function officeConfig(directives, more = {}) {
   const policies = { boss: { claim: 'org.level', any_of: [9, 'top'] }, payroll: { claim: 'roles', any_of: ['finance', 'admin'] } };
   return {
     authentication: authentication({ url: keySetFile(key) }, more.jwt),
-    authorization: { directives, policies },
+    authorization: { directives, policies, ...more.authorization },
     supergraph: { introspection: true, redact_query_validation_errors: true },
     ...METRICS,
     batching: { enabled: true, mode: 'batch_http_link' },
