@@ -1,12 +1,12 @@
 #include "router/limits/permit.h"
 
-#include <openssl/sha.h>
-
-#include "net/loop.h"
+#include "base/clock.h"
+#include "base/list.h"
 #include "router/config/quantity.h"
+#include "router/digest.h"
 #include "router/telemetry/metrics.h"
 
-enum { DIGEST_BYTES = 16, MS_PER_SECOND = 1000 };
+enum { CLIENT_DIGITS = 32, MS_PER_SECOND = 1000 };
 
 /* Takes a capacity and an interval. Gives the new count, or 0 if the window is full, and the time left. The
  * key expires by Redis's clock, so replicas need not agree on the time. */
@@ -33,7 +33,7 @@ static void on_reply(struct redis_call *call, const struct redis_reply *reply)
         quantity_parse(QUANTITY_COUNT, rest, &left_ms) && count <= rate.capacity &&
         left_ms <= rate.interval_ms) {
         permit->state = count > 0 ? PERMIT_GRANTED : PERMIT_REFUSED;
-        permit->window.ends_ms = loop_now_ms(permit->loop) + left_ms;
+        permit->window.ends_ms = clock_monotonic_ms() + left_ms;
         tally_align(permit->limiter->tally, permit->window, count > 0 ? (uint32_t)count : rate.capacity);
     } else {
         permit->redis = NULL;
@@ -52,12 +52,9 @@ static void write_key(const struct permit *permit, struct str client, struct buf
         buffer_append(key, STR("overflow"));
         return;
     }
-    unsigned char digest[SHA256_DIGEST_LENGTH] = { 0 };
-    key->failed |= !SHA256((const unsigned char *)client.ptr, client.len, digest);
-    for (size_t i = 0; i < DIGEST_BYTES; i++) {
-        buffer_append_char(key, "0123456789abcdef"[digest[i] >> 4]);
-        buffer_append_char(key, "0123456789abcdef"[digest[i] & 15]);
-    }
+    char hex[DIGEST_HEX_BYTES];
+    struct digest digest = digest_of(client);
+    buffer_append(key, (struct str){ digest_to_hex(&digest, hex).ptr, CLIENT_DIGITS });
 }
 
 static bool ask_redis(struct permit *permit, struct str client)
@@ -83,7 +80,7 @@ static bool ask_redis(struct permit *permit, struct str client)
 void permit_ask(struct permit *permit, struct str client)
 {
     const struct rate_limiter *limiter = permit->limiter;
-    bool has_room = tally_take(limiter->tally, tally_client(client), limiter->rate, loop_now_ms(permit->loop),
+    bool has_room = tally_take(limiter->tally, tally_client(client), limiter->rate, clock_monotonic_ms(),
                                &permit->window);
     if (permit->window.client == TALLY_OVERFLOW)
         metrics_add(METRIC_CLIENT_OVERFLOWS, 0, 1);
@@ -96,7 +93,7 @@ void permit_ask(struct permit *permit, struct str client)
 
 void permit_give_back(struct permit *permit)
 {
-    if (loop_now_ms(permit->loop) >= permit->window.ends_ms)
+    if (clock_monotonic_ms() >= permit->window.ends_ms)
         return;
     tally_give_back(permit->limiter->tally, permit->window);
     const struct str words[] = { STR("EVAL"), give_back_script, STR("1"), permit->limiter->key };
@@ -106,7 +103,7 @@ void permit_give_back(struct permit *permit)
 
 uint32_t permit_retry_after_s(const struct permit *permit)
 {
-    uint64_t now_ms = loop_now_ms(permit->loop);
+    uint64_t now_ms = clock_monotonic_ms();
     uint64_t left_ms = permit->window.ends_ms > now_ms ? permit->window.ends_ms - now_ms : 1;
     return (uint32_t)((left_ms + MS_PER_SECOND - 1) / MS_PER_SECOND);
 }

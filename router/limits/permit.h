@@ -4,7 +4,9 @@
  * there is a Redis, that decides, and the process adopts its count. So when Redis gives no answer, each
  * replica carries on from the last count that it knew.
  *
- * Threads: that of the loop. */
+ * Workers share the windows, so these run on the real clock: a busy loop's lags, and would end them early.
+ *
+ * Threads: that of the Redis client's loop. */
 #ifndef ROUTER_LIMITS_PERMIT_H
 #define ROUTER_LIMITS_PERMIT_H
 
@@ -13,10 +15,9 @@
 
 enum permit_state { PERMIT_WAITING, PERMIT_GRANTED, PERMIT_REFUSED };
 
-/* Set the first four members, and leave the rest zero. */
+/* Set the first three members, and leave the rest zero. */
 struct permit {
     const struct rate_limiter *limiter;
-    struct loop *loop;
     struct redis_client *redis; /* may be NULL, and becomes so if it has not counted the request */
     void (*on_decided)(struct permit *permit); /* from the loop, and only after waiting */
 

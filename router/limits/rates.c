@@ -31,8 +31,7 @@ static void ask(struct request *request, struct request_permit *own, const struc
                 struct str client)
 {
     own->request = request;
-    own->permit =
-        (struct permit){ limiter, request->host->loop, request->lane->redis, .on_decided = on_decided };
+    own->permit = (struct permit){ limiter, request->lane->redis, .on_decided = on_decided };
     permit_ask(&own->permit, client);
 }
 

@@ -289,7 +289,7 @@ static bool begin_within_limits(struct subgraph_fetch *fetch, const struct fetch
         return begin(fetch, request);
 
     struct permit *permit = &fetch->asking.permit;
-    *permit = (struct permit){ &limiter->rate, loop, fetch->line->redis, .on_decided = on_permit };
+    *permit = (struct permit){ &limiter->rate, fetch->line->redis, .on_decided = on_permit };
     permit_ask(permit, STR(""));
     if (permit->state == PERMIT_GRANTED)
         return begin(fetch, request);
