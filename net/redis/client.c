@@ -1,5 +1,6 @@
 #include "net/redis/client.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "net/redis/connection.h"
 
@@ -13,7 +14,7 @@ enum phase {
 
 struct waiter {
     struct redis_call *call; /* may be NULL */
-    uint64_t deadline_ms;
+    uint64_t deadline_ms;    /* UINT64_MAX until the next flush */
 };
 
 struct redis_client {
@@ -37,9 +38,27 @@ static void note(const struct redis_client *client, enum redis_event event)
         client->server->options.count(event);
 }
 
+static struct waiter *waiter_at(struct redis_client *client, uint32_t place)
+{
+    return &client->waiters[(client->oldest + place) % REDIS_MAX_WAITING_COMMANDS];
+}
+
+/* Not by the loop's clock, or a worker's long turn would be held against the server. */
+static uint64_t deadline_from_now_ms(const struct redis_client *client)
+{
+    return clock_monotonic_ms() + client->server->options.timeout_ms;
+}
+
+static void arm_timer_at(struct redis_client *client, uint64_t deadline_ms)
+{
+    struct loop *loop = client->connection.loop;
+    uint64_t now_ms = loop_now_ms(loop);
+    loop_arm_timer(loop, &client->timer, deadline_ms > now_ms ? deadline_ms - now_ms : 0);
+}
+
 static void answer_oldest(struct redis_client *client, const struct redis_reply *reply)
 {
-    struct redis_call *call = client->waiters[client->oldest].call;
+    struct redis_call *call = waiter_at(client, 0)->call;
     client->oldest = (client->oldest + 1) % REDIS_MAX_WAITING_COMMANDS;
     client->waiting--;
     if (reply->kind == REDIS_ERROR) {
@@ -189,13 +208,10 @@ static void send_commands(struct redis_client *client)
     shrink(&client->input);
     shrink(&client->output);
 
-    struct loop *loop = client->connection.loop;
-    uint64_t now_ms = loop_now_ms(loop);
-    uint64_t deadline_ms = client->waiters[client->oldest].deadline_ms;
     if (client->waiting == 0)
-        loop_cancel_timer(loop, &client->timer);
+        loop_cancel_timer(client->connection.loop, &client->timer);
     else
-        loop_arm_timer(loop, &client->timer, deadline_ms > now_ms ? deadline_ms - now_ms : 0);
+        arm_timer_at(client, waiter_at(client, 0)->deadline_ms);
 }
 
 static void advance(struct redis_client *client, bool may_receive)
@@ -205,7 +221,7 @@ static void advance(struct redis_client *client, bool may_receive)
         client->phase = PHASE_GREETING;
         client->unsent_greeting = client->server->greeting;
         client->unanswered_greetings = client->server->greeting_count;
-        loop_arm_timer(connection->loop, &client->timer, client->server->options.timeout_ms);
+        arm_timer_at(client, deadline_from_now_ms(client));
     }
     client->references++;
     if (!redis_connection_advance(connection))
@@ -223,7 +239,11 @@ static void on_ready(struct loop_watcher *watcher, unsigned events)
 
 static void on_flush(struct loop_task *task)
 {
-    advance(CONTAINER_OF(task, struct redis_client, flush), false);
+    struct redis_client *client = CONTAINER_OF(task, struct redis_client, flush);
+    uint64_t deadline_ms = deadline_from_now_ms(client);
+    for (uint32_t i = client->waiting; i-- > 0 && waiter_at(client, i)->deadline_ms == UINT64_MAX;)
+        waiter_at(client, i)->deadline_ms = deadline_ms;
+    advance(client, false);
 }
 
 static void on_expiry(struct timer *timer)
@@ -234,7 +254,12 @@ static void on_expiry(struct timer *timer)
         return;
     }
     client->references++;
-    go_down(client, STR("no answer within the time-out"));
+    /* A busy loop may not have come to an answer that is there. */
+    if (client->phase == PHASE_SERVING)
+        advance(client, true);
+    if (client->phase == PHASE_GREETING ||
+        (client->waiting > 0 && waiter_at(client, 0)->deadline_ms <= loop_now_ms(client->connection.loop)))
+        go_down(client, STR("no answer within the time-out"));
     redis_client_release(client);
 }
 
@@ -254,6 +279,12 @@ struct redis_client *redis_client_create(struct redis_server *server, struct loo
     client->flush.run = on_flush;
     client->timer.on_expiry = on_expiry;
     return client;
+}
+
+void redis_client_connect(struct redis_client *client)
+{
+    if (client && client->retry_ms == 0)
+        loop_defer(client->connection.loop, &client->flush);
 }
 
 void redis_client_release(struct redis_client *client)
@@ -277,13 +308,11 @@ bool redis_send(struct redis_client *client, const struct str *words, size_t cou
     }
     redis_write_command(words, count, output);
 
-    struct loop *loop = client->connection.loop;
-    struct waiter *waiter =
-        &client->waiters[(client->oldest + client->waiting++) % REDIS_MAX_WAITING_COMMANDS];
-    *waiter = (struct waiter){ call, loop_now_ms(loop) + client->server->options.timeout_ms };
+    struct waiter *waiter = waiter_at(client, client->waiting++);
+    *waiter = (struct waiter){ call, UINT64_MAX };
     if (call)
         call->slot = &waiter->call;
-    loop_defer(loop, &client->flush);
+    loop_defer(client->connection.loop, &client->flush);
     return true;
 }
 
@@ -293,7 +322,7 @@ bool redis_probe(struct redis_server *server)
     struct redis_client *client = loop ? redis_client_create(server, loop, NULL) : NULL;
     bool answers = false;
     if (client) {
-        loop_defer(loop, &client->flush);
+        redis_client_connect(client);
         while (client->phase != PHASE_SERVING && client->retry_ms == 0)
             loop_run_once(loop, -1);
         answers = client->phase == PHASE_SERVING;

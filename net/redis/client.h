@@ -28,17 +28,15 @@ struct redis_call {
  * NULL or a client of the same loop, if it has the same server. */
 struct redis_client *redis_client_create(struct redis_server *server, struct loop *loop,
                                          struct redis_client *previous);
+/* Connects without waiting for a command. Accepts NULL. */
+void redis_client_connect(struct redis_client *client);
+
 /* By the last release, each call must be done or cancelled. Accepts NULL. */
 void redis_client_release(struct redis_client *client);
 
 /* Copies a command whose reply is not an array. `call` is NULL if the reply is of no interest. False, and
  * `done` is never called, if the server is down, the queue is full or memory ran out. */
 bool redis_send(struct redis_client *client, const struct str *words, size_t count, struct redis_call *call);
-
-static inline bool redis_is_waiting(const struct redis_call *call)
-{
-    return call->slot != NULL;
-}
 
 /* `done` will not be called, but the command still runs. Accepts a call that is done, or zeroed. */
 static inline void redis_cancel(struct redis_call *call)

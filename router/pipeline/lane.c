@@ -45,6 +45,12 @@ bool lane_connect(struct lane *lane, struct loop *loop, const struct lane *previ
     return true;
 }
 
+void lane_open_stores(struct lane *lane)
+{
+    redis_client_connect(lane->redis);
+    redis_client_connect(lane->apq_redis);
+}
+
 static void destroy_operation(void *operation)
 {
     operation_free(operation);

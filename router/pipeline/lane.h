@@ -31,6 +31,9 @@ struct lane *lane_create(struct generation *generation, size_t cache_bytes);
  * subgraphs whose routes are unchanged. False if memory or descriptors ran out. */
 bool lane_connect(struct lane *lane, struct loop *loop, const struct lane *previous);
 
+/* Starts connecting to Redis, so that a fault shows at once and the first registration is not late. */
+void lane_open_stores(struct lane *lane);
+
 /* As `cache_add`. */
 struct cache_entry *lane_add_operation(struct lane *lane, const struct cache_key *key,
                                        struct operation *operation);

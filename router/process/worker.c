@@ -112,7 +112,10 @@ bool worker_init(struct worker *worker, struct worker_commons *commons, struct g
     list_init(&worker->host.requests);
     subscribers_init(&worker->subscribers, &worker->host, recheck_some);
     errno = ENOMEM;
-    return worker->host.lane && lane_connect(worker->host.lane, worker->loop, NULL);
+    if (!worker->host.lane || !lane_connect(worker->host.lane, worker->loop, NULL))
+        return false;
+    lane_open_stores(worker->host.lane);
+    return true;
 }
 
 static bool admit_the_same_clients(const struct tls_options *a, const struct tls_options *b)
@@ -133,6 +136,7 @@ void worker_switch(struct worker *worker, struct lane *lane)
     }
     lane_release(worker->host.lane);
     worker->host.lane = lane;
+    lane_open_stores(lane);
     worker->service.add_headers = lane->generation->config->cors.is_on ? add_cors_headers : NULL;
     admission_reset(&worker->host.admission);
     recheck_all(&worker->subscribers);

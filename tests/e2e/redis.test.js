@@ -22,8 +22,10 @@ test('two routers, of two workers each, share limits through Redis', async (t) =
   const url = `redis://:${encodeURIComponent(PASSWORD)}@localhost:${redis.port}`;
   const as = (key, router = first) => router.post(ME, { 'x-api-key': key });
   const commands = async (result) => (await scrape(first)).get('router_redis_commands_total', { result });
+  let from;
   const configure = (settings, traffic, targets = routers) => Promise.all(targets.map(async (router) => {
     await reconfigure(router, metered({}));
+    if (router === first) from = first.log.length;
     await reconfigure(router, metered({ redis: { url, timeout: '50s', ...settings }, traffic_shaping: traffic }));
   }));
   let probes = 0;
@@ -33,7 +35,6 @@ test('two routers, of two workers each, share limits through Redis', async (t) =
     return server.call('KEYS', `${namespace}:*`).length > 0;
   });
   const awaitOutage = async (reason) => {
-    const from = first.log.length;
     assert.deepEqual(await tally(3, () => as('x')), { ok: 2, [RATE]: 1 });
     await first.waitForLog(new RegExp(`Redis is not available.*${reason}`), from);
   };
@@ -90,8 +91,9 @@ test('two routers, of two workers each, share limits through Redis', async (t) =
     await awaitUse(redis, 'down');
   });
 
-  await t.test('a wrong password is reported, and no password is logged', async () => {
+  await t.test('a wrong password is reported before any request, and no password is logged', async () => {
     await configure({ password: 's3cret?' }, byKey(2), [first]);
+    await first.waitForLog(/WRONGPASS/, from);
     await awaitOutage('WRONGPASS');
     assert.doesNotMatch(first.log, /s3cret/);
   });

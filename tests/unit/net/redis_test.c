@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/diag.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "net/loop.h"
 #include "net/redis/client.h"
@@ -169,6 +170,22 @@ static void it_reconnects_to_find_the_new_primary(void **state)
     expect_heard("-READONLY replica|+v|");
 }
 
+static void a_long_turn_is_not_held_against_the_server(void **state)
+{
+    (void)state;
+    enum { TIMEOUT_MS = 50 };
+    redis_client_connect(bench.client);
+    take_connection();
+    bench.server->options.timeout_ms = TIMEOUT_MS;
+    struct redis_call call = { .done = on_reply };
+    assert_true(redis_send(bench.client, get, 2, &call));
+    usleep(TIMEOUT_MS * 1000);
+
+    uint64_t start_ms = clock_monotonic_ms();
+    expect_heard("?|");
+    assert_true(clock_monotonic_ms() - start_ms >= TIMEOUT_MS);
+}
+
 static void urls_give_the_port_and_the_greeting(void **state)
 {
     (void)state;
@@ -201,6 +218,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(replies_find_their_calls_past_cancelled_ones, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_queue_is_bounded_in_commands_and_in_bytes, set_up, tear_down),
         cmocka_unit_test_setup_teardown(it_reconnects_to_find_the_new_primary, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_long_turn_is_not_held_against_the_server, set_up, tear_down),
         cmocka_unit_test(urls_give_the_port_and_the_greeting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
