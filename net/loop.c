@@ -16,6 +16,7 @@ struct loop {
     bool stopped;
     uint64_t now_us, now_ms;
     struct list tasks;
+    struct pacer pacer;
 
     /* A time-out on each epoll_wait would set and cancel a kernel timer each turn. The alarm is only set
      * again when it has rung or must ring sooner, which under steady load is almost never. */
@@ -87,6 +88,7 @@ struct loop *loop_create(void)
     if (!loop)
         return NULL;
     list_init(&loop->tasks);
+    pacer_init(&loop->pacer);
     loop->alarm = (struct loop_watcher){ on_alarm, -1 };
     loop->doorbell = (struct loop_watcher){ deliver_mail, -1 };
     loop->alarm_ms = loop->advance_ms = TIMER_NEVER;
@@ -197,6 +199,11 @@ void loop_cancel_task(struct loop_task *task)
     list_remove(&task->link);
 }
 
+void loop_pace(struct loop *loop, struct pacer_ticket *ticket)
+{
+    pacer_offer(&loop->pacer, ticket);
+}
+
 static void set_alarm(struct loop *loop)
 {
     if (loop->alarm_ms == loop->advance_ms)
@@ -243,11 +250,13 @@ void loop_run_once(struct loop *loop, int max_wait_ms)
 {
     set_alarm(loop);
     loop->batch_next = 0;
-    loop->batch_count =
-        epoll_wait(loop->epoll_fd, loop->batch, BATCH_SIZE, list_is_empty(&loop->tasks) ? max_wait_ms : 0);
+    bool has_work = !list_is_empty(&loop->tasks) || pacer_has_waiting(&loop->pacer);
+    loop->batch_count = epoll_wait(loop->epoll_fd, loop->batch, BATCH_SIZE, has_work ? 0 : max_wait_ms);
     read_clock(loop);
 
+    pacer_begin_turn(&loop->pacer, loop->now_us);
     call_watchers(loop);
+    pacer_end_turn(&loop->pacer);
     if (loop->now_ms >= loop->advance_ms) {
         timer_wheel_advance(&loop->wheel, loop->now_ms);
         loop->advance_ms = timer_wheel_next_ms(&loop->wheel);

@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "base/list.h"
+#include "net/pacer.h"
 #include "net/timer_wheel.h"
 
 struct loop;
@@ -46,8 +47,8 @@ struct loop *loop_create(void);
 /* Forgets whatever is still registered or posted. Accepts NULL. */
 void loop_destroy(struct loop *loop);
 
-/* Runs turns until `loop_stop`. A turn waits for events, then calls watchers, timers and tasks, in that
- * order. */
+/* Runs turns until `loop_stop`. A turn waits for events, then calls watchers, tickets, timers and tasks,
+ * in that order. */
 void loop_run(struct loop *loop);
 void loop_stop(struct loop *loop);
 /* One turn, which waits at most `max_wait_ms`, or for ever if that is negative. */
@@ -74,6 +75,9 @@ void loop_cancel_timer(struct loop *loop, struct timer *timer); /* Accepts an un
  * not wait. Does nothing if it is already deferred. */
 void loop_defer(struct loop *loop, struct loop_task *task);
 void loop_cancel_task(struct loop_task *task); /* Accepts a task that is not deferred. */
+
+/* For a watcher that has found new work: starts it at once, unless the loop is busy (see pacer.h). */
+void loop_pace(struct loop *loop, struct pacer_ticket *ticket);
 
 /* From any thread; takes no lock and cannot fail. The loop's thread delivers each sender's messages in order.
  * The message must live until then, and the loop until this returns. */

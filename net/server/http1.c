@@ -54,6 +54,11 @@ static void on_more_input(struct loop_task *task)
     read_if_ready(CONTAINER_OF(task, struct http1_connection, more_input));
 }
 
+static void on_next_request(struct pacer_ticket *ticket)
+{
+    read_if_ready(CONTAINER_OF(ticket, struct http1_connection, next_request));
+}
+
 static void on_ready(struct loop_watcher *watcher, unsigned events)
 {
     struct http1_connection *connection = CONTAINER_OF(watcher, struct http1_connection, channel.watcher);
@@ -65,6 +70,8 @@ static void on_ready(struct loop_watcher *watcher, unsigned events)
         abort_connection(connection);
     else if (events & LOOP_WRITABLE && connection->state == HTTP1_WRITING)
         write_more(connection);
+    else if (connection->state == HTTP1_IDLE && connection->channel.may_read)
+        loop_pace(connection->channel.service->loop, &connection->next_request);
     else
         read_if_ready(connection);
 }
@@ -84,6 +91,11 @@ static void on_timeout(struct timer *timer)
         abort_connection(connection);
         break;
     case HTTP1_IDLE:
+        if (pacer_is_waiting(&connection->next_request))
+            http1_enter(connection, HTTP1_IDLE, CHANNEL_GRACE_MS);
+        else
+            abort_connection(connection);
+        break;
     case HTTP1_HANDLING:
     case HTTP1_LINGERING:
         abort_connection(connection);
@@ -136,6 +148,7 @@ static struct http1_connection *make_connection(void)
     if (connection) {
         connection->timer.on_expiry = on_timeout;
         connection->more_input.run = on_more_input;
+        connection->next_request.start = on_next_request;
     }
     return connection;
 }

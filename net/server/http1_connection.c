@@ -44,6 +44,7 @@ void http1_close(struct http1_connection *connection)
     bool is_complete = !connection->exchange;
     let_go(connection);
     loop_cancel_task(&connection->more_input);
+    pacer_cancel(&connection->next_request);
     loop_cancel_timer(loop, &connection->timer);
     channel_close(&connection->channel, is_complete);
     memory_free(connection, sizeof *connection);

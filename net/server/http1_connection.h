@@ -48,6 +48,7 @@ struct http1_connection {
     bool is_streaming, is_endless; /* of the latest response */
     struct timer timer;
     struct loop_task more_input;
+    struct pacer_ticket next_request;
 
     struct buffer input;
     size_t consumed;

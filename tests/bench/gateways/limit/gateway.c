@@ -7,8 +7,10 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+
 #include <unistd.h>
 
+#include "net/pacer.h"
 #include "tests/bench/gateways/native/http.h"
 #include "tests/bench/gateways/native/net.h"
 
@@ -18,7 +20,9 @@ enum { MAX_EVENTS = 256, HEAD_ROOM = 256, FIXED_TEXT_BYTES = 4096 };
 struct peer {
     int fd;
     bool is_client;
-    struct bytes input; /* a client's */
+    struct bytes input; /* a client's, as are the next two */
+    struct pacer_ticket ticket;
+    uint32_t events;
     struct bytes unsent;
     size_t sent;
     struct job *job; /* of the fetch that it carries */
@@ -28,6 +32,7 @@ struct peer {
 
 static const struct workload *workload;
 static int epoll_fd, subgraph_port;
+static struct pacer pacer;
 static struct bytes message;
 static struct job *free_jobs;
 static struct peer *idle_peers;
@@ -113,10 +118,11 @@ static struct job *take_job(struct peer *client)
     return job;
 }
 
-static void read_request(struct peer *client, uint32_t events)
+static void read_request(struct pacer_ticket *ticket)
 {
+    struct peer *client = CONTAINER_OF(ticket, struct peer, ticket);
     struct http_message request;
-    if (!net_drain(client->fd, &client->input, events)) {
+    if (!net_drain(client->fd, &client->input, client->events)) {
         /* The load generator only leaves between requests. */
         close(client->fd);
         free(client->input.data);
@@ -163,10 +169,13 @@ static void read_answer(struct peer *peer, uint32_t events)
 static void handle(struct peer *peer, uint32_t events)
 {
     (void)net_write(peer->fd, peer->unsent.data, peer->unsent.length, &peer->sent);
-    if (peer->is_client)
-        read_request(peer, events);
-    else
+    if (!peer->is_client) {
         read_answer(peer, events);
+        return;
+    }
+    peer->events = events;
+    peer->ticket.start = read_request;
+    pacer_offer(&pacer, &peer->ticket);
 }
 
 int main(int argc, char **argv)
@@ -183,10 +192,13 @@ int main(int argc, char **argv)
     int listener = net_listen((int)strtol(argv[2], NULL, 10));
     epoll_fd = epoll_create1(0);
     net_watch(epoll_fd, listener, NULL);
+    pacer_init(&pacer);
 
     for (;;) {
         struct epoll_event events[MAX_EVENTS];
-        int count = epoll_wait(epoll_fd, events, MAX_EVENTS, -1);
+        int count = epoll_wait(epoll_fd, events, MAX_EVENTS, pacer_has_waiting(&pacer) ? 0 : -1);
+        
+        pacer_begin_turn(&pacer, (uint64_t)now_ns() / 1000);
         for (int i = 0; i < count; i++) {
             if (events[i].data.ptr)
                 handle(events[i].data.ptr, events[i].events);
@@ -194,5 +206,6 @@ int main(int argc, char **argv)
                 for (int fd; (fd = accept(listener, NULL, NULL)) >= 0;)
                     watch(fd, true);
         }
+        pacer_end_turn(&pacer);
     }
 }
