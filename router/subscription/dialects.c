@@ -30,9 +30,12 @@ static void prepare_graphql(struct dialogue *dialogue, const struct dialogue_ord
     if (order->connection_init.len > 0) {
         buffer_append(greeting, order->connection_init);
     } else if (order->authorization.len > 0) {
+        /* Subgraphs that were written for Apollo Router look in the inner object. */
         buffer_append(greeting, STR("{\"token\":"));
         json_write_string(greeting, order->authorization);
-        buffer_append_char(greeting, '}');
+        buffer_append(greeting, STR(",\"connectionParams\":{\"token\":"));
+        json_write_string(greeting, order->authorization);
+        buffer_append(greeting, STR("}}"));
     } else {
         buffer_append(greeting, STR("{}"));
     }

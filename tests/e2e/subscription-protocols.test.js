@@ -49,7 +49,7 @@ test('the protocols, from two workers', async (t) => {
       const [source] = await subgraph.waitForSubscriptions(1);
       assert.deepEqual([source.protocol, source.target, source.args], [protocol, target, { topic: 'né "w"' }]);
       assert.deepEqual([source.headers.authorization, source.headers['x-from'], source.headers['x-private']], ['Bearer a"b', 'router', undefined]);
-      if (protocol.endsWith('ws')) assert.deepEqual(source.connectionParams, { token: 'Bearer a"b' });
+      if (protocol.endsWith('ws')) assert.deepEqual(source.connectionParams, { token: 'Bearer a"b', connectionParams: { token: 'Bearer a"b' } });
 
       // The first fetch is held until the feed has had to pause.
       const ids = Array.from({ length: 50 }, (_, i) => i);
