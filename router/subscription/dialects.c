@@ -1,6 +1,7 @@
 #include "router/subscription/dialects.h"
 
 #include "base/json.h"
+#include "base/json_scan.h"
 #include "router/subscription/members.h"
 
 enum { MAX_SHOWN_REASON_BYTES = 100 };
@@ -83,7 +84,8 @@ void dialogue_begin(struct dialogue *dialogue)
 
 static void subscribe(struct dialogue *dialogue)
 {
-    dialogue->state = DIALOGUE_SUBSCRIBED;
+    bool is_cable = dialogue->protocol == CONFIG_STREAM_ACTIONCABLE;
+    dialogue->state = is_cable ? DIALOGUE_EXECUTING : DIALOGUE_SUBSCRIBED;
     say_once(dialogue, &dialogue->request);
 }
 
@@ -110,8 +112,32 @@ static void read_graphql(struct dialogue *dialogue, struct str type, struct str 
         subscribe(dialogue);
 }
 
+static bool has_asked(const struct dialogue *dialogue)
+{
+    return dialogue->state == DIALOGUE_EXECUTING || dialogue->state == DIALOGUE_SUBSCRIBED;
+}
+
+/* graphql-ruby also runs a field's resolver on subscribing, without an object. If that makes a non-null field
+ * null, it says so, but has registered the subscription. */
+static bool are_only_about_nulls(struct str errors)
+{
+    const char *at = errors.ptr;
+    if (!str_starts_with(errors, STR("[")))
+        return false;
+    for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
+        const char *start = at;
+        at = json_scan_value(start);
+        struct member message = { .key = STR("message") };
+        if (!members_read((struct str){ start, (size_t)(at - start) }, &message, 1) ||
+            !str_starts_with(message.json, STR("\"Cannot return null for non-nullable field ")))
+            return false;
+    }
+    return true;
+}
+
 /* The first result is that of subscribing. It is an event only if it has a value, which a subscription class
- * may give. With errors instead, nothing was registered, although the channel says that more will come. */
+ * may give. With other errors instead, nothing was registered, although the channel says that more will come.
+ */
 static void read_cable_result(struct dialogue *dialogue, struct str message)
 {
     struct member outer[] = { { .key = STR("result") }, { .key = STR("more") } };
@@ -121,11 +147,13 @@ static void read_cable_result(struct dialogue *dialogue, struct str message)
         upstream_lose(dialogue->upstream, CODE_WEBSOCKET_ERROR, "the channel sent no {result, more}");
         return;
     }
-    bool is_first = !dialogue->has_had_result;
+    bool is_first = dialogue->state == DIALOGUE_EXECUTING;
     bool is_last = str_equal(outer[1].json, STR("false"));
     bool has_data = is_first ? members_has_value(inner[0].json) : members_has_content(inner[0].json);
     bool has_errors = members_has_content(inner[1].json);
-    dialogue->has_had_result = true;
+    dialogue->state = DIALOGUE_SUBSCRIBED;
+    if (is_first && !is_last && !has_data && are_only_about_nulls(inner[1].json))
+        return;
     if (has_errors && !has_data && (is_first || is_last))
         upstream_refuse(dialogue->upstream, inner[1].json);
     else if (has_data || has_errors)
@@ -136,7 +164,7 @@ static void read_cable_result(struct dialogue *dialogue, struct str message)
 
 static void read_cable(struct dialogue *dialogue, struct str type, struct str message, struct str reason)
 {
-    if (type.len == 0 && dialogue->state == DIALOGUE_SUBSCRIBED) {
+    if (type.len == 0 && has_asked(dialogue)) {
         read_cable_result(dialogue, message);
     } else if (members_is_string(type, STR("welcome")) && dialogue->state == DIALOGUE_GREETING) {
         dialogue->state = DIALOGUE_JOINING;
@@ -166,6 +194,15 @@ void dialogue_read(struct dialogue *dialogue, struct str message)
         read_graphql(dialogue, members[0].json, members[1].json);
 }
 
+/* ActionCable logs an unknown channel, or an exception in one, but tells its client nothing. */
+const char *dialogue_describe_wait(const struct dialogue *dialogue)
+{
+    if (dialogue->state == DIALOGUE_GREETING)
+        return "the connection was not acknowledged";
+    return dialogue->state == DIALOGUE_JOINING ? "no channel of that name confirmed"
+                                               : "the channel did not answer \"execute\"";
+}
+
 bool dialogue_ping(struct dialogue *dialogue)
 {
     if (dialogue->protocol == CONFIG_STREAM_WEBSOCKET)
@@ -175,7 +212,7 @@ bool dialogue_ping(struct dialogue *dialogue)
 
 void dialogue_leave(struct dialogue *dialogue)
 {
-    if (dialogue->state != DIALOGUE_SUBSCRIBED)
+    if (!has_asked(dialogue))
         return;
     if (dialogue->protocol == CONFIG_STREAM_ACTIONCABLE)
         command(dialogue, STR("unsubscribe"));

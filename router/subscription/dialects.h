@@ -7,8 +7,9 @@
 #include "router/subscription/upstream.h"
 
 enum dialogue_state {
-    DIALOGUE_GREETING, /* waits for connection_ack or welcome -> JOINING, SUBSCRIBED */
-    DIALOGUE_JOINING,  /* waits for the channel to confirm    -> SUBSCRIBED */
+    DIALOGUE_GREETING,  /* waits for connection_ack or welcome  -> JOINING, SUBSCRIBED */
+    DIALOGUE_JOINING,   /* waits for the channel to confirm     -> EXECUTING */
+    DIALOGUE_EXECUTING, /* waits for the channel's first result -> SUBSCRIBED */
     DIALOGUE_SUBSCRIBED,
 };
 
@@ -22,7 +23,6 @@ struct dialogue {
     void (*send)(struct dialogue *dialogue, const struct str *parts, size_t count);
 
     enum dialogue_state state;
-    bool has_had_result;
     struct buffer greeting, request; /* until each is sent */
     struct buffer identifier;        /* ActionCable's, as a JSON string */
 };
@@ -43,6 +43,8 @@ bool dialogue_prepare(struct dialogue *dialogue, const struct dialogue_order *or
 void dialogue_begin(struct dialogue *dialogue);
 /* `message` is followed by BUFFER_PADDING zero bytes. */
 void dialogue_read(struct dialogue *dialogue, struct str message);
+/* Says what has not happened, for a dialogue that is not yet subscribed. */
+const char *dialogue_describe_wait(const struct dialogue *dialogue);
 /* False if the dialect has no ping of its own. */
 bool dialogue_ping(struct dialogue *dialogue);
 /* Unsubscribes, if it has subscribed. */

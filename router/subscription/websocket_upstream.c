@@ -43,9 +43,8 @@ static void on_timer(struct timer *timer)
     struct connection *connection = &socket->connection;
     if (!socket->is_running) {
         connection_lose(connection, "%s within %u ms",
-                        socket->dialogue.state == DIALOGUE_JOINING ? "no channel of that name confirmed"
-                        : socket->is_upgraded                      ? "the connection was not acknowledged"
-                                                                   : "the WebSocket did not open",
+                        socket->is_upgraded ? dialogue_describe_wait(&socket->dialogue)
+                                            : "the WebSocket did not open",
                         connection->timeout_ms);
         return;
     }

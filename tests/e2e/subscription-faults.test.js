@@ -10,6 +10,7 @@ import { freePort, subscribe } from './subscriptions/client.js';
 const frame = (opcode, payload) => Buffer.concat([Buffer.from([0x80 | opcode, Buffer.byteLength(payload)]), Buffer.from(payload)]);
 const text = (message) => frame(1, typeof message === 'string' ? message : JSON.stringify(message));
 const ACK = text({ type: 'connection_ack' });
+const JOINED = Buffer.concat([text({ type: 'welcome' }), text({ type: 'confirm_subscription' })]);
 const STREAM = 'HTTP/1.1 200 OK\r\ncontent-type: text/event-stream; charset=utf-8\r\n';
 const answer = (status, body) => `HTTP/1.1 ${status} X\r\nconnection: close\r\ncontent-length: ${body.length}\r\n\r\n${body}`;
 
@@ -50,7 +51,7 @@ const CASES = {
   cable: [
     [[UPGRADED, text({ type: 'disconnect', reason: 'unauthorized' })], /reason "unauthorized"/],
     [[UPGRADED, text({ type: 'welcome' }), text({ type: 'reject_subscription' })], /refused the subscription/],
-    [[UPGRADED, text({ type: 'welcome' }), text({ type: 'confirm_subscription' }), text({ message: [] })], /no \{result, more\}/],
+    [[UPGRADED, JOINED, text({ message: [] })], /no \{result, more\}/],
   ],
   callback: [
     [[answer(500, 'oops')], /status 500/],
@@ -59,6 +60,8 @@ const CASES = {
   quietSocket: [[[UPGRADED, ACK], /stopped answering pings/]],
   quietStream: [[[`${STREAM}\r\n`], /gone silent/]],
   hanging: [[[], /within 50 ms/]],
+  // As when `execute` raises. On a busy machine, the time runs out at an earlier step.
+  quietChannel: [[[UPGRADED, JOINED, text({ type: 'ping' })], /within 50 ms/]],
 };
 
 async function startScripted(t, name) {
@@ -85,6 +88,7 @@ test('faulty subgraphs', async (t) => {
   const passthrough = {
     sse: { protocol: 'sse' },
     cable: { protocol: 'actioncable' },
+    quietChannel: { protocol: 'actioncable' },
     quietSocket: { heartbeat_interval: '20ms' },
     quietStream: { protocol: 'sse', heartbeat_interval: '20ms' },
   };
@@ -92,7 +96,7 @@ test('faulty subgraphs', async (t) => {
   const config = {
     include_subgraph_errors: { all: true },
     limits: { max_subgraph_response_bytes: 4096 },
-    traffic_shaping: { subgraphs: { hanging: { timeout: '50ms' } } },
+    traffic_shaping: { subgraphs: { hanging: { timeout: '50ms' }, quietChannel: { timeout: '50ms' } } },
     subscription: { mode: { passthrough: { subgraphs: passthrough }, callback } },
   };
   const { router } = await startGraph(t, subgraphs, { config, listen: `127.0.0.1:${port}` });

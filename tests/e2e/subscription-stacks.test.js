@@ -38,10 +38,12 @@ test('ActionCable with graphql-ruby, and callbacks from Starman', async (t) => {
   await t.test('the placeholder is no event, and a client that leaves closes the socket', async (t) => {
     const stream = await said(t, '<é> "\\"');
     assert.deepEqual(await sayUntilHeard(stream, '<é> "\\"', 'Hi'), { data: { said: 'Hi in <é> "\\"' } });
-    const plain = await subscribe(t, router, 'subscription { plain }');
-    assert.deepEqual(await sayUntilHeard(plain, undefined, 'Hi'), { data: { plain: 'Hi' } });
     stream.close();
-    plain.close();
+    for (const field of ['plain', 'strict']) {
+      const other = await subscribe(t, router, `subscription { ${field} }`);
+      assert.deepEqual(await sayUntilHeard(other, undefined, 'Hi'), { data: { [field]: 'Hi' } });
+      other.close();
+    }
     await eventually('no sockets', async () => (await chat.data('{ openConnections }')).openConnections === 0);
   });
 

@@ -23,6 +23,7 @@ end
 class SubscriptionType < GraphQL::Schema::Object
   field :said, subscription: Said
   field :plain, String
+  field :strict, String, null: false, resolver_method: :plain
 
   def plain
     object
@@ -43,7 +44,7 @@ class QueryType < GraphQL::Schema::Object
   end
 
   def say(text:, room: nil)
-    context.schema.subscriptions.trigger(room ? :said : :plain, { room: }.compact, text)
+    (room ? %i[said] : %i[plain strict]).each { context.schema.subscriptions.trigger(_1, { room: }.compact, text) }
     true
   end
 end
