@@ -14,6 +14,22 @@ struct route *terms_route(const struct terms *terms)
     return terms->generation->subgraphs->items[terms->subgraph].route;
 }
 
+/* Clients send the same headers in different orders, and only that within a name means something. */
+static bool build_headers(const struct request *request, uint32_t subgraph, struct arena *arena,
+                          struct http_headers *headers)
+{
+    if (!execute_build_headers(request, subgraph, arena, headers))
+        return false;
+    for (uint32_t i = 1; i < headers->count; i++) {
+        struct http_header header = headers->items[i];
+        uint32_t place = i;
+        for (; place > 0 && str_compare(headers->items[place - 1].name, header.name) > 0; place--)
+            headers->items[place] = headers->items[place - 1];
+        headers->items[place] = header;
+    }
+    return true;
+}
+
 static void add_headers(struct digester *key, struct http_headers headers, struct config_strings ignored)
 {
     for (uint32_t i = 0; i < headers.count; i++) {
@@ -97,7 +113,7 @@ static bool make_keys(const struct request *request, const struct digest *progra
     memset(headers, 0, subgraph_count * (sizeof *headers + sizeof(bool)));
     bool *is_in_key = (bool *)(headers + subgraph_count);
     terms->headers = headers;
-    if (!execute_build_headers(request, terms->subgraph, arena, &headers[terms->subgraph]))
+    if (!build_headers(request, terms->subgraph, arena, &headers[terms->subgraph]))
         return false;
     terms->feed_key = make_feed_key(terms);
 
@@ -112,7 +128,7 @@ static bool make_keys(const struct request *request, const struct digest *progra
         if (is_in_key[subgraph])
             continue;
         is_in_key[subgraph] = true;
-        if (!execute_build_headers(request, subgraph, arena, &headers[subgraph]))
+        if (!build_headers(request, subgraph, arena, &headers[subgraph]))
             return false;
         add_headers(&key, headers[subgraph], (struct config_strings){ 0 });
     }

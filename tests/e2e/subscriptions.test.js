@@ -14,7 +14,7 @@ const propagate = (...names) => ({ request: names.map((named) => ({ propagate: {
 const CONFIG = {
   ...METRICS,
   authentication: authentication({ url: keySetFile(key) }),
-  headers: { subgraphs: { posts: propagate('x-tenant', 'x-request-id'), users: propagate('x-viewer') } },
+  headers: { subgraphs: { posts: { request: [{ propagate: { matching: 'x-(tenant|region|request-id)' } }] }, users: propagate('x-viewer') } },
   subscription: { queue_capacity: 4, deduplication: { ignored_headers: ['X-Request-ID'] } },
 };
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, i) => make(i)));
@@ -42,7 +42,8 @@ test('subscriptions on two workers', async (t) => {
   }
 
   await scenario('equal ones share the upstream and the fetches, until the last has left', async (t) => {
-    const streams = await times(6, (i) => open(t, { headers: { 'x-request-id': i, 'x-unrelated': i } }));
+    const orders = [{ 'x-tenant': 'a', 'x-region': 'b' }, { 'x-region': 'b', 'x-tenant': 'a' }];
+    const streams = await times(6, (i) => open(t, { headers: { ...orders[i % 2], 'x-request-id': i, 'x-unrelated': i } }));
     await posts.waitForSubscriptions(1);
     assert.equal(await opened(), 6);
     posts.publish({ posted: post(1) });
