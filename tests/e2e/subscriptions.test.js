@@ -108,7 +108,9 @@ test('subscriptions on two workers', async (t) => {
     const events = await slow.rest();
     assert.equal(events.pop().errors[0].extensions.code, 'SUBSCRIPTION_QUEUE_FULL');
     assert.deepEqual(events.map(({ data }) => parseInt(data.text)), [...events.keys()]);
-    assert.equal(events.length, sent - 1 - CONFIG.subscription.queue_capacity);
+    // Its worker may have been behind the other's when it cut it off.
+    assert(events.length <= sent - 1 - CONFIG.subscription.queue_capacity);
+    assert.equal((await router.waitForLog(/"queued_events":(\d+)/))[1], String(CONFIG.subscription.queue_capacity));
   });
 
   await scenario("a token's expiry ends its stream and no other", async (t) => {
