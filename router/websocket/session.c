@@ -15,6 +15,16 @@ static void await_heartbeat(struct socket_connection *connection)
                    connection_config(connection)->streams.heartbeat_ms);
 }
 
+/* Returns true if a reload has taken away what let it in, and it has closed. */
+static bool refuse_if_unwelcome(struct socket_connection *connection)
+{
+    const struct config *config = connection_config(connection);
+    if (config->streams.serves_websocket && origin_admits(config, connection->greeting->headers))
+        return false;
+    connection_refuse(connection, CLOSE_FORBIDDEN, "The router's settings no longer allow this connection.");
+    return true;
+}
+
 static void on_timer(struct timer *timer)
 {
     struct socket_connection *connection = CONTAINER_OF(timer, struct socket_connection, timer);
@@ -22,6 +32,8 @@ static void on_timer(struct timer *timer)
         connection_refuse(connection, CLOSE_INIT_TIMEOUT, "Connection initialisation timeout");
         return;
     }
+    if (refuse_if_unwelcome(connection))
+        return;
     if (!server_websocket_is_behind(connection->socket))
         connection_send(connection, connection->protocol == SOCKET_LEGACY ? STR("ka") : STR("ping"), STR(""));
     await_heartbeat(connection);
@@ -74,13 +86,11 @@ static void initialise(struct socket_connection *connection, const struct json_v
 
 static void subscribe(struct socket_connection *connection, const struct message *message)
 {
-    const struct config *config = connection_config(connection);
+    if (refuse_if_unwelcome(connection))
+        return;
     struct socket_operation *running = socket_operation_find(connection, message->id);
     if (connection->state == SOCKET_AWAITS_INIT) {
         connection_refuse(connection, CLOSE_UNAUTHORIZED, "Unauthorized");
-    } else if (!config->streams.serves_websocket || !origin_admits(config, connection->greeting->headers)) {
-        connection_refuse(connection, CLOSE_FORBIDDEN,
-                          "The router's settings no longer allow this connection.");
     } else if (running && connection->protocol == SOCKET_CURRENT) {
         connection_refuse(connection, CLOSE_SUBSCRIBER_EXISTS, "Subscriber for %.*s already exists",
                           STR_ARG(message->id->text));

@@ -70,10 +70,8 @@ async function failureOf(listener) {
 }
 
 test('subscriptions', async (t) => {
-  const graph = await start(t, {
-    server: { streams: { heartbeat_interval: '20ms' }, http: { compression: { enabled: true }, write_timeout: '10m' } },
-    cors: { origins: ['https://guest.example'] },
-  });
+  const server = { streams: { heartbeat_interval: '20ms' }, http: { compression: { enabled: true }, write_timeout: '10m' } };
+  const graph = await start(t, { server, cors: { origins: ['https://guest.example'] } });
   const { router, createTopic } = graph;
 
   for (const [name, subscribe] of Object.entries(REAL_CLIENTS)) {
@@ -159,6 +157,16 @@ test('subscriptions', async (t) => {
     for (const headers of [{}, { 'sec-fetch-site': 'same-site' }, { origin: 'https://other.example' }, { ...guest, cookie: 's=1' }]) {
       assert.equal((await get(headers)).json.errors[0].extensions.code, 'CSRF_ERROR');
     }
+  });
+
+  await t.test("a reload that withdraws an origin's permission ends its subscriptions", async (t) => {
+    const [topic, guest] = [createTopic(), await Socket.ready(t, router, { origin: 'https://guest.example' })];
+    guest.subscribe('s', topic.query);
+    await topic.opened();
+    writeFileSync(router.files.config, JSON.stringify({ server }));
+    await hangUp(router);
+    assert.equal((await guest.closed()).code, 4403);
+    await topic.released();
   });
 });
 
