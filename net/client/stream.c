@@ -6,6 +6,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/hash.h"
@@ -21,6 +22,7 @@ enum {
     MAX_PROXY_HEADERS = 100,
     NEXT_ADDRESS_MS = 3000, /* for one that does not answer, while others are left */
     QUEUE_FULL_PAUSE_MS = 20,
+    RESERVED_SHARE_OF_DESCRIPTORS = 8,
     KEEPALIVE_IDLE_S = 30,
     KEEPALIVE_INTERVAL_S = 10,
     KEEPALIVE_PROBES = 3,
@@ -241,6 +243,15 @@ static const struct address *choose_address(const struct client_stream *stream,
     return NULL;
 }
 
+/* One client can ask for any number of streams, and they last. A new descriptor is the lowest that is free,
+ * so keeping streams from the highest leaves those to connections that come and go. */
+static bool is_reserved(int fd)
+{
+    struct rlimit limit;
+    return fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+           (rlim_t)fd >= limit.rlim_cur - limit.rlim_cur / RESERVED_SHARE_OF_DESCRIPTORS;
+}
+
 static void connect_to_next(struct client_stream *stream)
 {
     struct resolution found;
@@ -251,6 +262,10 @@ static void connect_to_next(struct client_stream *stream)
         int fd = stream->watcher.fd = address_connect(address);
         if (fd < 0 && errno == EAGAIN) {
             loop_arm_timer(stream->loop, &stream->timer, QUEUE_FULL_PAUSE_MS);
+            return;
+        }
+        if (is_reserved(fd)) {
+            lose(stream, "the router is short of file descriptors");
             return;
         }
         stream->addresses_tried++;

@@ -235,3 +235,13 @@ test('subscriptions on two workers', async (t) => {
     await posts.waitForSubscriptions(0);
   });
 });
+
+test("one client's subscriptions leave descriptors for queries", async (t) => {
+  const { supergraph } = await startPosts(t);
+  const config = { include_subgraph_errors: { all: true } };
+  const router = await startRouter(t, { supergraph, config, workers: 1, wrapper: ['prlimit', '--nofile=32'] });
+  const socket = await Socket.ready(t, router);
+  for (let id = 0; id < 32; id++) socket.subscribe(String(id), POSTED, { variables: { topic: String(id) } });
+  assert.match((await socket.next()).payload[0].message, /short of file descriptors/);
+  assert.deepEqual(await router.data('{ me { id } }'), { me: null });
+});
