@@ -1,7 +1,8 @@
 // What @defer sends, and when. The differential test covers the sum of the parts.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { faults, runRouter, SHOP, startGraph, tempFile } from './lib/index.js';
+import { apolloClient, gql, HttpLink } from './lib/apollo-client.js';
+import { eventually, faults, runRouter, SHOP, startGraph, tempFile } from './lib/index.js';
 import { allParts, requestParts } from './lib/parts.js';
 
 const fail = () => {
@@ -45,6 +46,19 @@ test('@defer', async (t) => {
     assert.deepEqual((await parts.next()).value, { incremental: [{ data: { reviews: ADAS_REVIEWS }, path: ['me'], label: 'a "b"' }], hasNext: false });
     assert((await parts.next()).done);
     assert.doesNotMatch(subgraphs.accounts.requests[0].text + subgraphs.reviews.requests[0].text, /defer/);
+  });
+
+  await it('Apollo Client shows the first part, and then joins the others to it', async () => {
+    const release = subgraphs.reviews.hold();
+    const { client } = apolloClient((fetch) => [new HttpLink({ uri: router.url, fetch })]);
+    const query = gql('{ me { name ... @defer { reviews { body ... @defer { author { rank } } } } } }');
+    let shown;
+    const watcher = client.watchQuery({ query, fetchPolicy: 'no-cache' }).subscribe(({ data }) => (shown = data?.me));
+    assert.deepEqual(await eventually('the first part', () => shown), { __typename: 'User', name: 'Ada' });
+    release();
+    await eventually('the last part', () => shown.reviews?.every(({ author }) => author));
+    watcher.unsubscribe();
+    assert.deepEqual(shown.reviews, ADAS_REVIEWS.map(({ body }) => ({ __typename: 'Review', body, author: { __typename: 'User', rank: 1 } })));
   });
 
   await it('a slow fragment holds back neither its sibling, nor the root fields around it', async () => {

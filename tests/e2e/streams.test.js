@@ -90,6 +90,18 @@ test('subscriptions', async (t) => {
     });
   }
 
+  for (const [name, subscribe] of Object.entries(REAL_CLIENTS)) {
+    await t.test(`${name} is told when the subgraph dies`, async () => {
+      const topic = createTopic();
+      let letGo;
+      const told = new Promise((tell) => (letGo = subscribe(router, topic.query, { next: tell, error: tell, complete: tell })));
+      await topic.opened();
+      topic.die();
+      assert.match(JSON.stringify(await within('an error', told)), /SUBREQUEST_WEBSOCKET_ERROR/);
+      await letGo();
+    });
+  }
+
   await t.test('each stream has heartbeats, and takes a burst and a large event', async (t) => {
     for (const { name, topic, listener } of await listenToAll(t, graph)) {
       await eventually(`heartbeats of ${name}`, () => listener.heartbeats() > 2);
