@@ -58,6 +58,12 @@ enum config_dns {
 };
 
 /* One subgraph's settings: those under `all`, then those under its name. */
+/* Of equal subscriptions. */
+struct config_sharing {
+    bool enabled;
+    struct config_strings ignored_headers;
+};
+
 struct config_subgraph {
     struct str name; /* unset in the settings of a subgraph that the file does not name */
     size_t offset;   /* of the name's first mention in the file */
@@ -95,6 +101,7 @@ struct config_subgraph {
     struct error_policy errors;
     struct header_rules request_headers, response_headers;
     struct config_passthrough passthrough; /* read it by `config_passthrough` */
+    struct config_sharing sharing;
 };
 
 /* Something in the file that has no effect. */
@@ -124,9 +131,10 @@ struct config_limits {
 };
 
 struct config_subscription {
-    bool enabled, deduplicates;
+    bool enabled;
     uint32_t max_opened, queue_capacity;
-    struct config_strings ignored_headers;
+    struct config_sharing short_sharing; /* this and the next are merged into `all` */
+    bool shares_by_old_name;
     struct config_passthrough passthrough; /* of the subgraphs that are not among `passed_through` */
     struct config_strings passed_through;
     bool passes_all_through;

@@ -124,7 +124,7 @@ static struct feed *open_feed(struct hub *hub, struct terms *terms)
 /* What cannot be listed, for lack of memory, is just not shared. */
 static struct audience *find_audience(struct hub *hub, struct terms *terms)
 {
-    bool shares = terms->generation->config->subscription.deduplicates;
+    bool shares = terms_are_shared(terms);
     struct digest_entry *entry = shares ? digest_table_find(&hub->audiences, &terms->audience_key) : NULL;
     if (entry)
         return CONTAINER_OF(entry, struct audience, entry);

@@ -138,7 +138,7 @@ static struct group *start(struct groups *groups, const struct terms *terms)
 
 bool group_join(struct groups *groups, struct group_member *member, const struct terms *terms)
 {
-    bool shares = terms->generation->config->subscription.deduplicates;
+    bool shares = terms_are_shared(terms);
     struct digest_entry *entry = shares ? digest_table_find(&groups->table, &terms->audience_key) : NULL;
     member->group = entry ? CONTAINER_OF(entry, struct group, entry) : start(groups, terms);
     if (!member->group || (entry && is_current(groups, terms) && !group_renew(member->group, terms)))

@@ -14,6 +14,16 @@ struct route *terms_route(const struct terms *terms)
     return terms->generation->subgraphs->items[terms->subgraph].route;
 }
 
+static const struct config_subgraph *settings_of(const struct terms *terms)
+{
+    return terms->generation->subgraph_settings[terms->subgraph];
+}
+
+bool terms_are_shared(const struct terms *terms)
+{
+    return settings_of(terms)->sharing.enabled;
+}
+
 /* Clients send the same headers in different orders, and only that within a name means something. */
 static bool build_headers(const struct request *request, uint32_t subgraph, struct arena *arena,
                           struct http_headers *headers)
@@ -67,7 +77,7 @@ static struct digest make_feed_key(const struct terms *terms)
         digester_add(&key, texts[i]);
     digester_add_number(&key, options->skips_verification);
     digester_add_number(&key, passthrough ? 1 + (uint64_t)passthrough->protocol : 0);
-    add_headers(&key, terms->headers[terms->subgraph], config->ignored_headers);
+    add_headers(&key, terms->headers[terms->subgraph], settings_of(terms)->sharing.ignored_headers);
     return digester_finish(&key);
 }
 

@@ -54,5 +54,7 @@ struct terms *terms_retain(struct terms *terms);
 void terms_release(struct terms *terms); /* Accepts NULL. */
 
 struct route *terms_route(const struct terms *terms);
+/* Whether the config lets equal terms share. */
+bool terms_are_shared(const struct terms *terms);
 
 #endif

@@ -57,6 +57,7 @@ static const struct setting_type setting_heartbeat = { "duration", TEXT_SCHEMA, 
 static const struct setting_type setting_target = { "path", TEXT_SCHEMA, read_target };
 static const struct setting_type setting_public_url = { "URL", TEXT_SCHEMA, read_public_url };
 
+#define SHARING "subscription.deduplication."
 #define PASSTHROUGH "subscription.mode.passthrough.{all}."
 #define CALLBACK "subscription.mode.callback."
 
@@ -68,10 +69,16 @@ static const struct setting rows[] = {
     { "subscription.queue_capacity", &setting_count, IN_CONFIG(subscription.queue_capacity),
       "How many events may wait for a client that is behind, before it is cut off.", .default_value = "128",
       .min = "1", .max = "1000000" },
-    { "subscription.deduplication.enabled", &setting_boolean, IN_CONFIG(subscription.deduplicates),
+    { SHARING "{all}.enabled", &setting_boolean, IN_SUBGRAPH(sharing.enabled),
       "Equal subscriptions share one subscription to the subgraph.", .default_value = "true" },
-    { "subscription.deduplication.ignored_headers", &setting_strings, IN_CONFIG(subscription.ignored_headers),
+    { SHARING "{all}.ignored_headers", &setting_strings, IN_SUBGRAPH(sharing.ignored_headers),
       .description = "Headers to the subgraph that may differ between subscriptions that share." },
+    { SHARING "enabled", &setting_boolean, IN_CONFIG(subscription.short_sharing.enabled),
+      "Short for `all.enabled`.", .default_value = "true" },
+    { SHARING "ignored_headers", &setting_strings, IN_CONFIG(subscription.short_sharing.ignored_headers),
+      .description = "Short for `all.ignored_headers`." },
+    { "subscription.enable_deduplication", &setting_boolean, IN_CONFIG(subscription.shares_by_old_name),
+      "An older name of `deduplication.enabled`.", .default_value = "true" },
     { PASSTHROUGH "protocol", &setting_choice, IN_SUBGRAPH(passthrough.protocol),
       "`graphql_ws` is the subprotocol `graphql-transport-ws`, and `graphql_transport_ws` the legacy "
       "`graphql-ws`.",
@@ -128,6 +135,11 @@ void config_finish_subscriptions(struct config_reader *reader, const struct conf
     const struct config_node *passthrough = config_member(mode, STR("passthrough"));
     const struct config_node *all = config_member(passthrough, STR("all"));
     const struct config_node *named = config_member(passthrough, STR("subgraphs"));
+
+    struct config_sharing *sharing = &config->all.sharing;
+    sharing->enabled &= subscription->short_sharing.enabled && subscription->shares_by_old_name;
+    if (sharing->ignored_headers.count == 0)
+        sharing->ignored_headers = subscription->short_sharing.ignored_headers;
 
     subscription->callback.place = place_of_callbacks(config);
     subscription->callback.path = without_last_slashes(reader, subscription->callback.path);

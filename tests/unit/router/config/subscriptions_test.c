@@ -10,6 +10,7 @@
 #include "tests/unit/router/config/loading.h"
 
 #define MODE(text) "subscription: {mode: {" text "}}"
+#define SHARING(text) "subscription: {deduplication: {" text "}}"
 #define CALLBACK "callback: {public_url: 'http://router/callback'"
 
 static void chooses_a_subgraphs_protocol(void **state)
@@ -42,6 +43,32 @@ static void chooses_a_subgraphs_protocol(void **state)
                            found->heartbeat_ms);
         if (strcmp(actual, cases[i].expected) != 0)
             fail_msg("%s\nexpected \"%s\", got \"%s\"", cases[i].yaml, cases[i].expected, actual);
+        config_free(config);
+    }
+}
+
+static void reads_each_form_of_deduplication(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *yaml;
+        bool is_shared;
+        uint32_t ignored_headers;
+    } cases[] = {
+        { "", true, 0 },
+        { "subscription: {enable_deduplication: false}", false, 0 },
+        { SHARING("enabled: false, ignored_headers: [x]"), false, 1 },
+        { SHARING("all: {enabled: false, ignored_headers: [x], ignore_auth_context: true}"), false, 1 },
+        { SHARING("subgraphs: {a: {enabled: false}}, ignored_headers: [x]"), false, 1 },
+        { SHARING("subgraphs: {a: {ignored_headers: [x, y]}, b: {enabled: false}}"), true, 2 },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct config *config = load_config_or_fail(cases[i].yaml);
+        const struct config_subgraph *found = config_subgraph(config, STR("a"));
+        if (found->sharing.enabled != cases[i].is_shared ||
+            found->sharing.ignored_headers.count != cases[i].ignored_headers)
+            fail_msg("%s\ngot %d and %u", cases[i].yaml, found->sharing.enabled,
+                     found->sharing.ignored_headers.count);
         config_free(config);
     }
 }
@@ -84,6 +111,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(chooses_a_subgraphs_protocol),
+        cmocka_unit_test(reads_each_form_of_deduplication),
         cmocka_unit_test(places_callbacks),
         cmocka_unit_test(refuses_what_cannot_work),
     };
