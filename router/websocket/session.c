@@ -49,20 +49,36 @@ static void acknowledge(struct socket_connection *connection)
     await_heartbeat(connection);
 }
 
+/* Many clients send a JWT without the prefix that a header would have. NULL if memory ran out. */
+static struct greeting *greet(const struct socket_connection *connection, struct str token,
+                              const struct json_value *init)
+{
+    const struct config_jwt *jwt = &connection_config(connection)->jwt;
+    struct buffer value = { 0 };
+    if (jwt->key_sets.count > 0 && jwt->header_value_prefix.len > 0 && str_starts_with(token, STR("eyJ")))
+        buffer_format(&value, "%.*s ", STR_ARG(jwt->header_value_prefix));
+    buffer_append(&value, token);
+    const struct greeting *upgrade = connection->greeting;
+    struct http_header header = { jwt->header_name, buffer_str(&value) };
+    struct greeting *greeting =
+        value.failed ? NULL : greeting_make(upgrade->path, upgrade->headers, header, init);
+    buffer_free(&value);
+    return greeting;
+}
+
 static void initialise(struct socket_connection *connection, const struct json_value *init)
 {
     if (connection->state != SOCKET_AWAITS_INIT) {
         connection_refuse(connection, CLOSE_TOO_MANY_INITS, "Too many initialisation requests");
         return;
     }
-    struct http_header token = { .name = connection_config(connection)->jwt.header_name };
-    if (!greeting_find_token(init, &token.value)) {
+    struct str token;
+    if (!greeting_find_token(init, &token)) {
         connection_refuse(connection, CLOSE_BAD_REQUEST,
                           "The \"Authorization\" of connection_init must be a string that fits in a header.");
         return;
     }
-    struct greeting *greeting =
-        greeting_make(connection->greeting->path, connection->greeting->headers, token, init);
+    struct greeting *greeting = greet(connection, token, init);
     if (!greeting) {
         connection_refuse_for_memory(connection);
         return;

@@ -248,6 +248,10 @@ test('over TLS, with tokens', async (t) => {
     assert.equal((await socket.closed()).code, 4403);
   });
 
+  await t.test('a token needs no prefix there', async (t) => {
+    await Socket.ready(t, router, { ...secure, init: { Authorization: key.sign({}) } });
+  });
+
   await t.test('an expired token ends its subscription, and then its socket', async (t) => {
     const leeway = 60;
     const greet = async (seconds) => {
