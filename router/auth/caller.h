@@ -18,6 +18,7 @@ struct caller {
     int64_t valid_from_s;            /* Unix time: `nbf` less the leeway */
     int64_t valid_until_s;           /* Unix time: `exp` and the leeway, or CALLER_NEVER_EXPIRES */
     const uint8_t *permissions;      /* among those of its lane's schema; see schema/access.h */
+    int keyring_version;             /* under which the token was verified */
 };
 
 /* The claim of that name. If there is none, dots in the name lead into objects, as in "realm_access.roles".

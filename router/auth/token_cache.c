@@ -53,6 +53,7 @@ static enum jwt_verdict add_token(struct token_cache *cache, const struct cache_
         arena_free(&arena);
         return verdict;
     }
+    token->caller.keyring_version = key->form;
     token->arena = arena;
     *entry = cache_add(&cache->entries, key, (struct cache_value){ token, arena.size, destroy_token });
     if (!*entry)

@@ -19,9 +19,12 @@ struct probe {
     enum finding finding;
 };
 
-static void end_for_reload(struct request *request)
+static void end_as_changed(struct request *request)
 {
-    if (request->lane->generation->supergraph_hash != request->host->lane->generation->supergraph_hash)
+    if (request->lane == request->host->lane)
+        request_interrupt(request, CODE_TOKEN_EXPIRED,
+                          "The token is no longer valid. Reconnect with a new one, and subscribe again.");
+    else if (request->lane->generation->supergraph_hash != request->host->lane->generation->supergraph_hash)
         request_interrupt(request, "SUBSCRIPTION_SCHEMA_RELOAD",
                           "The schema has changed in a way that affects this subscription. Reconnect, and "
                           "subscribe again.");
@@ -64,7 +67,7 @@ static void on_end(struct request *request)
     if (finding == FINDING_OUTDATED)
         subscriber_file(subscriber, true);
     else if (finding == FINDING_CHANGED)
-        end_for_reload(subscriber->request);
+        end_as_changed(subscriber->request);
 }
 
 static const struct request_adapter adapter = { on_payload, on_end };
@@ -75,7 +78,7 @@ static void recheck(struct subscriber *subscriber)
     struct arena arena = { 0 };
     struct probe *probe = arena_alloc(&arena, sizeof *probe);
     if (!probe) {
-        end_for_reload(own);
+        end_as_changed(own);
         return;
     }
     *probe = (struct probe){

@@ -1,6 +1,7 @@
 /* After a reload, puts each open subscription through the new generation's checks, as if its client had just
  * sent it. One that passes, and would be asked for and written as before, goes on without losing an event,
- * and lets go of the old generation. Any other ends, and its client is told to reconnect.
+ * and lets go of the old generation. Any other ends, and its client is told to reconnect. So it is
+ * for one with a token, after a key set has changed.
  *
  * Threads: that of the worker. */
 #ifndef ROUTER_SUBSCRIPTION_RECHECK_H

@@ -1,9 +1,9 @@
 #include "router/subscription/subscribers.h"
 
+#include "router/auth/keyring.h"
 #include "router/telemetry/metrics.h"
 
-/* The loop's clock is not the one that tokens expire by, so a long wait is made in parts. */
-enum { MAX_EXPIRY_WAIT_MS = 60 * 1000 };
+enum { MAX_TOKEN_WATCH_MS = 60 * 1000 };
 
 static atomic_uint opened; /* over all workers */
 
@@ -33,7 +33,7 @@ static void stage_stream_end(struct request *request)
         request_abandon(subscriber->probe);
     group_leave(&subscriber->member);
     list_remove(&subscriber->link);
-    loop_cancel_timer(request->host->loop, &subscriber->expiry);
+    loop_cancel_timer(request->host->loop, &subscriber->token_timer);
     event_queue_clear(&subscriber->queue);
     memory_free(subscriber, sizeof *subscriber);
     request->subscriber = NULL;
@@ -89,31 +89,42 @@ static void take_ending(struct group_member *member, struct ending ending)
 
 static const struct member_methods methods = { take_event, take_ending };
 
-static void await_expiry(struct subscriber *subscriber)
+/* The wait is made in parts: keys may change, and the loop's clock is not the one that tokens expire by. */
+static void watch_token(struct subscriber *subscriber)
 {
-    struct loop *loop = subscriber->request->host->loop;
     uint64_t left_ms = caller_time_left_ms(&subscriber->caller);
-    if (left_ms == UINT64_MAX)
-        loop_cancel_timer(loop, &subscriber->expiry);
-    else
-        loop_arm_timer(loop, &subscriber->expiry,
-                       left_ms < MAX_EXPIRY_WAIT_MS ? left_ms : MAX_EXPIRY_WAIT_MS);
+    uint32_t heartbeat_ms = request_config(subscriber->request)->streams.heartbeat_ms;
+    uint32_t part_ms = heartbeat_ms < MAX_TOKEN_WATCH_MS ? heartbeat_ms : MAX_TOKEN_WATCH_MS;
+    loop_arm_timer(subscriber->request->host->loop, &subscriber->token_timer,
+                   left_ms < part_ms ? left_ms : part_ms);
 }
 
-static void on_expiry(struct timer *timer)
+static void on_token_timer(struct timer *timer)
 {
-    struct subscriber *subscriber = CONTAINER_OF(timer, struct subscriber, expiry);
-    if (caller_time_left_ms(&subscriber->caller) > 0)
-        await_expiry(subscriber);
-    else
-        request_interrupt(subscriber->request, "SUBSCRIPTION_JWT_EXPIRED",
+    struct subscriber *subscriber = CONTAINER_OF(timer, struct subscriber, token_timer);
+    struct request *request = subscriber->request;
+    if (caller_time_left_ms(&subscriber->caller) == 0) {
+        request_interrupt(request, CODE_TOKEN_EXPIRED,
                           "The token has expired. Reconnect with a new one, and subscribe again.");
+        return;
+    }
+    if (!subscriber->probe &&
+        subscriber->caller.keyring_version != atomic_load(&request->lane->generation->keyring->version)) {
+        list_remove(&subscriber->link);
+        subscriber_file(subscriber, true);
+    }
+    watch_token(subscriber);
 }
 
 static void follow_caller(struct subscriber *subscriber, const struct caller *caller)
 {
-    subscriber->caller.valid_until_s = caller ? caller->valid_until_s : CALLER_NEVER_EXPIRES;
-    await_expiry(subscriber);
+    if (!caller) {
+        loop_cancel_timer(subscriber->request->host->loop, &subscriber->token_timer);
+        return;
+    }
+    subscriber->caller =
+        (struct caller){ .valid_until_s = caller->valid_until_s, .keyring_version = caller->keyring_version };
+    watch_token(subscriber);
 }
 
 void subscriber_file(struct subscriber *subscriber, bool is_stale)
@@ -162,7 +173,7 @@ static enum stage_result open_subscription(struct request *request, const struct
     }
     metrics_add(METRIC_OPEN_SUBSCRIPTIONS, 0, 1);
     subscriber->request = request;
-    subscriber->expiry.on_expiry = on_expiry;
+    subscriber->token_timer.on_expiry = on_token_timer;
     request->subscriber = subscriber;
     follow_caller(subscriber, request->caller);
     subscriber_file(subscriber, request->lane != request->host->lane);

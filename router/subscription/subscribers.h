@@ -9,10 +9,13 @@
 #include "router/subscription/event_queue.h"
 #include "router/subscription/group.h"
 
+#define CODE_TOKEN_EXPIRED "SUBSCRIPTION_JWT_EXPIRED"
+
 struct subscribers {
     struct groups groups;
     struct program_memo memo;
-    /* Unless it is being rechecked, a subscriber is in the first if its lane is the host's. */
+    /* Unless it is being rechecked, a subscriber is in the first if its lane is the host's and its keys are
+     * current. */
     struct list current, stale;
     struct loop_task recheck; /* deferred while some are stale; see router/subscription/recheck.h */
 };
@@ -22,9 +25,9 @@ struct subscriber {
     struct group_member member;
     struct list_link link;
     struct event_queue queue;
-    struct caller caller; /* without its claims */
-    struct timer expiry;
-    struct request *probe; /* while it is being rechecked; abandoned if the subscriber ends */
+    struct caller caller;     /* without its claims */
+    struct timer token_timer; /* armed if it has a token */
+    struct request *probe;    /* while it is being rechecked; abandoned if the subscriber ends */
 };
 
 /* Makes them the host's. */

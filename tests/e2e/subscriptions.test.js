@@ -1,7 +1,8 @@
 // What holds for a subscription whatever carries it: sharing between workers, bounds, tokens, reloads and shutdown.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { authentication, bearer, createKey, keySetFile, now } from './auth/tokens.js';
+import { fileURLToPath } from 'node:url';
+import { authentication, bearer, createKey, keySet, keySetFile, now } from './auth/tokens.js';
 import { compose, eventually, faults, sleep, startRouter } from './lib/index.js';
 import { byHash, withHash } from './lib/persisted.js';
 import { hangUp, metric, METRICS, replace } from './reload/versions.js';
@@ -182,6 +183,19 @@ test('subscriptions on two workers', async (t) => {
     assert.deepEqual(await known.next(), { data: { posted: { author: { name: 'User 1', seenBy: null } } } });
     const { data, errors } = await anonymous.next();
     assert.deepEqual([data.posted.author.name, errors[0].extensions.code], [null, 'UNAUTHORIZED_FIELD_OR_TYPE']);
+  });
+
+  await scenario("a key that is withdrawn ends its tokens' streams, and no others", async (t) => {
+    const stolen = createKey('HS256', 'stolen');
+    const url = keySetFile(key, stolen);
+    const server = { streams: { heartbeat_interval: '20ms' } };
+    await reload({ config: { server, authentication: authentication({ url, poll_interval: '100ms', allow_missing_exp: true }) } });
+    const [ended, lasting] = await times(2, (i) => open(t, { headers: bearer([stolen, key][i].sign({ exp: undefined })) }));
+    await posts.waitForSubscriptions(1);
+    replace(fileURLToPath(url), keySet(key));
+    assert.equal(await lastCode(ended), 'SUBSCRIPTION_JWT_EXPIRED');
+    posts.publish({ posted: post(1) });
+    assert.deepEqual(await lasting.next(), posted(1));
   });
 
   await scenario('switched off, they are refused', async (t) => {
