@@ -1,6 +1,8 @@
 #include "router/generation.h"
 
+#include "router/auth/key_source.h"
 #include "router/auth/keyring.h"
+#include "router/config/auth_values.h"
 #include "router/config/load.h"
 #include "router/config/stage_options.h"
 #include "router/persisted/list.h"
@@ -33,10 +35,10 @@ static bool load_keys(struct generation *generation, const struct generation *pr
     return key_sets.count == 0 || generation->keyring;
 }
 
-static bool has_sound_costs(const struct generation *generation, struct diag *diag)
+static bool has_sound_costs(const struct schema *schema, const struct config *config, struct diag *diag)
 {
-    const struct diag *problem = generation->schema->costs->problem;
-    return !problem || !generation->config->demand_control.enabled ||
+    const struct diag *problem = schema->costs->problem;
+    return !problem || !config->demand_control.enabled ||
            diag_fail(diag, problem->offset, "demand_control cannot use this directive. %s", problem->message);
 }
 
@@ -53,7 +55,7 @@ struct generation *generation_create(struct schema *schema, struct config *confi
     atomic_init(&generation->references, 1);
     generation->schema = schema;
     generation->config = config;
-    if (!has_sound_costs(generation, diag) ||
+    if (!has_sound_costs(schema, config, diag) ||
         !stores_init(&generation->stores, config, previous ? &previous->stores : NULL, diag)) {
         generation_release(generation);
         return NULL;
@@ -72,6 +74,29 @@ struct generation *generation_create(struct schema *schema, struct config *confi
         return generation;
     generation_release(generation);
     return NULL;
+}
+
+static bool has_sound_key_files(const struct config *config, struct diag *diag)
+{
+    VEC_EACH (key_set, config->jwt.key_sets) {
+        if (!key_set.path.ptr)
+            continue;
+        struct keyring *keyring = keyring_create((struct config_key_sets){ &key_set, 1 }, NULL, diag);
+        if (!keyring)
+            return false;
+        keyring_destroy(keyring);
+        key_sources_reap();
+    }
+    return true;
+}
+
+bool generation_check(const struct schema *schema, const struct config *config, struct diag *diag)
+{
+    struct subgraphs *subgraphs = subgraphs_create(schema, config, NULL, diag);
+    if (!subgraphs)
+        return false;
+    subgraphs_destroy(subgraphs);
+    return has_sound_costs(schema, config, diag) && has_sound_key_files(config, diag);
 }
 
 void generation_retain(struct generation *generation)

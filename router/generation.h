@@ -38,6 +38,9 @@ struct generation {
 struct generation *generation_create(struct schema *schema, struct config *config,
                                      const struct generation *previous, struct diag *diag);
 
+/* Finds what would make `generation_create` fail, but contacts nothing. `diag` is filled as there. */
+bool generation_check(const struct schema *schema, const struct config *config, struct diag *diag);
+
 void generation_retain(struct generation *generation);
 void generation_release(struct generation *generation); /* Accepts NULL. */
 

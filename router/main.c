@@ -13,9 +13,9 @@
 #include "router/config/json_schema.h"
 #include "router/config/reference.h"
 #include "router/config/sources.h"
+#include "router/generation.h"
 #include "router/persisted/files.h"
 #include "router/serve.h"
-#include "router/subgraph/subgraphs.h"
 #include "router/version.h"
 
 enum { EXIT_USAGE = 2 };
@@ -48,19 +48,14 @@ static bool start_serving(const struct arguments *arguments, struct inputs *inpu
     return serve(inputs, arguments->hot_reloads || arguments->overrides.dev) == EXIT_SUCCESS;
 }
 
-/* Finds what only setting up the subgraphs would, such as a URL that cannot be used. */
 static bool could_start(const struct inputs *inputs)
 {
-    if (!inputs->schema)
-        return true;
     struct diag diag;
-    struct subgraphs *subgraphs = subgraphs_create(inputs->schema, inputs->config, NULL, &diag);
-    if (!subgraphs) {
-        inputs_report(&inputs->supergraph, &diag);
-        return false;
-    }
-    subgraphs_destroy(subgraphs);
-    return true;
+    log_set_level(LOG_LEVEL_WARN);
+    if (!inputs->schema || generation_check(inputs->schema, inputs->config, &diag))
+        return true;
+    inputs_report(&inputs->supergraph, &diag);
+    return false;
 }
 
 static bool run_on_inputs(const struct arguments *arguments, struct inputs *inputs, struct buffer *out)

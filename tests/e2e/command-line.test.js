@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
+import { authentication, createKey, keySetFile } from './auth/tokens.js';
 import { ROOT, SHOP, compose, runRouter, startRouter, tempFile } from './lib/index.js';
 
 // Nothing here sends a query, so the subgraphs need not run.
@@ -132,6 +133,18 @@ test('check goes through every operation of every file', async () => {
   const bad = [tempFile('a.graphql', '{ nope }'), ...good, tempFile('b.graphql', '{')];
   assertFails(await check(...bad), 1, /a.graphql:1:3: .*b.graphql:1:2: /s);
   assertFails(await check('-c', tempFile('r.yaml', 'limits: {max_planning_steps: 1}'), good[1]), 1, /if.graphql:1:1: /);
+});
+
+test('check fails on what would stop the start, and downloads no key set', async () => {
+  const check = (config, sdl = SDL) => runOn('r.yaml', JSON.stringify(config), ['check', '-s', tempFile('s.graphql', sdl), '-c']);
+  const trusting = (...urls) => ({ authentication: authentication(urls.map((url) => ({ url }))) });
+  assert.match(outputOf(await check(trusting('http://127.0.0.1:1/keys', keySetFile(createKey('ES256'))))), /^OK/);
+  assertFails(await check(trusting(`file://${supergraph}.missing`)), 1, /Cannot use the key set .*No such file/);
+
+  const link = 'extend schema @link(url: "https://specs.apollo.dev/federation/v2.9", import: ["@cost"])';
+  const priced = compose({ a: { url: 'http://127.0.0.1:1', sdl: `${link} type Query { a: Int @cost(weight: 6) }` } });
+  const control = { demand_control: { enabled: true, mode: 'measure', strategy: { static_estimated: { list_size: 1, max: 1 } } } };
+  assertFails(await check(control, priced.replace('weight: 6', 'weight: true')), 1, /s.graphql:\d+:\d+: demand_control cannot use/);
 });
 
 test('config validate, schema and reference', async () => {
