@@ -1,5 +1,7 @@
 #include "net/client/curl_transfer.h"
 
+#include "net/client/curl_trust.h"
+
 enum { STATUS_DIGITS = 3, MS_PER_SECOND = 1000 };
 
 static bool read_head_line(struct transfer *transfer, struct str line)
@@ -132,16 +134,9 @@ static bool set_pem(CURL *easy, CURLoption option, struct str pem)
 
 static bool set_tls(CURL *easy, const struct http_options *options)
 {
-    /* With a directory of authorities, libcurl reads them all anew for each connection. */
-    bool has_own = options->certificate_authorities.len > 0;
-    return !curl_easy_setopt(easy, CURLOPT_CAPATH, NULL) &&
-           !curl_easy_setopt(easy, CURLOPT_PROXY_CAPATH, NULL) &&
-           !(has_own && curl_easy_setopt(easy, CURLOPT_CAINFO, NULL)) &&
-           set_pem(easy, CURLOPT_CAINFO_BLOB, options->certificate_authorities) &&
-           set_pem(easy, CURLOPT_PROXY_CAINFO_BLOB, options->certificate_authorities) &&
+    return libcurl_trust(easy, options->certificate_authorities) &&
            set_pem(easy, CURLOPT_SSLCERT_BLOB, options->certificate_chain) &&
            set_pem(easy, CURLOPT_SSLKEY_BLOB, options->key) &&
-           !curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
            !curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, options->skips_verification ? 0L : 1L) &&
            !curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, options->skips_verification ? 0L : 2L);
 }

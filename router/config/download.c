@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "net/client/curl.h"
+#include "net/client/curl_trust.h"
 #include "router/version.h"
 
 enum { WAIT_MS = 1000 };
@@ -66,15 +67,11 @@ static void add_header(struct download *download, const char *name, struct str v
 /* The empty strings keep the environment's proxy settings out. Redirects are not followed. */
 static bool set_route(CURL *easy, const char *url, const struct config_download *settings)
 {
-    struct str pem = settings->certificate_authorities;
-    struct curl_blob authorities = { (void *)pem.ptr, pem.len, CURL_BLOB_COPY };
     return !curl_easy_setopt(easy, CURLOPT_URL, url) &&
            !curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https") &&
            !curl_easy_setopt(easy, CURLOPT_PROXY, settings->proxy.ptr) &&
-           !curl_easy_setopt(easy, CURLOPT_NOPROXY, "") && !curl_easy_setopt(easy, CURLOPT_CAPATH, NULL) &&
-           !curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
-           (pem.len == 0 || (!curl_easy_setopt(easy, CURLOPT_CAINFO, NULL) &&
-                             !curl_easy_setopt(easy, CURLOPT_CAINFO_BLOB, &authorities)));
+           !curl_easy_setopt(easy, CURLOPT_NOPROXY, "") &&
+           libcurl_trust(easy, settings->certificate_authorities);
 }
 
 static void open_transfer(void *context)

@@ -117,4 +117,5 @@ test('the first download must succeed', async (t) => {
   }
   assert.equal((await check(secure.url, { certificate_authorities: authority.cert, authorization: 'Bearer t' })).status, 0);
   assert.equal(secure.requests.at(-1).headers.authorization, 'Bearer t');
+  assert.equal((await runRouter(['check', '-s', secure.url], { env: { SSL_CERT_FILE: authority.certFile } })).status, 0);
 });

@@ -5,7 +5,7 @@ import https from 'node:https';
 import { networkInterfaces } from 'node:os';
 import test from 'node:test';
 import { compose, runRouter, startSubgraph, tempFile, tempPath } from './lib/index.js';
-import { createAuthority, createCertificate } from './transport/certificates.js';
+import { createAuthority, createCertificate, hashedFolderOf } from './transport/certificates.js';
 import { ECHO, startEcho, times } from './transport/echo.js';
 import { startProxy } from './transport/proxy.js';
 
@@ -22,6 +22,13 @@ const demanding = secure({ requestCert: true, ca: authority.cert });
 const HANDSHAKES = {
   'an authority of our own, and a name': [{ server: secure(), config: trusting(), url: named('localhost') }, /^hello$/],
   'an authority that the system does not know': [{ server: secure() }, /certificate/],
+  'an authority in SSL_CERT_FILE': [{ server: secure(), env: { SSL_CERT_FILE: authority.certFile } }, /^hello$/],
+  'an authority in SSL_CERT_DIR': [{ server: secure(), env: { SSL_CERT_DIR: hashedFolderOf(authority) } }, /^hello$/],
+  'our own authorities replace those': [{
+    server: secure(createCertificate(stranger)),
+    config: trusting(),
+    env: { SSL_CERT_FILE: stranger.certFile, SSL_CERT_DIR: hashedFolderOf(stranger) },
+  }, /certificate/],
   'another authority than ours': [{ server: secure(createCertificate(stranger)), config: trusting() }, /certificate/],
   'a certificate for another name': [{ server: secure(createCertificate(authority, 'DNS:other.test')), config: trusting() }, /subject name/],
   'verification turned off': [{ server: secure(), config: { tls: { subgraph: { all: { insecure_skip_verify: true } } } } }, /^hello$/],

@@ -1,6 +1,7 @@
 // Throw-away certificates, made by the openssl command.
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { tempPath } from '../lib/index.js';
 
 function issue(name, extensions, authority) {
@@ -16,6 +17,12 @@ function issue(name, extensions, authority) {
 
 /** A root, or with a `parent` an intermediate one. */
 export const createAuthority = (name, parent) => issue(name, [], parent);
+
+/** A folder in which OpenSSL finds the authority. */
+export function hashedFolderOf({ certFile }) {
+  execFileSync('openssl', ['rehash', dirname(certFile)]);
+  return dirname(certFile);
+}
 
 /** `{ key, cert }` for a server or a client. */
 export function createCertificate(authority, names = 'DNS:localhost,IP:127.0.0.1') {
