@@ -107,6 +107,12 @@ static bool check_certificates(struct str text, struct diag *diag)
     return is_pem(text, diag) && pem_check_certificates(text, diag);
 }
 
+/* Apollo Router requires the key, so a config whose certificate has no chain leaves it empty. */
+static bool check_intermediates(struct str text, struct diag *diag)
+{
+    return text.len == 0 || check_certificates(text, diag);
+}
+
 static bool check_key(struct str text, struct diag *diag)
 {
     return is_pem(text, diag) && pem_check_key(text, diag);
@@ -117,6 +123,13 @@ static void read_certificates(struct config_reader *reader, const struct setting
 {
     (void)setting;
     *(struct str *)destination = read_checked(reader, node, check_certificates);
+}
+
+static void read_intermediates(struct config_reader *reader, const struct setting *setting,
+                               const struct config_node *node, void *destination)
+{
+    (void)setting;
+    *(struct str *)destination = read_checked(reader, node, check_intermediates);
 }
 
 static void read_private_key(struct config_reader *reader, const struct setting *setting,
@@ -135,4 +148,5 @@ const struct setting_type setting_path_pattern = { "path", ANY_STRING, read_path
 const struct setting_type setting_subgraph_url = { "URL", ANY_STRING, read_subgraph_url };
 const struct setting_type setting_proxy_url = { "URL", ANY_STRING, read_proxy_url };
 const struct setting_type setting_certificates = { "PEM", ANY_STRING, read_certificates };
+const struct setting_type setting_intermediates = { "PEM", ANY_STRING, read_intermediates };
 const struct setting_type setting_private_key = { "PEM", ANY_STRING, read_private_key };

@@ -10,6 +10,7 @@ extern const struct setting_type setting_path_pattern;
 extern const struct setting_type setting_subgraph_url;
 extern const struct setting_type setting_proxy_url;
 extern const struct setting_type setting_certificates;
+extern const struct setting_type setting_intermediates; /* certificates, or an empty text */
 extern const struct setting_type setting_private_key;
 
 #define CONFIG_LISTEN_FORMS "HOST:PORT, [IPV6]:PORT or the path of a unix socket"

@@ -37,25 +37,30 @@ static bool is_empty(const struct config_node *node)
     return !node || (node->kind != NODE_SCALAR && node->entries.count == 0);
 }
 
-/* `condition` is "path=value", or several with "|" between them. */
-static bool holds(struct config_reader *reader, const char *condition, const struct config_node *start)
+/* `condition` is "path=value". */
+static bool holds(struct config_reader *reader, const char *condition, const struct config_node *node)
 {
-    for (struct str rest = str_from(condition ? condition : ""); rest.len > 0;) {
-        struct str value = str_cut(&rest, '|');
-        const struct config_node *node = start;
-        for (struct str path = str_cut(&value, '='); path.len > 0;)
-            node = config_member(node, str_cut(&path, '.'));
-        if (node && node->kind == NODE_SCALAR && str_equal_ignoring_case(config_expand(reader, node), value))
-            return true;
-    }
-    return false;
+    struct str value = str_from(condition);
+    for (struct str path = str_cut(&value, '='); path.len > 0;)
+        node = config_member(node, str_cut(&path, '.'));
+    return node && node->kind == NODE_SCALAR && str_equal_ignoring_case(config_expand(reader, node), value);
+}
+
+static bool is_off(struct config_reader *reader, const struct setting *setting,
+                   const struct config_node *node)
+{
+    if (is_empty(node))
+        return !setting->is_on_when_empty;
+    /* A subgraph's own block can switch on what `all` leaves off. */
+    return setting->off_when && holds(reader, setting->off_when, node) &&
+           is_empty(config_member(node, STR("subgraphs")));
 }
 
 static void report_unimplemented(struct loader *loader, const struct setting *setting,
                                  struct config_entry entry)
 {
     struct config_reader *reader = &loader->reader;
-    if (is_empty(entry.value) || holds(reader, setting->off_when, entry.value))
+    if (is_off(reader, setting, entry.value))
         return;
     if (setting->support == SETTING_REFUSED)
         config_fail(

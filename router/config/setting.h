@@ -48,6 +48,7 @@ struct setting {
     enum setting_support support;
     /* When a key that is not implemented asks for nothing: "=false", or "member=false" for a mapping. */
     const char *off_when;
+    bool is_on_when_empty; /* Apollo Router has defaults for all that `{}` leaves out */
 };
 
 #define IN_CONFIG(member) offsetof(struct config, member), sizeof(((struct config *)0)->member)

@@ -210,6 +210,11 @@ test('TLS', async (t) => {
   });
 });
 
+test('takes an empty chain', async () => {
+  const config = JSON.stringify({ tls: { supergraph: { ...IDENTITY, certificate_chain: '' } } });
+  assert.match((await runRouter(['config', 'validate', tempFile('router.yaml', config)])).stdout, /is valid/);
+});
+
 const BAD_SETTINGS = {
   'a key of another certificate': [{ ...IDENTITY, key: member.key }, /:\d+:\d+: tls\.supergraph cannot be used\. The key does not belong/],
   'a certificate for a key': [{ ...IDENTITY, key: server.cert }, /no PEM private key/],

@@ -5,7 +5,7 @@
 static const struct setting rows[] = {
     { "tls.supergraph.certificate", &setting_certificates, IN_CONFIG(tls.certificate),
       "The router's certificate. With one, the main listener serves only TLS.", .needs = "key" },
-    { "tls.supergraph.certificate_chain", &setting_certificates, IN_CONFIG(tls.certificate_chain),
+    { "tls.supergraph.certificate_chain", &setting_intermediates, IN_CONFIG(tls.certificate_chain),
       "Intermediate certificates to send with it.", .needs = "certificate" },
     { "tls.supergraph.key", &setting_private_key, IN_CONFIG(tls.key), "The private key of that certificate.",
       .needs = "certificate" },

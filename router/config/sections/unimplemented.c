@@ -18,7 +18,7 @@ static const struct setting rows[] = {
     { REFUSED("authentication.connector", NO_CONNECTORS) },
     { REFUSED("authentication.subgraph", "requests to subgraphs would not be signed") },
     { REFUSED("coprocessor", "the coprocessor would not be called") },
-    { REFUSED("rhai", "the scripts would not run") },
+    { REFUSED("rhai", "the scripts would not run"), .is_on_when_empty = true },
     { REFUSED("plugins", "the plugins would not run") },
     { REFUSED("tls.connector", NO_CONNECTORS) },
 
@@ -41,6 +41,7 @@ static const struct setting rows[] = {
       .off_when = "on_startup=true" },
     { IGNORED("preview_entity_cache", NO_CACHE), .off_when = "enabled=false" },
     { IGNORED("preview_file_uploads", "file uploads are refused"), .off_when = "enabled=false" },
+    { IGNORED("preview_response_cache", NO_CACHE), .off_when = "enabled=false" },
     { IGNORED("response_cache", NO_CACHE), .off_when = "enabled=false" },
     { IGNORED("subscription.deduplication.{all}.ignore_auth_context",
               "claims keep subscriptions apart only through headers and access rules"),

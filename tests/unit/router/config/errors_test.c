@@ -106,6 +106,7 @@ static void refuses_keys_that_could_guard_access(void **state)
         "plugins: {acme.guard: }",
         "authentication: {subgraph: {all: {aws_sig_v4: {default_chain: {region: a}}}}}",
         "rhai: {main: '${env.NEVER_SET_ANYWHERE:-main.rhai}'}",
+        "rhai: {}",
         "tls: {connector: {sources: {a: {certificate_authorities: c}}}}",
     };
     for (size_t i = 0; i < COUNT_OF(configs); i++)
@@ -123,6 +124,10 @@ static void warns_once_of_what_has_no_effect(void **state)
           "{}\nrhai:",
           NULL },
         { "homepage: {enabled: false}\ndemand_control: {enabled: false, mode: enforce}", NULL },
+        { "preview_response_cache: {enabled: true}", "preview_response_cache is not supported" },
+        { "apq: {subgraph: {all: {enabled: false}}}", NULL },
+        { "apq: {subgraph: {all: {enabled: false}, subgraphs: {a: {enabled: true}}}}",
+          "apq.subgraph is not" },
         { "homepage: {enabled: true}", "homepage is not supported and is ignored" },
         { "telemetry: {apollo: {key: '${env.NEVER_SET_ANYWHERE}'}}", "telemetry.apollo is not supported" },
         { "traffic_shaping: {all: &r {experimental_retry: {ttl: 1s}}, subgraphs: {a: *r}}",
