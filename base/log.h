@@ -89,7 +89,6 @@ bool log_limit_allows(struct log_limit *limit, int64_t second);
 #define log_warn(...) LOG_LINE(LOG_LEVEL_WARN, NULL, __VA_ARGS__, )
 #define log_info(...) LOG_LINE(LOG_LEVEL_INFO, NULL, __VA_ARGS__, )
 #define log_debug(...) LOG_LINE(LOG_LEVEL_DEBUG, NULL, __VA_ARGS__, )
-#define log_trace(...) LOG_LINE(LOG_LEVEL_TRACE, NULL, __VA_ARGS__, )
 
 /* For what a client or a subgraph can cause at will. Each place that uses it has a limit of its own. */
 #define log_limited(level, ...)                                                                              \

@@ -42,10 +42,8 @@ bool header_names_are_twins(struct str a, struct str b)
     return true;
 }
 
-/* Who may read the response is for the router's own CORS policy to say. */
-static bool is_about_origins(struct str name)
+static bool has_prefix(struct str name, struct str prefix)
 {
-    const struct str prefix = STR("access-control-");
     return name.len > prefix.len && header_names_are_twins((struct str){ name.ptr, prefix.len }, prefix);
 }
 
@@ -67,14 +65,11 @@ bool header_may_pass_by_pattern(struct str name, enum header_direction direction
     /* In a CGI environment, Proxy becomes HTTP_PROXY and redirects the subgraph's own requests. */
     if (memchr(name.ptr, '_', name.len) || header_names_are_twins(name, STR("proxy")))
         return false;
-    if (header_names_are_twins(name, STR("host")))
+    if (header_names_are_twins(name, STR("host")) || has_prefix(name, STR("sec-websocket-")))
         return false;
-    const struct str handshake = STR("sec-websocket-");
-    if (name.len > handshake.len &&
-        header_names_are_twins((struct str){ name.ptr, handshake.len }, handshake))
-        return false;
-    if (direction == HEADERS_TO_CLIENT &&
-        (is_about_origins(name) || is_among(name, about_the_answer, COUNT_OF(about_the_answer))))
+    /* Who may read the response is for the router's own CORS policy to say. */
+    if (direction == HEADERS_TO_CLIENT && (has_prefix(name, STR("access-control-")) ||
+                                           is_among(name, about_the_answer, COUNT_OF(about_the_answer))))
         return false;
     return !header_is_reserved(name);
 }
