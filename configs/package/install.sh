@@ -17,7 +17,7 @@ root=${DESTDIR:-}${prefix%/}
 each_file() {
     "$1" 755 build/release/router "$root/bin/router"
     "$1" 644 docs/router.1 "$root/share/man/man1/router.1"
-    for page in LICENSE docs/*.md; do
+    for page in LICENSE docs/*.{md,png,svg}; do
         "$1" 644 "$page" "$root/share/doc/router/${page##*/}"
     done
 }

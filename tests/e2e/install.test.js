@@ -66,7 +66,8 @@ test('shipping from an export', async (t) => {
     make('install', `DESTDIR=${stage}`);
     const files = filesUnder(`${stage}/usr/local`);
     assert.deepEqual(files.filter((file) => !file.endsWith('.md')), [
-      '600 bin/other', '644 share/doc/router/LICENSE', '644 share/man/man1/router.1', '755 bin/router',
+      '600 bin/other', '644 share/doc/router/LICENSE', '644 share/doc/router/explorer.png', '644 share/doc/router/performance.svg',
+      '644 share/man/man1/router.1', '755 bin/router',
     ]);
     assert(files.includes('644 share/doc/router/deployment.md'));
     make('uninstall', `DESTDIR=${stage}`);
