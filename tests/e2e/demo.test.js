@@ -22,7 +22,7 @@ test('the demo graph', async (t) => {
       products: { sdl: products.sdl, url: 'http://127.0.0.1:4001/graphql' },
       inventory: { sdl: inventory.sdl, url: 'http://127.0.0.1:4002/graphql' },
     });
-    assert.equal(supergraph, composed, 'compose it again, as docs/ruby.md shows');
+    assert.equal(supergraph, composed, 'compose configs/demo/supergraph.graphql again, as docs/ruby.md shows');
   });
 
   await t.test('the doctor finds both healthy', async () => {
