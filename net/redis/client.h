@@ -1,8 +1,8 @@
 /* One worker's client for one Redis server: a single connection, on which commands are pipelined.
  *
- * It connects at the first command. A command that is not answered in time, like a connection that cannot be
- * made, fails all that wait and marks the server as down. Commands are then turned away at once, while the
- * client reconnects by itself. No command is sent twice.
+ * It connects when told to, or at a command. A command that is not answered in time, like a connection that
+ * cannot be made, fails all that wait and marks the server as down. Commands are then turned away at once,
+ * while the client reconnects by itself. No command is sent twice.
  *
  * Threads: that of its loop. */
 #ifndef NET_REDIS_CLIENT_H

@@ -10,8 +10,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/diag.h"
 #include "base/clock.h"
+#include "base/diag.h"
 #include "base/log.h"
 #include "net/loop.h"
 #include "net/redis/client.h"
