@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import test from 'node:test';
 import { launchBrowser, newExplorer } from './explorer/browser.js';
-import { compose, faults, ROOT, sleep, startPuma, startRouter, startStarman, startSubgraph } from './lib/index.js';
+import { compose, faults, ROOT, sleep, startEventSubgraph, startPuma, startRouter, startStarman, startSubgraph } from './lib/index.js';
 
 const DEMO = `${ROOT}/configs/demo`;
 const MARKUP = '<img src=x onerror=alert(1)><b>"&amp;</b>';
@@ -29,6 +29,7 @@ async function startMocks(t) {
   };
   const subgraphs = {};
   for (const [name, definition] of Object.entries(definitions)) subgraphs[name] = await startSubgraph(t, definition);
+  subgraphs.news = await startEventSubgraph(t, { sdl: 'type Subscription { news: String }' });
   const supergraph = compose(subgraphs).replace('name: "stock"', `name: ${JSON.stringify(MARKUP)}`);
   const config = { headers: { all: { request: [{ propagate: { named: 'x-user' } }] } } };
   return { subgraphs, supergraph, router: await startRouter(t, { supergraph, config, args: ['--dev'] }) };
@@ -138,6 +139,16 @@ test('the explorer', async (t) => {
     await page.locator('.graphiql-doc-explorer-field-name', { hasText: 'items' }).click();
     for (const text of await explorer.texts('.graphiql-markdown-description, .graphiql-markdown-deprecation')) assert.match(text, /^<img src=x onerror/);
     assert.equal(await page.locator('img, b:not(.subgraph), a[href^="javascript"]').count(), 0);
+  });
+
+  await step("a subscription has the editor's headers, and shows the error that ends it", async () => {
+    const { news } = mocks.subgraphs;
+    await explorer.start('subscription { news }', {}, { 'x-user': 'grace' });
+    const [source] = await news.waitForSubscriptions(1);
+    assert.equal(source.headers['x-user'], 'grace');
+    await news.close();
+    assert.equal((await explorer.response('Reconnect')).errors[0].extensions.code, 'SUBREQUEST_WEBSOCKET_ERROR');
+    await page.getByText('The subscription has ended').waitFor();
   });
 
   await step('with sandbox.enabled alone it runs queries, and says what it lacks', async () => {

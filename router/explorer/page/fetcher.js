@@ -2,12 +2,12 @@
 //
 // A run is `{ state, plan, trace, events }`: `state` is 'running' or 'ended', and only a subscription counts `events`.
 import { getOperationAST, parse } from 'graphql';
-import { createClient } from 'graphql-ws';
 import { meros } from 'meros/browser';
 import { mergePart } from './parts.js';
 
 const EXPOSE = 'apollo-expose-query-plan';
 const JSON_TYPES = 'application/graphql-response+json, application/json';
+const EVENT_TYPES = `multipart/mixed;subscriptionSpec=1.0, ${JSON_TYPES}`;
 
 function post(url, params, ownHeaders, userHeaders, signal) {
   const headers = new Headers({ 'content-type': 'application/json', ...ownHeaders });
@@ -31,7 +31,7 @@ function takeTrace({ extensions: { queryPlan, queryTrace, ...extensions } = {}, 
   return Object.keys(extensions).length > 0 ? { ...result, extensions } : result;
 }
 
-async function runOverHttp({ url, showsPlans, params, headers, signal, show, update }) {
+async function runOperation({ url, showsPlans, params, headers, signal, show, update }) {
   const own = { accept: `multipart/mixed;deferSpec=20220824, ${JSON_TYPES}`, ...(showsPlans && { [EXPOSE]: 'true' }) };
   const parts = await meros(await post(url, params, own, headers, signal));
   if (parts instanceof Response) {
@@ -44,27 +44,27 @@ async function runOverHttp({ url, showsPlans, params, headers, signal, show, upd
 
 /** A subscription's events carry no plan, so it is asked for apart. */
 async function planSubscription({ url, params, headers, signal, update }) {
-  const own = { accept: `multipart/mixed;subscriptionSpec=1.0, ${JSON_TYPES}`, [EXPOSE]: 'dry-run' };
-  const response = await post(url, params, own, headers, signal);
+  const response = await post(url, params, { accept: EVENT_TYPES, [EXPOSE]: 'dry-run' }, headers, signal);
   // A router that has been restarted without --dev has opened the stream instead.
   if (response.headers.get('content-type')?.startsWith('multipart/')) await response.body.cancel();
   else takeTrace(await readJson(response), update);
 }
 
-async function runOverWebSocket(job) {
+/** Not over a WebSocket, on which a page can set no header. */
+async function runSubscription(job) {
   const { url, showsPlans, params, headers, signal, show, update } = job;
   let events = 0;
   update({ events });
   if (showsPlans) await planSubscription(job);
-  signal.throwIfAborted();
-  const client = createClient({ url: url.replace(/^http/, 'ws'), connectionParams: headers, retryAttempts: 0 });
-  await new Promise((complete, error) => {
-    const next = (result) => {
-      update({ events: ++events });
-      show(result);
-    };
-    signal.addEventListener('abort', client.subscribe(params, { next, error, complete }));
-  });
+  const parts = await meros(await post(url, params, { accept: EVENT_TYPES }, headers, signal));
+  if (parts instanceof Response) {
+    show(await readJson(parts));
+    return;
+  }
+  for await (const { body: { payload, errors } } of parts) {
+    if (payload) update({ events: ++events });
+    if (payload || errors) show(payload ?? { errors });
+  }
 }
 
 /** GraphiQL's own syntax tree lags behind the text. */
@@ -74,12 +74,6 @@ function isSubscription({ query, operationName }) {
   } catch {
     return false;
   }
-}
-
-function describe(error) {
-  if (Array.isArray(error)) return { errors: error };
-  if (error instanceof CloseEvent) return failure(`The WebSocket closed with code ${error.code}. ${error.reason}`.trim());
-  return failure(error instanceof Error ? `The request failed: ${error.message}` : 'The WebSocket could not be opened.');
 }
 
 /** `startRun()` gives the function that is told of each new state of that run. */
@@ -96,8 +90,8 @@ export function createFetcher({ url, showsPlans, startRun }) {
       const controller = new AbortController();
       const { signal } = controller;
       update({ state: 'running' });
-      (isSubscription(params) ? runOverWebSocket : runOverHttp)({ url, showsPlans, params, headers, signal, show, update })
-        .catch((error) => signal.aborted || show(describe(error)))
+      (isSubscription(params) ? runSubscription : runOperation)({ url, showsPlans, params, headers, signal, show, update })
+        .catch((error) => signal.aborted || show(failure(`The request failed: ${error.message}`)))
         .then(() => {
           if (signal.aborted) return;
           update({ state: 'ended' });
