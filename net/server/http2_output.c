@@ -3,8 +3,10 @@
 #include "net/server/http2_stream.h"
 
 enum { FRAME_HEAD_BYTES = 9, OWN_FIELDS = 4, MAX_QUEUED_BYTES = 16 * 1024 };
-/* Frames leave at the end of a turn, and a burst of events within one is no sign of a slow client. */
-enum { MAX_QUEUED_EVENT_BYTES = 256 * 1024 };
+/* A burst of events is no sign of a slow client. In HTTP/1 the socket's buffer takes it, but a window may be
+ * much smaller; so a stream may hold the first amount, or more while its connection holds under the second.
+ */
+enum { MAX_QUEUED_EVENT_BYTES = 256 * 1024, MAX_BURST_BYTES = 2 << 20 };
 
 static uint32_t write_timeout_ms(const struct http2_stream *stream)
 {
@@ -158,8 +160,10 @@ static bool queue_payload(struct http2_stream *stream, struct buffer *payload)
         *payload = (struct buffer){ 0 };
         return true;
     }
-    buffer_drop_front(&stream->payload, stream->sent);
-    stream->sent = 0;
+    if (stream->sent > unsent(stream)) {
+        buffer_drop_front(&stream->payload, stream->sent);
+        stream->sent = 0;
+    }
     buffer_append(&stream->payload, buffer_str(payload));
     return !stream->payload.failed;
 }
@@ -236,6 +240,19 @@ void http2_note_stall(struct http2_stream *stream)
         http2_stream_cancel(stream, NGHTTP2_CANCEL);
 }
 
+static bool is_full(const struct http2_stream *stream)
+{
+    if (!stream->exchange.is_endless)
+        return unsent(stream) > MAX_QUEUED_BYTES;
+    if (unsent(stream) <= MAX_QUEUED_EVENT_BYTES)
+        return false;
+    const struct list *streams = &stream->connection->streams;
+    size_t total = 0;
+    for (struct list_link *link = list_first(streams); link; link = list_next(streams, link))
+        total += unsent(CONTAINER_OF(link, struct http2_stream, link));
+    return total > MAX_BURST_BYTES;
+}
+
 static enum http_flow send_payload(struct server_exchange *exchange, const struct http_response *response,
                                    struct buffer *payload, bool is_last)
 {
@@ -247,8 +264,7 @@ static enum http_flow send_payload(struct server_exchange *exchange, const struc
     if (queue(stream, response, payload, is_last)) {
         if (response && exchange->is_endless)
             channel_expect_acknowledgements(&stream->connection->channel);
-        stream->is_blocked =
-            !is_last && unsent(stream) > (exchange->is_endless ? MAX_QUEUED_EVENT_BYTES : MAX_QUEUED_BYTES);
+        stream->is_blocked = !is_last && is_full(stream);
         return is_last ? HTTP_FLOW_ENDED : stream->is_blocked ? HTTP_FLOW_BLOCKED : HTTP_FLOW_OPEN;
     }
     if (response) {

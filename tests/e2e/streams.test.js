@@ -191,13 +191,23 @@ test('slow clients are cut off, and hold up neither others nor the exit', async 
   const slow = await Promise.all(twice.map((listen) => listen(t, router, topic.query)));
   // A socket's messages are handled in order, so its subscription is then under way.
   for (const { socket } of [keen, ...slow]) await socket?.data('{ hello }');
-  for (const listener of slow) listener.pause();
+  const late = await LISTENERS['multipart over HTTP/2'](t, router, topic.query);
+  for (const listener of [...slow, late]) listener.pause();
+  async function say(count) {
+    for (let n = 0; n < count; n++) {
+      topic.say(LARGE);
+      assert.equal((await keen.next()).data.said.length, LARGE.length);
+    }
+  }
+
+  // A burst that a socket would hold, but a window would not.
+  await say(8);
+  late.resume();
+  for (let n = 0; n < 8; n++) assert.deepEqual(await late.next(), said(LARGE));
+  late.leave();
 
   // More than the kernel holds for a socket.
-  for (let n = 0; n < 60; n++) {
-    topic.say(LARGE);
-    assert.equal((await keen.next()).data.said.length, LARGE.length);
-  }
+  await say(52);
   for (const listener of slow.slice(0, twice.length / 2)) {
     listener.resume();
     assert.match((await failureOf(listener)).message, /slow|behind/i);
