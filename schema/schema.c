@@ -15,7 +15,12 @@ const struct schema_directive *schema_find_directive(const struct schema *schema
 const struct schema_field *schema_find_field(const struct schema *schema, const struct schema_type *type,
                                              struct str name)
 {
-    return type->fields.count > 0 ? map_get(&schema->names, type, name) : NULL;
+    if (type->fields.count > SCHEMA_UNMAPPED_FIELDS)
+        return map_get(&schema->names, type, name);
+    VEC_EACH (field, type->fields)
+        if (str_equal(field->element.name, name))
+            return field;
+    return NULL;
 }
 
 const struct schema_input *schema_find_input_field(const struct schema *schema,

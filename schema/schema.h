@@ -77,6 +77,10 @@ struct schema_directive {
     bool is_built_in;
 };
 
+/* A type with no more fields than this is searched in turn, since a large schema's map is not in the cache.
+ */
+enum { SCHEMA_UNMAPPED_FIELDS = 12 };
+
 struct schema {
     struct arena arena;
     struct map names; /* scopes: &types, &directives, and each type for its members */

@@ -135,6 +135,8 @@ void cost_directives_read(struct loader *loader)
 {
     struct reading reading = { loader, ARENA_NEW(loader->arena, struct schema_costs) };
     loader->schema->costs = reading.costs;
+    if (!links_may_have_costs(loader))
+        return;
     enum guard_result result = guard_run(guard_steps_left, read_all, &reading);
     if (result == GUARD_STOPPED) {
         struct diag *problem = ARENA_NEW(loader->arena, struct diag);

@@ -90,15 +90,21 @@ static void build_field(struct loader *loader, struct schema_field *field, const
     field->arguments = build_arguments(loader, member->arguments);
 }
 
+static void check_member(struct loader *loader, const struct schema_type *type,
+                         const struct schema_element *element, bool is_taken)
+{
+    declarations_check_name(loader, (struct ast_name){ element->name, element->offset });
+    if (is_taken)
+        loader_fail(loader, element->offset, "\"%s.%s\" is defined twice.", type->element.name.ptr,
+                    element->name.ptr);
+}
+
 /* The element is the first member of the field or input that holds it, so the map finds those too. */
 static void enter_member(struct loader *loader, const struct schema_type *type,
                          struct schema_element *element)
 {
-    declarations_check_name(loader, (struct ast_name){ element->name, element->offset });
     struct map_entry *entry = map_entry(&loader->schema->names, loader->arena, type, element->name);
-    if (entry->value)
-        loader_fail(loader, element->offset, "\"%s.%s\" is defined twice.", type->element.name.ptr,
-                    element->name.ptr);
+    check_member(loader, type, element, entry->value != NULL);
     entry->value = element;
 }
 
@@ -112,7 +118,11 @@ static void build_fields(struct loader *loader, struct draft *draft)
         field->parent = type;
         field->index = member_index;
         build_field(loader, field, member);
-        enter_member(loader, type, &field->element);
+        if (draft->syntax->members.count > SCHEMA_UNMAPPED_FIELDS)
+            enter_member(loader, type, &field->element);
+        else
+            check_member(loader, type, &field->element,
+                         schema_find_field(loader->schema, type, field->element.name) != NULL);
         VEC_PUSH(loader->arena, type->fields, field);
     }
 }

@@ -23,7 +23,7 @@ struct links {
     struct map imported_types, imported_directives; /* to origins */
     struct map directives;                          /* to origins, as they are asked for */
     const struct map_entry *latest;                 /* of those; one name tends to come many times in a row */
-    bool has_guarded_access;
+    bool has_guarded_access, may_have_costs;
 };
 
 static bool is_of(const struct link *link, struct str specification)
@@ -283,6 +283,8 @@ void links_check_use(struct loader *loader, const struct ast_directive *directiv
     struct str name = directive->name.text;
     const struct origin *origin = directive_origin(loader, name);
     check_implemented(loader, origin->link, name, directive->offset);
+    loader->links->may_have_costs |=
+        origin->known ? origin->known->role == ROLE_JOIN_DIRECTIVE : is_of(origin->link, STR("cost"));
     if (origin->known) {
         check_argument_names(loader, directive, origin->known);
         loader->links->has_guarded_access |= role_guards_access(origin->known->role);
@@ -293,6 +295,11 @@ void links_check_use(struct loader *loader, const struct ast_directive *directiv
                (!origin->link && !schema_find_directive(loader->schema, name))) {
         loader_fail(loader, directive->offset, "Unknown directive \"@%.*s\".", STR_ARG(name));
     }
+}
+
+bool links_may_have_costs(const struct loader *loader)
+{
+    return loader->links->may_have_costs;
 }
 
 bool links_have_guarded_access(const struct loader *loader)

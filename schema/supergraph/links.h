@@ -31,6 +31,9 @@ void links_check_use(struct loader *loader, const struct ast_directive *directiv
 /* Whether any use that has been checked was of @authenticated, @requiresScopes or @policy. */
 bool links_have_guarded_access(const struct loader *loader);
 
+/* Whether any was of the cost specification, or of @join__directive, which may wrap one. */
+bool links_may_have_costs(const struct loader *loader);
+
 enum role links_role(struct loader *loader, const struct ast_directive *directive);
 
 #endif

@@ -108,6 +108,9 @@ static void refuses_invalid_types(void **state)
     (void)state;
     static const struct row rows[] = {
         { SKETCH, "no query root type" },
+        { WITH_FIELDS("a: ID b: ID c: ID d: ID e: ID f: ID g: ID h: ID i: ID j: ID k: ID ^a: ID"), "defined twice" },
+        { WITH_FIELDS("a: ID b: ID c: ID d: ID e: ID f: ID g: ID h: ID i: ID j: ID k: ID l: ID ^a: ID"),
+          "defined twice" },
         { SKETCH "scalar ^Query", "The query root must be one of the graph's object types" },
         { BASE "schema { query: Query mutation: ^Query }", "root type of two kinds" },
         { BASE "schema { query: Query } ^schema { query: Query }", "The schema is defined twice" },
