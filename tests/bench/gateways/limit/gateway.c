@@ -197,7 +197,7 @@ int main(int argc, char **argv)
     for (;;) {
         struct epoll_event events[MAX_EVENTS];
         int count = epoll_wait(epoll_fd, events, MAX_EVENTS, pacer_has_waiting(&pacer) ? 0 : -1);
-        
+
         pacer_begin_turn(&pacer, (uint64_t)now_ns() / 1000);
         for (int i = 0; i < count; i++) {
             if (events[i].data.ptr)
