@@ -187,10 +187,11 @@ int main(void)
     struct schema *large = measure_load("load 100 subgraphs, 10,000 types", ring_supergraph(100, 10000));
     double on_small = measure_plan("plan a small query on the small graph", small, ring_query(1));
     double on_large = measure_plan("plan the same on the large graph", large, ring_query(1));
-    double once =
-        measure_plan("plan 100 root fields (800 fields) on the large graph", large, ring_query(100));
-    double tenfold =
-        measure_plan("plan 1,000 root fields (8,000 fields) on the large graph", large, ring_query(1000));
+    double of_10 = measure_plan("plan 80 fields on the large graph", large, ring_query(10));
+    double of_100 = measure_plan("plan 800 fields", large, ring_query(100));
+    double of_300 = measure_plan("plan 2,400 fields", large, ring_query(300));
+    double of_1000 = measure_plan("plan 8,000 fields", large, ring_query(1000));
+    double of_3000 = measure_plan("plan 24,000 fields", large, ring_query(3000));
 
     struct schema *shared = measure_load("load 7 subgraphs that share every field", shared_supergraph());
     struct buffer query = { 0 };
@@ -199,8 +200,9 @@ int main(void)
     buffer_format(&query, "}");
     measure_plan("plan 1,365 shared fields, five levels deep", shared, query);
 
-    printf("\nlarge graph against small: %.2f times\nten times the operation:   %.1f times\n",
-           on_large / on_small, tenfold / once);
+    printf("\nlarge graph against small: %.2f times\n", on_large / on_small);
+    printf("ten times the operation: %.1f times from 80 fields, %.1f from 800, %.1f from 2,400\n",
+           of_100 / of_10, of_1000 / of_100, of_3000 / of_300);
     schema_free(small);
     schema_free(large);
     schema_free(shared);
