@@ -44,7 +44,7 @@ struct http1_connection {
     struct channel channel;
     enum http1_state state;
     enum http1_ending ending;
-    bool has_served;
+    bool is_past_start;
     bool is_streaming, is_endless; /* of the latest response */
     struct timer timer;
     struct loop_task more_input;

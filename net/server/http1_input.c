@@ -110,7 +110,7 @@ static enum step invite_body(struct http1_connection *connection)
 /* Only at the start: a proxy in front would not know that the protocol had changed. */
 static enum step refuse_or_switch(struct http1_connection *connection, enum http_result fault)
 {
-    if (connection->has_served || connection->channel.service->limits.max_streams == 0 ||
+    if (connection->is_past_start || connection->channel.service->limits.max_streams == 0 ||
         !str_starts_with(unread(connection), STR(HTTP2_PREFACE_HEAD)))
         return refuse_malformed(connection, fault);
     http2_take_over(&connection->channel, unread(connection));
@@ -175,8 +175,10 @@ static enum step read_body(struct http1_connection *connection)
 /* Some clients follow a body with a blank line, which does not start another request. */
 static bool request_has_begun(struct http1_connection *connection)
 {
-    while (str_starts_with(unread(connection), STR("\r\n")))
+    while (str_starts_with(unread(connection), STR("\r\n"))) {
         connection->consumed += 2;
+        connection->is_past_start = true;
+    }
     consume(connection, 0);
     return connection->input.len > 0;
 }
@@ -209,7 +211,7 @@ static void hand_over(struct http1_connection *connection)
         buffer_terminate(&exchange->body);
     exchange->exchange.body = buffer_str(&exchange->body);
     connection->state = HTTP1_HANDLING;
-    connection->has_served = true;
+    connection->is_past_start = true;
     loop_cancel_timer(connection->channel.service->loop, &connection->timer);
     connection->channel.service->on_request(connection->channel.service, &exchange->exchange);
 }

@@ -113,6 +113,10 @@ const ROWS = {
     assertEcho(await connection.exchange(echoRequest()));
     assertRefusal(await connection.exchange(PREFACE), 505, BAD_HTTP);
   },
+  async 'does not switch protocols after a blank line'({ router }) {
+    const connection = await router.connect();
+    assertRefusal(await connection.exchange(`\r\n${PREFACE}`), 505, BAD_HTTP);
+  },
 };
 
 const DAWDLERS = {
