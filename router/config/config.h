@@ -57,13 +57,13 @@ enum config_dns {
     CONFIG_DNS_IPV4_AND_IPV6,
 };
 
-/* One subgraph's settings: those under `all`, then those under its name. */
 /* Of equal subscriptions. */
 struct config_sharing {
     bool enabled;
     struct config_strings ignored_headers;
 };
 
+/* One subgraph's settings: those under `all`, then those under its name. */
 struct config_subgraph {
     struct str name; /* unset in the settings of a subgraph that the file does not name */
     size_t offset;   /* of the name's first mention in the file */
