@@ -1,4 +1,4 @@
-// The router beside Grafbase and beside programs written for one operation. See docs/performance.md, or --help.
+// The router beside other gateways and beside programs written for one operation. See docs/performance.md, or --help.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -23,6 +23,7 @@ async function main() {
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(130));
 
   const { runWorkload } = await import('./gateways/run.js'); // slow to load, so only once isolated
+  for (const peer of options.missingPeers) console.log(`${peer} is not installed, and does not run.\n`);
   const workloads = [];
   for (const name of options.workloads) {
     workloads.push(await runWorkload(name, { ...options, cores: isolation.cores }, join(directory, name)));

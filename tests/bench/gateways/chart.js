@@ -6,7 +6,7 @@ const INK = '#77808a';
 const ROUTER = '#2f81e0';
 const LIMIT = '#c9821a';
 const WIDTH = 640;
-const LEFT = 76;
+const LEFT = 84;
 const RIGHT = 48;
 const TOP = 60;
 const BAR = 14;
@@ -35,16 +35,16 @@ export function drawChart(workloads) {
     }
     y += GAP;
   }
-  const title = 'Responses per second of CPU time, as a multiple of Grafbase’s';
+  const title = 'Responses per second of CPU time, as a multiple of the fastest peer’s';
   const peerX = LEFT + unit;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" width="${WIDTH}" height="${y + 16}" viewBox="0 0 ${WIDTH} ${y + 16}" role="img"`,
     ` font-family="Helvetica, Arial, sans-serif" font-size="13" fill="${INK}">`,
     `<title>${title}</title>`,
-    `<text x="${LEFT}" y="18" font-size="15" font-weight="bold">${title}</text>`,
+    `<text x="0" y="18" font-size="15" font-weight="bold">${title}</text>`,
     ...legend(),
     box(peerX.toFixed(1), TOP - 6, 1, y - TOP, INK),
-    text(peerX, y + 9, 'Grafbase', 'middle'),
+    text(peerX, y + 9, 'the fastest peer', 'middle'),
     ...parts,
     '</svg>\n',
   ].join('\n');

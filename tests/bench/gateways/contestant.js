@@ -23,7 +23,7 @@ export class Contestant {
   constructor(name, arena) {
     this.#arena = arena;
     this.#directory = `${arena.directory}/gateway-${name}`;
-    this.record = { name, rounds: [] };
+    this.record = { name, peer: gateways[name].peer, rounds: [] };
   }
 
   async start({ profile } = {}) {

@@ -10,7 +10,7 @@ export class UsageError extends Error {}
 const HELP = `Usage: make bench ONLY=gateways ARGS="OPTION..."
 
   --workloads A,B    of ${Object.keys(workloads).join(', ')} (default: all)
-  --gateways A,B     of ${Object.keys(gateways).join(', ')} (default: all; the router always runs)
+  --gateways A,B     of ${Object.keys(gateways).join(', ')} (default: those installed; the router always runs)
   --measures A,B     of time, counts (default: both); callgrind counts instructions and system calls
   --profiles DIR     keep callgrind's profiles there
   --router PATH      the router's binary (default build/router)
@@ -74,10 +74,14 @@ export function parseOptions(args) {
   if (profiles && !existsSync(profiles)) throw new UsageError(`--profiles: no directory ${profiles}`);
   const changed = CHANGING_THE_CONTEST.find((option) => args.some((arg) => arg.startsWith(`--${option}`)));
   if (values.publish && changed) throw new UsageError(`--publish does not go with --${changed}`);
+  const chosen = names(values, 'gateways', gateways);
+  const missing = chosen.filter((name) => gateways[name].isMissing);
+  if (values.gateways && missing.length > 0) throw new UsageError(`--gateways: ${missing[0]} is not installed`);
 
   return {
     workloads: names(values, 'workloads', workloads),
-    gateways: [...new Set(['router', ...names(values, 'gateways', gateways)])],
+    gateways: [...new Set(['router', ...chosen.filter((name) => !missing.includes(name))])],
+    missingPeers: missing.map((name) => gateways[name].peer),
     measures: names(values, 'measures', { time: true, counts: true }),
     profiles,
     router,

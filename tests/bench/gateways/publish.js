@@ -7,7 +7,7 @@ import { countShapes } from '../shapes.js';
 import { PARTS } from './callgrind.js';
 import { drawChart } from './chart.js';
 import { figure, percent } from './report.js';
-import { median } from './summary.js';
+import { fastestPeer, median, peersOf } from './summary.js';
 
 const PAGE = new URL('../../../docs/performance.md', import.meta.url);
 const CHART = new URL('performance.svg', PAGE);
@@ -17,30 +17,32 @@ const grouped = (value) => (value >= 1000 ? Number(value.toPrecision(3)).toLocal
 const row = (cells) => `| ${cells.join(' | ')} |`;
 const table = (titles, rows) => [titles, titles.map((_, column) => (column ? '--:' : '---')), ...rows].map(row).join('\n');
 
+const peerNames = (workloads) => [...new Set(workloads.flatMap(({ gateways }) => peersOf(gateways).map(({ peer }) => peer)))];
+
 function results(workloads) {
-  const titles = ['Workload', 'Router, µs', 'Grafbase, µs', 'Speed-up', 'Limit, µs', 'Share of the limit’s speed'];
-  const rows = workloads.map(({ name, gateways: { router, grafbase, limit } }) => [
+  const peers = peerNames(workloads);
+  const titles = ['Workload', 'Router, µs', ...peers.map((peer) => `${peer}, µs`), 'Times the fastest peer', 'Limit, µs', 'Share of the limit’s speed'];
+  const rows = workloads.map(({ name, gateways, gateways: { router, limit } }) => [
     `\`${name}\``,
     grouped(router.cpuUs),
-    grouped(grafbase.cpuUs),
+    ...peers.map((title) => grouped(peersOf(gateways).find(({ peer }) => peer === title)?.cpuUs)),
     `${figure(router.speedup)}×`,
     grouped(limit?.cpuUs),
     percent(router.share),
-    ...['p99Ms', 'peakRssMb'].map((key) => `${figure(router[key])} (${figure(grafbase[key])})`),
+    ...['p99Ms', 'peakRssMb'].map((key) => `${figure(router[key])} (${figure(Math.min(...peersOf(gateways).map((peer) => peer[key])))})`),
   ]);
-  return table([...titles, 'p99, ms (Grafbase)', 'Peak MB (Grafbase)'], rows);
+  return table([...titles, 'p99, ms (best peer)', 'Peak MB (best peer)'], rows);
 }
 
-function conditions(workloads, { rounds, duration }) {
-  const { dependencies } = JSON.parse(readFileSync(new URL('package.json', import.meta.url), 'utf8'));
-  const busy = median(workloads.map(({ gateways }) => gateways.grafbase.busy));
+function conditions(workloads, { rounds, duration, missingPeers }) {
+  const busy = median(workloads.map(({ gateways }) => fastestPeer(gateways).busy));
   const spread = Math.max(...workloads.map(({ gateways }) => gateways.router.cpuSpread));
-  return (
-    `Measured on ${cpus().length} cores (${cpus()[0].model.trim()}) under Linux ${release().match(/^\d+\.\d+/)}, ` +
-    `against Grafbase's command-line tool ${Object.values(dependencies)[0]}.\n` +
-    `Medians of ${rounds} rounds of ${duration} s; half the interquartile range of the router's times is at most ${percent(spread)}.` +
-    (busy < MIN_BUSY ? `\nThe machine had other work: Grafbase got ${percent(busy)} of its core. Latencies and the start time suffer most from that.` : '')
-  );
+  return [
+    `Measured on ${cpus().length} cores (${cpus()[0].model.trim()}) under Linux ${release().match(/^\d+\.\d+/)}.`,
+    `Medians of ${rounds} rounds of ${duration} s; half the interquartile range of the router's times is at most ${percent(spread)}.`,
+    ...missingPeers.map((peer) => `**${peer} was not installed, and did not run.**`),
+    ...(busy < MIN_BUSY ? [`The machine had other work: the peers got ${percent(busy)} of their core. Latencies and the start time suffer most from that.`] : []),
+  ].join('\n');
 }
 
 function verdicts(targets) {

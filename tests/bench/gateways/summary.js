@@ -49,13 +49,17 @@ function compareWork(limit, router) {
   }
 }
 
-// Gives the gateways by name. `speedup` is against the peer, and `share` is of the specialised gateway's speed.
+export const peersOf = (gateways) => Object.values(gateways).filter((gateway) => gateway.peer && counts(gateway));
+export const fastestPeer = (gateways) => peersOf(gateways).sort((a, b) => a.cpuUs - b.cpuUs)[0];
+
+// Gives the gateways by name. `speedup` is against the fastest peer, and `share` is of the specialised gateway's speed.
 export function summarise(records) {
   const gateways = Object.fromEntries(records.map((record) => [record.name, withMedians(record)]));
-  const { router, grafbase, limit } = gateways;
+  const { router, limit } = gateways;
+  const peer = fastestPeer(gateways);
   if (counts(router) && counts(limit)) compareWork(limit, router);
   for (const gateway of Object.values(gateways).filter(counts)) {
-    if (counts(grafbase)) gateway.speedup = pairedRatio(grafbase, gateway, 'cpuUs');
+    if (peer) gateway.speedup = pairedRatio(peer, gateway, 'cpuUs');
     if (counts(limit)) gateway.share = pairedRatio(limit, gateway, 'cpuUs');
   }
   return gateways;

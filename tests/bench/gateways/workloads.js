@@ -1,10 +1,14 @@
 // The workloads. $tag differs in every request and is passed to a field in every subgraph fetch, so no
 // two client requests can share a fetch; it never changes an answer.
+import { classifiedsGraph } from './graphs/classifieds.js';
+import { helpdeskGraph } from './graphs/helpdesk.js';
 import { mediaGraph } from './graphs/media.js';
 import { newsGraph } from './graphs/news.js';
+import { BLOCK_SELECTION, pageGraph } from './graphs/pages.js';
 import { sensorGraph } from './graphs/sensors.js';
 import { shopGraph } from './graphs/shop.js';
 import { travelGraph } from './graphs/travel.js';
+import { TAG } from './template.js';
 
 const USAGE_SELECTION = 'views(tag: $tag) likes shares rating trending region lastSeenAt referrer';
 
@@ -14,6 +18,15 @@ const wide = (count) => ({
   operation: `
     query Wide($tag: String) {
       sensors(tag: $tag) { id name active labels unit(tag: $tag) mean readings remark(tag: $tag) visits faults }
+    }`,
+});
+
+const blocks = (count) => ({
+  graph: () => pageGraph(count),
+  connections: 4,
+  operation: `
+    query Blocks($tag: String) {
+      page(tag: $tag) { id title updatedAt blocks { __typename ${BLOCK_SELECTION} } }
     }`,
 });
 
@@ -97,6 +110,48 @@ export const workloads = {
         id name(tag: $tag) «city» «street» «stars» «rooms» «pool»
         tax(tag: $tag) deposit(tag: $tag) «refundable» «prepaid»
         host { ...Contact }
+      }`,
+  },
+
+  blocks: blocks(2000),
+  blocks20k: blocks(20_000),
+
+  perl: {
+    graph: () => classifiedsGraph(200),
+    connections: 16,
+    operation: `
+      query Listings($tag: String) {
+        listings(tag: $tag) {
+          id title price currency condition postedAt views featured photo { url width height }
+          seller {
+            id name(tag: $tag) about homepage rating verified
+            trade { name listingCount(tag: $tag) path restricted }
+          }
+        }
+      }`,
+  },
+
+  // The tag in the search string makes every text new, and the replay server blanks it whether it comes
+  // as a literal or as a variable. The optional parts give 64 sets of literals, each with its own answer,
+  // so a gateway that reuses another request's literals is caught. All have the same number of entities.
+  inline: {
+    graph: helpdeskGraph,
+    connections: 16,
+    operation: `
+      query Inline($tag: String) {
+        queue(id: "4«1»«7»", tag: $tag) {
+          id name
+          tickets(search: "«late »«refund »order ${TAG}", first: 5) {
+            id subject status priority openedAt replies
+            customer {
+              id name(tag: $tag) email locale
+              company {
+                id name(tag: $tag) plan seats
+                invoice(id: "invoice-2«0»«9»") { id total paid }
+              }
+            }
+          }
+        }
       }`,
   },
 };

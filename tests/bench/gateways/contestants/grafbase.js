@@ -26,6 +26,7 @@ schema_path = ${JSON.stringify(file)}
 `;
 
 export const grafbase = {
+  peer: 'Grafbase',
   prepare({ port, directory, subgraphs }) {
     const config = join(directory, 'grafbase.toml');
     writeFileSync(config, SETTINGS + subgraphs.map(subgraphSettings).join(''));

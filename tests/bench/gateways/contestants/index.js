@@ -1,10 +1,12 @@
-// A gateway is { prepare, runs?, isCounted? }. prepare({ port, directory, supergraphFile, subgraphs, subgraphPort, options,
-// workload, profile }) writes any configuration into the directory and returns { command, env }.
+// A gateway is { prepare, peer?, isMissing?, runs?, isCounted? }. prepare({ port, directory, supergraphFile, subgraphs,
+// subgraphPort, options, workload, profile }) writes any configuration into the directory and returns { command, env }.
+// `peer` is the name of another maker's gateway.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { HOST } from '../loopback.js';
 import { nativeProgram } from '../native.js';
 import { grafbase } from './grafbase.js';
+import { apolloRouter, hiveRouter } from './routers.js';
 
 // Callgrind slows the router so much that leases on connections would end every few requests.
 function withoutLeases(directory) {
@@ -33,4 +35,4 @@ const limit = {
   }),
 };
 
-export const gateways = { router, grafbase, limit };
+export const gateways = { router, 'hive-router': hiveRouter, 'apollo-router': apolloRouter, grafbase, limit };
