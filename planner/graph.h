@@ -17,7 +17,8 @@
 
 enum { NEVER = 1 << 28 };
 
-typedef VEC(struct slot *) slot_list;
+typedef VEC(struct field *) field_list;
+typedef VEC(struct selection *) selection_list;
 typedef VEC(struct node *) node_list;
 typedef VEC(struct source *) source_list;
 typedef VEC(const struct ast_selection_set *) field_sets;
@@ -33,20 +34,20 @@ struct context_frame {
 struct node {
     const struct schema_type *type;
     uint32_t depth;
-    slot_list edges;       /* the fields that lead here */
-    source_list producers; /* of kind SOURCE_PASS */
-    schema_types types;    /* what any producer can return, by index */
+    field_list edges;    /* the fields that lead here */
+    source_list sources; /* of kind SOURCE_PARENT */
+    schema_types types;  /* what any source can return, by index */
     VEC(struct branch *) branches;
     field_nodes selections; /* the client's; empty if only field sets lead here */
-    struct slot *presence;
+    struct field *presence;
     const struct context_frame *contexts;
     const void *path;     /* equal for nodes at one response path; NULL while there can be only one */
-    bool is_blind;        /* some of its branches have a `stand_in` */
-    bool is_open;         /* a field set made it, so it takes new slots at any time and is never shared */
+    bool hides_types;     /* some of its branches have a `interface_object` */
+    bool is_for_needs;    /* a field set made it, so it takes new fields at any time and is never shared */
     bool needs_types;     /* the response cannot be written without the rows' types */
-    bool is_visited;      /* the cover has opened one of its producers */
-    uint32_t visits;      /* live ones */
-    uint64_t served_by;   /* scratch for planner/pins.c */
+    bool is_selected;     /* the chooser has opened one of its sources */
+    uint32_t subqueries;  /* live ones */
+    uint64_t served_by;   /* scratch for expand/pins.c */
     uint32_t table;       /* in the program; PROGRAM_NONE until it has one */
     uint32_t origin_cell; /* the same */
     uint32_t cell_count;
@@ -61,34 +62,34 @@ struct branch {
     uint32_t index;
     const struct schema_type *type; /* the first of `types`, or an interface that nothing implements */
     schema_types types;
-    /* The @interfaceObject that a producer takes these rows to be, and so cannot tell their type. */
-    const struct schema_type *stand_in;
-    slot_list client_slots; /* in response order */
-    slot_list hidden_slots; /* first asked for by a field set */
-    struct slot *typename_slot;
-    source_list sources; /* of kinds SOURCE_ENTRY and SOURCE_ROOT */
+    /* The @interfaceObject that a source takes these rows to be, and so cannot tell their type. */
+    const struct schema_type *interface_object;
+    field_list client_fields; /* in response order */
+    field_list needed_fields; /* first asked for by a field set */
+    struct field *typename_field;
+    source_list sources; /* of kinds SOURCE_ENTITIES and SOURCE_ROOT */
     VEC(struct need *) needs;
     const struct context_frame *contexts; /* as its children see them */
     bool is_excluded;                     /* nothing is fetched for it: see `node_excludes` */
 };
 
-enum slot_kind {
-    SLOT_FIELD,
-    SLOT_TYPENAME, /* the rows' types, where a producer is blind to them */
-    SLOT_PRESENCE, /* the node's rows, even if nothing is wanted of them */
+enum field_kind {
+    FIELD_PLAIN,
+    FIELD_TYPENAME, /* the rows' types, where a source is blind to them */
+    FIELD_PRESENCE, /* the node's rows, even if nothing is wanted of them */
     /* These are never fetched. */
-    SLOT_CLIENT_TYPENAME,
-    SLOT_CONSTANT, /* `text` is JSON */
-    SLOT_ERROR,    /* `text` is a message */
-    SLOT_DENIED,   /* the caller may not see it */
+    FIELD_CLIENT_TYPENAME,
+    FIELD_CONSTANT, /* `text` is JSON */
+    FIELD_ERROR,    /* `text` is a message */
+    FIELD_DENIED,   /* the caller may not see it */
 };
 
 /* One value that is wanted of a branch's rows. */
-struct slot {
-    enum slot_kind kind;
+struct field {
+    enum field_kind kind;
     struct node *node;
-    struct branch *branch; /* NULL for SLOT_PRESENCE */
-    const struct schema_field *field;
+    struct branch *branch; /* NULL for FIELD_PRESENCE */
+    const struct schema_field *definition;
     const struct field_group *group; /* NULL unless the client asked for it */
     struct str name;                 /* the response key that it was made for, or else the field's name */
     struct str arguments;            /* as subgraphs get them, without the parentheses */
@@ -97,32 +98,32 @@ struct slot {
     VEC(struct route *) routes;
     struct node *child;
     int step;               /* the earliest */
-    bool is_adopted;        /* it is among both the hidden and the client's slots */
+    bool is_adopted;        /* it is among both the hidden and the client's fields */
     bool is_denied;         /* a dry run fetches it all the same */
-    uint32_t order;         /* in a mutation, of a client's slot: its place in the whole response, from 1 */
+    uint32_t order;         /* in a mutation, of a client's field: its place in the whole response, from 1 */
     struct pin *pin;        /* if it is limited to one subgraph */
     struct map_entry *path; /* among the planner's `pins`, once that has been asked for */
 
-    bool is_input;                  /* a field set has found it among the client's */
-    VEC(struct mention *) mentions; /* with @defer */
-    uint32_t track;                 /* the lowest that wants it for the client */
+    bool is_input;                /* a field set has found it among the client's */
+    VEC(struct member *) members; /* with @defer */
+    uint32_t track;               /* the lowest that wants it for the client */
 
     uint32_t cell;   /* PROGRAM_NONE until it has one */
-    uint32_t output; /* of a client's slot, once the tables are written */
+    uint32_t output; /* of a client's field, once the tables are written */
 
-    /* For a leaf, the cover's choice. */
+    /* For a leaf, the chooser's choice. */
     int due;            /* the step by which it has been demanded */
     uint32_t due_track; /* and the lowest track that did */
     struct route *route;
-    struct visit *visit;
-    struct placement *placement;
-    struct memo *memos;
+    struct subquery *subquery;
+    struct selection *selection;
+    struct cache *caches;
 };
 
 enum source_kind {
-    SOURCE_PASS,  /* the subgraph that returns the node's rows is asked for more of them */
-    SOURCE_ENTRY, /* through `_entities` */
-    SOURCE_ROOT,  /* through the subgraph's root type */
+    SOURCE_PARENT,   /* the subgraph that returns the node's rows is asked for more of them */
+    SOURCE_ENTITIES, /* through `_entities` */
+    SOURCE_ROOT,     /* through the subgraph's root type */
 };
 
 /* A way to stand at a node in one subgraph. */
@@ -130,26 +131,26 @@ struct source {
     enum source_kind kind;
     uint32_t subgraph;
     struct node *node;
-    struct branch *branch;                /* NULL for SOURCE_PASS */
+    struct branch *branch;                /* NULL for SOURCE_PARENT */
     const struct schema_type *local_type; /* what the subgraph takes the rows to be */
-    bool is_blind;                        /* `local_type` is an @interfaceObject there */
+    bool hides_types;                     /* `local_type` is an @interfaceObject there */
     bool takes_untyped;                   /* an entry that needs no concrete type */
     field_sets provided;
-    struct slot *gate; /* must be fetched first, besides a key */
+    struct field *prerequisite; /* must be fetched first, besides a key */
     VEC(struct need *) keys;
     int step;       /* the earliest */
     int edge_step;  /* scratch for `steps_settle` */
-    uint32_t votes; /* client leaves that it could fetch, here and below */
-    VEC(struct visit *) visits;
-    struct memo *memos;
-    VEC(struct draft *) drafts;
+    uint32_t reach; /* client leaves that it could fetch, here and below */
+    VEC(struct subquery *) subqueries;
+    struct cache *caches;
+    VEC(struct target *) targets;
 };
 
-/* A way to fetch one slot. */
+/* A way to fetch one field. */
 struct route {
     struct source *source;
-    const struct join_field *join; /* NULL unless the slot is a field */
-    struct source *child;          /* the producer that it leads to */
+    const struct join_field *join; /* NULL unless the field is a field */
+    struct source *child;          /* the source that it leads to */
     struct need *requirement;
     VEC(struct need *) contexts; /* one for each of the join's context arguments */
     int step;                    /* the earliest */
@@ -159,7 +160,7 @@ typedef VEC(struct need_field *) need_fields;
 
 struct need_field {
     struct str name;
-    struct slot *slot;      /* NULL for a __typename that is known anyway */
+    struct field *field;    /* NULL for a __typename that is known anyway */
     need_fields *by_branch; /* for an object: what is needed of each of the child's branches */
 };
 
@@ -167,116 +168,143 @@ struct need_field {
 struct need {
     struct branch *branch;
     const struct ast_selection_set *field_set;
-    const struct need *cause; /* the one whose slots asked for this one */
+    const struct need *cause; /* the one whose fields asked for this one */
     bool is_filled;
     need_fields fields;
-    slot_list leaves; /* see `need_leaves` */
+    field_list leaves; /* see `need_leaves` */
     bool has_leaves;
 };
 
 /* How a pass is reached over one edge. */
-struct carrier {
-    struct slot *edge;
+struct parent {
+    struct field *edge;
     struct route *route;
-    struct visit *visit;
-    struct placement *placement;
+    struct subquery *subquery;
+    struct selection *selection;
 };
 
-/* A source that the cover has put to use. Entries and roots are the *parts* that requests are made of. */
-struct visit {
+/* A source that the chooser has put to use. Entries and roots are the *parts* that requests are made of. */
+struct subquery {
     struct source *source;
     int step;
     uint32_t track;
     struct need *key;
     VEC(struct need *) other_keys; /* in turn, for the rows where the one before has a null */
     bool has_contexts;
-    VEC(struct carrier) carriers;
-    VEC(struct placement *) placements; /* empty unless the plan really uses it */
-    VEC(struct visit *) dependents;     /* of a part */
+    VEC(struct parent) parents;
+    VEC(struct selection *) selections; /* empty unless the plan really uses it */
+    VEC(struct subquery *) dependents;  /* of a part */
     uint32_t mark;
-    struct selection *selection; /* of a pass, once it is printed */
+    struct printed_set *printed; /* of a pass, once it is printed */
     uint32_t shape;
 };
 
-/* A slot that a visit asks for. */
-struct placement {
-    struct slot *slot;
+/* A field that a subquery asks for. */
+struct selection {
+    struct field *field;
     const struct route *route;
-    struct visit *visit;
-    struct visit *child;
-    struct fetch *fetch;    /* if `visit` is a part */
+    struct subquery *subquery;
+    struct subquery *child;
+    struct fetch *fetch;    /* if `subquery` is a part */
     uint32_t first_context; /* the number, within that fetch, of the route's first context */
 };
 
+/* The first part of the response, or a deferred fragment at one position. */
+struct increment {
+    const struct ast_value *label; /* a string, or NULL */
+    uint32_t track;
+    struct view *anchor;
+    uint32_t index; /* in the program; PROGRAM_NONE until it has one */
+};
+
+/* One member of an object in one increment: a field, or the place where another increment starts. */
+struct member {
+    struct field *field;
+    field_nodes nodes; /* those of the field's that belong to the increment */
+    struct increment *increment;
+    struct view *child;
+};
+
+typedef VEC(struct member *) member_list;
+
+struct view {
+    struct node *node;
+    struct increment *increment;
+    selection_sets sets;
+    member_list *by_branch;
+    uint32_t first_branch; /* in the program; PROGRAM_NONE until it has one */
+};
+
+/* What all passes share. Each has a struct of its own for the rest. */
 struct planner {
     struct arena *arena;
     const struct schema *schema;
     const struct plan_request *request;
-    struct collector collector;
-    struct diag *diag;
-    /* Some composers mark key fields @external. Such a field is trusted only if there is no other plan. */
-    bool trusts_external_keys;
-    bool met_external_key;
-    uint32_t self_nesting; /* how often a field set may be needed within its own expansion */
-    struct map *pins;      /* by path; they last from one attempt at a plan to the next */
-    slot_list pinned_slots;
-    node_list merged_nodes; /* those that several live visits fill */
-    const struct slot *refused;
     struct map interned;
     struct buffer identity;
-    uint32_t slot_count;
+    uint32_t mark; /* a new value for each walk that marks what it has seen */
+    uint32_t field_count;
     struct increment *initial; /* NULL unless fragments may be deferred */
     uint32_t last_track;
-
-    VEC(struct need *) unfilled_needs;
-    VEC(struct need *) blocked_needs;
-    const struct need *cause;
-    uint32_t mark;
 };
 
 /* Fields that may run together: all of a query's, or one of a mutation's. */
 struct phase {
     uint32_t first_output;
-    node_list nodes; /* the client's, parents first */
-    slot_list goals; /* the leaves that the client needs */
-    int depth;       /* the step by which all goals of track 0 can be had */
-    VEC(struct visit *) parts;
+    node_list nodes;  /* the client's, parents first */
+    field_list goals; /* the leaves that the client needs */
+    int depth;        /* the step by which all goals of track 0 can be had */
+    VEC(struct subquery *) parts;
+    node_list merged_nodes; /* those that several live subqueries fill */
 };
 
-static inline bool slot_is_object(const struct slot *slot)
+/* The @interfaceObject that the source's subgraph takes its rows of `type` to be, or NULL. */
+const struct schema_type *source_interface_object(const struct source *source,
+                                                  const struct schema_type *type);
+
+/* The step by which all of it can be had, as far as the fields' steps are settled. */
+int need_step(const struct need *need);
+
+/* Whether any of its values may be null. */
+bool need_is_nullable(const need_fields *fields);
+
+/* The fields that must be fetched for it. Only once all steps are settled. */
+const field_list *need_leaves(struct planner *planner, struct need *need);
+
+static inline bool field_is_object(const struct field *field)
 {
-    return slot->kind == SLOT_FIELD && type_is_composite(slot->field->type.named);
+    return field->kind == FIELD_PLAIN && type_is_composite(field->definition->type.named);
 }
 
-static inline const schema_types *producer_types(const struct source *producer)
+static inline const schema_types *source_types(const struct source *source)
 {
-    const struct schema_type *type = producer->local_type;
-    const struct join_type *join = type_is_abstract(type) ? schema_type_join(type, producer->subgraph) : NULL;
+    const struct schema_type *type = source->local_type;
+    const struct join_type *join = type_is_abstract(type) ? schema_type_join(type, source->subgraph) : NULL;
     return join ? &join->possible_types : &type->possible_types;
 }
 
-static inline bool node_producer_returns(const struct source *producer, const struct schema_type *type)
+static inline bool source_returns(const struct source *source, const struct schema_type *type)
 {
-    return producer->node->producers.count == 1 || type_is_abstract(type) ||
-           schema_types_contain(producer_types(producer), type);
+    return source->node->sources.count == 1 || type_is_abstract(type) ||
+           schema_types_contain(source_types(source), type);
 }
 
 /* Whether the scheduled plan asks it for anything. */
-static inline bool node_producer_is_live(const struct source *producer)
+static inline bool source_is_live(const struct source *source)
 {
-    VEC_EACH (visit, producer->visits)
-        if (visit->placements.count > 0)
+    VEC_EACH (subquery, source->subqueries)
+        if (subquery->selections.count > 0)
             return true;
     return false;
 }
 
 static inline bool need_field_is_typename(const struct need_field *field)
 {
-    return !field->slot || field->slot->kind == SLOT_TYPENAME;
+    return !field->field || field->field->kind == FIELD_TYPENAME;
 }
 
 /* All edges of a node lie on one path in the response. */
-static inline struct slot *slot_above(const struct node *node)
+static inline struct field *field_above(const struct node *node)
 {
     return node->edges.count > 0 ? node->edges.items[0] : NULL;
 }

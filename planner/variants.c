@@ -14,6 +14,24 @@ bool conditions_label_is_on(const struct plan_request *request, const struct ove
     return (double)(hash_bytes(label->name, request->dice) % 10000000000) / 1e8 < label->percent;
 }
 
+enum access_mark conditions_access(const struct plan_request *request, const struct schema_field *field,
+                                   enum access_mark mark)
+{
+    if (!field->access)
+        return mark;
+    const access_rules *known = &request->operation->access_rules;
+    guard_spend(2 * (int64_t)field->access->required.count);
+    VEC_EACH (rule, field->access->required) {
+        uint32_t place = access_rules_place(known, rule);
+        /* The variant key says nothing of a rule that the survey has missed, so nobody meets that. */
+        if (place == known->count || known->items[place] != rule)
+            return ACCESS_DENIED;
+        if (request->access && request->access[place] != ACCESS_GRANTED && mark != ACCESS_DENIED)
+            mark = (enum access_mark)request->access[place];
+    }
+    return mark;
+}
+
 /* Looking for the name in the text is cheap and errs only towards a needless variant. */
 static bool may_affect(const struct override_label *label, const struct operation *operation)
 {

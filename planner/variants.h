@@ -56,4 +56,8 @@ const char *plan_variant_access(const struct operation *operation, struct str ke
 
 bool conditions_label_is_on(const struct plan_request *request, const struct override_label *label);
 
+/* The stricter of `mark` and how the caller fares with the field's rules. Only under a guard. */
+enum access_mark conditions_access(const struct plan_request *request, const struct schema_field *field,
+                                   enum access_mark mark);
+
 #endif

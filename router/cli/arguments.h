@@ -5,7 +5,7 @@
 #include <limits.h>
 
 #include "base/diag.h"
-#include "planner/explain.h"
+#include "planner/explain/explain.h"
 #include "router/config/config.h"
 
 enum command {

@@ -1,5 +1,5 @@
 #include "base/json.h"
-#include "planner/explain.h"
+#include "planner/explain/explain.h"
 #include "router/cli/commands.h"
 #include "router/cli/operation_file.h"
 #include "router/core/generation.h"

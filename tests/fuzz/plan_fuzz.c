@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/json.h"
-#include "planner/explain.h"
+#include "planner/explain/explain.h"
 #include "planner/plan.h"
 #include "planner/program_check.h"
 #include "schema/load.h"

@@ -10,7 +10,7 @@
 #include "base/json_scan.h"
 #include "net/http/coding.h"
 #include "net/websocket/protocol.h"
-#include "planner/explain.h"
+#include "planner/explain/explain.h"
 #include "router/config/config.h"
 #include "router/config/setting.h"
 #include "router/core/fetch.h"

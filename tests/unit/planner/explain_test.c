@@ -1,4 +1,4 @@
-#include "planner/explain.h"
+#include "planner/explain/explain.h"
 
 #include "base/json.h"
 #include "tests/unit/executor/answers.h"

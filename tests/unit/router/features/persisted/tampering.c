@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "base/blob.h"
-#include "planner/explain.h"
+#include "planner/explain/explain.h"
 #include "planner/program_check.h"
 #include "planner/program_layout.h"
 #include "router/features/persisted/formats.h"

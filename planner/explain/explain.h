@@ -1,6 +1,6 @@
 /* Listings of a program, for people and for tests. Equal programs give equal text. */
-#ifndef PLANNER_EXPLAIN_H
-#define PLANNER_EXPLAIN_H
+#ifndef PLANNER_EXPLAIN_EXPLAIN_H
+#define PLANNER_EXPLAIN_EXPLAIN_H
 
 struct buffer;
 struct operation;

@@ -1,10 +1,10 @@
 /* The listing of the fetch plan. Fetches are numbered from 1. */
-#include "planner/explain.h"
+#include "planner/explain/explain.h"
 
 #include "base/buffer.h"
 #include "base/json.h"
 #include "base/vec.h"
-#include "planner/explain_reasons.h"
+#include "planner/explain/reasons.h"
 #include "planner/program.h"
 #include "schema/coercion.h"
 #include "schema/language/parser.h"

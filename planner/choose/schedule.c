@@ -1,14 +1,14 @@
-#include "planner/schedule.h"
+/* Keeps the subqueries that the goals really use, and gives each part its step: the earliest, unless waiting
+ * saves a request and delays nothing else. */
+#include "planner/passes.h"
 
 #include <stdlib.h>
 
-#include "planner/needs.h"
-
-/* The first placement of a visit makes it live, which asks for what it needs in turn. */
+/* The first selection of a subquery makes it live, which asks for what it needs in turn. */
 struct liveness {
     struct planner *planner;
     struct phase *phase;
-    slot_list leaves;
+    field_list leaves;
 };
 
 static void want_need(struct liveness *liveness, struct need *need)
@@ -18,100 +18,100 @@ static void want_need(struct liveness *liveness, struct need *need)
             VEC_PUSH(liveness->planner->arena, liveness->leaves, leaf);
 }
 
-static struct placement *place(struct liveness *liveness, struct slot *slot, const struct route *route,
-                               struct visit *visit, struct visit *child)
+static struct selection *place(struct liveness *liveness, struct field *field, const struct route *route,
+                               struct subquery *subquery, struct subquery *child)
 {
     struct arena *arena = liveness->planner->arena;
     guard_spend(10);
-    struct placement *placement = ARENA_NEW(arena, struct placement);
-    *placement = (struct placement){ .slot = slot, .route = route, .visit = visit, .child = child };
-    VEC_PUSH(arena, visit->placements, placement);
+    struct selection *selection = ARENA_NEW(arena, struct selection);
+    *selection = (struct selection){ .field = field, .route = route, .subquery = subquery, .child = child };
+    VEC_PUSH(arena, subquery->selections, selection);
     want_need(liveness, route->requirement);
     VEC_EACH (context, route->contexts)
         want_need(liveness, context);
-    if (visit->placements.count > 1)
-        return placement;
+    if (subquery->selections.count > 1)
+        return selection;
 
-    if (visit->source->kind == SOURCE_PASS) {
-        if (++visit->source->node->visits == 2)
-            VEC_PUSH(arena, liveness->planner->merged_nodes, visit->source->node);
-        VEC_EACH (carrier, visit->carriers)
-            visit->carriers.items[carrier_index].placement =
-                place(liveness, carrier.edge, carrier.route, carrier.visit, visit);
+    if (subquery->source->kind == SOURCE_PARENT) {
+        if (++subquery->source->node->subqueries == 2)
+            VEC_PUSH(arena, liveness->phase->merged_nodes, subquery->source->node);
+        VEC_EACH (parent, subquery->parents)
+            subquery->parents.items[parent_index].selection =
+                place(liveness, parent.edge, parent.route, parent.subquery, subquery);
     } else {
-        VEC_PUSH(arena, liveness->phase->parts, visit);
-        want_need(liveness, visit->key);
-        VEC_EACH (key, visit->other_keys)
+        VEC_PUSH(arena, liveness->phase->parts, subquery);
+        want_need(liveness, subquery->key);
+        VEC_EACH (key, subquery->other_keys)
             want_need(liveness, key);
-        if (visit->source->gate)
-            VEC_PUSH(arena, liveness->leaves, visit->source->gate);
+        if (subquery->source->prerequisite)
+            VEC_PUSH(arena, liveness->leaves, subquery->source->prerequisite);
     }
-    return placement;
+    return selection;
 }
 
 static void place_leaves(struct planner *planner, struct phase *phase)
 {
     struct liveness liveness = { planner, phase, phase->goals };
     VEC_EACH (leaf, liveness.leaves)
-        if (!leaf->placement)
-            leaf->placement = place(&liveness, leaf, leaf->route, leaf->visit, NULL);
+        if (!leaf->selection)
+            leaf->selection = place(&liveness, leaf, leaf->route, leaf->subquery, NULL);
 }
 
-static void add_input(struct planner *planner, struct placement *placement, placement_list *inputs)
+static void add_input(struct planner *planner, struct selection *selection, selection_list *inputs)
 {
-    struct visit *visit = placement->visit;
+    struct subquery *subquery = selection->subquery;
     guard_spend(2);
-    if (visit->source->kind != SOURCE_PASS) {
-        VEC_PUSH(planner->arena, *inputs, placement);
-    } else if (visit->mark != planner->mark) {
-        visit->mark = planner->mark;
-        VEC_EACH (carrier, visit->carriers)
-            add_input(planner, carrier.placement, inputs);
+    if (subquery->source->kind != SOURCE_PARENT) {
+        VEC_PUSH(planner->arena, *inputs, selection);
+    } else if (subquery->mark != planner->mark) {
+        subquery->mark = planner->mark;
+        VEC_EACH (parent, subquery->parents)
+            add_input(planner, parent.selection, inputs);
     }
 }
 
-static void add_need_inputs(struct planner *planner, struct need *need, placement_list *inputs)
+static void add_need_inputs(struct planner *planner, struct need *need, selection_list *inputs)
 {
     if (need)
         VEC_EACH (leaf, *need_leaves(planner, need))
-            add_input(planner, leaf->placement, inputs);
+            add_input(planner, leaf->selection, inputs);
 }
 
-void schedule_find_inputs(struct planner *planner, const struct visit *part,
-                          struct placement *const *placements, uint32_t count, placement_list *inputs)
+void schedule_find_inputs(struct planner *planner, const struct subquery *part,
+                          struct selection *const *selections, uint32_t count, selection_list *inputs)
 {
     planner->mark++;
     add_need_inputs(planner, part->key, inputs);
     VEC_EACH (key, part->other_keys)
         add_need_inputs(planner, key, inputs);
-    if (part->source->gate)
-        add_input(planner, part->source->gate->placement, inputs);
+    if (part->source->prerequisite)
+        add_input(planner, part->source->prerequisite->selection, inputs);
     for (uint32_t i = 0; i < count; i++) {
-        add_need_inputs(planner, placements[i]->route->requirement, inputs);
-        VEC_EACH (context, placements[i]->route->contexts)
+        add_need_inputs(planner, selections[i]->route->requirement, inputs);
+        VEC_EACH (context, selections[i]->route->contexts)
             add_need_inputs(planner, context, inputs);
     }
 }
 
-void schedule_find_leaves(struct planner *planner, const slot_list *leaves, placement_list *inputs)
+void schedule_find_leaves(struct planner *planner, const field_list *leaves, selection_list *inputs)
 {
     planner->mark++;
     VEC_EACH (leaf, *leaves)
-        add_input(planner, leaf->placement, inputs);
+        add_input(planner, leaf->selection, inputs);
 }
 
 /* A root shares no request: a failure of a non-null field in it would null the other parts too. */
-bool schedule_is_batched(const struct planner *planner, const struct visit *part)
+bool schedule_is_batched(const struct planner *planner, const struct subquery *part)
 {
     const bool *unbatched = planner->request->options->unbatched_subgraphs;
-    return part->source->kind == SOURCE_ENTRY && !part->has_contexts &&
+    return part->source->kind == SOURCE_ENTITIES && !part->has_contexts &&
            !(unbatched && unbatched[part->source->subgraph]);
 }
 
 static int compare_parts(const void *left, const void *right)
 {
-    const struct visit *a = *(struct visit *const *)left;
-    const struct visit *b = *(struct visit *const *)right;
+    const struct subquery *a = *(struct subquery *const *)left;
+    const struct subquery *b = *(struct subquery *const *)right;
     if (a->step != b->step)
         return a->step < b->step ? -1 : 1;
     if (a->source->subgraph != b->source->subgraph)
@@ -130,18 +130,18 @@ static void sort_parts(struct phase *phase)
         qsort(phase->parts.items, phase->parts.count, sizeof(void *), compare_parts);
 }
 
-/* The cover's steps are a valid order, but some were only estimates. */
+/* The chooser's steps are a valid order, but some were only estimates. */
 static void start_early(struct planner *planner, struct phase *phase)
 {
-    placement_list inputs = { 0 };
+    selection_list inputs = { 0 };
     sort_parts(phase);
     VEC_EACH (part, phase->parts) {
         inputs.count = 0;
-        schedule_find_inputs(planner, part, part->placements.items, part->placements.count, &inputs);
+        schedule_find_inputs(planner, part, part->selections.items, part->selections.count, &inputs);
         part->step = 1;
         VEC_EACH (input, inputs) {
-            part->step = step_max(part->step, input->visit->step + 1);
-            VEC_PUSH(planner->arena, input->visit->dependents, part);
+            part->step = step_max(part->step, input->subquery->step + 1);
+            VEC_PUSH(planner->arena, input->subquery->dependents, part);
         }
     }
     sort_parts(phase);
@@ -149,7 +149,7 @@ static void start_early(struct planner *planner, struct phase *phase)
 
 /* Moves the batched ones among `parts`, which are together, into the next request of their subgraph and
  * track. */
-static void join_later_request(struct planner *planner, struct visit **parts, uint32_t count,
+static void join_later_request(struct planner *planner, struct subquery **parts, uint32_t count,
                                int *next_request)
 {
     bool is_batched = false;
@@ -174,9 +174,9 @@ static void merge_requests(struct planner *planner, struct phase *phase)
     size_t subgraph_count = planner->schema->subgraphs.count;
     guard_spend((int64_t)(subgraph_count * planner->last_track));
     int *next_request = ARENA_ARRAY(planner->arena, int, subgraph_count *(planner->last_track + 1));
-    struct visit **parts = phase->parts.items;
+    struct subquery **parts = phase->parts.items;
     for (uint32_t end = phase->parts.count, first; end > 0; end = first) {
-        const struct visit *last = parts[end - 1];
+        const struct subquery *last = parts[end - 1];
         for (first = end - 1; first > 0 && schedule_are_together(parts[first - 1], last);)
             first--;
         join_later_request(planner, parts + first, end - first,

@@ -1,27 +1,27 @@
 /* Packs the scheduled parts into subgraph requests, and finds what each must wait for. */
-#ifndef PLANNER_FETCHES_H
-#define PLANNER_FETCHES_H
+#ifndef PLANNER_LOWER_FETCHES_H
+#define PLANNER_LOWER_FETCHES_H
 
-#include "planner/asks.h"
-#include "planner/schedule.h"
+#include "planner/lower/selections.h"
+#include "planner/passes.h"
 
 /* A target in the making: fields that go with one representation, or a root's fields. */
-struct draft {
-    const struct visit *part; /* the first of those that it serves */
+struct target {
+    const struct subquery *part; /* the first of those that it serves */
     struct fetch *fetch;
     VEC(const struct branch *) branches;
-    placement_list placements;
+    selection_list selections;
     const struct need *key;
-    bool shuns_null_key; /* a rescue has another key */
+    bool skips_null_key; /* a rescue has another key */
     VEC(const struct need *) requirements;
     need_fields inputs; /* of the key and the requirements */
-    const struct draft *rescues;
-    ask_list asks;
+    const struct target *rescues;
+    call_list calls;
     key_fields key_fields; /* asked back, to check the answer by */
-    uint32_t target;       /* in the program, once it is lowered */
+    uint32_t index;        /* in the program, once it is lowered */
 };
 
-typedef VEC(struct draft *) draft_list;
+typedef VEC(struct target *) target_list;
 typedef VEC(struct fetch *) fetch_list;
 
 struct fetch {
@@ -29,12 +29,12 @@ struct fetch {
     uint32_t subgraph;
     int step;
     uint32_t track;
-    draft_list drafts;
+    target_list targets;
     uint32_t prerequisite_count;
     fetch_list dependents;
     uint32_t earlier_outputs;
     const struct fetch *rescues;
-    struct fetch *shared_rescue; /* for its drafts without contexts */
+    struct fetch *shared_rescue; /* for its targets without contexts */
     fetch_list rescuers;         /* all that stand in for it, at any remove */
 };
 
@@ -46,5 +46,8 @@ struct fetch_plan {
 };
 
 void fetches_add_phase(struct builder *builder, struct fetch_plan *plan, const struct phase *phase);
+
+/* Lowers the views to outputs, and finds the fetches that each increment waits for. After `tables_write`. */
+void increments_write(struct builder *builder, const fetch_list *fetches);
 
 #endif

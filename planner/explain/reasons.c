@@ -1,4 +1,4 @@
-#include "planner/explain_reasons.h"
+#include "planner/explain/reasons.h"
 
 #include "base/buffer.h"
 #include "schema/language/printer.h"

@@ -1,4 +1,5 @@
-#include "planner/representations.h"
+/* Lowers keys, requirements and contexts to the members and projections that read them from rows. */
+#include "planner/lower/builder.h"
 
 enum purpose {
     FOR_ENTITY, /* the top of a representation, whose __typename is written already */
@@ -21,7 +22,7 @@ static uint32_t add_projection(struct builder *builder, struct node *node, const
             add_members(builder, node, branch->is_excluded ? &none : &by_branch[branch->index],
                         not_null ? &not_null[branch->index] : NULL, purpose);
         VEC_EACH (field, by_branch[branch->index])
-            if (field->slot && field->slot->kind == SLOT_TYPENAME)
+            if (field->field && field->field->kind == FIELD_TYPENAME)
                 untyped_branch = PROGRAM_NONE;
     }
 
@@ -40,10 +41,10 @@ static uint32_t add_projection(struct builder *builder, struct node *node, const
 static need_fields *merge_children(struct builder *builder, const need_fields *fields,
                                    const struct need_field *first)
 {
-    uint32_t count = first->slot->child->branches.count;
+    uint32_t count = first->field->child->branches.count;
     need_fields *merged = ARENA_ARRAY(builder->arena, need_fields, count);
     VEC_EACH (field, *fields) {
-        if (field->slot != first->slot || !str_equal(field->name, first->name))
+        if (field->field != first->field || !str_equal(field->name, first->name))
             continue;
         guard_spend(count);
         for (uint32_t i = 0; i < count; i++)
@@ -73,16 +74,16 @@ static struct program_member member_for(struct builder *builder, const struct no
         .projection = PROGRAM_NONE,
     };
     if (need_field_is_typename(field)) {
-        const struct schema_type *stand_in = node->branches.items[0]->stand_in;
-        member.text = builder_text(builder, (stand_in ? stand_in : node->type)->element.name);
+        const struct schema_type *interface_object = node->branches.items[0]->interface_object;
+        member.text = builder_text(builder, (interface_object ? interface_object : node->type)->element.name);
         return member;
     }
     member.kind = field->by_branch ? MEMBER_OBJECT : MEMBER_LEAF;
-    member.cell = tables_cell(builder, field->slot);
-    member.non_null = not_null || type_ref_is_non_null(field->slot->field->type);
+    member.cell = tables_cell(builder, field->field);
+    member.non_null = not_null || type_ref_is_non_null(field->field->definition->type);
     if (field->by_branch)
         member.projection = add_projection(
-            builder, field->slot->child, merge_children(builder, fields, field),
+            builder, field->field->child, merge_children(builder, fields, field),
             not_null ? not_null->by_branch : NULL, purpose == FOR_CONTEXT ? FOR_CONTEXT : FOR_OBJECT, 0);
     return member;
 }
@@ -130,10 +131,10 @@ static struct program_range add_members(struct builder *builder, const struct no
 
 struct program_range representations_add_members(struct builder *builder, const struct node *node,
                                                  const need_fields *inputs, const need_fields *key,
-                                                 bool shuns_null_key)
+                                                 bool skips_null_key)
 {
     struct program_range members =
-        add_members(builder, node, inputs, shuns_null_key ? key : NULL, FOR_ENTITY);
+        add_members(builder, node, inputs, skips_null_key ? key : NULL, FOR_ENTITY);
     uint32_t key_count = choose_members(builder, node, key, FOR_ENTITY).count;
     for (uint32_t i = 0; i < key_count; i++)
         builder->members.items[members.first + i].is_key = true;

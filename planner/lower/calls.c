@@ -1,4 +1,8 @@
-#include "planner/asks.h"
+/* The fields that one selection set asks of a subgraph, and the keys that they will come back under.
+ *
+ * The client's aliases are not passed on, nor is its order, but in a mutation. Fields are sorted, and aliased
+ * only where they would clash, so that equal needs give equal text wherever in the response they arise. */
+#include "planner/lower/selections.h"
 
 #include <stdlib.h>
 
@@ -10,20 +14,20 @@ static int compare_numbers(uint32_t a, uint32_t b)
 }
 
 /* Zero if the two print alike and have one type in the subgraph, and so may share a key. */
-static int compare_calls(const struct ask *a, const struct ask *b)
+static int compare_calls(const struct call *a, const struct call *b)
 {
     int order = str_compare(a->name, b->name);
     if (order != 0)
         return order;
-    const struct placement *x = a->placement;
-    const struct placement *y = b->placement;
+    const struct selection *x = a->selection;
+    const struct selection *y = b->selection;
     struct type_ref x_type = x->route->join->type;
     struct type_ref y_type = y->route->join->type;
     const int orders[] = {
         str_compare(a->arguments, b->arguments),
-        str_compare(x->slot->directives, y->slot->directives),
-        str_compare(x->slot->fragment_directives, y->slot->fragment_directives),
-        compare_numbers(x->child ? x->child->selection->id : 0, y->child ? y->child->selection->id : 0),
+        str_compare(x->field->directives, y->field->directives),
+        str_compare(x->field->fragment_directives, y->field->fragment_directives),
+        compare_numbers(x->child ? x->child->printed->id : 0, y->child ? y->child->printed->id : 0),
         compare_numbers(x_type.named->index, y_type.named->index),
         compare_numbers(x_type.list_depth, y_type.list_depth),
         compare_numbers(x_type.non_null, y_type.non_null),
@@ -34,18 +38,18 @@ static int compare_calls(const struct ask *a, const struct ask *b)
     return 0;
 }
 
-static int compare_destinations(const struct ask *a, const struct ask *b)
+static int compare_destinations(const struct call *a, const struct call *b)
 {
-    const struct visit *x = a->placement->child;
-    const struct visit *y = b->placement->child;
+    const struct subquery *x = a->selection->child;
+    const struct subquery *y = b->selection->child;
     int order = compare_numbers(a->cell, b->cell);
     return order ? order : compare_numbers(x ? x->shape : 0, y ? y->shape : 0);
 }
 
 static int by_destination(const void *left, const void *right)
 {
-    const struct ask *a = *(struct ask *const *)left;
-    const struct ask *b = *(struct ask *const *)right;
+    const struct call *a = *(struct call *const *)left;
+    const struct call *b = *(struct call *const *)right;
     int order = compare_calls(a, b);
     order = order ? order : compare_destinations(a, b);
     return order ? order : compare_numbers(a->order, b->order);
@@ -53,121 +57,121 @@ static int by_destination(const void *left, const void *right)
 
 static int by_copy(const void *left, const void *right)
 {
-    const struct ask *a = *(struct ask *const *)left;
-    const struct ask *b = *(struct ask *const *)right;
+    const struct call *a = *(struct call *const *)left;
+    const struct call *b = *(struct call *const *)right;
     int order = compare_calls(a, b);
     return order ? order : compare_numbers(a->copy, b->copy);
 }
 
 static int by_order(const void *left, const void *right)
 {
-    return compare_numbers((*(struct ask *const *)left)->order, (*(struct ask *const *)right)->order);
+    return compare_numbers((*(struct call *const *)left)->order, (*(struct call *const *)right)->order);
 }
 
-static void sort(ask_list *asks, int (*compare)(const void *, const void *))
+static void sort(call_list *calls, int (*compare)(const void *, const void *))
 {
-    guard_spend(15 * (int64_t)asks->count);
-    if (asks->count > 1)
-        qsort(asks->items, asks->count, sizeof(void *), compare);
+    guard_spend(15 * (int64_t)calls->count);
+    if (calls->count > 1)
+        qsort(calls->items, calls->count, sizeof(void *), compare);
 }
 
-static struct str arguments_of(struct builder *builder, const struct placement *placement)
+static struct str arguments_of(struct builder *builder, const struct selection *selection)
 {
-    const struct join_field *join = placement->route->join;
+    const struct join_field *join = selection->route->join;
     if (join->context_arguments.count == 0)
-        return placement->slot->arguments;
+        return selection->field->arguments;
     struct buffer text = buffer_in(builder->arena);
-    buffer_append(&text, placement->slot->arguments);
+    buffer_append(&text, selection->field->arguments);
     VEC_EACH (argument, join->context_arguments)
         buffer_format(&text, "%s%.*s:$" CONTEXT_VARIABLE "%u_%c", text.len > 0 ? "," : "",
-                      STR_ARG(argument.name), placement->first_context + argument_index, INSTANCE_MARK);
+                      STR_ARG(argument.name), selection->first_context + argument_index, INSTANCE_MARK);
     return buffer_need(&text);
 }
 
-ask_list asks_gather(struct builder *builder, struct placement *const *placements, uint32_t count)
+call_list calls_gather(struct builder *builder, struct selection *const *selections, uint32_t count)
 {
-    struct ask *storage = ARENA_ARRAY(builder->arena, struct ask, count);
-    ask_list asks = { ARENA_ARRAY(builder->arena, struct ask *, count), 0, count };
+    struct call *storage = ARENA_ARRAY(builder->arena, struct call, count);
+    call_list calls = { ARENA_ARRAY(builder->arena, struct call *, count), 0, count };
     for (uint32_t i = 0; i < count; i++) {
-        struct slot *slot = placements[i]->slot;
-        if (slot->kind != SLOT_FIELD)
+        struct field *field = selections[i]->field;
+        if (field->kind != FIELD_PLAIN)
             continue;
-        struct ask *ask = asks.items[asks.count++] = &storage[i];
-        ask->placement = placements[i];
-        ask->order = i;
-        ask->name = slot->field->element.name;
-        ask->arguments = arguments_of(builder, placements[i]);
-        ask->cell = tables_cell(builder, slot);
+        struct call *call = calls.items[calls.count++] = &storage[i];
+        call->selection = selections[i];
+        call->order = i;
+        call->name = field->definition->element.name;
+        call->arguments = arguments_of(builder, selections[i]);
+        call->cell = tables_cell(builder, field);
     }
-    sort(&asks, by_destination);
+    sort(&calls, by_destination);
 
     uint32_t kept = 0;
-    VEC_EACH (ask, asks) {
-        struct ask *last = kept > 0 ? asks.items[kept - 1] : NULL;
-        bool is_same_call = last && compare_calls(last, ask) == 0;
-        if (!is_same_call || compare_destinations(last, ask) != 0) {
-            ask->copy = is_same_call ? last->copy + 1 : 0;
-            last = asks.items[kept++] = ask;
+    VEC_EACH (call, calls) {
+        struct call *last = kept > 0 ? calls.items[kept - 1] : NULL;
+        bool is_same_call = last && compare_calls(last, call) == 0;
+        if (!is_same_call || compare_destinations(last, call) != 0) {
+            call->copy = is_same_call ? last->copy + 1 : 0;
+            last = calls.items[kept++] = call;
         }
-        const struct branch *branch = ask->placement->slot->branch;
+        const struct branch *branch = call->selection->field->branch;
         VEC_PUSH(builder->arena, last->branches, branch);
         last->type_count += branch->types.count;
     }
-    asks.count = kept;
-    return asks;
+    calls.count = kept;
+    return calls;
 }
 
 static int compare_name(const void *name, const void *item)
 {
-    return str_compare(*(const struct str *)name, (*(struct ask *const *)item)->name);
+    return str_compare(*(const struct str *)name, (*(struct call *const *)item)->name);
 }
 
 /* "name_1", "name_2" and so on, passing over the names of real fields. */
-static struct str next_alias(struct builder *builder, const ask_list *asks, struct str name, uint32_t *number)
+static struct str next_alias(struct builder *builder, const call_list *calls, struct str name,
+                             uint32_t *number)
 {
     struct str alias;
     do {
         guard_spend(20);
         alias = arena_format(builder->arena, "%.*s_%u", STR_ARG(name), ++*number);
-    } while (bsearch(&alias, asks->items, asks->count, sizeof(void *), compare_name));
+    } while (bsearch(&alias, calls->items, calls->count, sizeof(void *), compare_name));
     return alias;
 }
 
-void asks_assign_keys(struct builder *builder, const ask_list *asks)
+void calls_assign_keys(struct builder *builder, const call_list *calls)
 {
-    const struct ask *last = NULL;
+    const struct call *last = NULL;
     uint32_t number = 0;
-    VEC_EACH (ask, *asks) {
-        if (!last || !str_equal(last->name, ask->name)) {
-            ask->key = ask->name;
+    VEC_EACH (call, *calls) {
+        if (!last || !str_equal(last->name, call->name)) {
+            call->key = call->name;
             number = 0;
-        } else if (last->copy == ask->copy && compare_calls(last, ask) == 0) {
-            ask->key = last->key;
+        } else if (last->copy == call->copy && compare_calls(last, call) == 0) {
+            call->key = last->key;
         } else {
-            ask->key = next_alias(builder, asks, ask->name, &number);
+            call->key = next_alias(builder, calls, call->name, &number);
         }
-        last = ask;
+        last = call;
     }
 }
 
-void asks_assign_keys_together(struct builder *builder, ask_list *asks)
+void calls_sort_together(call_list *calls)
 {
-    sort(asks, by_copy);
-    asks_assign_keys(builder, asks);
+    sort(calls, by_copy);
 }
 
-void asks_restore_order(struct builder *builder, ask_list *asks, const struct branch *branch)
+void calls_restore_order(struct builder *builder, call_list *calls, const struct branch *branch)
 {
-    if (!planner_keeps_order(builder->planner) || asks->count < 2)
+    if (!planner_keeps_order(builder->planner) || calls->count < 2)
         return;
-    guard_spend(branch->node->cell_count + branch->client_slots.count);
+    guard_spend(branch->node->cell_count + branch->client_fields.count);
     uint32_t *orders = ARENA_ARRAY(builder->arena, uint32_t, branch->node->cell_count);
-    VEC_EACH (slot, branch->client_slots)
-        if (slot->cell != PROGRAM_NONE)
-            orders[slot->cell] = slot->order;
-    VEC_EACH (ask, *asks)
-        ask->order = orders[ask->cell] > 0 ? orders[ask->cell] : UINT32_MAX - asks->count + ask_index;
-    sort(asks, by_order);
+    VEC_EACH (field, branch->client_fields)
+        if (field->cell != PROGRAM_NONE)
+            orders[field->cell] = field->order;
+    VEC_EACH (call, *calls)
+        call->order = orders[call->cell] > 0 ? orders[call->cell] : UINT32_MAX - calls->count + call_index;
+    sort(calls, by_order);
 }
 
 static const struct join_field *plain_join(const struct schema *schema, const struct schema_type *type,
@@ -226,50 +230,43 @@ key_fields key_fields_find(struct builder *builder, const struct source *entry, 
     VEC_EACH (field, fields)
         VEC_EACH (sent, key->fields)
             if (!sent->by_branch && str_equal(sent->name, field->name))
-                field->slot = sent->slot;
+                field->field = sent->field;
     return fields;
 }
 
 static bool all_have_key(struct builder *builder, const struct node *node,
                          const struct ast_selection_set *key)
 {
-    VEC_EACH (producer, node->producers) {
-        if (!node_producer_is_live(producer))
+    VEC_EACH (source, node->sources) {
+        if (!source_is_live(source))
             continue;
         key_fields fields = { 0 };
-        if (!add_fields(builder, producer->subgraph, node->type, key, &fields))
+        if (!add_fields(builder, source->subgraph, node->type, key, &fields))
             return false;
         VEC_EACH (field, fields)
-            if (plain_join(builder->planner->schema, node->type, field->name, producer->subgraph)
-                    ->is_external)
+            if (plain_join(builder->planner->schema, node->type, field->name, source->subgraph)->is_external)
                 return false;
     }
     return true;
 }
 
-key_fields key_fields_of_items(struct builder *builder, const struct source *producer)
+key_fields key_fields_of_items(struct builder *builder, const struct source *source)
 {
-    const struct node *node = producer->node;
+    const struct node *node = source->node;
     key_fields fields = { 0 };
-    if (node->visits < 2 || type_is_abstract(node->type) || node->edges.items[0]->field->type.list_depth == 0)
+    if (node->subqueries < 2 || type_is_abstract(node->type) ||
+        node->edges.items[0]->definition->type.list_depth == 0)
         return fields;
     VEC_EACH (join, node->type->joins)
         VEC_EACH (key, join->keys)
             if (all_have_key(builder, node, key.fields) &&
-                add_fields(builder, producer->subgraph, node->type, key.fields, &fields))
+                add_fields(builder, source->subgraph, node->type, key.fields, &fields))
                 return fields;
     return fields;
 }
 
-void key_fields_add_typename(struct builder *builder, key_fields *fields)
-{
-    struct key_field *field = ARENA_NEW(builder->arena, struct key_field);
-    field->name = field->key = STR("__typename");
-    VEC_PUSH(builder->arena, *fields, field);
-}
-
 /* One key means one type of value throughout a list, whatever the type condition. */
-static bool claim_key(struct builder *builder, struct key_field *field, const ask_list *asks,
+static bool claim_key(struct builder *builder, struct key_field *field, const call_list *calls,
                       key_fields *known)
 {
     guard_spend(1 + known->count);
@@ -277,19 +274,19 @@ static bool claim_key(struct builder *builder, struct key_field *field, const as
         if (str_equal(other->key, field->key))
             return str_equal(other->name, field->name) && field->children.count == 0 &&
                    type_ref_equal(other->type, field->type);
-    guard_spend(asks->count / 2);
-    VEC_EACH (ask, *asks)
-        if (str_equal(ask->key, field->key))
+    guard_spend(calls->count / 2);
+    VEC_EACH (call, *calls)
+        if (str_equal(call->key, field->key))
             return false;
     VEC_PUSH(builder->arena, *known, field);
     return true;
 }
 
-void key_fields_assign_keys(struct builder *builder, const key_fields *fields, const ask_list *asks,
+void key_fields_assign_keys(struct builder *builder, const key_fields *fields, const call_list *calls,
                             key_fields *known)
 {
     VEC_EACH (field, *fields)
-        for (uint32_t number = 1; !claim_key(builder, field, asks, known); number++)
+        for (uint32_t number = 1; !claim_key(builder, field, calls, known); number++)
             field->key = arena_format(builder->arena, "%.*s_key%u", STR_ARG(field->name), number);
 }
 

@@ -1,5 +1,5 @@
 /* The listing of a program's parts. They are numbered from 0, as they refer to each other. */
-#include "planner/explain.h"
+#include "planner/explain/explain.h"
 
 #include "base/buffer.h"
 #include "base/json.h"

@@ -1,14 +1,12 @@
-#include "planner/selections.h"
+#include "planner/lower/selections.h"
 
 #include <stdlib.h>
 
 #include "planner/arguments.h"
-#include "planner/denials.h"
-#include "planner/routes.h"
 
 bool shapes_reads_typename(const struct source *source)
 {
-    return type_is_abstract(source->local_type) && !source->is_blind;
+    return type_is_abstract(source->local_type) && !source->hides_types;
 }
 
 static int by_name(const void *left, const void *right)
@@ -69,26 +67,28 @@ static struct program_scan scan_for_key(struct builder *builder, enum program_sc
     };
 }
 
-static void add_scan(struct builder *builder, const struct ask *ask)
+static void add_scan(struct builder *builder, const struct call *call)
 {
-    const struct slot *slot = ask->placement->slot;
-    struct type_ref type = slot->field->type;
-    struct program_scan scan = scan_for_key(builder, scan_kind(type.named), ask->key);
-    scan.cell = ask->cell;
+    const struct field *field = call->selection->field;
+    struct type_ref type = field->definition->type;
+    struct program_scan scan = scan_for_key(builder, scan_kind(type.named), call->key);
+    scan.cell = call->cell;
     scan.list_depth = type.list_depth;
-    if (slot->group && str_equal(slot->group->key, ask->key))
-        scan.client_key = (struct program_text){ scan.key.offset + 1, (uint32_t)ask->key.len };
-    else if (slot->group)
-        scan.client_key = builder_text(builder, slot->group->key);
+    if (field->group && str_equal(field->group->key, call->key))
+        scan.client_key = (struct program_text){ scan.key.offset + 1, (uint32_t)call->key.len };
+    else if (field->group)
+        scan.client_key = builder_text(builder, field->group->key);
     else
-        scan.is_protected = denials_protect(builder->planner, slot->field);
+        scan.is_protected =
+            field->definition->element.hidden ||
+            conditions_access(builder->planner->request, field->definition, ACCESS_GRANTED) == ACCESS_DENIED;
     if (scan.kind == SCAN_OBJECT)
-        scan.shape = ask->placement->child->shape;
+        scan.shape = call->selection->child->shape;
     if (scan.kind == SCAN_ENUM)
         scan.values = enum_values(builder, type.named);
-    if (!ask->is_direct) {
-        scan.branches = (struct program_range){ builder->indexes.count, ask->branches.count };
-        VEC_EACH (branch, ask->branches)
+    if (!call->is_direct) {
+        scan.branches = (struct program_range){ builder->indexes.count, call->branches.count };
+        VEC_EACH (branch, call->branches)
             BUILDER_PUSH(builder, indexes, branch->index);
     }
     BUILDER_PUSH(builder, scans, scan);
@@ -116,13 +116,13 @@ static struct program_range add_lookup(struct builder *builder, struct program_r
 
 /* The @interfaceObjects that the subgraph may give as a __typename here. They are in the order of their
  * names. */
-static struct program_range stand_in_names(struct builder *builder, const struct source *source)
+static struct program_range interface_object_names(struct builder *builder, const struct source *source)
 {
     uint32_t first = builder->names.count;
-    for (const struct schema_type *last = NULL, *next; source->node->is_blind; last = next) {
+    for (const struct schema_type *last = NULL, *next; source->node->hides_types; last = next) {
         next = NULL;
         VEC_EACH (branch, source->node->branches) {
-            const struct schema_type *type = routes_stand_in(source, branch->type);
+            const struct schema_type *type = source_interface_object(source, branch->type);
             if (type && (!last || type->index > last->index) && (!next || type->index < next->index))
                 next = type;
         }
@@ -163,8 +163,8 @@ static struct program_scan *key_scans(struct builder *builder, uint32_t table, c
         *scan = scan_for_key(builder, SCAN_KEY, field->key);
         scan->client_key = builder_text(builder, field->name);
         scan->is_custom = field->type.named && scan_kind(field->type.named) == SCAN_CUSTOM;
-        if (field->slot)
-            scan->cell = tables_cell(builder, field->slot);
+        if (field->field)
+            scan->cell = tables_cell(builder, field->field);
         if (field->children.count == 0)
             continue;
         const struct program_scan *below = key_scans(builder, table, &field->children);
@@ -175,33 +175,33 @@ static struct program_scan *key_scans(struct builder *builder, uint32_t table, c
     return scans;
 }
 
-uint32_t shapes_add(struct builder *builder, const struct source *source, const ask_list *asks,
+uint32_t shapes_add(struct builder *builder, const struct source *source, const call_list *calls,
                     const key_fields *key)
 {
     uint32_t table = tables_index(builder, source->node);
     const struct program_scan *keys = key_scans(builder, table, key);
     uint32_t first = builder->scans.count;
     bool reads_typename = shapes_reads_typename(source);
-    if (reads_typename || asks->count == 0)
+    if (reads_typename || calls->count == 0)
         BUILDER_PUSH(builder, scans,
                      scan_for_key(builder, reads_typename ? SCAN_TYPENAME : SCAN_IGNORE, STR("__typename")));
     if (reads_typename)
-        builder->scans.items[first].values = stand_in_names(builder, source);
-    VEC_EACH (ask, *asks)
-        if (ask->is_direct)
-            add_scan(builder, ask);
-    VEC_EACH (ask, *asks)
-        if (!ask->is_direct)
-            add_scan(builder, ask);
+        builder->scans.items[first].values = interface_object_names(builder, source);
+    VEC_EACH (call, *calls)
+        if (call->is_direct)
+            add_scan(builder, call);
+    VEC_EACH (call, *calls)
+        if (!call->is_direct)
+            add_scan(builder, call);
     push_scans(builder, keys, key->count);
 
-    bool makes_typed_rows = source->kind != SOURCE_ENTRY && !type_is_abstract(source->local_type);
+    bool makes_typed_rows = source->kind != SOURCE_ENTITIES && !type_is_abstract(source->local_type);
     uint32_t shape =
         add_shape(builder, table,
                   makes_typed_rows ? ORDERED_PLACE(source->node->types, index, source->local_type->index)
                                    : PROGRAM_NONE,
                   first);
-    if (source->kind == SOURCE_PASS && key->count > 0) {
+    if (source->kind == SOURCE_PARENT && key->count > 0) {
         struct node *node = source->node;
         node->origin_cell = node->origin_cell == PROGRAM_NONE ? node->cell_count++ : node->origin_cell;
         builder->shapes.items[shape].origin_cell = node->origin_cell;
@@ -214,237 +214,238 @@ enum { MIN_FIELDS_IN_FRAGMENT = 5 };
 
 /* A field is asked of the interface itself if every implementation there is asked for it, and it means the
  * same on the interface. */
-static bool can_ask_interface(const struct builder *builder, const struct source *source,
-                              const struct ask *ask)
+static bool can_call_interface(const struct builder *builder, const struct source *source,
+                               const struct call *call)
 {
-    if (source->kind != SOURCE_PASS || source->local_type->kind != TYPE_INTERFACE)
+    if (source->kind != SOURCE_PARENT || source->local_type->kind != TYPE_INTERFACE)
         return false;
     /* It would run before the fields under type conditions. */
     if (planner_keeps_order(builder->planner) && source->node->branches.count > 1)
         return false;
     const struct join_type *local = schema_type_join(source->local_type, source->subgraph);
-    if (!local || ask->type_count != local->possible_types.count)
+    if (!local || call->type_count != local->possible_types.count)
         return false;
     const struct schema_field *field =
-        schema_find_field(builder->planner->schema, source->local_type, ask->name);
+        schema_find_field(builder->planner->schema, source->local_type, call->name);
     const struct join_field *join = field ? schema_field_join(field, source->subgraph) : NULL;
-    return join && type_ref_equal(join->type, ask->placement->route->join->type) &&
-           arguments_fit(ask->arguments, field);
+    return join && type_ref_equal(join->type, call->selection->route->join->type) &&
+           arguments_fit(call->arguments, field);
 }
 
 /* Some servers ignore a fragment on an abstract type, and a subgraph may call its root types by other names.
  */
 static bool deserves_fragment(const struct schema *schema, const struct schema_type *type,
-                              const ask_list *asks)
+                              const call_list *calls)
 {
     for (int kind = 0; kind < OPERATION_KIND_COUNT; kind++)
         if (type == schema->roots[kind])
             return false;
-    VEC_EACH (ask, *asks)
-        if (ask->placement->child)
+    VEC_EACH (call, *calls)
+        if (call->selection->child)
             return true;
-    return asks->count >= MIN_FIELDS_IN_FRAGMENT;
+    return calls->count >= MIN_FIELDS_IN_FRAGMENT;
 }
 
-/* `entry` is that of the selection's text, in the scope of its type. */
-static struct selection *selection_at(struct builder *builder, struct map_entry *entry, bool is_object,
-                                      const ask_list *asks)
+/* `entry` is that of the set's text, in the scope of its type. */
+static struct printed_set *printed_set_at(struct builder *builder, struct map_entry *entry, bool is_object,
+                                          const call_list *calls)
 {
     if (!entry->value) {
-        struct selection *selection = entry->value = ARENA_NEW(builder->arena, struct selection);
-        selection->id = ++builder->selection_count;
-        selection->type = entry->scope;
-        selection->text = entry->key;
-        selection->deserves_fragment =
-            is_object && deserves_fragment(builder->planner->schema, selection->type, asks);
+        struct printed_set *set = entry->value = ARENA_NEW(builder->arena, struct printed_set);
+        set->id = ++builder->selection_count;
+        set->type = entry->scope;
+        set->text = entry->key;
+        set->deserves_fragment = is_object && deserves_fragment(builder->planner->schema, set->type, calls);
     }
     return entry->value;
 }
 
-static void append_reference(struct buffer *out, const struct selection *selection)
+static void append_reference(struct buffer *out, const struct printed_set *set)
 {
     buffer_append_char(out, SELECTION_MARK);
-    intern_append_address(out, selection);
+    intern_append_address(out, set);
     /* The address may end in a byte that reads as a brace. */
     buffer_append_char(out, SELECTION_MARK);
 }
 
-static void print_ask(const struct ask *ask, struct buffer *out)
+static void print_call(const struct call *call, struct buffer *out)
 {
-    const struct slot *slot = ask->placement->slot;
+    const struct field *field = call->selection->field;
     guard_spend(4 +
-                (int64_t)(ask->arguments.len + slot->directives.len + slot->fragment_directives.len) / 16);
+                (int64_t)(call->arguments.len + field->directives.len + field->fragment_directives.len) / 16);
     if (out->len > 0 && out->data[out->len - 1] != '{')
         buffer_append_char(out, ' ');
-    if (slot->fragment_directives.len > 0)
-        buffer_format(out, "...%.*s{", STR_ARG(slot->fragment_directives));
-    if (ask->key.ptr != ask->name.ptr && !str_equal(ask->key, ask->name)) {
-        buffer_append(out, ask->key);
+    if (field->fragment_directives.len > 0)
+        buffer_format(out, "...%.*s{", STR_ARG(field->fragment_directives));
+    if (call->key.ptr != call->name.ptr && !str_equal(call->key, call->name)) {
+        buffer_append(out, call->key);
         buffer_append_char(out, ':');
     }
-    buffer_append(out, ask->name);
-    if (ask->arguments.len > 0) {
+    buffer_append(out, call->name);
+    if (call->arguments.len > 0) {
         buffer_append_char(out, '(');
-        buffer_append(out, ask->arguments);
+        buffer_append(out, call->arguments);
         buffer_append_char(out, ')');
     }
-    buffer_append(out, slot->directives);
-    if (ask->placement->child)
-        append_reference(out, ask->placement->child->selection);
-    if (slot->fragment_directives.len > 0)
+    buffer_append(out, field->directives);
+    if (call->selection->child)
+        append_reference(out, call->selection->child->printed);
+    if (field->fragment_directives.len > 0)
         buffer_append_char(out, '}');
 }
 
-/* The subgraph cannot tell apart the branches that have one stand-in, so the first is asked for them all. */
+/* The subgraph cannot tell apart the branches that have one interface object, so the first is asked for them
+ * all. */
 static uint32_t case_index(const struct source *source, const struct branch *branch)
 {
-    const struct schema_type *stand_in = routes_stand_in(source, branch->type);
-    if (stand_in)
+    const struct schema_type *interface_object = source_interface_object(source, branch->type);
+    if (interface_object)
         VEC_EACH (first, source->node->branches)
-            if (routes_stand_in(source, first->type) == stand_in)
+            if (source_interface_object(source, first->type) == interface_object)
                 return first->index;
     return branch->index;
 }
 
-static ask_list *asks_by_case(struct builder *builder, const struct source *source, const ask_list *asks)
+static call_list *calls_by_case(struct builder *builder, const struct source *source, const call_list *calls)
 {
     guard_spend(source->node->branches.count);
-    ask_list *cases = ARENA_ARRAY(builder->arena, ask_list, source->node->branches.count);
-    VEC_EACH (ask, *asks) {
-        if (ask->is_direct)
+    call_list *cases = ARENA_ARRAY(builder->arena, call_list, source->node->branches.count);
+    VEC_EACH (call, *calls) {
+        if (call->is_direct)
             continue;
-        VEC_EACH (branch, ask->branches) {
-            ask_list *own = &cases[case_index(source, branch)];
-            if (own->count == 0 || own->items[own->count - 1] != ask)
-                VEC_PUSH(builder->arena, *own, ask);
+        VEC_EACH (branch, call->branches) {
+            call_list *own = &cases[case_index(source, branch)];
+            if (own->count == 0 || own->items[own->count - 1] != call)
+                VEC_PUSH(builder->arena, *own, call);
         }
     }
     return cases;
 }
 
-/* Only object types serve as conditions. Each case is a selection of its own, so that it can become a
- * fragment where the abstract selection around it cannot. */
-static void print_cases(struct builder *builder, const struct source *source, const ask_list *asks,
+/* Only object types serve as conditions. Each case is a set of its own, so that it can become a
+ * fragment where the abstract set around it cannot. */
+static void print_cases(struct builder *builder, const struct source *source, const call_list *calls,
                         struct buffer *out)
 {
     const struct node *node = source->node;
-    ask_list *by_branch = asks_by_case(builder, source, asks);
+    call_list *by_branch = calls_by_case(builder, source, calls);
     VEC_EACH (branch, node->branches) {
-        ask_list *own = &by_branch[branch->index];
+        call_list *own = &by_branch[branch->index];
         if (own->count == 0)
             continue;
-        asks_restore_order(builder, own, branch);
+        calls_restore_order(builder, own, branch);
         struct buffer text = buffer_in(builder->arena);
         buffer_append_char(&text, '{');
-        VEC_EACH (ask, *own)
-            print_ask(ask, &text);
+        VEC_EACH (call, *own)
+            print_call(call, &text);
         buffer_append_char(&text, '}');
-        const struct schema_type *stand_in = routes_stand_in(source, branch->type);
+        const struct schema_type *interface_object = source_interface_object(source, branch->type);
         VEC_EACH (member, branch->types) {
-            const struct schema_type *type = stand_in ? stand_in : member;
+            const struct schema_type *type = interface_object ? interface_object : member;
             guard_spend(10 + (int64_t)text.len / 8);
             struct map_entry *entry =
                 map_entry(&builder->planner->interned, builder->arena, type, buffer_need(&text));
             buffer_append(out, STR(" ...on "));
             buffer_append(out, type->element.name);
-            append_reference(out, selection_at(builder, entry, true, own));
+            append_reference(out, printed_set_at(builder, entry, true, own));
         }
     }
 }
 
-void selections_print(struct builder *builder, const struct source *source, const ask_list *asks,
+void selections_print(struct builder *builder, const struct source *source, const call_list *calls,
                       struct buffer *out)
 {
     bool is_abstract = shapes_reads_typename(source);
-    if (is_abstract || asks->count == 0)
+    if (is_abstract || calls->count == 0)
         buffer_append(out, STR("__typename"));
-    VEC_EACH (ask, *asks)
-        if (ask->is_direct)
-            print_ask(ask, out);
+    VEC_EACH (call, *calls)
+        if (call->is_direct)
+            print_call(call, out);
     if (is_abstract)
-        print_cases(builder, source, asks, out);
+        print_cases(builder, source, calls, out);
 }
 
-static void print_pass(struct builder *builder, struct visit *visit)
+static void print_nested(struct builder *builder, struct subquery *subquery)
 {
-    const struct source *source = visit->source;
-    ask_list asks = selections_ask(builder, source, visit->placements.items, visit->placements.count);
-    asks_assign_keys(builder, &asks);
+    const struct source *source = subquery->source;
+    call_list calls =
+        selections_gather(builder, source, subquery->selections.items, subquery->selections.count);
+    calls_assign_keys(builder, &calls);
     key_fields key = key_fields_of_items(builder, source);
-    key_fields_assign_keys(builder, &key, &asks, &(key_fields){ 0 });
-    if (asks.count > 0)
-        asks_restore_order(builder, &asks, asks.items[0]->branches.items[0]);
-    visit->shape = shapes_add(builder, source, &asks, &key);
+    key_fields_assign_keys(builder, &key, &calls, &(key_fields){ 0 });
+    if (calls.count > 0)
+        calls_restore_order(builder, &calls, calls.items[0]->branches.items[0]);
+    subquery->shape = shapes_add(builder, source, &calls, &key);
 
     struct buffer *text = intern_begin(builder->planner);
     buffer_append_char(text, '{');
-    selections_print(builder, source, &asks, text);
+    selections_print(builder, source, &calls, text);
     key_fields_print(&key, text);
     buffer_append_char(text, '}');
     struct map_entry *entry = intern_finish(builder->planner, source->local_type);
-    visit->selection = selection_at(builder, entry, !shapes_reads_typename(source), &asks);
+    subquery->printed = printed_set_at(builder, entry, !shapes_reads_typename(source), &calls);
 }
 
-ask_list selections_ask(struct builder *builder, const struct source *source,
-                        struct placement *const *placements, uint32_t count)
+call_list selections_gather(struct builder *builder, const struct source *source,
+                            struct selection *const *selections, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        if (placements[i]->child && !placements[i]->child->selection)
-            print_pass(builder, placements[i]->child);
-    ask_list asks = asks_gather(builder, placements, count);
-    VEC_EACH (ask, asks)
-        ask->is_direct = !shapes_reads_typename(source) || can_ask_interface(builder, source, ask);
-    return asks;
+        if (selections[i]->child && !selections[i]->child->printed)
+            print_nested(builder, selections[i]->child);
+    call_list calls = calls_gather(builder, selections, count);
+    VEC_EACH (call, calls)
+        call->is_direct = !shapes_reads_typename(source) || can_call_interface(builder, source, call);
+    return calls;
 }
 
-/* Moves `text` past its next nested selection, which it returns, and sets `before` to the text up to there.
+/* Moves `text` past its next nested set, which it returns, and sets `before` to the text up to there.
  */
-static struct selection *next_selection(struct str *text, struct str *before)
+static struct printed_set *next_set(struct str *text, struct str *before)
 {
     size_t length = text->len;
     *before = str_cut(text, SELECTION_MARK);
     if (before->len == length)
         return NULL;
-    struct selection *selection;
-    memcpy(&selection, text->ptr, sizeof(void *));
+    struct printed_set *set;
+    memcpy(&set, text->ptr, sizeof(void *));
     *text = (struct str){ text->ptr + sizeof(void *) + 1, text->len - sizeof(void *) - 1 };
-    return selection;
+    return set;
 }
 
 static void count_uses(struct str text, uint32_t mark)
 {
     struct str before;
-    for (struct selection *selection; (selection = next_selection(&text, &before));) {
+    for (struct printed_set *set; (set = next_set(&text, &before));) {
         guard_spend(2);
-        if (selection->mark != mark) {
-            selection->mark = mark;
-            selection->uses = selection->fragment = 0;
+        if (set->mark != mark) {
+            set->mark = mark;
+            set->uses = set->fragment = 0;
         }
-        if (selection->uses++ == 0 || !selection->deserves_fragment)
-            count_uses(selection->text, mark);
+        if (set->uses++ == 0 || !set->deserves_fragment)
+            count_uses(set->text, mark);
     }
 }
 
-typedef VEC(struct selection *) fragment_list;
+typedef VEC(struct printed_set *) fragment_list;
 
 static void write_out(struct builder *builder, struct str text, fragment_list *fragments, struct buffer *out)
 {
     guard_spend(2 + (int64_t)text.len / 8);
     for (;;) {
         struct str before;
-        struct selection *selection = next_selection(&text, &before);
+        struct printed_set *set = next_set(&text, &before);
         buffer_append(out, before);
-        if (!selection)
+        if (!set)
             return;
-        if (selection->uses == 1 || !selection->deserves_fragment) {
-            write_out(builder, selection->text, fragments, out);
+        if (set->uses == 1 || !set->deserves_fragment) {
+            write_out(builder, set->text, fragments, out);
             continue;
         }
-        if (selection->fragment == 0) {
-            VEC_PUSH(builder->arena, *fragments, selection);
-            selection->fragment = fragments->count;
+        if (set->fragment == 0) {
+            VEC_PUSH(builder->arena, *fragments, set);
+            set->fragment = fragments->count;
         }
-        buffer_format(out, "{...f%u}", selection->fragment);
+        buffer_format(out, "{...f%u}", set->fragment);
     }
 }
 

@@ -1,8 +1,7 @@
 /* A program while it is being written. Each range must be pushed in one go, after whatever it refers to. */
-#ifndef PLANNER_BUILDER_H
-#define PLANNER_BUILDER_H
+#ifndef PLANNER_LOWER_BUILDER_H
+#define PLANNER_LOWER_BUILDER_H
 
-#include "base/buffer.h"
 #include "planner/graph.h"
 
 struct builder {
@@ -24,8 +23,6 @@ struct builder {
 #define BUILDER_RANGE(builder, array, first)                                                                 \
     ((struct program_range){ first, (builder)->array.count - (first) })
 
-struct builder builder_start(struct planner *planner);
-
 /* Adds the three pieces as one text. */
 struct program_text builder_join(struct builder *builder, struct str prefix, struct str text,
                                  struct str suffix);
@@ -41,15 +38,21 @@ static inline struct program_text builder_member_key(struct builder *builder, st
     return builder_join(builder, STR(",\""), name, STR("\":"));
 }
 
-/* A node becomes a table, and a slot a cell. Both give the index, and assign it on first use. The root must
+/* A node becomes a table, and a field a cell. Both give the index, and assign it on first use. The root must
  * be asked for first. */
 uint32_t tables_index(struct builder *builder, struct node *node);
-uint32_t tables_cell(struct builder *builder, struct slot *slot);
+uint32_t tables_cell(struct builder *builder, struct field *field);
 
 /* Writes the tables and their outputs, once no further cell will be asked for. */
 void tables_write(struct builder *builder);
 
-/* Copies everything into one block, which the caller owns. It is the last thing to do under the guard. */
-struct program *builder_finish(struct builder *builder);
+/* The members that follow a representation's __typename: the key's, and then the rest. Repeats are merged. */
+struct program_range representations_add_members(struct builder *builder, const struct node *node,
+                                                 const need_fields *inputs, const need_fields *key,
+                                                 bool skips_null_key);
+
+/* Adds the context that `need` selects, for rows of `node`. */
+struct program_context representations_context(struct builder *builder, const struct node *node,
+                                               const struct need *need);
 
 #endif

@@ -1,0 +1,441 @@
+/* Chooses a route for every leaf, so that all goals are met by the phase's least depth with few requests.
+ *
+ * The fewest requests is a set cover, so this is greedy: leaves without a choice go first, and each later one
+ * takes the route that adds least to what is already open. */
+#include "planner/passes.h"
+
+/* Only their order of size matters: a request outweighs any amount of text in one. */
+enum {
+    COST_NESTED = 1,
+    COST_ENTRY = 2,
+    COST_REPEATED_NESTED = 3, /* another subgraph fetches the same object too */
+    COST_MERGEABLE_REQUEST =
+        48, /* the subgraph has a request in another step, which it may be able to join */
+    COST_REQUEST = 64,
+};
+
+enum { MAX_OTHER_KEYS = 3 };
+
+enum urgency {
+    URGENCY_ONE_SUBGRAPH,
+    URGENCY_ONE_QUICKEST,
+    URGENCY_FREE,
+    URGENCY_PRESENCE, /* nearly always met along the way */
+    URGENCY_COUNT,
+};
+
+struct estimate {
+    int cost;
+    int step;
+    uint32_t reach; /* of the part that it would open */
+};
+
+/* An estimate, valid until the next subquery is opened. */
+struct cache {
+    uint32_t epoch;
+    int deadline;
+    struct estimate estimate;
+    struct cache *next;
+};
+
+struct demand {
+    struct field *field;
+    int deadline;
+};
+
+typedef VEC(int) step_list;
+
+struct chooser {
+    struct planner *planner;
+    uint32_t epoch;
+    uint32_t track; /* of the demand in hand */
+    VEC(struct demand) demands[URGENCY_COUNT];
+    uint32_t demands_met[URGENCY_COUNT];
+    step_list *requests; /* by subgraph: the steps in which it has an entry */
+};
+
+static const struct estimate impossible = { NEVER, NEVER, 0 };
+
+static bool is_better(struct estimate a, struct estimate b)
+{
+    if (a.cost != b.cost)
+        return a.cost < b.cost;
+    return a.step != b.step ? a.step < b.step : a.reach > b.reach;
+}
+
+/* Things that are needed together mostly come together, so their costs do not add up. */
+static struct estimate both(struct estimate a, struct estimate b)
+{
+    return (struct estimate){ step_max(a.cost, b.cost), step_max(a.step, b.step),
+                              a.reach > b.reach ? a.reach : b.reach };
+}
+
+static struct estimate plus(struct estimate estimate, int cost)
+{
+    estimate.cost = step_min(estimate.cost + cost, NEVER);
+    return estimate;
+}
+
+static const struct cache *recall(const struct chooser *chooser, const struct cache *cache, int deadline)
+{
+    for (; cache; cache = cache->next) {
+        guard_spend(1);
+        if (cache->epoch == chooser->epoch && cache->deadline == deadline)
+            return cache;
+    }
+    return NULL;
+}
+
+static struct estimate remember(struct chooser *chooser, struct cache **caches, int deadline,
+                                struct estimate estimate)
+{
+    struct cache *cache = *caches;
+    while (cache && cache->epoch == chooser->epoch)
+        cache = cache->next;
+    if (!cache) {
+        cache = ARENA_NEW(chooser->planner->arena, struct cache);
+        cache->next = *caches;
+        *caches = cache;
+    }
+    *cache = (struct cache){ chooser->epoch, deadline, estimate, cache->next };
+    return estimate;
+}
+
+static int request_cost(const struct chooser *chooser, const struct source *source, int step)
+{
+    const step_list *steps = &chooser->requests[source->subgraph];
+    if (source->kind == SOURCE_ROOT || steps->count == 0)
+        return COST_REQUEST;
+    guard_spend(steps->count / 4);
+    VEC_EACH (taken, *steps)
+        if (taken == step)
+            return 0;
+    return COST_MERGEABLE_REQUEST;
+}
+
+/* A deferred field that cannot be asked for apart goes with its object, and a mutation runs only once. */
+static bool is_on_track(const struct chooser *chooser, const struct subquery *subquery)
+{
+    const struct source *source = subquery->source;
+    return subquery->track == chooser->track ||
+           (subquery->track < chooser->track &&
+            (source->kind == SOURCE_PARENT ||
+             source->local_type == chooser->planner->schema->roots[OPERATION_MUTATION]));
+}
+
+/* The earliest open subquery that can take the route in time. */
+static struct subquery *find_subquery(const struct chooser *chooser, const struct route *route, int deadline)
+{
+    struct subquery *best = NULL;
+    VEC_EACH (subquery, route->source->subqueries)
+        if (subquery->step >= route->step && subquery->step <= deadline &&
+            subquery->has_contexts == (route->contexts.count > 0) && (!best || subquery->step < best->step) &&
+            is_on_track(chooser, subquery))
+            best = subquery;
+    return best;
+}
+
+static struct estimate estimate_route(struct chooser *chooser, const struct route *route, int deadline);
+
+static int nested_cost(const struct node *node)
+{
+    return node->is_selected ? COST_REPEATED_NESTED : COST_NESTED;
+}
+
+/* In the order in which routes are judged: those that are quick to judge, and hard to beat, come first. */
+enum prospect { PROSPECT_IN_USE, PROSPECT_NEW_PART, PROSPECT_NEW_NESTED, PROSPECT_COUNT };
+
+static enum prospect prospect_of(const struct source *source)
+{
+    if (source->subqueries.count > 0)
+        return PROSPECT_IN_USE;
+    return source->kind == SOURCE_PARENT ? PROSPECT_NEW_NESTED : PROSPECT_NEW_PART;
+}
+
+/* Among the routes to `child`, or among all if that is NULL. */
+static struct route *best_route(struct chooser *chooser, const struct field *field,
+                                const struct source *child, int deadline, struct estimate *estimate)
+{
+    const int least_cost[PROSPECT_COUNT] = { 0, COST_ENTRY, nested_cost(field->node) };
+    struct route *best = NULL;
+    *estimate = impossible;
+    guard_spend(1 + field->routes.count);
+    for (enum prospect prospect = 0; prospect < PROSPECT_COUNT; prospect++) {
+        if (estimate->cost < least_cost[prospect])
+            continue;
+        VEC_EACH (route, field->routes) {
+            if ((child && route->child != child) || route->step > deadline ||
+                prospect_of(route->source) != prospect)
+                continue;
+            struct estimate candidate = estimate_route(chooser, route, deadline);
+            if (!best || is_better(candidate, *estimate)) {
+                best = route;
+                *estimate = candidate;
+            }
+        }
+    }
+    return best;
+}
+
+static struct estimate estimate_leaf(struct chooser *chooser, struct field *field, int deadline)
+{
+    if (field->subquery && field->subquery->step <= deadline)
+        return (struct estimate){ 0, field->subquery->step, 0 };
+    if (field->due <= deadline)
+        return (struct estimate){ 0, field->due, 0 };
+    const struct cache *cache = recall(chooser, field->caches, deadline);
+    if (cache)
+        return cache->estimate;
+    struct estimate estimate;
+    best_route(chooser, field, NULL, deadline, &estimate);
+    return remember(chooser, &field->caches, deadline, estimate);
+}
+
+static struct estimate estimate_need(struct chooser *chooser, struct need *need, int deadline)
+{
+    if (!need->is_filled)
+        return impossible;
+    struct estimate all = { 0 };
+    const field_list *leaves = need_leaves(chooser->planner, need);
+    VEC_EACH (leaf, *leaves)
+        all = both(all, leaf->step <= deadline ? estimate_leaf(chooser, leaf, deadline) : impossible);
+    return all;
+}
+
+static struct estimate estimate_inputs(struct chooser *chooser, const struct route *route, int deadline)
+{
+    struct estimate all = { 0 };
+    if (route->requirement)
+        all = estimate_need(chooser, route->requirement, deadline);
+    VEC_EACH (context, route->contexts)
+        all = both(all, estimate_need(chooser, context, deadline));
+    return all;
+}
+
+/* A new entry or root for the route, in the step after its cheapest inputs. */
+static struct estimate estimate_part(struct chooser *chooser, const struct route *route, int deadline,
+                                     struct need **key)
+{
+    const struct source *source = route->source;
+    struct estimate inputs = source->kind == SOURCE_ROOT ? (struct estimate){ 0 } : impossible;
+    VEC_EACH (candidate, source->keys) {
+        struct estimate estimate = estimate_need(chooser, candidate, deadline - 1);
+        if (source->keys.count > 1 && need_is_nullable(&candidate->fields))
+            estimate = plus(estimate, COST_NESTED);
+        if (is_better(estimate, inputs)) {
+            inputs = estimate;
+            *key = candidate;
+        }
+    }
+    if (source->prerequisite)
+        inputs = both(inputs, estimate_leaf(chooser, source->prerequisite, deadline - 1));
+    inputs = both(inputs, estimate_inputs(chooser, route, deadline - 1));
+
+    struct estimate part = { inputs.cost, step_max(inputs.step + 1, route->step), source->reach };
+    return plus(part, COST_ENTRY + request_cost(chooser, source, part.step));
+}
+
+static struct estimate estimate_nested(struct chooser *chooser, struct source *source, int deadline)
+{
+    const struct cache *cache = recall(chooser, source->caches, deadline);
+    if (cache)
+        return cache->estimate;
+    struct estimate all = { 0 };
+    VEC_EACH (edge, source->node->edges) {
+        struct estimate estimate;
+        best_route(chooser, edge, source, deadline, &estimate);
+        all = both(all, estimate);
+    }
+    all = plus(all, nested_cost(source->node));
+    return remember(chooser, &source->caches, deadline, all);
+}
+
+static struct estimate estimate_route(struct chooser *chooser, const struct route *route, int deadline)
+{
+    const struct subquery *open = find_subquery(chooser, route, deadline);
+    if (open) {
+        bool has_inputs = route->requirement || route->contexts.count > 0;
+        int cost = has_inputs ? estimate_inputs(chooser, route, open->step - 1).cost : 0;
+        return (struct estimate){ cost, open->step, route->source->reach };
+    }
+    struct need *key = NULL;
+    return route->source->kind == SOURCE_PARENT ? estimate_nested(chooser, route->source, deadline)
+                                                : estimate_part(chooser, route, deadline, &key);
+}
+
+static enum urgency urgency_of(const struct field *field, int deadline)
+{
+    if (field->kind == FIELD_PRESENCE)
+        return URGENCY_PRESENCE;
+    const struct route *first = NULL;
+    bool one_subgraph = true;
+    uint32_t quickest = 0;
+    VEC_EACH (route, field->routes) {
+        if (route->step > deadline)
+            continue;
+        first = first ? first : route;
+        one_subgraph &= route->source->subgraph == first->source->subgraph;
+        quickest += route->step == field->step;
+    }
+    return one_subgraph ? URGENCY_ONE_SUBGRAPH : quickest == 1 ? URGENCY_ONE_QUICKEST : URGENCY_FREE;
+}
+
+static void demand_leaf(struct chooser *chooser, struct field *field, int deadline)
+{
+    guard_spend(2 + field->routes.count);
+    if (field->due <= deadline && field->due_track <= chooser->track)
+        return;
+    deadline = field->due = step_min(field->due, deadline);
+    field->due_track = field->due_track < chooser->track ? field->due_track : chooser->track;
+    enum urgency urgency = urgency_of(field, deadline);
+    VEC_PUSH(chooser->planner->arena, chooser->demands[urgency], (struct demand){ field, deadline });
+}
+
+/* Inputs queue up like any leaf: fetching them at once would pick subgraphs before it is known which are open
+ * anyway. Their deadlines fall, so nothing can come to wait for itself. */
+static void demand_need(struct chooser *chooser, struct need *need, int deadline)
+{
+    if (need)
+        VEC_EACH (leaf, *need_leaves(chooser->planner, need))
+            demand_leaf(chooser, leaf, deadline);
+}
+
+static struct subquery *open_route(struct chooser *chooser, const struct route *route, int deadline);
+
+static void open_nested(struct chooser *chooser, struct subquery *subquery, int deadline)
+{
+    VEC_EACH (edge, subquery->source->node->edges) {
+        struct estimate estimate;
+        struct route *route = best_route(chooser, edge, subquery->source, deadline, &estimate);
+        struct subquery *above = open_route(chooser, route, deadline);
+        VEC_PUSH(chooser->planner->arena, subquery->parents, (struct parent){ edge, route, above, NULL });
+        subquery->step = step_max(subquery->step, above->step);
+        subquery->track = subquery->track > above->track ? subquery->track : above->track;
+    }
+    subquery->source->node->is_selected = true;
+}
+
+/* A null key finds nothing, so every other key that can be there in time is fetched too. */
+static void demand_other_keys(struct chooser *chooser, struct subquery *subquery)
+{
+    const struct need *last = subquery->key;
+    VEC_EACH (key, subquery->source->keys) {
+        if (key == subquery->key || subquery->other_keys.count == MAX_OTHER_KEYS ||
+            !need_is_nullable(&last->fields) || need_step(key) >= subquery->step)
+            continue;
+        VEC_PUSH(chooser->planner->arena, subquery->other_keys, key);
+        demand_need(chooser, key, subquery->step - 1);
+        last = key;
+    }
+}
+
+static void open_part(struct chooser *chooser, struct subquery *subquery, const struct route *route,
+                      int deadline)
+{
+    subquery->step = estimate_part(chooser, route, deadline, &subquery->key).step;
+    subquery->track = chooser->track;
+    subquery->has_contexts = route->contexts.count > 0;
+    demand_need(chooser, subquery->key, subquery->step - 1);
+    demand_other_keys(chooser, subquery);
+    if (subquery->source->prerequisite)
+        demand_leaf(chooser, subquery->source->prerequisite, subquery->step - 1);
+    if (subquery->source->kind == SOURCE_ENTITIES &&
+        request_cost(chooser, subquery->source, subquery->step) > 0)
+        VEC_PUSH(chooser->planner->arena, chooser->requests[subquery->source->subgraph], subquery->step);
+}
+
+static struct subquery *open_route(struct chooser *chooser, const struct route *route, int deadline)
+{
+    struct subquery *subquery = find_subquery(chooser, route, deadline);
+    if (!subquery) {
+        guard_spend(20);
+        subquery = ARENA_NEW(chooser->planner->arena, struct subquery);
+        subquery->source = route->source;
+        if (route->source->kind == SOURCE_PARENT)
+            open_nested(chooser, subquery, deadline);
+        else
+            open_part(chooser, subquery, route, deadline);
+        VEC_PUSH(chooser->planner->arena, route->source->subqueries, subquery);
+        chooser->epoch = ++chooser->planner->mark;
+    }
+    demand_need(chooser, route->requirement, subquery->step - 1);
+    VEC_EACH (context, route->contexts)
+        demand_need(chooser, context, subquery->step - 1);
+    return subquery;
+}
+
+static void switch_track(struct chooser *chooser, uint32_t track)
+{
+    if (chooser->track != track)
+        chooser->epoch = ++chooser->planner->mark;
+    chooser->track = track;
+}
+
+static void meet(struct chooser *chooser, struct demand demand)
+{
+    struct field *field = demand.field;
+    if (field->subquery && field->subquery->step <= demand.deadline &&
+        field->subquery->track <= field->due_track)
+        return;
+    switch_track(chooser, field->due_track);
+    struct estimate estimate;
+    field->route = field->routes.count == 1 ? field->routes.items[0]
+                                            : best_route(chooser, field, NULL, demand.deadline, &estimate);
+    field->subquery = open_route(chooser, field->route, demand.deadline);
+}
+
+static void add_reach(struct source *source, uint32_t reach)
+{
+    source->reach = source->reach + reach < reach ? UINT32_MAX : source->reach + reach;
+}
+
+static void count_reach(const struct phase *phase)
+{
+    VEC_EACH (goal, phase->goals)
+        VEC_EACH (route, goal->routes)
+            add_reach(route->source, route->step <= phase->depth);
+    for (uint32_t i = phase->nodes.count; i-- > 0;)
+        VEC_EACH (edge, phase->nodes.items[i]->edges)
+            VEC_EACH (route, edge->routes)
+                if (route->child)
+                    add_reach(route->source, route->child->reach);
+}
+
+static void meet_demands(struct chooser *chooser)
+{
+    for (int urgency = 0; urgency < URGENCY_COUNT;) {
+        if (chooser->demands_met[urgency] == chooser->demands[urgency].count) {
+            urgency++;
+            continue;
+        }
+        meet(chooser, chooser->demands[urgency].items[chooser->demands_met[urgency]++]);
+        urgency = 0;
+    }
+}
+
+/* Deadlines never fall from track to track, so that all that is open already is in time. */
+static int deadline_of_track(const struct phase *phase, uint32_t track, int earlier)
+{
+    guard_spend(phase->goals.count / 2);
+    VEC_EACH (goal, phase->goals)
+        if (goal->track == track)
+            earlier = step_max(earlier, goal->step);
+    return earlier;
+}
+
+void choose_routes(struct planner *planner, const struct phase *phase)
+{
+    struct chooser chooser = { .planner = planner, .epoch = ++planner->mark };
+    count_reach(phase);
+    int deadline = phase->depth;
+    for (uint32_t track = 0; track <= planner->last_track; track++) {
+        chooser.requests = ARENA_ARRAY(planner->arena, step_list, planner->schema->subgraphs.count);
+        guard_spend(planner->schema->subgraphs.count);
+        deadline = track == 0 ? deadline : deadline_of_track(phase, track, deadline);
+        switch_track(&chooser, track);
+        VEC_EACH (goal, phase->goals)
+            if (goal->track == track)
+                demand_leaf(&chooser, goal, deadline);
+        meet_demands(&chooser);
+    }
+}

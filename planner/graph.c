@@ -1,0 +1,81 @@
+#include "planner/graph.h"
+
+const struct schema_type *source_interface_object(const struct source *source, const struct schema_type *type)
+{
+    const struct schema_type *local = source->local_type;
+    if (source->hides_types)
+        return local == type || schema_types_contain(&type->interface_objects, local) ? local : NULL;
+    guard_spend(1 + type->interface_objects.count);
+    VEC_EACH (interface, type->interface_objects) {
+        const struct join_type *join = schema_type_join(interface, source->subgraph);
+        if (join && join->is_interface_object && schema_types_contain(&interface->interfaces, local))
+            return interface;
+    }
+    return NULL;
+}
+
+static int fields_step(const need_fields *fields)
+{
+    int step = 0;
+    guard_spend(fields->count);
+    VEC_EACH (field, *fields) {
+        if (!field->by_branch) {
+            step = step_max(step, field->field ? field->field->step : 0);
+            continue;
+        }
+        const struct node *child = field->field->child;
+        step = step_max(step, child->presence->step);
+        VEC_EACH (branch, child->branches)
+            if (!branch->is_excluded)
+                step = step_max(step, fields_step(&field->by_branch[branch->index]));
+    }
+    return step;
+}
+
+int need_step(const struct need *need)
+{
+    return need->is_filled ? fields_step(&need->fields) : NEVER;
+}
+
+bool need_is_nullable(const need_fields *fields)
+{
+    guard_spend(fields->count);
+    VEC_EACH (field, *fields) {
+        if (field->field && field->field->kind == FIELD_PLAIN &&
+            !type_ref_is_non_null(field->field->definition->type))
+            return true;
+        for (uint32_t i = 0; field->by_branch && i < field->field->child->branches.count; i++)
+            if (need_is_nullable(&field->by_branch[i]))
+                return true;
+    }
+    return false;
+}
+
+static void gather_leaves(struct planner *planner, const need_fields *fields, field_list *leaves)
+{
+    guard_spend(fields->count);
+    VEC_EACH (field, *fields) {
+        if (!field->by_branch) {
+            if (field->field)
+                VEC_PUSH(planner->arena, *leaves, field->field);
+            continue;
+        }
+        const struct node *child = field->field->child;
+        VEC_PUSH(planner->arena, *leaves, child->presence);
+        VEC_EACH (branch, child->branches)
+            if (!branch->is_excluded)
+                gather_leaves(planner, &field->by_branch[branch->index], leaves);
+    }
+}
+
+const field_list *need_leaves(struct planner *planner, struct need *need)
+{
+    if (!need->has_leaves) {
+        gather_leaves(planner, &need->fields, &need->leaves);
+        /* A key of nothing but __typename still has to wait for the rows. */
+        if (need->leaves.count == 0 && need->branch->node->presence)
+            VEC_PUSH(planner->arena, need->leaves, need->branch->node->presence);
+        need->has_leaves = true;
+    }
+    return &need->leaves;
+}

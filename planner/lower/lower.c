@@ -1,0 +1,477 @@
+/* Lowers fetches to the program's lists, groups, targets and bodies, and puts the program together. */
+#include "planner/lower/fetches.h"
+
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "planner/arguments.h"
+#include "planner/program_layout.h"
+
+/* Writes a subgraph request's JSON as pieces: fixed text, and holes that the executor fills. */
+
+struct body {
+    const struct fetch *fetch;
+    enum operation_kind kind;
+    struct buffer fields;               /* with references to nested selection sets */
+    struct buffer declarations, values; /* of the variables */
+    uint32_t variable_count;
+};
+
+/* The body is first written as text with control bytes, which JSON never holds, for its holes. The first two
+ * enclose what is repeated for each instance of a fetch with contexts. Like COERCION_HOLE, the last two
+ * enclose a number. */
+enum { BEGIN_MARK = 4, END_MARK = 5, CONTEXT_HOLE = 6, LIST_HOLE = 7 };
+
+enum { MAX_NAME_PART = 100, TEXT_PER_FIELD = 48 };
+
+static struct str list_name(struct builder *builder, struct str stem, uint32_t list, bool has_contexts)
+{
+    if (list > 0)
+        stem = arena_format(builder->arena, "%.*s_%u", STR_ARG(stem), list);
+    return has_contexts ? arena_format(builder->arena, "%.*s%c", STR_ARG(stem), INSTANCE_MARK) : stem;
+}
+
+static void append_hole(struct buffer *out, char mark, uint32_t index)
+{
+    buffer_append_char(out, mark);
+    buffer_append_decimal(out, index);
+    buffer_append_char(out, mark);
+}
+
+static void add_variable(struct body *body, struct str name, struct str type, struct str value)
+{
+    bool is_first = body->variable_count++ == 0;
+    guard_spend(4 + (int64_t)value.len / 16);
+    buffer_append(&body->declarations, is_first ? STR("$") : STR(",$"));
+    buffer_append(&body->declarations, name);
+    buffer_append_char(&body->declarations, ':');
+    buffer_append(&body->declarations, type);
+    buffer_append(&body->values, is_first ? STR("\"") : STR(",\""));
+    buffer_append(&body->values, name);
+    buffer_append(&body->values, STR("\":"));
+    buffer_append(&body->values, value);
+}
+
+/* Some servers refuse a variable that is declared and not used. */
+static void add_used_variables(struct builder *builder, struct body *body, struct str text)
+{
+    uint32_t mark = ++builder->planner->mark;
+    for (str_cut(&text, '$'); text.len > 0; str_cut(&text, '$')) {
+        struct str name = { text.ptr, 0 };
+        while (name.len < text.len && is_name_character(text.ptr[name.len]))
+            name.len++;
+        guard_spend(4);
+        struct subgraph_variable *variable = arguments_find_variable(builder->planner, name);
+        if (variable && variable->mark != mark) {
+            variable->mark = mark;
+            add_variable(body, variable->name, variable->type, variable->template);
+        }
+    }
+}
+
+static void append_name_part(struct buffer *out, struct str part)
+{
+    for (size_t i = 0; i < part.len && i < MAX_NAME_PART; i++)
+        buffer_append(out, is_name_character(part.ptr[i]) ? (struct str){ part.ptr + i, 1 } : STR("_"));
+}
+
+/* "Client__subgraph__3", to be found in the subgraph's logs. Empty if the client's operation has no name. */
+static struct str operation_name(struct builder *builder, const struct fetch *fetch)
+{
+    const struct planner *planner = builder->planner;
+    struct str client = planner->request->operation->definition->name.text;
+    struct buffer name = buffer_in(builder->arena);
+    if (client.len > 0) {
+        append_name_part(&name, client);
+        buffer_append(&name, STR("__"));
+        append_name_part(&name, planner->schema->subgraphs.items[fetch->subgraph]->name);
+        buffer_append(&name, STR("__"));
+        buffer_append_decimal(&name, fetch->index + 1);
+    }
+    return buffer_need(&name);
+}
+
+static void add_piece(struct builder *builder, enum program_piece_kind kind, struct str text, uint32_t index)
+{
+    BUILDER_PUSH(builder, pieces, (struct program_piece){ kind, builder_text(builder, text), index });
+}
+
+static struct program_range add_pieces(struct builder *builder, struct str rest)
+{
+    uint32_t first = builder->pieces.count;
+    uint32_t loop = 0;
+    while (rest.len > 0) {
+        struct str text = { rest.ptr, 0 };
+        while (text.len < rest.len && (uint8_t)rest.ptr[text.len] > LIST_HOLE)
+            text.len++;
+        if (text.len > 0)
+            add_piece(builder,
+                      memchr(text.ptr, COERCION_DEFAULT_MARK, text.len) ? PIECE_DEFAULTS : PIECE_TEXT, text,
+                      0);
+        if (text.len == rest.len)
+            break;
+
+        char mark = rest.ptr[text.len];
+        rest = (struct str){ rest.ptr + text.len + 1, rest.len - text.len - 1 };
+        if (mark == BEGIN_MARK) {
+            loop = builder->pieces.count;
+            add_piece(builder, PIECE_EACH_INSTANCE, STR(","), 0);
+        } else if (mark == END_MARK) {
+            builder->pieces.items[loop].index = builder->pieces.count - loop - 1;
+        } else if (mark == INSTANCE_MARK) {
+            add_piece(builder, PIECE_INSTANCE, STR(""), 0);
+        } else {
+            enum program_piece_kind kind = mark == COERCION_HOLE ? PIECE_VARIABLE
+                                           : mark == LIST_HOLE   ? PIECE_REPRESENTATIONS
+                                                                 : PIECE_CONTEXT;
+            add_piece(builder, kind, STR(""), (uint32_t)strtoul(str_cut(&rest, mark).ptr, NULL, 10));
+        }
+    }
+    return BUILDER_RANGE(builder, pieces, first);
+}
+
+static struct program_range add_body(struct builder *builder, struct body *parts)
+{
+    struct buffer text = buffer_in(builder->arena);
+    VEC_EACH (directive, builder->planner->request->operation->definition->directives)
+        arguments_print_directive(builder->planner, directive, location_of_operation(parts->kind), &text);
+    selections_expand(builder, buffer_need(&parts->fields), &text);
+    struct str definitions = buffer_need(&text);
+    struct str name = operation_name(builder, parts->fetch);
+    add_used_variables(builder, parts, definitions);
+    bool has_variables = parts->variable_count > 0;
+
+    struct buffer body = buffer_in(builder->arena);
+    buffer_reserve(&body, definitions.len + 4 * (size_t)MAX_NAME_PART);
+    buffer_append(&body, STR("{\"query\":\""));
+    buffer_append(&body, keyword_of_operation(parts->kind));
+    if (name.len > 0)
+        buffer_append_char(&body, ' ');
+    buffer_append(&body, name);
+    if (has_variables) {
+        buffer_append_char(&body, '(');
+        buffer_append(&body, buffer_need(&parts->declarations));
+        buffer_append_char(&body, ')');
+    }
+    buffer_append(&body, definitions);
+    if (name.len > 0)
+        buffer_append(&body, STR("\",\"operationName\":\""));
+    buffer_append(&body, name);
+    buffer_append_char(&body, '"');
+    if (has_variables) {
+        buffer_append(&body, STR(",\"variables\":{"));
+        buffer_append(&body, buffer_need(&parts->values));
+        buffer_append_char(&body, '}');
+    }
+    buffer_append_char(&body, '}');
+    return add_pieces(builder, buffer_need(&body));
+}
+
+/* The fetch's lists, groups and targets. */
+
+/* One `_entities` field. It has at most one *group* for each type: targets that ask the same of it, wherever
+ * in the response they sit. */
+struct planned_list {
+    VEC(target_list *) groups;
+    bool is_exclusive;
+};
+
+typedef VEC(struct planned_list *) entity_lists;
+
+static bool can_share_children(const struct builder *builder, const struct target *target)
+{
+    if (builder->has_contexts || target->part->source->node->hides_types)
+        return false;
+    VEC_EACH (selection, target->selections)
+        if (selection->child && selection->field->child->subqueries > 1)
+            return false;
+    return true;
+}
+
+static void add_target(struct builder *builder, struct target *target)
+{
+    const struct source *source = target->part->source;
+    struct node *node = source->node;
+    struct program_target lowered = {
+        .table = tables_index(builder, node),
+        .takes_untyped = source->takes_untyped,
+        .shape = shapes_add(builder, source, &target->calls, &target->key_fields),
+        .rescues = target->rescues ? target->rescues->index : PROGRAM_NONE,
+    };
+    if (source->kind == SOURCE_ENTITIES) {
+        lowered.opening =
+            builder_join(builder, STR("{\"__typename\":\""), source->local_type->element.name, STR("\""));
+        lowered.type_name = builder_text(builder, source->local_type->element.name);
+        lowered.members = representations_add_members(builder, target->part->source->node, &target->inputs,
+                                                      &target->key->fields, target->skips_null_key);
+        lowered.shares_children = can_share_children(builder, target);
+    }
+    if (target->branches.count < node->branches.count || (node->hides_types && !source->takes_untyped)) {
+        lowered.branches = (struct program_range){ builder->indexes.count, target->branches.count };
+        VEC_EACH (branch, target->branches)
+            BUILDER_PUSH(builder, indexes, branch->index);
+    }
+    target->index = builder->targets.count;
+    BUILDER_PUSH(builder, targets, lowered);
+}
+
+static void open_condition(const struct schema_type *type, struct buffer *out)
+{
+    buffer_append(out, STR("...on "));
+    buffer_append(out, type->element.name);
+    buffer_append_char(out, '{');
+}
+
+static void print_target(struct builder *builder, const struct target *target, struct buffer *out)
+{
+    const struct source *source = target->part->source;
+    if (source->kind == SOURCE_ENTITIES && !shapes_reads_typename(source)) {
+        open_condition(source->local_type, out);
+        selections_print(builder, source, &target->calls, out);
+        key_fields_print(&target->key_fields, out);
+        buffer_append_char(out, '}');
+        return;
+    }
+    selections_print(builder, source, &target->calls, out);
+    if (target->key_fields.count == 0)
+        return;
+    VEC_EACH (type, schema_type_join(source->local_type, source->subgraph)->possible_types) {
+        buffer_append_char(out, ' ');
+        open_condition(type, out);
+        key_fields_print(&target->key_fields, out);
+        buffer_append_char(out, '}');
+    }
+}
+
+/* The nth group of a type goes into the nth list, and in a mutation into none before the last. Entities that
+ * come by a real interface's key can have any of its types, so they get a list to themselves. */
+static void add_to_list(struct builder *builder, entity_lists *lists, target_list *group)
+{
+    const struct source *source = group->items[0]->part->source;
+    struct map_entry *entry = map_entry(&builder->planner->interned, builder->arena, group->items[0]->fetch,
+                                        source->local_type->element.name);
+    uint32_t *next = entry->value = entry->value ? entry->value : ARENA_NEW(builder->arena, uint32_t);
+    bool is_exclusive = shapes_reads_typename(source);
+    if (planner_keeps_order(builder->planner) && *next + 1 < lists->count)
+        *next = lists->count - 1;
+    while (*next < lists->count && (is_exclusive || lists->items[*next]->is_exclusive))
+        ++*next;
+    if (*next == lists->count)
+        VEC_PUSH(builder->arena, *lists, ARENA_NEW(builder->arena, struct planned_list));
+    struct planned_list *list = lists->items[(*next)++];
+    list->is_exclusive = is_exclusive;
+    VEC_PUSH(builder->arena, list->groups, group);
+}
+
+/* In a mutation, one entity at two positions has its fields run for each. */
+static target_list *find_group(struct builder *builder, const struct fetch *fetch,
+                               const struct target *target)
+{
+    if (fetch->targets.count == 1 || planner_keeps_order(builder->planner))
+        return ARENA_NEW(builder->arena, target_list);
+    calls_assign_keys(builder, &target->calls);
+    struct buffer *text = intern_begin(builder->planner);
+    buffer_append(text, target->part->source->local_type->element.name);
+    buffer_append_char(text, '{');
+    print_target(builder, target, text);
+    struct map_entry *entry = intern_finish(builder->planner, fetch);
+    if (!entry->value)
+        entry->value = ARENA_NEW(builder->arena, target_list);
+    return entry->value;
+}
+
+static entity_lists arrange_lists(struct builder *builder, const struct fetch *fetch)
+{
+    entity_lists lists = { 0 };
+    VEC_EACH (target, fetch->targets) {
+        target->key_fields = key_fields_find(builder, target->part->source, target->key);
+        target_list *group = find_group(builder, fetch, target);
+        VEC_PUSH(builder->arena, *group, target);
+        if (group->count == 1)
+            add_to_list(builder, &lists, group);
+    }
+    return lists;
+}
+
+static void assign_keys(struct builder *builder, const struct planned_list *list)
+{
+    call_list all = { 0 };
+    VEC_EACH (group, list->groups)
+        VEC_EACH (target, *group)
+            VEC_EACH (call, target->calls)
+                VEC_PUSH(builder->arena, all, call);
+    if (all.count > list->groups.items[0]->items[0]->calls.count)
+        calls_sort_together(&all);
+    calls_assign_keys(builder, &all);
+
+    key_fields known = { 0 };
+    struct key_field *typename_field = ARENA_NEW(builder->arena, struct key_field);
+    typename_field->name = typename_field->key = STR("__typename");
+    VEC_EACH (group, list->groups) {
+        const key_fields *printed = &group->items[0]->key_fields;
+        key_fields_assign_keys(builder, printed, &all, &known);
+        VEC_EACH (target, *group) {
+            VEC_EACH (field, target->key_fields)
+                field->key = printed->items[field_index]->key;
+            /* The keys of several types may look alike. */
+            if (target->key_fields.count > 0 && list->groups.count > 1)
+                VEC_PUSH(builder->arena, target->key_fields, typename_field);
+            calls_restore_order(builder, &target->calls, target->branches.items[0]);
+        }
+    }
+}
+
+static void add_list(struct builder *builder, const struct planned_list *list, uint32_t index,
+                     struct body *body)
+{
+    bool has_contexts = list->groups.items[0]->items[0]->part->has_contexts;
+    struct str variable = list_name(builder, STR(REPRESENTATIONS_VARIABLE), index, has_contexts);
+    add_variable(body, variable, STR("[_Any!]!"), STR("["));
+    append_hole(&body->values, LIST_HOLE, index);
+    buffer_append_char(&body->values, ']');
+    if (index > 0 || has_contexts) {
+        buffer_append(&body->fields, list_name(builder, index > 0 ? STR(" _entities") : STR("_entities"),
+                                               index, has_contexts));
+        buffer_append_char(&body->fields, ':');
+    }
+    buffer_append(&body->fields, STR("_entities(representations:$"));
+    buffer_append(&body->fields, variable);
+    buffer_append_char(&body->fields, ')');
+
+    assign_keys(builder, list);
+    uint32_t first_group = builder->groups.count;
+    VEC_EACH (group, list->groups) {
+        buffer_append_char(&body->fields, group_index == 0 ? '{' : ' ');
+        print_target(builder, group->items[0], &body->fields);
+        uint32_t first_target = builder->targets.count;
+        VEC_EACH (target, *group)
+            add_target(builder, target);
+        BUILDER_PUSH(builder, groups,
+                     (struct program_group){ BUILDER_RANGE(builder, targets, first_target) });
+    }
+    buffer_append_char(&body->fields, '}');
+
+    struct str key = list_name(builder, STR("_entities"), index, false);
+    BUILDER_PUSH(
+        builder, lists,
+        (struct program_list){ builder_text(builder, key), BUILDER_RANGE(builder, groups, first_group) });
+}
+
+static void add_contexts(struct builder *builder, const struct target *target, struct body *body)
+{
+    VEC_EACH (selection, target->selections) {
+        VEC_EACH (need, selection->route->contexts) {
+            uint32_t index = selection->first_context + need_index;
+            struct buffer type = buffer_in(builder->arena);
+            json_write_escaped(&type, selection->route->join->context_arguments.items[need_index].type);
+            add_variable(body, arena_format(builder->arena, CONTEXT_VARIABLE "%u_%c", index, INSTANCE_MARK),
+                         buffer_need(&type), STR(""));
+            append_hole(&body->values, CONTEXT_HOLE, index);
+            BUILDER_PUSH(builder, contexts,
+                         representations_context(builder, target->part->source->node, need));
+        }
+    }
+}
+
+static void append_mark(struct body *body, char mark)
+{
+    buffer_append_char(&body->fields, mark);
+    buffer_append_char(&body->declarations, mark);
+    buffer_append_char(&body->values, mark);
+}
+
+static void add_entities(struct builder *builder, struct body *body)
+{
+    const struct target *first = body->fetch->targets.items[0];
+    if (first->part->has_contexts)
+        append_mark(body, BEGIN_MARK);
+    entity_lists lists = arrange_lists(builder, body->fetch);
+    VEC_EACH (list, lists)
+        add_list(builder, list, list_index, body);
+    if (first->part->has_contexts) {
+        add_contexts(builder, first, body);
+        append_mark(body, END_MARK);
+    }
+}
+
+static void add_root(struct builder *builder, struct body *body)
+{
+    struct target *target = body->fetch->targets.items[0];
+    for (enum operation_kind kind = 0; kind < OPERATION_KIND_COUNT; kind++)
+        if (target->part->source->local_type == builder->planner->schema->roots[kind])
+            body->kind = kind;
+    calls_assign_keys(builder, &target->calls);
+    calls_restore_order(builder, &target->calls, target->branches.items[0]);
+    print_target(builder, target, &body->fields);
+    add_target(builder, target);
+}
+
+static void add_fetch(struct builder *builder, const struct fetch *fetch)
+{
+    VEC_EACH (target, fetch->targets)
+        target->calls = selections_gather(builder, target->part->source, target->selections.items,
+                                          target->selections.count);
+
+    uint32_t first_list = builder->lists.count;
+    uint32_t first_context = builder->contexts.count;
+    bool is_root = fetch->targets.items[0]->part->source->kind == SOURCE_ROOT;
+    struct buffer empty = buffer_in(builder->arena);
+    struct body body = { fetch, OPERATION_QUERY, empty, empty, empty, 0 };
+    buffer_append_char(&body.fields, '{');
+    (is_root ? add_root : add_entities)(builder, &body);
+    buffer_append_char(&body.fields, '}');
+
+    struct program_fetch lowered = {
+        .subgraph = fetch->subgraph,
+        .subgraph_name =
+            builder_text(builder, builder->planner->schema->subgraphs.items[fetch->subgraph]->name),
+        .step = (uint32_t)fetch->step,
+        .is_mutation = body.kind == OPERATION_MUTATION,
+        .operation = builder->planner->request->operation->definition->kind,
+        .body = add_body(builder, &body),
+        .root_target = is_root ? fetch->targets.items[0]->index : PROGRAM_NONE,
+        .lists = BUILDER_RANGE(builder, lists, first_list),
+        .contexts = BUILDER_RANGE(builder, contexts, first_context),
+        .prerequisite_count = fetch->prerequisite_count,
+        .dependents = { builder->indexes.count, fetch->dependents.count },
+        .earlier_outputs = fetch->earlier_outputs,
+        .rescues = fetch->rescues ? fetch->rescues->index : PROGRAM_NONE,
+    };
+    VEC_EACH (dependent, fetch->dependents)
+        BUILDER_PUSH(builder, indexes, dependent->index);
+    BUILDER_PUSH(builder, fetches, lowered);
+}
+
+static struct program *builder_finish(struct builder *builder)
+{
+#define COUNT(type, name) builder->name.count,
+    struct program *program =
+        program_allocate((const uint32_t[]){ PROGRAM_ARRAYS(COUNT) }, buffer_need(&builder->text));
+    if (!program)
+        guard_stop(GUARD_OUT_OF_MEMORY);
+#define COPY(type, name)                                                                                     \
+    if (builder->name.count > 0)                                                                             \
+        memcpy((type *)program->name.items, builder->name.items, builder->name.count * sizeof(type));
+    PROGRAM_ARRAYS(COPY)
+    return program;
+}
+
+struct program *lower_graph(struct planner *planner, const struct graph *graph)
+{
+    /* The largest arrays start at about their final size, since growing leaves each old copy in the arena. */
+    struct builder builder = { planner, planner->arena, .text = buffer_in(planner->arena) };
+    VEC_RESERVE(planner->arena, builder.outputs, planner->field_count);
+    VEC_RESERVE(planner->arena, builder.scans, planner->field_count);
+    VEC_RESERVE(planner->arena, builder.indexes, 4 * planner->field_count);
+    buffer_reserve(&builder.text, (size_t)planner->field_count * TEXT_PER_FIELD);
+
+    struct fetch_plan plan = { 0 };
+    tables_index(&builder, graph->root);
+    VEC_EACH (phase, graph->phases)
+        fetches_add_phase(&builder, &plan, phase);
+    VEC_EACH (fetch, plan.fetches)
+        add_fetch(&builder, fetch);
+    tables_write(&builder);
+    increments_write(&builder, &plan.fetches);
+    return builder_finish(&builder);
+}
