@@ -72,7 +72,8 @@ struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, 
     struct cache_entry *entry =
         hash_table_reserve(&cache->table, cache->table.count + 1) ? memory_alloc(size) : NULL;
     if (!entry) {
-        value.destroy(value.pointer);
+        if (value.destroy)
+            value.destroy(value.pointer);
         return NULL;
     }
     *entry = (struct cache_entry){ .key = *key, .value = value, .pins = 1, .uses = 1, .own_size = size };
@@ -135,7 +136,8 @@ static void evict(struct cache *cache, struct cache_entry *entry)
     list_remove(&entry->recency);
     list_remove(&entry->sibling);
     account(cache, entry, -1);
-    entry->value.destroy(entry->value.pointer);
+    if (entry->value.destroy)
+        entry->value.destroy(entry->value.pointer);
     memory_free(entry, entry->own_size);
 }
 

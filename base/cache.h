@@ -25,7 +25,7 @@ struct cache_key {
 struct cache_value {
     void *pointer;
     size_t size;
-    void (*destroy)(void *pointer);
+    void (*destroy)(void *pointer); /* may be NULL */
 };
 
 struct cache {

@@ -50,4 +50,52 @@ enum literal_outcome coerce_literal(const struct operation *operation, struct va
                                     const struct ast_value *literal, struct type_ref type,
                                     struct buffer *out);
 
+/* What the coercion of literals shares with that of variables, and with validation. Runs under the caller's
+ * guard. */
+
+enum { COERCION_BYTES_PER_STEP = 4 };
+
+static inline bool input_is_required(const struct schema_input *input)
+{
+    return type_ref_is_non_null(input->type) && !input->default_value && !input->element.hidden;
+}
+
+static inline bool input_has_visible_default(const struct schema_input *input)
+{
+    return input->default_value && !input->element.hidden;
+}
+
+/* The type of an input object's field. It is zero within a custom scalar, for which `object` may be NULL. */
+struct type_ref literal_field_type(const struct schema_type *object, struct str name);
+
+/* Appends `"name":` to the object that `out` ends in, after a comma unless it is the first. */
+void coercion_write_key(struct buffer *out, struct str name, bool is_default);
+
+/* Appends a field with its default value to the object that `out` ends in. */
+void coercion_write_default(struct buffer *out, const struct schema_input *field);
+
+/* Appends `count` times a list's opening or closing bracket. */
+void coercion_write_brackets(struct buffer *out, char bracket, uint32_t count);
+
+/* What the built-in scalars accept. Numbers are judged by their digits, so that none is lost to a double.
+ * A `number` is well-formed text; JSON and GraphQL spell numbers alike. */
+
+/* It has no fraction but zeros, as 1, 1.0 and 1e3 do, and no more zeros at its end than a double can. */
+bool number_is_integer(struct str number);
+/* It is an integer within 32 bits. */
+bool number_is_int(struct str number);
+/* It does not round to infinity as a double. */
+bool number_is_finite(struct str number);
+/* It is an integer, spelled as `number_write_integer` would. */
+bool number_is_plain_integer(struct str number);
+
+/* Appends an integer with neither fraction nor exponent. */
+void number_write_integer(struct buffer *out, struct str number);
+
+/* `value` is neither null nor a variable. A custom scalar accepts any. */
+bool scalar_accepts_literal(enum scalar_kind scalar, const struct ast_value *value);
+
+/* Why a built-in scalar refuses a value; the value is to follow. */
+const char *scalar_refusal(enum scalar_kind scalar, bool is_integer);
+
 #endif

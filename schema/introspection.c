@@ -319,16 +319,6 @@ static void write_inputs(struct writer *w, struct question *question, const sche
                    &(struct subject){ .element = &input->element, .type = input->type, .input = input });
 }
 
-static void write_locations(struct writer *w, uint32_t locations)
-{
-    for (enum directive_location location = 0; location < LOCATION_COUNT; location++) {
-        if (locations >> location & 1) {
-            write_text(w, keyword_of_location(location));
-            end_item(w);
-        }
-    }
-}
-
 static void write_items(struct writer *w, struct question *question, const struct subject *subject)
 {
     switch (question->field) {
@@ -365,7 +355,12 @@ static void write_items(struct writer *w, struct question *question, const struc
         write_inputs(w, question, subject->arguments);
         break;
     default:
-        write_locations(w, subject->directive->locations);
+        for (enum directive_location location = 0; location < LOCATION_COUNT; location++) {
+            if (subject->directive->locations >> location & 1) {
+                write_text(w, keyword_of_location(location));
+                end_item(w);
+            }
+        }
     }
 }
 

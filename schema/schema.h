@@ -6,8 +6,8 @@
 #ifndef SCHEMA_SCHEMA_H
 #define SCHEMA_SCHEMA_H
 
+#include "base/diag.h"
 #include "base/map.h"
-#include "schema/access.h"
 #include "schema/language/ast.h"
 
 struct buffer;
@@ -96,6 +96,59 @@ struct join_field {
     VEC(struct join_context_argument) context_arguments;
 };
 
+/* What @authenticated, @requiresScopes and @policy demand of a caller. It knows nothing of tokens. */
+
+enum permission_kind { PERMISSION_AUTHENTICATED, PERMISSION_SCOPE, PERMISSION_POLICY, PERMISSION_KIND_COUNT };
+
+/* Something that a caller has or lacks. A set of them is a bit for each index. */
+struct permission {
+    enum permission_kind kind;
+    struct str name; /* empty for PERMISSION_AUTHENTICATED */
+    uint32_t index;  /* in the schema's `permissions` */
+    uint32_t offset; /* of its first mention in the supergraph's text */
+};
+
+typedef VEC(uint32_t) permission_indexes;
+
+/* One use of a directive. Uses that read the same share a rule. */
+struct access_rule {
+    uint32_t index;
+    VEC(permission_indexes) alternatives; /* it is met by having all of any one */
+};
+
+typedef VEC(const struct access_rule *) access_rules; /* by index, each once */
+
+struct field_access {
+    /* To select the field on its parent: its own rules, its parent's, its type's, its interfaces', and
+     * those of the fields that it is computed from. */
+    access_rules required;
+    /* Those, and what the same field requires on any type that implements the parent. */
+    access_rules reachable;
+};
+
+static inline size_t access_set_bytes(uint32_t permission_count)
+{
+    return permission_count / 8 + 1;
+}
+
+static inline bool access_has(const uint8_t *permissions, uint32_t index)
+{
+    return permissions[index / 8] >> index % 8 & 1;
+}
+
+static inline void access_toggle(uint8_t *permissions, uint32_t index)
+{
+    permissions[index / 8] ^= (uint8_t)(1U << index % 8);
+}
+
+bool access_rule_is_met(const struct access_rule *rule, const uint8_t *permissions);
+
+/* Where the rule is in the list, or would go. */
+uint32_t access_rules_place(const access_rules *rules, const struct access_rule *rule);
+
+/* Runs under a guard. */
+void access_rules_merge(struct arena *arena, access_rules *into, const access_rules *rules);
+
 enum type_kind { TYPE_SCALAR, TYPE_OBJECT, TYPE_INTERFACE, TYPE_UNION, TYPE_ENUM, TYPE_INPUT_OBJECT };
 
 enum scalar_kind { SCALAR_CUSTOM, SCALAR_INT, SCALAR_FLOAT, SCALAR_STRING, SCALAR_BOOLEAN, SCALAR_ID };
@@ -163,6 +216,23 @@ struct schema_directive {
  */
 enum { SCHEMA_UNMAPPED_FIELDS = 12 };
 
+/* One @listSize. */
+struct list_size {
+    int64_t assumed_size;              /* -1 if there is none */
+    VEC(struct str) slicing_arguments; /* each a name, or a path with dots into input objects */
+    bool requires_one_slicing_argument;
+    VEC(const struct ast_selection_set *) sized_fields; /* not bound */
+    const struct list_size *next;                       /* on the same field */
+};
+
+/* What @cost and @listSize say, whatever the supergraph calls them. */
+struct schema_costs {
+    struct map weights;    /* to doubles; the scope is the element, and the key empty */
+    struct map list_sizes; /* likewise */
+    /* The first directive that could not be read, or NULL. It matters only where costs are computed. */
+    const struct diag *problem;
+};
+
 /* Something doubtful in the supergraph, and what the router makes of it. */
 struct schema_warning {
     size_t offset;
@@ -180,12 +250,31 @@ struct schema {
     const struct schema_directive *skip, *include, *defer;
     VEC(const struct subgraph *) subgraphs;
     VEC(const struct override_label *) labels;
-    const struct schema_costs *costs; /* see schema/costs.h */
+    struct schema_costs costs;
     VEC(const struct permission *) permissions;
     struct map permissions_by_name[PERMISSION_KIND_COUNT];
     uint32_t access_rule_count;
     VEC(struct schema_warning) warnings;
 };
+
+/* Copies what it needs from `sdl`. Returns NULL with `diag` filled. Needs no guard. */
+struct schema *schema_load(struct str sdl, struct diag *diag);
+void schema_free(struct schema *schema); /* Accepts NULL. */
+
+/* That of a field or an input, or else of its type. NULL if neither has one. */
+static inline const double *schema_weight(const struct schema *schema, const struct schema_element *element,
+                                          struct type_ref type)
+{
+    const double *own = map_get(&schema->costs.weights, element, STR(""));
+    return own ? own : map_get(&schema->costs.weights, &type.named->element, STR(""));
+}
+
+/* NULL if the field has none. */
+static inline const struct list_size *schema_list_sizes(const struct schema *schema,
+                                                        const struct schema_field *field)
+{
+    return map_get(&schema->costs.list_sizes, &field->element, STR(""));
+}
 
 /* These find hidden elements too, in constant time, and return NULL for an unknown name. */
 const struct schema_type *schema_find_type(const struct schema *schema, struct str name);

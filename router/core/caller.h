@@ -18,7 +18,7 @@ struct caller {
     const struct json_value *claims; /* an object */
     int64_t valid_from_s;            /* Unix time: `nbf` less the leeway */
     int64_t valid_until_s;           /* Unix time: `exp` and the leeway, or CALLER_NEVER_EXPIRES */
-    const uint8_t *permissions;      /* among those of its worker state's schema; see schema/access.h */
+    const uint8_t *permissions;      /* among those of its worker state's schema; see schema/schema.h */
     /* It must be verified again once the two differ, as after a key has changed. */
     const atomic_int *current_version; /* its generation's */
     int version;

@@ -7,7 +7,6 @@
 #include "router/config/config.h"
 #include "router/config/setting.h"
 #include "router/metrics/metrics.h"
-#include "schema/load.h"
 #include "schema/schema.h"
 
 static const char *const redis_events[] = { "ok", "error", "no_answer", "not_sent" };

@@ -1,9 +1,6 @@
-#include "schema/coercion/literals.h"
-
 #include "base/buffer.h"
 #include "base/json.h"
 #include "schema/coercion.h"
-#include "schema/coercion/scalars.h"
 
 /* The defaults being written, innermost first. */
 struct open_default {

@@ -1,4 +1,4 @@
-#include "schema/coercion/scalars.h"
+#include "schema/coercion.h"
 
 #include <float.h>
 #include <math.h>

@@ -2,8 +2,6 @@
 
 #include "base/buffer.h"
 #include "base/json.h"
-#include "schema/coercion/literals.h"
-#include "schema/coercion/scalars.h"
 #include "schema/hints.h"
 
 enum {

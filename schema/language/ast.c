@@ -23,6 +23,25 @@ bool ast_has_variable(const struct ast_value *value)
     return value->kind == AST_VARIABLE;
 }
 
+struct ast_argument ast_copy_argument(struct arena *arena, struct ast_argument argument)
+{
+    argument.name.text = arena_copy(arena, argument.name.text);
+    return (struct ast_argument){ argument.name, ast_copy_value(arena, argument.value) };
+}
+
+struct ast_value *ast_copy_value(struct arena *arena, const struct ast_value *value)
+{
+    guard_spend(8 + (int64_t)value->text.len / 16);
+    struct ast_value *copy = ARENA_NEW(arena, struct ast_value);
+    *copy = (struct ast_value){ value->kind, value->offset, arena_copy(arena, value->text),
+                                .is_block_string = value->is_block_string };
+    VEC_EACH (item, value->items)
+        VEC_PUSH(arena, copy->items, ast_copy_value(arena, item));
+    VEC_EACH (field, value->fields)
+        VEC_PUSH(arena, copy->fields, ast_copy_argument(arena, field));
+    return copy;
+}
+
 struct str keyword_of_location(enum directive_location location)
 {
     static const struct str names[LOCATION_COUNT] = {

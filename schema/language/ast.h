@@ -209,8 +209,10 @@ struct ast_document {
 /* The value of an argument or of an object's field, or NULL. Linear. Runs under the caller's guard. */
 const struct ast_value *ast_find(const ast_arguments *members, struct str name);
 
-/* At any depth. Runs under the caller's guard. */
+/* These go to any depth, and run under the caller's guard. */
 bool ast_has_variable(const struct ast_value *value);
+struct ast_value *ast_copy_value(struct arena *arena, const struct ast_value *value);
+struct ast_argument ast_copy_argument(struct arena *arena, struct ast_argument argument);
 
 static inline struct str ast_response_key(const struct ast_selection *field)
 {

@@ -1,7 +1,6 @@
 #include "schema/supergraph/loader.h"
 
 #include "base/buffer.h"
-#include "schema/supergraph/links.h"
 
 /* The rules that are written on a type, and on each of its fields. */
 struct own_rules {

@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-#include "schema/costs.h"
-#include "schema/supergraph/links.h"
-
 static int64_t read_int(struct loader *loader, const struct ast_value *value)
 {
     int64_t number = strtoll(arena_copy(&loader->scratch, value->text).ptr, NULL, 10);
@@ -19,7 +16,7 @@ static void read_cost(struct loader *loader, const struct schema_element *elemen
 {
     double weight = (double)read_int(
         loader, argument_required(loader, directive->arguments, "weight", AST_INT, directive->offset));
-    struct map_entry *entry = map_entry(&loader->costs->weights, loader->arena, element, STR(""));
+    struct map_entry *entry = map_entry(&loader->schema->costs.weights, loader->arena, element, STR(""));
     if (entry->value && *(double *)entry->value >= weight)
         return;
     entry->value = ARENA_NEW(loader->arena, double);
@@ -53,7 +50,7 @@ static void read_list_size(struct loader *loader, const struct schema_element *e
     VEC_EACH (fields, sized)
         VEC_PUSH(loader->arena, size->sized_fields, field_set_parse(loader, fields));
 
-    struct map_entry *entry = map_entry(&loader->costs->list_sizes, loader->arena, element, STR(""));
+    struct map_entry *entry = map_entry(&loader->schema->costs.list_sizes, loader->arena, element, STR(""));
     size->next = entry->value;
     entry->value = size;
 }
@@ -106,14 +103,13 @@ static void read_all(void *context)
 
 void cost_directives_read(struct loader *loader)
 {
-    loader->schema->costs = loader->costs = ARENA_NEW(loader->arena, struct schema_costs);
     if (!loader->may_have_costs)
         return;
     enum guard_result result = guard_run(guard_steps_left, read_all, loader);
     if (result == GUARD_STOPPED) {
         struct diag *problem = ARENA_NEW(loader->arena, struct diag);
         *problem = *loader->diag;
-        loader->costs->problem = problem;
+        loader->schema->costs.problem = problem;
     } else if (result != GUARD_DONE) {
         guard_stop(result);
     }

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "schema/supergraph/links.h"
-
 #define BUILT_INS_DEPRECATION_REASON "No longer supported"
 
 /* GraphQL's own scalars, in the order of `enum scalar_kind`, its directives and its introspection types. */
@@ -270,15 +268,6 @@ static int compare_drafts(const void *a, const void *b)
     return str_compare((*left)->type->element.name, (*right)->type->element.name);
 }
 
-static void order_types(struct loader *loader)
-{
-    qsort(loader->drafts.items, loader->drafts.count, sizeof(struct draft *), compare_drafts);
-    VEC_EACH (draft, loader->drafts) {
-        draft->type->index = draft_index;
-        VEC_PUSH(loader->arena, loader->schema->types, draft->type);
-    }
-}
-
 /* Reads the links, and enters every type and directive, GraphQL's own too, with its name and kind. Returns
  * the schema's definition with its extensions merged in; `is_extension` if there are only those. */
 static struct ast_definition declarations_read(struct loader *loader)
@@ -296,24 +285,12 @@ static struct ast_definition declarations_read(struct loader *loader)
     VEC_EACH (definition, document->definitions)
         if (definition->is_extension && definition->kind != AST_SCHEMA_DEFINITION)
             extend_type(loader, definition);
-    order_types(loader);
-    return schema;
-}
-
-static struct ast_value *keep_value(struct loader *loader, const struct ast_value *value)
-{
-    struct ast_value *copy = ARENA_NEW(loader->arena, struct ast_value);
-    *copy = (struct ast_value){ .kind = value->kind,
-                                .offset = value->offset,
-                                .text = loader_keep(loader, value->text),
-                                .is_block_string = value->is_block_string };
-    VEC_EACH (item, value->items)
-        VEC_PUSH(loader->arena, copy->items, keep_value(loader, item));
-    VEC_EACH (field, value->fields) {
-        struct ast_name name = { loader_keep(loader, field.name.text), field.name.offset };
-        VEC_PUSH(loader->arena, copy->fields, (struct ast_argument){ name, keep_value(loader, field.value) });
+    qsort(loader->drafts.items, loader->drafts.count, sizeof(struct draft *), compare_drafts);
+    VEC_EACH (draft, loader->drafts) {
+        draft->type->index = draft_index;
+        VEC_PUSH(loader->arena, loader->schema->types, draft->type);
     }
-    return copy;
+    return schema;
 }
 
 static struct str deprecation_reason(struct loader *loader, const struct ast_directive *directive)
@@ -356,7 +333,7 @@ static void build_input(struct loader *loader, struct schema_input *input, const
                     "\"%s\" needs an input type, but \"%s\" is an output type.", input->element.name.ptr,
                     input->type.named->element.name.ptr);
     if (member->default_value)
-        input->default_value = keep_value(loader, member->default_value);
+        input->default_value = ast_copy_value(loader->arena, member->default_value);
 }
 
 static schema_inputs build_arguments(struct loader *loader, ast_members members)

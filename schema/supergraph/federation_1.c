@@ -1,7 +1,5 @@
 #include "schema/supergraph/loader.h"
 
-#include "schema/supergraph/links.h"
-
 /* The exploration of one subgraph. */
 struct reach {
     struct loader *loader;

@@ -4,7 +4,6 @@
 
 #include "base/buffer.h"
 #include "schema/language/printer.h"
-#include "schema/supergraph/links.h"
 
 /* @context, and the arguments that @fromContext fills. */
 
@@ -129,35 +128,29 @@ static const struct override_label *labels_use(struct loader *loader, const stru
         map_entry(&loader->labels, &loader->scratch, NULL, label->name)->value = label;
         VEC_PUSH(loader->arena, loader->schema->labels, label);
     }
-    struct map_entry *switched = map_entry(&loader->labels, &loader->scratch, label, field->element.name);
-    if (!switched->value)
+    if (map_add(&loader->labels, &loader->scratch, label, field->element.name))
         VEC_PUSH(loader->arena, label->field_names, field->element.name);
-    switched->value = label;
     return label;
 }
 
-struct selected_names {
-    struct arena *arena;
-    struct map names;
-};
-
+/* Notes it among the labels, with the loader as its scope. */
 static void note_name(void *context, const struct ast_selection *selection)
 {
-    struct selected_names *selected = context;
+    struct loader *loader = context;
     if (selection->kind == AST_FIELD)
-        map_entry(&selected->names, selected->arena, NULL, selection->name.text)->value = selected;
+        map_add(&loader->labels, &loader->scratch, loader, selection->name.text);
 }
 
-static void note_field_sets(struct selected_names *selected, const struct schema_type *type)
+static void note_field_sets(struct loader *loader, const struct schema_type *type)
 {
     VEC_EACH (join, type->joins)
         VEC_EACH (key, join->keys)
-            field_set_walk(key.fields, note_name, selected);
+            field_set_walk(key.fields, note_name, loader);
     VEC_EACH (field, type->fields) {
         VEC_EACH (join, field->joins) {
-            field_set_walk(join->requires_fields, note_name, selected);
+            field_set_walk(join->requires_fields, note_name, loader);
             VEC_EACH (argument, join->context_arguments)
-                field_set_walk(argument.selection, note_name, selected);
+                field_set_walk(argument.selection, note_name, loader);
         }
     }
 }
@@ -167,13 +160,12 @@ static void labels_finish(struct loader *loader)
 {
     if (loader->schema->labels.count == 0)
         return;
-    struct selected_names selected = { .arena = &loader->scratch };
     VEC_EACH (type, loader->schema->types)
-        note_field_sets(&selected, type);
+        note_field_sets(loader, type);
     VEC_EACH (listed, loader->schema->labels) {
         struct override_label *label = map_get(&loader->labels, NULL, listed->name);
         VEC_EACH (name, label->field_names)
-            label->affects_field_sets |= map_get(&selected.names, NULL, name) != NULL;
+            label->affects_field_sets |= map_get(&loader->labels, loader, name) != NULL;
     }
 }
 

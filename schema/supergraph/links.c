@@ -1,4 +1,4 @@
-#include "schema/supergraph/links.h"
+#include "schema/supergraph/loader.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,5 @@
 #include "schema/supergraph/loader.h"
 
-#include "schema/supergraph/links.h"
-
 static struct str read_text(struct loader *loader, const struct ast_directive *directive, const char *name)
 {
     const struct ast_value *value = argument_string(loader, directive, name);

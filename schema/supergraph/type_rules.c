@@ -1,7 +1,7 @@
 #include "schema/supergraph/loader.h"
 
 #include "base/buffer.h"
-#include "schema/coercion/scalars.h"
+#include "schema/coercion.h"
 
 /* With the defaults of input fields filled in, a constant must still be finite, and of modest depth and size.
  */

@@ -20,14 +20,6 @@ struct request_error *validation_error(struct validation *validation, uint32_t o
     return validation->errors->last;
 }
 
-_Noreturn void validation_refuse_depth(struct validation *validation, uint32_t offset)
-{
-    request_errors_add(validation->errors, CODE_OPERATION_TOO_COMPLEX, offset,
-                       "With its fragments expanded, the document nests deeper than the limit of %u levels.",
-                       validation->options->parse.max_depth);
-    guard_stop(GUARD_STOPPED);
-}
-
 static const char *excerpt(struct validation *validation, const struct buffer *buffer)
 {
     struct str text = buffer_need(buffer);
@@ -58,17 +50,9 @@ field_groups validation_collect(struct validation *validation, const struct sche
     return collect_subfields(&validation->collector, type, (field_nodes){ &holder, 1, 1 });
 }
 
-struct first_name *name_set_add(struct validation *validation, struct name_set *set, struct ast_name name)
+struct first_name *name_add(struct validation *validation, const void *scope, struct ast_name name)
 {
-    for (uint32_t i = 0; i < set->count; i++)
-        if (str_equal(set->few[i].name.text, name.text))
-            return &set->few[i];
-    if (set->count < NAME_SET_FEW) {
-        set->few[set->count++] = (struct first_name){ .name = name };
-        return NULL;
-    }
-
-    struct map_entry *entry = map_entry(&set->rest, validation->scratch, NULL, name.text);
+    struct map_entry *entry = map_entry(&validation->names, validation->scratch, scope, name.text);
     if (entry->value)
         return entry->value;
     struct first_name *first = entry->value = ARENA_NEW(validation->scratch, struct first_name);
@@ -76,10 +60,10 @@ struct first_name *name_set_add(struct validation *validation, struct name_set *
     return NULL;
 }
 
-void name_set_demand_new(struct validation *validation, struct name_set *set, struct ast_name name,
-                         const char *what, const char *sigil)
+void name_demand_new(struct validation *validation, const void *scope, struct ast_name name, const char *what,
+                     const char *sigil)
 {
-    struct first_name *first = name_set_add(validation, set, name);
+    struct first_name *first = name_add(validation, scope, name);
     if (!first)
         return;
     if (!first->error)

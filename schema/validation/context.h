@@ -1,11 +1,12 @@
 /* What the validation rules share: the document in hand, what the walk has noted of it, and reporting.
- * Everything here runs under the caller's guard. */
+ * The rules are those of the specification's section 5, and the router's own limits. `check_` functions
+ * report what is wrong; `resolve_` functions also return what a name means, or NULL after reporting it. To
+ * all of them a hidden element does not exist. Everything here runs under the caller's guard. */
 #ifndef SCHEMA_VALIDATION_CONTEXT_H
 #define SCHEMA_VALIDATION_CONTEXT_H
 
 #include "schema/collect.h"
 #include "schema/hints.h"
-#include "schema/schema.h"
 
 enum { VALIDATION_MAX_ERRORS = 100 };
 
@@ -46,6 +47,7 @@ struct defined_variable {
 struct spread {
     const struct ast_selection *node; /* its fragment exists */
     uint32_t depth;                   /* of the selection set that holds it, from 1 */
+    uint32_t fields_above;
 };
 
 enum search_state { SEARCH_NOT_BEGUN, SEARCH_UNDER_WAY, SEARCH_DONE };
@@ -55,8 +57,10 @@ struct outline {
     VEC(struct spread) spreads;
     VEC(struct variable_use *) uses;
     VEC(struct defined_variable *) variables;
-    /* These four come to include the fragments that it reaches. */
-    uint32_t depth;
+    /* From here to `introspection`, they come to include the fragments that it reaches. */
+    uint32_t depth, selections;
+    struct operation_measures measures;
+    access_rules access_rules; /* that can apply to its fields, whatever the variables are */
     bool reaches_variables, reaches_defer;
     const struct ast_selection *introspection; /* some __schema or __type */
     bool is_used;
@@ -76,7 +80,7 @@ struct validation {
     struct outline *operations, *fragments;    /* parallel to the document's */
     VEC(struct outline *) fragments_bottom_up; /* each after those that it spreads */
     VEC(const struct ast_selection *) introspection_fields;
-    struct map fragments_by_name, variable_names, fields_by_key, arguments_by_name, defer_labels;
+    struct map names, fragments_by_name, variable_names, fields_by_key, arguments_by_name, defer_labels;
     bool has_contested_key; /* two fields anywhere share a response key, and differ */
     struct collector collector;
     struct hinter hinter;
@@ -87,9 +91,6 @@ struct validation {
 struct request_error *validation_error(struct validation *validation, uint32_t offset, const char *format,
                                        ...) __attribute__((format(printf, 3, 4)));
 
-/* Refuses a document whose selections nest too deeply, and stops the guard. */
-_Noreturn void validation_refuse_depth(struct validation *validation, uint32_t offset);
-
 /* Text for messages, in the scratch arena and of bounded length. */
 const char *validation_type_text(struct validation *validation, struct type_ref type);
 const char *validation_value_text(struct validation *validation, const struct ast_value *value);
@@ -98,40 +99,49 @@ const char *validation_value_text(struct validation *validation, const struct as
 field_groups validation_collect(struct validation *validation, const struct schema_type *type,
                                 struct ast_selection_set *set);
 
-static inline struct outline *outline_of_spread(const struct validation *validation, struct spread spread)
-{
-    return &validation->fragments[spread.node->fragment->index];
-}
-
 /* Validates a document against the API schema, and binds its names.
  * `subject` has its schema and `document`. Returns what was learnt of the document, in `scratch`, or NULL
  * with `errors` filled. Runs under the caller's guard, and stops it after an error that ends validation. */
-const struct validation *validate_document(const struct operation *subject, struct ast_document *document,
-                                           const struct operation_options *options, struct arena *scratch,
-                                           struct request_errors *errors);
-
-/* Finds repeated names in linear time, without hashing the usual handful. */
-
-enum { NAME_SET_FEW = 8 };
+struct validation *validate_document(const struct operation *subject, struct ast_document *document,
+                                     const struct operation_options *options, struct arena *scratch,
+                                     struct request_errors *errors);
 
 struct first_name {
     struct ast_name name;
     struct request_error *error; /* that reports its repetition */
 };
 
-/* A zeroed set is empty. */
-struct name_set {
-    uint32_t count;
-    struct first_name few[NAME_SET_FEW];
-    struct map rest;
-};
-
-/* Adds the name, or returns its first occurrence if the set has it. Runs under the caller's guard. */
-struct first_name *name_set_add(struct validation *validation, struct name_set *set, struct ast_name name);
+/* Adds the name to a scope, which is any address, or returns its first occurrence there. */
+struct first_name *name_add(struct validation *validation, const void *scope, struct ast_name name);
 
 /* Adds the name, or reports it as "There can be only one `what` named...", with its first occurrence. `sigil`
  * goes before the name. */
-void name_set_demand_new(struct validation *validation, struct name_set *set, struct ast_name name,
-                         const char *what, const char *sigil);
+void name_demand_new(struct validation *validation, const void *scope, struct ast_name name, const char *what,
+                     const char *sigil);
+
+struct walk {
+    struct validation *validation;
+    struct outline *outline;
+    uint32_t fields_above;
+};
+
+/* A field or a directive, as something that takes arguments. */
+struct argument_holder {
+    const ast_arguments *given;
+    const schema_inputs *defined;     /* NULL if the field or directive is unknown */
+    const struct schema_type *parent; /* NULL for a directive */
+    struct str name;
+    uint32_t offset;
+};
+
+void walk_document(struct validation *validation);
+void walk_directives(struct walk walk, const ast_directives *directives, enum directive_location location);
+void walk_arguments(struct walk walk, const struct argument_holder *holder, struct value_position outer);
+void walk_value(struct walk walk, const struct ast_value *value, const struct value_position *position);
+struct variable_name *variable_name(struct validation *validation, struct str text);
+
+/* The walk notes every field, so that the check is skipped if no two could conflict. */
+void note_field_for_merging(struct validation *validation, const struct ast_selection *field);
+void check_field_selection_merging(struct validation *validation);
 
 #endif

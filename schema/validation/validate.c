@@ -1,307 +1,269 @@
-#include "schema/validation/rules.h"
+/* The rules that follow fragment spreads, once the walk has outlined each definition. */
+#include "base/buffer.h"
+#include "schema/validation/context.h"
 
-/* The one walk over a document. It binds names to the schema, applies the rules that need only the node in
- * hand, and outlines each definition for those that follow spreads. */
+static struct outline *outline_of_spread(const struct validation *validation, struct spread spread)
+{
+    return &validation->fragments[spread.node->fragment->index];
+}
 
-/* The parser has bounded the depth of every recursion here. */
-struct walk {
+static _Noreturn void refuse_depth(struct validation *validation, uint32_t offset)
+{
+    request_errors_add(validation->errors, CODE_OPERATION_TOO_COMPLEX, offset,
+                       "With its fragments expanded, the document nests deeper than the limit of %u levels.",
+                       validation->options->parse.max_depth);
+    guard_stop(GUARD_STOPPED);
+}
+
+/* As in graphql-js, a fragment that only unused ones spread is unused too. */
+static void check_fragments_are_used(struct validation *validation)
+{
+    VEC(const struct outline *) reached = { 0 };
+    for (uint32_t i = 0; i < validation->document->operations.count; i++)
+        VEC_PUSH(validation->scratch, reached, &validation->operations[i]);
+    VEC_EACH (outline, reached) {
+        VEC_EACH (spread, outline->spreads) {
+            struct outline *target = outline_of_spread(validation, spread);
+            if (!target->is_used)
+                VEC_PUSH(validation->scratch, reached, target);
+            target->is_used = true;
+        }
+    }
+
+    VEC_EACH (fragment, validation->document->fragments) {
+        if (validation->fragments[fragment->index].is_used)
+            continue;
+        const struct ast_fragment *namesake =
+            map_get(&validation->fragments_by_name, NULL, fragment->name.text);
+        if (!validation->fragments[namesake->index].is_used)
+            validation_error(validation, fragment->offset, "Fragment \"%.*s\" is never used.",
+                             EXCERPT_ARG(fragment->name.text));
+    }
+}
+
+enum { MAX_NAMES_SHOWN = 8 };
+
+struct cycle_search {
     struct validation *validation;
-    struct outline *outline;
+    VEC(const struct ast_selection *) path; /* the spreads that led here */
+    bool has_found;
 };
 
-static struct variable_name *variable_name(struct validation *validation, struct str text)
+static void report_cycle(struct cycle_search *search, uint32_t start)
 {
-    struct map_entry *entry = map_entry(&validation->variable_names, validation->scratch, NULL, text);
-    if (!entry->value)
-        entry->value = ARENA_NEW(validation->scratch, struct variable_name);
-    return entry->value;
+    struct validation *validation = search->validation;
+    const struct ast_selection *const *spreads = search->path.items + start;
+    uint32_t count = search->path.count - start;
+    struct buffer via = buffer_in(validation->scratch);
+    for (uint32_t i = 0; i + 1 < count && i < MAX_NAMES_SHOWN; i++)
+        buffer_format(&via, "%s\"%.*s\"", i == 0 ? " via " : ", ", EXCERPT_ARG(spreads[i]->name.text));
+    if (count > MAX_NAMES_SHOWN + 1)
+        buffer_format(&via, " and %u more", count - MAX_NAMES_SHOWN - 1);
+
+    struct request_error *error =
+        validation_error(validation, spreads[0]->offset, "Cannot spread fragment \"%.*s\" within itself%.*s.",
+                         EXCERPT_ARG(spreads[count - 1]->name.text), STR_ARG(buffer_need(&via)));
+    for (uint32_t i = 1; i < count; i++)
+        request_error_locate(error, spreads[i]->offset);
+    search->has_found = true;
 }
 
-static bool positions_are_alike(const struct value_position *a, const struct value_position *b)
+static void search_from(struct cycle_search *search, struct outline *fragment)
 {
-    return type_ref_equal(a->type, b->type) && a->one_of == b->one_of && a->has_default == b->has_default &&
-           a->is_condition == b->is_condition && a->decides_shape == b->decides_shape;
-}
-
-static void note_variable_use(struct walk walk, const struct ast_value *node,
-                              const struct value_position *position)
-{
-    struct arena *scratch = walk.validation->scratch;
-    struct variable_name *name = variable_name(walk.validation, node->text);
-    if (name->user != walk.outline) {
-        name->user = walk.outline;
-        name->uses = NULL;
+    struct validation *validation = search->validation;
+    fragment->cycle_search = SEARCH_UNDER_WAY;
+    fragment->place_in_path = search->path.count;
+    VEC_EACH (spread, fragment->spreads) {
+        /* Each spread is a level of nesting, so a longer path is too deep whether or not it closes. */
+        if (search->path.count >= validation->options->parse.max_depth)
+            refuse_depth(validation, spread.node->offset);
+        struct outline *target = outline_of_spread(validation, spread);
+        VEC_PUSH(validation->scratch, search->path, spread.node);
+        if (target->cycle_search == SEARCH_NOT_BEGUN)
+            search_from(search, target);
+        else if (target->cycle_search == SEARCH_UNDER_WAY)
+            report_cycle(search, target->place_in_path);
+        search->path.count--;
     }
-    struct variable_use *use = name->uses;
-    for (; use && !positions_are_alike(&use->position, position); use = use->next)
-        guard_spend(1);
-    if (!use) {
-        use = ARENA_NEW(scratch, struct variable_use);
-        *use = (struct variable_use){ .name = name, .position = *position, .next = name->uses };
-        name->uses = use;
-        VEC_PUSH(scratch, walk.outline->uses, use);
-        walk.outline->reaches_variables = true;
-    }
-    VEC_PUSH(scratch, use->nodes, node);
+    fragment->cycle_search = SEARCH_DONE;
+    VEC_PUSH(validation->scratch, validation->fragments_bottom_up, fragment);
 }
 
-/* A position of unknown type, within the same argument as `outer`. */
-static struct value_position position_within(const struct value_position *outer)
+/* Returns whether there are none, and then has filled `fragments_bottom_up`. */
+static bool check_fragment_cycles(struct validation *validation)
 {
-    return (struct value_position){ .is_condition = outer->is_condition,
-                                    .decides_shape = outer->decides_shape };
+    struct cycle_search search = { .validation = validation };
+    for (uint32_t i = 0; i < validation->document->fragments.count; i++)
+        if (validation->fragments[i].cycle_search == SEARCH_NOT_BEGUN)
+            search_from(&search, &validation->fragments[i]);
+    return !search.has_found;
 }
 
-static struct value_position position_of_input(const struct value_position *outer,
-                                               const struct schema_input *input)
+static struct request_error *report(struct validation *validation, const struct ast_operation *subscription,
+                                    uint32_t offset, const char *demand)
 {
-    struct value_position position = position_within(outer);
-    if (input) {
-        position.type = input->type;
-        position.has_default = input->default_value != NULL;
-    }
-    return position;
+    if (subscription->name.text.len == 0)
+        return validation_error(validation, offset, "Anonymous Subscription must %s.", demand);
+    return validation_error(validation, offset, "Subscription \"%.*s\" must %s.",
+                            EXCERPT_ARG(subscription->name.text), demand);
 }
 
-static void walk_value(struct walk walk, const struct ast_value *value,
-                       const struct value_position *position);
-
-static void walk_object(struct walk walk, const struct ast_value *object,
-                        const struct value_position *position)
+/* One error, at each field of the `count` groups. */
+static void report_fields(struct validation *validation, const struct ast_operation *subscription,
+                          struct field_group *const *groups, uint32_t count, const char *demand)
 {
-    const struct schema_type *type = position->type.named;
-    type = type && type->kind == TYPE_INPUT_OBJECT ? type : NULL;
-    if (object->fields.count > 1)
-        check_name_uniqueness(walk.validation, &object->fields, "input field");
-    if (type)
-        check_required_input_fields(walk.validation, object, type);
-    VEC_EACH (field, object->fields) {
-        const struct schema_input *input =
-            type ? resolve_input_field(walk.validation, type, field.name) : NULL;
-        struct value_position inner = position_of_input(position, input);
-        inner.one_of = input && type->is_one_of ? type : NULL;
-        walk_value(walk, field.value, &inner);
+    struct request_error *error = NULL;
+    for (uint32_t i = 0; i < count; i++) {
+        VEC_EACH (field, groups[i]->nodes) {
+            if (error)
+                request_error_locate(error, field->offset);
+            else
+                error = report(validation, subscription, field->offset, demand);
+        }
     }
 }
 
-static void walk_value(struct walk walk, const struct ast_value *value, const struct value_position *position)
+static void check_single_root_field(struct validation *validation, const struct ast_operation *subscription)
 {
-    guard_spend(2);
-    if (value->kind == AST_VARIABLE) {
-        note_variable_use(walk, value, position);
+    const struct schema_type *root = validation->schema->roots[OPERATION_SUBSCRIPTION];
+    if (!root || root->element.hidden)
         return;
-    }
-    if (position->type.named)
-        check_value_of_correct_type(walk.validation, value, position->type);
-    if (value->kind == AST_OBJECT) {
-        walk_object(walk, value, position);
-    } else if (value->kind == AST_LIST) {
-        struct value_position inner = position_within(position);
-        if (position->type.list_depth > 0)
-            inner.type = type_ref_item(position->type);
-        VEC_EACH (item, value->items)
-            walk_value(walk, item, &inner);
-    }
+    field_groups groups = validation_collect(validation, root, subscription->selection_set);
+    const struct ast_directive *condition = validation->collector.ignored_condition;
+    if (condition)
+        report(validation, subscription, condition->offset,
+               "not use `@skip` or `@include` directives in the top level selection");
+    if (groups.count > 1)
+        report_fields(validation, subscription, groups.items + 1, groups.count - 1,
+                      "select only one top level field");
+    /* Every fragment may be on some other type. */
+    if (groups.count == 0 && validation->error_count == 0)
+        report(validation, subscription, subscription->offset, "select one top level field");
+    VEC_EACH (group, groups)
+        if (str_starts_with(group->nodes.items[0]->name.text, STR("__")))
+            report_fields(validation, subscription, &group, 1, "not select an introspection top level field");
 }
 
-static void walk_arguments(struct walk walk, const struct argument_holder *holder,
-                           struct value_position outer)
+enum { MAX_LIST_NESTING = 2 };
+
+static uint32_t nesting_of_set(struct validation *validation, const struct ast_selection_set *set);
+
+static bool lists_types(struct str field)
 {
-    if (holder->given->count > 1)
-        check_name_uniqueness(walk.validation, holder->given, "argument");
-    VEC_EACH (argument, *holder->given) {
-        const struct schema_input *input =
-            holder->defined ? resolve_argument(walk.validation, holder, argument.name) : NULL;
-        struct value_position position = position_of_input(&outer, input);
-        walk_value(walk, argument.value, &position);
-    }
-    if (holder->defined)
-        check_required_arguments(walk.validation, holder);
+    return str_equal(field, STR("fields")) || str_equal(field, STR("interfaces")) ||
+           str_equal(field, STR("possibleTypes")) || str_equal(field, STR("inputFields"));
 }
 
-static void walk_directives(struct walk walk, const ast_directives *directives,
-                            enum directive_location location)
+static uint32_t nesting_of_selection(struct validation *validation, const struct ast_selection *selection)
 {
-    const struct schema *schema = walk.validation->schema;
-    VEC_EACH (directive, *directives) {
-        guard_spend(2);
-        const struct schema_directive *definition = resolve_directive(walk.validation, directive);
-        directive->definition = definition;
-        if (definition)
-            check_directive_location(walk.validation, directive, location);
-        struct argument_holder holder = { .given = &directive->arguments,
-                                          .defined = definition ? &definition->arguments : NULL,
-                                          .name = directive->name.text,
-                                          .offset = directive->offset };
-        bool is_condition =
-            definition == schema->skip || definition == schema->include || definition == schema->defer;
-        walk_arguments(
-            walk, &holder,
-            (struct value_position){ .is_condition = is_condition, .decides_shape = is_condition });
+    if (selection->fragment) {
+        struct outline *fragment = &validation->fragments[selection->fragment->index];
+        if (fragment->list_nesting == 0)
+            fragment->list_nesting = 1 + nesting_of_set(validation, selection->fragment->selection_set);
+        return fragment->list_nesting - 1;
     }
-    if (directives->count > 1)
-        check_directive_uniqueness(walk.validation, directives);
+    uint32_t own = selection->kind == AST_FIELD && lists_types(selection->name.text);
+    return own + (selection->selection_set ? nesting_of_set(validation, selection->selection_set) : 0);
 }
 
-static void walk_selection_set(struct walk walk, const struct ast_selection_set *set,
-                               const struct schema_type *type, uint32_t depth);
-
-static void walk_field_arguments(struct walk walk, const struct ast_selection *field)
+static uint32_t nesting_of_set(struct validation *validation, const struct ast_selection_set *set)
 {
-    const struct schema_field *definition = field->field;
-    struct argument_holder holder = { .given = &field->arguments,
-                                      .defined = definition ? &definition->arguments : NULL,
-                                      .parent = field->type,
-                                      .name = field->name.text,
-                                      .offset = field->offset };
-    bool introspects =
-        definition && (!definition->parent || str_starts_with(definition->parent->element.name, STR("__")));
-    walk_arguments(walk, &holder, (struct value_position){ .decides_shape = introspects });
-}
-
-static void walk_field(struct walk walk, struct ast_selection *field, const struct schema_type *parent,
-                       uint32_t depth)
-{
-    struct validation *validation = walk.validation;
-    field->type = parent;
-    const struct schema_field *definition = field->field = parent ? resolve_field(validation, field) : NULL;
-    if (definition) {
-        check_leaf_field_selection(validation, field);
-        if (!definition->parent && definition != validation->schema->typename_field) {
-            VEC_PUSH(validation->scratch, validation->introspection_fields, field);
-            walk.outline->introspection = walk.outline->introspection ? walk.outline->introspection : field;
-        }
-    }
-    if (!validation->has_contested_key)
-        note_field_for_merging(validation, field);
-    if (field->arguments.count > 0 || (definition && definition->arguments.count > 0))
-        walk_field_arguments(walk, field);
-    if (field->directives.count > 0)
-        walk_directives(walk, &field->directives, LOCATION_FIELD);
-    if (field->selection_set) {
-        const struct schema_type *type = definition ? definition->type.named : NULL;
-        walk_selection_set(walk, field->selection_set, type && type_is_composite(type) ? type : NULL,
-                           depth + 1);
-    }
-}
-
-static void walk_fragment_directives(struct walk walk, const struct ast_selection *fragment,
-                                     const struct schema_type *parent, enum directive_location location)
-{
-    walk_directives(walk, &fragment->directives, location);
-    VEC_EACH (directive, fragment->directives) {
-        if (directive->definition != walk.validation->schema->defer)
-            continue;
-        walk.outline->reaches_defer = true;
-        check_defer(walk.validation, directive, parent);
-    }
-}
-
-static void walk_inline_fragment(struct walk walk, struct ast_selection *fragment,
-                                 const struct schema_type *parent, uint32_t depth)
-{
-    bool has_condition = fragment->name.text.len > 0;
-    if (has_condition) {
-        fragment->type = resolve_type_condition(walk.validation, fragment->name, STR(""));
-        check_fragment_spread_is_possible(walk.validation, fragment, parent);
-    }
-    walk_fragment_directives(walk, fragment, parent, LOCATION_INLINE_FRAGMENT);
-    walk_selection_set(walk, fragment->selection_set, has_condition ? fragment->type : parent, depth + 1);
-}
-
-static void walk_spread(struct walk walk, struct ast_selection *spread, const struct schema_type *parent,
-                        uint32_t depth)
-{
-    spread->fragment = resolve_spread(walk.validation, spread);
-    if (spread->fragment) {
-        spread->type = spread->fragment->type;
-        check_fragment_spread_is_possible(walk.validation, spread, parent);
-        VEC_PUSH(walk.validation->scratch, walk.outline->spreads, (struct spread){ spread, depth });
-    }
-    walk_fragment_directives(walk, spread, parent, LOCATION_FRAGMENT_SPREAD);
-}
-
-/* `type` is NULL below something unknown, where only what needs no type is checked. */
-static void walk_selection_set(struct walk walk, const struct ast_selection_set *set,
-                               const struct schema_type *type, uint32_t depth)
-{
-    guard_spend(4 * (int64_t)set->selections.count);
-    if (depth > walk.outline->depth)
-        walk.outline->depth = depth;
+    uint32_t deepest = 0;
+    guard_spend(set->selections.count);
     VEC_EACH (selection, set->selections) {
-        switch (selection->kind) {
-        case AST_FIELD:
-            walk_field(walk, selection, type, depth);
-            break;
-        case AST_INLINE_FRAGMENT:
-            walk_inline_fragment(walk, selection, type, depth);
-            break;
-        case AST_FRAGMENT_SPREAD:
-            walk_spread(walk, selection, type, depth);
-            break;
-        }
+        uint32_t nesting = nesting_of_selection(validation, selection);
+        deepest = nesting > deepest ? nesting : deepest;
+    }
+    return deepest;
+}
+
+/* Refuses introspection that nests lists of types as no tool needs to, and whose answer is vast. */
+static void check_introspection_depth(struct validation *validation)
+{
+    VEC_EACH (field, validation->introspection_fields)
+        if (nesting_of_selection(validation, field) > MAX_LIST_NESTING)
+            validation_error(validation, field->offset, "Maximum introspection depth exceeded");
+}
+
+static struct defined_variable *resolve_variable(struct validation *validation,
+                                                 const struct ast_operation *operation,
+                                                 const struct outline *outline,
+                                                 const struct variable_use *use)
+{
+    if (use->name->definer == outline)
+        return use->name->variable;
+    VEC_EACH (node, use->nodes) {
+        struct request_error *error =
+            operation->name.text.len == 0
+                ? validation_error(validation, node->offset, "Variable \"$%.*s\" is not defined.",
+                                   EXCERPT_ARG(node->text))
+                : validation_error(validation, node->offset,
+                                   "Variable \"$%.*s\" is not defined by operation \"%.*s\".",
+                                   EXCERPT_ARG(node->text), EXCERPT_ARG(operation->name.text));
+        request_error_locate(error, operation->offset);
+    }
+    return NULL;
+}
+
+static void check_variables_are_used(struct validation *validation, const struct ast_operation *operation,
+                                     const struct outline *outline)
+{
+    VEC_EACH (variable, outline->variables) {
+        /* By way of its name, so that a variable defined twice is not called unused as well. */
+        if (variable->name->variable->is_used)
+            continue;
+        const struct ast_variable *node = variable->node;
+        if (operation->name.text.len == 0)
+            validation_error(validation, node->offset, "Variable \"$%.*s\" is never used.",
+                             EXCERPT_ARG(node->name.text));
+        else
+            validation_error(validation, node->offset,
+                             "Variable \"$%.*s\" is never used in operation \"%.*s\".",
+                             EXCERPT_ARG(node->name.text), EXCERPT_ARG(operation->name.text));
     }
 }
 
-static void walk_variable(struct walk walk, const struct ast_variable *node)
+static bool types_are_compatible(struct type_ref variable, struct type_ref position)
 {
-    struct validation *validation = walk.validation;
-    guard_spend(8);
-    struct defined_variable *variable = ARENA_NEW(validation->scratch, struct defined_variable);
-    variable->node = node;
-    variable->name = variable_name(validation, node->name.text);
-    VEC_PUSH(validation->scratch, walk.outline->variables, variable);
-
-    const struct schema_type *named = resolve_type(validation, node->type.name);
-    if (named) {
-        variable->type = (struct type_ref){ named, node->type.list_depth, node->type.non_null };
-        check_variable_is_input_type(validation, variable);
-    }
-    if (node->default_value) {
-        struct value_position position = { 0 };
-        if (named && !type_is_composite(named))
-            position.type = variable->type;
-        walk_value(walk, node->default_value, &position);
-    }
-    walk_directives(walk, &node->directives, LOCATION_VARIABLE_DEFINITION);
+    return variable.named == position.named && variable.list_depth == position.list_depth &&
+           (position.non_null & ~variable.non_null) == 0;
 }
 
-/* The types of the document's fragments are bound already. */
-static void walk_operation(struct validation *validation, struct ast_operation *operation,
-                           struct outline *outline)
+static void check_variable_usage_is_allowed(struct validation *validation,
+                                            const struct defined_variable *variable,
+                                            const struct variable_use *use)
 {
-    struct walk walk = { validation, outline };
-    const struct schema_type *root = resolve_operation_type(validation, operation);
-    if (operation->variables.count > 1)
-        check_variable_uniqueness(validation, operation);
-    VEC_EACH (variable, operation->variables)
-        walk_variable(walk, variable);
-    walk_directives(walk, &operation->directives, location_of_operation(operation->kind));
-    walk_selection_set(walk, operation->selection_set, root, 1);
-}
+    const struct value_position *position = &use->position;
+    if (!variable->type.named || !position->type.named)
+        return;
+    /* A default on either side lets a nullable variable stand where null may not. */
+    const struct ast_value *default_value = variable->node->default_value;
+    struct type_ref type = variable->type;
+    type.non_null |= position->has_default || (default_value && default_value->kind != AST_NULL);
+    bool fits = types_are_compatible(type, position->type);
+    if (fits && (!position->one_of || type_ref_is_non_null(type)))
+        return;
 
-static void walk_fragment(struct validation *validation, struct ast_fragment *fragment)
-{
-    struct walk walk = { validation, &validation->fragments[fragment->index] };
-    walk_directives(walk, &fragment->directives, LOCATION_FRAGMENT_DEFINITION);
-    walk_selection_set(walk, fragment->selection_set, fragment->type, 1);
-}
-
-static void walk_document(struct validation *validation)
-{
-    struct ast_document *document = validation->document;
-    check_executable_definitions(validation);
-    if (document->operations.count > 1) {
-        check_operation_name_uniqueness(validation);
-        check_lone_anonymous_operation(validation);
+    const char *given = validation_type_text(validation, variable->type);
+    const char *expected = validation_type_text(validation, position->type);
+    VEC_EACH (node, use->nodes) {
+        struct request_error *error =
+            fits ? validation_error(
+                       validation, variable->node->offset,
+                       "Variable \"$%.*s\" is of type \"%s\" but must be non-nullable to be used for "
+                       "OneOf Input Object \"%.*s\".",
+                       EXCERPT_ARG(node->text), given, STR_ARG(position->one_of->element.name))
+                 : validation_error(
+                       validation, variable->node->offset,
+                       "Variable \"$%.*s\" of type \"%s\" used in position expecting type \"%s\".",
+                       EXCERPT_ARG(node->text), given, expected);
+        request_error_locate(error, node->offset);
     }
-    check_fragment_name_uniqueness(validation);
-    VEC_EACH (fragment, document->fragments)
-        fragment->type = resolve_type_condition(validation, fragment->type_condition, fragment->name.text);
-    VEC_EACH (operation, document->operations)
-        walk_operation(validation, operation, &validation->operations[operation_index]);
-    VEC_EACH (fragment, document->fragments)
-        walk_fragment(validation, fragment);
+}
+
+static uint32_t plus(uint32_t a, uint32_t b)
+{
+    return a > UINT32_MAX - b ? UINT32_MAX : a + b;
 }
 
 /* Adds to an outline what its fragments hold, which they have done for theirs. */
@@ -311,9 +273,16 @@ static void absorb_fragments(struct validation *validation, struct outline *outl
         const struct outline *target = outline_of_spread(validation, spread);
         uint64_t depth = (uint64_t)spread.depth + target->depth;
         if (depth > validation->options->parse.max_depth)
-            validation_refuse_depth(validation, spread.node->offset);
+            refuse_depth(validation, spread.node->offset);
         if (depth > outline->depth)
             outline->depth = (uint32_t)depth;
+        struct operation_measures *measures = &outline->measures;
+        if (spread.fields_above + target->measures.depth > measures->depth)
+            measures->depth = spread.fields_above + target->measures.depth;
+        measures->height = plus(measures->height, target->measures.height);
+        measures->aliases = plus(measures->aliases, target->measures.aliases);
+        outline->selections = plus(outline->selections, target->selections);
+        access_rules_merge(validation->scratch, &outline->access_rules, &target->access_rules);
         outline->reaches_variables |= target->reaches_variables;
         outline->reaches_defer |= target->reaches_defer;
         if (!outline->introspection)
@@ -388,9 +357,9 @@ static void check_through_fragments(struct validation *validation)
         check_introspection_depth(validation);
 }
 
-const struct validation *validate_document(const struct operation *subject, struct ast_document *document,
-                                           const struct operation_options *options, struct arena *scratch,
-                                           struct request_errors *errors)
+struct validation *validate_document(const struct operation *subject, struct ast_document *document,
+                                     const struct operation_options *options, struct arena *scratch,
+                                     struct request_errors *errors)
 {
     struct validation *validation = ARENA_NEW(scratch, struct validation);
     validation->schema = subject->schema;

@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "planner/plan.h"
-#include "schema/load.h"
+#include "schema/schema.h"
 
 enum { RUNS = 21, LOAD_RUNS = 5, SHARED_SUBGRAPHS = 7, SHARED_RESOLVERS = 4 };
 

@@ -6,7 +6,7 @@
 #include "router/config/config.h"
 #include "router/core/generation.h"
 #include "router/features/cost/model.h"
-#include "schema/load.h"
+#include "schema/schema.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char supergraph[] =

@@ -6,7 +6,6 @@
 #include "base/buffer.h"
 #include "base/json.h"
 #include "router/cli/doctor/doctor.h"
-#include "schema/load.h"
 #include "schema/schema.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -9,7 +9,7 @@
 #include "planner/explain/explain.h"
 #include "planner/plan.h"
 #include "planner/program_check.h"
-#include "schema/load.h"
+#include "schema/schema.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { MAX_STEPS = 200 * 1000, MAX_DEPTH = 100, MAX_FETCHES_COUNTED = 256 };

@@ -5,7 +5,6 @@
 #include "base/buffer.h"
 #include "base/json.h"
 #include "schema/introspection.h"
-#include "schema/load.h"
 #include "schema/schema.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -265,7 +265,7 @@ static const struct step steps[] = {
 
 static bool check_directives(const struct inputs *inputs, struct diag *diag)
 {
-    const struct diag *problem = inputs->schema->costs->problem;
+    const struct diag *problem = inputs->schema->costs.problem;
     return !problem || !cost_settings(inputs->config)->enabled ||
            diag_fail(diag, problem->offset, "demand_control cannot use this directive. %s", problem->message);
 }

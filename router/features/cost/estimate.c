@@ -49,34 +49,25 @@ static bool is_absent(struct input input)
 static double weigh(const struct evaluation *evaluation, struct input input,
                     const struct schema_input *definition);
 
-static double weigh_fields(const struct evaluation *evaluation, struct input object,
-                           const struct schema_type *type)
+/* Those of a list's items, which have its `definition`, or of an object's fields. */
+static double weigh_parts(const struct evaluation *evaluation, struct input input,
+                          const struct schema_input *definition)
 {
     const struct schema *schema = evaluation->operation->schema;
+    const struct schema_type *type = definition->type.named;
     double sum = 0;
-    if (object.literal) {
-        VEC_EACH (field, object.literal->fields)
+    if (input.literal) {
+        VEC_EACH (item, input.literal->items)
+            sum += weigh(evaluation, resolve(evaluation, item), definition);
+        VEC_EACH (field, input.literal->fields)
             sum += weigh(evaluation, resolve(evaluation, field.value),
                          schema_find_input_field(schema, type, field.name.text));
         return sum;
     }
-    for (const struct json_value *member = object.json->first; member; member = member->next)
-        sum += weigh(evaluation, (struct input){ .json = member },
-                     schema_find_input_field(schema, type, member->key));
-    return sum;
-}
-
-static double weigh_items(const struct evaluation *evaluation, struct input list,
-                          const struct schema_input *definition)
-{
-    double sum = 0;
-    if (list.literal) {
-        VEC_EACH (item, list.literal->items)
-            sum += weigh(evaluation, resolve(evaluation, item), definition);
-        return sum;
-    }
-    for (const struct json_value *item = list.json->first; item; item = item->next)
-        sum += weigh(evaluation, (struct input){ .json = item }, definition);
+    for (const struct json_value *part = input.json->first; part; part = part->next)
+        sum += weigh(evaluation, (struct input){ .json = part },
+                     input.json->kind == JSON_KIND_LIST ? definition
+                                                        : schema_find_input_field(schema, type, part->key));
     return sum;
 }
 
@@ -91,19 +82,10 @@ static double weigh(const struct evaluation *evaluation, struct input input,
     const double *weight =
         schema_weight(evaluation->operation->schema, &definition->element, definition->type);
     if (type->kind == TYPE_INPUT_OBJECT && is_kind(input, AST_OBJECT, JSON_KIND_OBJECT))
-        return (weight ? *weight : 1) + weigh_fields(evaluation, input, type);
+        return (weight ? *weight : 1) + weigh_parts(evaluation, input, definition);
     double own = weight ? *weight : 0;
     bool has_items = (weight || type->kind == TYPE_INPUT_OBJECT) && is_kind(input, AST_LIST, JSON_KIND_LIST);
-    return has_items ? own + weigh_items(evaluation, input, definition) : own;
-}
-
-static const struct ast_value *find(ast_arguments arguments, struct str name)
-{
-    guard_spend(arguments.count);
-    VEC_EACH (argument, arguments)
-        if (str_equal(argument.name.text, name))
-            return argument.value;
-    return NULL;
+    return has_items ? own + weigh_parts(evaluation, input, definition) : own;
 }
 
 static double number_of(struct str digits)
@@ -122,7 +104,7 @@ static bool find_slice(const struct argument_cost *cost, const struct evaluation
 {
     struct str name = str_cut(&path, '.');
     const struct schema_input *definition = schema_find_argument(&cost->field->arguments, name);
-    struct input input = resolve(evaluation, find(cost->arguments, name));
+    struct input input = resolve(evaluation, ast_find(&cost->arguments, name));
     for (;;) {
         if (!definition)
             return false;
@@ -135,7 +117,7 @@ static bool find_slice(const struct argument_cost *cost, const struct evaluation
             return false;
         name = str_cut(&path, '.');
         definition = schema_find_input_field(evaluation->operation->schema, definition->type.named, name);
-        input = input.literal ? resolve(evaluation, find(input.literal->fields, name))
+        input = input.literal ? resolve(evaluation, ast_find(&input.literal->fields, name))
                               : (struct input){ .json = json_member(input.json, name) };
     }
     if (is_absent(input) || is_kind(input, AST_NULL, JSON_KIND_NULL))

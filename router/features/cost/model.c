@@ -139,28 +139,6 @@ static void find_fetched_fields(struct compiler *compiler)
     }
 }
 
-static struct ast_argument copy_argument(struct ast_argument argument, struct arena *arena);
-
-static struct ast_value *copy_value(const struct ast_value *value, struct arena *arena)
-{
-    guard_spend(8);
-    struct ast_value *copy = ARENA_NEW(arena, struct ast_value);
-    copy->kind = value->kind;
-    if (value->kind == AST_VARIABLE || value->kind == AST_INT)
-        copy->text = arena_copy(arena, value->text);
-    VEC_EACH (item, value->items)
-        VEC_PUSH(arena, copy->items, copy_value(item, arena));
-    VEC_EACH (field, value->fields)
-        VEC_PUSH(arena, copy->fields, copy_argument(field, arena));
-    return copy;
-}
-
-static struct ast_argument copy_argument(struct ast_argument argument, struct arena *arena)
-{
-    return (struct ast_argument){ { .text = arena_copy(arena, argument.name.text) },
-                                  copy_value(argument.value, arena) };
-}
-
 static bool matters(const struct schema *schema, const struct argument_cost *cost, struct str name)
 {
     if (cost->list_size) {
@@ -172,22 +150,6 @@ static bool matters(const struct schema *schema, const struct argument_cost *cos
     const struct schema_input *definition = schema_find_argument(&cost->field->arguments, name);
     return definition && (definition->type.named->kind == TYPE_INPUT_OBJECT ||
                           schema_weight(schema, &definition->element, definition->type));
-}
-
-/* Copies into `arena` the arguments that it will need again. */
-static struct argument_cost make_argument_cost(const struct schema *schema, const struct schema_field *field,
-                                               ast_arguments arguments, const struct list_size *list_size,
-                                               struct arena *arena)
-{
-    struct argument_cost cost = { .field = field, .list_size = list_size };
-    guard_spend((int64_t)arguments.count * (1 + field->arguments.count / 4));
-    VEC_EACH (argument, arguments) {
-        if (!matters(schema, &cost, argument.name.text))
-            continue;
-        VEC_PUSH(arena, cost.arguments, copy_argument(argument, arena));
-        cost.has_variables |= ast_has_variable(argument.value);
-    }
-    return cost;
 }
 
 static uint32_t *remember(struct compiler *compiler, struct map_entry *entry, uint32_t index)
@@ -210,8 +172,14 @@ static uint32_t argument_cost_for(struct compiler *compiler, const struct ast_se
     if (known)
         return *known;
     struct cost_model *model = compiler->model;
-    struct argument_cost cost =
-        make_argument_cost(compiler->schema, field, node->arguments, list_size, &model->arena);
+    struct argument_cost cost = { .field = field, .list_size = list_size };
+    guard_spend((int64_t)node->arguments.count * (1 + field->arguments.count / 4));
+    VEC_EACH (argument, node->arguments) {
+        if (!matters(compiler->schema, &cost, argument.name.text))
+            continue;
+        VEC_PUSH(&model->arena, cost.arguments, ast_copy_argument(&model->arena, argument));
+        cost.has_variables |= ast_has_variable(argument.value);
+    }
     uint32_t index = COST_NONE;
     if (list_size || cost.arguments.count > 0) {
         index = model->argument_costs.count;
@@ -227,7 +195,7 @@ static const struct list_size *list_sizes_of(const struct compiler *compiler,
                                              const struct schema_field *field)
 {
     const struct list_size *found = schema_list_sizes(compiler->schema, field);
-    if (found || map_count(&compiler->schema->costs->list_sizes) == 0)
+    if (found || map_count(&compiler->schema->costs.list_sizes) == 0)
         return found;
     guard_spend(field->parent->interfaces.count);
     VEC_EACH (interface, field->parent->interfaces) {

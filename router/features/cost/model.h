@@ -9,7 +9,6 @@
 #include "planner/program.h"
 #include "router/config/setting.h"
 #include "schema/coercion.h"
-#include "schema/costs.h"
 
 struct generation;
 struct json_value;

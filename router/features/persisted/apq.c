@@ -30,28 +30,13 @@ struct registration {
 
 /* For the whole process, and across reloads. When it is full, the oldest go first, but one that has been used
  * gets another round. Finding and adding take the lock; using a registration does not. */
-struct registry {
-    atomic_uint references;
+static struct {
     pthread_mutex_t lock;
     struct hash_table by_digest;
     size_t bytes;
+    int generations;
     struct list by_age; /* the oldest first */
-};
-
-struct registry *registry_create(struct registry *previous)
-{
-    if (previous) {
-        atomic_fetch_add_explicit(&previous->references, 1, memory_order_relaxed);
-        return previous;
-    }
-    struct registry *registry = memory_alloc(sizeof *registry);
-    if (!registry)
-        return NULL;
-    atomic_init(&registry->references, 1);
-    pthread_mutex_init(&registry->lock, NULL);
-    list_init(&registry->by_age);
-    return registry;
-}
+} registry = { PTHREAD_MUTEX_INITIALIZER, .by_age.ends = { &registry.by_age.ends, &registry.by_age.ends } };
 
 static size_t size_for(struct str text)
 {
@@ -73,46 +58,14 @@ static bool registration_use(struct registration *registration)
     return !atomic_load_explicit(&registration->is_evicted, memory_order_relaxed);
 }
 
-static struct registration *oldest(const struct registry *registry)
+/* Under the lock. Returns a reference, or NULL. */
+static struct registration *find(const struct digest *digest)
 {
-    return CONTAINER_OF(list_first(&registry->by_age), struct registration, age);
-}
-
-static void evict(struct registry *registry, struct registration *registration)
-{
-    digest_table_remove(&registry->by_digest, &registration->entry);
-    list_remove(&registration->age);
-    registry->bytes -= size_for(registration->text);
-    atomic_store_explicit(&registration->is_evicted, true, memory_order_relaxed);
-    registration_release(registration);
-}
-
-void registry_release(struct registry *registry)
-{
-    if (!registry || atomic_fetch_sub_explicit(&registry->references, 1, memory_order_acq_rel) > 1)
-        return;
-    while (registry->by_digest.count > 0)
-        evict(registry, oldest(registry));
-    pthread_mutex_destroy(&registry->lock);
-    memory_free(registry, sizeof *registry);
-}
-
-static struct registration *find(const struct registry *registry, const struct digest *digest)
-{
-    struct digest_entry *entry = digest_table_find(&registry->by_digest, digest);
+    struct digest_entry *entry = digest_table_find(&registry.by_digest, digest);
     if (!entry)
         return NULL;
     struct registration *registration = CONTAINER_OF(entry, struct registration, entry);
     atomic_fetch_add_explicit(&registration->references, 1, memory_order_relaxed);
-    return registration;
-}
-
-/* Returns a reference, or NULL. */
-static struct registration *registry_find(struct registry *registry, const struct digest *digest)
-{
-    pthread_mutex_lock(&registry->lock);
-    struct registration *registration = find(registry, digest);
-    pthread_mutex_unlock(&registry->lock);
     return registration;
 }
 
@@ -124,25 +77,37 @@ static size_t max_bytes_under(const struct config_apq *limits)
     return wanted < allowed ? wanted : allowed;
 }
 
-static void make_room(struct registry *registry, size_t size, size_t max_bytes, uint32_t max_count)
+static void make_room(size_t size, size_t max_bytes, uint32_t max_count)
 {
     /* Workers go on using registrations meanwhile, so the further rounds are counted. */
-    size_t reprieves = registry->by_digest.count;
-    while (registry->bytes + size > max_bytes || (max_count > 0 && registry->by_digest.count >= max_count)) {
-        struct registration *registration = oldest(registry);
-        if (reprieves > 0 && atomic_exchange_explicit(&registration->was_used, false, memory_order_relaxed)) {
+    size_t reprieves = registry.by_digest.count;
+    while (registry.bytes + size > max_bytes || (max_count > 0 && registry.by_digest.count >= max_count)) {
+        struct registration *oldest = CONTAINER_OF(list_first(&registry.by_age), struct registration, age);
+        list_remove(&oldest->age);
+        if (reprieves > 0 && atomic_exchange_explicit(&oldest->was_used, false, memory_order_relaxed)) {
             reprieves--;
-            list_remove(&registration->age);
-            list_push_back(&registry->by_age, &registration->age);
-        } else {
-            evict(registry, registration);
+            list_push_back(&registry.by_age, &oldest->age);
+            continue;
         }
+        digest_table_remove(&registry.by_digest, &oldest->entry);
+        registry.bytes -= size_for(oldest->text);
+        atomic_store_explicit(&oldest->is_evicted, true, memory_order_relaxed);
+        registration_release(oldest);
     }
 }
 
+void apq_count_generation(int change)
+{
+    pthread_mutex_lock(&registry.lock);
+    registry.generations += change;
+    if (registry.generations == 0)
+        make_room(0, 0, 0);
+    pthread_mutex_unlock(&registry.lock);
+}
+
 /* Returns a reference, or NULL if the text is too large or memory ran out. */
-static struct registration *registry_add(struct registry *registry, const struct digest *digest,
-                                         struct str text, const struct config_apq *limits)
+static struct registration *registry_add(const struct digest *digest, struct str text,
+                                         const struct config_apq *limits)
 {
     size_t max_bytes = max_bytes_under(limits);
     size_t size = size_for(text);
@@ -152,18 +117,18 @@ static struct registration *registry_add(struct registry *registry, const struct
     added->text = (struct str){ memcpy(added->bytes, str_bytes(text), text.len), text.len };
     added->entry.key = *digest;
 
-    pthread_mutex_lock(&registry->lock);
-    struct registration *registration = find(registry, digest);
+    pthread_mutex_lock(&registry.lock);
+    struct registration *registration = find(digest);
     if (!registration) {
-        make_room(registry, size, max_bytes, limits->max_count);
-        registration = digest_table_add(&registry->by_digest, &added->entry) ? added : NULL;
+        make_room(size, max_bytes, limits->max_count);
+        registration = digest_table_add(&registry.by_digest, &added->entry) ? added : NULL;
     }
     if (registration == added) {
         atomic_store_explicit(&added->references, 2, memory_order_relaxed);
-        list_push_back(&registry->by_age, &added->age);
-        registry->bytes += size;
+        list_push_back(&registry.by_age, &added->age);
+        registry.bytes += size;
     }
-    pthread_mutex_unlock(&registry->lock);
+    pthread_mutex_unlock(&registry.lock);
     if (registration != added)
         memory_free(added, size);
     return registration;
@@ -221,10 +186,8 @@ static struct known_hash *remember(struct request *request, struct registration 
 
 static struct known_hash *learn(struct request *request, struct str text)
 {
-    const struct generation *generation = request->worker_state->generation;
-    struct registration *registration =
-        registry_add(persisted_generation(request)->registry, &persisted_request(request)->digest, text,
-                     &persisted_settings(generation->config)->apq);
+    struct registration *registration = registry_add(&persisted_request(request)->digest, text,
+                                                     &persisted_settings(request_config(request))->apq);
     return registration ? remember(request, registration) : NULL;
 }
 
@@ -307,7 +270,9 @@ static enum step_result find_text(struct request *request)
         return persisted_serve(request, known->first->text, PERSISTED_RESULT_APQ_HIT);
     if (!digest_from_hex(apq->hash, &apq->digest))
         return persisted_refuse(request, PERSISTED_NOT_FOUND, apq->hash);
-    struct registration *registration = registry_find(persisted_generation(request)->registry, &apq->digest);
+    pthread_mutex_lock(&registry.lock);
+    struct registration *registration = find(&apq->digest);
+    pthread_mutex_unlock(&registry.lock);
     if (!registration)
         return find_shared_text(request);
     registration_use(registration);
@@ -339,26 +304,21 @@ enum step_result apq_resolve(struct request *request, struct str hash, bool has_
     return has_text ? check_text(request) : find_text(request);
 }
 
-/* If there is no room for it, the client is asked for the text again next time. */
-static void register_text(struct request *request)
-{
-    metrics_add(&persisted_requests, PERSISTED_RESULT_APQ_REGISTERED, 1);
-    struct known_hash *known = find_known(request);
-    if (!known)
-        known = learn(request, request->params.query);
-    uint64_t now_ms = loop_now_ms(request->host->loop);
-    if (known && now_ms >= known->next_sharing_ms && offer_to_redis(request))
-        known->next_sharing_ms = now_ms + MIN_SHARING_INTERVAL_MS;
-}
-
-/* After parsing, so that only valid operations are kept. */
+/* After parsing, so that only valid operations are kept. If there is no room for one, the client is asked for
+ * the text again next time. */
 enum step_result apq_register(struct request *request)
 {
     struct persisted_request *apq = persisted_request(request);
     if (!apq || !apq->is_automatic)
         return STEP_CONTINUE;
     if (apq->brings_text) {
-        register_text(request);
+        metrics_add(&persisted_requests, PERSISTED_RESULT_APQ_REGISTERED, 1);
+        struct known_hash *known = find_known(request);
+        if (!known)
+            known = learn(request, request->params.query);
+        uint64_t now_ms = loop_now_ms(request->host->loop);
+        if (known && now_ms >= known->next_sharing_ms && offer_to_redis(request))
+            known->next_sharing_ms = now_ms + MIN_SHARING_INTERVAL_MS;
     } else if (request->operation->definition->kind == OPERATION_SUBSCRIPTION) {
         /* It is checked again after each reload, when the registry may have dropped it. */
         request->params.query = arena_try_copy(request->arena, request->params.query);

@@ -87,11 +87,6 @@ static void judge(void *context)
         (generation->config->introspection && signature_is_introspection(text, limits, &trial->scratch));
 }
 
-static void keep_verdict(void *verdict)
-{
-    (void)verdict;
-}
-
 #define LOG_UNKNOWN(request)                                                                                 \
     log_limited(LOG_LEVEL_WARN, "A client sent an unknown operation",                                        \
                 LOG_STR("operation_name", (request)->params.operation_name),                                 \
@@ -131,7 +126,7 @@ static enum step_result reach_verdict(struct request *request, const struct cach
         return request_refuse_for_memory(request);
     *is_known = trial.is_known;
     struct cache *cache = &persisted_worker(request)->cache;
-    cache_unpin(cache, cache_add(cache, key, (struct cache_value){ &verdicts[*is_known], 0, keep_verdict }));
+    cache_unpin(cache, cache_add(cache, key, (struct cache_value){ &verdicts[*is_known], 0, NULL }));
     return STEP_CONTINUE;
 }
 
@@ -170,8 +165,7 @@ static bool params_have_text(const struct request_params *params)
 
 static const struct listed_document *find_listed(const struct request *request, struct str id)
 {
-    const struct operation_list *list = persisted_generation(request)->list;
-    return list ? operation_list_find_id(list, id, request_client_name(request)) : NULL;
+    return operation_list_find_id(persisted_generation(request)->list, id, request_client_name(request));
 }
 
 static enum step_result serve_listed(struct request *request, const struct listed_document *document)
@@ -181,8 +175,13 @@ static enum step_result serve_listed(struct request *request, const struct liste
     return persisted_serve(request, document->body, PERSISTED_RESULT_LISTED_ID);
 }
 
-static enum step_result resolve_hash(struct request *request, struct str hash)
+static enum step_result resolve_extension(struct request *request, const struct json_value *extension)
 {
+    const struct json_value *member = json_member(extension, STR("sha256Hash"));
+    const struct json_value *version = json_member(extension, STR("version"));
+    if (!member || member->kind != JSON_KIND_STRING || (version && !str_equal(version->raw, STR("1"))))
+        return persisted_refuse(request, PERSISTED_MALFORMED, STR(""));
+    struct str hash = member->text;
     const struct generation *generation = request->worker_state->generation;
     const struct listed_document *listed = find_listed(request, hash);
     bool has_text = params_have_text(&request->params);
@@ -203,15 +202,6 @@ static enum step_result resolve_hash(struct request *request, struct str hash)
     }
     enum step_result result = apq_resolve(request, hash, has_text);
     return result == STEP_CONTINUE ? check_text(request) : result;
-}
-
-static enum step_result resolve_extension(struct request *request, const struct json_value *extension)
-{
-    const struct json_value *hash = json_member(extension, STR("sha256Hash"));
-    const struct json_value *version = json_member(extension, STR("version"));
-    if (!hash || hash->kind != JSON_KIND_STRING || (version && !str_equal(version->raw, STR("1"))))
-        return persisted_refuse(request, PERSISTED_MALFORMED, STR(""));
-    return resolve_hash(request, hash->text);
 }
 
 /* GraphQL over HTTP writes "sha256:" before an ID that is a hash, and manifests do not. */
@@ -270,6 +260,7 @@ static bool create(void *state, const void *previous, struct generation *generat
                    struct generation_build *build)
 {
     struct persisted_generation *own = state;
+    apq_count_generation(1);
     const struct persisted_generation old =
         previous ? *(const struct persisted_generation *)previous : (struct persisted_generation){ 0 };
     const struct precompilation job = { .previous = old.list, .on_progress = goes_on, .context = build };
@@ -278,9 +269,6 @@ static bool create(void *state, const void *previous, struct generation *generat
         build->faulty = faulty;
         return false;
     }
-    own->registry = registry_create(old.registry);
-    if (!own->registry)
-        return diag_out_of_memory(&build->diag);
     const struct config *config = generation->config;
     bool is_shared = persisted_settings(config)->apq_redis.server.url.ptr == config->redis.server.url.ptr;
     return generation_open_redis(&own->redis, &persisted_settings(config)->apq_redis,
@@ -291,7 +279,7 @@ static void destroy(void *state)
 {
     struct persisted_generation *own = state;
     operation_list_free(own->list);
-    registry_release(own->registry);
+    apq_count_generation(-1);
     redis_server_release(own->redis);
 }
 

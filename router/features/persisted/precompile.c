@@ -10,7 +10,6 @@
 #include "router/core/generation.h"
 #include "router/features/persisted/formats.h"
 #include "router/features/persisted/settings.h"
-#include "schema/schema.h"
 
 enum { MAX_FILE_BYTES = 512 * 1024 * 1024, MAX_LOGGED_PROBLEMS = 20 };
 
@@ -131,8 +130,9 @@ static bool compile_variant(struct work *work, const struct plan_request *reques
     return true;
 }
 
-static bool compile_variants(struct work *work, const struct operation *operation, const char *access)
+static bool compile_variants(struct work *work, const char *access)
 {
+    const struct operation *operation = work->operation;
     struct str *json = ARENA_ARRAY(&work->scratch, struct str, operation->variables.count);
     const struct plan_request request = {
         .operation = operation,
@@ -150,16 +150,6 @@ static bool compile_variants(struct work *work, const struct operation *operatio
     return true;
 }
 
-/* For a caller who may see all, and for one who passes no rule. What a caller may see is part of a variant's
- * key, so no other caller finds these programs. */
-static bool compile_views(struct work *work, const struct operation *operation)
-{
-    uint32_t count = operation->access_rules.count;
-    char *denied = memset(ARENA_ARRAY(&work->scratch, char, count), ACCESS_DENIED, count);
-    return compile_variants(work, operation, NULL) &&
-           (count == 0 || compile_variants(work, operation, denied));
-}
-
 static bool compile_operation(struct work *work, struct str name)
 {
     struct request_errors errors = { .arena = &work->scratch };
@@ -172,7 +162,11 @@ static bool compile_operation(struct work *work, struct str name)
         return note_problem(work, error->message,
                             error->offset_count > 0 ? error->offsets[0] : DIAG_NO_OFFSET);
     }
-    bool is_compiled = compile_views(work, work->operation);
+    /* For a caller who may see all, and for one who passes no rule. What a caller may see is part of a
+     * variant's key, so no other caller finds these programs. */
+    uint32_t count = work->operation->access_rules.count;
+    char *denied = memset(ARENA_ARRAY(&work->scratch, char, count), ACCESS_DENIED, count);
+    bool is_compiled = compile_variants(work, NULL) && (count == 0 || compile_variants(work, denied));
     operation_free(work->operation);
     work->operation = NULL;
     return is_compiled;

@@ -24,7 +24,6 @@ extern struct metric persisted_requests;
 
 struct persisted_generation {
     struct operation_list *list; /* of manifests, or NULL */
-    struct registry *registry;   /* of operations that clients register */
     struct redis_server *redis;  /* NULL if there is none; often the generation's own */
 };
 
@@ -83,9 +82,8 @@ enum step_result persisted_refuse(struct request *request, enum persisted_refusa
 /* Goes on with the text that an ID or a hash stands for, which lasts until the step ends. */
 enum step_result persisted_serve(struct request *request, struct str text, enum persisted_result result);
 
-/* Returns a reference to `previous`, or if that is NULL to a new registry. NULL if memory ran out. */
-struct registry *registry_create(struct registry *previous);
-void registry_release(struct registry *registry); /* Accepts NULL. */
+/* One has come (1) or gone (-1). What clients have registered goes with the last. */
+void apq_count_generation(int change);
 
 /* Without a query, finds it. With one, checks that it has this hash. */
 enum step_result apq_resolve(struct request *request, struct str hash, bool has_text);

@@ -21,7 +21,7 @@
 #include "router/inbound/http.h"
 #include "router/inbound/reply.h"
 #include "router/inbound/service.h"
-#include "schema/load.h"
+#include "schema/schema.h"
 
 #ifdef MEMORY_FAULT_INJECTION
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "schema/load.h"
+#include "schema/schema.h"
 
 static const char SUPERGRAPH[] =
     "schema @link(url: \"https://specs.apollo.dev/link/v1.0\")\n"

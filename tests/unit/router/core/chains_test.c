@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "router/config/config.h"
 #include "router/core/fetch.h"
-#include "schema/load.h"
+#include "schema/schema.h"
 
 #define SUPERGRAPH                                                                                           \
     "schema @link(url: \"https://specs.apollo.dev/link/v1.0\")"                                              \

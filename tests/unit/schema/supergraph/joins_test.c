@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "schema/load.h"
+#include "schema/schema.h"
 #include "tests/unit/schema/supergraph/sketch.h"
 
 struct row {

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "schema/load.h"
+#include "schema/schema.h"
 #include "tests/unit/schema/supergraph/sketch.h"
 
 /* A ^ in the text marks where the fault is. `message` is part of what is said, or NULL if the text loads.

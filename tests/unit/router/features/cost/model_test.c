@@ -10,7 +10,7 @@
 #include "router/config/config.h"
 #include "router/core/generation.h"
 #include "router/features/cost/model.h"
-#include "schema/load.h"
+#include "schema/schema.h"
 
 static const char supergraph[] =
     "schema @link(url: \"https://specs.apollo.dev/link/v1.0\")"

@@ -10,7 +10,7 @@
 
 #include "router/config/config.h"
 #include "router/features/subscriptions/event_group.h"
-#include "schema/load.h"
+#include "schema/schema.h"
 
 #define SUPERGRAPH(graphs, type)                                                                             \
     "schema @link(url: \"https://specs.apollo.dev/link/v1.0\")"                                              \

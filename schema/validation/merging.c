@@ -1,4 +1,4 @@
-#include "schema/validation/rules.h"
+#include "schema/validation/context.h"
 
 #include <stdlib.h>
 
@@ -55,6 +55,7 @@ static const struct ast_value *find_member(struct validation *validation, const 
     return map_get(map, members, name);
 }
 
+/* Arguments, or the fields of objects, in any order. */
 static bool same_members(struct validation *validation, const ast_arguments *a, const ast_arguments *b)
 {
     if (a->count != b->count)
@@ -75,13 +76,6 @@ static bool fields_have_same_name(const struct ast_selection *a, const struct as
     return (a->field && a->field == b->field) || same_text(a->name.text, b->name.text);
 }
 
-/* In any order, as may be the fields of objects. */
-static bool fields_have_same_arguments(struct validation *validation, const struct ast_selection *a,
-                                       const struct ast_selection *b)
-{
-    return same_members(validation, &a->arguments, &b->arguments);
-}
-
 /* Both have a shape. */
 static bool fields_have_same_shape(const struct ast_selection *a, const struct ast_selection *b)
 {
@@ -97,7 +91,7 @@ static bool fields_are_alike(struct validation *validation, const struct ast_sel
     if (!fields_have_same_name(a, b) || field_has_shape(a) != field_has_shape(b))
         return false;
     return (!field_has_shape(a) || fields_have_same_shape(a, b)) &&
-           fields_have_same_arguments(validation, a, b);
+           same_members(validation, &a->arguments, &b->arguments);
 }
 
 /* The specification compares fields pair by pair. Both of its demands are equivalences, so here each field
@@ -166,20 +160,12 @@ static bool climb(struct validation *validation, const struct level *level, stru
     return false;
 }
 
-static bool is_new_conflict(struct merging *merging, struct pair pair)
-{
-    struct str key = { (const char *)&pair.b->offset, sizeof pair.b->offset };
-    struct map_entry *entry = map_entry(&merging->reported, merging->validation->scratch, pair.a, key);
-    bool is_new = !entry->value;
-    entry->value = merging;
-    return is_new;
-}
-
 /* Names the conflict from where the two fields' ancestors first share a selection set. */
 static void report(struct merging *merging, const struct level *level, struct pair pair, struct str reason)
 {
     struct validation *validation = merging->validation;
-    if (!is_new_conflict(merging, pair))
+    struct str other = { (const char *)&pair.b->offset, sizeof pair.b->offset };
+    if (!map_add(&merging->reported, validation->scratch, pair.a, other))
         return;
     struct pair chain[MAX_LEVELS_NAMED] = { pair };
     uint32_t top = 0;
@@ -211,7 +197,7 @@ static bool check_identity(struct merging *merging, const struct level *level, f
         if (!fields_have_same_name(first, other))
             reason = arena_format(validation->scratch, "\"%.*s\" and \"%.*s\" are different fields",
                                   EXCERPT_ARG(first->name.text), EXCERPT_ARG(other->name.text));
-        else if (fields_have_same_arguments(validation, first, other))
+        else if (same_members(validation, &first->arguments, &other->arguments))
             continue;
         report(merging, level, (struct pair){ first, other }, reason);
         return false;
