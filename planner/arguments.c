@@ -1,7 +1,6 @@
 #include "planner/arguments.h"
 
 #include "base/json.h"
-#include "schema/coercion/literals.h"
 #include "schema/language/printer.h"
 
 /* Scopes among what the planner interns. */

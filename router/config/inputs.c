@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "net/client/poller.h"
 #include "router/config/input_store.h"
-#include "schema/load.h"
 #include "schema/schema.h"
 
 enum { MAX_FILE_BYTES = 128 * 1024 * 1024, MAX_CONFIG_BYTES = 8 * 1024 * 1024 };

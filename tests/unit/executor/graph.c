@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "planner/plan.h"
-#include "schema/load.h"
+#include "schema/schema.h"
 
 static const char supergraph[] =
     "schema @link(url: \"https://specs.apollo.dev/link/v1.0\")\n"
