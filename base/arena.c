@@ -15,7 +15,7 @@ enum { RED_ZONE = 8 };
 enum { RED_ZONE = 0 };
 #endif
 
-enum { SMALL_FIRST_CHUNK = 1024, FIRST_CHUNK = 4096, MAX_CHUNK = 256 * 1024 };
+enum { SMALL_FIRST_CHUNK = 1024, FIRST_CHUNK = 4096, MAX_CHUNK = 256 * 1024, FIRST_ARRAY_BYTES = 32 };
 
 struct arena_chunk {
     struct arena_chunk *next;
@@ -129,4 +129,16 @@ struct str arena_format(struct arena *arena, const char *format, ...)
     (void)vsnprintf(text, (size_t)length + 1, format, arguments);
     va_end(arguments);
     return (struct str){ text, (size_t)length };
+}
+
+void *arena_grow(struct arena *arena, void *items, uint32_t *capacity, size_t item_size)
+{
+    size_t grown = *capacity ? (size_t)*capacity * 2 : (FIRST_ARRAY_BYTES + item_size - 1) / item_size;
+    void *moved = grown > UINT32_MAX ? NULL : arena_alloc(arena, grown * item_size);
+    if (!moved)
+        guard_stop(GUARD_OUT_OF_MEMORY);
+    if (*capacity)
+        memcpy(moved, items, *capacity * item_size);
+    *capacity = (uint32_t)grown;
+    return moved;
 }

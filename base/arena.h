@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <string.h>
+#include <stdint.h>
 
 #include "base/guard.h"
 #include "base/memory.h"
@@ -66,6 +66,9 @@ static inline void *arena_need(struct arena *arena, size_t count, size_t item_si
 
 #define ARENA_NEW(arena, type) ((type *)arena_need(arena, 1, sizeof(type)))
 #define ARENA_ARRAY(arena, type, count) ((type *)arena_need(arena, count, sizeof(type)))
+
+/* Moves a full array to one of twice its capacity. */
+void *arena_grow(struct arena *arena, void *items, uint32_t *capacity, size_t item_size);
 
 /* Both results are followed by a NUL. */
 struct str arena_copy(struct arena *arena, struct str text);

@@ -3,7 +3,6 @@
 #include "base/digest.h"
 
 #include "base/codec.h"
-#include "base/hash.h"
 
 struct digest digest_of(struct str bytes)
 {

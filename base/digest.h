@@ -5,8 +5,7 @@
 #include <openssl/sha.h>
 #include <stdint.h>
 
-#include "base/hash_table.h"
-#include "base/str.h"
+#include "base/hash.h"
 
 struct digest {
     uint8_t bytes[SHA256_DIGEST_LENGTH];

@@ -16,13 +16,6 @@
 
 enum { READ_SIZE = 16 * 1024 };
 
-static bool fail_with_errno(struct diag *diag)
-{
-    char words[128];
-    return diag_fail(diag, DIAG_NO_OFFSET, "Cannot read the file: %s.",
-                     strerror_r(errno, words, sizeof words));
-}
-
 static bool read_to_end(int fd, size_t max_bytes, struct buffer *out, struct diag *diag)
 {
     while (out->len <= max_bytes) {
@@ -34,7 +27,7 @@ static bool read_to_end(int fd, size_t max_bytes, struct buffer *out, struct dia
         if (count > 0)
             out->len += (size_t)count;
         else if (errno != EINTR)
-            return fail_with_errno(diag);
+            return diag_fail(diag, DIAG_NO_OFFSET, "Cannot read the file: %m.");
     }
     return diag_limit(diag, DIAG_NO_OFFSET, "The file is larger than the limit of %zu bytes.", max_bytes);
 }
@@ -51,7 +44,7 @@ bool file_read(const char *path, size_t max_bytes, struct buffer *out, struct di
         return read_to_end(STDIN_FILENO, max_bytes, out, diag);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
-        return fail_with_errno(diag);
+        return diag_fail(diag, DIAG_NO_OFFSET, "Cannot read the file: %m.");
     bool ok = read_to_end(fd, max_bytes, out, diag);
     close(fd);
     return ok;
@@ -161,8 +154,6 @@ static bool replace(const char *path, struct str bytes)
 
 bool file_write(const char *path, struct str bytes, struct diag *diag)
 {
-    char words[128];
     return (file_is_stream(path) ? write_stream(path, bytes) : replace(path, bytes)) ||
-           diag_fail(diag, DIAG_NO_OFFSET, "Cannot write the file: %s.",
-                     strerror_r(errno, words, sizeof words));
+           diag_fail(diag, DIAG_NO_OFFSET, "Cannot write the file: %m.");
 }

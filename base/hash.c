@@ -4,6 +4,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/arena.h"
+
 static uint64_t key[3] = { 0x9e3779b97f4a7c15, 0xc2b2ae3d27d4eb4f, 0xd6e8feb86659fd93 };
 
 __attribute__((constructor)) static void draw_key(void)
@@ -56,4 +58,93 @@ uint64_t hash_bytes(struct str bytes, uint64_t seed)
         last = (uint8_t)at[left - 1];
     }
     return fold(fold(first ^ key[1], last ^ state), key[2]);
+}
+
+/* An arena gets no outgrown buckets back, so there they grow in fewer steps. */
+enum { FIRST_BUCKET_COUNT = 32, GROWTH_IN_ARENA = 4 };
+
+static struct hash_entry **bucket_of(const struct hash_table *table, const struct hash_entry *entry)
+{
+    return &table->buckets[entry->hash & (table->bucket_count - 1)];
+}
+
+static void link_entry(struct hash_table *table, struct hash_entry *entry)
+{
+    struct hash_entry **bucket = bucket_of(table, entry);
+    entry->next = *bucket;
+    *bucket = entry;
+    table->count++;
+}
+
+static struct hash_table moved_to(const struct hash_table *old, void *buckets, uint32_t bucket_count)
+{
+    struct hash_table table = { (struct hash_entry **)buckets, 0, bucket_count };
+    for (uint32_t i = 0; i < old->bucket_count; i++) {
+        for (struct hash_entry *entry = old->buckets[i], *next; entry; entry = next) {
+            next = entry->next;
+            link_entry(&table, entry);
+        }
+    }
+    return table;
+}
+
+struct hash_entry *hash_table_next(const struct hash_table *table, const struct hash_entry *previous)
+{
+    struct hash_entry *next = previous ? previous->next : NULL;
+    size_t i = previous ? (size_t)(bucket_of(table, previous) - table->buckets) + 1 : 0;
+    while (!next && i < table->bucket_count)
+        next = table->buckets[i++];
+    return next;
+}
+
+bool hash_table_reserve(struct hash_table *table, uint32_t count)
+{
+    if (count <= table->bucket_count)
+        return true;
+    size_t bucket_count = FIRST_BUCKET_COUNT;
+    while (bucket_count < count)
+        bucket_count *= 2;
+    void *buckets = bucket_count <= UINT32_MAX ? memory_alloc(bucket_count * sizeof(void *)) : NULL;
+    if (!buckets)
+        return false;
+    struct hash_table larger = moved_to(table, buckets, (uint32_t)bucket_count);
+    hash_table_free(table);
+    *table = larger;
+    return true;
+}
+
+bool hash_table_add(struct hash_table *table, struct hash_entry *entry)
+{
+    if (!hash_table_reserve(table, table->count + 1) && !table->buckets)
+        return false;
+    link_entry(table, entry);
+    return true;
+}
+
+void hash_table_add_in(struct hash_table *table, struct arena *arena, struct hash_entry *entry)
+{
+    if (table->count == table->bucket_count) {
+        uint32_t count = table->count > 0 ? table->count * GROWTH_IN_ARENA : FIRST_BUCKET_COUNT;
+        *table = moved_to(table, arena_need(arena, count, sizeof(void *)), count);
+    }
+    link_entry(table, entry);
+}
+
+void hash_table_remove(struct hash_table *table, struct hash_entry *entry)
+{
+    if (table->count == 0)
+        return;
+    struct hash_entry **place = bucket_of(table, entry);
+    while (*place && *place != entry)
+        place = &(*place)->next;
+    if (*place) {
+        *place = entry->next;
+        table->count--;
+    }
+}
+
+void hash_table_free(struct hash_table *table)
+{
+    memory_free((void *)table->buckets, table->bucket_count * sizeof(void *));
+    *table = (struct hash_table){ 0 };
 }

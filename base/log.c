@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
 #include "base/utf8.h"
@@ -291,17 +292,10 @@ static void put_opening(struct line *line, enum log_level level, const char *mes
     }
 }
 
-static bool passes(struct log_limit *limit)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return log_limit_allows(limit, now.tv_sec);
-}
-
 void log_write(enum log_level level, struct log_limit *limit, const char *message,
                const struct log_field *fields, size_t field_count)
 {
-    if (limit && !passes(limit))
+    if (limit && !log_limit_allows(limit, (int64_t)(clock_monotonic_ms() / 1000)))
         return;
     int saved_errno = errno;
     if (output_format == LOG_FORMAT_AUTO)

@@ -1,7 +1,5 @@
 #include "base/map.h"
 
-#include "base/hash.h"
-
 static struct map_entry *find(const struct map *map, uint64_t hash, const void *scope, struct str key)
 {
     HASH_TABLE_EACH (entry, &map->table, hash, struct map_entry, link)

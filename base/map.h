@@ -6,7 +6,7 @@
 #define BASE_MAP_H
 
 #include "base/arena.h"
-#include "base/hash_table.h"
+#include "base/hash.h"
 
 struct map_entry {
     struct str key; /* may be swapped for a longer-lived copy */

@@ -1,5 +1,7 @@
 #include "base/str.h"
 
+#include <sys/param.h>
+
 int str_compare(struct str a, struct str b)
 {
     size_t shared = a.len < b.len ? a.len : b.len;
@@ -48,4 +50,32 @@ struct str str_cut(struct str *rest, char separator)
     size_t length = (size_t)(at - whole.ptr);
     *rest = (struct str){ at + 1, whole.len - length - 1 };
     return (struct str){ whole.ptr, length };
+}
+
+static bool same_letter(char a, char b)
+{
+    return str_lower_char(a) == str_lower_char(b);
+}
+
+size_t edit_distance(struct str a, struct str b)
+{
+    a.len = MIN(a.len, EDIT_DISTANCE_MAX_LENGTH);
+    b.len = MIN(b.len, EDIT_DISTANCE_MAX_LENGTH);
+    size_t rows[3][EDIT_DISTANCE_MAX_LENGTH + 1];
+    for (size_t j = 0; j <= b.len; j++)
+        rows[0][j] = j;
+    for (size_t i = 1; i <= a.len; i++) {
+        size_t *row = rows[i % 3];
+        const size_t *above = rows[(i + 2) % 3];
+        const size_t *two_above = rows[(i + 1) % 3];
+        row[0] = i;
+        for (size_t j = 1; j <= b.len; j++) {
+            size_t replaced = above[j - 1] + !same_letter(a.ptr[i - 1], b.ptr[j - 1]);
+            row[j] = MIN(replaced, MIN(above[j], row[j - 1]) + 1);
+            if (i > 1 && j > 1 && same_letter(a.ptr[i - 1], b.ptr[j - 2]) &&
+                same_letter(a.ptr[i - 2], b.ptr[j - 1]))
+                row[j] = MIN(row[j], two_above[j - 2] + 1);
+        }
+    }
+    return rows[a.len % 3][b.len];
 }

@@ -66,4 +66,10 @@ struct str str_trim(struct str s);
 /* Returns what precedes the first `separator`, or all of `rest`, and leaves what follows it in `rest`. */
 struct str str_cut(struct str *rest, char separator);
 
+enum { EDIT_DISTANCE_MAX_LENGTH = 128 };
+
+/* For "Did you mean" hints: the fewest insertions, deletions, replacements and swaps of neighbours that turn
+ * one into the other, ignoring letter case. Bytes past EDIT_DISTANCE_MAX_LENGTH are not looked at. */
+size_t edit_distance(struct str a, struct str b);
+
 #endif

@@ -3,8 +3,6 @@
 #ifndef BASE_VEC_H
 #define BASE_VEC_H
 
-#include <stdint.h>
-
 #include "base/arena.h"
 
 #define VEC(type)                                                                                            \
@@ -13,14 +11,12 @@
         uint32_t count, capacity;                                                                            \
     }
 
-void *vec_grow(struct arena *arena, void *items, uint32_t *capacity, size_t item_size);
-
 /* The item is evaluated first, so computing it may push to the same vector. */
 #define VEC_PUSH(arena, vec, ...)                                                                            \
     do {                                                                                                     \
         __typeof__((vec).items[0]) pushed_ = (__VA_ARGS__);                                                  \
         if ((vec).count == (vec).capacity)                                                                   \
-            (vec).items = vec_grow(arena, (vec).items, &(vec).capacity, sizeof(__typeof__(pushed_)));        \
+            (vec).items = arena_grow(arena, (vec).items, &(vec).capacity, sizeof(__typeof__(pushed_)));      \
         (vec).items[(vec).count++] = pushed_;                                                                \
     } while (0)
 

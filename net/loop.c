@@ -128,11 +128,9 @@ void loop_destroy(struct loop *loop)
 {
     if (!loop)
         return;
-    const int fds[] = { loop->alarm.fd, loop->doorbell.fd, loop->epoll_fd };
-    for (size_t i = 0; i < sizeof fds / sizeof fds[0]; i++) {
-        if (fds[i] >= 0)
-            close(fds[i]);
-    }
+    close(loop->alarm.fd);
+    close(loop->doorbell.fd);
+    close(loop->epoll_fd);
     free(loop);
 }
 

@@ -9,11 +9,9 @@ enum { TRIM_INTERVAL_MS = 1000, WORTH_RETURNING_BYTES = 2 << 20, OWN_MAPPING_BYT
 
 void loop_thread_prepare_process(void)
 {
-#ifdef __GLIBC__
     /* Left alone, glibc raises both thresholds to the size of the largest block that it has seen freed. */
     (void)mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
     (void)mallopt(M_TRIM_THRESHOLD, WORTH_RETURNING_BYTES);
-#endif
 }
 
 static void trim(struct timer *timer)
@@ -26,9 +24,7 @@ static void trim(struct timer *timer)
 
     size_t after = memory_in_use();
     if (after + WORTH_RETURNING_BYTES <= thread->peak_bytes) {
-#ifdef __GLIBC__
         (void)malloc_trim(0);
-#endif
         thread->peak_bytes = after;
     }
 }

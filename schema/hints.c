@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/edit_distance.h"
-
 enum {
     MAX_NAME_LENGTH = 100,
     /* In cells of the distance table: a few milliseconds. */

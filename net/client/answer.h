@@ -3,7 +3,6 @@
 #define NET_CLIENT_ANSWER_H
 
 #include "net/client/http_call.h"
-#include "net/http/chunked.h"
 #include "net/http/parser.h"
 
 enum { ANSWER_MAX_HEAD_BYTES = 256 * 1024, ANSWER_MAX_HEADERS = 256 };

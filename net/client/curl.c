@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/hash_table.h"
+#include "base/hash.h"
 
 /* One call as a libcurl easy handle: its options, and its answer or failure. */
 

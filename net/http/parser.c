@@ -1,6 +1,6 @@
 #include "net/http/parser.h"
 
-enum { CRLF_LENGTH = 2, VERSION_LENGTH = 8, MAX_LENGTH_DIGITS = 18 };
+enum { CRLF_LENGTH = 2, VERSION_LENGTH = 8, MAX_LENGTH_DIGITS = 18, MAX_SIZE_DIGITS = 16 };
 
 /* What the fields that govern a message have said so far. */
 struct fields {
@@ -313,37 +313,100 @@ int http_result_status(enum http_result result)
     return results[result].status;
 }
 
-static const struct {
-    int status;
-    struct str phrase;
-} phrases[] = {
-    { 200, STR_INIT("OK") },
-    { 202, STR_INIT("Accepted") },
-    { 204, STR_INIT("No Content") },
-    { 400, STR_INIT("Bad Request") },
-    { 401, STR_INIT("Unauthorized") },
-    { 403, STR_INIT("Forbidden") },
-    { 404, STR_INIT("Not Found") },
-    { 405, STR_INIT("Method Not Allowed") },
-    { 406, STR_INIT("Not Acceptable") },
-    { 408, STR_INIT("Request Timeout") },
-    { 413, STR_INIT("Content Too Large") },
-    { 414, STR_INIT("URI Too Long") },
-    { 415, STR_INIT("Unsupported Media Type") },
-    { 417, STR_INIT("Expectation Failed") },
-    { 426, STR_INIT("Upgrade Required") },
-    { 431, STR_INIT("Request Header Fields Too Large") },
-    { 500, STR_INIT("Internal Server Error") },
-    { 501, STR_INIT("Not Implemented") },
-    { 503, STR_INIT("Service Unavailable") },
-    { 505, STR_INIT("HTTP Version Not Supported") },
-};
-
-struct str http_reason_phrase(int status)
+static bool enter(struct http_chunked *decoder, enum http_chunked_state state)
 {
-    for (size_t i = 0; i < COUNT_OF(phrases); i++) {
-        if (phrases[i].status == status)
-            return phrases[i].phrase;
+    decoder->state = state;
+    return true;
+}
+
+static bool enter_metadata(struct http_chunked *decoder, enum http_chunked_state state)
+{
+    return ++decoder->metadata_bytes <= HTTP_CHUNKED_MAX_METADATA_BYTES && enter(decoder, state);
+}
+
+static bool step_after_size(struct http_chunked *decoder, char c)
+{
+    if (c == ';')
+        return enter_metadata(decoder, CHUNKED_EXTENSION);
+    return (c == ' ' || c == '\t') && enter_metadata(decoder, CHUNKED_AFTER_SIZE);
+}
+
+static bool step_size(struct http_chunked *decoder, char c)
+{
+    int digit = str_hex_digit(c);
+    if (digit >= 0) {
+        decoder->remaining = decoder->remaining << 4 | (uint64_t)digit;
+        return ++decoder->digits <= MAX_SIZE_DIGITS;
     }
-    return STR("");
+    if (decoder->digits == 0)
+        return false;
+    decoder->digits = 0;
+    return c == '\r' ? enter(decoder, CHUNKED_SIZE_LF) : step_after_size(decoder, c);
+}
+
+static bool step_to_line_end(struct http_chunked *decoder, char c, enum http_chunked_state at_end)
+{
+    if (c == '\r')
+        return enter(decoder, at_end);
+    return http_is_field_value((struct str){ &c, 1 }) && enter_metadata(decoder, decoder->state);
+}
+
+static bool step_trailer_name(struct http_chunked *decoder, char c)
+{
+    return http_is_token((struct str){ &c, 1 }) && enter_metadata(decoder, CHUNKED_TRAILER_NAME);
+}
+
+/* Takes one byte of framing. */
+static bool step(struct http_chunked *decoder, char c)
+{
+    switch (decoder->state) {
+    case CHUNKED_SIZE:
+        return step_size(decoder, c);
+    case CHUNKED_AFTER_SIZE:
+        return step_after_size(decoder, c);
+    case CHUNKED_EXTENSION:
+        return step_to_line_end(decoder, c, CHUNKED_SIZE_LF);
+    case CHUNKED_SIZE_LF:
+        return c == '\n' && enter(decoder, decoder->remaining > 0 ? CHUNKED_DATA : CHUNKED_TRAILER_START);
+    case CHUNKED_DATA_CR:
+        return c == '\r' && enter(decoder, CHUNKED_DATA_LF);
+    case CHUNKED_DATA_LF:
+        return c == '\n' && enter(decoder, CHUNKED_SIZE);
+    case CHUNKED_TRAILER_START:
+        return c == '\r' ? enter(decoder, CHUNKED_LAST_LF) : step_trailer_name(decoder, c);
+    case CHUNKED_TRAILER_NAME:
+        return c == ':' ? enter(decoder, CHUNKED_TRAILER_VALUE) : step_trailer_name(decoder, c);
+    case CHUNKED_TRAILER_VALUE:
+        return step_to_line_end(decoder, c, CHUNKED_TRAILER_LF);
+    case CHUNKED_TRAILER_LF:
+        return c == '\n' && enter(decoder, CHUNKED_TRAILER_START);
+    case CHUNKED_LAST_LF:
+        return c == '\n' && enter(decoder, CHUNKED_END);
+    case CHUNKED_DATA:
+    case CHUNKED_END:
+        break;
+    }
+    return false;
+}
+
+enum http_result http_chunked_decode(struct http_chunked *decoder, struct str *input, char *output,
+                                     size_t *length)
+{
+    while (decoder->state != CHUNKED_END) {
+        if (input->len == 0)
+            return HTTP_INCOMPLETE;
+        size_t taken = 1;
+        if (decoder->state == CHUNKED_DATA) {
+            taken = decoder->remaining < input->len ? (size_t)decoder->remaining : input->len;
+            memmove(output + *length, input->ptr, taken);
+            *length += taken;
+            decoder->remaining -= taken;
+            if (decoder->remaining == 0)
+                decoder->state = CHUNKED_DATA_CR;
+        } else if (!step(decoder, input->ptr[0])) {
+            return HTTP_BAD_CHUNK;
+        }
+        take(input, taken);
+    }
+    return HTTP_DONE;
 }

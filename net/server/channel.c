@@ -1,36 +1,39 @@
 #include "net/server/channel.h"
 
-#include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <time.h>
 
 enum { DISCARD_BYTES = 64 * 1024, MAX_DISCARDS_PER_TURN = 8 };
 
-bool channel_open(struct channel *channel, const struct channel_owner *owner, struct http_service *service,
-                  int fd)
+void *channel_open(const struct channel_owner *owner, struct http_service *service, int fd)
 {
-    if (!loop_watch(service->loop, &channel->watcher, fd, LOOP_READABLE))
-        return false;
+    struct channel *channel = memory_alloc(owner->size);
+    if (!channel || !loop_watch(service->loop, &channel->watcher, fd, LOOP_READABLE)) {
+        memory_free(channel, owner->size);
+        return NULL;
+    }
     channel->watcher.on_ready = owner->on_ready;
     channel->task.run = owner->on_task;
     channel->timer.on_expiry = owner->on_timer;
     channel->owner = owner;
     channel->service = service;
     list_push_back(&service->connections, &channel->link);
-    return true;
+    return channel;
 }
 
-bool channel_take_over(struct channel *channel, const struct channel_owner *owner, struct channel *from)
+void *channel_take_over(const struct channel_owner *owner, struct channel *from)
 {
     loop_unwatch(from->service->loop, &from->watcher);
-    if (!channel_open(channel, owner, from->service, from->watcher.fd))
-        return false;
+    struct channel *channel = channel_open(owner, from->service, from->watcher.fd);
+    if (!channel)
+        return NULL;
     channel->tls = from->tls;
     channel->may_read = from->may_read;
     channel->peer_closed = from->peer_closed;
     channel->is_dismissed = from->is_dismissed;
     from->tls = NULL;
     list_remove(&from->link);
-    return true;
+    return channel;
 }
 
 void channel_close(struct channel *channel, bool is_complete)
@@ -38,20 +41,19 @@ void channel_close(struct channel *channel, bool is_complete)
     struct http_service *service = channel->service;
     loop_cancel_task(&channel->task);
     loop_cancel_timer(service->loop, &channel->timer);
-    if (!list_is_linked(&channel->link))
-        return;
-    list_remove(&channel->link);
-    /* First, so that a client which sees the close finds its place free. */
-    if (service->on_closed)
-        service->on_closed(service);
-    if (channel->tls) {
-        if (is_complete && tls_unsent(channel->tls) == 0) {
+    if (list_is_linked(&channel->link)) {
+        list_remove(&channel->link);
+        /* First, so that a client which sees the close finds its place free. */
+        if (service->on_closed)
+            service->on_closed(service);
+        if (channel->tls && is_complete && tls_unsent(channel->tls) == 0) {
             tls_end_output(channel->tls);
             (void)tls_send(channel->tls, NULL, 0);
         }
         tls_free(channel->tls);
+        loop_close(service->loop, &channel->watcher);
     }
-    loop_close(service->loop, &channel->watcher);
+    memory_free(channel, channel->owner->size);
 }
 
 void channel_reset_on_close(struct channel *channel)
@@ -123,4 +125,20 @@ void channel_linger(struct channel *channel)
     channel->timer.on_expiry = stop_lingering;
     channel_arm(channel, channel_is_stopping(channel) ? CHANNEL_GRACE_MS : CHANNEL_LINGER_MS);
     channel_wake(channel);
+}
+
+struct str channel_date(const struct channel *channel)
+{
+    struct http_service *service = channel->service;
+    uint64_t now_ms = loop_now_ms(service->loop);
+    if (now_ms >= service->date_expires_ms) {
+        struct timespec now;
+        struct tm parts;
+        clock_gettime(CLOCK_REALTIME, &now);
+        /* The process never leaves the C locale, so the names are English. */
+        (void)strftime(service->date, sizeof service->date, "%a, %d %b %Y %H:%M:%S GMT",
+                       gmtime_r(&now.tv_sec, &parts));
+        service->date_expires_ms = now_ms + 1000 - (uint64_t)now.tv_nsec / 1000000;
+    }
+    return (struct str){ service->date, HTTP_DATE_LENGTH };
 }

@@ -1,5 +1,5 @@
-/* A client's socket, with or without TLS, whatever protocol it carries. Each kind of connection embeds one,
- * zeroed. Private to net/server/.
+/* A client's socket, with or without TLS, whatever protocol it carries. Each kind of connection starts
+ * with one. Private to net/server/.
  *
  * Threads: that of the service's loop. */
 #ifndef NET_SERVER_CHANNEL_H
@@ -20,8 +20,9 @@ enum {
     CHANNEL_GRACE_MS = 500,   /* for that, or to finish what is on its way, when the server is leaving */
 };
 
-/* Each may free the connection. */
+/* Each function may free the connection. */
 struct channel_owner {
+    size_t size; /* of the connection */
     void (*on_ready)(struct loop_watcher *watcher, unsigned events);
     void (*on_task)(struct loop_task *task);
     void (*on_timer)(struct timer *timer);
@@ -62,12 +63,11 @@ static inline void channel_arm(struct channel *channel, uint32_t timeout_ms)
 /* An `on_ready` that leaves all to the task. */
 void channel_wake_when_ready(struct loop_watcher *watcher, unsigned events);
 
-/* False if the socket cannot be watched; it is then still the caller's. */
-bool channel_open(struct channel *channel, const struct channel_owner *owner, struct http_service *service,
-                  int fd);
-/* Takes over the socket of `from`, for which closing then does nothing; or returns false. */
-bool channel_take_over(struct channel *channel, const struct channel_owner *owner, struct channel *from);
-/* `is_complete` tells a TLS client that it has been sent all that was meant for it. */
+/* Returns a connection that is zeroed but for its channel; or NULL, and the socket is still the caller's. */
+void *channel_open(const struct channel_owner *owner, struct http_service *service, int fd);
+/* The same with the socket of `from`, which closing that then leaves open. */
+void *channel_take_over(const struct channel_owner *owner, struct channel *from);
+/* Frees the connection. `is_complete` tells a TLS client that it has been sent all that was meant for it. */
 void channel_close(struct channel *channel, bool is_complete);
 /* A plain close would leave the kernel holding the unsent bytes, for a client that is not taking them. */
 void channel_reset_on_close(struct channel *channel);
@@ -75,6 +75,9 @@ void channel_reset_on_close(struct channel *channel);
 /* For a connection that mostly writes a little and waits: has the kernel give up on a client that has
  * vanished after the write time-out, and not after a quarter of an hour. */
 void channel_expect_acknowledgements(struct channel *channel);
+
+/* The value of a Date header. */
+struct str channel_date(const struct channel *channel);
 
 /* How long an endless stream's client may go without reading. */
 static inline uint32_t channel_stream_timeout_ms(const struct channel *channel)

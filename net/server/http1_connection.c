@@ -6,6 +6,35 @@
 
 enum { MAX_ADDED_BYTES = 4096, USUAL_HEAD_BYTES = 192 };
 
+static const struct str phrases[] = {
+    [200] = STR_INIT("OK"),
+    [202] = STR_INIT("Accepted"),
+    [204] = STR_INIT("No Content"),
+    [400] = STR_INIT("Bad Request"),
+    [401] = STR_INIT("Unauthorized"),
+    [403] = STR_INIT("Forbidden"),
+    [404] = STR_INIT("Not Found"),
+    [405] = STR_INIT("Method Not Allowed"),
+    [406] = STR_INIT("Not Acceptable"),
+    [408] = STR_INIT("Request Timeout"),
+    [413] = STR_INIT("Content Too Large"),
+    [414] = STR_INIT("URI Too Long"),
+    [415] = STR_INIT("Unsupported Media Type"),
+    [417] = STR_INIT("Expectation Failed"),
+    [426] = STR_INIT("Upgrade Required"),
+    [431] = STR_INIT("Request Header Fields Too Large"),
+    [500] = STR_INIT("Internal Server Error"),
+    [501] = STR_INIT("Not Implemented"),
+    [503] = STR_INIT("Service Unavailable"),
+    [505] = STR_INIT("HTTP Version Not Supported"),
+};
+
+/* Empty for a status that the router has no use for, which a status line allows. */
+static struct str reason_phrase(int status)
+{
+    return (size_t)status < COUNT_OF(phrases) ? phrases[status] : STR("");
+}
+
 static void free_exchange(struct http1_exchange *exchange)
 {
     buffer_free(&exchange->body);
@@ -44,7 +73,6 @@ void http1_close(struct http1_connection *connection)
     let_go(connection);
     pacer_cancel(&connection->next_request);
     channel_close(&connection->channel, is_complete);
-    memory_free(connection, sizeof *connection);
 }
 
 static void linger(struct http1_connection *connection)
@@ -54,37 +82,29 @@ static void linger(struct http1_connection *connection)
     channel_linger(&connection->channel);
 }
 
-/* As lines. Those that do not fit are left out. */
-static void write_added_headers(const struct http_service *service, const struct server_exchange *exchange,
-                                char text[MAX_ADDED_BYTES])
-{
-    struct http_header added[HTTP_MAX_ADDED_HEADERS];
-    uint32_t count = exchange ? http_service_headers(service, exchange, added) : 0;
-    size_t length = 0;
-    text[0] = '\0';
-    for (uint32_t i = 0; i < count; i++)
-        if (added[i].name.len + added[i].value.len + sizeof ": \r\n" <= MAX_ADDED_BYTES - length)
-            length += (size_t)snprintf(text + length, MAX_ADDED_BYTES - length, "%.*s: %.*s\r\n",
-                                       STR_ARG(added[i].name), STR_ARG(added[i].value));
-}
-
 void http1_write_refusal(struct channel *channel, struct http_refusal refusal,
                          const struct server_exchange *exchange)
 {
     struct http_service *service = channel->service;
     char body[HTTP_MAX_REFUSAL_BYTES];
     service->describe_refusal(service, refusal, body);
-    char added[MAX_ADDED_BYTES];
-    write_added_headers(service, exchange, added);
-
     int status = http_refusal_status(refusal);
-    struct str phrase = http_reason_phrase(status);
     char message[HTTP_MAX_REFUSAL_BYTES + MAX_ADDED_BYTES + 256];
-    int length = snprintf(message, sizeof message,
-                          "HTTP/1.1 %d %.*s\r\ncontent-type: " HTTP_REFUSAL_CONTENT_TYPE "\r\ndate: %s\r\n"
-                          "%scontent-length: %zu\r\nconnection: close\r\n\r\n%s",
-                          status, STR_ARG(phrase), http_service_date(service).ptr, added, strlen(body), body);
-    (void)channel_send_text(channel, (struct str){ message, (size_t)length });
+    size_t length =
+        (size_t)snprintf(message, sizeof message,
+                         "HTTP/1.1 %d %.*s\r\ncontent-type: " HTTP_REFUSAL_CONTENT_TYPE "\r\ndate: %s\r\n",
+                         status, STR_ARG(reason_phrase(status)), channel_date(channel).ptr);
+
+    /* Those that do not fit are left out. */
+    struct http_header added[HTTP_MAX_ADDED_HEADERS];
+    uint32_t count = exchange ? http_service_headers(service, exchange, added) : 0;
+    for (size_t i = 0, end = length + MAX_ADDED_BYTES; i < count; i++)
+        if (added[i].name.len + added[i].value.len + sizeof ": \r\n" <= end - length)
+            length += (size_t)snprintf(message + length, end - length, "%.*s: %.*s\r\n",
+                                       STR_ARG(added[i].name), STR_ARG(added[i].value));
+    length += (size_t)snprintf(message + length, sizeof message - length,
+                               "content-length: %zu\r\nconnection: close\r\n\r\n%s", strlen(body), body);
+    (void)channel_send_text(channel, (struct str){ message, length });
 }
 
 void http1_refuse(struct http1_connection *connection, struct http_refusal refusal)
@@ -121,13 +141,13 @@ static void append_head(struct http1_connection *connection, const struct http_r
     buffer_append(out, STR("HTTP/1.1 "));
     buffer_append_decimal(out, (uint64_t)response->status);
     buffer_append_char(out, ' ');
-    buffer_append(out, http_reason_phrase(response->status));
+    buffer_append(out, reason_phrase(response->status));
     if (response->content_type.len > 0) {
         buffer_append(out, STR("\r\ncontent-type: "));
         buffer_append(out, response->content_type);
     }
     buffer_append(out, STR("\r\ndate: "));
-    buffer_append(out, http_service_date(connection->channel.service));
+    buffer_append(out, channel_date(&connection->channel));
     for (uint32_t i = 0; i < response->headers.count; i++)
         append_header(out, response->headers.items[i].name, response->headers.items[i].value);
     struct http_header added[HTTP_MAX_ADDED_HEADERS];

@@ -4,11 +4,10 @@
 #ifndef NET_SERVER_HTTP1_CONNECTION_H
 #define NET_SERVER_HTTP1_CONNECTION_H
 
-#include "net/http/chunked.h"
 #include "net/server/channel.h"
-#include "net/server/exchange.h"
 
 enum http1_state {
+    HTTP1_HANDSHAKE, /* of TLS                          -> IDLE, LINGERING */
     HTTP1_IDLE,      /* no byte of a request yet        -> HEAD */
     HTTP1_HEAD,      /*                                 -> BODY, LINGERING */
     HTTP1_BODY,      /* owns an exchange                -> HANDLING, LINGERING */

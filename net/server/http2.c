@@ -2,13 +2,14 @@
 
 #include <stdalign.h>
 
-#include "net/server/http2_connection.h"
-
 enum {
     /* A body is read whole in any case, so small windows would only slow it down. */
     STREAM_WINDOW_BYTES = 1024 * 1024,
     CONNECTION_WINDOW_BYTES = 4 * STREAM_WINDOW_BYTES,
     FRAME_BYTES = 16 * 1024,
+    READ_BYTES = 32 * 1024,
+    MAX_READS_PER_TURN = 8,
+    MAX_WRITES_PER_TURN = 16,
     SPARE_CONTINUATIONS = 8,
     MAX_RESPONSE_HEAD_BYTES = 1024 * 1024,
     /* What a request needs is smaller, and is recycled. The larger parts last as long as the connection. */
@@ -66,8 +67,11 @@ static void *reallocate(void *old, size_t size, void *unused)
     return memory;
 }
 
-static bool make_session(struct http2_connection *connection)
+/* Makes the session, and queues the server's settings. False if memory ran out. */
+static bool start_session(struct http2_connection *connection, const struct http_server_limits *limits)
 {
+    connection->max_streams = limits->max_streams;
+    connection->max_header_bytes = limits->max_header_list_bytes;
     nghttp2_mem allocator = { NULL, allocate, release, allocate_zeroed, reallocate };
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_option *options = NULL;
@@ -83,28 +87,145 @@ static bool make_session(struct http2_connection *connection)
     }
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
-    return connection->session != NULL;
-}
-
-/* Makes `connection->session`, and queues the server's settings. False if memory ran out; the session must
- * be deleted all the same. */
-static bool start_session(struct http2_connection *connection, const struct http_server_limits *limits)
-{
-    connection->max_streams = limits->max_streams;
-    connection->max_header_bytes = limits->max_header_list_bytes;
     const nghttp2_settings_entry settings[] = {
         { NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, connection->max_streams },
         { NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, (uint32_t)connection->max_header_bytes },
         { NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW_BYTES },
     };
-    return make_session(connection) &&
+    return connection->session &&
            nghttp2_submit_settings(connection->session, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) ==
                0 &&
            nghttp2_session_set_local_window_size(connection->session, NGHTTP2_FLAG_NONE, 0,
                                                  CONNECTION_WINDOW_BYTES) == 0;
 }
 
-enum { READ_BYTES = 32 * 1024, MAX_READS_PER_TURN = 8, MAX_WRITES_PER_TURN = 16 };
+struct http2_stream *http2_stream_open(struct http2_connection *connection, int32_t id)
+{
+    struct arena arena = { 0 };
+    struct http2_stream *stream = arena_alloc(&arena, sizeof *stream);
+    if (!stream)
+        return NULL;
+    *stream = (struct http2_stream){
+        .exchange.arena = arena,
+        .connection = connection,
+        .id = id,
+        .is_open = true,
+        .fields = buffer_in(&stream->exchange.arena),
+        .cookie = buffer_in(&stream->exchange.arena),
+    };
+    list_push_back(&connection->streams, &stream->link);
+    connection->stream_count++;
+    connection->open_count++;
+    loop_cancel_timer(connection->channel.service->loop, &connection->channel.timer);
+    return stream;
+}
+
+static void detach(struct http2_stream *stream)
+{
+    if (!stream->connection)
+        return;
+    list_remove(&stream->link);
+    list_remove(&stream->news_link);
+    stream->connection->stream_count--;
+    stream->connection = NULL;
+}
+
+static void free_if_unused(struct http2_stream *stream)
+{
+    if (stream->is_open || stream->is_handled)
+        return;
+    detach(stream);
+    buffer_free(&stream->body);
+    arena_free(&stream->exchange.arena);
+}
+
+static void stop_sending(struct http2_stream *stream)
+{
+    if (stream->state == HTTP2_STREAM_HANDLING && stream->is_handled)
+        http2_stream_announce(stream);
+    else if (stream->state != HTTP2_STREAM_CANCELLED)
+        list_remove(&stream->news_link);
+    stream->state = HTTP2_STREAM_CANCELLED;
+    http2_stream_disarm(stream);
+    buffer_free(&stream->payload);
+    stream->sent = 0;
+}
+
+void http2_stream_note_closed(struct http2_stream *stream)
+{
+    stop_sending(stream);
+    stream->is_open = false;
+    stream->connection->open_count--;
+    free_if_unused(stream);
+}
+
+void http2_stream_cancel(struct http2_stream *stream, uint32_t error_code)
+{
+    if (stream->state == HTTP2_STREAM_CANCELLED)
+        return;
+    stop_sending(stream);
+    if (!stream->is_handled)
+        buffer_free(&stream->body);
+    http2_check(stream->connection, nghttp2_submit_rst_stream(stream->connection->session, NGHTTP2_FLAG_NONE,
+                                                              stream->id, error_code));
+}
+
+void http2_stream_release(struct server_exchange *exchange)
+{
+    struct http2_stream *stream = CONTAINER_OF(exchange, struct http2_stream, exchange);
+    stream->is_handled = false;
+    list_remove(&stream->news_link);
+    buffer_free(&stream->body);
+    if (stream->state == HTTP2_STREAM_HANDLING)
+        http2_stream_cancel(stream, NGHTTP2_INTERNAL_ERROR);
+    free_if_unused(stream);
+}
+
+static void hand_over(struct http2_stream *stream)
+{
+    struct http_service *service = stream->connection->channel.service;
+    if (stream->body.len > 0)
+        buffer_terminate(&stream->body);
+    stream->exchange.body = buffer_str(&stream->body);
+    stream->state = HTTP2_STREAM_HANDLING;
+    stream->is_handled = true;
+    service->on_request(service, &stream->exchange);
+}
+
+/* May free the stream. */
+static void tell_handler(struct http2_stream *stream)
+{
+    struct server_exchange *exchange = &stream->exchange;
+    if (stream->state == HTTP2_STREAM_COMPLETE)
+        hand_over(stream);
+    else if (stream->state == HTTP2_STREAM_HANDLING && exchange->on_drained)
+        exchange->on_drained(exchange);
+    else if (stream->state == HTTP2_STREAM_CANCELLED && exchange->on_abort)
+        exchange->on_abort(exchange);
+}
+
+static void tell_handlers(struct http2_connection *connection)
+{
+    for (struct list_link *link; (link = list_first(&connection->news));) {
+        list_remove(link);
+        tell_handler(CONTAINER_OF(link, struct http2_stream, news_link));
+    }
+}
+
+/* Aborts the exchanges. Those that their handlers keep no longer refer to the connection. */
+static void drop_streams(struct http2_connection *connection)
+{
+    struct list_link *next;
+    for (struct list_link *link = list_first(&connection->streams); link; link = next) {
+        next = list_next(&connection->streams, link);
+        struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
+        if (stream->is_open)
+            http2_stream_note_closed(stream);
+    }
+    tell_handlers(connection);
+    for (struct list_link *link; (link = list_first(&connection->streams));)
+        detach(CONTAINER_OF(link, struct http2_stream, link));
+}
 
 static struct loop *loop_of(const struct http2_connection *connection)
 {
@@ -113,7 +234,7 @@ static struct loop *loop_of(const struct http2_connection *connection)
 
 static void let_go(struct http2_connection *connection)
 {
-    http2_drop_streams(connection);
+    drop_streams(connection);
     nghttp2_session_del(connection->session);
     connection->session = NULL;
     buffer_free(&connection->output);
@@ -125,7 +246,6 @@ static void close_connection(struct http2_connection *connection)
 {
     let_go(connection);
     channel_close(&connection->channel, false);
-    memory_free(connection, sizeof *connection);
 }
 
 static void feed(struct http2_connection *connection, struct str input)
@@ -166,7 +286,7 @@ static void read_requests(struct http2_connection *connection)
             feed(connection, (struct str){ bytes, (size_t)count });
     }
     if (!connection->has_failed)
-        http2_tell_handlers(connection);
+        tell_handlers(connection);
 }
 
 static bool gather_frames(struct http2_connection *connection)
@@ -283,8 +403,9 @@ static void on_leave_timeout(struct timer *timer)
     http2_accept_no_more(CONTAINER_OF(timer, struct http2_connection, leave_timer));
 }
 
-static void hurry_endless_streams(struct http2_connection *connection)
+static void stop(struct channel *channel)
 {
+    struct http2_connection *connection = CONTAINER_OF(channel, struct http2_connection, channel);
     struct list *streams = &connection->streams;
     for (struct list_link *link = list_first(streams); link; link = list_next(streams, link)) {
         struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
@@ -295,12 +416,6 @@ static void hurry_endless_streams(struct http2_connection *connection)
         if (timer_is_armed(&connection->write_timer))
             loop_arm_timer(loop_of(connection), &connection->write_timer, CHANNEL_GRACE_MS);
     }
-}
-
-static void stop(struct channel *channel)
-{
-    struct http2_connection *connection = CONTAINER_OF(channel, struct http2_connection, channel);
-    hurry_endless_streams(connection);
     http2_begin_leaving(connection);
 }
 
@@ -309,26 +424,26 @@ static void abort_connection(struct channel *channel)
     close_connection(CONTAINER_OF(channel, struct http2_connection, channel));
 }
 
-static const struct channel_owner owner = { on_ready, run, on_idle, stop, abort_connection };
+static const struct channel_owner owner = {
+    sizeof(struct http2_connection), on_ready, run, on_idle, stop, abort_connection
+};
 
 void http2_take_over(struct channel *from, struct str input)
 {
     struct http_service *service = from->service;
     /* A reload may have switched HTTP/2 off during the handshake. */
     struct http2_connection *connection =
-        service->limits.max_streams > 0 ? memory_alloc(sizeof *connection) : NULL;
+        service->limits.max_streams > 0 ? channel_take_over(&owner, from) : NULL;
     if (!connection)
         return;
-    if (!start_session(connection, &service->limits) ||
-        !channel_take_over(&connection->channel, &owner, from)) {
-        nghttp2_session_del(connection->session);
-        memory_free(connection, sizeof *connection);
-        return;
-    }
     list_init(&connection->streams);
     list_init(&connection->news);
     connection->write_timer.on_expiry = on_write_timeout;
     connection->leave_timer.on_expiry = on_leave_timeout;
+    if (!start_session(connection, &service->limits)) {
+        close_connection(connection);
+        return;
+    }
     channel_arm(&connection->channel, service->limits.head_timeout_ms);
     if (channel_is_stopping(&connection->channel))
         stop(&connection->channel);

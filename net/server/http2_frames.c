@@ -1,4 +1,4 @@
-#include "net/server/http2_connection.h"
+#include "net/server/http2.h"
 
 #include <stdlib.h>
 
@@ -127,7 +127,7 @@ static bool submit_head(struct http2_stream *stream, const struct http_response 
     fields[count++] = field(STR(":status"), buffer_decimal(status, (uint64_t)response->status));
     if (response->content_type.len > 0)
         fields[count++] = field(STR("content-type"), response->content_type);
-    fields[count++] = field(STR("date"), http_service_date(connection->channel.service));
+    fields[count++] = field(STR("date"), channel_date(&connection->channel));
     if (length && response->status != 204)
         fields[count++] = field(STR("content-length"), buffer_decimal(digits, *length));
     for (uint32_t i = 0; i < response->headers.count; i++)

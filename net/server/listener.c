@@ -44,10 +44,9 @@ static bool fail(struct diag *diag, struct str address, const char *cause)
 
 static bool fail_by_errno(struct diag *diag, struct str address)
 {
-    char words[128];
     return fail(diag, address,
                 errno == EADDRINUSE ? "the address is already in use, perhaps by another router"
-                                    : strerror_r(errno, words, sizeof words));
+                                    : strerror(errno));
 }
 
 /* 0 if there is no such file. */
@@ -86,19 +85,6 @@ static bool open_unix(struct listener *listener, struct str path, struct diag *d
     return true;
 }
 
-static void name_by_bound_address(struct listener *listener)
-{
-    struct sockaddr_storage address = { 0 };
-    socklen_t length = sizeof address;
-    char host[96] = "";
-    char port[8] = "";
-    if (getsockname(listener->watcher.fd, (struct sockaddr *)&address, &length) == 0)
-        (void)getnameinfo((struct sockaddr *)&address, length, host, sizeof host, port, sizeof port,
-                          NI_NUMERICHOST | NI_NUMERICSERV);
-    (void)snprintf(listener->name, sizeof listener->name, address.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s",
-                   host, port);
-}
-
 /* "localhost" names both families, and clients try IPv4 if they try only one. */
 static const struct addrinfo *prefer_ipv4(const struct addrinfo *first)
 {
@@ -130,10 +116,11 @@ static bool open_tcp(struct listener *listener, struct str address, struct diag 
         return fail(diag, address, gai_strerror(status));
     const struct addrinfo *chosen = prefer_ipv4(found);
     listener->watcher.fd = listen_on(chosen->ai_addr, chosen->ai_addrlen, 0);
+    struct address bound = { .length = sizeof bound.local };
     if (listener->watcher.fd < 0)
         fail_by_errno(diag, address);
-    else
-        name_by_bound_address(listener);
+    else if (getsockname(listener->watcher.fd, &bound.any, &bound.length) == 0)
+        (void)snprintf(listener->name, sizeof listener->name, "%s", address_describe(&bound).chars);
     freeaddrinfo(found);
     return listener->watcher.fd >= 0;
 }

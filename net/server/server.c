@@ -1,80 +1,441 @@
+/* Every connection starts here: it shakes hands if it has TLS, and then its HTTP/1.x requests are read,
+ * unless it chooses HTTP/2. It has one request under way at a time, so pipelined ones are answered in order.
+ */
 #include "net/server/server.h"
 
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/memory.h"
-#include "net/server/channel.h"
-#include "net/server/http1.h"
+#include "net/server/http1_connection.h"
 #include "net/server/http2.h"
 
-/* Until its handshake has chosen the protocol, a TLS connection is a bare channel. */
-static void end_handshake(struct channel *channel)
+enum {
+    HEAD_READ_BYTES = 16 * 1024 - BUFFER_PADDING,
+    BODY_READ_BYTES = 64 * 1024 - BUFFER_PADDING,
+    MIN_READ_BYTES = 1024,
+    MAX_READS_PER_TURN = 8,
+};
+
+enum step {
+    STEP_DONE,
+    STEP_NEEDS_INPUT,
+    STEP_STOP, /* the connection has been refused or freed */
+};
+
+static enum step refuse(struct http1_connection *connection, enum http_refusal_kind kind)
 {
-    channel_close(channel, false);
-    memory_free(channel, sizeof *channel);
+    http1_refuse(connection, (struct http_refusal){ .kind = kind });
+    return STEP_STOP;
 }
 
-static void shake_hands(struct loop_task *task)
+static enum step refuse_malformed(struct http1_connection *connection, enum http_result fault)
 {
-    struct channel *channel = CONTAINER_OF(task, struct channel, task);
-    switch (tls_shake_hands(channel->tls, channel->peer_closed, &channel->may_read)) {
-    case TLS_WAITING:
-        if (channel_unsent(channel) > 0 && !channel_watch_writes(channel))
-            break;
-        if (channel->may_read)
-            channel_wake(channel);
-        return;
-    case TLS_FAILED:
-        channel_linger(channel); /* so that the client can read the alert */
-        return;
-    case TLS_ESTABLISHED:
-        if (tls_chose_http2(channel->tls))
-            http2_take_over(channel, STR(""));
-        else
-            http1_take_over(channel, NULL);
-        break;
-    case TLS_PLAIN_HTTP:
-        tls_free(channel->tls);
-        channel->tls = NULL;
-        http1_take_over(channel, &(struct http_refusal){ .kind = HTTP_REFUSAL_TLS_EXPECTED });
-        break;
+    http1_refuse(connection, (struct http_refusal){ HTTP_REFUSAL_MALFORMED, fault });
+    return STEP_STOP;
+}
+
+static struct str unread(const struct http1_connection *connection)
+{
+    return (struct str){ str_bytes(buffer_str(&connection->input)) + connection->consumed,
+                         connection->input.len - connection->consumed };
+}
+
+static void consume(struct http1_connection *connection, size_t count)
+{
+    connection->consumed += count;
+    if (connection->consumed == connection->input.len)
+        http1_free_input(connection);
+}
+
+static enum step read_more(struct http1_connection *connection)
+{
+    struct buffer *input = &connection->input;
+    size_t room = connection->state == HTTP1_BODY ? BODY_READ_BYTES : HEAD_READ_BYTES;
+    if (connection->consumed > 0) {
+        buffer_drop_front(input, connection->consumed);
+        connection->consumed = 0;
     }
-    end_handshake(channel);
+    if (!buffer_reserve(input, input->len > 0 ? MIN_READ_BYTES : room))
+        return refuse(connection, HTTP_REFUSAL_OUT_OF_MEMORY);
+
+    ssize_t count =
+        channel_receive(&connection->channel, input->data + input->len, input->capacity - input->len);
+    if (count < 0) {
+        http1_close(connection);
+        return STEP_STOP;
+    }
+    input->len += (size_t)count;
+    return STEP_DONE;
+}
+
+/* Copies the head into the exchange, which may outlive the connection. Returns NULL if memory ran out. */
+static struct http1_exchange *make_exchange(struct http1_connection *connection,
+                                            struct http_request_head *head, enum http_result *result)
+{
+    const struct http_head_scanner *scanner = &connection->scanner;
+    size_t headers_size = scanner->header_count * sizeof(struct http_header);
+    struct arena arena = { 0 };
+    struct http1_exchange *exchange = arena_alloc(&arena, sizeof *exchange + headers_size + scanner->length);
+    if (!exchange)
+        return NULL;
+
+    struct http_header *headers = (struct http_header *)(exchange + 1);
+    char *bytes = memcpy(headers + scanner->header_count, unread(connection).ptr, scanner->length);
+    *result = http_parse_request((struct str){ bytes, scanner->length }, headers, head);
+    *exchange = (struct http1_exchange){
+        .exchange = {
+            .protocol = &http1_protocol,
+            .arena = arena,
+            .method = head->method,
+            .path = head->path,
+            .query = head->query,
+            .headers = head->head.headers,
+            .content_type = head->head.content_type,
+            .content_encoding = head->head.content_encoding,
+        },
+        .connection = connection,
+        .framing = head->head.framing,
+        .content_length = head->head.content_length,
+        .is_http_1_0 = head->head.minor_version == 0,
+        .is_head = str_equal(head->method, STR("HEAD")),
+    };
+    return exchange;
+}
+
+static enum step invite_body(struct http1_connection *connection)
+{
+    const struct str go_ahead = STR("HTTP/1.1 100 Continue\r\n\r\n");
+    /* If none of it fits, the client sends its body after a wait. Only a part of it would do harm. */
+    ssize_t written = channel_send_text(&connection->channel, go_ahead);
+    if (written <= 0 || (size_t)written == go_ahead.len)
+        return STEP_DONE;
+    http1_close(connection);
+    return STEP_STOP;
+}
+
+/* Only at the start: a proxy in front would not know that the protocol had changed. */
+static enum step refuse_or_switch(struct http1_connection *connection, enum http_result fault)
+{
+    if (connection->is_past_start || connection->channel.service->limits.max_streams == 0 ||
+        !str_starts_with(unread(connection), STR(HTTP2_PREFACE_HEAD)))
+        return refuse_malformed(connection, fault);
+    http2_take_over(&connection->channel, unread(connection));
+    http1_close(connection);
+    return STEP_STOP;
+}
+
+static enum step read_head(struct http1_connection *connection)
+{
+    const struct http_server_limits *limits = &connection->channel.service->limits;
+    enum http_result result = http_scan_head(&connection->scanner, unread(connection), limits->head);
+    if (result == HTTP_INCOMPLETE)
+        return STEP_NEEDS_INPUT;
+    if (result != HTTP_DONE)
+        return refuse_malformed(connection, result);
+
+    struct http_request_head head;
+    connection->exchange = make_exchange(connection, &head, &result);
+    if (!connection->exchange)
+        return refuse(connection, HTTP_REFUSAL_OUT_OF_MEMORY);
+    connection->state = HTTP1_BODY;
+    if (result != HTTP_DONE)
+        return refuse_or_switch(connection, result);
+    if (head.head.content_length > limits->max_body_bytes)
+        return refuse(connection, HTTP_REFUSAL_BODY_TOO_LARGE);
+
+    connection->ending = head.head.keep_alive ? HTTP1_KEEP_ALIVE : HTTP1_CLOSE_AS_ASKED;
+    consume(connection, connection->scanner.length);
+    connection->scanner = (struct http_head_scanner){ 0 };
+    return head.expects_continue && connection->input.len == 0 ? invite_body(connection) : STEP_DONE;
+}
+
+/* The body grows with what arrives, not with what was announced. */
+static enum step read_body(struct http1_connection *connection)
+{
+    struct http1_exchange *exchange = connection->exchange;
+    struct buffer *body = &exchange->body;
+    struct str input = unread(connection);
+    size_t taken = input.len;
+    enum http_result result = HTTP_INCOMPLETE;
+    if (exchange->framing == HTTP_FRAMING_LENGTH) {
+        if (taken >= exchange->content_length - body->len) {
+            taken = exchange->content_length - body->len;
+            result = HTTP_DONE;
+        }
+        buffer_append(body, (struct str){ input.ptr, taken });
+    } else if (input.len > 0 && buffer_reserve(body, input.len)) {
+        result = http_chunked_decode(&exchange->chunked, &input, body->data, &body->len);
+        taken -= input.len;
+    }
+
+    if (body->failed)
+        return refuse(connection, HTTP_REFUSAL_OUT_OF_MEMORY);
+    if (body->len > connection->channel.service->limits.max_body_bytes)
+        return refuse(connection, HTTP_REFUSAL_BODY_TOO_LARGE);
+    if (result != HTTP_DONE && result != HTTP_INCOMPLETE)
+        return refuse_malformed(connection, result);
+    consume(connection, taken);
+    return result == HTTP_DONE ? STEP_DONE : STEP_NEEDS_INPUT;
+}
+
+/* Some clients follow a body with a blank line, which does not start another request. */
+static bool request_has_begun(struct http1_connection *connection)
+{
+    while (str_starts_with(unread(connection), STR("\r\n"))) {
+        connection->consumed += 2;
+        connection->is_past_start = true;
+    }
+    consume(connection, 0);
+    return connection->input.len > 0;
+}
+
+/* A time-out starts only when its part has to be waited for, which it rarely has. */
+static enum step parse_input(struct http1_connection *connection)
+{
+    const struct http_server_limits *limits = &connection->channel.service->limits;
+    enum http1_state before = connection->state;
+    if (before == HTTP1_IDLE && !request_has_begun(connection))
+        return STEP_NEEDS_INPUT;
+
+    enum step step = before == HTTP1_BODY ? STEP_DONE : read_head(connection);
+    if (step == STEP_NEEDS_INPUT && before == HTTP1_IDLE)
+        http1_enter(connection, HTTP1_HEAD, limits->head_timeout_ms);
+    if (step != STEP_DONE)
+        return step;
+
+    step = read_body(connection);
+    if (step == STEP_NEEDS_INPUT && before != HTTP1_BODY)
+        http1_enter(connection, HTTP1_BODY, limits->body_timeout_ms);
+    return step;
+}
+
+/* May free the connection. */
+static void hand_over(struct http1_connection *connection)
+{
+    struct http1_exchange *exchange = connection->exchange;
+    if (exchange->body.len > 0)
+        buffer_terminate(&exchange->body);
+    exchange->exchange.body = buffer_str(&exchange->body);
+    connection->state = HTTP1_HANDLING;
+    connection->is_past_start = true;
+    loop_cancel_timer(connection->channel.service->loop, &connection->channel.timer);
+    connection->channel.service->on_request(connection->channel.service, &exchange->exchange);
+}
+
+/* Goes as far as the input allows, but handles at most one request. May free the connection. */
+static void read_request(struct http1_connection *connection)
+{
+    /* Input waits in the socket while a request is under way, which holds back a client that pipelines. */
+    if (connection->state > HTTP1_BODY)
+        return;
+    enum step step = connection->input.len > 0 ? parse_input(connection) : STEP_NEEDS_INPUT;
+    for (int reads = 0; step == STEP_NEEDS_INPUT && connection->channel.may_read; reads++) {
+        if (reads == MAX_READS_PER_TURN) {
+            channel_wake(&connection->channel);
+            return;
+        }
+        step = read_more(connection);
+        if (step == STEP_DONE)
+            step = parse_input(connection);
+    }
+    if (step == STEP_DONE)
+        hand_over(connection);
+}
+
+/* The exchange that the handler holds, if there is one. */
+static struct server_exchange *handled(const struct http1_connection *connection)
+{
+    return connection->exchange && connection->state != HTTP1_BODY ? &connection->exchange->exchange : NULL;
+}
+
+static void abort_connection(struct channel *channel)
+{
+    struct http1_connection *connection = CONTAINER_OF(channel, struct http1_connection, channel);
+    struct server_exchange *exchange = handled(connection);
+    http1_close(connection);
+    if (exchange && exchange->on_abort)
+        exchange->on_abort(exchange);
+}
+
+static void write_more(struct http1_connection *connection)
+{
+    struct server_exchange *exchange = handled(connection);
+    enum http_flow flow = http1_flush(connection);
+    if (!exchange || flow == HTTP_FLOW_BLOCKED)
+        return;
+    void (*report)(struct server_exchange *) =
+        flow == HTTP_FLOW_OPEN ? exchange->on_drained : exchange->on_abort;
+    if (report)
+        report(exchange);
+}
+
+static void on_more_input(struct loop_task *task)
+{
+    read_request(CONTAINER_OF(task, struct http1_connection, channel.task));
+}
+
+static void on_next_request(struct pacer_ticket *ticket)
+{
+    read_request(CONTAINER_OF(ticket, struct http1_connection, next_request));
+}
+
+static void on_ready(struct loop_watcher *watcher, unsigned events)
+{
+    struct http1_connection *connection = CONTAINER_OF(watcher, struct http1_connection, channel.watcher);
+    bool leaves_stream = events & LOOP_PEER_CLOSED && !connection->channel.peer_closed &&
+                         connection->is_streaming && connection->exchange;
+    channel_note_events(&connection->channel, events);
+    connection->next_request.start = on_next_request;
+    if (leaves_stream || events & LOOP_BROKEN)
+        abort_connection(&connection->channel);
+    else if (events & LOOP_WRITABLE && connection->state == HTTP1_WRITING)
+        write_more(connection);
+    else if (connection->state == HTTP1_IDLE && connection->channel.may_read)
+        loop_pace(connection->channel.service->loop, &connection->next_request);
+    else
+        read_request(connection);
 }
 
 static void on_timeout(struct timer *timer)
 {
-    end_handshake(CONTAINER_OF(timer, struct channel, timer));
+    struct http1_connection *connection = CONTAINER_OF(timer, struct http1_connection, channel.timer);
+    switch (connection->state) {
+    case HTTP1_HEAD:
+        refuse(connection, HTTP_REFUSAL_HEAD_TIMEOUT);
+        break;
+    case HTTP1_BODY:
+        refuse(connection, HTTP_REFUSAL_BODY_TIMEOUT);
+        break;
+    case HTTP1_WRITING:
+        channel_reset_on_close(&connection->channel);
+        abort_connection(&connection->channel);
+        break;
+    case HTTP1_HANDSHAKE:
+    case HTTP1_IDLE:
+        if (pacer_is_waiting(&connection->next_request))
+            http1_enter(connection, HTTP1_IDLE, CHANNEL_GRACE_MS);
+        else
+            abort_connection(&connection->channel);
+        break;
+    default:
+        break;
+    }
 }
 
-static void hurry(struct channel *channel)
+static bool has_input(const struct http1_connection *connection)
 {
-    channel_arm(channel, CHANNEL_GRACE_MS);
+    char byte;
+    return connection->input.len > 0 || (connection->channel.tls && connection->channel.may_read) ||
+           recv(connection->channel.watcher.fd, &byte, 1, MSG_PEEK) > 0;
 }
 
-static const struct channel_owner owner = { channel_wake_when_ready, shake_hands, on_timeout, hurry,
-                                            end_handshake };
-
-void server_serve(struct http_service *service, int fd, struct ssl_ctx_st *tls)
+static void stop_connection(struct channel *channel)
 {
-    if (!tls) {
-        http1_serve(service, fd);
-        return;
+    struct http1_connection *connection = CONTAINER_OF(channel, struct http1_connection, channel);
+    switch (connection->state) {
+    case HTTP1_IDLE:
+    case HTTP1_HEAD:
+        /* A request that is on its way is still served, if it does not dawdle. */
+        if (has_input(connection))
+            http1_enter(connection, HTTP1_HEAD, CHANNEL_GRACE_MS);
+        else
+            http1_close(connection);
+        break;
+    case HTTP1_HANDSHAKE:
+    case HTTP1_WRITING:
+        if (connection->state == HTTP1_HANDSHAKE || connection->is_endless)
+            channel_arm(channel, CHANNEL_GRACE_MS);
+        break;
+    default:
+        break;
     }
-    struct tls_session *session = tls_start(tls, fd, service->limits.max_streams > 0);
-    struct channel *channel = session ? memory_alloc(sizeof *channel) : NULL;
-    if (channel && channel_open(channel, &owner, service, fd)) {
-        channel->tls = session;
-        channel_arm(channel, service->limits.handshake_timeout_ms);
-        return;
+}
+
+static const struct channel_owner owner = {
+    sizeof(struct http1_connection), on_ready, on_more_input, on_timeout, stop_connection, abort_connection
+};
+
+static void shake_hands(struct loop_task *task)
+{
+    struct http1_connection *connection = CONTAINER_OF(task, struct http1_connection, channel.task);
+    struct channel *channel = &connection->channel;
+    enum tls_progress progress = tls_shake_hands(channel->tls, channel->peer_closed, &channel->may_read);
+    if (progress == TLS_FAILED) {
+        channel_linger(channel); /* so that the client can read the alert */
+    } else if (progress == TLS_PLAIN_HTTP) {
+        tls_free(channel->tls);
+        channel->tls = NULL;
+        refuse(connection, HTTP_REFUSAL_TLS_EXPECTED);
+    } else if (channel_unsent(channel) > 0 && !channel_watch_writes(channel)) {
+        http1_close(connection);
+    } else if (progress == TLS_WAITING) {
+        if (channel->may_read)
+            channel_wake(channel);
+    } else if (tls_chose_http2(channel->tls)) {
+        http2_take_over(channel, STR(""));
+        http1_close(connection);
+    } else {
+        channel->watcher.on_ready = on_ready;
+        task->run = on_more_input;
+        http1_enter(connection, HTTP1_IDLE,
+                    channel_is_stopping(channel) ? CHANNEL_GRACE_MS
+                                                 : channel->service->limits.head_timeout_ms);
+        channel_wake(channel);
     }
-    log_limited(LOG_LEVEL_WARN, "A connection was shed: the memory budget is spent");
-    memory_free(channel, sizeof *channel);
+}
+
+static void refuse_and_close(struct http_service *service, int fd, enum http_refusal_kind kind)
+{
+    http1_write_refusal(&(struct channel){ .watcher.fd = fd, .service = service },
+                        (struct http_refusal){ .kind = kind }, NULL);
+    char request[4096];
+    (void)recv(fd, request, sizeof request, 0);
+    close(fd);
+}
+
+/* Returns NULL, with the client refused, on failure. */
+static struct http1_connection *open_connection(struct http_service *service, int fd, struct ssl_ctx_st *tls)
+{
+    struct tls_session *session = tls ? tls_start(tls, fd, service->limits.max_streams > 0) : NULL;
+    struct http1_connection *connection = session || !tls ? channel_open(&owner, service, fd) : NULL;
+    if (connection) {
+        connection->channel.tls = session;
+        return connection;
+    }
     tls_free(session);
     if (service->on_closed)
         service->on_closed(service);
-    close(fd);
+    if (tls) {
+        log_limited(LOG_LEVEL_WARN, "A connection was shed: the memory budget is spent");
+        close(fd);
+    } else {
+        refuse_and_close(service, fd, HTTP_REFUSAL_OUT_OF_MEMORY);
+    }
+    return NULL;
+}
+
+void server_serve(struct http_service *service, int fd, struct ssl_ctx_st *tls)
+{
+    struct http1_connection *connection = open_connection(service, fd, tls);
+    if (connection && tls) {
+        connection->channel.watcher.on_ready = channel_wake_when_ready;
+        connection->channel.task.run = shake_hands;
+        http1_enter(connection, HTTP1_HANDSHAKE, service->limits.handshake_timeout_ms);
+    } else if (connection) {
+        http1_enter(connection, HTTP1_IDLE, service->limits.head_timeout_ms);
+    }
+}
+
+void server_shed(struct http_service *service, int fd)
+{
+    struct http1_connection *connection = open_connection(service, fd, NULL);
+    if (connection)
+        refuse(connection, HTTP_REFUSAL_TOO_MANY_CONNECTIONS);
+}
+
+void server_shed_at_once(struct http_service *service, int fd)
+{
+    refuse_and_close(service, fd, HTTP_REFUSAL_TOO_MANY_CONNECTIONS);
 }
 
 void server_dismiss(struct http_service *service)
@@ -85,7 +446,7 @@ void server_dismiss(struct http_service *service)
         struct channel *channel = CONTAINER_OF(link, struct channel, link);
         channel->is_dismissed = true;
         if (channel->is_lingering)
-            hurry(channel);
+            channel_arm(channel, CHANNEL_GRACE_MS);
         else
             channel->owner->stop(channel);
     }

@@ -1,14 +1,74 @@
-/* What the inbound connections of one loop share: their limits and their handler.
+/* What the inbound connections of one loop share: their limits, and the handler of their exchanges. An
+ * exchange is one request and its response, whatever version of HTTP carries them.
  *
- * Threads: that of the loop. */
+ * Ownership: the handler owns an exchange from `on_request` until it releases it, which may be long after the
+ *            client has gone. The request's bytes and the arena last until then.
+ * Threads:   that of the service's loop. Callbacks come from the loop, never from within these functions. */
 #ifndef NET_SERVER_SERVICE_H
 #define NET_SERVER_SERVICE_H
 
+#include "base/arena.h"
+#include "base/buffer.h"
 #include "base/list.h"
 #include "net/http/parser.h"
 
 struct server_exchange;
 struct loop;
+
+struct http_response {
+    int status;
+    struct str content_type;
+    struct http_headers headers; /* fit to send; the protocol adds the date and the framing */
+};
+
+enum http_flow {
+    HTTP_FLOW_OPEN,    /* the payload has left or soon will, and another may follow */
+    HTTP_FLOW_BLOCKED, /* the client is behind: send no more until `on_drained` */
+    HTTP_FLOW_ENDED,   /* that was the last payload, or the client has gone */
+};
+
+struct server_protocol {
+    enum http_flow (*send)(struct server_exchange *exchange, const struct http_response *response,
+                           struct buffer *payload, bool is_last);
+    void (*release)(struct server_exchange *exchange);
+};
+
+struct server_exchange {
+    const struct server_protocol *protocol;
+    struct arena arena;
+
+    struct str method, path, query;
+    struct http_headers headers;
+    struct str content_type, content_encoding; /* `ptr` is NULL if there is none */
+    struct str body;                           /* followed by BUFFER_PADDING zero bytes, unless it is empty */
+
+    /* The rest is the handler's to set. */
+    void *context;
+    /* The client has reset the connection or the stream, or stopped reading. A half-close counts only in the
+     * middle of a response that is endless or, in HTTP/1, has several payloads. */
+    void (*on_abort)(struct server_exchange *exchange);
+    void (*on_drained)(struct server_exchange *exchange);
+    bool had_effects; /* a failure must not invite the client to repeat the request */
+    /* Set before the first payload of a response that has no end of its own. A server that is leaving then
+     * hardly waits for the client to read the rest. */
+    bool is_endless;
+};
+
+/* Sends the next part of the body; `response` goes with the first, and is NULL after that. Takes over the
+ * memory of `payload`, which is not an arena's, and leaves it empty. If the payload has failed, the client is
+ * told that memory ran out, which itself takes none. */
+static inline enum http_flow server_exchange_send(struct server_exchange *exchange,
+                                                  const struct http_response *response,
+                                                  struct buffer *payload, bool is_last)
+{
+    return exchange->protocol->send(exchange, response, payload, is_last);
+}
+
+/* What has been sent still goes out. If the last payload has not been sent, the client is cut off. */
+static inline void server_exchange_release(struct server_exchange *exchange)
+{
+    exchange->protocol->release(exchange);
+}
 
 /* They may change at any time. */
 struct http_server_limits {
@@ -47,6 +107,18 @@ static inline struct http_refusal http_refusal_for_memory(bool had_effects)
                                                       : HTTP_REFUSAL_OUT_OF_MEMORY };
 }
 
+static inline int http_refusal_status(struct http_refusal refusal)
+{
+    static const int statuses[] = {
+        [HTTP_REFUSAL_TLS_EXPECTED] = 400,   [HTTP_REFUSAL_HEADER_LIST_TOO_LARGE] = 431,
+        [HTTP_REFUSAL_BODY_TOO_LARGE] = 413, [HTTP_REFUSAL_HEAD_TIMEOUT] = 408,
+        [HTTP_REFUSAL_BODY_TIMEOUT] = 408,   [HTTP_REFUSAL_TOO_MANY_CONNECTIONS] = 503,
+        [HTTP_REFUSAL_OUT_OF_MEMORY] = 503,  [HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS] = 500,
+    };
+    return refusal.kind == HTTP_REFUSAL_MALFORMED ? http_result_status(refusal.fault)
+                                                  : statuses[refusal.kind];
+}
+
 #define HTTP_REFUSAL_CONTENT_TYPE "application/json; charset=utf-8"
 
 enum { HTTP_MAX_REFUSAL_BYTES = 512, HTTP_MAX_ADDED_HEADERS = 10, HTTP_DATE_LENGTH = 29 };
@@ -68,15 +140,12 @@ struct http_service {
     uint32_t (*add_headers)(const struct http_service *service, const struct server_exchange *exchange,
                             struct http_header headers[HTTP_MAX_ADDED_HEADERS]);
 
-    /* The rest is the server's own. */
+    /* The rest is the server's own, and starts as an empty list and zeros. */
     struct list connections;
     bool is_stopping;
     uint64_t date_expires_ms;
     char date[HTTP_DATE_LENGTH + 1];
 };
-
-/* Call it once the first members are set, and do not move the service afterwards. */
-void http_service_init(struct http_service *service);
 
 static inline uint32_t http_service_headers(const struct http_service *service,
                                             const struct server_exchange *exchange,
@@ -84,10 +153,5 @@ static inline uint32_t http_service_headers(const struct http_service *service,
 {
     return service->add_headers ? service->add_headers(service, exchange, headers) : 0;
 }
-
-/* The value of a Date header. */
-struct str http_service_date(struct http_service *service);
-
-int http_refusal_status(struct http_refusal refusal);
 
 #endif

@@ -137,19 +137,6 @@ static void make_socket_method(void)
     BIO_meth_set_ctrl(socket_method, control_socket);
 }
 
-static bool attach_socket(struct tls_session *session)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_socket_method);
-    BIO *bio = socket_method ? BIO_new(socket_method) : NULL;
-    if (!bio)
-        return false;
-    BIO_set_data(bio, session);
-    BIO_set_init(bio, 1);
-    SSL_set_bio(session->ssl, bio, bio);
-    return true;
-}
-
 struct tls_session *tls_start(SSL_CTX *context, int fd, bool offers_http2)
 {
     struct tls_session *session = memory_alloc(sizeof *session);
@@ -159,9 +146,15 @@ struct tls_session *tls_start(SSL_CTX *context, int fd, bool offers_http2)
     }
     session->fd = fd;
     session->ssl = SSL_new(context);
-    if (session->ssl &&
-        SSL_set_app_data(session->ssl, (void *)(offers_http2 ? &with_http2 : &without_http2)) &&
-        attach_socket(session)) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_socket_method);
+    bool is_made = session->ssl && socket_method &&
+                   SSL_set_app_data(session->ssl, (void *)(offers_http2 ? &with_http2 : &without_http2));
+    BIO *bio = is_made ? BIO_new(socket_method) : NULL;
+    if (bio) {
+        BIO_set_data(bio, session);
+        BIO_set_init(bio, 1);
+        SSL_set_bio(session->ssl, bio, bio);
         SSL_set_accept_state(session->ssl);
         return session;
     }

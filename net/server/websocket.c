@@ -1,7 +1,6 @@
 #include "net/server/websocket.h"
 
 #include "net/server/http1_connection.h"
-#include "net/websocket/protocol.h"
 
 enum {
     READ_BYTES = 16 * 1024,
@@ -63,7 +62,6 @@ static void destroy(struct server_websocket *socket)
     stop_reading(socket);
     buffer_free(&socket->output);
     channel_close(&socket->channel, false);
-    memory_free(socket, sizeof *socket);
 }
 
 static void flush(struct server_websocket *socket)
@@ -267,8 +265,9 @@ static void abort_socket(struct channel *channel)
     destroy(socket);
 }
 
-static const struct channel_owner owner = { channel_wake_when_ready, run, on_write_timeout, stop,
-                                            abort_socket };
+static const struct channel_owner owner = {
+    sizeof(struct server_websocket), channel_wake_when_ready, run, on_write_timeout, stop, abort_socket
+};
 
 bool server_websocket_is_possible(const struct server_exchange *exchange)
 {
@@ -278,29 +277,20 @@ bool server_websocket_is_possible(const struct server_exchange *exchange)
     return own->connection && !own->is_http_1_0 && !channel_is_stopping(&own->connection->channel);
 }
 
-static void write_head(struct buffer *out, struct str key, struct str subprotocol)
-{
-    char accept[WEBSOCKET_ACCEPT_SIZE];
-    buffer_append(out, STR("HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
-                           "Sec-WebSocket-Accept: "));
-    buffer_append(out, websocket_make_accept(key, accept));
-    if (subprotocol.len > 0) {
-        buffer_append(out, STR("\r\nSec-WebSocket-Protocol: "));
-        buffer_append(out, subprotocol);
-    }
-    buffer_append(out, STR("\r\n\r\n"));
-}
-
 struct server_websocket *server_websocket_accept(struct server_exchange *exchange, struct str key,
                                                  struct str subprotocol,
                                                  const struct websocket_handler *handler, void *context)
 {
     struct http1_connection *from = CONTAINER_OF(exchange, struct http1_exchange, exchange)->connection;
     struct buffer head = { 0 };
-    write_head(&head, key, subprotocol);
-    struct server_websocket *socket = head.failed ? NULL : memory_alloc(sizeof *socket);
-    if (!socket || !channel_take_over(&socket->channel, &owner, &from->channel)) {
-        memory_free(socket, sizeof *socket);
+    char accept[WEBSOCKET_ACCEPT_SIZE];
+    buffer_format(&head,
+                  "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+                  "Sec-WebSocket-Accept: %s%s%.*s\r\n\r\n",
+                  websocket_make_accept(key, accept).ptr,
+                  subprotocol.len > 0 ? "\r\nSec-WebSocket-Protocol: " : "", STR_ARG(subprotocol));
+    struct server_websocket *socket = head.failed ? NULL : channel_take_over(&owner, &from->channel);
+    if (!socket) {
         buffer_free(&head);
         return NULL;
     }

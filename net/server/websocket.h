@@ -6,7 +6,7 @@
 #ifndef NET_SERVER_WEBSOCKET_H
 #define NET_SERVER_WEBSOCKET_H
 
-#include "net/server/exchange.h"
+#include "net/server/service.h"
 #include "net/websocket/protocol.h"
 
 struct server_websocket;

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "base/edit_distance.h"
 #include "net/client/poller.h"
 #include "router/config/config.h"
 #include "router/config/quantity.h"

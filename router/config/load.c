@@ -2,7 +2,6 @@
  * with the config that is running. */
 #include <stdlib.h>
 
-#include "base/edit_distance.h"
 #include "base/list.h"
 #include "router/config/keys.h"
 #include "schema/schema.h"

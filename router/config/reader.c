@@ -1,6 +1,5 @@
 /* The state of one load: its faults and warnings, and the ways to find and name a node. */
 #include "base/buffer.h"
-#include "base/edit_distance.h"
 #include "base/json.h"
 #include "router/config/setting.h"
 

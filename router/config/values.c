@@ -3,7 +3,6 @@
 
 #include "net/client/url.h"
 #include "net/http/header_names.h"
-#include "net/http/header_pattern.h"
 #include "net/pem.h"
 #include "router/config/keys.h"
 #include "router/config/quantity.h"

@@ -12,7 +12,6 @@
 #ifndef ROUTER_CORE_FEATURE_H
 #define ROUTER_CORE_FEATURE_H
 
-#include "net/server/exchange.h"
 #include "net/server/service.h"
 
 struct config;

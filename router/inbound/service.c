@@ -113,5 +113,5 @@ void service_init(struct http_service *service, struct loop *loop, const struct 
     service->loop = loop;
     service->describe_refusal = describe_refusal;
     service_configure(service, config);
-    http_service_init(service);
+    list_init(&service->connections);
 }

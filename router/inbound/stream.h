@@ -5,7 +5,7 @@
 #define ROUTER_INBOUND_STREAM_H
 
 #include "net/loop.h"
-#include "net/server/exchange.h"
+#include "net/server/service.h"
 #include "router/core/request.h"
 #include "router/inbound/media.h"
 

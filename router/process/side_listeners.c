@@ -1,7 +1,6 @@
 #include "router/process/side_listeners.h"
 
 #include "net/loop.h"
-#include "net/server/http1.h"
 #include "net/server/server.h"
 #include "router/inbound/service.h"
 
@@ -21,7 +20,7 @@ static void on_closed(struct http_service *service)
 
 static void on_overflow(struct listener *listener, int fd)
 {
-    http1_shed_at_once(&CONTAINER_OF(listener, struct side_listener, listener)->service, fd);
+    server_shed_at_once(&CONTAINER_OF(listener, struct side_listener, listener)->service, fd);
 }
 
 static void on_accept(struct listener *listener, int fd)
@@ -32,7 +31,7 @@ static void on_accept(struct listener *listener, int fd)
         return;
     }
     side->connection_count++;
-    http1_serve(&side->service, fd);
+    server_serve(&side->service, fd, NULL);
 }
 
 /* The one at that address, which it opens if there is none. `addresses` are those of the others. */

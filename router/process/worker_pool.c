@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "net/server/http1.h"
 #include "net/server/server.h"
 #include "router/inbound/http.h"
 #include "router/inbound/service.h"
@@ -181,7 +180,7 @@ static void on_overflow(struct listener *listener, int fd)
     if (worker_tls(&pool->workers[0]))
         close(fd);
     else
-        http1_shed_at_once(&pool->shedding, fd);
+        server_shed_at_once(&pool->shedding, fd);
 }
 
 /* Connections that are being shed take descriptors too, so there are only ever a few. */
@@ -195,7 +194,7 @@ static void shed(struct worker_pool *pool, int fd)
         return;
     }
     pool->shedding_count++;
-    http1_shed(&pool->shedding, fd);
+    server_shed(&pool->shedding, fd);
 }
 
 static void on_shed_closed(struct http_service *service)

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/simd.h"
-#include "net/http/chunked.h"
+#include "net/http/parser.h"
 #include "tests/unit/executor/graph.h"
 
 enum {

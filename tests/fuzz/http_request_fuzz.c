@@ -72,7 +72,7 @@ static void serve_bytes(struct loop *loop, struct str bytes)
         .on_request = on_request,
         .describe_refusal = describe_refusal,
     };
-    http_service_init(&service);
+    list_init(&service.connections);
     int fds[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds) != 0)
         abort();

@@ -1,6 +1,6 @@
 /* Which other sites' pages may call the GraphQL endpoint: CORS, and the checks of what no preflight guards. A
  * browser sends its cookies with a WebSocket, a GET or a form, whatever CORS says. */
-#include "net/http/header_pattern.h"
+#include "net/http/header_names.h"
 #include "net/websocket/protocol.h"
 #include "router/features/cors/settings.h"
 #include "router/inbound/media.h"

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/vec.h"
-#include "net/http/header_pattern.h"
+#include "net/http/header_names.h"
 #include "router/core/caller.h"
 #include "router/core/request.h"
 #include "schema/language/ast.h"

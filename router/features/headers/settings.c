@@ -1,6 +1,5 @@
 /* The settings of the rules for headers. */
 #include "net/http/header_names.h"
-#include "net/http/header_pattern.h"
 #include "router/features/headers/headers.h"
 
 /* Such as ".operationName", "$.extensions.client.name" or ".variables.ids[0]". */

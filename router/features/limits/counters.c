@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 
 #include "base/hash.h"
-#include "base/hash_table.h"
 #include "base/memory.h"
 #include "router/features/limits/settings.h"
 

@@ -1,7 +1,7 @@
 /* Subscribes by a POST that is answered with server-sent events: graphql-sse's distinct connections. */
 #include "base/json_scan.h"
 #include "base/utf8.h"
-#include "net/http/chunked.h"
+#include "net/http/parser.h"
 #include "router/features/subscriptions/members.h"
 #include "router/features/subscriptions/sse_reader.h"
 #include "router/features/subscriptions/upstream.h"

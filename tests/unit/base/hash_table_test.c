@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "base/hash_table.h"
+#include "base/hash.h"
 #include "base/memory.h"
 
 enum { COUNT = 1000, HASHES = 300 };

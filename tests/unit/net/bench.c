@@ -11,7 +11,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "net/server/http1.h"
 #include "net/server/server.h"
 
 const struct http_response bench_ok = { .status = 200, .content_type = STR_INIT("text/plain") };
@@ -111,8 +110,8 @@ int open_bench(void **state)
                      .describe_refusal = describe_refusal },
         .client = fds[1],
     };
-    http_service_init(&bench.service);
-    http1_serve(&bench.service, fds[0]);
+    list_init(&bench.service.connections);
+    server_serve(&bench.service, fds[0], NULL);
     *state = &bench;
     return 0;
 }

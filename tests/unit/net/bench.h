@@ -3,7 +3,6 @@
 #define TESTS_UNIT_NET_BENCH_H
 
 #include "net/loop.h"
-#include "net/server/exchange.h"
 #include "net/server/service.h"
 
 enum { NEVER_MS = 1000 * 1000 * 1000, LARGE_BYTES = 4 << 20 };

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "net/http/chunked.h"
 #include "net/http/parser.h"
 
 struct wire {

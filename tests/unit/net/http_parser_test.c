@@ -5,7 +5,6 @@
 
 #include <cmocka.h>
 
-#include "net/http/chunked.h"
 #include "net/http/parser.h"
 #include "tests/unit/net/http_listing.h"
 

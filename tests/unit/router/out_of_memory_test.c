@@ -12,7 +12,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "net/server/http1.h"
 #include "net/server/listener.h"
 #include "net/server/server.h"
 #include "router/config/config.h"
@@ -105,7 +104,7 @@ static void answer(struct http_service *service, struct server_exchange *exchang
 static void accept_router(struct listener *listener, int fd)
 {
     (void)listener;
-    http1_serve(&subgraphs.service, fd);
+    server_serve(&subgraphs.service, fd, NULL);
 }
 
 static void stop_subgraphs(struct loop_message *message)
@@ -168,7 +167,7 @@ static bool exchange_with(struct gateway *gateway, const struct row *row, size_t
     shutdown(fds[1], SHUT_WR);
 
     memory_fail_at(nth);
-    http1_serve(&gateway->service, fds[0]);
+    server_serve(&gateway->service, fds[0], NULL);
     while (!list_is_empty(&gateway->service.connections))
         loop_run_once(gateway->service.loop, -1);
     bool has_failed = nth > 0 && !memory_fault_pending();
