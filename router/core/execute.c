@@ -11,7 +11,7 @@ static bool has_succeeded(const struct fetch_result *result)
 static void log_answer(const struct fetch *fetch)
 {
     const struct fetch_result *result = fetch->result;
-    struct str name = fetch_link(fetch)->sender.endpoint->name;
+    struct str name = fetch_link(fetch)->endpoint->name;
     if (fetch->verdict == ANSWER_MALFORMED)
         log_limited(LOG_LEVEL_WARN, "A subgraph's answer is not a GraphQL response",
                     LOG_STR("subgraph", name), LOG_INT("status", result->status),

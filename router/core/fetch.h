@@ -68,7 +68,7 @@ static inline const struct config_subgraph *fetch_settings(const struct fetch *f
 
 static inline const struct subgraph_link *fetch_link(const struct fetch *fetch)
 {
-    return &fetch->worker_state->client->links[fetch->subgraph];
+    return &fetch->worker_state->client->items[fetch->subgraph];
 }
 
 #endif

@@ -36,7 +36,7 @@ bool worker_state_connect(struct worker_state *worker_state, struct request_host
     const struct generation *generation = worker_state->generation;
     worker_state->host = host;
     worker_state->client =
-        subgraph_client_create(generation->subgraphs, host->loop, previous ? previous->client : NULL);
+        subgraphs_connect(generation->subgraphs, host->loop, previous ? previous->client : NULL);
     if (generation->redis)
         worker_state->redis =
             redis_client_create(generation->redis, host->loop, previous ? previous->redis : NULL);
@@ -114,7 +114,7 @@ void worker_state_release(struct worker_state *worker_state)
             feature->disconnect(state);
         memory_free(state, feature->worker_size);
     }
-    subgraph_client_destroy(worker_state->client);
+    subgraphs_destroy(worker_state->client);
     redis_client_release(worker_state->redis);
     cache_free(&worker_state->cache);
     generation_release(worker_state->generation);

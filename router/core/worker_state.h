@@ -54,7 +54,7 @@ struct worker_state {
     struct generation *generation;
     struct request_host *host;
     struct cache cache; /* operations, and under each its programs; a feature may take from its `max_bytes` */
-    struct subgraph_client *client;
+    struct subgraphs *client;
     struct redis_client *redis; /* NULL if the generation has no server */
     void *states[MAX_FEATURES];
 };

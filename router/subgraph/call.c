@@ -96,52 +96,60 @@ static bool is_outage(const struct http_outcome *outcome)
     return false;
 }
 
-static void note_health(const struct sender *sender, const struct http_outcome *outcome)
+static void note_health(const struct subgraph_link *link, const struct http_outcome *outcome)
 {
-    struct endpoint *endpoint = sender->endpoint;
+    struct endpoint *endpoint = link->endpoint;
     if (is_outage(outcome) || outcome->status >= 500)
-        endpoint_note_failure(endpoint, loop_now_ms(sender->loop));
+        endpoint_note_failure(endpoint, loop_now_ms(link->loop));
     else if (outcome->body && breaker_note_success(&endpoint->breaker))
         log_limited(LOG_LEVEL_INFO, "A subgraph's circuit breaker has closed",
                     LOG_STR("subgraph", endpoint->name));
 }
 
 /* Up to half as much again at random, so that requests that failed together do not return together. */
-static uint64_t backoff_ms(const struct attempts *attempts)
+static uint64_t backoff_ms(const struct subgraph_call *call)
 {
     uint32_t doublings =
-        attempts->count - 1 < MAX_BACKOFF_DOUBLINGS ? attempts->count - 1 : MAX_BACKOFF_DOUBLINGS;
-    uint64_t least_ms = (uint64_t)attempts->sender->endpoint->backoff_ms << doublings;
-    uint64_t noise = hash_bytes(STR("backoff"), (uintptr_t)attempts + loop_now_us(attempts->sender->loop));
+        call->attempts - 1 < MAX_BACKOFF_DOUBLINGS ? call->attempts - 1 : MAX_BACKOFF_DOUBLINGS;
+    uint64_t least_ms = (uint64_t)call->link->endpoint->backoff_ms << doublings;
+    uint64_t noise = hash_bytes(STR("backoff"), (uintptr_t)call + loop_now_us(call->link->loop));
     return least_ms + noise % (least_ms / 2 + 1);
 }
 
-static bool schedule_retry(struct attempts *attempts, const struct http_outcome *outcome)
+static bool schedule_retry(struct subgraph_call *call, const struct http_outcome *outcome)
 {
-    struct endpoint *endpoint = attempts->sender->endpoint;
-    bool may_send = attempts->call.request.is_repeatable || outcome->is_unsent;
-    if (attempts->count >= endpoint->max_attempts || !may_send || !is_outage(outcome) ||
+    struct endpoint *endpoint = call->link->endpoint;
+    bool may_send = call->http.request.is_repeatable || outcome->is_unsent;
+    if (call->attempts >= endpoint->max_attempts || !may_send || !is_outage(outcome) ||
         breaker_is_open(&endpoint->breaker))
         return false;
-    uint64_t now_ms = loop_now_ms(attempts->sender->loop);
-    uint64_t delay_ms = backoff_ms(attempts);
-    if (now_ms + delay_ms >= attempts->deadline_ms || !retry_budget_spend(&endpoint->retry_budget, now_ms))
+    uint64_t now_ms = loop_now_ms(call->link->loop);
+    uint64_t delay_ms = backoff_ms(call);
+    if (now_ms + delay_ms >= call->deadline_ms || !retry_budget_spend(&endpoint->retry_budget, now_ms))
         return false;
     log_debug("Retrying a subgraph request", LOG_STR("subgraph", endpoint->name),
               LOG_INT("status", outcome->status), LOG_STR("reason", outcome->reason));
-    loop_arm_timer(attempts->sender->loop, &attempts->backoff, delay_ms);
+    loop_arm_timer(call->link->loop, &call->backoff, delay_ms);
     return true;
 }
 
-static void on_outcome(struct http_call *call, const struct http_outcome *outcome)
+static void finish(struct subgraph_call *call, const struct fetch_result *result)
 {
-    struct attempts *attempts = CONTAINER_OF(call, struct attempts, call);
-    if (attempts->sender->endpoint->breaker.max_failures > 0)
-        note_health(attempts->sender, outcome);
-    if (schedule_retry(attempts, outcome))
+    loop_cancel_timer(call->link->loop, &call->timer);
+    if (!result->body && !result->out_of_memory)
+        subgraph_log_failure(call->link, result->reason);
+    call->done(call->context, result);
+}
+
+static void on_outcome(struct http_call *http, const struct http_outcome *outcome)
+{
+    struct subgraph_call *call = CONTAINER_OF(http, struct subgraph_call, http);
+    if (call->link->endpoint->breaker.max_failures > 0)
+        note_health(call->link, outcome);
+    if (schedule_retry(call, outcome))
         return;
-    if (attempts->compressed.data)
-        buffer_free(&attempts->compressed);
+    if (call->compressed.data)
+        buffer_free(&call->compressed);
     const struct fetch_result result = {
         .body = outcome->body,
         .status = outcome->body ? outcome->status : 0,
@@ -150,63 +158,40 @@ static void on_outcome(struct http_call *call, const struct http_outcome *outcom
         .code = "SUBREQUEST_HTTP_ERROR",
         .reason = outcome->reason,
         .is_unsent =
-            outcome->is_unsent && !call->request.is_repeatable, /* or an earlier attempt may have left */
+            outcome->is_unsent && !http->request.is_repeatable, /* or an earlier attempt may have left */
         .out_of_memory = outcome->failure == HTTP_FAILURE_OUT_OF_MEMORY,
     };
-    attempts->done(attempts, &result);
-}
-
-static void attempt(struct attempts *attempts)
-{
-    attempts->count++;
-    http_client_send(attempts->sender->client, &attempts->call);
+    finish(call, &result);
 }
 
 static void on_backoff(struct timer *timer)
 {
-    struct attempts *attempts = CONTAINER_OF(timer, struct attempts, backoff);
-    metrics_add(&retries, attempts->sender->endpoint->label, 1);
-    attempt(attempts);
+    struct subgraph_call *call = CONTAINER_OF(timer, struct subgraph_call, backoff);
+    metrics_add(&retries, call->link->endpoint->label, 1);
+    call->attempts++;
+    http_client_send(call->link->client, &call->http);
 }
 
-/* Without the memory to compress it, the body goes as it is. */
-static void compress(struct attempts *attempts, enum coding coding)
+/* For a call that has its link and its deadline. */
+static void send_first(struct subgraph_call *call, const struct outgoing *outgoing)
 {
-    struct http_request *request = &attempts->call.request;
-    if (!coding_compress(coding, request->body, &attempts->compressed))
-        return;
-    request->body = buffer_str(&attempts->compressed);
-    request->coding = coding;
-}
-
-/* Borrows what `outgoing` points to. No retry starts after the deadline, which is otherwise the owner's to
- * enforce. */
-static void attempts_start(struct attempts *attempts, const struct sender *sender,
-                           const struct outgoing *outgoing, uint64_t deadline_ms)
-{
-    struct endpoint *endpoint = sender->endpoint;
-    attempts->sender = sender;
-    attempts->deadline_ms = deadline_ms;
-    attempts->count = 0;
-    attempts->compressed = (struct buffer){ 0 };
-    attempts->backoff = (struct timer){ .on_expiry = on_backoff };
-    attempts->call.request = (struct http_request){ .body = outgoing->body,
-                                                    .headers = outgoing->headers,
-                                                    .is_repeatable = !outgoing->is_mutation };
-    attempts->call.done = on_outcome;
-    if (endpoint->compression != CODING_IDENTITY)
-        compress(attempts, endpoint->compression);
+    struct endpoint *endpoint = call->link->endpoint;
+    struct http_request *request = &call->http.request;
+    call->attempts = 1;
+    call->backoff.on_expiry = on_backoff;
+    call->http.done = on_outcome;
+    *request = (struct http_request){ .body = outgoing->body,
+                                      .headers = outgoing->headers,
+                                      .is_repeatable = !outgoing->is_mutation };
+    /* Without the memory to compress it, the body goes as it is. */
+    if (endpoint->compression != CODING_IDENTITY &&
+        coding_compress(endpoint->compression, request->body, &call->compressed)) {
+        request->body = buffer_str(&call->compressed);
+        request->coding = endpoint->compression;
+    }
     if (endpoint->max_attempts > 1)
         retry_budget_note_request(&endpoint->retry_budget);
-    attempt(attempts);
-}
-
-/* `done` will not be called. */
-static void attempts_abort(struct attempts *attempts)
-{
-    http_client_abort(&attempts->call);
-    loop_cancel_timer(attempts->sender->loop, &attempts->backoff);
-    buffer_free(&attempts->compressed);
+    http_client_send(call->link->client, &call->http);
 }
 
 /* A subgraph goes on working for a client that has left, so that job keeps its place under the cap. But a
@@ -223,7 +208,7 @@ static METRIC queued_fetches = { GAUGE("router_subgraph_queued_requests",
  *
  * Threads: a job belongs to the thread that sent it. */
 struct queue {
-    struct sender sender;
+    struct subgraph_link link;
     struct loop_thread thread;
     pthread_mutex_t lock; /* so that a worker can withdraw a reply, and leave */
     struct list waiting, running;
@@ -235,18 +220,16 @@ struct job {
     atomic_uint references;
     struct queue *queue;
     const struct outgoing *outgoing;
-    uint64_t deadline_ms;
     atomic_bool is_claimed; /* by the first of the queue, to send it, and the worker, to cancel it */
     struct loop *home;      /* the worker's; NULL once cancelled. Under the lock */
     struct loop_message start, cancel, reply;
-    void (*done)(void *context, const struct fetch_result *result);
-    void *context;
+    struct subgraph_call *owner;
 
     /* The queue's, until it has replied. */
     struct list_link link;
     bool is_running;
     struct timer abandoned;
-    struct attempts attempts;
+    struct subgraph_call call;
     const struct fetch_result *result;
 };
 
@@ -274,8 +257,8 @@ static void start_waiting(struct queue *queue)
         list_push_back(&queue->running, link);
         job->is_running = true;
         queue->free_places--;
-        metrics_add(&queued_fetches, queue->sender.endpoint->label, -1);
-        attempts_start(&job->attempts, &queue->sender, job->outgoing, job->deadline_ms);
+        metrics_add(&queued_fetches, queue->link.endpoint->label, -1);
+        send_first(&job->call, job->outgoing);
     }
 }
 
@@ -283,20 +266,20 @@ static void remove_job(struct job *job)
 {
     struct queue *queue = job->queue;
     if (job->is_running) {
-        attempts_abort(&job->attempts);
+        subgraph_call_cancel(&job->call);
         queue->free_places++;
     } else {
-        metrics_add(&queued_fetches, queue->sender.endpoint->label, -1);
+        metrics_add(&queued_fetches, queue->link.endpoint->label, -1);
     }
     list_remove(&job->link);
-    loop_cancel_timer(queue->sender.loop, &job->abandoned);
+    loop_cancel_timer(queue->link.loop, &job->abandoned);
     release(job);
     start_waiting(queue);
 }
 
-static void on_job_result(struct attempts *attempts, const struct fetch_result *result)
+static void on_job_result(void *context, const struct fetch_result *result)
 {
-    struct job *job = CONTAINER_OF(attempts, struct job, attempts);
+    struct job *job = context;
     job->result = fetch_result_copy(result);
     pthread_mutex_lock(&job->queue->lock);
     if (job->home)
@@ -314,7 +297,7 @@ static void on_start(struct loop_message *message)
 {
     struct job *job = CONTAINER_OF(message, struct job, start);
     list_push_back(&job->queue->waiting, &job->link);
-    metrics_add(&queued_fetches, job->queue->sender.endpoint->label, 1);
+    metrics_add(&queued_fetches, job->queue->link.endpoint->label, 1);
     start_waiting(job->queue);
 }
 
@@ -323,10 +306,10 @@ static void on_cancel(struct loop_message *message)
     struct job *job = CONTAINER_OF(message, struct job, cancel);
     if (list_is_linked(&job->link)) {
         /* Nothing more is sent, but an answer that is on its way is waited for. */
-        struct http_call *call = &job->attempts.call;
+        struct http_call *call = &job->call.http;
         call->request.is_repeatable = false;
         if (job->is_running && call->state == HTTP_CALL_CARRIED && call->was_sent)
-            loop_arm_timer(job->queue->sender.loop, &job->abandoned, ABANDONED_TIMEOUT_MS);
+            loop_arm_timer(job->queue->link.loop, &job->abandoned, ABANDONED_TIMEOUT_MS);
         else
             remove_job(job);
     }
@@ -338,7 +321,7 @@ static void on_thread_end(struct loop_thread *thread)
     struct queue *queue = CONTAINER_OF(thread, struct queue, thread);
     for (struct list_link *link; (link = list_first(&queue->running));)
         remove_job(CONTAINER_OF(link, struct job, link));
-    http_client_destroy(queue->sender.client);
+    http_client_destroy(queue->link.client);
 }
 
 struct queue *queue_create(struct endpoint *endpoint)
@@ -347,16 +330,16 @@ struct queue *queue_create(struct endpoint *endpoint)
     if (!queue)
         return NULL;
     struct loop *loop = loop_create();
-    queue->sender =
-        (struct sender){ endpoint, loop, loop ? http_client_create(endpoint->origin, loop) : NULL };
+    queue->link =
+        (struct subgraph_link){ endpoint, 0, loop, loop ? http_client_create(endpoint->origin, loop) : NULL };
     queue->free_places = endpoint->origin->options.max_connections;
     queue->thread.on_end = on_thread_end;
     pthread_mutex_init(&queue->lock, NULL);
     list_init(&queue->waiting);
     list_init(&queue->running);
-    if (queue->sender.client && loop_thread_start(&queue->thread, "router-queue", loop))
+    if (queue->link.client && loop_thread_start(&queue->thread, "router-queue", loop))
         return queue;
-    http_client_destroy(queue->sender.client);
+    http_client_destroy(queue->link.client);
     queue_destroy(queue);
     return NULL;
 }
@@ -366,7 +349,7 @@ void queue_destroy(struct queue *queue)
     if (!queue)
         return;
     loop_thread_join(&queue->thread);
-    loop_destroy(queue->sender.loop);
+    loop_destroy(queue->link.loop);
     pthread_mutex_destroy(&queue->lock);
     memory_free(queue, sizeof *queue);
 }
@@ -374,15 +357,15 @@ void queue_destroy(struct queue *queue)
 static void on_reply(struct loop_message *message)
 {
     struct job *job = CONTAINER_OF(message, struct job, reply);
-    job->done(job->context, job->result);
+    loop_cancel_timer(job->home, &job->owner->timer);
+    job->owner->done(job->owner->context, job->result);
     release(job);
 }
 
-/* Copies `outgoing`. Calls `done` once, from the caller's `loop`. NULL if memory ran out. */
-static struct job *queue_send(struct queue *queue, struct loop *loop, const struct outgoing *outgoing,
-                              uint64_t deadline_ms,
-                              void (*done)(void *context, const struct fetch_result *result), void *context)
+/* Copies `outgoing`. NULL if memory ran out. */
+static struct job *queue_send(struct subgraph_call *owner, const struct outgoing *outgoing)
 {
+    struct queue *queue = owner->link->endpoint->queue;
     const struct outgoing *copy = outgoing_copy(outgoing);
     struct job *job = copy ? memory_alloc(sizeof *job) : NULL;
     if (!job) {
@@ -393,17 +376,15 @@ static struct job *queue_send(struct queue *queue, struct loop *loop, const stru
         .references = 2,
         .queue = queue,
         .outgoing = copy,
-        .deadline_ms = deadline_ms,
-        .home = loop,
+        .home = owner->link->loop,
         .start.deliver = on_start,
         .cancel.deliver = on_cancel,
         .reply.deliver = on_reply,
-        .done = done,
-        .context = context,
+        .owner = owner,
         .abandoned.on_expiry = on_abandoned_timeout,
-        .attempts.done = on_job_result,
+        .call = { on_job_result, job, &queue->link, .deadline_ms = owner->deadline_ms },
     };
-    loop_post(queue->sender.loop, &job->start);
+    loop_post(queue->link.loop, &job->start);
     return job;
 }
 
@@ -418,19 +399,19 @@ static bool queue_cancel(struct job *job)
     pthread_mutex_unlock(&queue->lock);
     loop_withdraw(home, &job->reply);
     /* The message takes over the worker's reference. */
-    loop_post(queue->sender.loop, &job->cancel);
+    loop_post(queue->link.loop, &job->cancel);
     return was_started;
 }
 
 void subgraph_log_failure(const struct subgraph_link *link, struct str reason)
 {
-    log_limited(LOG_LEVEL_WARN, "A subgraph gave no answer", LOG_STR("subgraph", link->sender.endpoint->name),
+    log_limited(LOG_LEVEL_WARN, "A subgraph gave no answer", LOG_STR("subgraph", link->endpoint->name),
                 LOG_STR("reason", reason));
 }
 
 uint32_t subgraph_allowed_ms(const struct subgraph_link *link, uint64_t deadline_ms)
 {
-    uint64_t now_ms = loop_now_ms(link->sender.loop);
+    uint64_t now_ms = loop_now_ms(link->loop);
     uint64_t left_ms = deadline_ms > now_ms ? deadline_ms - now_ms : 0;
     return left_ms < link->timeout_ms ? (uint32_t)left_ms : link->timeout_ms;
 }
@@ -438,31 +419,17 @@ uint32_t subgraph_allowed_ms(const struct subgraph_link *link, uint64_t deadline
 struct fetch_result subgraph_time_out(const struct subgraph_link *link, uint32_t allowed_ms,
                                       char reason[TIMEOUT_REASON_BYTES])
 {
-    endpoint_note_failure(link->sender.endpoint, loop_now_ms(link->sender.loop));
+    endpoint_note_failure(link->endpoint, loop_now_ms(link->loop));
     (void)snprintf(reason, TIMEOUT_REASON_BYTES, "the request timed out after %u ms", allowed_ms);
     subgraph_log_failure(link, str_from(reason));
     return (struct fetch_result){ .code = "GATEWAY_TIMEOUT", .reason = str_from(reason), .timed_out = true };
-}
-
-static void on_result(void *context, const struct fetch_result *result)
-{
-    struct subgraph_call *call = context;
-    loop_cancel_timer(call->link->sender.loop, &call->timer);
-    if (!result->body && !result->out_of_memory)
-        subgraph_log_failure(call->link, result->reason);
-    call->done(call->context, result);
-}
-
-static void on_attempts_done(struct attempts *attempts, const struct fetch_result *result)
-{
-    on_result(CONTAINER_OF(attempts, struct subgraph_call, attempts), result);
 }
 
 static void on_timer(struct timer *timer)
 {
     struct subgraph_call *call = CONTAINER_OF(timer, struct subgraph_call, timer);
     if (call->refusal) {
-        on_result(call, call->refusal);
+        finish(call, call->refusal);
         return;
     }
     bool may_have_left = subgraph_call_cancel(call);
@@ -481,35 +448,30 @@ void subgraph_call_start(struct subgraph_call *call, const struct subgraph_link 
         .reason = STR_INIT("the circuit breaker is open after repeated failures"),
         .is_unsent = true,
     };
-    const struct sender *sender = &link->sender;
-    uint64_t now_ms = loop_now_ms(sender->loop);
+    uint64_t now_ms = loop_now_ms(link->loop);
     call->link = link;
-    call->refusal = NULL;
     call->is_mutation = outgoing->is_mutation;
     call->allowed_ms = subgraph_allowed_ms(link, outgoing->deadline_ms);
-    call->timer = (struct timer){ .on_expiry = on_timer };
+    call->deadline_ms = now_ms + call->allowed_ms;
+    call->timer.on_expiry = on_timer;
 
-    if (!breaker_admits(&sender->endpoint->breaker, now_ms)) {
+    if (!breaker_admits(&link->endpoint->breaker, now_ms))
         call->refusal = &open_breaker;
-    } else if (sender->client) {
-        call->attempts.done = on_attempts_done;
-        attempts_start(&call->attempts, sender, outgoing, now_ms + call->allowed_ms);
-    } else {
-        call->job = queue_send(sender->endpoint->queue, sender->loop, outgoing, now_ms + call->allowed_ms,
-                               on_result, call);
-        call->refusal = call->job ? NULL : &fetch_out_of_memory;
-    }
+    else if (link->client)
+        send_first(call, outgoing);
+    else if (!(call->job = queue_send(call, outgoing)))
+        call->refusal = &fetch_out_of_memory;
     if (call->refusal || !outgoing->is_untimed)
-        loop_arm_timer(sender->loop, &call->timer, call->refusal ? 0 : call->allowed_ms);
+        loop_arm_timer(link->loop, &call->timer, call->refusal ? 0 : call->allowed_ms);
 }
 
 bool subgraph_call_cancel(struct subgraph_call *call)
 {
-    loop_cancel_timer(call->link->sender.loop, &call->timer);
-    if (call->refusal)
-        return false;
-    if (!call->link->sender.client)
+    loop_cancel_timer(call->link->loop, &call->timer);
+    if (call->job)
         return queue_cancel(call->job);
-    attempts_abort(&call->attempts);
-    return call->attempts.call.was_sent;
+    http_client_abort(&call->http);
+    loop_cancel_timer(call->link->loop, &call->backoff);
+    buffer_free(&call->compressed);
+    return call->http.was_sent;
 }

@@ -52,11 +52,12 @@ struct endpoint {
     struct queue *queue; /* NULL without `max_connections`: each worker then makes its own requests */
 };
 
-/* One loop's connections to an endpoint. */
-struct sender {
+/* A generation's way to an endpoint. One that is connected belongs to the thread of its loop. */
+struct subgraph_link {
     struct endpoint *endpoint;
+    uint32_t timeout_ms;
     struct loop *loop;
-    struct http_client *client;
+    struct http_client *client; /* NULL if the requests are a queue's to make */
 };
 
 /* The thread of an endpoint that has `max_connections`. NULL if memory, descriptors or threads ran out. */
@@ -64,25 +65,7 @@ struct queue *queue_create(struct endpoint *endpoint);
 /* Each call must be done or cancelled. Waits for the thread to end. Accepts NULL. */
 void queue_destroy(struct queue *queue);
 
-/* Its owner sets `done`; the rest is set as it starts. */
-struct attempts {
-    /* Called once, from the loop. It may free this, and destroy the sender's client. */
-    void (*done)(struct attempts *attempts, const struct fetch_result *result);
-
-    const struct sender *sender;
-    uint64_t deadline_ms;
-    uint32_t count;
-    struct buffer compressed;
-    struct timer backoff;
-    struct http_call call;
-};
-
-struct subgraph_link {
-    struct sender sender; /* has no client if the endpoint has a queue */
-    uint32_t timeout_ms;
-};
-
-/* Its owner sets the first two members; the rest is set as it starts. */
+/* Set the first two members, and leave the rest zero. */
 struct subgraph_call {
     /* Called once, from the loop, and borrows the result. It may free the call, and destroy the client. */
     void (*done)(void *context, const struct fetch_result *result);
@@ -93,8 +76,12 @@ struct subgraph_call {
     bool is_mutation;
     uint32_t allowed_ms;
     struct timer timer;
-    struct job *job; /* if the endpoint has a queue; and otherwise: */
-    struct attempts attempts;
+    struct job *job;      /* if a queue makes the request; and otherwise: */
+    uint64_t deadline_ms; /* no retry starts after it */
+    uint32_t attempts;
+    struct buffer compressed;
+    struct timer backoff;
+    struct http_call http;
 };
 
 /* Borrows what `outgoing` points to, until the call is done or cancelled. */

@@ -52,15 +52,6 @@ static struct http_options options_for(const struct subgraph *subgraph, const st
     };
 }
 
-static void set_policy(struct endpoint *endpoint, const struct config_subgraph *settings)
-{
-    endpoint->compression = settings->compression;
-    endpoint->max_attempts = settings->retry.max_attempts;
-    endpoint->backoff_ms = settings->retry.backoff_ms;
-    endpoint->breaker.max_failures = settings->circuit_breaker.failures;
-    endpoint->breaker.open_for_ms = settings->circuit_breaker.open_for_ms;
-}
-
 static bool has_policy(const struct endpoint *endpoint, const struct config_subgraph *settings)
 {
     return endpoint->compression == settings->compression &&
@@ -86,17 +77,14 @@ static bool explain_failure(const struct subgraph *subgraph, const struct config
 }
 
 static bool open_endpoint(struct endpoint *endpoint, const struct subgraph *subgraph,
-                          const struct config *config, struct diag *diag)
+                          const struct config_subgraph *settings, const struct http_options *options,
+                          struct diag *diag)
 {
-    const struct config_subgraph *settings = config_subgraph(config, subgraph->name);
-    const struct http_options options = options_for(subgraph, config);
     struct diag cause;
-    set_policy(endpoint, settings);
-    endpoint->label = (uint16_t)options.tag;
-    endpoint->origin = http_origin_create(&options, &cause);
+    endpoint->origin = http_origin_create(options, &cause);
     if (!endpoint->origin)
         return explain_failure(subgraph, settings, &cause, diag);
-    if (options.skips_verification && endpoint->origin->url.scheme == URL_HTTPS)
+    if (options->skips_verification && endpoint->origin->url.scheme == URL_HTTPS)
         log_warn("A subgraph's certificate is not verified", LOG_STR("subgraph", subgraph->name));
     if (settings->max_connections == 0)
         return true;
@@ -109,9 +97,9 @@ static bool open_endpoint(struct endpoint *endpoint, const struct subgraph *subg
 static struct endpoint *endpoint_create(const struct subgraph *subgraph, const struct config *config,
                                         struct endpoint *previous, struct diag *diag)
 {
+    const struct config_subgraph *settings = config_subgraph(config, subgraph->name);
     const struct http_options options = options_for(subgraph, config);
-    if (previous && has_policy(previous, config_subgraph(config, subgraph->name)) &&
-        http_origin_has_options(previous->origin, &options))
+    if (previous && has_policy(previous, settings) && http_origin_has_options(previous->origin, &options))
         return endpoint_retain(previous);
 
     struct endpoint *endpoint = memory_alloc(sizeof *endpoint + subgraph->name.len);
@@ -119,10 +107,16 @@ static struct endpoint *endpoint_create(const struct subgraph *subgraph, const s
         diag_out_of_memory(diag);
         return NULL;
     }
-    endpoint->references = 1;
-    endpoint->name =
-        (struct str){ memcpy(endpoint + 1, subgraph->name.ptr, subgraph->name.len), subgraph->name.len };
-    if (open_endpoint(endpoint, subgraph, config, diag))
+    *endpoint = (struct endpoint){
+        .references = 1,
+        .name = { memcpy(endpoint + 1, subgraph->name.ptr, subgraph->name.len), subgraph->name.len },
+        .label = (uint16_t)options.tag,
+        .compression = settings->compression,
+        .max_attempts = settings->retry.max_attempts,
+        .backoff_ms = settings->retry.backoff_ms,
+        .breaker = { settings->circuit_breaker.failures, settings->circuit_breaker.open_for_ms },
+    };
+    if (open_endpoint(endpoint, subgraph, settings, &options, diag))
         return endpoint;
     endpoint_release(endpoint);
     return NULL;
@@ -145,16 +139,17 @@ void endpoint_release(struct endpoint *endpoint)
 
 static size_t size_for(uint32_t count)
 {
-    return sizeof(struct subgraphs) + count * sizeof((struct subgraphs *)NULL)->items[0];
+    return sizeof(struct subgraphs) + count * sizeof(struct subgraph_link);
 }
 
-static struct endpoint *find_endpoint(const struct subgraphs *subgraphs, struct str name)
+/* Zeroed if there is none. */
+static struct subgraph_link find_link(const struct subgraphs *subgraphs, struct str name)
 {
     for (uint32_t i = 0; subgraphs && i < subgraphs->count; i++) {
         if (str_equal(subgraphs->items[i].endpoint->name, name))
-            return subgraphs->items[i].endpoint;
+            return subgraphs->items[i];
     }
-    return NULL;
+    return (struct subgraph_link){ 0 };
 }
 
 struct subgraphs *subgraphs_create(const struct schema *schema, const struct config *config,
@@ -170,7 +165,7 @@ struct subgraphs *subgraphs_create(const struct schema *schema, const struct con
         const struct subgraph *subgraph = schema->subgraphs.items[i];
         subgraphs->items[i].timeout_ms = config_subgraph(config, subgraph->name)->timeout_ms;
         subgraphs->items[i].endpoint =
-            endpoint_create(subgraph, config, find_endpoint(previous, subgraph->name), diag);
+            endpoint_create(subgraph, config, find_link(previous, subgraph->name).endpoint, diag);
         if (!subgraphs->items[i].endpoint) {
             subgraphs_destroy(subgraphs);
             return NULL;
@@ -179,56 +174,37 @@ struct subgraphs *subgraphs_create(const struct schema *schema, const struct con
     return subgraphs;
 }
 
+struct subgraphs *subgraphs_connect(const struct subgraphs *subgraphs, struct loop *loop,
+                                    const struct subgraphs *previous)
+{
+    struct subgraphs *copy = memory_alloc(size_for(subgraphs->count));
+    if (!copy)
+        return NULL;
+    copy->count = subgraphs->count;
+    for (uint32_t i = 0; i < copy->count; i++) {
+        struct subgraph_link *link = &copy->items[i];
+        *link = subgraphs->items[i];
+        link->loop = loop;
+        if (endpoint_retain(link->endpoint)->queue)
+            continue;
+        const struct subgraph_link before = find_link(previous, link->endpoint->name);
+        link->client = before.endpoint == link->endpoint ? http_client_retain(before.client)
+                                                         : http_client_create(link->endpoint->origin, loop);
+        if (!link->client) {
+            subgraphs_destroy(copy);
+            return NULL;
+        }
+    }
+    return copy;
+}
+
 void subgraphs_destroy(struct subgraphs *subgraphs)
 {
     if (!subgraphs)
         return;
-    for (uint32_t i = 0; i < subgraphs->count; i++)
+    for (uint32_t i = 0; i < subgraphs->count; i++) {
+        http_client_destroy(subgraphs->items[i].client);
         endpoint_release(subgraphs->items[i].endpoint);
+    }
     memory_free(subgraphs, size_for(subgraphs->count));
-}
-
-static size_t client_size(uint32_t count)
-{
-    return sizeof(struct subgraph_client) + count * sizeof(struct subgraph_link);
-}
-
-static bool connect_sender(struct sender *sender, const struct subgraph_client *previous)
-{
-    if (sender->endpoint->queue)
-        return true;
-    for (uint32_t i = 0; previous && i < previous->count && !sender->client; i++) {
-        if (previous->links[i].sender.endpoint == sender->endpoint)
-            sender->client = http_client_retain(previous->links[i].sender.client);
-    }
-    if (!sender->client)
-        sender->client = http_client_create(sender->endpoint->origin, sender->loop);
-    return sender->client != NULL;
-}
-
-struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, struct loop *loop,
-                                               const struct subgraph_client *previous)
-{
-    struct subgraph_client *client = memory_alloc(client_size(subgraphs->count));
-    if (!client)
-        return NULL;
-    client->count = subgraphs->count;
-    for (uint32_t i = 0; i < client->count; i++) {
-        client->links[i] = (struct subgraph_link){ { subgraphs->items[i].endpoint, loop, NULL },
-                                                   subgraphs->items[i].timeout_ms };
-        if (!connect_sender(&client->links[i].sender, previous)) {
-            subgraph_client_destroy(client);
-            return NULL;
-        }
-    }
-    return client;
-}
-
-void subgraph_client_destroy(struct subgraph_client *client)
-{
-    if (!client)
-        return;
-    for (uint32_t i = 0; i < client->count; i++)
-        http_client_destroy(client->links[i].sender.client);
-    memory_free(client, client_size(client->count));
 }

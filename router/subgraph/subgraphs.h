@@ -1,7 +1,6 @@
 /* The way to a generation's subgraphs: their addresses and settings, and what all workers share about them.
  *
- * Lifetime: it copies what it needs, and must outlive the clients made from it.
- * Threads:  any. */
+ * Threads: any, but a connected copy belongs to that of its loop. */
 #ifndef ROUTER_SUBGRAPH_SUBGRAPHS_H
 #define ROUTER_SUBGRAPH_SUBGRAPHS_H
 
@@ -13,10 +12,7 @@ struct schema;
 
 struct subgraphs {
     uint32_t count;
-    struct {
-        struct endpoint *endpoint;
-        uint32_t timeout_ms;
-    } items[]; /* by subgraph index */
+    struct subgraph_link items[]; /* by subgraph index */
 };
 
 /* `previous`, which may be NULL, is the generation that this one replaces: a subgraph whose transport
@@ -26,20 +22,13 @@ struct subgraphs {
 struct subgraphs *subgraphs_create(const struct schema *schema, const struct config *config,
                                    const struct subgraphs *previous, struct diag *diag);
 
-void subgraphs_destroy(struct subgraphs *subgraphs); /* Accepts NULL. */
+/* A copy for one loop, with connections. It shares those of `previous`, a copy for the same loop or NULL,
+ * where the endpoint is the same. NULL if memory ran out. */
+struct subgraphs *subgraphs_connect(const struct subgraphs *subgraphs, struct loop *loop,
+                                    const struct subgraphs *previous);
 
-/* One worker's way to them, which belongs to the thread of its loop. */
-struct subgraph_client {
-    uint32_t count;
-    struct subgraph_link links[]; /* by subgraph index */
-};
-
-/* It shares the connections of `previous`, a client of the same loop or NULL, where the endpoint is the same.
- * NULL if memory ran out. */
-struct subgraph_client *subgraph_client_create(struct subgraphs *subgraphs, struct loop *loop,
-                                               const struct subgraph_client *previous);
-/* Each of its calls must be done or cancelled, and its loop still be there. Accepts NULL. */
-void subgraph_client_destroy(struct subgraph_client *client);
+/* Each call on a copy must be done or cancelled, and its loop still be there. Accepts NULL. */
+void subgraphs_destroy(struct subgraphs *subgraphs);
 
 /* For whoever outlives a generation. */
 struct endpoint *endpoint_retain(struct endpoint *endpoint);

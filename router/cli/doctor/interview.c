@@ -18,7 +18,7 @@ struct survey {
     uint32_t timeout_ms;
     struct arena *arena;
     struct loop *loop;
-    struct subgraph_client *client;
+    struct subgraphs *client;
     struct generation generation; /* as much of one, and of an upstream thread, as a subscription needs */
     struct upstream_thread thread;
     struct http_headers *headers; /* by subgraph index */
@@ -119,7 +119,7 @@ static void ask(struct conversation *conversation)
                                        .deadline_ms = loop_now_ms(survey->loop) + survey->timeout_ms };
     conversation->asked_ns = clock_now_ns();
     conversation->call = (struct subgraph_call){ .done = on_answer, .context = conversation };
-    subgraph_call_start(&conversation->call, &survey->client->links[conversation->subgraph], &outgoing);
+    subgraph_call_start(&conversation->call, &survey->client->items[conversation->subgraph], &outgoing);
     survey->open_questions++;
 }
 
@@ -233,13 +233,13 @@ const struct interview *interview_subgraphs(const struct schema *schema, const s
     }
     survey.thread.loop = survey.loop;
     survey.generation.subgraphs = subgraphs;
-    survey.client = subgraph_client_create(subgraphs, survey.loop, NULL);
+    survey.client = subgraphs_connect(subgraphs, survey.loop, NULL);
     survey.out_of_memory = !survey.client || guard_run(GUARD_UNLIMITED, prepare, &survey) != GUARD_DONE;
     for (uint32_t i = 0; i < schema->subgraphs.count && !survey.out_of_memory; i++)
         ask(&survey.conversations[i]);
     while (survey.open_questions > 0 || survey.thread.lingering > 0)
         loop_run_once(survey.loop, -1);
-    subgraph_client_destroy(survey.client);
+    subgraphs_destroy(survey.client);
     loop_destroy(survey.loop);
     if (survey.out_of_memory)
         diag_out_of_memory(diag);

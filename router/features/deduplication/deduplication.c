@@ -168,9 +168,9 @@ static struct flight *create(const struct waiter *waiter, uint64_t hash)
         .worker_state = worker_state_retain(first->worker_state),
         .fetch = fetch,
         .abandon.deliver = on_abandoned,
-        .endpoint = fetch_link(first)->sender.endpoint,
+        .endpoint = fetch_link(first)->endpoint,
         .outgoing = outgoing,
-        .is_queued = fetch_link(first)->sender.endpoint->queue != NULL,
+        .is_queued = fetch_link(first)->endpoint->queue != NULL,
         .mutations_before = fetch_ended_mutations,
         /* Otherwise newcomers could keep a flight that hangs alive for ever. */
         .joinable_until_ms = loop_now_ms(loop_of(first->worker_state)) + waiter->allowed_ms,
@@ -192,7 +192,7 @@ static struct flight *create(const struct waiter *waiter, uint64_t hash)
 static struct flight *find_equal(const struct fetch *fetch, uint64_t hash)
 {
     HASH_TABLE_EACH (flight, &joinable, hash, struct flight, entry) {
-        if (flight->endpoint != fetch_link(fetch)->sender.endpoint ||
+        if (flight->endpoint != fetch_link(fetch)->endpoint ||
             !requests_equal(flight->outgoing, &fetch->outgoing))
             continue;
         uint64_t mutations = fetch_ended_mutations; /* first, since the queue may send it at any moment */
@@ -251,7 +251,7 @@ static enum step_result share(struct fetch *fetch, void *state)
 {
     struct waiter *waiter = state;
     if (fetch->outgoing.is_mutation || waiter->fetch ||
-        breaker_is_open(&fetch_link(fetch)->sender.endpoint->breaker))
+        breaker_is_open(&fetch_link(fetch)->endpoint->breaker))
         return STEP_CONTINUE;
     *waiter = (struct waiter){ fetch, subgraph_allowed_ms(fetch_link(fetch), fetch->outgoing.deadline_ms),
                                .timer.on_expiry = on_timeout, .reply.deliver = on_reply };
@@ -269,7 +269,7 @@ static enum step_result share(struct fetch *fetch, void *state)
 
     loop_arm_timer(loop_of(fetch->worker_state), &waiter->timer, waiter->allowed_ms);
     if (equal)
-        metrics_add(&shared_fetches, fetch_link(fetch)->sender.endpoint->label, 1);
+        metrics_add(&shared_fetches, fetch_link(fetch)->endpoint->label, 1);
     else
         fetch_start(flight->fetch);
     return STEP_SUSPEND;

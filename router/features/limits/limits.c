@@ -455,7 +455,7 @@ static const struct subgraph_limiter *limiter_for(const struct fetch *fetch)
 static enum step_result refuse_fetch(struct fetch *fetch, const struct metric *metric, const char *code,
                                      struct str reason, uint32_t retry_after_s)
 {
-    metrics_add(metric, fetch_link(fetch)->sender.endpoint->label, 1);
+    metrics_add(metric, fetch_link(fetch)->endpoint->label, 1);
     return fetch_answer(
         fetch, &(struct fetch_result){
                    .code = code, .reason = reason, .is_unsent = true, .retry_after_s = retry_after_s });

@@ -393,7 +393,7 @@ static enum step_result start_fetch(struct fetch *fetch, void *state)
             !trace_pass_on(observation->trace, fetch->arena, &fetch->outgoing.headers, &observed->span_id))
             return fetch_answer(fetch, &fetch_out_of_memory);
     }
-    metrics_add(&active_fetches, fetch_link(fetch)->sender.endpoint->label, 1);
+    metrics_add(&active_fetches, fetch_link(fetch)->endpoint->label, 1);
     observed->start_ns = clock_now_ns();
     return STEP_CONTINUE;
 }
@@ -403,7 +403,7 @@ static enum step_result start_fetch(struct fetch *fetch, void *state)
 static void record_fetch(const struct fetch *fetch, const struct observed_fetch *observed, int status,
                          enum fetch_fault fault)
 {
-    const struct endpoint *endpoint = fetch_link(fetch)->sender.endpoint;
+    const struct endpoint *endpoint = fetch_link(fetch)->endpoint;
     uint64_t end_ns = loop_now_us(fetch->worker_state->host->loop) * NS_PER_US;
     if (end_ns < observed->start_ns) /* it failed in the turn in which it began */
         end_ns = observed->start_ns;

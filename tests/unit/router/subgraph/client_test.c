@@ -56,7 +56,7 @@ static void generations_share_an_endpoint_until_its_settings_change(void **state
 }
 
 struct party {
-    struct subgraph_client *client;
+    struct subgraphs *client;
     struct subgraph_call calls[3];
     unsigned done_count;
 };
@@ -77,17 +77,17 @@ static void leave_at_once(void *context, const struct fetch_result *result)
         if (i != member->index)
             subgraph_call_cancel(&party->calls[i]);
     }
-    subgraph_client_destroy(party->client);
+    subgraphs_destroy(party->client);
 }
 
 static void run_party(struct subgraphs *subgraphs, struct loop *loop)
 {
-    struct party party = { .client = subgraph_client_create(subgraphs, loop, NULL) };
+    struct party party = { .client = subgraphs_connect(subgraphs, loop, NULL) };
     struct member members[COUNT_OF(party.calls)];
     for (unsigned i = 0; party.client && i < COUNT_OF(members); i++) {
         members[i] = (struct member){ &party, i };
         party.calls[i] = (struct subgraph_call){ .done = leave_at_once, .context = &members[i] };
-        subgraph_call_start(&party.calls[i], party.client->links,
+        subgraph_call_start(&party.calls[i], party.client->items,
                             &(struct outgoing){ .body = STR("{}"), .deadline_ms = UINT64_MAX });
     }
     assert_int_equal(party.done_count, 0);
@@ -130,12 +130,12 @@ static void expect_fates(const char *yaml, int listener, const char *expected)
 {
     struct subgraphs *subgraphs = create(yaml, NULL);
     struct loop *loop = loop_create();
-    struct subgraph_client *client = subgraph_client_create(subgraphs, loop, NULL);
+    struct subgraphs *client = subgraphs_connect(subgraphs, loop, NULL);
     char fates[3] = "";
     struct subgraph_call calls[2];
     for (size_t i = 0; i < 2; i++) {
         calls[i] = (struct subgraph_call){ .done = note_fate, .context = &fates[i] };
-        subgraph_call_start(&calls[i], client->links,
+        subgraph_call_start(&calls[i], client->items,
                             &(struct outgoing){ .body = STR("{}"), .is_mutation = true });
         assert_null(calls[i].refusal);
     }
@@ -144,7 +144,7 @@ static void expect_fates(const char *yaml, int listener, const char *expected)
     while (strlen(fates) < 2)
         loop_run_once(loop, -1);
     assert_string_equal(fates, expected);
-    subgraph_client_destroy(client);
+    subgraphs_destroy(client);
     loop_destroy(loop);
     subgraphs_destroy(subgraphs);
     close(served);
