@@ -30,16 +30,6 @@ static bool start_serving(const struct arguments *arguments, struct inputs *inpu
     return serve(inputs, arguments->hot_reloads || arguments->overrides.dev);
 }
 
-static bool could_start(const struct inputs *inputs)
-{
-    struct diag diag;
-    log_set_level(LOG_LEVEL_WARN);
-    if (!inputs->schema || generation_check(inputs, &diag))
-        return true;
-    inputs_report(&inputs->supergraph, &diag);
-    return false;
-}
-
 static bool run_on_inputs(const struct arguments *arguments, struct inputs *inputs, struct buffer *out)
 {
     if (arguments->command == COMMAND_SERVE)
@@ -53,8 +43,12 @@ static bool run_on_inputs(const struct arguments *arguments, struct inputs *inpu
         return compile_command(arguments, inputs, out);
     if (arguments->command == COMMAND_DOCTOR)
         return doctor_command(arguments, inputs, out);
-    if (!could_start(inputs))
+    struct diag diag;
+    log_set_level(LOG_LEVEL_WARN);
+    if (inputs->schema && !generation_check(inputs, &diag)) {
+        inputs_report(&inputs->supergraph, &diag);
         return false;
+    }
     if (arguments->command == COMMAND_CHECK)
         return check_command(arguments, inputs, out);
     buffer_format(out, "%s is valid.\n", arguments->config);
@@ -101,10 +95,8 @@ static bool run(const struct arguments *arguments, struct buffer *out)
 {
     switch (arguments->command) {
     case COMMAND_CONFIG_SCHEMA:
-        config_write_json_schema(feature_tables, out);
-        break;
     case COMMAND_CONFIG_REFERENCE:
-        config_write_reference(feature_tables, out);
+        config_describe(feature_tables, arguments->command == COMMAND_CONFIG_SCHEMA, out);
         break;
     case COMMAND_HELP:
         arguments_write_help(out);

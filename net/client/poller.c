@@ -60,8 +60,17 @@ static void write_name(struct str url, char name[POLLER_NAME_BYTES])
     (void)snprintf(name, POLLER_NAME_BYTES, "%.*s//%.*s", STR_ARG(scheme), STR_ARG(place));
 }
 
+static bool read_path(struct poller *poller, struct buffer *out, struct diag *diag)
+{
+    if (file_is_stream(poller->path))
+        return diag_fail(diag, DIAG_NO_OFFSET, "It is a pipe or a device, which cannot be read again.");
+    return file_read(poller->path, (poller->is_reading ? &poller->copied : poller->settings)->max_bytes, out,
+                     diag);
+}
+
 void poller_init(struct poller *poller)
 {
+    poller->read_files = poller->path ? read_path : NULL;
     poller->untried = str_from(poller->urls);
     write_name(cut_url(&poller->untried), poller->name);
 }
@@ -88,25 +97,23 @@ static void fail_for_memory(struct poller *poller)
     end_reading(poller, diag_out_of_memory(&poller->problem));
 }
 
-static bool read_file(struct poller *poller, size_t max_bytes, struct buffer *out, struct diag *diag)
+static void *run_file_thread(void *argument)
 {
-    if (file_is_stream(poller->path))
-        return diag_fail(diag, DIAG_NO_OFFSET, "It is a pipe or a device, which cannot be read again.");
-    return file_read(poller->path, max_bytes, out, diag);
-}
-
-static void run_file_job(struct thread_job *job)
-{
-    struct poller *poller = CONTAINER_OF(job, struct poller, file_job);
-    if (!read_file(poller, poller->copied.max_bytes, &poller->bytes, &poller->problem))
+    struct poller *poller = argument;
+    if (!poller->read_files(poller, &poller->bytes, &poller->problem))
         buffer_free(&poller->bytes);
+    else
+        poller->problem.message[0] = '\0';
+    memory_release_spares();
     loop_post(poller->loop, &poller->file_read);
+    return NULL;
 }
 
 static void on_file_read(struct loop_message *message)
 {
     struct poller *poller = CONTAINER_OF(message, struct poller, file_read);
-    end_reading(poller, poller->bytes.data != NULL);
+    pthread_join(poller->file_thread, NULL);
+    end_reading(poller, poller->problem.message[0] == '\0');
 }
 
 static void disconnect(struct poller *poller)
@@ -324,13 +331,13 @@ static void begin_reading(struct poller *poller)
     if (poller->on_begin)
         poller->on_begin(poller);
     poller->untried = str_from(poller->urls);
-    diag_fail(&poller->problem, DIAG_NO_OFFSET, "Cannot %s %s.", poller->path ? "read" : "download",
+    diag_fail(&poller->problem, DIAG_NO_OFFSET, "Cannot %s %s.", poller->read_files ? "read" : "download",
               poller->subject);
     if (guard_run(GUARD_UNLIMITED, copy_settings, poller) != GUARD_DONE)
         fail_for_memory(poller);
-    else if (!poller->path)
+    else if (!poller->read_files)
         try_next_url(poller);
-    else if (!thread_pool_run(&poller->file_job))
+    else if (!thread_start(&poller->file_thread, "router-files", true, run_file_thread, poller))
         end_reading(poller, false);
 }
 
@@ -364,14 +371,13 @@ void poller_start(struct poller *poller, struct loop *loop)
     poller->loop = loop;
     poller->timer.on_expiry = on_timer;
     poller->call.done = on_outcome;
-    poller->file_job.run = run_file_job;
     poller->file_read.deliver = on_file_read;
     poller_reschedule(poller);
 }
 
 bool poller_stop(struct poller *poller)
 {
-    if (poller->is_reading && poller->path)
+    if (poller->is_reading && poller->read_files)
         return false;
     if (poller->loop)
         loop_cancel_timer(poller->loop, &poller->timer);
@@ -398,7 +404,7 @@ static void stop_loop(struct poller *poller, const struct diag *problem, bool is
 bool poller_read_now(struct poller *poller, struct buffer *out, struct diag *diag)
 {
     if (poller->path)
-        return read_file(poller, poller->settings->max_bytes, out, diag);
+        return read_path(poller, out, diag);
     struct loop *loop = loop_create();
     char words[128];
     if (!loop)

@@ -1,8 +1,9 @@
-/* Reads a file, or downloads from the first of some URLs that answers: at intervals, and on request. Messages
+/* Reads files, or downloads from the first of some URLs that answers: at intervals, and on request. Messages
  * name a URL without its credentials and its query, which may be secret.
  *
  * Ownership: it borrows what it is given, but for the settings only when a reading begins.
- * Threads:   that of its loop, which it never blocks. */
+ * Threads:   that of its loop, which it never blocks. Files are read on a thread that lasts for one reading.
+ */
 #ifndef NET_CLIENT_POLLER_H
 #define NET_CLIENT_POLLER_H
 
@@ -18,6 +19,9 @@ struct poller {
     /* Set these before `poller_init`, and leave the rest zero. */
     const char *urls; /* with commas between them */
     const char *path; /* of a file to read in their place, or NULL */
+    /* In place of both and of `poller_init`, for an owner of several files. It may block, parse and plan, and
+     * leave `out` empty. */
+    bool (*read_files)(struct poller *poller, struct buffer *out, struct diag *problem);
     const struct poller_settings *settings;
     const char *subject;      /* for messages: "the supergraph" */
     const char *settings_key; /* for messages: where the config has `timeout` and `max_size`; or NULL */
@@ -45,7 +49,7 @@ struct poller {
     struct timer timer; /* of the next reading, or of the time-out */
     struct diag problem;
     struct buffer bytes;
-    struct thread_job file_job;
+    pthread_t file_thread;
     struct loop_message file_read;
     struct arena arena; /* of one reading, as is `copied` */
     struct poller_settings copied;
@@ -76,7 +80,7 @@ void poller_start(struct poller *poller, struct loop *loop);
 void poller_schedule(struct poller *poller, uint64_t delay_ms);
 void poller_reschedule(struct poller *poller);
 
-/* False while a file is being read, which cannot be given up: call it again from `on_end`. Accepts one that
+/* False while files are being read, which cannot be given up: call it again from `on_end`. Accepts one that
  * is not started. */
 bool poller_stop(struct poller *poller);
 

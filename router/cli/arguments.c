@@ -1,5 +1,3 @@
-#include "router/cli/arguments.h"
-
 #include <assert.h>
 #include <errno.h>
 #include <stdio.h>
@@ -8,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "net/client/poller.h"
-#include "router/config/config.h"
+#include "router/cli/commands.h"
 #include "router/config/quantity.h"
 #include "router/features/persisted/settings.h"
 
@@ -33,13 +31,7 @@ enum flag_id {
     FLAG_MANIFEST,
     FLAG_OUTPUT,
     FLAG_TIMEOUT,
-    FLAG_TELEMETRY_DISABLED,
-    FLAG_LICENSE,
-    FLAG_APOLLO_KEY_PATH,
-    FLAG_UPLINK_ENDPOINTS,
-    FLAG_UPLINK_TIMEOUT,
-    FLAG_GRAPH_ARTIFACT,
-    FLAG_COUNT,
+    FIRST_APOLLO_FLAG,
 };
 
 enum flag_group {
@@ -59,7 +51,7 @@ struct flag {
     const char *help;
 };
 
-static const struct flag flags[FLAG_COUNT] = {
+static const struct flag flags[] = {
     [FLAG_SUPERGRAPH] = { FLAGS_GENERAL, "--supergraph", "-s", "FILE", "APOLLO_ROUTER_SUPERGRAPH_PATH",
                           "The composed supergraph schema; may be a URL" },
     [FLAG_CONFIG] = { FLAGS_GENERAL, "--config", "-c", "FILE", "APOLLO_ROUTER_CONFIG_PATH",
@@ -96,19 +88,18 @@ static const struct flag flags[FLAG_COUNT] = {
     [FLAG_TIMEOUT] = { FLAGS_OF_DOCTOR, "--timeout", NULL, "DURATION",
                        .help = "How long to wait for each answer (default 5s)" },
 
-    [FLAG_TELEMETRY_DISABLED] = { FLAGS_SATISFIED, .name = "--anonymous-telemetry-disabled" },
-    [FLAG_LICENSE] = { FLAGS_IGNORED, "--license", NULL, "FILE", .variable = "APOLLO_ROUTER_LICENSE_PATH" },
-    [FLAG_APOLLO_KEY_PATH] = { FLAGS_IGNORED, "--apollo-key-path", NULL, "FILE",
-                               .variable = "APOLLO_KEY_PATH" },
-    [FLAG_UPLINK_ENDPOINTS] = { FLAGS_IGNORED, "--apollo-uplink-endpoints", NULL, "URLS",
-                                .variable = "APOLLO_UPLINK_ENDPOINTS" },
-    [FLAG_UPLINK_TIMEOUT] = { FLAGS_IGNORED, "--apollo-uplink-timeout", NULL, "DURATION",
-                              .variable = "APOLLO_UPLINK_TIMEOUT" },
-    [FLAG_GRAPH_ARTIFACT] = { FLAGS_IGNORED, "--graph-artifact-reference", NULL, "REFERENCE",
-                              .variable = "APOLLO_GRAPH_ARTIFACT_REFERENCE" },
+    { FLAGS_SATISFIED, .name = "--anonymous-telemetry-disabled" },
+    { FLAGS_IGNORED, "--license", NULL, "FILE", .variable = "APOLLO_ROUTER_LICENSE_PATH" },
+    { FLAGS_IGNORED, "--apollo-key-path", NULL, "FILE", .variable = "APOLLO_KEY_PATH" },
+    { FLAGS_IGNORED, "--apollo-uplink-endpoints", NULL, "URLS", .variable = "APOLLO_UPLINK_ENDPOINTS" },
+    { FLAGS_IGNORED, "--apollo-uplink-timeout", NULL, "DURATION", .variable = "APOLLO_UPLINK_TIMEOUT" },
+    { FLAGS_IGNORED, "--graph-artifact-reference", NULL, "REFERENCE",
+      .variable = "APOLLO_GRAPH_ARTIFACT_REFERENCE" },
 };
 
-static_assert(FLAG_COUNT - FLAG_LICENSE <= COUNT_OF(((struct arguments *)0)->ignored_flags), "room for all");
+enum { FLAG_COUNT = COUNT_OF(flags) };
+static_assert(FLAG_COUNT - FIRST_APOLLO_FLAG <= COUNT_OF(((struct arguments *)0)->ignored_flags),
+              "room for all");
 
 /* A flag's value, and the flag or variable that gave it. */
 struct given {
@@ -204,15 +195,6 @@ static bool take_flags(char **words, struct given *given, struct arguments *argu
         }
     }
     return true;
-}
-
-static void fill_from_environment(struct given *given)
-{
-    for (size_t i = 0; i < FLAG_COUNT; i++) {
-        const char *value = flags[i].variable ? getenv(flags[i].variable) : NULL;
-        if (!given[i].value && value && *value)
-            given[i] = (struct given){ value, flags[i].variable };
-    }
 }
 
 static bool take_command(struct arguments *arguments, struct diag *diag)
@@ -329,10 +311,12 @@ static bool read_overrides(const struct given *given, struct config_overrides *o
         !(quantity_parse(QUANTITY_COUNT, str_from(count), &workers) && workers >= 1 && workers <= 1024))
         return fail_on_value(given[FLAG_WORKERS], "a number from 1 to 1024", diag);
     overrides->workers = (uint32_t)workers;
-    return read_switch(given[FLAG_DEV], &overrides->dev, diag);
+    overrides->dev = given[FLAG_DEV].value;
+    return true;
 }
 
-static bool check_groups(const struct given *given, struct arguments *arguments, struct diag *diag)
+/* A switch that is off loses its value. */
+static bool check_groups(struct given *given, struct arguments *arguments, struct diag *diag)
 {
     static const enum command owners[FLAGS_IGNORED + 1] = { [FLAGS_OF_PLAN] = COMMAND_PLAN,
                                                             [FLAGS_OF_COMPILE] = COMMAND_COMPILE,
@@ -341,6 +325,7 @@ static bool check_groups(const struct given *given, struct arguments *arguments,
         bool is_on = given[i].value != NULL;
         if (!flags[i].value_name && !read_switch(given[i], &is_on, diag))
             return false;
+        given[i].value = is_on ? given[i].value : NULL;
         enum command owner = owners[flags[i].group];
         if (is_on && owner != COMMAND_SERVE && owner != arguments->command)
             return FAIL(diag, "%s is a flag of \"router %s\".", flags[i].name, commands[owner].word);
@@ -386,8 +371,9 @@ static bool check_files(struct arguments *arguments, struct diag *diag)
 /* A config that is mounted must count, or the router would serve without its guards. So a file that cannot be
  * read, or a link that leads nowhere, is taken too, and stops the start. The last folder is that of Apollo
  * Router's image. */
-static void find_mounted_config(struct arguments *arguments)
+static void prepare_container(struct arguments *arguments)
 {
+    arguments->overrides.default_listen = "0.0.0.0:4000"; /* a published port cannot reach loopback */
     struct str beside =
         str_from(arguments->supergraph && !poller_is_url(arguments->supergraph) ? arguments->supergraph
                                                                                 : "/etc/router/");
@@ -405,19 +391,6 @@ static void find_mounted_config(struct arguments *arguments)
     }
 }
 
-/* A published port cannot reach loopback, the usual default. */
-static bool read_container(struct given given, struct arguments *arguments, struct diag *diag)
-{
-    bool is_on;
-    if (!read_switch(given, &is_on, diag))
-        return false;
-    if (is_on && !arguments->config) {
-        arguments->overrides.default_listen = "0.0.0.0:4000";
-        find_mounted_config(arguments);
-    }
-    return true;
-}
-
 bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct diag *diag)
 {
     *arguments = (struct arguments){ .command = COMMAND_SERVE };
@@ -428,20 +401,27 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
         arguments->command = given[FLAG_HELP].value ? COMMAND_HELP : COMMAND_VERSION;
         return true;
     }
-    fill_from_environment(given);
+    for (size_t i = 0; i < FLAG_COUNT; i++) {
+        const char *value = flags[i].variable ? getenv(flags[i].variable) : NULL;
+        if (!given[i].value && value && *value)
+            given[i] = (struct given){ value, flags[i].variable };
+    }
     arguments->supergraph = given[FLAG_SUPERGRAPH].value;
     arguments->config = given[FLAG_CONFIG].value;
     persisted_flags.programs_path = given[FLAG_PROGRAMS].value;
     arguments->output = given[FLAG_OUTPUT].value;
     arguments->variables = given[FLAG_VARIABLES].value;
     arguments->operation_name = given[FLAG_OPERATION_NAME].value;
-    return take_command(arguments, diag) && check_groups(given, arguments, diag) &&
-           read_overrides(given, &arguments->overrides, diag) &&
-           read_switch(given[FLAG_HOT_RELOAD], &arguments->hot_reloads, diag) &&
-           read_log_level(given[FLAG_LOG], &arguments->log_level, diag) &&
-           read_listing(given[FLAG_STAGE], given[FLAG_FORMAT], arguments, diag) &&
-           read_timeout(given[FLAG_TIMEOUT], &arguments->timeout_ms, diag) && check_files(arguments, diag) &&
-           read_container(given[FLAG_CONTAINER], arguments, diag);
+    bool is_valid = take_command(arguments, diag) && check_groups(given, arguments, diag) &&
+                    read_overrides(given, &arguments->overrides, diag) &&
+                    read_log_level(given[FLAG_LOG], &arguments->log_level, diag) &&
+                    read_listing(given[FLAG_STAGE], given[FLAG_FORMAT], arguments, diag) &&
+                    read_timeout(given[FLAG_TIMEOUT], &arguments->timeout_ms, diag) &&
+                    check_files(arguments, diag);
+    arguments->hot_reloads = given[FLAG_HOT_RELOAD].value;
+    if (is_valid && given[FLAG_CONTAINER].value && !arguments->config)
+        prepare_container(arguments);
+    return is_valid;
 }
 
 enum { HELP_COLUMN = 30 };

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/list.h"
 #include "router/cli/commands.h"
-#include "router/cli/operation_file.h"
 #include "router/core/generation.h"
 #include "router/features/persisted/precompile.h"
 #include "schema/language/ast.h"
@@ -49,7 +48,6 @@ struct file_check {
     struct check *check;
     struct operation_file file;
     VEC(struct definition *) parts; /* of the file's text; the first is the operation */
-    struct operation *operation;    /* freed by the caller of the guard */
 };
 
 static void note_spreads(struct check *check, struct definition *definition,
@@ -243,26 +241,20 @@ static void on_fault(const struct operation_file *file, struct diag *diag)
         inputs_report(&(*part)->file->source, diag);
 }
 
-static bool plan_variants(struct file_check *check, const struct operation *operation)
+static void check_operation(void *file)
 {
-    struct str *json = ARENA_ARRAY(&check->file.arena, struct str, operation->variables.count);
-    for (unsigned i = 0; i < plan_variant_combine(operation, i, false, json); i++) {
-        struct program *program =
-            operation_file_plan(&check->file, operation, (struct variable_values){ json });
-        if (!program)
-            return false;
-        program_release(program);
-    }
-    return true;
-}
-
-static void check_operation(void *context)
-{
-    struct file_check *check = context;
+    struct file_check *check = CONTAINER_OF(file, struct file_check, file);
     take_fragments(check);
     (void)buffer_need(&check->file.source.text);
-    check->operation = operation_file_prepare(&check->file, (struct str){ 0 });
-    check->check->has_failed |= !check->operation || !plan_variants(check, check->operation);
+    if (!operation_file_prepare(file, (struct str){ 0 }))
+        guard_stop(GUARD_STOPPED);
+    struct str *json = ARENA_ARRAY(&check->file.arena, struct str, check->file.operation->variables.count);
+    for (unsigned i = 0; i < plan_variant_combine(check->file.operation, i, false, json); i++) {
+        struct program *program = operation_file_plan(file, (struct variable_values){ json });
+        if (!program)
+            guard_stop(GUARD_STOPPED);
+        program_release(program);
+    }
 }
 
 /* Strays and operations whose names clash are added to a document, so that validation reports them. */
@@ -291,9 +283,7 @@ static void check_file(struct check *check, const struct client_file *file)
                 take(&one, is_stray(check, other) ? other : NULL);
         first = first ? first : definition;
         name->value = definition;
-        check->has_failed |= !operation_file_run(&one.file, check_operation, &one);
-        operation_free(one.operation);
-        operation_file_close(&one.file);
+        check->has_failed |= !operation_file_run(&one.file, check_operation);
     }
 }
 
@@ -313,23 +303,13 @@ static void check_files(void *context)
     }
 }
 
-static bool check_manifests(struct inputs *inputs, uint32_t *count)
-{
-    struct operation_list *list = NULL;
-    struct diag diag;
-    const struct input_file *faulty = persisted_load(inputs, (struct precompilation){ 0 }, &list, &diag);
-    if (faulty)
-        inputs_report(faulty, &diag);
-    bool is_sound = !faulty && persisted_print_problems(list);
-    *count = list ? list->ids.count : 0;
-    operation_list_free(list);
-    return is_sound;
-}
-
 bool check_command(const struct arguments *arguments, struct inputs *inputs, struct buffer *out)
 {
-    uint32_t listed_count;
-    if (!check_manifests(inputs, &listed_count))
+    struct operation_list *list = NULL;
+    bool is_sound = compile_manifests(inputs, false, &list);
+    uint32_t listed_count = list ? list->ids.count : 0;
+    operation_list_free(list);
+    if (!is_sound)
         return false;
     struct check check = { .arguments = arguments, .inputs = inputs };
     if (guard_run(GUARD_UNLIMITED, check_files, &check) != GUARD_DONE) {

@@ -1,4 +1,4 @@
-#include "router/cli/operation_file.h"
+#include "router/cli/commands.h"
 #include "schema/language/parser.h"
 
 /* Besides these, urql keeps every directive whose name starts with an underscore. */

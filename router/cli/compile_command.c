@@ -23,10 +23,10 @@ static bool show_progress(void *context, uint32_t done, uint32_t count)
     return true;
 }
 
-static bool compile(struct inputs *inputs, struct operation_list **list)
+bool compile_manifests(struct inputs *inputs, bool shows_progress, struct operation_list **list)
 {
     uint64_t next_ms = 0;
-    const struct precompilation job = { .on_progress = isatty(STDERR_FILENO) ? show_progress : NULL,
+    const struct precompilation job = { .on_progress = shows_progress ? show_progress : NULL,
                                         .context = &next_ms };
     struct diag diag;
     const struct input_file *faulty = persisted_load(inputs, job, list, &diag);
@@ -85,7 +85,8 @@ bool compile_command(const struct arguments *arguments, struct inputs *inputs, s
         return false;
     }
     struct operation_list *list = NULL;
-    bool is_saved = compile(inputs, &list) && save(list, arguments->output, out);
+    bool is_saved =
+        compile_manifests(inputs, isatty(STDERR_FILENO), &list) && save(list, arguments->output, out);
     operation_list_free(list);
     return is_saved;
 }

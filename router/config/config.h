@@ -15,7 +15,6 @@
 #include "net/http/coding.h"
 #include "net/redis/server.h"
 #include "net/server/tls.h"
-#include "router/config/path_pattern.h"
 #include "router/metrics/metrics.h"
 
 struct buffer;
@@ -207,6 +206,13 @@ struct config {
     VEC(struct config_warning) warnings;
 };
 
+/* Whether two paths differ in no more than a final slash, which clients of Rails and Express often add. */
+bool path_equal(struct str a, struct str b);
+
+/* A pattern starts with a slash. A final one makes no difference here either. */
+bool path_pattern_is_valid(struct str pattern);
+bool path_pattern_matches(struct str pattern, struct str path);
+
 static inline bool config_is_graphql_path(const struct config *config, struct str path)
 {
     if (!config->path.ptr)
@@ -263,9 +269,7 @@ bool config_cross_check(struct config *config, const struct schema *schema, stru
  * Returns false, with `diag` filled, if `next` must not serve at all without one. */
 bool config_succeed(struct config *next, const struct config *running, struct diag *diag);
 
-/* The keys as a JSON Schema (draft 7) for editors, and as the page docs/settings.md. These set `out->failed`
- * if memory runs out. */
-void config_write_json_schema(const struct settings_table *const *features, struct buffer *out);
-void config_write_reference(const struct settings_table *const *features, struct buffer *out);
+/* The keys as a JSON Schema (draft 7) for editors, or else as the page docs/settings.md. */
+void config_describe(const struct settings_table *const *features, bool as_json_schema, struct buffer *out);
 
 #endif

@@ -150,12 +150,6 @@ static json_t *schema_of_key(const struct setting_key *key)
     return with(schema, STR("anyOf"), key->type->words ? appended(forms, one_of(key->type->words)) : forms);
 }
 
-static int append_piece(const char *piece, size_t length, void *out)
-{
-    buffer_append(out, (struct str){ piece, length });
-    return 0;
-}
-
 static void write_json_schema(void *context)
 {
     struct writer *writer = context;
@@ -165,16 +159,16 @@ static void write_json_schema(void *context)
         json_pack("{ss ss s{s{s[ss] ss}} s{s{}}}", "$schema", "http://json-schema.org/draft-07/schema#",
                   "title", "router.yaml", "definitions", "expandedOrEmpty", "type", "string", "null",
                   "pattern", "\\$\\{(env|file)\\.", "patternProperties", "^x-");
-    if (json_object_update_new(schema, keys) != 0 ||
-        json_dump_callback(schema, append_piece, writer->out, JSON_INDENT(2)) != 0)
-        writer->out->failed = true;
-    buffer_append_char(writer->out, '\n');
+    char *text = json_object_update_new(schema, keys) == 0 ? json_dumps(schema, JSON_INDENT(2)) : NULL;
+    buffer_format(writer->out, "%s\n", text ? text : "");
+    writer->out->failed |= !text;
+    free(text);
     json_decref(schema);
 }
 
 /* The reference */
 
-static void write_type(struct buffer *out, const struct setting *row)
+static void write_enforced(struct buffer *out, const struct setting *row)
 {
     static const char *const names[] = {
         [SETTING_TEXT] = "string",     [SETTING_BOOLEAN] = "boolean",   [SETTING_COUNT] = "number",
@@ -192,11 +186,6 @@ static void write_type(struct buffer *out, const struct setting *row)
         buffer_format(out, " from %s", row->min);
     if (row->max)
         buffer_format(out, " up to %s", row->max);
-}
-
-static void write_enforced(struct buffer *out, const struct setting *row)
-{
-    write_type(out, row);
     buffer_append(out, row->is_required ? STR(" | required") : STR(" | "));
     if (row->default_value)
         buffer_format(out, "`%s`", row->default_value);
@@ -263,21 +252,11 @@ static void write_reference(void *context)
     write_rows(writer, tables, NULL, SETTING_IGNORED);
 }
 
-static void run(void (*write)(void *context), const struct settings_table *const *features,
-                struct buffer *out)
+void config_describe(const struct settings_table *const *features, bool as_json_schema, struct buffer *out)
 {
     struct writer writer = { .features = features, .out = out };
-    if (guard_run(GUARD_UNLIMITED, write, &writer) != GUARD_DONE)
+    if (guard_run(GUARD_UNLIMITED, as_json_schema ? write_json_schema : write_reference, &writer) !=
+        GUARD_DONE)
         out->failed = true;
     arena_free(&writer.arena);
-}
-
-void config_write_json_schema(const struct settings_table *const *features, struct buffer *out)
-{
-    run(write_json_schema, features, out);
-}
-
-void config_write_reference(const struct settings_table *const *features, struct buffer *out)
-{
-    run(write_reference, features, out);
 }

@@ -35,18 +35,6 @@ static struct version *version_create(struct str text, const struct diag *proble
     return version;
 }
 
-static struct version *version_read(const char *path, size_t max_bytes)
-{
-    struct buffer bytes = { 0 };
-    struct diag problem;
-    bool is_text = file_read_text(path, max_bytes, &bytes, &problem);
-    struct version *version = version_create(buffer_str(&bytes), is_text ? NULL : &problem);
-    if (version && !is_text && file_is_missing(path))
-        version->kind = VERSION_MISSING;
-    buffer_free(&bytes);
-    return version;
-}
-
 static struct version *version_unreadable(const char *reason)
 {
     struct diag problem;
@@ -54,10 +42,18 @@ static struct version *version_unreadable(const char *reason)
     return version_create(STR(""), &problem);
 }
 
-static struct version *version_read_unless_stream(const char *path, size_t max_bytes)
+static struct version *version_read(const struct input *input)
 {
-    return file_is_stream(path) ? version_unreadable("A pipe or a device is only read at the start.")
-                                : version_read(path, max_bytes);
+    if (input->is_file && file_is_stream(input->path))
+        return version_unreadable("A pipe or a device is only read at the start.");
+    struct buffer bytes = { 0 };
+    struct diag problem;
+    bool is_text = file_read_text(input->path, input->max_bytes, &bytes, &problem);
+    struct version *version = version_create(buffer_str(&bytes), is_text ? NULL : &problem);
+    if (version && !is_text && file_is_missing(input->path))
+        version->kind = VERSION_MISSING;
+    buffer_free(&bytes);
+    return version;
 }
 
 static void version_release(struct version *version)
@@ -205,7 +201,7 @@ static struct input *find_or_read(struct input_store *store, const char *path, s
     if (store->has_served && input_has_writer(store, input))
         input->offered = version_unreadable("The file is still being written.");
     else
-        input->offered = (input->is_file ? version_read_unless_stream : version_read)(path, max_bytes);
+        input->offered = version_read(input);
     if (!input->offered)
         forget(place);
     return *place;
@@ -247,25 +243,6 @@ bool input_is_held_back(const struct input *input)
     return !input->is_news && input->serving && input->offered != input->serving;
 }
 
-static enum version_kind give(const struct version *version, struct buffer *out, struct diag *diag)
-{
-    if (version)
-        buffer_append(out, version->text);
-    if (!version || !buffer_terminate(out)) {
-        diag_out_of_memory(diag);
-        return VERSION_UNREADABLE;
-    }
-    if (version->kind != VERSION_TEXT)
-        *diag = version->problem;
-    return version->kind;
-}
-
-static bool has_been_emptied(const struct input *input)
-{
-    return input->taken->kind == VERSION_TEXT && input->taken->text.len == 0 && input->serving &&
-           input->serving->text.len > 0;
-}
-
 enum version_kind input_store_read(struct input_store *store, const char *path, size_t max_bytes,
                                    struct buffer *out, struct diag *diag)
 {
@@ -274,16 +251,23 @@ enum version_kind input_store_read(struct input_store *store, const char *path, 
                : file_is_missing(path)                    ? VERSION_MISSING
                                                           : VERSION_UNREADABLE;
     struct input *input = find_or_read(store, path, max_bytes);
-    if (!input)
-        return give(NULL, out, diag);
-    input->was_asked_for = true;
-    bool passes_over = store->passes_over_refused && input_is_held_back(input);
-    version_assign(&input->taken, passes_over ? input->serving : input->offered);
-    if (store->refuses_emptied && has_been_emptied(input)) {
-        diag_fail(diag, DIAG_NO_OFFSET, "The file is empty. If that is meant, send SIGHUP.");
-        return VERSION_UNREADABLE;
+    if (input) {
+        input->was_asked_for = true;
+        bool passes_over = store->passes_over_refused && input_is_held_back(input);
+        version_assign(&input->taken, passes_over ? input->serving : input->offered);
+        buffer_append(out, input->taken->text);
     }
-    return give(input->taken, out, diag);
+    if (!input || !buffer_terminate(out))
+        diag_out_of_memory(diag);
+    else if (input->taken->kind != VERSION_TEXT)
+        *diag = input->taken->problem;
+    else if (store->refuses_emptied && input->taken->text.len == 0 && input->serving &&
+             input->serving->text.len > 0)
+        diag_fail(diag, DIAG_NO_OFFSET, "The file is empty. If that is meant, send SIGHUP.");
+    else
+        return VERSION_TEXT;
+    return input && !out->failed && input->taken->kind == VERSION_MISSING ? VERSION_MISSING
+                                                                          : VERSION_UNREADABLE;
 }
 
 void input_store_end_load(struct input_store *store, bool has_succeeded)
@@ -339,7 +323,7 @@ static void look(struct input_store *store, struct input *input, uint64_t now_ms
     uint64_t stamp = stamp_of(input->path);
     if (stamp == input->stamp && !input->seen && now_ms - input->read_ms < WATCH_REREAD_MS)
         return;
-    struct version *version = version_read_unless_stream(input->path, input->max_bytes);
+    struct version *version = version_read(input);
     if (!version)
         return;
     input->stamp = stamp;
@@ -390,7 +374,7 @@ void input_store_poll(struct input_store *store, uint64_t now_ms)
 static bool read_whole(struct input_store *store, struct input *input, uint64_t now_ms)
 {
     uint64_t stamp = stamp_of(input->path);
-    input->taken = version_read_unless_stream(input->path, input->max_bytes);
+    input->taken = version_read(input);
     return input->taken && ((input->serving && version_equal(input->taken, input->serving)) ||
                             !is_unfinished(store, input, stamp, now_ms));
 }

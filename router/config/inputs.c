@@ -15,13 +15,6 @@ bool input_file_read(struct input_file *file, struct diag *diag)
     return file_read_text(file->path, MAX_FILE_BYTES, &file->text, diag);
 }
 
-static bool read_input(const struct inputs *inputs, struct input_file *file, size_t max_bytes,
-                       struct diag *diag)
-{
-    return input_store_read(inputs->overrides.store, file->path, max_bytes, &file->text, diag) ==
-           VERSION_TEXT;
-}
-
 static bool download_supergraph(const struct inputs *inputs, struct diag *diag)
 {
     struct buffer bytes = { 0 };
@@ -34,8 +27,10 @@ static bool download_supergraph(const struct inputs *inputs, struct diag *diag)
 
 const struct input_file *inputs_load(struct inputs *inputs, struct diag *diag)
 {
+    struct input_store *store = inputs->overrides.store;
     struct input_file *config_file = &inputs->config_file;
-    if (config_file->path && !read_input(inputs, config_file, MAX_CONFIG_BYTES, diag))
+    if (config_file->path && input_store_read(store, config_file->path, MAX_CONFIG_BYTES, &config_file->text,
+                                              diag) != VERSION_TEXT)
         return config_file;
     struct config_overrides overrides = inputs->overrides;
     overrides.more_faults = &config_file->more_faults;
@@ -47,7 +42,7 @@ const struct input_file *inputs_load(struct inputs *inputs, struct diag *diag)
     if (!supergraph->path)
         return NULL;
     if ((inputs->download && !download_supergraph(inputs, diag)) ||
-        !read_input(inputs, supergraph, MAX_FILE_BYTES, diag))
+        input_store_read(store, supergraph->path, MAX_FILE_BYTES, &supergraph->text, diag) != VERSION_TEXT)
         return supergraph;
     inputs->schema = schema_load(buffer_str(&supergraph->text), diag);
     if (!inputs->schema)
@@ -99,33 +94,28 @@ void input_file_locate(const struct input_file *file, size_t offset, char place[
     (void)snprintf(place, INPUT_PLACE_BYTES, "%s:%u:%u", name_of(file), position.line, position.column);
 }
 
-static void print_warning(const char *place, struct str message)
+/* Logs it under `title`, or prints it if that is NULL. */
+static void tell_warning(const char *title, const struct input_file *file, size_t offset, struct str message)
 {
-    (void)fprintf(stderr, "%s: warning: %.*s\n", place, STR_ARG(message));
+    char place[INPUT_PLACE_BYTES];
+    input_file_locate(file, offset, place);
+    if (!title)
+        (void)fprintf(stderr, "%s: warning: %.*s\n", place, STR_ARG(message));
+    else if (log_is_enabled(LOG_LEVEL_WARN))
+        log_write(LOG_LEVEL_WARN, NULL, title,
+                  (struct log_field[]){ LOG_TEXT("at", place), LOG_STR("reason", message) }, 2);
 }
 
 void inputs_tell_warnings(const struct inputs *inputs, bool to_log)
 {
-    char place[INPUT_PLACE_BYTES];
     VEC_EACH (warning, inputs->config->warnings) {
-        input_file_locate(&inputs->config_file, warning.offset == DIAG_NO_OFFSET ? 0 : warning.offset, place);
-        if (!to_log)
-            print_warning(place, warning.message);
-        else if (warning.is_move)
-            log_warn("A key of the config has moved", LOG_TEXT("at", place),
-                     LOG_STR("reason", warning.message));
-        else
-            log_warn("Part of the config has no effect", LOG_TEXT("at", place),
-                     LOG_STR("reason", warning.message));
+        const char *title =
+            warning.is_move ? "A key of the config has moved" : "Part of the config has no effect";
+        tell_warning(to_log ? title : NULL, &inputs->config_file,
+                     warning.offset == DIAG_NO_OFFSET ? 0 : warning.offset, warning.message);
     }
-    if (!inputs->schema)
-        return;
-    VEC_EACH (warning, inputs->schema->warnings) {
-        input_file_locate(&inputs->supergraph, warning.offset, place);
-        if (to_log)
-            log_warn("Part of the supergraph is doubtful", LOG_TEXT("at", place),
-                     LOG_STR("reason", warning.message));
-        else
-            print_warning(place, warning.message);
-    }
+    if (inputs->schema)
+        VEC_EACH (warning, inputs->schema->warnings)
+            tell_warning(to_log ? "Part of the supergraph is doubtful" : NULL, &inputs->supergraph,
+                         warning.offset, warning.message);
 }

@@ -81,16 +81,12 @@ static void read_literal(struct loader *loader, const struct setting_key *key, c
                item);
 }
 
-static const char *default_of(const struct setting *row)
-{
-    bool differs_here = row->kubernetes_default && getenv("KUBERNETES_SERVICE_HOST");
-    return differs_here ? row->kubernetes_default : row->default_value;
-}
-
 /* The defaults of a key and of all below it, or else what --dev forces. */
 static void read_literals(struct loader *loader, const struct setting_key *key, char *item, bool is_dev)
 {
-    const char *value = !key->row ? NULL : is_dev ? key->row->dev_value : default_of(key->row);
+    const char *value = !key->row ? NULL : is_dev ? key->row->dev_value : key->row->default_value;
+    if (value && !is_dev && key->row->kubernetes_default && getenv("KUBERNETES_SERVICE_HOST"))
+        value = key->row->kubernetes_default;
     if (value)
         read_literal(loader, key, value, item);
     VEC_EACH (child, key->children)
@@ -186,23 +182,17 @@ static void read_item(struct config_reader *reader, const void *context)
     read_value(visit->loader, visit->key->item, value, visit->item + room_for_name(list));
 }
 
-static const char *expected_of_list(const struct setting_type *type)
-{
-    if (type->expected)
-        return type->expected;
-    return type->item->kind == SETTING_TEXT ? "a list, such as [a, b]"
-                                            : "a list, with \"- \" before each item";
-}
-
 /* False if an item is at fault. */
 static bool read_list(struct loader *loader, const struct setting_key *key, const struct config_node *node,
                       void *value)
 {
     struct config_reader *reader = &loader->reader;
     const struct setting_type *type = key->type;
+    const char *expected =
+        type->item->kind == SETTING_TEXT ? "a list, such as [a, b]" : "a list, with \"- \" before each item";
     bool is_one = type->takes_one && node->kind == NODE_SCALAR;
     if (!is_one && node->kind != (type->kind == SETTING_LIST ? NODE_LIST : NODE_MAP))
-        config_fail_expecting(reader, node, expected_of_list(type), (struct str){ 0 });
+        config_fail_expecting(reader, node, type->expected ? type->expected : expected, (struct str){ 0 });
     uint32_t count = is_one ? 1 : node->entries.count;
     if (type->max_items && count > type->max_items)
         config_fail(reader, node->offset, "%.*s takes at most %u items.", STR_ARG(reader->path),

@@ -1,4 +1,7 @@
-#include "router/config/path_pattern.h"
+/* The path of the GraphQL endpoint, in the forms of Apollo Router 1 and 2. A segment "{name}" or ":name"
+ * stands for any one segment, and a last segment "*", "*name" or "{*name}" for the rest of the path. A last
+ * segment "graph*" stands for a longer one that starts with "graph". */
+#include "router/config/setting.h"
 
 enum segment_kind { SEGMENT_LITERAL, SEGMENT_PARAMETER, SEGMENT_PREFIX, SEGMENT_REST, SEGMENT_INVALID };
 
@@ -41,6 +44,8 @@ static enum segment_kind kind_of(struct str segment)
 
 bool path_pattern_is_valid(struct str pattern)
 {
+    if (!str_starts_with(pattern, STR("/")) || !config_is_visible_ascii(pattern, "?#"))
+        return false;
     while (pattern.len > 0) {
         enum segment_kind kind = kind_of(cut_segment(&pattern));
         if (kind == SEGMENT_INVALID || ((kind == SEGMENT_PREFIX || kind == SEGMENT_REST) && pattern.len > 0))

@@ -5,15 +5,9 @@
 
 /* Serving */
 
-static bool is_path_pattern(struct str path)
-{
-    return str_starts_with(path, STR("/")) && config_is_visible_ascii(path, "?#") &&
-           path_pattern_is_valid(path);
-}
-
 static const struct setting_type path_pattern = {
     SETTING_TEXT, "path", "a path such as /graphql, /{tenant}/graphql or /graphql/{*rest}",
-    .is_valid = is_path_pattern
+    .is_valid = path_pattern_is_valid
 };
 
 #define PLANNING "supergraph.query_planning"

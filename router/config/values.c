@@ -49,10 +49,11 @@ static uint64_t bounded(struct config_reader *reader, const struct setting *row,
     return max;
 }
 
-/* Replaces one of the type's words with the number that it stands for. */
-static bool translate(const struct setting_type *type, struct str *word)
+/* Finds `*word` among "a|b" or "a=1|b=2", and replaces it with what follows its "=". */
+static bool find_word(const char *words, struct str *word, uint64_t *index)
 {
-    for (struct str rest = str_from(type->words ? type->words : ""); rest.len > 0;) {
+    *index = 0;
+    for (struct str rest = str_from(words ? words : ""); rest.len > 0; ++*index) {
         struct str meaning = str_cut(&rest, '|');
         if (str_equal(str_cut(&meaning, '='), *word)) {
             *word = meaning;
@@ -62,23 +63,14 @@ static bool translate(const struct setting_type *type, struct str *word)
     return false;
 }
 
-static bool parse_choice(const char *choices, struct str word, uint64_t *index)
-{
-    *index = 0;
-    for (struct str rest = str_from(choices); rest.len > 0; ++*index)
-        if (str_equal(str_cut(&rest, '|'), word))
-            return true;
-    return false;
-}
-
 /* Quotes change nothing, since a value such as "${env.DEBUG}" often needs them. False if it is not of the
  * kind. */
 static bool read_word(struct config_reader *reader, const struct setting *row,
                       const struct setting_type *type, const struct config_node *node, struct str word,
                       void *value, size_t size)
 {
-    bool is_translated = translate(type, &word);
     uint64_t number;
+    bool is_translated = find_word(type->words, &word, &number);
     if (type->kind == SETTING_BOOLEAN) {
         *(bool *)value = str_equal_ignoring_case(word, STR("true"));
         return *(bool *)value || str_equal_ignoring_case(word, STR("false"));
@@ -89,7 +81,7 @@ static bool read_word(struct config_reader *reader, const struct setting *row,
         return word.len > 0 && end == word.ptr + word.len && real >= 0 && real <= type->max;
     }
     if (type->kind == SETTING_CHOICE) {
-        if (!parse_choice(row->choices, word, &number))
+        if (!find_word(row->choices, &word, &number))
             return false;
     } else {
         enum quantity_kind kind = type->kind == SETTING_COUNT  ? QUANTITY_COUNT

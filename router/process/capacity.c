@@ -48,15 +48,6 @@ static void apply_quota(struct machine *machine, uint64_t quota, uint64_t period
         lower(&machine->cpus, quota / period + (quota % period > 0));
 }
 
-static bool lists(struct str controllers, struct str name)
-{
-    while (controllers.len > 0) {
-        if (str_equal(str_cut(&controllers, ','), name))
-            return true;
-    }
-    return false;
-}
-
 static void apply_group(struct machine *machine, const char *mount, struct str controllers, struct str group)
 {
     if (controllers.len == 0) {
@@ -64,11 +55,15 @@ static void apply_group(struct machine *machine, const char *mount, struct str c
         apply_quota(machine, cpu.first, cpu.second);
         lower(&machine->cgroup_bytes, read_numbers(mount, "", group, "memory.max").first);
     }
-    if (lists(controllers, STR("cpu")))
-        apply_quota(machine, read_numbers(mount, "/cpu", group, "cpu.cfs_quota_us").first,
-                    read_numbers(mount, "/cpu", group, "cpu.cfs_period_us").first);
-    if (lists(controllers, STR("memory")))
-        lower(&machine->cgroup_bytes, read_numbers(mount, "/memory", group, "memory.limit_in_bytes").first);
+    while (controllers.len > 0) {
+        struct str controller = str_cut(&controllers, ',');
+        if (str_equal(controller, STR("cpu")))
+            apply_quota(machine, read_numbers(mount, "/cpu", group, "cpu.cfs_quota_us").first,
+                        read_numbers(mount, "/cpu", group, "cpu.cfs_period_us").first);
+        if (str_equal(controller, STR("memory")))
+            lower(&machine->cgroup_bytes,
+                  read_numbers(mount, "/memory", group, "memory.limit_in_bytes").first);
+    }
 }
 
 /* A line is "ID:CONTROLLERS:/GROUP". A container may have its own group mounted as the root, and then only

@@ -1,15 +1,13 @@
-#include "router/process/rollout.h"
-
+/* Moves the workers to a new generation, with their most used operations. Of those it keeps what the cache
+ * does: the documents, and of variables only what decides a program's shape. */
 #include <semaphore.h>
 #include <stdlib.h>
 
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "router/core/worker_state.h"
+#include "router/process/worker_pool.h"
 #include "schema/schema.h"
-
-/* Carries a worker's most used operations from its cache to that of its next worker state. It keeps what the
- * cache does: the documents, and of variables only what decides a program's shape. */
 
 struct warmup_operation {
     int form;
@@ -38,7 +36,8 @@ struct visit {
 };
 
 struct tour {
-    struct rollout *rollout;
+    struct worker_pool *pool;
+    uint32_t max_connections;
     void (*act)(struct visit *visit);
     sem_t done;
     uint32_t count;
@@ -165,7 +164,7 @@ static void on_visit(struct loop_message *message)
     sem_post(&visit->tour->done);
 }
 
-/* Runs `act` on each worker's thread, and waits for all. The worker pool is held. */
+/* Runs `act` on each worker's thread, and waits for all. Only under the pool's `hold`. */
 static void visit_all(struct tour *tour, void (*act)(struct visit *visit))
 {
     tour->act = act;
@@ -189,10 +188,9 @@ static void connect_worker_state(struct visit *visit)
 
 static void switch_worker_state(struct visit *visit)
 {
-    const struct rollout *rollout = visit->tour->rollout;
     /* Only the first worker, which accepts, reads this. */
     if (visit == &visit->tour->visits[0])
-        rollout->worker_pool->capacity.max_connections = rollout->capacity.max_connections;
+        visit->tour->pool->capacity.max_connections = visit->tour->max_connections;
     worker_switch(visit->worker, visit->worker_state);
     visit->worker_state = NULL;
 }
@@ -204,12 +202,11 @@ static void drop_worker_state(struct visit *visit)
 }
 
 /* The workers take turns, so that each has its most used operations if the time runs out. */
-static void warm_worker_states(struct tour *tour)
+static void warm_worker_states(struct tour *tour, const atomic_bool *is_stopping, uint32_t *planned)
 {
-    struct rollout *rollout = tour->rollout;
     uint64_t deadline_ms = clock_thread_cpu_ms() + MAX_PLANNING_CPU_MS;
     for (uint32_t turn = 0, ended = 0; ended < tour->count; turn++) {
-        if (clock_thread_cpu_ms() > deadline_ms || atomic_load(rollout->is_stopping))
+        if (clock_thread_cpu_ms() > deadline_ms || atomic_load(is_stopping))
             return;
         struct visit *visit = &tour->visits[turn % tour->count];
         const struct cache *cache = &visit->worker_state->cache;
@@ -219,60 +216,48 @@ static void warm_worker_states(struct tour *tour)
         }
         ended = 0;
         struct arena scratch = { 0 };
-        rollout->planned +=
-            plan_operation(&visit->operations.items[visit->next++], visit->worker_state, &scratch);
+        *planned += plan_operation(&visit->operations.items[visit->next++], visit->worker_state, &scratch);
         arena_free(&scratch);
     }
 }
 
-static bool make_worker_states(struct tour *tour)
+static bool travel(struct tour *tour, const atomic_bool *is_stopping, uint32_t *planned)
 {
-    const struct rollout *rollout = tour->rollout;
-    for (uint32_t i = 0; i < tour->count; i++) {
-        tour->visits[i] = (struct visit){
-            .message.deliver = on_visit,
-            .tour = tour,
-            .worker = &rollout->worker_pool->workers[i],
-            .worker_state =
-                worker_state_create(rollout->generation, rollout->capacity.cache_bytes / tour->count),
-        };
-        if (!tour->visits[i].worker_state)
-            return false;
+    pthread_mutex_lock(&tour->pool->hold);
+    if (!tour->pool->is_stopped)
+        visit_all(tour, survey);
+    pthread_mutex_unlock(&tour->pool->hold);
+
+    warm_worker_states(tour, is_stopping, planned);
+
+    pthread_mutex_lock(&tour->pool->hold);
+    bool all_are_connected = !tour->pool->is_stopped;
+    if (all_are_connected) {
+        visit_all(tour, connect_worker_state);
+        for (uint32_t i = 0; i < tour->count; i++)
+            all_are_connected &= tour->visits[i].is_connected;
+        visit_all(tour, all_are_connected ? switch_worker_state : drop_worker_state);
     }
-    return true;
-}
-
-static bool travel(struct tour *tour)
-{
-    struct worker_pool *worker_pool = tour->rollout->worker_pool;
-    if (!make_worker_states(tour) || !worker_pool_hold(worker_pool))
-        return false;
-    visit_all(tour, survey);
-    pthread_mutex_unlock(&worker_pool->hold);
-
-    warm_worker_states(tour);
-
-    if (!worker_pool_hold(worker_pool))
-        return false;
-    visit_all(tour, connect_worker_state);
-    bool all_are_connected = true;
-    for (uint32_t i = 0; i < tour->count; i++)
-        all_are_connected &= tour->visits[i].is_connected;
-    visit_all(tour, all_are_connected ? switch_worker_state : drop_worker_state);
-    pthread_mutex_unlock(&worker_pool->hold);
+    pthread_mutex_unlock(&tour->pool->hold);
     return all_are_connected;
 }
 
-bool rollout_run(struct rollout *rollout)
+bool worker_pool_roll_out(struct worker_pool *pool, struct generation *generation, struct capacity capacity,
+                          const atomic_bool *is_stopping, uint32_t *planned)
 {
-    size_t size = sizeof(struct tour) + rollout->capacity.workers * sizeof(struct visit);
+    size_t size = sizeof(struct tour) + capacity.workers * sizeof(struct visit);
     struct tour *tour = memory_alloc(size);
     if (!tour)
         return false;
-    tour->rollout = rollout;
-    tour->count = rollout->capacity.workers;
+    *tour = (struct tour){ pool, capacity.max_connections, .count = capacity.workers };
     sem_init(&tour->done, 0, 0);
-    bool has_switched = travel(tour);
+    bool has_all = true;
+    for (uint32_t i = 0; i < tour->count && has_all; i++) {
+        tour->visits[i] = (struct visit){ { .deliver = on_visit }, tour, .worker = &pool->workers[i] };
+        has_all = (tour->visits[i].worker_state =
+                       worker_state_create(generation, capacity.cache_bytes / tour->count));
+    }
+    bool has_switched = has_all && travel(tour, is_stopping, planned);
     for (uint32_t i = 0; i < tour->count; i++) {
         arena_free(&tour->visits[i].arena);
         worker_state_release(tour->visits[i].worker_state);

@@ -7,10 +7,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "router/config/inputs.h"
 #include "router/process/reloader.h"
 #include "router/process/side_listeners.h"
-#include "router/process/worker_pool.h"
 
 enum { AWAITING_POLL_MS = 100 };
 
@@ -79,36 +77,25 @@ static void await_features(struct timer *timer)
                    is_ready ? process->generation->config->health.sampling_ms : AWAITING_POLL_MS);
 }
 
-static void start_draining(struct process *process)
-{
-    process->state = STATE_DRAINING;
-    atomic_store(&process->reloader.is_stopping, true);
-    worker_pool_stop(&process->worker_pool);
-    loop_arm_timer(process->loop, &process->timer, process->generation->config->shutdown_timeout_ms);
-}
-
-static void start_leaving(struct process *process)
-{
-    uint32_t delay_ms = process->generation->config->shutdown_delay_ms;
-    loop_cancel_timer(process->loop, &process->readiness);
-    atomic_store(&process->worker_pool.is_leaving, true);
-    atomic_store(&process->worker_pool.is_ready, false);
-    log_info("Shutting down", LOG_INT("delay_ms", delay_ms));
-    process->state = STATE_LEAVING;
-    if (delay_ms > 0)
-        loop_arm_timer(process->loop, &process->timer, delay_ms);
-    else
-        start_draining(process);
-}
-
 static void advance(struct process *process)
 {
+    const struct config *config = process->generation->config;
     switch (process->state) {
     case STATE_SERVING:
-        start_leaving(process);
+        loop_cancel_timer(process->loop, &process->readiness);
+        atomic_store(&process->worker_pool.is_leaving, true);
+        atomic_store(&process->worker_pool.is_ready, false);
+        log_info("Shutting down", LOG_INT("delay_ms", config->shutdown_delay_ms));
+        process->state = STATE_LEAVING;
+        loop_arm_timer(process->loop, &process->timer, config->shutdown_delay_ms);
+        if (config->shutdown_delay_ms == 0)
+            advance(process);
         break;
     case STATE_LEAVING:
-        start_draining(process);
+        process->state = STATE_DRAINING;
+        atomic_store(&process->reloader.is_stopping, true);
+        worker_pool_stop(&process->worker_pool);
+        loop_arm_timer(process->loop, &process->timer, config->shutdown_timeout_ms);
         break;
     case STATE_DRAINING:
         log_warn("Cutting short the requests that are still running");
@@ -126,21 +113,17 @@ static void on_timer(struct timer *timer)
 }
 
 /* Supervisors often repeat SIGTERM, so it ends the delay but never costs a request. Ctrl-C does both. */
-static void on_signal(struct process *process, uint32_t number)
-{
-    if (number == SIGHUP)
-        reloader_request(&process->reloader);
-    else if (number == SIGINT || process->state != STATE_DRAINING)
-        advance(process);
-}
-
 static void on_signals(struct loop_watcher *watcher, unsigned events)
 {
     (void)events;
     struct process *process = CONTAINER_OF(watcher, struct process, signals);
     struct signalfd_siginfo signal;
-    while (read(watcher->fd, &signal, sizeof signal) == sizeof signal)
-        on_signal(process, signal.ssi_signo);
+    while (read(watcher->fd, &signal, sizeof signal) == sizeof signal) {
+        if (signal.ssi_signo == SIGHUP && process->state < STATE_DRAINING)
+            reloader_request(&process->reloader);
+        else if (signal.ssi_signo == SIGINT || process->state < STATE_DRAINING)
+            advance(process);
+    }
 }
 
 /* Threads inherit the mask, so this comes before any of them. */
@@ -202,7 +185,6 @@ static void on_generation(struct reloader *reloader, struct generation *generati
         loop_arm_timer(process->loop, &process->readiness, sampling_ms);
     generation_release(process->generation);
     process->generation = generation;
-    memory_release_spares();
 }
 
 static bool start(struct process *process, const struct inputs *inputs, struct diag *diag)
@@ -225,10 +207,7 @@ static bool start(struct process *process, const struct inputs *inputs, struct d
     const char *awaited = find_awaited();
     if (awaited && log_is_enabled(LOG_LEVEL_WARN))
         log_write(LOG_LEVEL_WARN, NULL, awaited, NULL, 0);
-    if (!reloader_start(&process->reloader, &process->worker_pool, process->generation, inputs, diag)) {
-        worker_pool_stop(&process->worker_pool);
-        return false;
-    }
+    reloader_start(&process->reloader, process->generation, inputs);
 
     log_info("Started", LOG_INT("workers", capacity.workers), LOG_INT("memory_bytes", capacity.memory_bytes),
              LOG_INT("cache_bytes", capacity.cache_bytes),
@@ -280,13 +259,13 @@ bool serve(struct inputs *inputs, bool watches_files)
     struct process process = {
         .signals = { on_signals, -1 },
         .timer.on_expiry = on_timer,
-        .reloader = { .watches_files = watches_files, .on_generation = on_generation },
+        .reloader = { watches_files, &process.worker_pool, .on_generation = on_generation },
     };
     loop_thread_prepare_process();
     bool served = run(&process, inputs);
 
+    reloader_stop(&process.reloader);
     side_listeners_close(&process.side_listeners);
-    reloader_free(&process.reloader);
     worker_pool_free(&process.worker_pool);
     if (process.signals.fd >= 0)
         loop_close(process.loop, &process.signals);

@@ -311,15 +311,6 @@ void worker_pool_stop(struct worker_pool *pool)
     loop_post(pool->workers[0].host.loop, &pool->stop);
 }
 
-bool worker_pool_hold(struct worker_pool *pool)
-{
-    pthread_mutex_lock(&pool->hold);
-    if (!pool->is_stopped)
-        return true;
-    pthread_mutex_unlock(&pool->hold);
-    return false;
-}
-
 void worker_pool_abort(struct worker_pool *pool)
 {
     for (uint32_t i = 0; i < pool->capacity.workers; i++)

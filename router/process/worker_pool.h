@@ -42,8 +42,8 @@ struct worker_pool {
     alignas(CACHE_LINE_BYTES) uint32_t running;
     struct listener listener;
     struct loop_message stop;
-    pthread_mutex_t hold;
-    bool is_stopped; /* under `hold` */
+    pthread_mutex_t hold; /* while it is held, a pool that is not stopped stays so, and reads its mail */
+    bool is_stopped;      /* under `hold` */
 
     /* The first worker's. */
     uint32_t last_chosen;
@@ -60,9 +60,11 @@ void worker_pool_stop(struct worker_pool *pool);
 /* After `worker_pool_stop`: cuts the remaining requests short. Call it at most once. */
 void worker_pool_abort(struct worker_pool *pool);
 
-/* For any thread but a worker's. Until it unlocks `hold`, every worker reads its mail, and
- * `worker_pool_stop` waits. False, with nothing held, once the pool has been stopped. */
-bool worker_pool_hold(struct worker_pool *pool);
+/* Moves all workers to a new generation, or none: false if memory or descriptors ran out, or the pool has
+ * been stopped. Their most used operations are planned first, unless `is_stopping`, and counted in `planned`.
+ * It waits for the workers, so it is for any thread but theirs. */
+bool worker_pool_roll_out(struct worker_pool *pool, struct generation *generation, struct capacity capacity,
+                          const atomic_bool *is_stopping, uint32_t *planned);
 
 /* On its own thread: takes over a connected worker state, and serves new requests and connections by it. */
 void worker_switch(struct worker *worker, struct worker_state *worker_state);

@@ -1,12 +1,17 @@
+/* `router doctor`: what the subgraphs' answers say of their health, and the report of it. */
+#include <signal.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "router/cli/commands.h"
 #include "router/cli/doctor/doctor.h"
-#include "router/config/config.h"
 #include "router/features/subscriptions/settings.h"
+#include "router/subgraph/subgraphs.h"
+#include "schema/schema.h"
 
-enum { MAX_ANSWER_DEPTH = 64, MAX_QUOTED_BYTES = 200, MAX_COMPARISON_STEPS = 1000 * 1000 * 1000 };
+enum { MAX_ANSWER_DEPTH = 64, MAX_QUOTED_BYTES = 200 };
 
 static const char *const questions[] = {
     [QUESTION_TYPENAME] = "{ __typename }",
@@ -99,11 +104,6 @@ static const struct json_value *data_member(struct arena *arena, const struct in
     return json_member(json_member(parse_response(arena, answer), STR("data")), str_from(key));
 }
 
-static double milliseconds(uint64_t ns)
-{
-    return (double)ns / NS_PER_MS;
-}
-
 static void report_speed(struct findings *findings, const struct interview *interview)
 {
     uint64_t best_ns = UINT64_MAX;
@@ -116,13 +116,13 @@ static void report_speed(struct findings *findings, const struct interview *inte
         }
         best_ns = answer->duration_ns < best_ns ? answer->duration_ns : best_ns;
     }
-    double first_ms = milliseconds(interview->answers[QUESTION_TYPENAME].duration_ns);
+    double first_ms = (double)interview->answers[QUESTION_TYPENAME].duration_ns / NS_PER_MS;
     if (best_ns == UINT64_MAX)
         FINDINGS_ADD(findings, passes, "It is reachable, and answered GraphQL in %.1f ms.", first_ms);
     else
         FINDINGS_ADD(findings, passes,
                      "It is reachable, and answers GraphQL in %.1f ms (%.1f ms the first time).",
-                     milliseconds(best_ns), first_ms);
+                     (double)best_ns / NS_PER_MS, first_ms);
 }
 
 static const char *subscription_advice(enum config_stream_protocol protocol, struct str reason)
@@ -165,19 +165,6 @@ static void report_subscription(struct findings *findings, const struct intervie
             subscription_advice(passthrough->protocol, text));
 }
 
-struct schema_check {
-    const struct schema *schema;
-    uint32_t subgraph;
-    struct str sdl;
-    struct findings *findings;
-};
-
-static void check_schema(void *context)
-{
-    const struct schema_check *check = context;
-    drift_find(check->schema, check->subgraph, check->sdl, check->findings);
-}
-
 void diagnose(const struct schema *schema, uint32_t subgraph, const struct interview *interview,
               struct findings *findings)
 {
@@ -202,12 +189,110 @@ void diagnose(const struct schema *schema, uint32_t subgraph, const struct inter
     if (!expect(findings, interview, QUESTION_SDL, sdl, JSON_KIND_STRING,
                 "It does not speak Federation, or hides its schema"))
         return;
-    struct schema_check check = { schema, subgraph, sdl->text, findings };
-    if (guard_run(MAX_COMPARISON_STEPS, check_schema, &check) != GUARD_DONE)
-        FINDINGS_ADD(findings, problems, "The schema that it serves is too large to compare.");
+    drift_find(schema, subgraph, sdl->text, findings);
     if (answers[QUESTION_ENTITIES].was_asked &&
         expect(findings, interview, QUESTION_ENTITIES,
                data_member(arena, &answers[QUESTION_ENTITIES], "_entities"), JSON_KIND_LIST,
                "The router cannot fetch entities from it"))
         FINDINGS_ADD(findings, passes, "It answers _entities.");
+}
+
+enum { MAX_LISTED_PROBLEMS = 100, MAX_LISTED_NOTES = 10 };
+
+struct report {
+    struct arena arena;
+    const struct schema *schema;
+    const struct subgraphs *subgraphs;
+    const struct interview *interviews;
+    struct buffer *out;
+    uint32_t unwell;
+};
+
+static void write_printable(struct buffer *out, struct str text)
+{
+    while (text.len > 0) {
+        uint32_t code;
+        size_t length = utf8_decode(text, &code);
+        if (length == 0)
+            buffer_format(out, "\\x%02x", (uint8_t)text.ptr[length++]);
+        else if (code == '\n')
+            buffer_append(out, STR("\\n"));
+        else if (utf8_is_unprintable(code))
+            buffer_format(out, "\\u%04x", code);
+        else
+            buffer_append(out, (struct str){ text.ptr, length });
+        text = (struct str){ text.ptr + length, text.len - length };
+    }
+}
+
+/* Without the credentials and the query, either of which may be a secret. */
+static struct str describe_url(struct arena *arena, const struct url *url)
+{
+    struct str target = url->target;
+    struct str path = str_cut(&target, '?');
+    if (url->scheme == URL_UNIX)
+        return arena_format(arena, "unix://%.*s?path=%.*s", STR_ARG(url->host), STR_ARG(path));
+    return arena_format(arena, "%s://%.*s%.*s", url->scheme == URL_HTTPS ? "https" : "http",
+                        STR_ARG(url->authority), STR_ARG(path));
+}
+
+static void write_findings(struct buffer *out, const char *label, const finding_list *list, uint32_t max)
+{
+    for (uint32_t i = 0; i < list->count && i < max; i++) {
+        buffer_format(out, "  %-9s", label);
+        write_printable(out, list->items[i]);
+        buffer_append_char(out, '\n');
+    }
+    if (list->count > max)
+        buffer_format(out, "  %-9sAnd %u more.\n", label, list->count - max);
+}
+
+static void write_report(void *context)
+{
+    struct report *report = context;
+    struct buffer *out = report->out;
+    VEC_EACH (subgraph, report->schema->subgraphs) {
+        struct findings findings = { .arena = &report->arena };
+        diagnose(report->schema, subgraph->index, &report->interviews[subgraph->index], &findings);
+        report->unwell += findings.problems.count > 0;
+
+        const struct endpoint *endpoint = report->subgraphs->items[subgraph->index].endpoint;
+        write_printable(out, subgraph->name);
+        buffer_append(out, STR(" at "));
+        write_printable(out, describe_url(&report->arena, &endpoint->origin->url));
+        buffer_append_char(out, '\n');
+        write_findings(out, "ok", &findings.passes, UINT32_MAX);
+        write_findings(out, "PROBLEM", &findings.problems, MAX_LISTED_PROBLEMS);
+        write_findings(out, "note", &findings.notes, MAX_LISTED_NOTES);
+        buffer_append_char(out, '\n');
+    }
+    uint32_t count = report->schema->subgraphs.count;
+    if (report->unwell == 0)
+        buffer_format(out, "OK: %u subgraph%s, all healthy.\n", count, count == 1 ? "" : "s");
+    else
+        buffer_format(out, "%u of %u subgraph%s %s a problem.\n", report->unwell, count,
+                      count == 1 ? "" : "s", report->unwell == 1 ? "has" : "have");
+}
+
+bool doctor_command(const struct arguments *arguments, const struct inputs *inputs, struct buffer *out)
+{
+    struct diag diag;
+    struct subgraphs *subgraphs = subgraphs_create(inputs->schema, inputs->config, NULL, &diag);
+    if (!subgraphs) {
+        inputs_report(&inputs->supergraph, &diag);
+        return false;
+    }
+    /* The report says all that the log would. */
+    log_set_level(LOG_LEVEL_OFF);
+    (void)signal(SIGPIPE, SIG_IGN);
+    struct report report = { .schema = inputs->schema, .subgraphs = subgraphs, .out = out };
+    report.interviews = interview_subgraphs(inputs->schema, inputs->config, subgraphs, arguments->timeout_ms,
+                                            &report.arena, &diag);
+    if (!report.interviews)
+        (void)fprintf(stderr, "router: %s\n", diag.message);
+    else if (guard_run(GUARD_UNLIMITED, write_report, &report) != GUARD_DONE)
+        out->failed = true;
+    arena_free(&report.arena);
+    subgraphs_destroy(subgraphs);
+    return report.interviews && report.unwell == 0;
 }

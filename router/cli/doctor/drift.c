@@ -30,7 +30,7 @@ struct served_type {
     enum ast_definition_kind kind;
     VEC(const struct served_member *) members;
     VEC(struct served_key) keys;
-    VEC(struct str) type_names; /* its interfaces, or a union's members */
+    struct map type_names; /* a set of its interfaces, or a union's members */
 };
 
 struct served_schema {
@@ -149,7 +149,7 @@ static void read_type(struct reader *reader, const struct ast_definition *defini
     type->name = definition->name.text;
     type->kind = definition->kind;
     VEC_EACH (name, definition->type_names)
-        VEC_PUSH(reader->arena, type->type_names, name.text);
+        (void)map_add(&type->type_names, reader->arena, NULL, name.text);
     VEC_EACH (directive, definition->directives) {
         if (!is_directive(reader, directive, "key"))
             continue;
@@ -189,6 +189,8 @@ static const struct served_schema *served_schema_read(struct arena *arena, struc
     return reader.failed ? NULL : schema;
 }
 
+enum { MAX_COMPARISON_STEPS = 1000 * 1000 * 1000 };
+
 #define PROBLEM(c, ...) FINDINGS_ADD((c)->findings, problems, __VA_ARGS__)
 #define NOTE(c, ...) FINDINGS_ADD((c)->findings, notes, __VA_ARGS__)
 
@@ -197,6 +199,7 @@ struct comparison {
     const struct schema *schema;
     uint32_t subgraph;
     const struct served_schema *served;
+    struct str sdl;
     struct findings *findings;
     uint32_t field_count, key_count; /* that the supergraph expects */
     schema_types reached;            /* also the list of work */
@@ -231,11 +234,6 @@ static struct str served_name(const struct comparison *c, const struct schema_ty
         if (type == c->schema->roots[i])
             return c->served->roots[i];
     return type->element.name;
-}
-
-static struct str member_name(const struct comparison *c, const struct schema_type *type, struct str member)
-{
-    return arena_format(c->arena, "%.*s.%.*s", STR_ARG(type->element.name), STR_ARG(member));
 }
 
 static struct str field_set_text(const struct comparison *c, const struct ast_selection_set *set)
@@ -331,7 +329,8 @@ static void check_field(struct comparison *c, const struct schema_field *field)
         return;
     c->field_count++;
 
-    struct str name = member_name(c, field->parent, field->element.name);
+    struct str name = arena_format(c->arena, "%.*s.%.*s", STR_ARG(field->parent->element.name),
+                                   STR_ARG(field->element.name));
     const struct served_type *parent = map_get(&c->served->names, NULL, served_name(c, field->parent));
     const struct served_member *served =
         parent ? map_get(&c->served->names, parent, field->element.name) : NULL;
@@ -387,15 +386,6 @@ static void check_key(struct comparison *c, const struct schema_type *type, cons
             is_declared ? "no longer resolvable" : "missing", STR_ARG(instead));
 }
 
-static bool names(const struct served_type *type, struct str name)
-{
-    guard_spend(type->type_names.count);
-    VEC_EACH (each, type->type_names)
-        if (str_equal(each, name))
-            return true;
-    return false;
-}
-
 /* The router's operations have a fragment on each, which the subgraph would refuse. */
 static void check_possible_types(struct comparison *c, const struct schema_type *type,
                                  const struct join_type *join, const struct served_type *served)
@@ -403,7 +393,8 @@ static void check_possible_types(struct comparison *c, const struct schema_type 
     VEC_EACH (possible, join->possible_types) {
         reach(c, possible);
         const struct served_type *object = map_get(&c->served->names, NULL, served_name(c, possible));
-        if (object && !(type->kind == TYPE_UNION ? names(served, object->name) : names(object, served->name)))
+        if (object && !(type->kind == TYPE_UNION ? map_get(&served->type_names, NULL, object->name)
+                                                 : map_get(&object->type_names, NULL, served->name)))
             PROBLEM(c, "%.*s %s %.*s.", STR_ARG(possible->element.name),
                     type->kind == TYPE_UNION ? "is no longer a member of" : "no longer implements",
                     STR_ARG(type->element.name));
@@ -487,45 +478,47 @@ static void check_type(struct comparison *c, const struct schema_type *type)
         check_input_fields(c, type, served);
 }
 
-void drift_find(const struct schema *schema, uint32_t subgraph, struct str sdl, struct findings *findings)
+static void compare(void *context)
 {
+    struct comparison *c = context;
     struct diag diag;
-    const struct served_schema *served = served_schema_read(findings->arena, sdl, &diag);
-    if (!served) {
-        struct diag_position place = diag_locate(sdl, diag.offset < sdl.len ? diag.offset : sdl.len);
-        FINDINGS_ADD(findings, problems,
-                     "The schema that it serves cannot be read, at line %u, column %u: %s", place.line,
-                     place.column, diag.message);
+    c->served = served_schema_read(c->arena, c->sdl, &diag);
+    if (!c->served) {
+        struct diag_position place = diag_locate(c->sdl, diag.offset < c->sdl.len ? diag.offset : c->sdl.len);
+        PROBLEM(c, "The schema that it serves cannot be read, at line %u, column %u: %s", place.line,
+                place.column, diag.message);
         return;
     }
-    FINDINGS_ADD(findings, passes, "It serves a Federation %d schema.", served->is_federation_2 ? 2 : 1);
-    uint32_t problems_before = findings->problems.count;
-    struct comparison c = {
-        .arena = findings->arena,
-        .schema = schema,
-        .subgraph = subgraph,
-        .served = served,
-        .findings = findings,
-        .is_reached = ARENA_ARRAY(findings->arena, bool, schema->types.count),
-        .is_input = ARENA_ARRAY(findings->arena, bool, schema->types.count),
-    };
+    FINDINGS_ADD(c->findings, passes, "It serves a Federation %d schema.",
+                 c->served->is_federation_2 ? 2 : 1);
+    uint32_t problems_before = c->findings->problems.count;
+    c->is_reached = ARENA_ARRAY(c->arena, bool, c->schema->types.count);
+    c->is_input = ARENA_ARRAY(c->arena, bool, c->schema->types.count);
     for (size_t i = 0; i < OPERATION_KIND_COUNT; i++)
-        if (schema->roots[i])
-            reach(&c, schema->roots[i]);
-    VEC_EACH (type, schema->types) {
-        const struct join_type *join = schema_type_join(type, subgraph);
+        if (c->schema->roots[i])
+            reach(c, c->schema->roots[i]);
+    VEC_EACH (type, c->schema->types) {
+        const struct join_type *join = schema_type_join(type, c->subgraph);
         if (join && join->keys.count > 0)
-            reach(&c, type);
+            reach(c, type);
     }
-    VEC_EACH (type, c.reached)
-        check_type(&c, type);
+    VEC_EACH (type, c->reached)
+        check_type(c, type);
     /* Only now is it known which enums are inputs. */
-    VEC_EACH (type, c.reached) {
-        const struct served_type *found = map_get(&served->names, NULL, type->element.name);
+    VEC_EACH (type, c->reached) {
+        const struct served_type *found = map_get(&c->served->names, NULL, type->element.name);
         if (type->kind == TYPE_ENUM && found && found->kind == AST_ENUM_DEFINITION)
-            check_enum_values(&c, type, found);
+            check_enum_values(c, type, found);
     }
-    if (findings->problems.count == problems_before)
-        FINDINGS_ADD(findings, passes, "It has what the supergraph expects: %u field%s and %u key%s.",
-                     c.field_count, c.field_count == 1 ? "" : "s", c.key_count, c.key_count == 1 ? "" : "s");
+    if (c->findings->problems.count == problems_before)
+        FINDINGS_ADD(c->findings, passes, "It has what the supergraph expects: %u field%s and %u key%s.",
+                     c->field_count, c->field_count == 1 ? "" : "s", c->key_count,
+                     c->key_count == 1 ? "" : "s");
+}
+
+void drift_find(const struct schema *schema, uint32_t subgraph, struct str sdl, struct findings *findings)
+{
+    struct comparison c = { findings->arena, schema, subgraph, .sdl = sdl, .findings = findings };
+    if (guard_run(MAX_COMPARISON_STEPS, compare, &c) != GUARD_DONE)
+        PROBLEM(&c, "The schema that it serves is too large to compare.");
 }

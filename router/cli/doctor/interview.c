@@ -99,23 +99,17 @@ static void prepare(void *context)
     }
 }
 
-static struct str body_of(const struct conversation *conversation)
-{
-    if (conversation->question == QUESTION_SDL)
-        return STR("{\"query\":\"{ _service { sdl } }\"}");
-    if (conversation->question == QUESTION_ENTITIES)
-        return conversation->entities_body;
-    return STR("{\"query\":\"{ __typename }\"}");
-}
-
 static void on_answer(void *context, const struct fetch_result *result);
 
 static void ask(struct conversation *conversation)
 {
     struct survey *survey = conversation->survey;
-    if (body_of(conversation).len == 0)
-        conversation->question++;
-    const struct outgoing outgoing = { body_of(conversation), survey->headers[conversation->subgraph],
+    conversation->question +=
+        conversation->question == QUESTION_ENTITIES && conversation->entities_body.len == 0;
+    struct str body = conversation->question == QUESTION_ENTITIES ? conversation->entities_body
+                      : conversation->question == QUESTION_SDL ? STR("{\"query\":\"{ _service { sdl } }\"}")
+                                                               : STR("{\"query\":\"{ __typename }\"}");
+    const struct outgoing outgoing = { body, survey->headers[conversation->subgraph],
                                        .deadline_ms = loop_now_ms(survey->loop) + survey->timeout_ms };
     conversation->asked_ns = clock_now_ns();
     conversation->call = (struct subgraph_call){ .done = on_answer, .context = conversation };

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "router/config/path_pattern.h"
+#include "router/config/config.h"
 
 static void patterns_match_by_segment(void **state)
 {

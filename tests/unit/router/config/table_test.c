@@ -18,7 +18,7 @@ static void the_reference_is_current(void **state)
     struct buffer generated = { 0 };
     struct buffer page = { 0 };
     struct diag diag;
-    config_write_reference(feature_tables, &generated);
+    config_describe(feature_tables, false, &generated);
     assert_true(file_read_text("docs/settings.md", 1 << 20, &page, &diag));
     bool is_current = str_equal(buffer_str(&generated), buffer_str(&page));
     buffer_free(&generated);
@@ -191,7 +191,7 @@ static void the_json_schema_follows_the_table(void **state)
         { PER_SUBGRAPH "connection_reuse/anyOf/0/enum", "[\"auto\", \"always\", \"never\"]" },
     };
     struct buffer text = { 0 };
-    config_write_json_schema(feature_tables, &text);
+    config_describe(feature_tables, true, &text);
     assert_false(text.failed);
     json_t *schema = json_loadb(text.data, text.len, 0, NULL);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
