@@ -38,4 +38,10 @@ const struct fetch_result *fetch_result_copy(const struct fetch_result *result);
 void outgoing_free(const struct outgoing *copy);
 void fetch_result_free(const struct fetch_result *copy);
 
+/* For a copy in one block: texts go to `next`, which moves on. The size covers `storage` and the texts. */
+size_t message_headers_size(struct http_headers headers);
+struct http_headers message_copy_headers(struct http_headers headers, struct http_header *storage,
+                                         char **next);
+struct str message_copy_text(struct str text, char **next);
+
 #endif

@@ -67,20 +67,14 @@ struct waiter {
 /* Messages are posted under it too, so that their receiver can withdraw them, and leave. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct hash_table joinable;
-static size_t flight_count;
-
-static bool is_trace_context(struct str name)
-{
-    return str_equal_ignoring_case(name, STR("traceparent")) ||
-           str_equal_ignoring_case(name, STR("tracestate"));
-}
 
 /* The next header that may make an answer differ, or NULL. */
 static const struct http_header *next_header(struct http_headers headers, uint32_t *index)
 {
     while (*index < headers.count) {
         const struct http_header *header = &headers.items[(*index)++];
-        if (!is_trace_context(header->name))
+        if (!str_equal_ignoring_case(header->name, STR("traceparent")) &&
+            !str_equal_ignoring_case(header->name, STR("tracestate")))
             return header;
     }
     return NULL;
@@ -115,7 +109,7 @@ static struct loop *loop_of(const struct worker_state *worker_state)
 static void destroy(struct flight *flight)
 {
     pthread_mutex_lock(&lock);
-    if (--flight_count == 0)
+    if (joinable.count == 0)
         hash_table_free(&joinable);
     pthread_mutex_unlock(&lock);
     loop_withdraw(loop_of(flight->worker_state), &flight->abandon);
@@ -178,7 +172,6 @@ static struct flight *create(const struct waiter *waiter, uint64_t hash)
     };
     list_init(&flight->waiters);
     (void)hash_table_add(&joinable, &flight->entry);
-    flight_count++;
     first->worker_state->host->awaited_replies++;
     fetch->outgoing = *outgoing;
     fetch->outgoing.is_untimed = true;

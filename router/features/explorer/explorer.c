@@ -11,7 +11,6 @@
 #include "net/http/coding.h"
 #include "net/websocket/protocol.h"
 #include "planner/explain/explain.h"
-#include "router/config/config.h"
 #include "router/config/setting.h"
 #include "router/core/fetch.h"
 #include "router/inbound/http.h"
@@ -126,16 +125,16 @@ static void write_request(const struct recorded_request *request, const struct p
     out->failed |= request->errors.failed;
 }
 
-static void timeline_write(struct timeline *timeline, const struct program *program, struct arena *scratch,
-                           struct buffer *out)
+static void add_trace(struct timeline *timeline, const struct request *client, struct buffer *out)
 {
-    out->failed |= !mark_critical_path(timeline, program, scratch);
+    extensions_add(out, STR("queryTrace"));
+    out->failed |= !mark_critical_path(timeline, client->program, client->arena);
     buffer_format(out, "{\"duration_us\":%" PRIu64, timeline->end_us);
     if (timeline->first_part_us > 0)
         buffer_format(out, ",\"first_part_us\":%" PRIu64, timeline->first_part_us);
     buffer_append(out, STR(",\"requests\":["));
     for (const struct recorded_request *request = timeline->first; request; request = request->next) {
-        write_request(request, program, out);
+        write_request(request, client->program, out);
         buffer_append(out, request->next ? STR(",") : STR(""));
     }
     buffer_append(out, STR("]}"));
@@ -267,8 +266,7 @@ static enum step_result attach(struct request *request, struct payload *payload)
             json->len = start;
         }
         add_plan(request, json);
-        extensions_add(json, STR("queryTrace"));
-        timeline_write(timeline, request->program, request->arena, json);
+        add_trace(timeline, request, json);
         buffer_append(json, buffer_str(&others));
         json->failed |= others.failed;
     }
@@ -295,11 +293,6 @@ enum { MAX_PART_BYTES = 16 << 20 };
 
 EMBED(embedded_script, "script.js.gz");
 EMBED(embedded_style, "style.css.gz");
-
-static struct str between(const char *start, const char *end)
-{
-    return (struct str){ start, (uintptr_t)end - (uintptr_t)start };
-}
 
 /* Only what carries the nonce runs or styles, and it talks to the router alone. */
 #define POLICY                                                                                               \
@@ -374,7 +367,7 @@ static void serve_page(struct response *response, const struct config *config)
     char policy[sizeof POLICY + 2 * sizeof nonce];
     (void)snprintf(nonce, sizeof nonce, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
     (void)snprintf(policy, sizeof policy, POLICY, nonce, nonce);
-    if (between(embedded_script_start, embedded_script_end).len == 0)
+    if ((uintptr_t)embedded_script_start == (uintptr_t)embedded_script_end)
         buffer_format(&body, PAGE_WITHOUT_BUNDLE, nonce);
     else
         buffer_format(&body, PAGE, nonce, explorer_settings(config)->exposes_plans ? "on" : "off",
@@ -383,8 +376,9 @@ static void serve_page(struct response *response, const struct config *config)
           (struct http_header){ STR("content-security-policy"), str_from(policy) }, &body);
 }
 
-static void serve_part(struct response *response, struct str content_type, struct str compressed)
+static void serve_part(struct response *response, struct str content_type, const char *start, const char *end)
 {
+    struct str compressed = { start, (uintptr_t)end - (uintptr_t)start };
     struct buffer body = { 0 };
     struct http_header coding = { 0 };
     if (compressed.len == 0) {
@@ -410,11 +404,10 @@ static bool explorer_serve(struct response *response, const struct site *site)
     if (!str_equal(exchange->method, STR("GET")) && !str_equal(exchange->method, STR("HEAD")))
         return false;
     if (str_equal(exchange->query, STR("explorer=script")))
-        serve_part(response, STR("text/javascript; charset=utf-8"),
-                   between(embedded_script_start, embedded_script_end));
+        serve_part(response, STR("text/javascript; charset=utf-8"), embedded_script_start,
+                   embedded_script_end);
     else if (str_equal(exchange->query, STR("explorer=style")))
-        serve_part(response, STR("text/css; charset=utf-8"),
-                   between(embedded_style_start, embedded_style_end));
+        serve_part(response, STR("text/css; charset=utf-8"), embedded_style_start, embedded_style_end);
     else if (asks_for_page(exchange))
         serve_page(response, config);
     else

@@ -14,98 +14,59 @@
 #include "router/metrics/metrics.h"
 #include "schema/schema.h"
 
-/* The rate and concurrency limits of a generation. Their counts carry over a reload.
- *
- * Ownership: it borrows from the config and the schema. Threads: immutable, but for its counters. */
-
-/* Counters are NULL if there is no such limit. */
-struct rate_limiter {
-    struct counters *counters;
+/* A limit on a rate or, with no interval, on what is in flight. */
+struct limiter {
+    struct counters *counters; /* NULL if there is no such limit; they carry over a reload */
     struct config_rate rate;
-    struct str key; /* in Redis; a client's goes on from it */
+    struct str name, key; /* the second in Redis; a client's goes on from it */
 };
 
-struct subgraph_limiter {
-    struct str name;
-    struct rate_limiter rate;
-    struct counters *in_flight;
-    uint32_t max_in_flight;
-};
+/* Each subgraph has two more, in the order of the first two. */
+enum { LIMITER_RATE, LIMITER_IN_FLIGHT, LIMITER_CLIENT_RATE, LIMITERS_OF_ROUTER };
 
+/* A generation's. Immutable, but for the counters. */
 struct limiters {
-    struct arena arena;
-    struct rate_limiter global, client;
-    struct counters *clients_in_flight;
-    struct subgraph_limiter *subgraphs; /* by subgraph index */
-    uint32_t subgraph_count;
+    VEC(struct limiter) all;
+    struct generation *generation;
+    const struct limiters *previous; /* while it is made */
 };
 
-struct job {
-    struct limiters *limiters;
-    const struct config *config;
-    const struct schema *schema;
-    const struct limiters *previous;
-};
-
-static struct counters *need_counters(uint32_t max_clients, struct counters *previous)
+static void add_limiter(struct limiters *limiters, struct config_rate rate, uint32_t max_clients,
+                        const char *kind, struct str subgraph)
 {
-    struct counters *counters = counters_create(max_clients, previous);
-    if (!counters)
-        guard_stop(GUARD_OUT_OF_MEMORY);
-    return counters;
-}
-
-static void init_rate(const struct job *job, struct rate_limiter *limiter, struct config_rate rate,
-                      const char *name, uint32_t max_clients, const struct rate_limiter *previous)
-{
+    struct arena *arena = &limiters->generation->arena;
+    struct str namespace = limiters->generation->config->redis.namespace;
+    struct str name = arena_format(arena, "%s%.*s", kind, STR_ARG(subgraph));
+    struct str key = namespace.len > 0 ? arena_format(arena, "%.*s:%s", STR_ARG(namespace), name.ptr) : name;
+    VEC_PUSH(arena, limiters->all, ((struct limiter){ NULL, rate, name, key }));
     if (rate.capacity == 0)
         return;
-    struct str namespace = job->config->redis.namespace;
-    limiter->key = arena_format(&job->limiters->arena, "%.*s%srate:%s", STR_ARG(namespace),
-                                namespace.len > 0 ? ":" : "", name);
-    limiter->rate = rate;
-    /* Clients make room in the order of their windows, which must therefore be equally long. */
-    bool carries_over = max_clients == 0 || previous->rate.interval_ms == rate.interval_ms;
-    limiter->counters = need_counters(max_clients, carries_over ? previous->counters : NULL);
+    struct counters *carried = NULL;
+    VEC_EACH (old, limiters->previous->all) {
+        /* Clients make room in the order of their windows, which must therefore be equally long. */
+        if (str_equal(old.name, name) && (max_clients == 0 || old.rate.interval_ms == rate.interval_ms))
+            carried = old.counters;
+    }
+    if (!(limiters->all.items[limiters->all.count - 1].counters = counters_create(max_clients, carried)))
+        guard_stop(GUARD_OUT_OF_MEMORY);
 }
 
-static struct subgraph_limiter find_subgraph(const struct limiters *limiters, struct str name)
+static void add_limiters(void *context)
 {
-    for (uint32_t i = 0; i < limiters->subgraph_count; i++)
-        if (str_equal(limiters->subgraphs[i].name, name))
-            return limiters->subgraphs[i];
-    return (struct subgraph_limiter){ 0 };
-}
-
-static void init_subgraph(const struct job *job, struct subgraph_limiter *limiter, struct str name)
-{
-    const struct subgraph_limits *settings = limit_settings_for(config_subgraph(job->config, name));
-    if (settings->rate.capacity == 0 && settings->max_fetches_in_flight == 0)
-        return;
-    const struct subgraph_limiter previous = find_subgraph(job->previous, name);
-    limiter->name = name;
-    init_rate(job, &limiter->rate, settings->rate,
-              arena_format(&job->limiters->arena, "subgraph:%.*s", STR_ARG(name)).ptr, 0, &previous.rate);
-    limiter->max_in_flight = settings->max_fetches_in_flight;
-    if (limiter->max_in_flight > 0)
-        limiter->in_flight = need_counters(0, previous.in_flight);
-}
-
-static void init_limiters(void *context)
-{
-    const struct job *job = context;
-    struct limiters *limiters = job->limiters;
-    const struct config_rates *rates = &limit_settings(job->config)->rates;
-    init_rate(job, &limiters->global, rates->global, "router", 0, &job->previous->global);
-    init_rate(job, &limiters->client, rates->client, "client", rates->max_clients, &job->previous->client);
-    if (rates->client_concurrency > 0)
-        limiters->clients_in_flight = need_counters(rates->max_clients, job->previous->clients_in_flight);
-
-    limiters->subgraphs =
-        ARENA_ARRAY(&limiters->arena, struct subgraph_limiter, job->schema->subgraphs.count);
-    limiters->subgraph_count = job->schema->subgraphs.count;
-    VEC_EACH (subgraph, job->schema->subgraphs)
-        init_subgraph(job, &limiters->subgraphs[subgraph->index], subgraph->name);
+    struct limiters *limiters = context;
+    const struct generation *generation = limiters->generation;
+    const struct limit_settings *rates = limit_settings(generation->config);
+    add_limiter(limiters, rates->global, 0, "rate:router", STR(""));
+    add_limiter(limiters, (struct config_rate){ rates->client_concurrency, 0 }, rates->max_clients, "client",
+                STR(""));
+    add_limiter(limiters, rates->client, rates->max_clients, "rate:client", STR(""));
+    VEC_EACH (subgraph, generation->schema->subgraphs) {
+        const struct subgraph_limits *own =
+            limit_settings_for(generation->subgraph_settings[subgraph->index]);
+        add_limiter(limiters, own->rate, 0, "rate:subgraph:", subgraph->name);
+        add_limiter(limiters, (struct config_rate){ own->max_fetches_in_flight, 0 }, 0,
+                    "subgraph:", subgraph->name);
+    }
 }
 
 /* One request's place under a rate limit.
@@ -120,7 +81,7 @@ enum permit_state { PERMIT_WAITING, PERMIT_GRANTED, PERMIT_REFUSED };
 
 /* Set the first members, and leave the rest zero. */
 struct permit {
-    const struct rate_limiter *limiter;
+    const struct limiter *limiter;
     struct redis_client *redis; /* may be NULL, and becomes so if it has not counted the request */
     struct request *request;    /* this or the fetch is resumed, if it has had to wait */
     struct fetch *fetch;
@@ -173,26 +134,18 @@ static void on_reply(struct redis_call *call, const struct redis_reply *reply)
         fetch_resume(permit->fetch);
 }
 
-/* A name may be a secret, and of any length, so Redis gets its digest. */
-static void write_key(const struct permit *permit, struct str client, struct buffer *key)
-{
-    buffer_append(key, permit->limiter->key);
-    if (permit->window.client == CLIENT_NAMELESS)
-        return;
-    buffer_append_char(key, ':');
-    if (permit->window.client == CLIENT_OVERFLOW) {
-        buffer_append(key, STR("overflow"));
-        return;
-    }
-    char hex[DIGEST_HEX_BYTES];
-    struct digest digest = digest_of(client);
-    buffer_append(key, (struct str){ digest_to_hex(&digest, hex).ptr, CLIENT_DIGITS });
-}
-
 static bool ask_redis(struct permit *permit, struct str client)
 {
     struct buffer key = { 0 };
-    write_key(permit, client, &key);
+    buffer_append(&key, permit->limiter->key);
+    if (permit->window.client == CLIENT_OVERFLOW) {
+        buffer_append(&key, STR(":overflow"));
+    } else if (permit->window.client != CLIENT_NAMELESS) {
+        /* A name may be a secret, and of any length, so Redis gets its digest. */
+        char hex[DIGEST_HEX_BYTES];
+        struct digest digest = digest_of(client);
+        buffer_format(&key, ":%.*s", CLIENT_DIGITS, digest_to_hex(&digest, hex).ptr);
+    }
     char capacity[BUFFER_DECIMAL_BYTES];
     char interval[BUFFER_DECIMAL_BYTES];
     const struct str words[] = {
@@ -212,7 +165,7 @@ static bool ask_redis(struct permit *permit, struct str client)
 /* Sets the state. `client` is empty for a limit that all share, and for a client without a name. */
 static void permit_ask(struct permit *permit, struct str client)
 {
-    const struct rate_limiter *limiter = permit->limiter;
+    const struct limiter *limiter = permit->limiter;
     bool has_room = counters_take(limiter->counters, counters_client(client), limiter->rate,
                                   clock_monotonic_ms(), &permit->window);
     if (permit->window.client == CLIENT_OVERFLOW)
@@ -272,9 +225,14 @@ static METRIC crowded_out_fetches = { COUNTER("router_subgraph_concurrency_limit
                                               "Fetches that the subgraph's concurrency limit refused."),
                                       { SUBGRAPH_LABEL } };
 
-static const struct limiters *limiters_of(const struct generation *generation)
+static const struct limiter *limiters_of(const struct generation *generation)
 {
-    return generation->states[limits_feature.index];
+    return ((const struct limiters *)generation->states[limits_feature.index])->all.items;
+}
+
+static const struct limiter *subgraph_limiters(const struct generation *generation, size_t subgraph)
+{
+    return &limiters_of(generation)[LIMITERS_OF_ROUTER + 2 * subgraph];
 }
 
 /* Only for a request that meets one of these limits. */
@@ -310,14 +268,16 @@ static struct request_rates *need_rates(struct request *request)
 }
 
 /* Asks only the first time. */
-static enum permit_state ask(struct request *request, struct permit *permit,
-                             const struct rate_limiter *limiter, struct str client)
+static enum step_result ask(struct request *request, struct permit *permit, const struct limiter *limiter,
+                            struct str client, enum edge_limit limit, const char *refusal)
 {
     if (!permit->request) {
         *permit = (struct permit){ limiter, request->worker_state->redis, .request = request };
         permit_ask(permit, client);
     }
-    return permit->state;
+    if (permit->state == PERMIT_REFUSED)
+        return refuse(request, limit, permit_retry_after_s(permit), refusal);
+    return permit->state == PERMIT_GRANTED ? STEP_CONTINUE : STEP_SUSPEND;
 }
 
 static enum step_result limit_rate(struct request *request)
@@ -325,19 +285,10 @@ static enum step_result limit_rate(struct request *request)
     struct request_rates *rates = need_rates(request);
     if (!rates)
         return request_refuse_for_memory(request);
-    enum permit_state state =
-        ask(request, &rates->global, &limiters_of(request->worker_state->generation)->global, STR(""));
-    if (state != PERMIT_REFUSED)
-        return state == PERMIT_GRANTED ? STEP_CONTINUE : STEP_SUSPEND;
-    return refuse(request, LIMIT_RATE, permit_retry_after_s(&rates->global),
-                  "The router is getting too many requests (traffic_shaping.router.global_rate_limit). "
-                  "Try again later.");
-}
-
-static void limit_rate_end(struct request *request)
-{
-    if (rates_of(request))
-        redis_cancel(&rates_of(request)->global.call);
+    return ask(request, &rates->global, &limiters_of(request->worker_state->generation)[LIMITER_RATE],
+               STR(""), LIMIT_RATE,
+               "The router is getting too many requests (traffic_shaping.router.global_rate_limit). "
+               "Try again later.");
 }
 
 /* A repeated header names no client: the router might count one value, and a subgraph believe the other. */
@@ -355,38 +306,39 @@ static struct str client_name(const struct request *request, const struct config
 
 static enum step_result limit_client(struct request *request)
 {
-    const struct limiters *limiters = limiters_of(request->worker_state->generation);
-    const struct config_rates *config = &limit_settings(request_config(request))->rates;
+    const struct limiter *limiters = limiters_of(request->worker_state->generation);
+    const struct limit_settings *config = limit_settings(request_config(request));
     struct request_rates *rates = need_rates(request);
     if (!rates)
         return request_refuse_for_memory(request);
-    if (limiters->clients_in_flight && !rates->in_flight) {
+    if (limiters[LIMITER_IN_FLIGHT].counters && !rates->in_flight) {
         uint64_t client = counters_client(client_name(request, &config->concurrency_key));
-        rates->in_flight = counters_enter(limiters->clients_in_flight, client, config->client_concurrency);
+        rates->in_flight =
+            counters_enter(limiters[LIMITER_IN_FLIGHT].counters, client, config->client_concurrency);
         if (!rates->in_flight)
             return refuse(request, LIMIT_CLIENT_CONCURRENCY, 1,
                           "This client has too many requests in flight "
                           "(traffic_shaping.router.client_concurrency_limit). Try again later.");
     }
-    if (!limiters->client.counters)
+    if (!limiters[LIMITER_CLIENT_RATE].counters)
         return STEP_CONTINUE;
-    enum permit_state state =
-        ask(request, &rates->client, &limiters->client, client_name(request, &config->client_key));
-    if (state != PERMIT_REFUSED)
-        return state == PERMIT_GRANTED ? STEP_CONTINUE : STEP_SUSPEND;
-    return refuse(request, LIMIT_CLIENT_RATE, permit_retry_after_s(&rates->client),
-                  "This client has sent too many requests (traffic_shaping.router.client_rate_limit). "
-                  "Try again later.");
+    return ask(request, &rates->client, &limiters[LIMITER_CLIENT_RATE],
+               client_name(request, &config->client_key), LIMIT_CLIENT_RATE,
+               "This client has sent too many requests (traffic_shaping.router.client_rate_limit). "
+               "Try again later.");
 }
 
-static void limit_client_end(struct request *request)
+/* For both of those steps, so it may run twice. */
+static void end_rates(struct request *request)
 {
     struct request_rates *rates = rates_of(request);
     if (!rates)
         return;
+    redis_cancel(&rates->global.call);
     redis_cancel(&rates->client.call);
     if (rates->in_flight)
-        counters_leave(limiters_of(request->worker_state->generation)->clients_in_flight, rates->in_flight);
+        counters_leave(limiters_of(request->worker_state->generation)[LIMITER_IN_FLIGHT].counters,
+                       rates->in_flight);
     rates->in_flight = NULL;
 }
 
@@ -397,17 +349,15 @@ struct check {
     const char *code, *what;
 };
 
-static void warn(const struct request *request, const struct check *check)
+static enum step_result limit_operation(struct request *request)
 {
-    metrics_add(&warnings, check->limit - LIMIT_DEPTH, 1);
-    log_limited(LOG_LEVEL_WARN, "An operation exceeds a limit, but runs because of limits.warn_only",
-                LOG_TEXT("limit", limit_names[check->limit]), LOG_INT("max", check->bound.value),
-                LOG_INT("measured", check->measured),
-                LOG_STR("operation_name", request->operation->definition->name.text));
-}
-
-static enum step_result check_measures(struct request *request, const struct config_operation_limits *limits)
-{
+    const struct limit_settings *limits = limit_settings(request_config(request));
+    if (limits->forbid_mutations && request->operation->definition->kind == OPERATION_MUTATION) {
+        metrics_add(&limited_requests, LIMIT_MUTATIONS, 1);
+        /* This outcome has status 400 under either media type, as Apollo Router gives. */
+        return request_refuse_with(request, OUTCOME_MALFORMED, "MUTATION_FORBIDDEN", DIAG_NO_OFFSET,
+                                   "Mutations are forbidden (forbid_mutations).");
+    }
     const struct operation_measures *measures = &request->operation->measures;
     const struct check checks[] = {
         { limits->max_depth, measures->depth, LIMIT_DEPTH, "MAX_DEPTH_LIMIT", "depth" },
@@ -421,7 +371,11 @@ static enum step_result check_measures(struct request *request, const struct con
         if (!check->bound.is_set || check->measured <= check->bound.value)
             continue;
         if (limits->warn_only) {
-            warn(request, check);
+            metrics_add(&warnings, check->limit - LIMIT_DEPTH, 1);
+            log_limited(LOG_LEVEL_WARN, "An operation exceeds a limit, but runs because of limits.warn_only",
+                        LOG_TEXT("limit", limit_names[check->limit]), LOG_INT("max", check->bound.value),
+                        LOG_INT("measured", check->measured),
+                        LOG_STR("operation_name", request->operation->definition->name.text));
             continue;
         }
         metrics_add(&limited_requests, check->limit, 1);
@@ -434,22 +388,9 @@ static enum step_result check_measures(struct request *request, const struct con
                                                     : STEP_CONTINUE;
 }
 
-static enum step_result limit_operation(struct request *request)
+static const struct limiter *limiter_for(const struct fetch *fetch, int which)
 {
-    const struct generation *generation = request->worker_state->generation;
-    const struct config_operation_limits *limits = &limit_settings(generation->config)->operation_limits;
-    if (limits->forbid_mutations && request->operation->definition->kind == OPERATION_MUTATION) {
-        metrics_add(&limited_requests, LIMIT_MUTATIONS, 1);
-        /* This outcome has status 400 under either media type, as Apollo Router gives. */
-        return request_refuse_with(request, OUTCOME_MALFORMED, "MUTATION_FORBIDDEN", DIAG_NO_OFFSET,
-                                   "Mutations are forbidden (forbid_mutations).");
-    }
-    return generation->operation_options.is_measured ? check_measures(request, limits) : STEP_CONTINUE;
-}
-
-static const struct subgraph_limiter *limiter_for(const struct fetch *fetch)
-{
-    return &limiters_of(fetch->worker_state->generation)->subgraphs[fetch->subgraph];
+    return &subgraph_limiters(fetch->worker_state->generation, fetch->subgraph)[which];
 }
 
 static enum step_result refuse_fetch(struct fetch *fetch, const struct metric *metric, const char *code,
@@ -463,9 +404,9 @@ static enum step_result refuse_fetch(struct fetch *fetch, const struct metric *m
 
 static enum step_result enter_subgraph(struct fetch *fetch, void *state)
 {
-    const struct subgraph_limiter *limiter = limiter_for(fetch);
+    const struct limiter *limiter = limiter_for(fetch, LIMITER_IN_FLIGHT);
     struct counter **entry = state;
-    *entry = counters_enter(limiter->in_flight, CLIENT_NAMELESS, limiter->max_in_flight);
+    *entry = counters_enter(limiter->counters, CLIENT_NAMELESS, limiter->rate.capacity);
     return *entry ? STEP_CONTINUE
                   : refuse_fetch(fetch, &crowded_out_fetches, "REQUEST_CONCURRENCY_LIMITED",
                                  STR("it has too many requests in flight"), 1);
@@ -473,7 +414,7 @@ static enum step_result enter_subgraph(struct fetch *fetch, void *state)
 
 static void leave_subgraph(struct fetch *fetch, void *state)
 {
-    counters_leave(limiter_for(fetch)->in_flight, *(struct counter **)state);
+    counters_leave(limiter_for(fetch, LIMITER_IN_FLIGHT)->counters, *(struct counter **)state);
 }
 
 static enum step_result return_from_subgraph(struct fetch *fetch, void *state)
@@ -504,7 +445,7 @@ static enum step_result limit_fetch_rate(struct fetch *fetch, void *state)
     struct fetch_permit *own = state;
     if (!own->permit.fetch) {
         own->permit =
-            (struct permit){ &limiter_for(fetch)->rate, fetch->worker_state->redis, .fetch = fetch };
+            (struct permit){ limiter_for(fetch, LIMITER_RATE), fetch->worker_state->redis, .fetch = fetch };
         own->deadline.on_expiry = on_fetch_deadline;
         permit_ask(&own->permit, STR(""));
         struct loop *loop = fetch->worker_state->host->loop;
@@ -528,35 +469,34 @@ static enum step_result limit_fetch_rate(struct fetch *fetch, void *state)
 
 static bool has_global_rate(const struct generation *generation)
 {
-    return limiters_of(generation)->global.counters;
+    return limiters_of(generation)[LIMITER_RATE].counters;
 }
 
 static bool has_client_limit(const struct generation *generation)
 {
-    return limiters_of(generation)->client.counters || limiters_of(generation)->clients_in_flight;
+    return limiters_of(generation)[LIMITER_CLIENT_RATE].counters ||
+           limiters_of(generation)[LIMITER_IN_FLIGHT].counters;
 }
 
 static bool has_operation_limit(const struct generation *generation)
 {
-    return limit_settings(generation->config)->operation_limits.forbid_mutations ||
-           generation->operation_options.is_measured;
+    return limit_settings(generation->config)->forbid_mutations || generation->operation_options.is_measured;
 }
 
 static bool has_concurrency(const struct generation *generation, uint32_t subgraph)
 {
-    return limiters_of(generation)->subgraphs[subgraph].in_flight;
+    return subgraph_limiters(generation, subgraph)[LIMITER_IN_FLIGHT].counters;
 }
 
 static bool has_rate(const struct generation *generation, uint32_t subgraph)
 {
-    return limiters_of(generation)->subgraphs[subgraph].rate.counters;
+    return subgraph_limiters(generation, subgraph)[LIMITER_RATE].counters;
 }
 
 static const struct step steps[] = {
-    { PHASE_ADMIT, has_global_rate,
-      .request = { limit_rate, limit_rate_end, .is_skipped_on_recheck = true } },
+    { PHASE_ADMIT, has_global_rate, .request = { limit_rate, end_rates, .is_skipped_on_recheck = true } },
     { PHASE_THROTTLE, has_client_limit,
-      .request = { limit_client, limit_client_end, .is_skipped_on_recheck = true } },
+      .request = { limit_client, end_rates, .is_skipped_on_recheck = true } },
     { PHASE_CHECK_OPERATION, has_operation_limit, .request.run = limit_operation },
     { PHASE_LIMIT, .fetch = { enter_subgraph, return_from_subgraph, leave_subgraph, sizeof(struct counter *),
                               has_concurrency } },
@@ -567,25 +507,19 @@ static const struct step steps[] = {
 static bool create(void *state, const void *previous, struct generation *generation,
                    struct generation_build *build)
 {
-    const struct config_operation_limits *limits = &limit_settings(generation->config)->operation_limits;
+    const struct limit_settings *limits = limit_settings(generation->config);
     generation->operation_options.is_measured = limits->max_depth.is_set || limits->max_height.is_set ||
                                                 limits->max_aliases.is_set || limits->max_root_fields.is_set;
-    const struct limiters none = { 0 };
-    struct job job = { state, generation->config, generation->schema, previous ? previous : &none };
-    return guard_run(GUARD_UNLIMITED, init_limiters, &job) == GUARD_DONE || diag_out_of_memory(&build->diag);
+    static const struct limiters none;
+    *(struct limiters *)state =
+        (struct limiters){ .generation = generation, .previous = previous ? previous : &none };
+    return guard_run(GUARD_UNLIMITED, add_limiters, state) == GUARD_DONE || diag_out_of_memory(&build->diag);
 }
 
 static void destroy(void *state)
 {
-    struct limiters *limiters = state;
-    counters_release(limiters->global.counters);
-    counters_release(limiters->client.counters);
-    counters_release(limiters->clients_in_flight);
-    for (uint32_t i = 0; i < limiters->subgraph_count; i++) {
-        counters_release(limiters->subgraphs[i].rate.counters);
-        counters_release(limiters->subgraphs[i].in_flight);
-    }
-    arena_free(&limiters->arena);
+    VEC_EACH (limiter, ((struct limiters *)state)->all)
+        counters_release(limiter.counters);
 }
 
 struct feature limits_feature = {

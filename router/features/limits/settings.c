@@ -26,26 +26,25 @@ static const struct setting_type client_key = { SETTING_MAPPING, .rows = client_
 #define IN_SETTINGS(member) IN(struct limit_settings, member)
 
 static const struct setting rows[] = {
-    { "limits.router.max_depth", &setting_bound, IN_SETTINGS(operation_limits.max_depth),
+    { "limits.router.max_depth", &setting_bound, IN_SETTINGS(max_depth),
       "The deepest nesting of fields in an operation." },
-    { "limits.router.max_height", &setting_bound, IN_SETTINGS(operation_limits.max_height),
+    { "limits.router.max_height", &setting_bound, IN_SETTINGS(max_height),
       "The most fields in an operation, not counting aliased duplicates." },
-    { "limits.router.max_aliases", &setting_bound, IN_SETTINGS(operation_limits.max_aliases),
+    { "limits.router.max_aliases", &setting_bound, IN_SETTINGS(max_aliases),
       "The most aliased fields in an operation." },
-    { "limits.router.max_root_fields", &setting_bound, IN_SETTINGS(operation_limits.max_root_fields),
+    { "limits.router.max_root_fields", &setting_bound, IN_SETTINGS(max_root_fields),
       "The most root fields in an operation, counting each alias." },
-    { "limits.router.warn_only", &setting_boolean, IN_SETTINGS(operation_limits.warn_only),
+    { "limits.router.warn_only", &setting_boolean, IN_SETTINGS(warn_only),
       "Log an operation that is past one of those four limits, but run it.", .default_value = "false" },
-    { "forbid_mutations", &setting_boolean, IN_SETTINGS(operation_limits.forbid_mutations),
-      "Refuse every mutation.", .default_value = "false" },
-    { ROUTER "global_rate_limit", &rate, IN_SETTINGS(rates.global),
-      "Limits all requests. Past it, they get 503." },
-    { ROUTER "client_rate_limit", &rate, IN_SETTINGS(rates.client), "Limits the requests of one client." },
-    { ROUTER "client_rate_limit", &client_key, IN_SETTINGS(rates.client_key) },
-    { ROUTER "client_concurrency_limit.capacity", &setting_count, IN_SETTINGS(rates.client_concurrency),
+    { "forbid_mutations", &setting_boolean, IN_SETTINGS(forbid_mutations), "Refuse every mutation.",
+      .default_value = "false" },
+    { ROUTER "global_rate_limit", &rate, IN_SETTINGS(global), "Limits all requests. Past it, they get 503." },
+    { ROUTER "client_rate_limit", &rate, IN_SETTINGS(client), "Limits the requests of one client." },
+    { ROUTER "client_rate_limit", &client_key, IN_SETTINGS(client_key) },
+    { ROUTER "client_concurrency_limit.capacity", &setting_count, IN_SETTINGS(client_concurrency),
       "The most requests of one client in flight.", .min = "1" },
-    { ROUTER "client_concurrency_limit", &client_key, IN_SETTINGS(rates.concurrency_key) },
-    { ROUTER "max_tracked_clients", &setting_count, IN_SETTINGS(rates.max_clients),
+    { ROUTER "client_concurrency_limit", &client_key, IN_SETTINGS(concurrency_key) },
+    { ROUTER "max_tracked_clients", &setting_count, IN_SETTINGS(max_clients),
       "The clients that each of those two limits tells apart at a time. Further ones count as one.",
       .default_value = "100000", .min = "1", .max = "100000000" },
     { "traffic_shaping.{all}.global_rate_limit", &rate, IN(struct subgraph_limits, rate),
@@ -83,7 +82,7 @@ static void check_client_key(struct config_reader *reader, const char *path,
 
 static void finish(struct config_reader *reader)
 {
-    const struct config_rates *rates = &limit_settings(reader->config)->rates;
+    const struct limit_settings *rates = limit_settings(reader->config);
     check_client_key(reader, ROUTER "client_rate_limit", &rates->client_key);
     check_client_key(reader, ROUTER "client_concurrency_limit", &rates->concurrency_key);
 }

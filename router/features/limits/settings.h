@@ -14,23 +14,16 @@ struct config_client_key {
     struct str header, claim;
 };
 
-struct config_rates {
+struct limit_settings {
     struct config_rate global, client;
     struct config_client_key client_key;
     uint32_t max_clients;
     uint32_t client_concurrency; /* 0 if there is no limit */
     struct config_client_key concurrency_key;
-};
 
-struct config_operation_limits {
     struct config_bound max_depth, max_height, max_aliases, max_root_fields;
     bool warn_only;
     bool forbid_mutations;
-};
-
-struct limit_settings {
-    struct config_rates rates;
-    struct config_operation_limits operation_limits;
 };
 
 struct subgraph_limits {

@@ -12,7 +12,7 @@
 #include "router/inbound/media.h"
 #include "router/inbound/reply.h"
 
-enum { ID_LENGTH = 36, VERIFIER_LENGTH = 64, MAX_MISSED_HEARTBEATS = 3 };
+enum { VERIFIER_LENGTH = 64, MAX_MISSED_HEARTBEATS = 3 };
 
 struct callback_upstream {
     struct upstream upstream;
@@ -37,23 +37,10 @@ struct callback {
     struct response *response;
     struct request_host *host;
     struct loop_message request, reply;
-    enum { CALLBACK_UNKNOWN_ID, CALLBACK_WRONG_VERIFIER, CALLBACK_ACCEPTED } verdict;
+    bool is_known, is_accepted; /* by its ID, and by its verifier too */
     struct upstream_thread *thread;
     struct list_link link; /* while the reply waits */
 };
-
-/* Each "x" of the pattern becomes a random hexadecimal digit. */
-static bool fill_at_random(char *pattern, size_t length)
-{
-    unsigned char random[VERIFIER_LENGTH];
-    if (getrandom(random, length, 0) != (ssize_t)length)
-        return false;
-    for (size_t i = 0; i < length; i++) {
-        if (pattern[i] == 'x')
-            pattern[i] = HEX_DIGITS[random[i] & 15];
-    }
-    return true;
-}
 
 static void await_heartbeat(struct callback_upstream *own)
 {
@@ -165,11 +152,18 @@ struct upstream *callback_upstream_start(struct upstream_thread *thread, struct 
     own->heartbeat_ms = subscription_settings(spec->generation->config)->callback.heartbeat_ms;
     own->silence.on_expiry = on_silence;
     list_init(&own->waiting_replies);
-    memset(own->verifier, 'x', VERIFIER_LENGTH);
 
-    char uuid[] = "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx";
-    struct str id = { uuid, ID_LENGTH };
-    bool is_random = fill_at_random(uuid, ID_LENGTH) && fill_at_random(own->verifier, VERIFIER_LENGTH);
+    struct {
+        uint16_t id[8];
+        char verifier[VERIFIER_LENGTH / 2];
+    } random = { 0 };
+    bool is_random = getrandom(&random, sizeof random, 0) == sizeof random;
+    hex_encode((struct str){ random.verifier, sizeof random.verifier }, own->verifier);
+    const uint16_t *n = random.id;
+    struct buffer uuid = buffer_in(&own->arena);
+    buffer_format(&uuid, "%04x%04x-%04x-4%03x-8%03x-%04x%04x%04x", n[0], n[1], n[2], n[3] >> 4, n[4] >> 4,
+                  n[5], n[6], n[7]);
+    struct str id = buffer_str(&uuid);
     own->entry.key = digest_of(id);
     if (is_random && digest_table_add(&thread->callbacks, &own->entry) && send_registration(own, spec, id))
         return &own->upstream;
@@ -177,28 +171,17 @@ struct upstream *callback_upstream_start(struct upstream_thread *thread, struct 
     return NULL;
 }
 
-static struct callback_upstream *find_addressee(struct callback *callback)
-{
-    struct digest key = digest_of(callback->message.id);
-    struct digest_entry *entry = digest_table_find(&callback->thread->callbacks, &key);
-    struct callback_upstream *own = entry ? CONTAINER_OF(entry, struct callback_upstream, entry) : NULL;
-    struct str verifier = callback->message.verifier;
-    if (!own || own->upstream.is_over)
-        callback->verdict = CALLBACK_UNKNOWN_ID;
-    else if (verifier.len != VERIFIER_LENGTH ||
-             CRYPTO_memcmp(verifier.ptr, own->verifier, VERIFIER_LENGTH) != 0)
-        callback->verdict = CALLBACK_WRONG_VERIFIER;
-    else
-        callback->verdict = CALLBACK_ACCEPTED;
-    return callback->verdict == CALLBACK_ACCEPTED ? own : NULL;
-}
-
 static void on_callback(struct loop_message *request)
 {
     struct callback *callback = CONTAINER_OF(request, struct callback, request);
     const struct callback_message *message = &callback->message;
-    struct callback_upstream *own = find_addressee(callback);
-    if (own) {
+    struct digest key = digest_of(message->id);
+    struct digest_entry *entry = digest_table_find(&callback->thread->callbacks, &key);
+    struct callback_upstream *own = entry ? CONTAINER_OF(entry, struct callback_upstream, entry) : NULL;
+    callback->is_known = own && !own->upstream.is_over;
+    callback->is_accepted = callback->is_known && message->verifier.len == VERIFIER_LENGTH &&
+                            CRYPTO_memcmp(message->verifier.ptr, own->verifier, VERIFIER_LENGTH) == 0;
+    if (callback->is_accepted) {
         await_heartbeat(own);
         if (message->action == CALLBACK_NEXT)
             upstream_emit(&own->upstream, message->payload);
@@ -207,7 +190,7 @@ static void on_callback(struct loop_message *request)
         else if (message->action == CALLBACK_COMPLETE)
             upstream_complete(&own->upstream);
     }
-    if (own && own->upstream.is_paused && message->action == CALLBACK_NEXT)
+    if (callback->is_accepted && own->upstream.is_paused && message->action == CALLBACK_NEXT)
         list_push_back(&own->waiting_replies, &callback->link);
     else
         loop_post(callback->host->loop, &callback->reply);
@@ -253,30 +236,24 @@ const char *callback_message_read(struct str body, struct callback_message *mess
                : "A callback's \"action\" must be \"check\", \"next\" or \"complete\".";
 }
 
-static void answer(struct response *response, const struct callback *callback)
+static void on_reply(struct loop_message *message)
 {
     static const int statuses[] = {
         [CALLBACK_CHECK] = 204, [CALLBACK_NEXT] = 200, [CALLBACK_COMPLETE] = 202
     };
+    const struct callback *callback = CONTAINER_OF(message, struct callback, reply);
+    callback->host->awaited_replies--;
     struct http_header protocol = { STR("subscription-protocol"), STR("callback/1.0") };
     struct http_response head = { .status = statuses[callback->message.action], .headers = { &protocol, 1 } };
     struct buffer body = { 0 };
-    if (callback->verdict != CALLBACK_ACCEPTED) {
-        bool is_unknown = callback->verdict == CALLBACK_UNKNOWN_ID;
-        error_response_write(&body, is_unknown ? "NOT_FOUND" : "INVALID_CALLBACK", "", "%s",
-                             is_unknown ? "The subscription has ended, or is not this router's."
-                                        : "The verifier is not this subscription's.");
-        head.status = is_unknown ? 404 : 401;
+    if (!callback->is_accepted) {
+        error_response_write(&body, callback->is_known ? "INVALID_CALLBACK" : "NOT_FOUND", "", "%s",
+                             callback->is_known ? "The verifier is not this subscription's."
+                                                : "The subscription has ended, or is not this router's.");
+        head.status = callback->is_known ? 401 : 404;
         head.content_type = media_content_type(MEDIA_JSON);
     }
-    reply_with_body(response, head, &body);
-}
-
-static void on_reply(struct loop_message *message)
-{
-    struct callback *callback = CONTAINER_OF(message, struct callback, reply);
-    callback->host->awaited_replies--;
-    answer(callback->response, callback);
+    reply_with_body(callback->response, head, &body);
 }
 
 static void take_callback(struct response *response, const struct config *config, struct request_host *host)
@@ -302,12 +279,13 @@ static void take_callback(struct response *response, const struct config *config
         fault = "A callback's \"id\" must be the one in its URL.";
     if (fault) {
         reply_with_error(response, 400, "INVALID_CALLBACK", "%s", fault);
-    } else if (callback->thread) {
-        host->awaited_replies++;
-        loop_post(callback->thread->loop, &callback->request);
-    } else {
-        answer(response, callback);
+        return;
     }
+    host->awaited_replies++;
+    if (callback->thread)
+        loop_post(callback->thread->loop, &callback->request);
+    else
+        on_reply(&callback->reply);
 }
 
 bool callbacks_serve(struct response *response, const struct site *site)

@@ -459,9 +459,12 @@ static struct shared_upstream *find_upstream(struct upstream_thread *thread, str
     return shared;
 }
 
-/* False if memory or descriptors ran out. */
+/* Workers reload one after the other, so a spec may also be older than the group's. False if memory or
+ * descriptors ran out. */
 static bool adopt_spec(struct event_group *group, struct subscription_spec *spec)
 {
+    if (group->spec && spec->reloads <= group->spec->reloads)
+        return true;
     struct worker_state *worker_state = upstream_thread_connect(group->thread, spec->generation);
     if (!worker_state)
         return false;
@@ -470,13 +473,6 @@ static bool adopt_spec(struct event_group *group, struct subscription_spec *spec
     group->worker_state = worker_state;
     group->spec = spec_retain(spec);
     return true;
-}
-
-/* Workers reload one after the other, so a spec may also be older than the group's. */
-static void renew(struct event_group *group, struct subscription_spec *spec)
-{
-    if (spec->reloads > group->spec->reloads && !adopt_spec(group, spec))
-        end_later(group, out_of_memory);
 }
 
 /* Starts one if need be, to which a link must be added at once. NULL if memory or descriptors ran out. */
@@ -509,7 +505,8 @@ static void on_join(struct loop_message *message)
     struct group_link *link = CONTAINER_OF(message, struct group_link, join);
     link->group = find_group(link->thread, link->spec);
     if (link->group) {
-        renew(link->group, link->spec);
+        if (!adopt_spec(link->group, link->spec))
+            end_later(link->group, out_of_memory);
         list_push_back(&link->group->links, &link->in_group);
     } else {
         end_link(link, out_of_memory);
@@ -541,8 +538,8 @@ void group_link_post_receipt(struct delivery *delivery)
 static void on_renewal(struct loop_message *message)
 {
     struct renewal *renewal = CONTAINER_OF(message, struct renewal, message);
-    if (renewal->link->group)
-        renew(renewal->link->group, renewal->spec);
+    if (renewal->link->group && !adopt_spec(renewal->link->group, renewal->spec))
+        end_later(renewal->link->group, out_of_memory);
     spec_release(renewal->spec);
     memory_free(renewal, sizeof *renewal);
 }

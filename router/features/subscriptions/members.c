@@ -2,14 +2,6 @@
 
 #include "base/json_scan.h"
 
-static void note(struct member *members, size_t count, struct str key, struct str json)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (members[i].json.len == 0 && str_equal(members[i].key, key) && !json_starts_null(json.ptr))
-            members[i].json = json;
-    }
-}
-
 bool members_read(struct str text, struct member *members, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -22,8 +14,10 @@ bool members_read(struct str text, struct member *members, size_t count)
         struct str key;
         const char *value = json_scan_key(at, &decoded, &key);
         at = value ? json_scan_value(value) : NULL;
-        if (at)
-            note(members, count, key, (struct str){ value, (size_t)(at - value) });
+        for (size_t i = 0; at && i < count; i++) {
+            if (members[i].json.len == 0 && str_equal(members[i].key, key) && !json_starts_null(value))
+                members[i].json = (struct str){ value, (size_t)(at - value) };
+        }
     }
     buffer_free(&decoded);
     return at && json_scan_space(at) >= text.ptr + text.len;
@@ -33,14 +27,6 @@ bool members_read_repaired(struct str text, struct buffer *repaired, struct memb
 {
     return members_read(text, members, count) || (text.len > 0 && json_repair(text, repaired) &&
                                                   members_read(buffer_str(repaired), members, count));
-}
-
-struct str members_whole_value(struct str text)
-{
-    const char *start = json_scan_space(text.ptr);
-    const char *end = json_scan_value(start);
-    bool is_whole = end && json_scan_space(end) >= text.ptr + text.len;
-    return (struct str){ start, is_whole ? (size_t)(end - start) : 0 };
 }
 
 bool members_is_string(struct str json, struct str text)

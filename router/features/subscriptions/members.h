@@ -16,9 +16,6 @@ bool members_read(struct str text, struct member *members, size_t count);
 /* The same for a subgraph's text. If it has a broken character, the members borrow from `repaired`. */
 bool members_read_repaired(struct str text, struct buffer *repaired, struct member *members, size_t count);
 
-/* The value that such a text consists of, without white space around it; empty if it is not valid. */
-struct str members_whole_value(struct str text);
-
 /* Whether the JSON is this string, written without escapes. */
 bool members_is_string(struct str json, struct str text);
 

@@ -120,22 +120,6 @@ static struct digest digest_program(const struct program *program)
     return digester_finish(&key);
 }
 
-static const struct digest *remember_digest(struct program_memo *memo, const struct program *program)
-{
-    if (memo->program != program) {
-        program_memo_clear(memo);
-        *memo = (struct program_memo){ (struct program *)program, digest_program(program) };
-        program_retain(memo->program);
-    }
-    return &memo->digest;
-}
-
-static bool is_websocket(const struct config_passthrough *passthrough)
-{
-    return passthrough && (passthrough->protocol == CONFIG_STREAM_WEBSOCKET ||
-                           passthrough->protocol == CONFIG_STREAM_LEGACY_WEBSOCKET);
-}
-
 /* Where subgraphs look for a token, the client may have put another than the one that was checked. Without
  * an `authorization`, only the member of that name is emptied. */
 static void write_with_token(const struct json_value *object, struct str authorization, struct buffer *out)
@@ -174,8 +158,9 @@ static bool came_from(const struct json_value *init, struct str value)
 static bool forward_connection_init(const struct request *request, struct arena *arena,
                                     struct subscription_spec *spec)
 {
-    if (!is_websocket(spec->passthrough) || !spec->passthrough->forwards_connection_init ||
-        !request->connection_init)
+    if (!spec->passthrough || spec->passthrough->protocol == CONFIG_STREAM_SSE ||
+        spec->passthrough->protocol == CONFIG_STREAM_ACTIONCABLE ||
+        !spec->passthrough->forwards_connection_init || !request->connection_init)
         return true;
     const struct config *config = spec->generation->config;
     const struct http_header *own = http_headers_find(request->headers, config->tokens.header_name);
@@ -249,76 +234,45 @@ enum spec_result spec_make(struct request *request, struct program_memo *memo, s
     spec->is_shared =
         config_shares(&subscription_settings_for(generation->subgraph_settings[root->subgraph])->sharing);
     execution_end(execution);
-    return spec->body.ptr && make_keys(request, remember_digest(memo, spec->program), arena, spec)
-               ? SPEC_MADE
-               : SPEC_OUT_OF_MEMORY;
-}
-
-/* A copy is one block of the exact size, since there may be one for each of very many idle clients. The same
- * walk first measures it, while `block` is NULL, and then fills it. */
-struct packer {
-    char *block;
-    size_t size;
-};
-
-static void *pack(struct packer *packer, const void *bytes, size_t size)
-{
-    void *place = packer->block ? packer->block + packer->size : NULL;
-    if (place && size > 0)
-        memcpy(place, bytes, size);
-    packer->size += (size + ARENA_ALIGNMENT - 1) & ~(size_t)(ARENA_ALIGNMENT - 1);
-    return place;
-}
-
-static struct str pack_text(struct packer *packer, struct str text)
-{
-    return (struct str){ pack(packer, text.ptr, text.len), text.len };
-}
-
-static struct http_headers pack_headers(struct packer *packer, struct http_headers headers)
-{
-    struct http_header *items = pack(packer, headers.items, headers.count * sizeof *items);
-    for (uint32_t i = 0; i < headers.count; i++) {
-        struct http_header header = { .name = pack_text(packer, headers.items[i].name) };
-        header.value = pack_text(packer, headers.items[i].value);
-        if (items)
-            items[i] = header;
+    if (memo->program != spec->program) {
+        program_memo_clear(memo);
+        *memo = (struct program_memo){ (struct program *)spec->program, digest_program(spec->program) };
+        program_retain(memo->program);
     }
-    return (struct http_headers){ items, headers.count };
+    return spec->body.ptr && make_keys(request, &memo->digest, arena, spec) ? SPEC_MADE : SPEC_OUT_OF_MEMORY;
 }
 
-static struct subscription_spec pack_parts(struct packer *packer, const struct subscription_spec *spec)
-{
-    struct subscription_spec copy = *spec;
-    uint32_t subgraph_count = spec->generation->subgraphs->count;
-    struct http_headers *headers = pack(packer, spec->headers, subgraph_count * sizeof *headers);
-    for (uint32_t i = 0; i < subgraph_count; i++) {
-        struct http_headers packed = pack_headers(packer, spec->headers[i]);
-        if (headers)
-            headers[i] = packed;
-    }
-    struct str *values = pack(packer, spec->values.json, spec->value_count * sizeof *values);
-    for (uint32_t i = 0; i < spec->value_count; i++) {
-        struct str packed = pack_text(packer, spec->values.json[i]);
-        if (values)
-            values[i] = packed;
-    }
-    copy.headers = headers;
-    copy.values.json = values;
-    copy.body = pack_text(packer, spec->body);
-    copy.connection_init = pack_text(packer, spec->connection_init);
-    copy.references = 1;
-    copy.size = packer->size;
-    return copy;
-}
-
+/* A copy is one block of the exact size, since there may be one for each of very many idle clients. */
 struct subscription_spec *spec_copy(const struct subscription_spec *spec)
 {
-    struct subscription_spec *copy =
-        memory_alloc(pack_parts(&(struct packer){ NULL, sizeof *spec }, spec).size);
+    uint32_t subgraph_count = spec->generation->subgraphs->count;
+    size_t header_count = 0;
+    size_t size = sizeof *spec + spec->body.len + spec->connection_init.len;
+    for (uint32_t i = 0; i < subgraph_count; i++) {
+        header_count += spec->headers[i].count;
+        size += sizeof(struct http_headers) + message_headers_size(spec->headers[i]);
+    }
+    for (uint32_t i = 0; i < spec->value_count; i++)
+        size += sizeof(struct str) + spec->values.json[i].len;
+    struct subscription_spec *copy = memory_alloc(size);
     if (!copy)
         return NULL;
-    *copy = pack_parts(&(struct packer){ (char *)copy, sizeof *spec }, spec);
+
+    struct http_headers *headers = (void *)(copy + 1);
+    struct str *values = (void *)(headers + subgraph_count);
+    struct http_header *items = (void *)(values + spec->value_count);
+    char *next = (char *)(items + header_count);
+    for (uint32_t i = 0; i < subgraph_count; items += headers[i++].count)
+        headers[i] = message_copy_headers(spec->headers[i], items, &next);
+    for (uint32_t i = 0; i < spec->value_count; i++)
+        values[i] = message_copy_text(spec->values.json[i], &next);
+    *copy = *spec;
+    copy->headers = headers;
+    copy->values.json = values;
+    copy->body = message_copy_text(spec->body, &next);
+    copy->connection_init = message_copy_text(spec->connection_init, &next);
+    copy->references = 1;
+    copy->size = size;
     generation_retain(copy->generation);
     program_retain((struct program *)copy->program);
     return copy;

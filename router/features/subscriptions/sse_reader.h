@@ -14,17 +14,14 @@ enum sse_result {
     SSE_OUT_OF_MEMORY,
 };
 
-enum { SSE_WORD_BYTES = 12 };
-
 /* Set the first member, and leave the rest zero. Its owner frees `data`. */
 struct sse_reader {
     size_t max_data_bytes;
 
-    enum { SSE_IN_NAME, SSE_IN_DATA, SSE_IN_TYPE, SSE_IN_OTHER } field;
-    bool is_past_first_line, follows_return, follows_colon, has_data, was_handed_out;
-    uint8_t name_bytes, type_bytes; /* a longer word is cut, and then matches none that matters */
-    char name[SSE_WORD_BYTES], type[SSE_WORD_BYTES];
-    struct buffer data;
+    struct buffer data; /* the event's lines of data, each with a line feed, and then the line being read */
+    size_t line_start;
+    enum sse_result type;
+    bool has_type, is_past_first_line, follows_return;
 };
 
 /* Takes bytes off `input` up to the end of the next event. `data` is followed by BUFFER_PADDING zero bytes,

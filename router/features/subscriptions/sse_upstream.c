@@ -9,6 +9,9 @@
 /* A pause takes effect between slices. */
 enum { SLICE_BYTES = 2048, MAX_SILENT_INTERVALS = 3, MAX_INTERIM_HEADS = 8 };
 
+/* Of a line that is not data. A longer one is cut, and then matches nothing that matters. */
+enum { MAX_OTHER_LINE_BYTES = 32 };
+
 enum sse_state {
     SSE_AWAITING_HEAD,
     SSE_STREAMING,
@@ -27,88 +30,59 @@ struct sse_upstream {
     struct buffer response;
 };
 
-static void add_to_word(char word[SSE_WORD_BYTES], uint8_t *length, struct str bytes)
-{
-    for (size_t i = 0; i < bytes.len && *length < SSE_WORD_BYTES; i++)
-        word[(*length)++] = bytes.ptr[i];
-}
-
-static void begin_value(struct sse_reader *reader)
-{
-    struct str name = { reader->name, reader->name_bytes };
-    if (!reader->is_past_first_line)
-        name = utf8_skip_mark(name);
-    reader->field = SSE_IN_OTHER;
-    if (str_equal(name, STR("data"))) {
-        reader->field = SSE_IN_DATA;
-        if (reader->has_data)
-            buffer_append_char(&reader->data, '\n');
-        reader->has_data = true;
-    } else if (str_equal(name, STR("event"))) {
-        reader->field = SSE_IN_TYPE;
-        reader->type_bytes = 0;
-    }
-}
-
-/* `part` holds no line end. */
-static void read_part(struct sse_reader *reader, struct str part)
-{
-    if (reader->field == SSE_IN_NAME) {
-        size_t length = part.len;
-        struct str name = str_cut(&part, ':');
-        add_to_word(reader->name, &reader->name_bytes, name);
-        if (name.len == length)
-            return;
-        begin_value(reader);
-        reader->follows_colon = true;
-    }
-    if (part.len == 0)
-        return;
-    if (reader->follows_colon && part.ptr[0] == ' ')
-        part = (struct str){ part.ptr + 1, part.len - 1 };
-    reader->follows_colon = false;
-    if (reader->field == SSE_IN_DATA)
-        buffer_append(&reader->data, part);
-    else if (reader->field == SSE_IN_TYPE)
-        add_to_word(reader->type, &reader->type_bytes, part);
-}
-
-static void forget_event(struct sse_reader *reader)
-{
-    buffer_free(&reader->data);
-    reader->has_data = reader->was_handed_out = false;
-    reader->type_bytes = 0;
-}
-
 /* Unlike a browser, it takes a `complete` that has no data. */
-static enum sse_result classify(const struct sse_reader *reader)
+static enum sse_result classify(struct str type)
 {
-    struct str type = { reader->type, reader->type_bytes };
     if (str_equal(type, STR("complete")))
         return SSE_COMPLETE;
     if (str_equal(type, STR("error")))
         return SSE_ERROR;
     bool is_next = type.len == 0 || str_equal(type, STR("next")) || str_equal(type, STR("message"));
-    return is_next && reader->data.len > 0 ? SSE_NEXT : SSE_NEEDS_INPUT;
+    return is_next ? SSE_NEXT : SSE_NEEDS_INPUT;
 }
 
-/* Returns whether the line was blank. */
-static bool end_line(struct sse_reader *reader)
+static enum sse_result end_event(struct sse_reader *reader, struct str *data)
 {
-    bool is_blank = reader->field == SSE_IN_NAME && reader->name_bytes == 0;
-    if (reader->field == SSE_IN_NAME)
-        begin_value(reader);
-    reader->field = SSE_IN_NAME;
-    reader->name_bytes = 0;
-    reader->is_past_first_line = true;
-    return is_blank;
+    enum sse_result type = reader->has_type ? reader->type : SSE_NEXT;
+    reader->data.len -= reader->line_start > 0; /* the last line feed */
+    bool has_room = buffer_terminate(&reader->data);
+    *data = buffer_str(&reader->data);
+    reader->data.len = reader->line_start = 0;
+    reader->has_type = false;
+    if (!has_room)
+        return SSE_OUT_OF_MEMORY;
+    return type == SSE_NEXT && data->len == 0 ? SSE_NEEDS_INPUT : type;
+}
+
+/* For a line that is not empty. False if the event is too large. */
+static bool read_line(struct sse_reader *reader, bool is_whole)
+{
+    char *start = reader->data.data + reader->line_start;
+    struct str line = { start, reader->data.len - reader->line_start };
+    struct str value = reader->is_past_first_line ? line : utf8_skip_mark(line);
+    struct str name = str_cut(&value, ':');
+    if (str_starts_with(value, STR(" ")))
+        value = (struct str){ value.ptr + 1, value.len - 1 };
+    bool is_data = str_equal(name, STR("data"));
+    if (is_data && (is_whole || value.len > 0) && reader->line_start + value.len > reader->max_data_bytes)
+        return false;
+    if (is_whole && is_data) {
+        memmove(start, str_bytes(value), value.len);
+        start[value.len] = '\n';
+        reader->line_start += value.len + 1;
+    } else if (is_whole && str_equal(name, STR("event"))) {
+        reader->type = classify(value);
+        reader->has_type = true;
+    }
+    if (is_whole || (!is_data && line.len > MAX_OTHER_LINE_BYTES))
+        reader->data.len = reader->line_start + (is_whole ? 0 : MAX_OTHER_LINE_BYTES);
+    return true;
 }
 
 enum sse_result sse_read(struct sse_reader *reader, struct str *input, struct str *data)
 {
-    if (reader->was_handed_out)
-        forget_event(reader);
-    while (input->len > 0) {
+    enum sse_result result = SSE_NEEDS_INPUT;
+    while (input->len > 0 && result == SSE_NEEDS_INPUT) {
         struct str part = { input->ptr, 0 };
         while (part.len < input->len && part.ptr[part.len] != '\n' && part.ptr[part.len] != '\r')
             part.len++;
@@ -117,22 +91,18 @@ enum sse_result sse_read(struct sse_reader *reader, struct str *input, struct st
         reader->follows_return = has_end && part.ptr[part.len] == '\r';
         *input = (struct str){ input->ptr + part.len + has_end, input->len - part.len - has_end };
 
-        read_part(reader, part);
-        bool ends_event = has_end && !completes_pair && end_line(reader);
-        if (reader->data.len > reader->max_data_bytes)
-            return SSE_TOO_LARGE;
-        enum sse_result result = ends_event ? classify(reader) : SSE_NEEDS_INPUT;
-        if (reader->data.failed || (result != SSE_NEEDS_INPUT && !buffer_terminate(&reader->data)))
+        buffer_append(&reader->data, part);
+        if (reader->data.failed)
             return SSE_OUT_OF_MEMORY;
-        if (result != SSE_NEEDS_INPUT) {
-            reader->was_handed_out = true;
-            *data = buffer_str(&reader->data);
-            return result;
-        }
-        if (ends_event)
-            forget_event(reader);
+        if (reader->data.len > reader->line_start)
+            result = read_line(reader, has_end) ? SSE_NEEDS_INPUT : SSE_TOO_LARGE;
+        else if (!completes_pair)
+            result = end_event(reader, data);
+        reader->is_past_first_line |= has_end;
     }
-    return SSE_NEEDS_INPUT;
+    if (result == SSE_NEEDS_INPUT && reader->data.len == 0)
+        buffer_free(&reader->data);
+    return result;
 }
 
 static void await_sign_of_life(struct connection *connection)
@@ -182,8 +152,11 @@ static bool read_head(struct sse_upstream *sse, struct str *input)
 static void refuse(struct upstream *upstream, struct str data)
 {
     struct buffer repaired = { 0 };
-    upstream_refuse(upstream,
-                    members_whole_value(json_repair(data, &repaired) ? buffer_str(&repaired) : data));
+    struct str text = json_repair(data, &repaired) ? buffer_str(&repaired) : data;
+    const char *start = json_scan_space(text.ptr);
+    const char *end = json_scan_value(start);
+    bool is_json = end && json_scan_space(end) >= text.ptr + text.len;
+    upstream_refuse(upstream, (struct str){ start, is_json ? (size_t)(end - start) : 0 });
     buffer_free(&repaired);
 }
 

@@ -65,18 +65,11 @@ struct subscriber {
     struct request *probe;       /* while it is being rechecked; abandoned if the subscriber ends */
 };
 
-enum finding {
-    FINDING_NONE, /* the probe was abandoned */
-    FINDING_SAME,
-    FINDING_OUTDATED, /* another reload has come since */
-    FINDING_CHANGED,
-};
-
 struct probe {
     struct request request;
     struct arena arena; /* holds the probe itself */
     struct subscriber *subscriber;
-    enum finding finding;
+    void (*sequel)(struct subscriber *subscriber); /* NULL if it means the same, or the probe was abandoned */
 };
 
 static atomic_uint opened; /* over all workers */
@@ -87,11 +80,14 @@ static struct subscribers *subscribers_of(const struct request *request)
     return own->subscribers;
 }
 
-static void send_queued(struct subscriber *subscriber)
+/* Before the end, all of them go, although the client is behind. */
+static void send_queued(struct subscriber *subscriber, bool is_ending)
 {
-    struct blob *event = event_queue_pop(&subscriber->queue);
-    request_send_event(subscriber->request, event->bytes);
-    blob_release(event);
+    while (subscriber->queue.count > 0 && (is_ending || !request_is_held_back(subscriber->request))) {
+        struct blob *event = event_queue_pop(&subscriber->queue);
+        request_send_event(subscriber->request, event->bytes);
+        blob_release(event);
+    }
 }
 
 static void take_event(struct subscriber *subscriber, struct blob *event)
@@ -118,8 +114,7 @@ static void take_event(struct subscriber *subscriber, struct blob *event)
 static void take_ending(struct subscriber *subscriber, struct ending ending)
 {
     struct request *request = subscriber->request;
-    while (subscriber->queue.count > 0)
-        send_queued(subscriber);
+    send_queued(subscriber, true);
     /* A subgraph's own errors are a result, and no failure of the transport. */
     bool is_refusal = ending.kind == ENDING_WRITTEN_REFUSAL;
     if (ending.kind == ENDING_COMPLETE)
@@ -241,12 +236,9 @@ static struct worker_group *start_group(struct subscribers *all, const struct su
 /* For a spec with the group's key. False if memory ran out. */
 static bool renew_group(struct worker_group *group, const struct subscription_spec *spec)
 {
-    if (spec->reloads <= group->renewed_at)
-        return true;
-    if (!group_link_post_renewal(&group->link, spec_copy(spec)))
-        return false;
-    group->renewed_at = spec->reloads;
-    return true;
+    if (spec->reloads > group->renewed_at && group_link_post_renewal(&group->link, spec_copy(spec)))
+        group->renewed_at = spec->reloads;
+    return spec->reloads <= group->renewed_at;
 }
 
 static bool join_group(struct subscribers *all, struct subscriber *subscriber,
@@ -322,8 +314,7 @@ static void follow_caller(struct subscriber *subscriber, const struct caller *ca
 static void on_lifetime_timer(struct timer *timer)
 {
     struct subscriber *subscriber = CONTAINER_OF(timer, struct subscriber, lifetime_timer);
-    while (subscriber->queue.count > 0)
-        send_queued(subscriber);
+    send_queued(subscriber, true);
     request_interrupt(subscriber->request, "SUBSCRIPTION_MAX_LIFETIME_EXCEEDED",
                       "The subscription has reached its maximum lifetime (subscription.max_lifetime). "
                       "Subscribe again.");
@@ -350,8 +341,14 @@ static enum spec_result make_spec(struct request *request, struct arena *arena,
     return result;
 }
 
-static void end_as_changed(struct request *request)
+static void recheck_later(struct subscriber *subscriber)
 {
+    file(subscriber, true);
+}
+
+static void end_as_changed(struct subscriber *subscriber)
+{
+    struct request *request = subscriber->request;
     if (request->worker_state == request->host->worker_state)
         request_interrupt(request, CODE_TOKEN_EXPIRED,
                           "The token is no longer valid. Reconnect with a new one, and subscribe again.");
@@ -389,25 +386,19 @@ static bool take_verdict(struct request *request, struct payload *payload)
     struct probe *probe = CONTAINER_OF(request, struct probe, request);
     buffer_free(&payload->json);
     if (request->worker_state != request->host->worker_state || request->host->is_stopping)
-        probe->finding = FINDING_OUTDATED;
-    else if (payload->kind == PAYLOAD_EVENT && renew_subscriber(probe->subscriber, request))
-        probe->finding = FINDING_SAME;
-    else
-        probe->finding = FINDING_CHANGED;
+        probe->sequel = recheck_later;
+    else if (payload->kind != PAYLOAD_EVENT || !renew_subscriber(probe->subscriber, request))
+        probe->sequel = end_as_changed;
     return true;
 }
 
 static void end_probe(struct request *request)
 {
     struct probe *probe = CONTAINER_OF(request, struct probe, request);
-    struct subscriber *subscriber = probe->subscriber;
-    enum finding finding = probe->finding;
-    subscriber->probe = NULL;
+    probe->subscriber->probe = NULL;
+    if (probe->sequel)
+        probe->sequel(probe->subscriber);
     arena_free(&probe->arena);
-    if (finding == FINDING_OUTDATED)
-        file(subscriber, true);
-    else if (finding == FINDING_CHANGED)
-        end_as_changed(subscriber->request);
 }
 
 static void recheck(struct subscriber *subscriber)
@@ -417,7 +408,7 @@ static void recheck(struct subscriber *subscriber)
     struct arena arena = { 0 };
     struct probe *probe = arena_alloc(&arena, sizeof *probe);
     if (!probe) {
-        end_as_changed(own);
+        end_as_changed(subscriber);
         return;
     }
     *probe = (struct probe){
@@ -450,9 +441,7 @@ static void recheck_some(struct loop_task *task)
 
 static enum step_result step_stream(struct request *request)
 {
-    struct subscriber *subscriber = request->states[subscriptions_feature.index];
-    while (subscriber->queue.count > 0 && !request_is_held_back(request))
-        send_queued(subscriber);
+    send_queued(request->states[subscriptions_feature.index], false);
     return STEP_SUSPEND;
 }
 
@@ -475,19 +464,11 @@ static const struct step stream_step = { PHASE_DISPATCH,
                                          .request = { .run = step_stream, .end = step_stream_end } };
 static const struct step *const streaming[] = { &stream_step, NULL };
 
-static bool take_place(uint32_t limit)
-{
-    for (unsigned count = atomic_load(&opened); count < limit;) {
-        if (atomic_compare_exchange_weak(&opened, &count, count + 1))
-            return true;
-    }
-    return false;
-}
-
 static enum step_result open_subscription(struct request *request, const struct subscription_spec *spec)
 {
     uint32_t limit = subscription_settings(request_config(request))->max_opened;
-    if (!take_place(limit)) {
+    if (atomic_fetch_add(&opened, 1) >= limit) {
+        atomic_fetch_sub(&opened, 1);
         log_limited(LOG_LEVEL_WARN, "A subscription was refused: too many are open", LOG_INT("limit", limit));
         return request_refuse_with(request, OUTCOME_OVERLOADED, "SUBSCRIPTION_MAX_LIMIT", DIAG_NO_OFFSET,
                                    "The router has too many subscriptions open "

@@ -97,12 +97,6 @@ static void write_header(struct http_header header, struct buffer *out)
     buffer_format(out, "%.*s: %.*s\r\n", STR_ARG(header.name), STR_ARG(header.value));
 }
 
-/* The origin's other headers describe a POST that gets JSON. */
-static bool names_origin(struct str name)
-{
-    return str_equal(name, STR("host")) || str_equal(name, STR("authorization"));
-}
-
 static bool is_of_handshake(struct str name)
 {
     const struct str prefix = STR("sec-websocket-");
@@ -120,7 +114,10 @@ void connection_open(struct connection *connection, struct loop *loop, const str
     buffer_append(out, STR(" HTTP/1.1\r\n"));
     for (uint32_t i = 0; i < origin->headers.count; i++) {
         struct http_header header = origin->headers.items[i];
-        if (names_origin(header.name) && !http_headers_find(given, header.name))
+        /* The origin's other headers describe a POST that gets JSON. */
+        bool names_origin =
+            str_equal(header.name, STR("host")) || str_equal(header.name, STR("authorization"));
+        if (names_origin && !http_headers_find(given, header.name))
             write_header(header, out);
     }
     for (uint32_t i = 0; i < given.count; i++) {
@@ -179,12 +176,6 @@ static bool has_work(struct loop_thread *runner)
     return thread->upstream_count > 0 || thread->lingering > 0 || thread->host.awaited_replies > 0;
 }
 
-static void free_thread(struct upstream_thread *thread)
-{
-    loop_destroy(thread->loop);
-    memory_free(thread, sizeof *thread);
-}
-
 static struct upstream_thread *create(void)
 {
     struct upstream_thread *thread = memory_alloc(sizeof *thread);
@@ -196,7 +187,8 @@ static struct upstream_thread *create(void)
     list_init(&thread->worker_states);
     if (loop_thread_start(&thread->runner, "router-upstream", thread->loop))
         return thread;
-    free_thread(thread);
+    loop_destroy(thread->loop);
+    memory_free(thread, sizeof *thread);
     return NULL;
 }
 
@@ -223,7 +215,8 @@ void upstream_thread_stop_all(void)
         if (!thread)
             continue;
         loop_thread_join(&thread->runner);
-        free_thread(thread);
+        loop_destroy(thread->loop);
+        memory_free(thread, sizeof *thread);
     }
 }
 

@@ -55,8 +55,8 @@ static void a_key_in_both_places_loosens_nothing(void **state)
         "               all: {enabled: true, ignored_headers: []}}}\n"
         "authentication: {router: {jwt: {jwks: [{url: 'file:///a', issuer: a, issuers: [b]},\n"
         "                                       {url: 'file:///b', issuer: [c, d]}]}}}");
-    assert_int_equal(limit_settings(config)->operation_limits.max_depth.value, 3);
-    assert_int_equal(limit_settings(config)->operation_limits.max_height.value, 2);
+    assert_int_equal(limit_settings(config)->max_depth.value, 3);
+    assert_int_equal(limit_settings(config)->max_height.value, 2);
     assert_false(config->limits.introspection_max_depth);
     assert_non_null(strstr(config->warnings.items[0].message.ptr, "limits.max_depth is ignored"));
     assert_false(subscription_settings_for(&config->all)->sharing.enabled);
