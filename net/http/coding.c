@@ -66,20 +66,16 @@ static void destroy_encoder(void *memory)
 
 /* Keys, and not thread-local variables, so that a thread's spares are freed when it ends. */
 static pthread_key_t spare_keys[COUNT_OF(names)];
-static bool has_spare_keys;
 
-static void make_spare_keys(void)
+__attribute__((constructor)) static void make_spare_keys(void)
 {
-    has_spare_keys = true;
     for (size_t i = 0; i < COUNT_OF(spare_keys); i++)
-        has_spare_keys &= pthread_key_create(&spare_keys[i], destroy_encoder) == 0;
+        (void)pthread_key_create(&spare_keys[i], destroy_encoder);
 }
 
 static struct encoder *take_spare(enum coding coding)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_spare_keys);
-    struct encoder *spare = has_spare_keys ? pthread_getspecific(spare_keys[coding]) : NULL;
+    struct encoder *spare = pthread_getspecific(spare_keys[coding]);
     if (!spare)
         return NULL;
     (void)pthread_setspecific(spare_keys[coding], NULL);
@@ -133,7 +129,7 @@ void encoder_release(struct encoder *encoder)
         return;
     memory_refund(encoder_bytes(encoder->coding));
     pthread_key_t key = spare_keys[encoder->coding];
-    if (!has_spare_keys || pthread_getspecific(key) || pthread_setspecific(key, encoder) != 0)
+    if (pthread_getspecific(key) || pthread_setspecific(key, encoder) != 0)
         destroy_encoder(encoder);
 }
 

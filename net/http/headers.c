@@ -24,6 +24,12 @@ const struct http_header *http_headers_find(struct http_headers headers, struct 
     return NULL;
 }
 
+struct str http_headers_value(struct http_headers headers, struct str name)
+{
+    const struct http_header *header = http_headers_find(headers, name);
+    return header ? header->value : (struct str){ 0 };
+}
+
 static size_t item_length(struct str list, char separator)
 {
     /* Most lists have one item. */
@@ -125,13 +131,23 @@ bool http_is_field_value(struct str text)
     return http_field_value_length(text) == text.len;
 }
 
-void http_headers_append(struct http_headers *headers, struct arena *arena, struct str name, struct str value)
+bool http_headers_append(struct http_headers *headers, struct arena *arena, struct str name, struct str value)
 {
     struct http_header *items = arena_alloc(arena, (headers->count + 1) * sizeof *items);
     if (!items)
-        return;
+        return false;
     for (uint32_t i = 0; i < headers->count; i++)
         items[i] = headers->items[i];
     items[headers->count] = (struct http_header){ name, value };
     *headers = (struct http_headers){ items, headers->count + 1 };
+    return true;
+}
+
+void http_headers_remove(struct http_headers *headers, struct str name)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < headers->count; i++)
+        if (!http_word_is(headers->items[i].name, name))
+            headers->items[kept++] = headers->items[i];
+    headers->count = kept;
 }

@@ -36,7 +36,7 @@ static inline uint64_t end_timing(const struct metric *metric, uint64_t start_ns
         return 0;
     uint64_t end_ns = clock_now_ns();
     if (metrics_are_on)
-        series_observe(series_of(metric, 0, 0, 0), end_ns - start_ns);
+        series_observe(series_of(metric, 0, 0, 0), (double)(end_ns - start_ns));
     return end_ns;
 }
 

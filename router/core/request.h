@@ -94,7 +94,7 @@ struct request {
     struct response *response; /* NULL if no client reads its payloads, which then pass no step */
     struct request_params params;
     struct http_headers headers;
-    const struct json_value *connection_init; /* the payload that opened its WebSocket: an object, or NULL */
+    struct str connection_init;    /* the payload that opened its WebSocket: a JSON object, or empty */
     bool must_be_safe;             /* it came in a way that caches and links may repeat, such as GET */
     bool can_subscribe, can_defer; /* the client takes events; it takes parts */
     bool wants_pending;            /* parts in the format that has "pending" and "completed" */

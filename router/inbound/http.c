@@ -1,18 +1,24 @@
+/* GraphQL over HTTP: the adapters for one operation and for a batch. */
 #include "router/inbound/http.h"
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "net/websocket/protocol.h"
 #include "router/inbound/params.h"
 #include "router/inbound/reply.h"
-#include "router/inbound/stream.h"
-#include "router/inbound/websocket.h"
 #include "router/metrics/metrics.h"
 
+/* The adapter for one operation, whose response is one piece of JSON or a stream of several. */
 struct http_operation {
     struct request request;
     struct acceptance accepted;
-    struct http_stream *stream; /* room for one, if the client takes any */
+    bool has_ended; /* its request has */
+
+    enum stream_format format;
+    enum http_flow flow;
+    bool has_last;         /* the last payload has been framed */
+    struct buffer waiting; /* what came while the flow was blocked */
+    struct timer heartbeat;
+    struct loop_task leaving; /* a send has found the client gone, or has ended the stream early */
 };
 
 static const int statuses[] = {
@@ -28,29 +34,239 @@ static int status_for(enum outcome outcome, enum response_media media)
     return outcome == OUTCOME_INVALID && media != MEDIA_GRAPHQL_RESPONSE ? 200 : statuses[outcome];
 }
 
-static bool send_payload(struct request *request, struct payload *payload)
-{
-    struct http_operation *http = CONTAINER_OF(request, struct http_operation, request);
-    enum stream_format format = http->stream ? stream_format_for(http->accepted, payload) : STREAM_NONE;
-    if (format != STREAM_NONE)
-        return stream_begin(http->stream, request, format, payload);
+/* It follows each part at once, since only that shows a client that the part is whole. */
+#define DELIMITER "\r\n--graphql"
+#define PART_HEAD "\r\ncontent-type: application/json\r\n\r\n"
 
-    struct http_response head = { status_for(payload->outcome, http->accepted.media),
-                                  media_content_type(http->accepted.media), payload->headers };
-    struct http_header allow = { STR("allow"), STR("POST") };
-    if (payload->outcome == OUTCOME_UNSAFE_MUTATION)
-        head.headers = (struct http_headers){ &allow, 1 };
-    return reply_send(request->response, &head, &payload->json, payload->is_last) != HTTP_FLOW_BLOCKED;
+static const struct {
+    struct str content_type, start, before, after, heartbeat, end;
+} framings[] = {
+    [STREAM_DEFERRED_PARTS] = {
+        .content_type = STR_INIT("multipart/mixed;boundary=\"graphql\";deferSpec=20220824"),
+        .start = STR_INIT(DELIMITER),
+        .before = STR_INIT(PART_HEAD),
+        .after = STR_INIT(DELIMITER),
+        .end = STR_INIT("--\r\n"),
+    },
+    [STREAM_PENDING_PARTS] = {
+        .content_type = STR_INIT("multipart/mixed;boundary=\"graphql\";incrementalSpec=v0.2"),
+        .start = STR_INIT(DELIMITER),
+        .before = STR_INIT(PART_HEAD),
+        .after = STR_INIT(DELIMITER),
+        .end = STR_INIT("--\r\n"),
+    },
+    [STREAM_EVENT_PARTS] = {
+        .content_type = STR_INIT("multipart/mixed;boundary=\"graphql\";subscriptionSpec=1.0"),
+        .start = STR_INIT(DELIMITER),
+        .before = STR_INIT(PART_HEAD "{\"payload\":"),
+        .after = STR_INIT("}" DELIMITER),
+        .heartbeat = STR_INIT(PART_HEAD "{}" DELIMITER),
+        .end = STR_INIT("--\r\n"),
+    },
+    [STREAM_SERVER_SENT_EVENTS] = {
+        .content_type = STR_INIT("text/event-stream; charset=utf-8"),
+        .before = STR_INIT("event: next\ndata: "),
+        .after = STR_INIT("\n\n"),
+        .heartbeat = STR_INIT(":\n\n"),
+        /* EventSource drops an event that has no data field. */
+        .end = STR_INIT("event: complete\ndata:\n\n"),
+    },
+};
+
+/* A custom scalar keeps its subgraph's white space, and a line break would end an event. */
+static void append_on_one_line(struct buffer *out, struct str json)
+{
+    size_t from = out->len;
+    buffer_append(out, json);
+    for (const char *unwanted = "\n\r"; *unwanted && !out->failed; unwanted++)
+        for (char *at = out->data + from; (at = memchr(at, *unwanted, (size_t)(out->data + out->len - at)));)
+            *at = ' ';
+}
+
+static void write_json(struct buffer *out, enum stream_format format, enum payload_kind kind, struct str json)
+{
+    bool fails_parts = kind == PAYLOAD_FAILURE && format != STREAM_SERVER_SENT_EVENTS;
+    buffer_append(out, framings[format].before);
+    if (!fails_parts) {
+        append_on_one_line(out, json);
+    } else if (format == STREAM_EVENT_PARTS) {
+        buffer_append(out, STR("null,"));
+        append_on_one_line(out, (struct str){ json.ptr + 1, json.len - 2 });
+    } else {
+        append_on_one_line(out, (struct str){ json.ptr, json.len - 1 });
+        buffer_append(out, STR(",\"hasNext\":false}"));
+    }
+    buffer_append(out, framings[format].after);
+}
+
+/* `json` is an object, or empty for a payload that only opens or completes the stream. */
+static void framing_write(struct buffer *out, enum stream_format format, const struct payload *payload,
+                          struct str json)
+{
+    enum { USUAL_FRAMING_BYTES = 96 };
+    buffer_reserve(out, json.len + USUAL_FRAMING_BYTES);
+    /* Some proxies hold the headers back until a byte of the body comes, and a multipart body needs a part.
+     */
+    if (json.len == 0 && (!payload->is_last || out->len > 0))
+        buffer_append(out, framings[format].heartbeat);
+    if (json.len > 0)
+        write_json(out, format, payload->kind, json);
+    if (payload->is_last)
+        buffer_append(out, framings[format].end);
+}
+
+static void release(struct http_operation *http)
+{
+    if (http->format != STREAM_NONE) {
+        loop_cancel_timer(http->request.host->loop, &http->heartbeat);
+        loop_cancel_task(&http->leaving);
+        buffer_free(&http->waiting);
+    }
+    reply_release(http->request.response);
+}
+
+static void flush(struct http_operation *http, struct http_response *head)
+{
+    http->flow = reply_send(http->request.response, head, &http->waiting, http->has_last);
+    if (http->flow == HTTP_FLOW_ENDED && !http->has_last)
+        loop_defer(http->request.host->loop, &http->leaving);
+}
+
+static void frame(struct http_operation *http, const struct payload *payload)
+{
+    struct buffer *waiting = &http->waiting;
+    if (http->has_last || waiting->failed)
+        return;
+    http->has_last = payload->is_last;
+    size_t whole_bytes = waiting->len;
+    if (!payload->json.failed)
+        framing_write(waiting, http->format, payload, payload_json(payload));
+    if (!payload->json.failed && !waiting->failed)
+        return;
+    waiting->len = whole_bytes;
+    waiting->failed = false;
+    /* The overdraft lets the client learn why its stream ends. */
+    memory_begin_overdraft();
+    framing_write(waiting, http->format, &(struct payload){ .kind = PAYLOAD_FAILURE, .is_last = true },
+                  STR(STREAM_OUT_OF_MEMORY_JSON));
+    memory_end_overdraft();
+    if (!http->has_last)
+        loop_defer(http->request.host->loop, &http->leaving);
+    http->has_last = true;
 }
 
 static void on_end(struct request *request)
 {
-    reply_release(request->response);
+    struct http_operation *http = CONTAINER_OF(request, struct http_operation, request);
+    http->has_ended = true;
+    if (http->flow != HTTP_FLOW_BLOCKED || !http->has_last)
+        release(http);
+}
+
+static void on_drained(struct server_exchange *exchange)
+{
+    struct http_operation *http = exchange->context;
+    http->flow = HTTP_FLOW_OPEN;
+    if (http->waiting.len > 0 || http->waiting.failed)
+        flush(http, NULL);
+    if (http->has_ended)
+        release(http);
+    else if (http->flow != HTTP_FLOW_BLOCKED)
+        request_drained(&http->request);
 }
 
 static void on_abort(struct server_exchange *exchange)
 {
-    request_abandon(exchange->context);
+    struct http_operation *http = exchange->context;
+    http->flow = HTTP_FLOW_ENDED;
+    if (http->has_ended)
+        release(http);
+    else
+        request_abandon(&http->request);
+}
+
+static void on_leaving(struct loop_task *task)
+{
+    on_abort(CONTAINER_OF(task, struct http_operation, leaving)->request.response->exchange);
+}
+
+static void await_heartbeat(struct http_operation *http)
+{
+    struct request_host *host = http->request.host;
+    loop_arm_timer(host->loop, &http->heartbeat,
+                   host->worker_state->generation->config->streams.heartbeat_ms);
+}
+
+static void on_heartbeat(struct timer *timer)
+{
+    struct http_operation *http = CONTAINER_OF(timer, struct http_operation, heartbeat);
+    if (http->flow == HTTP_FLOW_OPEN) {
+        memory_begin_overdraft();
+        buffer_append(&http->waiting, framings[http->format].heartbeat);
+        flush(http, NULL);
+        memory_end_overdraft();
+    }
+    await_heartbeat(http);
+}
+
+static void begin_stream(struct http_operation *http, const struct payload *first)
+{
+    struct response *response = http->request.response;
+    http->heartbeat.on_expiry = on_heartbeat;
+    http->leaving.run = on_leaving;
+    response->exchange->on_drained = on_drained;
+    response->is_endless = first->kind == PAYLOAD_EVENT && !first->is_last;
+    buffer_append(&http->waiting, framings[http->format].start);
+    frame(http, first);
+
+    /* Without it, nginx collects a stream before it passes it on. */
+    struct http_response head = { 200, framings[http->format].content_type, first->headers };
+    http->waiting.failed |=
+        !http_headers_append(&head.headers, response->arena, STR("x-accel-buffering"), STR("no"));
+    /* What later payloads would allow a cache is not known yet. */
+    http_headers_remove(&head.headers, STR("cache-control"));
+    http->waiting.failed |=
+        !http_headers_append(&head.headers, response->arena, STR("cache-control"), STR("no-cache, no-store"));
+    flush(http, &head);
+    if (response->is_endless)
+        await_heartbeat(http);
+}
+
+/* STREAM_NONE if the response that starts with `first` is to be plain JSON. */
+static enum stream_format stream_format_for(struct acceptance accepted, const struct payload *first)
+{
+    if (first->json.failed && first->is_last)
+        return STREAM_NONE;
+    if (first->kind == PAYLOAD_PART)
+        return accepted.for_parts;
+    if (first->kind != PAYLOAD_RESULT)
+        return accepted.for_events;
+    /* graphql-sse asks for request errors within the stream, as EventSource can read no other response. */
+    bool is_reported = first->outcome == OUTCOME_INVALID && accepted.for_result == STREAM_SERVER_SENT_EVENTS;
+    return first->outcome == OUTCOME_EXECUTED || is_reported ? accepted.for_result : STREAM_NONE;
+}
+
+static bool send_payload(struct request *request, struct payload *payload)
+{
+    struct http_operation *http = CONTAINER_OF(request, struct http_operation, request);
+    if (payload->is_first)
+        http->format = stream_format_for(http->accepted, payload);
+    if (http->format == STREAM_NONE) {
+        struct http_response head = { status_for(payload->outcome, http->accepted.media),
+                                      media_content_type(http->accepted.media), payload->headers };
+        struct http_header allow = { STR("allow"), STR("POST") };
+        if (payload->outcome == OUTCOME_UNSAFE_MUTATION)
+            head.headers = (struct http_headers){ &allow, 1 };
+        return reply_send(request->response, &head, &payload->json, payload->is_last) != HTTP_FLOW_BLOCKED;
+    }
+    if (payload->is_first)
+        begin_stream(http, payload);
+    else if (http->flow != HTTP_FLOW_ENDED)
+        frame(http, payload);
+    buffer_free(&payload->json);
+    if (!payload->is_first && http->flow == HTTP_FLOW_OPEN)
+        flush(http, NULL);
+    return http->flow != HTTP_FLOW_BLOCKED;
 }
 
 static void start(struct response *response, struct request_host *host, bool is_get,
@@ -60,9 +276,7 @@ static void start(struct response *response, struct request_host *host, bool is_
     struct server_exchange *exchange = response->exchange;
     uint32_t max_depth = host->worker_state->generation->config->limits.json_max_depth;
     struct request_params params = { 0 };
-    bool may_stream = accepted.for_events != STREAM_NONE || accepted.for_parts != STREAM_NONE;
-    struct http_operation *http =
-        arena_alloc(response->arena, sizeof *http + (may_stream ? sizeof(struct http_stream) : 0));
+    struct http_operation *http = arena_alloc(response->arena, sizeof *http);
     struct request_errors errors = { .arena = response->arena, .out_of_memory = !http };
     if (!http || !(is_get ? params_from_query_string(exchange->query, max_depth, &params, &errors)
                           : params_from_json(exchange->body, max_depth, &params, &errors))) {
@@ -81,9 +295,8 @@ static void start(struct response *response, struct request_host *host, bool is_
                      .can_defer = accepted.for_parts != STREAM_NONE,
                      .wants_pending = accepted.for_parts == STREAM_PENDING_PARTS },
         .accepted = accepted,
-        .stream = may_stream ? (struct http_stream *)(http + 1) : NULL,
     };
-    exchange->context = &http->request;
+    exchange->context = http;
     exchange->on_abort = on_abort;
     request_run(&http->request, host, host_chains(host)->request);
 }
@@ -306,17 +519,7 @@ static void serve_batch(struct response *response, struct request_host *host, en
     start_members(&batch->next_turn);
 }
 
-/* Each of these returns false if it has refused the request. */
-
-static bool check_query_string(struct response *response, const struct config *config)
-{
-    if (response->exchange->query.len <= config->limits.max_request_bytes)
-        return true;
-    reply_with_error(response, 414, CODE_INVALID_REQUEST,
-                     "The URL's query string is too long (limits.http_max_request_bytes).");
-    return false;
-}
-
+/* False if it has refused the request. */
 static bool check_body(struct response *response, const struct config *config)
 {
     const struct server_exchange *exchange = response->exchange;
@@ -335,18 +538,16 @@ static bool check_body(struct response *response, const struct config *config)
     return false;
 }
 
-static void serve_graphql(struct response *response, struct request_host *host)
+void http_serve_graphql(struct response *response, struct request_host *host, bool is_get)
 {
     const struct server_exchange *exchange = response->exchange;
     const struct config *config = host->worker_state->generation->config;
-    bool is_get = !str_equal(exchange->method, STR("POST"));
-    if (is_get && !reply_require_method(response, STR("GET, POST")))
-        return;
-    if (is_get && websocket_is_upgrade(exchange->headers)) {
-        websocket_serve(response, host);
+    if (is_get && exchange->query.len > config->limits.max_request_bytes) {
+        reply_with_error(response, 414, CODE_INVALID_REQUEST,
+                         "The URL's query string is too long (limits.http_max_request_bytes).");
         return;
     }
-    if (!(is_get ? check_query_string(response, config) : check_body(response, config)))
+    if (!is_get && !check_body(response, config))
         return;
 
     struct acceptance accepted = media_accept(exchange->headers);
@@ -360,47 +561,4 @@ static void serve_graphql(struct response *response, struct request_host *host)
         serve_batch(response, host, accepted.media);
     else
         start(response, host, is_get, accepted);
-}
-
-static bool asks_readiness(struct str query)
-{
-    while (query.len > 0) {
-        struct str parameter = str_cut(&query, '&');
-        if (str_equal_ignoring_case(str_cut(&parameter, '='), STR("ready")))
-            return true;
-    }
-    return false;
-}
-
-static void serve_health(struct response *response, bool is_ready)
-{
-    if (!reply_require_method(response, STR("GET, HEAD")))
-        return;
-    bool is_down = !is_ready && asks_readiness(response->exchange->query);
-    struct buffer body = { 0 };
-    buffer_append(&body, is_down ? STR("{\"status\":\"DOWN\"}") : STR("{\"status\":\"UP\"}"));
-    struct http_response head = { .status = is_down ? 503 : 200,
-                                  .content_type = media_content_type(MEDIA_JSON) };
-    reply_with_body(response, head, &body);
-}
-
-void http_serve(struct server_exchange *exchange, const struct site *site)
-{
-    struct response *response = reply_open(exchange);
-    if (!response)
-        return;
-    for (step_chain step = site->generation->chains.serve; *step; step++)
-        if ((*step)->serve(response, site))
-            return;
-
-    const struct config *config = site->generation->config;
-    if (site->host->worker_state && config_is_graphql_path(config, exchange->path)) {
-        if (response_begin(response, site->host->worker_state))
-            serve_graphql(response, site->host);
-    } else if (site->has_health && config->health.enabled &&
-               path_equal(exchange->path, config->health.path)) {
-        serve_health(response, site->is_ready);
-    } else {
-        reply_with_error(response, 404, "NOT_FOUND", "Nothing is served at this path.");
-    }
 }

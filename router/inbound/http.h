@@ -1,5 +1,7 @@
-/* Which path leads where, and GraphQL over HTTP: the adapters for a response in one piece, and for a batch.
- */
+/* The way in from a listener: the HTTP service, which path leads where, and the adapters that take GraphQL
+ * from there.
+ *
+ * Threads: that of the service's loop. */
 #ifndef ROUTER_INBOUND_HTTP_H
 #define ROUTER_INBOUND_HTTP_H
 
@@ -18,7 +20,17 @@ static inline bool site_has(const struct site *site, const struct feature *featu
     return site->features >> feature->index & 1;
 }
 
+/* Gives a service the router's limits, and its words for what the server refuses. Leaves `on_request` and
+ * `on_closed` to the caller. */
+void service_init(struct http_service *service, struct loop *loop, const struct config *config);
+/* Takes the limits of another config, and keeps nothing of it. */
+void service_configure(struct http_service *service, const struct config *config);
+
 /* Takes over the exchange. */
 void http_serve(struct server_exchange *exchange, const struct site *site);
+
+/* The adapters, which take over the response. A step sees status 101 if an upgrade is granted. */
+void http_serve_graphql(struct response *response, struct request_host *host, bool is_get);
+void websocket_serve(struct response *response, struct request_host *host, struct str key);
 
 #endif

@@ -123,13 +123,9 @@ struct acceptance media_accept(struct http_headers headers)
 {
     struct preferences all = { 0 };
     unsigned range_count = 0;
-    for (uint32_t i = 0; i < headers.count; i++) {
-        if (!http_word_is(headers.items[i].name, STR("accept")))
-            continue;
-        struct str list = headers.items[i].value;
-        for (struct str range; http_list_next(&list, ',', &range);)
-            read_range(range, range_count++, &all);
-    }
+    struct http_items ranges = { headers, .name = STR("accept") };
+    for (struct str range; http_items_next(&ranges, &range);)
+        read_range(range, range_count++, &all);
     return range_count > 0 ? choose(&all) : (struct acceptance){ .media = MEDIA_JSON };
 }
 

@@ -75,15 +75,6 @@ bool reply_require_method(struct response *response, struct str allowed)
     return false;
 }
 
-static bool keep_body(struct server_exchange *exchange, struct str body)
-{
-    struct buffer copy = buffer_in(&exchange->arena);
-    buffer_append(&copy, body);
-    bool is_whole = buffer_terminate(&copy);
-    exchange->body = buffer_str(&copy);
-    return is_whole;
-}
-
 bool reply_decode_body(struct response *response, size_t max_bytes)
 {
     struct server_exchange *exchange = response->exchange;
@@ -99,7 +90,10 @@ bool reply_decode_body(struct response *response, size_t max_bytes)
     /* Not grown in the arena, which would keep each outgrown copy until the request ends. */
     struct buffer body = { 0 };
     enum coding_result result = coding_decompress(coding, exchange->body, max_bytes, &body);
-    bool is_kept = result == CODING_DONE && keep_body(exchange, buffer_str(&body));
+    struct buffer copy = buffer_in(&exchange->arena);
+    buffer_append(&copy, result == CODING_DONE ? buffer_str(&body) : STR(""));
+    bool is_kept = result == CODING_DONE && buffer_terminate(&copy);
+    exchange->body = buffer_str(&copy);
     buffer_free(&body);
     if (result == CODING_TOO_LARGE)
         reply_with_error(

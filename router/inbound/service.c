@@ -1,10 +1,11 @@
-#include "router/inbound/service.h"
+/* What the router makes of an HTTP service: its limits, the words of its refusals, and its routes. */
+#include "router/inbound/http.h"
 
 #include <stdio.h>
 
-#include "router/config/config.h"
+#include "net/server/websocket.h"
+#include "router/inbound/reply.h"
 #include "router/metrics/metrics.h"
-#include "schema/request_errors.h"
 
 static METRIC refusals = { COUNTER("router_http_refusals_total",
                                    "Requests and connections that the HTTP server itself turned away."),
@@ -114,4 +115,88 @@ void service_init(struct http_service *service, struct loop *loop, const struct 
     service->describe_refusal = describe_refusal;
     service_configure(service, config);
     list_init(&service->connections);
+}
+
+static bool asks_readiness(struct str query)
+{
+    while (query.len > 0) {
+        struct str parameter = str_cut(&query, '&');
+        if (str_equal_ignoring_case(str_cut(&parameter, '='), STR("ready")))
+            return true;
+    }
+    return false;
+}
+
+static void serve_health(struct response *response, bool is_ready)
+{
+    if (!reply_require_method(response, STR("GET, HEAD")))
+        return;
+    bool is_down = !is_ready && asks_readiness(response->exchange->query);
+    struct buffer body = { 0 };
+    buffer_append(&body, is_down ? STR("{\"status\":\"DOWN\"}") : STR("{\"status\":\"UP\"}"));
+    struct http_response head = { .status = is_down ? 503 : 200,
+                                  .content_type = media_content_type(MEDIA_JSON) };
+    reply_with_body(response, head, &body);
+}
+
+static void refuse_upgrade(struct response *response, int status, const char *code, const char *message)
+{
+    struct buffer body = { 0 };
+    error_response_write(&body, code, "", "%s", message);
+    struct http_header version = { STR("sec-websocket-version"), STR("13") };
+    reply_with_body(response,
+                    (struct http_response){ status, media_content_type(MEDIA_JSON), { &version, 1 } }, &body);
+}
+
+static void serve_upgrade(struct response *response, struct request_host *host)
+{
+    const struct server_exchange *exchange = response->exchange;
+    struct str key = http_headers_value(exchange->headers, STR("sec-websocket-key"));
+    if (!host->worker_state->generation->config->streams.serves_websocket)
+        refuse_upgrade(response, 400, "WEBSOCKET_NOT_ENABLED",
+                       "This router accepts no WebSockets (server.streams.websocket.enabled).");
+    else if (!str_equal(http_headers_value(exchange->headers, STR("sec-websocket-version")), STR("13")))
+        refuse_upgrade(response, 426, "INVALID_HTTP_REQUEST", "The Sec-WebSocket-Version must be 13.");
+    else if (!websocket_is_key(key))
+        refuse_upgrade(response, 400, "INVALID_HTTP_REQUEST",
+                       "The Sec-WebSocket-Key must be 16 bytes in base64.");
+    else if (host->is_stopping)
+        refuse_upgrade(response, 503, "CONNECTION_CLOSING", "The router is shutting down. Reconnect.");
+    else if (!server_websocket_is_possible(exchange))
+        refuse_upgrade(response, 400, "INVALID_HTTP_REQUEST",
+                       "A WebSocket needs an HTTP/1.1 connection that is not being closed.");
+    else
+        websocket_serve(response, host, key);
+}
+
+static void serve_endpoint(struct response *response, struct request_host *host)
+{
+    bool is_get = !str_equal(response->method, STR("POST"));
+    if (is_get && !reply_require_method(response, STR("GET, POST")))
+        return;
+    if (is_get && websocket_is_upgrade(response->request_headers))
+        serve_upgrade(response, host);
+    else
+        http_serve_graphql(response, host, is_get);
+}
+
+void http_serve(struct server_exchange *exchange, const struct site *site)
+{
+    struct response *response = reply_open(exchange);
+    if (!response)
+        return;
+    for (step_chain step = site->generation->chains.serve; *step; step++)
+        if ((*step)->serve(response, site))
+            return;
+
+    const struct config *config = site->generation->config;
+    if (site->host->worker_state && config_is_graphql_path(config, exchange->path)) {
+        if (response_begin(response, site->host->worker_state))
+            serve_endpoint(response, site->host);
+    } else if (site->has_health && config->health.enabled &&
+               path_equal(exchange->path, config->health.path)) {
+        serve_health(response, site->is_ready);
+    } else {
+        reply_with_error(response, 404, "NOT_FOUND", "Nothing is served at this path.");
+    }
 }

@@ -1,8 +1,7 @@
 #include "router/inbound/socket_message.h"
 
-#include "base/arena.h"
 #include "base/diag.h"
-#include "base/memory.h"
+#include "base/vec.h"
 #include "net/websocket/protocol.h"
 
 enum { MAX_ERROR_DEPTH = 512 };
@@ -113,12 +112,6 @@ void message_write_errors(struct buffer *frames, enum socket_protocol protocol, 
     arena_free(&arena);
 }
 
-/* Where the next value and the next text go. */
-struct room {
-    struct json_value *value;
-    char *text;
-};
-
 static bool is_kept(struct http_header header, struct http_header token)
 {
     const struct str prefix = STR("sec-websocket-");
@@ -129,74 +122,37 @@ static bool is_kept(struct http_header header, struct http_header token)
     return token.value.len == 0 || !str_equal_ignoring_case(header.name, token.name);
 }
 
-static struct str copy_text(struct room *room, struct str text)
+static struct http_header copy_header(char **room, struct http_header header)
 {
-    struct str copy = { room->text, text.len };
-    room->text = mempcpy(room->text, str_bytes(text), text.len);
-    return copy;
-}
-
-static struct http_header copy_header(struct room *room, struct http_header header)
-{
-    struct str name = copy_text(room, header.name);
-    return (struct http_header){ name, copy_text(room, header.value) };
-}
-
-/* Returns the number of values. The parser has bounded their depth. */
-static size_t measure(const struct json_value *value, size_t *text_bytes)
-{
-    size_t count = 1;
-    *text_bytes += value->key.len + value->text.len;
-    for (const struct json_value *child = value->first; child; child = child->next)
-        count += measure(child, text_bytes);
-    return count;
-}
-
-/* `raw` is where the copy of the value's own text is. */
-static struct json_value *copy_value(struct room *room, const struct json_value *value, const char *raw)
-{
-    struct json_value *copy = room->value++;
-    *copy = (struct json_value){ .kind = value->kind, .count = value->count, .raw = { raw, value->raw.len } };
-    copy->key = copy_text(room, value->key);
-    copy->text = copy_text(room, value->text);
-    struct json_value **next = &copy->first;
-    for (const struct json_value *child = value->first; child; child = child->next) {
-        *next = copy_value(room, child, raw + (child->raw.ptr - value->raw.ptr));
-        next = &(*next)->next;
-    }
-    return copy;
+    struct str name = str_put(room, header.name);
+    return (struct http_header){ name, str_put(room, header.value) };
 }
 
 struct greeting *greeting_make(struct str path, struct http_headers headers, struct http_header token,
-                               const struct json_value *init)
+                               struct str init)
 {
     size_t header_count = 1;
-    size_t text_bytes = path.len + token.name.len + token.value.len + (init ? init->raw.len : 0);
-    size_t value_count = init ? measure(init, &text_bytes) : 0;
-    for (uint32_t i = 0; i < headers.count; i++) {
-        if (is_kept(headers.items[i], token)) {
+    size_t text_bytes = path.len + token.name.len + token.value.len + init.len;
+    VEC_EACH (header, headers) {
+        if (is_kept(header, token)) {
             header_count++;
-            text_bytes += headers.items[i].name.len + headers.items[i].value.len;
+            text_bytes += header.name.len + header.value.len;
         }
     }
-    size_t size =
-        sizeof(struct greeting) + header_count * sizeof token + value_count * sizeof *init + text_bytes;
+    size_t size = sizeof(struct greeting) + header_count * sizeof token + text_bytes;
     struct greeting *greeting = memory_alloc(size);
     if (!greeting)
         return NULL;
 
     struct http_headers kept = { (struct http_header *)(greeting + 1), 0 };
-    struct room room = { .value = (struct json_value *)(kept.items + header_count) };
-    room.text = (char *)(room.value + value_count);
-    for (uint32_t i = 0; i < headers.count; i++) {
-        if (is_kept(headers.items[i], token))
-            kept.items[kept.count++] = copy_header(&room, headers.items[i]);
-    }
+    char *room = (char *)(kept.items + header_count);
+    VEC_EACH (header, headers)
+        if (is_kept(header, token))
+            kept.items[kept.count++] = copy_header(&room, header);
     if (token.value.len > 0)
         kept.items[kept.count++] = copy_header(&room, token);
-    *greeting = (struct greeting){ size, copy_text(&room, path), kept, NULL };
-    if (init)
-        greeting->init = copy_value(&room, init, copy_text(&room, init->raw).ptr);
+    *greeting = (struct greeting){ size, str_put(&room, path), .headers = kept };
+    greeting->init = str_put(&room, init);
     return greeting;
 }
 

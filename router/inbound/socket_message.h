@@ -52,14 +52,22 @@ void message_write_errors(struct buffer *frames, enum socket_protocol protocol, 
 struct greeting {
     size_t size;
     struct str path;
-    struct http_headers headers;   /* without Upgrade and Sec-WebSocket-*  */
-    const struct json_value *init; /* an object, or NULL */
+    struct http_headers headers; /* without Upgrade and Sec-WebSocket-*  */
+    struct str init;             /* a JSON object, or empty */
 };
+
+/* Copies the text to `room`, which it moves past the copy. */
+static inline struct str str_put(char **room, struct str text)
+{
+    struct str copy = { *room, text.len };
+    *room = mempcpy(*room, str_bytes(text), text.len);
+    return copy;
+}
 
 /* Copies everything. Unless its value is empty, `token` replaces the headers of its name. NULL if memory ran
  * out. */
 struct greeting *greeting_make(struct str path, struct http_headers headers, struct http_header token,
-                               const struct json_value *init);
+                               struct str init);
 void greeting_free(struct greeting *greeting); /* Accepts NULL. */
 
 /* Finds the member "Authorization", in any letter case; `token` is empty if there is none. False if it could

@@ -1,13 +1,10 @@
-#include "router/inbound/websocket.h"
+/* GraphQL over a WebSocket, from its opening to its close: the adapter between its messages and requests. */
+#include "router/inbound/http.h"
 
 #include <stdio.h>
 
-#include "base/json.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "net/server/websocket.h"
-#include "net/websocket/protocol.h"
-#include "router/inbound/media.h"
 #include "router/inbound/params.h"
 #include "router/inbound/reply.h"
 #include "router/inbound/socket_message.h"
@@ -284,13 +281,6 @@ static void end_operation(struct request *request)
     connection_settle(connection);
 }
 
-static struct str put(char **room, struct str text)
-{
-    struct str copy = { *room, text.len };
-    *room = mempcpy(*room, text.ptr, text.len);
-    return copy;
-}
-
 /* Copies what it needs of the message, and sets `body` to its padded payload. NULL if memory ran out. */
 static struct socket_operation *make_operation(struct socket_connection *connection,
                                                const struct message *message, struct str *body)
@@ -318,9 +308,9 @@ static struct socket_operation *make_operation(struct socket_connection *connect
         .connection = connection,
     };
     char *room = (char *)(operation + 1);
-    operation->id = put(&room, message->id->raw);
-    operation->key = put(&room, key);
-    *body = put(&room, message->payload->raw);
+    operation->id = str_put(&room, message->id->raw);
+    operation->key = str_put(&room, key);
+    *body = str_put(&room, message->payload->raw);
     memset(room, 0, BUFFER_PADDING);
     list_push_back(&connection->operations, &operation->link);
     connection->operation_count++;
@@ -437,7 +427,8 @@ static struct greeting *greet(const struct socket_connection *connection, struct
                 (*step)->socket.present_token(connection_config(connection), upgrade->headers, token, &value);
     struct http_header header = { name, buffer_str(&value) };
     struct greeting *greeting =
-        value.failed ? NULL : greeting_make(upgrade->path, upgrade->headers, header, init);
+        value.failed ? NULL
+                     : greeting_make(upgrade->path, upgrade->headers, header, init ? init->raw : STR(""));
     buffer_free(&value);
     return greeting;
 }
@@ -585,19 +576,14 @@ static const struct websocket_handler handler = { on_message, on_drained, on_sto
 
 static bool offers(struct http_headers headers, enum socket_protocol protocol)
 {
-    for (uint32_t i = 0; i < headers.count; i++) {
-        if (!http_word_is(headers.items[i].name, STR("sec-websocket-protocol")))
-            continue;
-        struct str rest = headers.items[i].value;
-        for (struct str item; http_list_next(&rest, ',', &item);) {
-            if (str_equal(item, subprotocols[protocol]))
-                return true;
-        }
-    }
+    struct http_items offered = { headers, .name = STR("sec-websocket-protocol") };
+    for (struct str item; http_items_next(&offered, &item);)
+        if (str_equal(item, subprotocols[protocol]))
+            return true;
     return false;
 }
 
-static void open_connection(struct response *response, struct str key, struct request_host *host)
+void websocket_serve(struct response *response, struct request_host *host, struct str key)
 {
     struct server_exchange *exchange = response->exchange;
     struct socket_connection *connection = memory_alloc(sizeof *connection);
@@ -609,8 +595,8 @@ static void open_connection(struct response *response, struct str key, struct re
     bool is_legacy = !is_current && offers(exchange->headers, SOCKET_LEGACY);
     *connection = (struct socket_connection){
         .host = host,
-        .greeting =
-            greeting_make(exchange->path, exchange->headers, (struct http_header){ .value = STR("") }, NULL),
+        .greeting = greeting_make(exchange->path, exchange->headers, (struct http_header){ .value = STR("") },
+                                  STR("")),
         .protocol = is_legacy ? SOCKET_LEGACY : SOCKET_CURRENT,
         .timer.on_expiry = on_timer,
     };
@@ -635,40 +621,4 @@ static void open_connection(struct response *response, struct str key, struct re
     else
         loop_arm_timer(host->loop, &connection->timer,
                        connection_config(connection)->streams.init_timeout_ms);
-}
-
-static struct str value_of(const struct server_exchange *exchange, struct str name)
-{
-    const struct http_header *header = http_headers_find(exchange->headers, name);
-    return header ? header->value : STR("");
-}
-
-static void refuse_upgrade(struct response *response, int status, const char *code, const char *message)
-{
-    struct buffer body = { 0 };
-    error_response_write(&body, code, "", "%s", message);
-    struct http_header version = { STR("sec-websocket-version"), STR("13") };
-    reply_with_body(response,
-                    (struct http_response){ status, media_content_type(MEDIA_JSON), { &version, 1 } }, &body);
-}
-
-void websocket_serve(struct response *response, struct request_host *host)
-{
-    const struct server_exchange *exchange = response->exchange;
-    struct str key = value_of(exchange, STR("sec-websocket-key"));
-    if (!host->worker_state->generation->config->streams.serves_websocket)
-        refuse_upgrade(response, 400, "WEBSOCKET_NOT_ENABLED",
-                       "This router accepts no WebSockets (server.streams.websocket.enabled).");
-    else if (!str_equal(value_of(exchange, STR("sec-websocket-version")), STR("13")))
-        refuse_upgrade(response, 426, "INVALID_HTTP_REQUEST", "The Sec-WebSocket-Version must be 13.");
-    else if (!websocket_is_key(key))
-        refuse_upgrade(response, 400, "INVALID_HTTP_REQUEST",
-                       "The Sec-WebSocket-Key must be 16 bytes in base64.");
-    else if (host->is_stopping)
-        refuse_upgrade(response, 503, "CONNECTION_CLOSING", "The router is shutting down. Reconnect.");
-    else if (!server_websocket_is_possible(exchange))
-        refuse_upgrade(response, 400, "INVALID_HTTP_REQUEST",
-                       "A WebSocket needs an HTTP/1.1 connection that is not being closed.");
-    else
-        open_connection(response, key, host);
 }

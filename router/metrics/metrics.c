@@ -1,6 +1,7 @@
 #include "router/metrics/metrics.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -11,7 +12,17 @@
 #include "base/log.h"
 #include "router/version.h"
 
-enum { LINE_BYTES = 64, SLOT_COUNT = 1 << SERIES_SLOT_BITS };
+enum { LINE_BYTES = 64, SLOT_BITS = 8, SLOT_COUNT = 1 << SLOT_BITS };
+
+/* One thread's share of a series. It is never freed. */
+struct series_cell {
+    uint64_t series;
+    struct series_cell *next_in_slot;
+    uint64_t reported_as;   /* `series`, or its metric's overflow */
+    _Atomic uint64_t value; /* a gauge's share may be below zero, and wraps */
+    _Atomic double sum_ns;
+    _Atomic uint64_t buckets[];
+};
 
 /* One thread's cells. The meter of a thread that has ended goes to the next that needs one. */
 struct meter {
@@ -20,13 +31,9 @@ struct meter {
     bool is_taken;
 };
 
-static _Atomic(struct series_cell *) no_slots[SLOT_COUNT];
-_Thread_local _Atomic(struct series_cell *) *series_slots = no_slots;
-struct metrics_bounds series_bounds;
+static _Thread_local struct meter *own_meter;
+static struct metrics_bounds time_bounds;
 bool metrics_are_on;
-
-/* Takes, unseen, the samples for which there is no memory. */
-static struct series_cell *spare_cell;
 
 static pthread_key_t meter_key;
 /* For adding a meter, a cell or a subgraph's name, and for `is_taken`. */
@@ -47,13 +54,13 @@ static void *allocate_lines(size_t size)
 
 static void give_up_meter(void *meter)
 {
-    series_slots = no_slots;
+    own_meter = NULL;
     pthread_mutex_lock(&lock);
     ((struct meter *)meter)->is_taken = false;
     pthread_mutex_unlock(&lock);
 }
 
-static bool take_meter(void)
+static struct meter *take_meter(void)
 {
     pthread_mutex_lock(&lock);
     struct meter *meter = meters;
@@ -67,37 +74,34 @@ static bool take_meter(void)
         meter->is_taken = true;
     pthread_mutex_unlock(&lock);
     (void)pthread_setspecific(meter_key, meter);
-    series_slots = meter ? meter->slots : no_slots;
-    return meter != NULL;
+    return meter;
+}
+
+static struct metric *series_metric(uint64_t series)
+{
+    return &__start_metrics[(series >> 48) / sizeof(struct metric)];
+}
+
+/* Stands for all of a metric's series past the cardinality limit. No label has such a value. */
+static uint64_t series_overflow(const struct metric *metric)
+{
+    return series_of(metric, UINT16_MAX, UINT16_MAX, UINT16_MAX);
+}
+
+static unsigned series_slot(uint64_t series)
+{
+    return (unsigned)(series * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS));
 }
 
 static const struct metrics_bounds *series_bounds_of(uint64_t series)
 {
     const struct metrics_bounds *own = series_metric(series)->bounds;
-    return own ? own : &series_bounds;
-}
-
-void series_observe_amount(uint64_t series, double amount)
-{
-    const struct metrics_bounds *bounds = series_bounds_of(series);
-    struct series_cell *cell = series_cell(series);
-    double scaled = amount * (double)METRICS_UNIT;
-    size_t bucket = 0;
-    while (bucket < bounds->count && scaled > (double)bounds->ns[bucket])
-        bucket++;
-    series_increase(&cell->buckets[bucket], 1);
-    double sum = atomic_load_explicit(&cell->sum_ns, memory_order_relaxed);
-    atomic_store_explicit(&cell->sum_ns, sum + scaled, memory_order_relaxed);
+    return own ? own : &time_bounds;
 }
 
 static uint32_t bucket_count(uint64_t series)
 {
     return series_metric(series)->type == METRIC_TYPE_HISTOGRAM ? series_bounds_of(series)->count + 1 : 0;
-}
-
-static struct series_cell *allocate_cell(uint32_t buckets)
-{
-    return allocate_lines(sizeof(struct series_cell) + buckets * sizeof(uint64_t));
 }
 
 static struct series_cell *find_in_slot(struct series_cell *cell, uint64_t series)
@@ -119,13 +123,14 @@ static uint64_t admit(uint64_t series)
     return metric->series_count++ < max_series_count ? series : series_overflow(metric);
 }
 
-struct series_cell *series_find_cell(uint64_t series)
+/* The calling thread's. NULL while metrics are off, or if there is no memory for it. */
+static struct series_cell *cell_of(uint64_t series)
 {
-    if (series_slots == no_slots && !take_meter())
-        return spare_cell;
-    _Atomic(struct series_cell *) *slot = &series_slots[series_slot(series)];
+    if (!metrics_are_on || !(own_meter || (own_meter = take_meter())))
+        return NULL;
+    _Atomic(struct series_cell *) *slot = &own_meter->slots[series_slot(series)];
     struct series_cell *cell = find_in_slot(*slot, series);
-    if (!cell && (cell = allocate_cell(bucket_count(series)))) {
+    if (!cell && (cell = allocate_lines(sizeof *cell + bucket_count(series) * sizeof(uint64_t)))) {
         cell->series = series;
         cell->next_in_slot = *slot;
         pthread_mutex_lock(&lock);
@@ -133,7 +138,27 @@ struct series_cell *series_find_cell(uint64_t series)
         *slot = cell;
         pthread_mutex_unlock(&lock);
     }
-    return cell ? cell : spare_cell;
+    return cell;
+}
+
+void series_add(uint64_t series, int64_t amount)
+{
+    struct series_cell *cell = cell_of(series);
+    if (cell)
+        atomic_store_explicit(&cell->value, cell->value + (uint64_t)amount, memory_order_relaxed);
+}
+
+void series_observe(uint64_t series, double amount_ns)
+{
+    struct series_cell *cell = cell_of(series);
+    if (!cell)
+        return;
+    const struct metrics_bounds *bounds = series_bounds_of(series);
+    size_t bucket = 0;
+    while (bucket < bounds->count && amount_ns > (double)bounds->ns[bucket])
+        bucket++;
+    atomic_store_explicit(&cell->buckets[bucket], cell->buckets[bucket] + 1, memory_order_relaxed);
+    atomic_store_explicit(&cell->sum_ns, cell->sum_ns + amount_ns, memory_order_relaxed);
 }
 
 /* Prometheus sees no increase in a series that first appears at 1, so those that can be listed start at 0. */
@@ -141,10 +166,8 @@ bool metrics_start(const struct metrics_bounds *bounds, uint32_t cardinality_lim
 {
     start_time_ns = clock_read_ns(CLOCK_REALTIME);
     max_series_count = cardinality_limit;
-    series_bounds = *bounds;
-    series_bounds.ns[bounds->count] = UINT64_MAX;
-    spare_cell = allocate_cell(METRICS_MAX_BOUNDS + 1);
-    metrics_are_on = spare_cell && pthread_key_create(&meter_key, give_up_meter) == 0;
+    time_bounds = *bounds;
+    metrics_are_on = pthread_key_create(&meter_key, give_up_meter) == 0;
     for (const struct metric *metric = __start_metrics; metric < __stop_metrics; metric++) {
         const struct metric_label *labels = metric->labels;
         unsigned count = !labels[0].name ? 1 : labels[1].name ? 0 : labels[0].word_count;
@@ -161,27 +184,20 @@ struct series_total {
     uint64_t buckets[METRICS_MAX_BOUNDS + 1]; /* not cumulative; the last in use has no bound */
 };
 
-struct listed_cell {
-    uint64_t series;
-    const struct series_cell *cell;
-};
-
 static void list_cells(struct buffer *list)
 {
     for (struct meter *meter = meters; meter; meter = meter->next) {
         for (size_t slot = 0; slot < COUNT_OF(meter->slots); slot++) {
-            for (const struct series_cell *cell = meter->slots[slot]; cell; cell = cell->next_in_slot) {
-                const struct listed_cell listed = { cell->reported_as, cell };
-                buffer_append(list, (struct str){ (const char *)&listed, sizeof listed });
-            }
+            for (const struct series_cell *cell = meter->slots[slot]; cell; cell = cell->next_in_slot)
+                buffer_append(list, (struct str){ (const char *)&cell, sizeof(void *) });
         }
     }
 }
 
 static int compare_cells(const void *a, const void *b)
 {
-    uint64_t left = ((const struct listed_cell *)a)->series;
-    uint64_t right = ((const struct listed_cell *)b)->series;
+    uint64_t left = (*(struct series_cell *const *)a)->reported_as;
+    uint64_t right = (*(struct series_cell *const *)b)->reported_as;
     int order = strcmp(series_metric(left)->name, series_metric(right)->name);
     return order != 0 ? order : (left > right) - (left < right);
 }
@@ -367,14 +383,14 @@ void metrics_write(struct buffer *out)
     struct writer writer = { .out = out };
     struct buffer list = { 0 };
     list_cells(&list);
-    struct listed_cell *cells = (void *)list.data;
-    size_t count = list.failed ? 0 : list.len / sizeof *cells;
+    const struct series_cell **cells = (void *)list.data;
+    size_t count = list.failed ? 0 : list.len / sizeof(void *);
     if (count > 0)
-        qsort(cells, count, sizeof *cells, compare_cells);
+        qsort(cells, count, sizeof(void *), compare_cells);
     for (size_t i = 0; i < count;) {
-        struct series_total total = { .series = cells[i].series };
-        for (; i < count && cells[i].series == total.series; i++)
-            add_to_total(&total, cells[i].cell);
+        struct series_total total = { .series = cells[i]->reported_as };
+        for (; i < count && cells[i]->reported_as == total.series; i++)
+            add_to_total(&total, cells[i]);
         /* The threads are not read at one instant, so a gauge's fall may be seen without its rise. */
         if (total.value < 0)
             total.value = 0;

@@ -12,14 +12,13 @@
 #ifndef ROUTER_METRICS_METRICS_H
 #define ROUTER_METRICS_METRICS_H
 
-#include <stdatomic.h>
 #include <stdint.h>
 
 #include "base/str.h"
 
 struct buffer;
 
-enum { METRIC_MAX_LABELS = 3, METRICS_MAX_BOUNDS = 64, METRICS_MAX_SUBGRAPHS = 1024, SERIES_SLOT_BITS = 8 };
+enum { METRIC_MAX_LABELS = 3, METRICS_MAX_BOUNDS = 64, METRICS_MAX_SUBGRAPHS = 1024 };
 
 enum metric_type { METRIC_TYPE_COUNTER, METRIC_TYPE_GAUGE, METRIC_TYPE_HISTOGRAM };
 
@@ -81,77 +80,17 @@ static inline uint64_t series_of(const struct metric *metric, unsigned first, un
     return place << 48 | (uint64_t)first << 32 | (uint64_t)second << 16 | third;
 }
 
-static inline struct metric *series_metric(uint64_t series)
-{
-    return &__start_metrics[(series >> 48) / sizeof(struct metric)];
-}
+/* These do nothing while metrics are off. The first is for a counter or a gauge, and the second for a
+ * histogram, in billionths. */
+void series_add(uint64_t series, int64_t amount);
+void series_observe(uint64_t series, double amount_ns);
 
-/* Stands for all of a metric's series past the cardinality limit. No label has such a value. */
-static inline uint64_t series_overflow(const struct metric *metric)
-{
-    return series_of(metric, UINT16_MAX, UINT16_MAX, UINT16_MAX);
-}
-
-/* One thread's share of a series. It is never freed. */
-struct series_cell {
-    uint64_t series;
-    struct series_cell *next_in_slot;
-    uint64_t reported_as;   /* `series`, or its metric's overflow */
-    _Atomic uint64_t value; /* a gauge's share may be below zero, and wraps */
-    _Atomic double sum_ns;
-    _Atomic uint64_t buckets[];
-};
-
-/* For the functions below. */
-extern struct metrics_bounds series_bounds; /* followed by UINT64_MAX */
-extern _Thread_local _Atomic(struct series_cell *) *series_slots __attribute__((tls_model("local-exec")));
-struct series_cell *series_find_cell(uint64_t series) __attribute__((cold, returns_nonnull));
-
-static inline unsigned series_slot(uint64_t series)
-{
-    return (unsigned)(series * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SERIES_SLOT_BITS));
-}
-
-/* The calling thread's. */
-static inline struct series_cell *series_cell(uint64_t series)
-{
-    struct series_cell *cell = atomic_load_explicit(&series_slots[series_slot(series)], memory_order_relaxed);
-    return __builtin_expect(cell && cell->series == series, 1) ? cell : series_find_cell(series);
-}
-
-static inline void series_increase(_Atomic uint64_t *number, int64_t amount)
-{
-    atomic_store_explicit(number, atomic_load_explicit(number, memory_order_relaxed) + (uint64_t)amount,
-                          memory_order_relaxed);
-}
-
-/* For a counter or a gauge. */
-static inline void series_add(uint64_t series, int64_t amount)
-{
-    series_increase(&series_cell(series)->value, amount);
-}
-
-/* The same, with at most one label, and whether or not metrics are on. */
+/* For a counter or a gauge with at most one label. */
 static inline void metrics_add(const struct metric *metric, unsigned label, int64_t amount)
 {
     if (metrics_are_on)
         series_add(series_of(metric, label, 0, 0), amount);
 }
-
-/* For a histogram. */
-static inline void series_observe(uint64_t series, uint64_t duration_ns)
-{
-    struct series_cell *cell = series_cell(series);
-    size_t bucket = 0;
-    while (duration_ns > series_bounds.ns[bucket])
-        bucket++;
-    series_increase(&cell->buckets[bucket], 1);
-    double sum_ns = atomic_load_explicit(&cell->sum_ns, memory_order_relaxed);
-    atomic_store_explicit(&cell->sum_ns, sum_ns + (double)(int64_t)duration_ns, memory_order_relaxed);
-}
-
-/* For a histogram with bounds of its own. */
-void series_observe_amount(uint64_t series, double amount);
 
 /* Appends all series in Prometheus's text format. Sets `out->failed` if memory ran out. */
 void metrics_write(struct buffer *out);

@@ -2,7 +2,6 @@
 
 #include "net/loop.h"
 #include "net/server/server.h"
-#include "router/inbound/service.h"
 
 enum { MAX_CONNECTIONS = 256 };
 

@@ -6,7 +6,6 @@
 
 #include "net/server/server.h"
 #include "router/inbound/http.h"
-#include "router/inbound/service.h"
 #include "router/metrics/metrics.h"
 
 static METRIC open_connections = { GAUGE("apollo_router_open_connections", "Connections from clients.") };

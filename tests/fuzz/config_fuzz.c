@@ -30,8 +30,8 @@ static void require_fit_to_send(struct http_headers headers)
 static void run_rules(const struct config *config)
 {
     struct arena arena = { 0 };
-    struct header_source source = { { sample_headers, COUNT_OF(sample_headers) },
-                                    .operation_name = STR("a\r\nb") };
+    struct request source = { .headers = { sample_headers, COUNT_OF(sample_headers) },
+                              .params.operation_name = STR("a\r\nb") };
     struct response_headers response = { .is_for_get = true };
     struct http_headers out;
     for (uint32_t i = 0; i <= config->named_subgraphs.count; i++) {
@@ -39,7 +39,7 @@ static void run_rules(const struct config *config)
         if (!request_headers_build(header_settings(subgraph)->request, &source, &arena, &out) ||
             !response_headers_add(
                 &response,
-                &(struct answer_headers){ &source.headers, header_settings(subgraph), .client = source },
+                &(struct answer_headers){ &source.headers, header_settings(subgraph), .request = &source },
                 &arena))
             abort();
         require_fit_to_send(out);

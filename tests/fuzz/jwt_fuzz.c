@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "base/json.h"
 #include "router/config/config.h"
-#include "router/features/auth/credentials.h"
+#include "router/features/auth/jwt.h"
 #include "router/features/auth/settings.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -10,16 +10,6 @@
 
 enum { MAX_DEPTH = 32 };
 
-static bool are_equal(const struct json_value *a, const struct json_value *b)
-{
-    for (; a && b; a = a->next, b = b->next) {
-        if (a->kind != b->kind || a->count != b->count || !str_equal(a->raw, b->raw) ||
-            !str_equal(a->key, b->key) || !str_equal(a->text, b->text) || !are_equal(a->first, b->first))
-            return false;
-    }
-    return !a && !b;
-}
-
 static void check_greeting(const struct json_value *init)
 {
     struct http_header given[] = { { STR("Authorization"), STR("old") },
@@ -27,12 +17,11 @@ static void check_greeting(const struct json_value *init)
     struct http_header token = { .name = STR("authorization") };
     if (!greeting_find_token(init, &token.value))
         return;
-    struct greeting *greeting =
-        greeting_make(STR("/"), (struct http_headers){ given, COUNT_OF(given) }, token, init);
+    struct greeting *greeting = greeting_make(STR("/"), (struct http_headers){ given, COUNT_OF(given) },
+                                              token, init ? init->raw : STR(""));
     if (greeting->headers.count != 1 || !http_is_field_value(token.value) ||
         !str_equal(greeting->headers.items[0].value, token.value.len > 0 ? token.value : STR("old")) ||
-        (init &&
-         (!str_equal(init->raw, greeting->init->raw) || !are_equal(init->first, greeting->init->first))))
+        (init && !str_equal(init->raw, greeting->init)))
         abort();
     greeting_free(greeting);
 }

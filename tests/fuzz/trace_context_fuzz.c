@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/arena.h"
-#include "router/features/telemetry/trace_context.h"
+#include "router/features/telemetry/tracing.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool contexts_equal(const struct trace_context *a, const struct trace_context *b)

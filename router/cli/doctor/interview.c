@@ -93,8 +93,7 @@ static void prepare(void *context)
             offers_subscriptions(survey->schema, subgraph->index);
         conversation->entities_body = entities_body(survey, subgraph->index);
         if (!request_headers_build(header_settings(config_subgraph(survey->config, subgraph->name))->request,
-                                   &(struct header_source){ 0 }, survey->arena,
-                                   &survey->headers[subgraph->index]))
+                                   &(struct request){ 0 }, survey->arena, &survey->headers[subgraph->index]))
             guard_stop(GUARD_OUT_OF_MEMORY);
     }
 }

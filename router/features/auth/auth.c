@@ -6,9 +6,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "router/core/request.h"
-#include "router/features/auth/credentials.h"
 #include "router/features/auth/keyring.h"
-#include "router/features/auth/settings.h"
 #include "router/metrics/metrics.h"
 #include "schema/schema.h"
 
@@ -18,10 +16,6 @@ static METRIC token_checks = { COUNTER("router_token_checks_total", "Tokens that
                                { FAILURE_LABEL } };
 static METRIC denied_operations = { COUNTER("router_denied_operations_total",
                                             "Operations with a field that the caller may not see.") };
-
-struct auth_generation {
-    struct keyring *keyring; /* NULL if tokens are not read */
-};
 
 enum { KEY_RETRY_MS = 20 };
 
@@ -43,7 +37,7 @@ struct identity {
 
 static const struct keyring *keyring_of(const struct worker_state *worker_state)
 {
-    return ((const struct auth_generation *)worker_state->generation->states[auth_feature.index])->keyring;
+    return worker_state->generation->states[auth_feature.index];
 }
 
 /* A worker's state is its cache of the tokens whose signatures were good. */
@@ -259,7 +253,7 @@ static enum step_result authenticate(struct request *request)
     const struct config *config = request_config(request);
     const struct keyring *keyring = keyring_of(worker_state);
     bool admits_anonymous = !auth_settings(config)->authorization.require_authentication;
-    if (!keyring)
+    if (!keyring->settings.items)
         return admits_anonymous ? STEP_CONTINUE : refuse(request, token_required);
 
     const struct key_wait *wait = request->states[auth_feature.index];
@@ -372,10 +366,9 @@ static struct str present_token(const struct config *config, struct http_headers
     buffer_append(value, token);
     /* A proxy in front may have checked the upgrade's header, and never sees connection_init. So only a token
      * that reaches no subgraph unverified may take its place. */
-    const struct http_header *earlier = http_headers_find(headers, jwt->header_name);
     bool is_verified = jwt->key_sets.count > 0 && !jwt->forwards_unverified &&
                        credentials_have_prefix(buffer_str(value), jwt->header_value_prefix);
-    if (earlier && earlier->value.len > 0 && !is_verified)
+    if (http_headers_value(headers, jwt->header_name).len > 0 && !is_verified)
         value->len = 0;
     return jwt->header_name;
 }
@@ -400,40 +393,28 @@ static const struct step steps[] = {
     { 0 },
 };
 
-static enum denial_report denial_report_for(const struct config_authorization *settings)
-{
-    if (settings->denials == CONFIG_DENIALS_IN_ERRORS)
-        return settings->dry_run ? DENIALS_IN_ERRORS : DENIALS_IN_PLACE;
-    return settings->denials == CONFIG_DENIALS_IN_EXTENSIONS ? DENIALS_IN_EXTENSIONS : DENIALS_NOWHERE;
-}
-
 static bool create(void *state, const void *previous, struct generation *generation,
                    struct generation_build *build)
 {
-    struct auth_generation *own = state;
-    const struct auth_generation *old = previous;
-    generation->execution_options.denials =
-        denial_report_for(&auth_settings(generation->config)->authorization);
-    struct config_key_sets key_sets = auth_settings(generation->config)->jwt.key_sets;
-    if (key_sets.items)
-        own->keyring = keyring_create(key_sets, old ? old->keyring : NULL, &build->diag);
-    return !key_sets.items || own->keyring;
-}
-
-static void destroy(void *state)
-{
-    keyring_destroy(((struct auth_generation *)state)->keyring);
+    const struct config_authorization *settings = &auth_settings(generation->config)->authorization;
+    const enum denial_report reports[] = {
+        [CONFIG_DENIALS_IN_ERRORS] = settings->dry_run ? DENIALS_IN_ERRORS : DENIALS_IN_PLACE,
+        [CONFIG_DENIALS_IN_EXTENSIONS] = DENIALS_IN_EXTENSIONS,
+        [CONFIG_DENIALS_DISABLED] = DENIALS_NOWHERE,
+    };
+    generation->execution_options.denials = reports[settings->denials];
+    return keyring_start(state, auth_settings(generation->config)->jwt.key_sets, previous, &build->diag);
 }
 
 static bool check_key_files(const struct inputs *inputs, struct diag *diag)
 {
     VEC_EACH (key_set, auth_settings(inputs->config)->jwt.key_sets) {
-        if (!key_set.path.ptr)
-            continue;
-        struct keyring *keyring = keyring_create((struct config_key_sets){ &key_set, 1 }, NULL, diag);
-        if (!keyring)
+        struct keyring keyring = { 0 };
+        bool is_usable =
+            !key_set.path.ptr || keyring_start(&keyring, (struct config_key_sets){ &key_set, 1 }, NULL, diag);
+        keyring_stop(&keyring);
+        if (!is_usable)
             return false;
-        keyring_destroy(keyring);
     }
     return true;
 }
@@ -460,9 +441,9 @@ struct feature auth_feature = {
     .settings = &auth_table,
     .steps = steps,
     .awaits = awaits,
-    .generation_size = sizeof(struct auth_generation),
+    .generation_size = sizeof(struct keyring),
     .create = create,
-    .destroy = destroy,
+    .destroy = keyring_stop,
     .check = check_key_files,
     .worker_size = sizeof(struct cache),
     .connect = connect_worker,

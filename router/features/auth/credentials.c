@@ -1,6 +1,5 @@
-#include "router/features/auth/credentials.h"
-
 #include "base/codec.h"
+#include "router/features/auth/jwt.h"
 
 /* In any letter case, and quickly for the usual spellings. `word` is not empty. */
 static bool is_same_word(struct str text, struct str word)

@@ -1,5 +1,5 @@
-/* Reads and verifies a signed JSON Web Token in compact form (RFC 7515, RFC 7519). Of its header only `alg`,
- * `kid` and `crit` are read: a token never brings or points to its own key.
+/* Finds, reads and verifies a signed JSON Web Token in compact form (RFC 7515, RFC 7519). Of its header only
+ * `alg`, `kid` and `crit` are read: a token never brings or points to its own key.
  *
  * Threads: any. Needs no guard. */
 #ifndef ROUTER_FEATURES_AUTH_JWT_H
@@ -61,5 +61,32 @@ static inline enum jwt_verdict jwt_check_time(const struct caller *caller, int64
         return JWT_EXPIRED;
     return now_s < caller->valid_from_s ? JWT_NOT_YET_VALID : JWT_VALID;
 }
+
+enum { MAX_CREDENTIALS = 8 };
+
+/* Something that stands where a token belongs, and that a subgraph could therefore take for one. */
+struct credential {
+    enum jwt_verdict verdict; /* JWT_VALID if it is a token, which has not been looked at */
+    uint32_t source;          /* 0 for `header_name`, and then each of `sources` */
+    uint32_t header;          /* its index */
+    struct str token;
+    struct str cookie; /* its part of a Cookie header; empty if it is a whole header */
+};
+
+struct credentials {
+    uint32_t count;
+    struct credential items[MAX_CREDENTIALS]; /* in the request's order */
+};
+
+/* Finds those among a request's headers and cookies. False if there are too many. */
+bool credentials_find(const struct config_jwt *settings, struct http_headers headers,
+                      struct credentials *found);
+
+/* Replaces `headers` by a copy without the credentials that are not JWT_VALID. False if memory ran out. */
+bool credentials_drop_bad(const struct credentials *credentials, struct http_headers *headers,
+                          struct arena *arena);
+
+/* Whether a header's value starts with that word. All start with an empty one. */
+bool credentials_have_prefix(struct str value, struct str prefix);
 
 #endif

@@ -277,11 +277,6 @@ bool keyrings_have_keys(void)
     return atomic_load(&loaders_without_keys) == 0;
 }
 
-static size_t size_for(struct config_key_sets settings)
-{
-    return sizeof(struct keyring) + settings.count * sizeof(struct key_loader *);
-}
-
 static struct key_set *keys_from(const struct keyring *keyring, struct str url)
 {
     for (uint32_t i = 0; keyring && i < keyring->settings.count; i++)
@@ -313,21 +308,13 @@ static bool add_loader(struct keyring *keyring, uint32_t index, const struct key
     return start(loader, diag);
 }
 
-struct keyring *keyring_create(struct config_key_sets settings, const struct keyring *previous,
-                               struct diag *diag)
+bool keyring_start(struct keyring *keyring, struct config_key_sets settings, const struct keyring *previous,
+                   struct diag *diag)
 {
-    struct keyring *keyring = memory_alloc(size_for(settings));
-    if (!keyring) {
-        diag_out_of_memory(diag);
-        return NULL;
-    }
     keyring->settings = settings;
-    for (uint32_t i = 0; i < settings.count; i++) {
-        if (!add_loader(keyring, i, previous, diag)) {
-            keyring_destroy(keyring);
-            return NULL;
-        }
-    }
+    for (uint32_t i = 0; i < settings.count; i++)
+        if (!add_loader(keyring, i, previous, diag))
+            return false;
     for (uint32_t i = 0; i < settings.count; i++) {
         struct key_loader *loader = keyring->loaders[i];
         pthread_mutex_lock(&loader->lock);
@@ -335,13 +322,12 @@ struct keyring *keyring_create(struct config_key_sets settings, const struct key
             pthread_cond_wait(&loader->has_tried_changed, &loader->lock);
         pthread_mutex_unlock(&loader->lock);
     }
-    return keyring;
+    return true;
 }
 
-void keyring_destroy(struct keyring *keyring)
+void keyring_stop(void *state)
 {
-    if (!keyring)
-        return;
+    struct keyring *keyring = state;
     for (uint32_t i = 0; i < keyring->settings.count && keyring->loaders[i]; i++) {
         struct key_loader *loader = keyring->loaders[i];
         pthread_mutex_lock(&loader->lock);
@@ -353,7 +339,6 @@ void keyring_destroy(struct keyring *keyring)
         else
             destroy(loader);
     }
-    memory_free(keyring, size_for(keyring->settings));
 }
 
 static enum jwt_verdict try_each_set(const struct keyring *keyring, const struct jwt *token,

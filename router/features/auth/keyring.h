@@ -6,19 +6,20 @@
 
 #include "router/features/auth/jwt.h"
 
+/* A zeroed one has no keys. */
 struct keyring {
     atomic_int version; /* changes after any key has; read it before verifying */
     struct config_key_sets settings;
-    struct key_loader *loaders[]; /* parallel to the settings */
+    struct key_loader *loaders[MAX_KEY_SETS]; /* parallel to the settings */
 };
 
 /* `previous`, which may be NULL, passes on the keys of the URLs that stay, so that a reload during an outage
  * loses none. Blocks until each other URL has been tried once; one that fails is logged and tried again.
- * Returns NULL with `diag` filled if a file cannot be used. */
-struct keyring *keyring_create(struct config_key_sets settings, const struct keyring *previous,
-                               struct diag *diag);
+ * Returns false with `diag` filled if a file cannot be used; it must be stopped even then. */
+bool keyring_start(struct keyring *keyring, struct config_key_sets settings, const struct keyring *previous,
+                   struct diag *diag);
 
-void keyring_destroy(struct keyring *keyring); /* Does not block. Accepts NULL. */
+void keyring_stop(void *state); /* Does not block. */
 
 /* As `jwt_verify`, with the first key set that accepts the token. */
 enum jwt_verdict keyring_verify(const struct keyring *keyring, struct str text, struct arena *arena,

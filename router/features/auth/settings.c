@@ -6,8 +6,6 @@
 #include "router/features/auth/key_set.h"
 #include "schema/schema.h"
 
-enum { MAX_KEY_SETS = 64 };
-
 static void lower_name(struct config_reader *reader, void *value)
 {
     *(struct str *)value = header_name_in_lower_case(&reader->config->arena, *(struct str *)value);

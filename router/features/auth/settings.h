@@ -5,6 +5,8 @@
 #include "net/http/headers.h"
 #include "router/config/setting.h"
 
+enum { MAX_KEY_SETS = 64 };
+
 struct config_key_set {
     struct str url;
     struct str path;               /* if the URL is a file's */

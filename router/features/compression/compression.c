@@ -26,37 +26,25 @@ struct compressor {
     struct encoder *encoder; /* NULL unless a compressed response is under way */
 };
 
-struct weights {
-    int of[CODING_ZSTD + 1];
-    int of_others;
-};
-
-static void note_weight(struct weights *weights, struct str item)
-{
-    struct str name = str_trim(str_cut(&item, ';'));
-    enum coding coding;
-    if (str_equal(name, STR("*")))
-        weights->of_others = (int)media_weight(item);
-    else if (name.len > 0 && coding_parse(name, &coding) && coding < COUNT_OF(weights->of))
-        weights->of[coding] = (int)media_weight(item);
-}
-
 enum coding compression_negotiate(struct http_headers headers)
 {
-    struct weights weights = { { UNSAID, UNSAID, UNSAID, UNSAID }, 0 };
-    for (uint32_t i = 0; i < headers.count; i++) {
-        if (!http_word_is(headers.items[i].name, STR("accept-encoding")))
-            continue;
-        struct str list = headers.items[i].value;
-        for (struct str item; http_list_next(&list, ',', &item);)
-            note_weight(&weights, item);
+    int weights[] = { UNSAID, UNSAID, UNSAID, UNSAID, UNSAID }; /* by coding */
+    int of_others = 0;
+    struct http_items accepted = { headers, .name = STR("accept-encoding") };
+    for (struct str item; http_items_next(&accepted, &item);) {
+        struct str name = str_trim(str_cut(&item, ';'));
+        enum coding coding;
+        if (str_equal(name, STR("*")))
+            of_others = (int)media_weight(item);
+        else if (name.len > 0 && coding_parse(name, &coding))
+            weights[coding] = (int)media_weight(item);
     }
     /* A client that sends "*" can more surely read gzip. */
-    bool names_zstd = weights.of[CODING_ZSTD] != UNSAID;
-    int zstd = names_zstd ? weights.of[CODING_ZSTD] : weights.of_others;
-    int gzip = weights.of[CODING_GZIP] != UNSAID ? weights.of[CODING_GZIP] : weights.of_others;
+    bool names_zstd = weights[CODING_ZSTD] != UNSAID;
+    int zstd = names_zstd ? weights[CODING_ZSTD] : of_others;
+    int gzip = weights[CODING_GZIP] != UNSAID ? weights[CODING_GZIP] : of_others;
     int best = zstd > gzip ? zstd : gzip;
-    if (best == 0 || best < weights.of[CODING_IDENTITY])
+    if (best == 0 || best < weights[CODING_IDENTITY])
         return CODING_IDENTITY;
     return zstd > gzip || (zstd == gzip && names_zstd) ? CODING_ZSTD : CODING_GZIP;
 }
@@ -84,22 +72,20 @@ static bool encode(struct compressor *compressor, struct buffer *payload, bool i
 static void start_encoding(struct compressor *compressor, const struct response *response,
                            struct http_response *head, struct buffer *payload, bool is_last)
 {
-    struct http_headers given = head->headers;
-    struct http_header *items = arena_alloc(response->arena, (given.count + 2) * sizeof *items);
-    if (!items)
+    if (!http_headers_append(&head->headers, response->arena, STR("vary"), STR("accept-encoding")))
         return;
-    if (given.count > 0)
-        memcpy(items, given.items, given.count * sizeof *items);
-    items[given.count] = (struct http_header){ STR("vary"), STR("accept-encoding") };
-    head->headers = (struct http_headers){ items, given.count + 1 };
-
     /* An encoder would take many times the memory of the idle stream that it serves. */
     if (response->is_endless || (is_last && payload->len < compressor->min_bytes))
         return;
     enum coding coding = compression_negotiate(response->request_headers);
     compressor->encoder = coding == CODING_IDENTITY ? NULL : encoder_take(coding);
-    if (compressor->encoder && encode(compressor, payload, is_last))
-        items[head->headers.count++] = (struct http_header){ STR("content-encoding"), coding_name(coding) };
+    struct http_headers with_coding = head->headers;
+    if (compressor->encoder &&
+        http_headers_append(&with_coding, response->arena, STR("content-encoding"), coding_name(coding)) &&
+        encode(compressor, payload, is_last))
+        head->headers = with_coding;
+    else
+        stop_encoding(compressor);
 }
 
 /* Without the memory for all this, the response goes out as it is. */

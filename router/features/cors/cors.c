@@ -3,7 +3,6 @@
 #include "net/http/header_names.h"
 #include "net/websocket/protocol.h"
 #include "router/features/cors/settings.h"
-#include "router/inbound/media.h"
 #include "router/inbound/reply.h"
 
 enum origin_trust {
@@ -49,19 +48,14 @@ static void add(struct http_headers *headers, struct str name, struct str value)
         headers->items[headers->count++] = (struct http_header){ name, value };
 }
 
-static struct str value_of(const struct server_exchange *exchange, struct str name)
-{
-    const struct http_header *header = http_headers_find(exchange->headers, name);
-    return header ? header->value : STR("");
-}
-
 static void add_permissions(struct http_headers *headers, const struct config_cors_policy *policy,
                             const struct server_exchange *exchange)
 {
     add(headers, STR("access-control-allow-methods"), policy->methods);
     add(headers, STR("access-control-allow-headers"),
-        policy->allow_headers.len > 0 ? policy->allow_headers
-                                      : value_of(exchange, STR("access-control-request-headers")));
+        policy->allow_headers.len > 0
+            ? policy->allow_headers
+            : http_headers_value(exchange->headers, STR("access-control-request-headers")));
     add(headers, STR("access-control-max-age"), policy->max_age);
     if (policy->allows_private_network) {
         add(headers, STR("access-control-allow-private-network"), STR("true"));
@@ -78,7 +72,7 @@ static void add_headers(const struct config *config, const struct server_exchang
     /* Also without an Origin, or a cache would give that response to a page. */
     add(headers, STR("vary"),
         is_preflight(exchange) ? STR("origin, access-control-request-headers") : STR("origin"));
-    struct str origin = value_of(exchange, STR("origin"));
+    struct str origin = http_headers_value(exchange->headers, STR("origin"));
     const struct config_cors_policy *policy =
         origin.len > 0 ? find_policy(&cors_settings(config)->cors, origin) : NULL;
     if (!policy)
@@ -94,19 +88,15 @@ static void add_headers(const struct config *config, const struct server_exchang
         add(headers, STR("access-control-expose-headers"), policy->expose_headers);
 }
 
-static struct str without_suffix(struct str text, struct str suffix)
-{
-    return str_ends_with(text, suffix) ? (struct str){ text.ptr, text.len - suffix.len } : text;
-}
-
 /* Either scheme counts, since TLS may have ended at a proxy. */
 static bool is_of_host(struct str origin, struct str host)
 {
     bool is_secure = str_starts_with(origin, STR("https://"));
     struct str scheme = is_secure ? STR("https://") : STR("http://");
+    struct str usual_port = is_secure ? STR(":443") : STR(":80");
+    host.len -= str_ends_with(host, usual_port) ? usual_port.len : 0;
     return str_starts_with(origin, scheme) &&
-           str_equal_ignoring_case((struct str){ origin.ptr + scheme.len, origin.len - scheme.len },
-                                   without_suffix(host, is_secure ? STR(":443") : STR(":80")));
+           str_equal_ignoring_case((struct str){ origin.ptr + scheme.len, origin.len - scheme.len }, host);
 }
 
 static enum origin_trust origin_judge(const struct config *config, struct http_headers headers)
@@ -129,8 +119,7 @@ static enum origin_trust origin_judge(const struct config *config, struct http_h
 /* Those that a browser adds by itself, unlike a bearer token. */
 static bool has_credentials(struct http_headers headers)
 {
-    const struct http_header *authorization = http_headers_find(headers, STR("authorization"));
-    struct str value = authorization ? authorization->value : STR("");
+    struct str value = http_headers_value(headers, STR("authorization"));
     struct str scheme = str_cut(&value, ' ');
     return http_headers_find(headers, STR("cookie")) || http_word_is(scheme, STR("basic")) ||
            http_word_is(scheme, STR("digest")) || http_word_is(scheme, STR("negotiate")) ||
@@ -161,18 +150,6 @@ static bool origin_admits_get(const struct config *config, struct http_headers h
            (!site || is_same_origin || find_policy(&cors_settings(config)->cors, origin->value));
 }
 
-/* Whether a browser would have asked for permission before it let another site send this request. */
-static bool needs_preflight(const struct server_exchange *exchange, const struct config *config)
-{
-    if (!media_is_safelisted(exchange->content_type))
-        return true;
-    VEC_EACH (name, cors_settings(config)->csrf.required_headers) {
-        if (http_headers_find(exchange->headers, name))
-            return true;
-    }
-    return false;
-}
-
 static enum step_result refuse_as_forgeable(struct response *response, const struct config *config)
 {
     struct buffer ways = buffer_in(response->arena);
@@ -190,7 +167,11 @@ static enum step_result prevent_forgery(struct response *response, const struct 
     const struct server_exchange *exchange = response->exchange;
     if (cors_settings(config)->csrf.unsafe_disabled || media_is_json(exchange->content_type))
         return STEP_CONTINUE;
-    if (!needs_preflight(exchange, config) && !(is_get && origin_admits_get(config, exchange->headers)))
+    /* A browser would then have asked for permission before it let another site send this request. */
+    bool needs_preflight = !media_is_safelisted(exchange->content_type);
+    VEC_EACH (name, cors_settings(config)->csrf.required_headers)
+        needs_preflight |= http_headers_find(exchange->headers, name) != NULL;
+    if (!needs_preflight && !(is_get && origin_admits_get(config, exchange->headers)))
         return refuse_as_forgeable(response, config);
     if (!exchange->content_type.ptr)
         return STEP_CONTINUE;
@@ -201,23 +182,13 @@ static enum step_result prevent_forgery(struct response *response, const struct 
     return STEP_ANSWERED;
 }
 
-/* As a browser would not have sent them with a fetch. */
-static void drop_credentials(struct http_headers *headers)
-{
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < headers->count; i++) {
-        struct str name = headers->items[i].name;
-        if (!http_word_is(name, STR("cookie")) && !http_word_is(name, STR("authorization")))
-            headers->items[kept++] = headers->items[i];
-    }
-    headers->count = kept;
-}
-
 static enum step_result judge_upgrade(struct response *response, const struct config *config)
 {
     enum origin_trust trust = origin_judge(config, response->exchange->headers);
     if (trust == ORIGIN_ANONYMOUS) {
-        drop_credentials(&response->exchange->headers);
+        /* As a browser would not have sent them with a fetch. */
+        http_headers_remove(&response->exchange->headers, STR("cookie"));
+        http_headers_remove(&response->exchange->headers, STR("authorization"));
         response->request_headers = response->exchange->headers;
     }
     if (trust != ORIGIN_REFUSED || !config->streams.serves_websocket)

@@ -156,7 +156,7 @@ static void limit_cost_end(struct request *request)
     if (!cost)
         return;
     if (cost->has_response && metrics_are_on)
-        series_observe_amount(series_of(&actual_cost, 0, 0, 0), cost->actual);
+        series_observe(series_of(&actual_cost, 0, 0, 0), cost->actual * METRICS_UNIT);
     cache_unpin(request->worker_state->states[cost_feature.index], cost->entry);
     request->states[cost_feature.index] = NULL;
 }
@@ -193,7 +193,7 @@ static enum step_result limit_cost(struct request *request)
     cost->result = judge(request);
     metrics_add(&costed_operations, cost->result, 1);
     if (metrics_are_on)
-        series_observe_amount(series_of(&estimated_cost, 0, 0, 0), cost->estimate.columns[0]);
+        series_observe(series_of(&estimated_cost, 0, 0, 0), cost->estimate.columns[0] * METRICS_UNIT);
     /* A subscription's fetches are made later, and for many clients at once. */
     bool runs_in_part = cost->result == COST_TOO_EXPENSIVE_FOR_SUBGRAPH &&
                         request->operation->definition->kind != OPERATION_SUBSCRIPTION;

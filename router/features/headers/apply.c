@@ -3,19 +3,16 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
-#include "base/guard.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/map.h"
 #include "base/vec.h"
-#include "net/http/header_names.h"
-#include "router/core/caller.h"
-#include "router/core/request.h"
 #include "schema/language/ast.h"
 
 struct application {
     struct header_rules rules;
-    const struct header_source *source;
+    struct http_headers source;
+    const struct request *request; /* zeroed where there is none to insert from */
     enum header_direction direction;
     struct arena *arena;
     struct map hop_by_hop; /* the names that the source's Connection header lists, in lower case */
@@ -24,18 +21,16 @@ struct application {
     bool is_trial;              /* nothing is sent, so nothing is logged */
 };
 
+static const struct request no_request;
+
 static void note_hop_by_hop(struct application *application)
 {
-    VEC_EACH (header, application->source->headers) {
-        if (!str_equal_ignoring_case(header.name, STR("connection")))
+    struct http_items names = { application->source, .name = STR("connection") };
+    for (struct str name; http_items_next(&names, &name);) {
+        if (header_is_reserved(name))
             continue;
-        struct str name;
-        while (http_list_next(&header.value, ',', &name)) {
-            if (header_is_reserved(name))
-                continue;
-            name = header_name_in_lower_case(application->arena, name);
-            map_entry(&application->hop_by_hop, application->arena, NULL, name)->value = application;
-        }
+        name = header_name_in_lower_case(application->arena, name);
+        map_entry(&application->hop_by_hop, application->arena, NULL, name)->value = application;
     }
 }
 
@@ -72,7 +67,7 @@ static void propagate_named(struct application *application, const struct header
     if (is_set(application, before, rule->rename) || carries_claim(application, rule->rename))
         return;
     if (!map_get(&application->hop_by_hop, NULL, rule->name)) {
-        VEC_EACH (header, application->source->headers)
+        VEC_EACH (header, application->source)
             if (str_equal_ignoring_case(header.name, rule->name))
                 add(application, rule->rename, header.value);
     }
@@ -95,7 +90,7 @@ static void log_underscore(const struct application *application, struct str nam
 static void propagate_matching(struct application *application, const struct header_pattern *pattern)
 {
     uint32_t before = application->out.count;
-    VEC_EACH (header, application->source->headers) {
+    VEC_EACH (header, application->source) {
         if (!header_may_pass_by_pattern(header.name, application->direction) ||
             header_pattern_match(pattern, header.name) != HEADER_MATCH)
             continue;
@@ -176,13 +171,13 @@ static struct str text_of(struct application *application, const struct json_val
 
 static struct str find_in_body(struct application *application, const struct header_rule *rule)
 {
-    const struct header_source *source = application->source;
+    const struct request *request = application->request;
     if (str_equal(rule->path[0], STR("operationName")))
-        return source->operation_name;
+        return request->params.operation_name;
     if (str_equal(rule->path[0], STR("query")))
-        return source->request ? source->request->operation->source : (struct str){ 0 };
+        return request->operation ? request->operation->source : (struct str){ 0 };
     const struct json_value *value =
-        str_equal(rule->path[0], STR("variables")) ? source->variables : source->extensions;
+        str_equal(rule->path[0], STR("variables")) ? request->params.variables : request->params.extensions;
     for (uint32_t i = 1; i < rule->path_length; i++)
         value = descend(value, rule->path[i]);
     return text_of(application, value);
@@ -191,7 +186,7 @@ static struct str find_in_body(struct application *application, const struct hea
 /* A header would lose the space in " admin", and so name another user. */
 static struct str find_in_token(struct application *application, struct str claim)
 {
-    const struct caller *caller = application->source->caller;
+    const struct caller *caller = application->request->caller;
     if (!caller)
         return (struct str){ 0 };
     struct str text = text_of(application, claim.len > 0 ? caller_find_claim(caller, claim) : caller->claims);
@@ -200,7 +195,7 @@ static struct str find_in_token(struct application *application, struct str clai
 
 static struct str find_in_context(const struct request *request, enum header_context context)
 {
-    switch (request ? context : CONTEXT_NONE) {
+    switch (request->operation ? context : CONTEXT_NONE) {
     case CONTEXT_NONE:
         break;
     case CONTEXT_OPERATION_NAME:
@@ -220,7 +215,7 @@ static void insert(struct application *application, const struct header_rule *ru
 {
     remove_chosen(application, rule);
     struct str found = rule->path_length > 0 ? find_in_body(application, rule)
-                                             : find_in_context(application->source->request, rule->context);
+                                             : find_in_context(application->request, rule->context);
     if (rule->claim.ptr)
         found = find_in_token(application, rule->claim);
     bool is_usable =
@@ -250,8 +245,7 @@ static void run(void *context)
 struct http_headers header_rules_apply(struct header_rules rules, struct http_headers answer,
                                        struct arena *arena)
 {
-    struct application application = { rules, &(struct header_source){ .headers = answer }, HEADERS_TO_CLIENT,
-                                       .arena = arena };
+    struct application application = { rules, answer, &no_request, HEADERS_TO_CLIENT, .arena = arena };
     run(&application);
     return (struct http_headers){ application.out.items, application.out.count };
 }
@@ -259,11 +253,10 @@ struct http_headers header_rules_apply(struct header_rules rules, struct http_he
 struct http_headers header_rules_trace(struct header_rules rules, struct http_headers others, struct str name,
                                        struct arena *arena)
 {
-    struct header_source source = { .headers = others };
     struct str mark =
         arena_copy(arena, name); /* known by its address, since propagated values are borrowed */
-    http_headers_append(&source.headers, arena, name, mark);
-    struct application trial = { rules, &source, HEADERS_TO_SUBGRAPH, arena, .is_trial = true };
+    http_headers_append(&others, arena, name, mark);
+    struct application trial = { rules, others, &no_request, HEADERS_TO_SUBGRAPH, arena, .is_trial = true };
     run(&trial);
     if (arena->failed)
         guard_stop(GUARD_OUT_OF_MEMORY);
@@ -274,10 +267,11 @@ struct http_headers header_rules_trace(struct header_rules rules, struct http_he
     return lines;
 }
 
-bool request_headers_build(struct header_rules rules, const struct header_source *source, struct arena *arena,
+bool request_headers_build(struct header_rules rules, const struct request *request, struct arena *arena,
                            struct http_headers *out)
 {
-    struct application application = { rules, source, HEADERS_TO_SUBGRAPH, .arena = arena };
+    struct application application = { rules, request->headers, request, HEADERS_TO_SUBGRAPH,
+                                       .arena = arena };
     bool is_done = rules.count == 0 || guard_run(GUARD_UNLIMITED, run, &application) == GUARD_DONE;
     *out = (struct http_headers){ application.out.items, is_done ? application.out.count : 0 };
     return is_done;

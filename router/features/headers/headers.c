@@ -5,32 +5,20 @@
 
 extern struct feature headers_feature;
 
-static struct header_source header_source_of(const struct request *request)
-{
-    return (struct header_source){
-        .headers = request->headers,
-        .operation_name = request->params.operation_name,
-        .variables = request->params.variables,
-        .extensions = request->params.extensions,
-        .caller = request->caller,
-        .request = request,
-    };
-}
-
 /* The state is the number of answers that the request had when the fetch began. */
 static enum step_result send_headers(struct fetch *fetch, void *state)
 {
     const struct request *request = fetch->request;
-    const struct response_headers *gathered = request->states[headers_feature.index];
+    struct response_headers *gathered = request->states[headers_feature.index];
     *(uint32_t *)state = gathered ? gathered->answer_count : 0;
-    struct header_rules rules = header_settings(fetch_settings(fetch))->request;
+    const struct answer_headers answer = { .settings = header_settings(fetch_settings(fetch)),
+                                           .request = request };
+    struct header_rules rules = answer.settings->request;
     if (rules.count == 0)
         return STEP_CONTINUE;
-    const struct header_source source = header_source_of(request);
     struct http_headers *headers = &fetch->outgoing.headers;
-    if ((request->subgraph_headers || request_headers_build(rules, &source, fetch->arena, headers)) &&
-        (!gathered ||
-         response_headers_update_cookies(gathered, rules, request->headers, fetch->arena, headers)))
+    if ((request->subgraph_headers || request_headers_build(rules, request, fetch->arena, headers)) &&
+        (!gathered || response_headers_update_cookies(gathered, &answer, fetch->arena, headers)))
         return STEP_CONTINUE;
     return fetch_answer(fetch, &fetch_out_of_memory);
 }
@@ -51,7 +39,7 @@ static enum step_result take_headers(struct fetch *fetch, void *state)
     const struct answer_headers answer = {
         .headers = fetch->result->body ? &fetch->result->headers : NULL,
         .settings = header_settings(fetch_settings(fetch)),
-        .client = header_source_of(request),
+        .request = request,
         .is_mutation = fetch->asked->is_mutation,
         .answers_before = *(uint32_t *)state,
     };

@@ -3,14 +3,10 @@
 #define ROUTER_FEATURES_HEADERS_HEADERS_H
 
 #include "net/http/header_names.h"
-#include "net/http/headers.h"
 #include "router/config/setting.h"
+#include "router/core/request.h"
 
-struct caller;
-struct config_client_headers;
 struct header_pattern;
-struct json_value;
-struct request;
 
 /* Of a value taken from the body or the token. Many servers refuse a longer header. */
 enum { HEADER_MAX_INSERTED_BYTES = 8000 };
@@ -45,15 +41,6 @@ struct header_rules {
     uint32_t count;
 };
 
-/* What rules may read of a request, or of a subgraph's answer. All but the headers may be left zero. */
-struct header_source {
-    struct http_headers headers;
-    struct str operation_name;
-    const struct json_value *variables, *extensions;
-    const struct caller *caller;
-    const struct request *request;
-};
-
 struct header_settings {
     struct header_rules request, response;
 };
@@ -76,9 +63,9 @@ struct http_headers header_rules_trace(struct header_rules rules, struct http_he
                                        struct arena *arena);
 
 /* Makes a subgraph request's headers. The result is fit to send, lives in `arena`, and borrows from the rules
- * and the source. Returns false if memory ran out. Needs no guard, and allocates nothing if there are no
- * rules. */
-bool request_headers_build(struct header_rules rules, const struct header_source *source, struct arena *arena,
+ * and the request, which may be zeroed. Returns false if memory ran out. Needs no guard, and allocates
+ * nothing if there are no rules. */
+bool request_headers_build(struct header_rules rules, const struct request *request, struct arena *arena,
                            struct http_headers *out);
 
 /* Gathers the headers of the client's response from the answers of subgraphs. Zero it for each request.
@@ -101,7 +88,7 @@ struct response_headers {
 struct answer_headers {
     const struct http_headers *headers; /* NULL if the fetch failed */
     const struct header_settings *settings;
-    struct header_source client;
+    const struct request *request;
     bool is_mutation;
     uint32_t answers_before; /* `answer_count` when the fetch began */
 };
@@ -110,10 +97,9 @@ struct answer_headers {
 bool response_headers_add(struct response_headers *response, const struct answer_headers *answer,
                           struct arena *arena);
 
-/* Applies the cookies that the client is to get to `headers`, which `rules` have made from the client's. */
-bool response_headers_update_cookies(const struct response_headers *response, struct header_rules rules,
-                                     struct http_headers client, struct arena *arena,
-                                     struct http_headers *headers);
+/* Applies the cookies that the client is to get to `headers`, which are about to ask for `answer`. */
+bool response_headers_update_cookies(struct response_headers *response, const struct answer_headers *answer,
+                                     struct arena *arena, struct http_headers *headers);
 
 /* Merges what a member of a batch has responded with. Its cookies must lie in the same arena. */
 bool response_headers_merge(struct response_headers *response, const struct response_headers *member,

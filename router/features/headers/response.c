@@ -1,12 +1,6 @@
-
-
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "base/vec.h"
-#include "net/http/headers.h"
-#include "router/config/config.h"
-#include "router/core/request.h"
 #include "router/features/headers/cookies.h"
 #include "router/features/headers/headers.h"
 
@@ -82,16 +76,13 @@ static struct cache_control parse_cache_control(struct http_headers answer)
 {
     struct cache_control control = { .has_merged = true };
     bool says_something = false;
-    VEC_EACH (header, answer) {
-        struct str item;
-        while (str_equal_ignoring_case(header.name, STR("cache-control")) &&
-               http_list_next(&header.value, ',', &item)) {
-            struct str name = str_trim(str_cut(&item, '='));
-            for (size_t i = 0; i < COUNT_OF(directives); i++) {
-                if (str_equal_ignoring_case(name, directives[i].name)) {
-                    restrict_to(&control, i, parse_seconds(str_trim(item)));
-                    says_something = true;
-                }
+    struct http_items items = { answer, .name = STR("cache-control") };
+    for (struct str item; http_items_next(&items, &item);) {
+        struct str name = str_trim(str_cut(&item, '='));
+        for (size_t i = 0; i < COUNT_OF(directives); i++) {
+            if (str_equal_ignoring_case(name, directives[i].name)) {
+                restrict_to(&control, i, parse_seconds(str_trim(item)));
+                says_something = true;
             }
         }
     }
@@ -333,9 +324,9 @@ static void note_dependence(struct rule_run *run)
     const struct answer_headers *answer = run->answer;
     for (size_t i = 0; i < COUNT_OF(credentials); i++)
         run->response->merge->has_credentials |=
-            http_headers_find(answer->client.headers, credentials[i]) && is_sent(run, credentials[i]);
+            http_headers_find(answer->request->headers, credentials[i]) && is_sent(run, credentials[i]);
     VEC_EACH (rule, answer->settings->request)
-        run->response->is_private |= rule.claim.ptr && answer->client.caller;
+        run->response->is_private |= rule.claim.ptr && answer->request->caller;
     bool is_listed = has_rule(answer->settings->response, HEADER_INSERT, STR("vary"), STR(""));
     VEC_EACH (rule, answer->settings->request) {
         if (is_listed && !rule.claim.ptr)
@@ -344,33 +335,32 @@ static void note_dependence(struct rule_run *run)
             run->response->is_private = true;
         else if (rule.action == HEADER_PROPAGATE)
             vary_if_sent(run, rule.name);
-        else if (rule.action == HEADER_INSERT && answer->client.request)
-            vary_on_inserted(run, &rule, request_config(answer->client.request));
+        else if (rule.action == HEADER_INSERT && answer->request->worker_state)
+            vary_on_inserted(run, &rule, request_config(answer->request));
     }
     for (size_t i = 0; i < COUNT_OF(credentials); i++)
         vary_if_sent(run, credentials[i]);
-    if (answer->client.request)
-        VEC_EACH (name, request_config(answer->client.request)->tokens.carriers)
+    if (answer->request->worker_state)
+        VEC_EACH (name, request_config(answer->request)->tokens.carriers)
             vary_if_sent(run, name);
     if (is_listed)
         return;
-    VEC_EACH (header, answer->client.headers)
+    VEC_EACH (header, answer->request->headers)
         vary_if_sent(run, header.name);
-    for (uint32_t i = 0; answer->headers && i < answer->headers->count; i++) {
-        struct http_header header = answer->headers->items[i];
-        for (struct str name;
-             http_word_is(header.name, STR("vary")) && http_list_next(&header.value, ',', &name);) {
-            if (str_equal(name, STR("*")))
-                vary_on(run, name);
-            else
-                vary_if_sent(run, name);
-        }
+    struct http_items names = { answer->headers ? *answer->headers : (struct http_headers){ 0 },
+                                .name = STR("vary") };
+    for (struct str name; http_items_next(&names, &name);) {
+        if (str_equal(name, STR("*")))
+            vary_on(run, name);
+        else
+            vary_if_sent(run, name);
     }
 }
 
 static struct str endpoint_of(const struct request *request)
 {
-    return request && request_config(request)->path.ptr ? request_config(request)->path : STR("/graphql");
+    return request->worker_state && request_config(request)->path.ptr ? request_config(request)->path
+                                                                      : STR("/graphql");
 }
 
 static void add_answer(void *context)
@@ -385,8 +375,7 @@ static void add_answer(void *context)
         if (str_equal(header.name, STR("set-cookie")) ||
             has_rule(rules, HEADER_PROPAGATE, STR("set-cookie"), header.name)) {
             header.value = arena_copy(run->arena, header.value);
-            keep_cookie(run,
-                        cookie_parse(header, answer->client.headers, endpoint_of(answer->client.request)),
+            keep_cookie(run, cookie_parse(header, answer->request->headers, endpoint_of(answer->request)),
                         answer->is_mutation, answer->answers_before);
         } else {
             merge_line(run, header);
@@ -408,39 +397,30 @@ bool response_headers_add(struct response_headers *response, const struct answer
     return guard_run(GUARD_UNLIMITED, add_answer, &run) == GUARD_DONE;
 }
 
-struct update {
-    const cookie_jar *jar;
-    struct header_rules rules;
-    struct http_headers client;
-    struct arena *arena;
-    struct http_headers *headers;
-};
-
-static void update_carriers(const struct update *update, struct str name)
+static void update_carriers(const struct rule_run *run, struct str name)
 {
-    struct http_headers carriers = header_rules_trace(update->rules, update->client, name, update->arena);
+    struct http_headers carriers =
+        header_rules_trace(run->answer->settings->request, run->answer->request->headers, name, run->arena);
     VEC_EACH (carrier, carriers)
-        cookie_jar_update(update->jar, carrier.name, update->arena, update->headers);
+        cookie_jar_update(&run->response->merge->jar, carrier.name, run->arena, run->headers);
 }
 
 /* Cookies are what the client sends as Cookie, and what a subgraph gets from it as Cookie. */
 static void update_cookies(void *context)
 {
-    const struct update *update = context;
-    update_carriers(update, STR("cookie"));
-    VEC_EACH (rule, update->rules)
+    const struct rule_run *run = context;
+    update_carriers(run, STR("cookie"));
+    VEC_EACH (rule, run->answer->settings->request)
         if (str_equal(rule.rename, STR("cookie")) && !str_equal(rule.name, STR("cookie")))
-            update_carriers(update, rule.name);
+            update_carriers(run, rule.name);
 }
 
-bool response_headers_update_cookies(const struct response_headers *response, struct header_rules rules,
-                                     struct http_headers client, struct arena *arena,
-                                     struct http_headers *headers)
+bool response_headers_update_cookies(struct response_headers *response, const struct answer_headers *answer,
+                                     struct arena *arena, struct http_headers *headers)
 {
-    if (!response->merge || response->merge->jar.count == 0)
-        return true;
-    struct update update = { &response->merge->jar, rules, client, arena, headers };
-    return guard_run(GUARD_UNLIMITED, update_cookies, &update) == GUARD_DONE;
+    struct rule_run run = { response, arena, answer, .headers = headers };
+    return !response->merge || response->merge->jar.count == 0 ||
+           guard_run(GUARD_UNLIMITED, update_cookies, &run) == GUARD_DONE;
 }
 
 static const struct cookie *find_cookie(const struct response_merge *merge, struct http_header line)

@@ -160,18 +160,22 @@ static bool forward_connection_init(const struct request *request, struct arena 
 {
     if (!spec->passthrough || spec->passthrough->protocol == CONFIG_STREAM_SSE ||
         spec->passthrough->protocol == CONFIG_STREAM_ACTIONCABLE ||
-        !spec->passthrough->forwards_connection_init || !request->connection_init)
+        !spec->passthrough->forwards_connection_init || request->connection_init.len == 0)
         return true;
+    const struct json_value *init =
+        json_parse(arena, request->connection_init, UINT32_MAX, &(struct diag){ 0 });
+    if (!init)
+        return false;
     const struct config *config = spec->generation->config;
     const struct http_header *own = http_headers_find(request->headers, config->tokens.header_name);
     const struct http_header *sent = http_headers_find(spec->headers[spec->subgraph], STR("authorization"));
     struct buffer json = buffer_in(arena);
     if (own && sent && str_equal(own->value, sent->value))
-        write_with_token(request->connection_init, own->value, &json);
-    else if (own ? !came_from(request->connection_init, own->value) : config->tokens.are_verified)
-        write_with_token(request->connection_init, STR(""), &json);
+        write_with_token(init, own->value, &json);
+    else if (own ? !came_from(init, own->value) : config->tokens.are_verified)
+        write_with_token(init, STR(""), &json);
     else
-        buffer_append(&json, request->connection_init->raw);
+        buffer_append(&json, init->raw);
     spec->connection_init = buffer_str(&json);
     return !json.failed;
 }

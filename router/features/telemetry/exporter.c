@@ -1,4 +1,4 @@
-#include "router/features/telemetry/exporter.h"
+#include "router/features/telemetry/tracing.h"
 
 #include <endian.h>
 #include <pthread.h>
@@ -14,7 +14,6 @@
 #include "net/loop_thread.h"
 #include "router/config/config.h"
 #include "router/config/quantity.h"
-#include "router/features/telemetry/settings.h"
 #include "router/metrics/metrics.h"
 #include "router/version.h"
 
@@ -178,7 +177,12 @@ static METRIC span_fates = { COUNTER("router_spans_total", "Sampled spans, by wh
                              { WORD_LABEL("result", fates) } };
 
 enum { FIRST_BACKOFF_MS = 250, MAX_BACKOFF_DOUBLINGS = 5, MAX_RETRY_AFTER_SECONDS = 3600 };
-enum { MAX_ANSWER_BYTES = 1 << 20, IDLE_TIMEOUT_MS = 30000, LOOKUP_INTERVAL_MS = 5000 };
+enum {
+    EXPORTER_FLUSH_MS = 2000,
+    MAX_ANSWER_BYTES = 1 << 20,
+    IDLE_TIMEOUT_MS = 30000,
+    LOOKUP_INTERVAL_MS = 5000
+};
 
 /* A batch of spans, first in the queue and then on its way to the collector, through all of its attempts. */
 struct span_batch {
@@ -196,7 +200,7 @@ static struct {
     struct buffer resource;
     struct http_origin *origin;
     struct loop *loop;
-    struct loop_message start, wake, stop;
+    struct loop_message wake, stop;
     sem_t stopped;
 
     pthread_mutex_t lock; /* of the next two */
@@ -301,9 +305,9 @@ static uint64_t backoff_ms(const struct span_batch *batch, const struct http_out
     uint32_t doublings = batch->attempts - 1;
     uint64_t least_ms = (uint64_t)FIRST_BACKOFF_MS
                         << (doublings < MAX_BACKOFF_DOUBLINGS ? doublings : MAX_BACKOFF_DOUBLINGS);
-    const struct http_header *asked = http_headers_find(outcome->headers, STR("retry-after"));
+    struct str asked = http_headers_value(outcome->headers, STR("retry-after"));
     uint64_t seconds;
-    if (asked && quantity_parse(QUANTITY_COUNT, asked->value, &seconds) && seconds > 0)
+    if (asked.ptr && quantity_parse(QUANTITY_COUNT, asked, &seconds) && seconds > 0)
         least_ms = 1000 * (seconds < MAX_RETRY_AFTER_SECONDS ? seconds : MAX_RETRY_AFTER_SECONDS);
     return least_ms + trace_new_id() % (least_ms / 2);
 }
@@ -376,11 +380,10 @@ static void start_exports(void)
 
 static void on_timer(struct timer *timer)
 {
+    (void)timer;
     exporter.is_due = true;
     loop_defer(exporter.loop, &exporter.task);
-    if (exporter.state == EXPORTER_RUNNING)
-        loop_arm_timer(exporter.loop, timer, exporter.batching.scheduled_delay_ms);
-    else
+    if (exporter.state != EXPORTER_RUNNING)
         exporter.state = EXPORTER_ABANDONING;
 }
 
@@ -388,12 +391,6 @@ static void on_wake(struct loop_message *message)
 {
     (void)message;
     loop_defer(exporter.loop, &exporter.task);
-}
-
-static void on_start(struct loop_message *message)
-{
-    (void)message;
-    loop_arm_timer(exporter.loop, &exporter.timer, exporter.batching.scheduled_delay_ms);
 }
 
 /* Exports that wait to try again do so now, and no attempt follows. */
@@ -425,6 +422,8 @@ static void finish(void)
 static void work(struct loop_task *task)
 {
     (void)task;
+    if (exporter.state == EXPORTER_RUNNING && !timer_is_armed(&exporter.timer))
+        loop_arm_timer(exporter.loop, &exporter.timer, exporter.batching.scheduled_delay_ms);
     if (exporter.state != EXPORTER_ABANDONING)
         start_exports();
     /* The batches' blocks came from the workers, and would pile up here. */
@@ -459,7 +458,6 @@ bool exporter_start(const struct config_exporter *config, struct diag *diag)
     if (!exporter.origin)
         return false;
     exporter.batching = config->batching;
-    exporter.start.deliver = on_start;
     exporter.task.run = work;
     sem_init(&exporter.stopped, 0, 0);
     exporter.wake.deliver = on_wake;
@@ -474,7 +472,7 @@ bool exporter_start(const struct config_exporter *config, struct diag *diag)
     exporter.client = exporter.loop ? http_client_create(exporter.origin, exporter.loop) : NULL;
     exporter_is_on = exporter.client != NULL;
     if (exporter.loop)
-        loop_post(exporter.loop, &exporter.start);
+        loop_post_once(exporter.loop, &exporter.wake);
     return exporter_is_on || diag_fail(diag, DIAG_NO_OFFSET, "Cannot start the thread that exports spans.");
 }
 

@@ -1,10 +1,7 @@
 /* Observes responses and fetches, for metrics, spans and the access log, and serves the metrics. */
 #include "base/clock.h"
-#include "base/log.h"
-#include "router/config/config.h"
 #include "router/core/fetch.h"
-#include "router/features/telemetry/exporter.h"
-#include "router/features/telemetry/settings.h"
+#include "router/features/telemetry/tracing.h"
 #include "router/inbound/http.h"
 #include "router/inbound/reply.h"
 #include "router/metrics/metrics.h"
@@ -228,7 +225,7 @@ static void observe_duration(const struct response *response, uint64_t end_ns)
 {
     const struct observation *observation = observation_of(response);
     series_observe(series_of(&request_duration, method_of(response), observation->status, 0),
-                   end_ns - observation->start_ns);
+                   (double)(end_ns - observation->start_ns));
 }
 
 static void report(struct response *response)
@@ -241,9 +238,9 @@ static void report(struct response *response)
     uint64_t end_ns = clock_now_ns();
     if (observation->status >= 400)
         response_note_result(response, observation->status < 500 ? RESULT_REFUSED : RESULT_FAILED);
-    if (metrics_are_on && !response->is_endless)
+    if (!response->is_endless)
         observe_duration(response, end_ns);
-    if (metrics_are_on && response->result != RESULT_NONE)
+    if (response->result != RESULT_NONE)
         series_add(series_of(&graphql_requests, response->result, observation->operation_type, 0), 1);
     if (observation->is_logged)
         write_access_log(response, end_ns);
@@ -276,7 +273,7 @@ static void observe_part(struct response *response, struct http_response *head, 
         if (observation->trace_id_header.ptr)
             add_trace_id(observation, head, response->arena);
         /* How long a client chooses to listen is no latency. */
-        if (response->is_endless && metrics_are_on)
+        if (response->is_endless)
             observe_duration(response, clock_now_ns());
     }
     observation->response_bytes += bytes->len;
@@ -403,31 +400,30 @@ static enum step_result start_fetch(struct fetch *fetch, void *state)
 static void record_fetch(const struct fetch *fetch, const struct observed_fetch *observed, int status,
                          enum fetch_fault fault)
 {
+    if (observed->start_ns == 0)
+        return;
     const struct endpoint *endpoint = fetch_link(fetch)->endpoint;
     uint64_t end_ns = loop_now_us(fetch->worker_state->host->loop) * NS_PER_US;
     if (end_ns < observed->start_ns) /* it failed in the turn in which it began */
         end_ns = observed->start_ns;
     metrics_add(&active_fetches, endpoint->label, -1);
-    if (metrics_are_on)
-        series_observe(series_of(&fetch_duration, endpoint->label, (unsigned)status, fault),
-                       end_ns - observed->start_ns);
+    series_observe(series_of(&fetch_duration, endpoint->label, (unsigned)status, fault),
+                   (double)(end_ns - observed->start_ns));
     const struct trace *trace = recorded_trace(observation_of(fetch->request->response));
     if (!trace)
         return;
-    struct log_field attributes[3] = { LOG_STR("subgraph.name", endpoint->name) };
-    size_t count = 1;
+    struct fields fields = { { LOG_STR("subgraph.name", endpoint->name) }, 1 };
     if (status != 0)
-        attributes[count++] = LOG_INT("http.response.status_code", status);
-    if (fault != FAULT_NONE)
-        attributes[count++] = LOG_TEXT("error.type", faults[fault]);
+        add(&fields, LOG_INT("http.response.status_code", status));
+    add(&fields, LOG_STR("error.type", word(faults[fault])));
     trace_record(trace, (struct span){ .context.span_id = observed->span_id,
                                        .name = STR("subgraph"),
                                        .kind = SPAN_CLIENT,
                                        .start_ns = observed->start_ns,
                                        .end_ns = end_ns,
                                        .has_failed = fault != FAULT_NONE && fault != FAULT_CANCELLED,
-                                       .attributes = attributes,
-                                       .attribute_count = count });
+                                       .attributes = fields.items,
+                                       .attribute_count = fields.count });
 }
 
 static enum fetch_fault fault_of(const struct fetch *fetch)
@@ -457,9 +453,7 @@ static enum step_result end_fetch(struct fetch *fetch, void *state)
 
 static void cancel_fetch(struct fetch *fetch, void *state)
 {
-    const struct observed_fetch *observed = state;
-    if (observed->start_ns > 0)
-        record_fetch(fetch, observed, 0, FAULT_CANCELLED);
+    record_fetch(fetch, state, 0, FAULT_CANCELLED);
 }
 
 #define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"

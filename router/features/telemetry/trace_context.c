@@ -1,4 +1,4 @@
-#include "router/features/telemetry/trace_context.h"
+#include "router/features/telemetry/tracing.h"
 
 #include <sys/random.h>
 
@@ -60,38 +60,25 @@ static bool is_state_member(struct str member)
     return is_state_key(key) && value.len > 0 && value.len <= MAX_PART_BYTES;
 }
 
-struct state_reader {
-    struct buffer kept;
-    uint32_t members;
-    bool is_full;
-};
-
-static bool add_state_members(struct state_reader *reader, struct str list)
-{
-    while (list.len > 0) {
-        struct str member = str_trim(str_cut(&list, ','));
-        if (member.len == 0)
-            continue;
-        if (++reader->members > MAX_MEMBERS || !is_state_member(member))
-            return false;
-        reader->is_full |= reader->kept.len + 1 + member.len > TRACE_MAX_STATE_BYTES;
-        if (!reader->is_full) {
-            buffer_append(&reader->kept, reader->kept.len > 0 ? STR(",") : STR(""));
-            buffer_append(&reader->kept, member);
-        }
-    }
-    return true;
-}
-
 static struct str read_state(struct http_headers headers, struct arena *arena)
 {
-    struct state_reader reader = { .kept = buffer_in(arena) };
-    for (uint32_t i = 0; i < headers.count; i++) {
-        if (str_equal_ignoring_case(headers.items[i].name, TRACESTATE) &&
-            !add_state_members(&reader, headers.items[i].value))
-            return STR("");
+    struct buffer kept = buffer_in(arena);
+    uint32_t count = 0;
+    bool is_full = false;
+    VEC_EACH (header, headers) {
+        /* Quotes mean nothing in this list. */
+        while (header.value.len > 0 && http_word_is(header.name, TRACESTATE)) {
+            struct str member = str_trim(str_cut(&header.value, ','));
+            if (member.len == 0)
+                continue;
+            if (++count > MAX_MEMBERS || !is_state_member(member))
+                return STR("");
+            is_full |= kept.len + 1 + member.len > TRACE_MAX_STATE_BYTES;
+            buffer_append(&kept, kept.len > 0 && !is_full ? STR(",") : STR(""));
+            buffer_append(&kept, is_full ? STR("") : member);
+        }
     }
-    return reader.kept.failed ? STR("") : buffer_str(&reader.kept);
+    return kept.failed ? STR("") : buffer_str(&kept);
 }
 
 bool trace_context_read(struct http_headers headers, struct arena *arena, struct trace_context *context)
@@ -162,21 +149,13 @@ uint64_t trace_new_id(void)
     return id != 0 ? id : 1;
 }
 
-/* Long division, 32 bits at a time. Returns the remainder. */
-static unsigned divide_by_ten(struct trace_id *id)
-{
-    uint64_t middle = id->high % 10 << 32 | id->low >> 32;
-    uint64_t bottom = middle % 10 << 32 | (id->low & UINT32_MAX);
-    *id = (struct trace_id){ id->high / 10, middle / 10 << 32 | bottom / 10 };
-    return (unsigned)(bottom % 10);
-}
-
 static struct str format_decimal(struct trace_id id, char text[TRACE_ID_TEXT_BYTES])
 {
     size_t start = TRACE_ID_TEXT_BYTES;
+    __uint128_t number = (__uint128_t)id.high << 64 | id.low;
     do
-        text[--start] = (char)('0' + divide_by_ten(&id));
-    while (id.high | id.low);
+        text[--start] = (char)('0' + number % 10);
+    while ((number /= 10) > 0);
     return (struct str){ text + start, TRACE_ID_TEXT_BYTES - start };
 }
 

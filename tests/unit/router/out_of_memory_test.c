@@ -19,7 +19,6 @@
 #include "router/core/request.h"
 #include "router/inbound/http.h"
 #include "router/inbound/reply.h"
-#include "router/inbound/service.h"
 #include "schema/schema.h"
 
 #ifdef MEMORY_FAULT_INJECTION

@@ -96,10 +96,10 @@ static void builds_request_headers(void **state)
         struct config *config = load_config_or_fail(request_cases[i].yaml);
         struct arena arena = { 0 };
         struct diag diag;
-        struct header_source source = {
+        struct request source = {
             .headers = parse_headers(&arena, request_cases[i].given),
-            .operation_name = STR("Me"),
-            .variables = json_parse(
+            .params.operation_name = STR("Me"),
+            .params.variables = json_parse(
                 &arena, STR("{\"text\":\"hi\",\"list\":[1,{\"b\": 2}],\"forged\":\"a\\r\\nb: c\"}"), 8,
                 &diag),
         };
@@ -156,6 +156,7 @@ static void add_answer(struct response_headers *response, const struct config *c
     assert_true(response_headers_add(response,
                                      &(struct answer_headers){ answer ? &headers : NULL,
                                                                .settings = header_settings(&config->all),
+                                                               .request = &(struct request){ 0 },
                                                                .answers_before = response->answer_count },
                                      arena));
     arena_free(&transient);
@@ -202,7 +203,7 @@ static void allocates_nothing_without_rules(void **state)
 {
     (void)state;
     struct arena arena = { 0 };
-    struct header_source source = { .headers = { &(struct http_header){ STR("a"), STR("1") }, 1 } };
+    struct request source = { .headers = { &(struct http_header){ STR("a"), STR("1") }, 1 } };
     static const struct header_settings settings;
     struct response_headers response = { 0 };
     struct http_headers out;
