@@ -54,17 +54,30 @@ void arena_free(struct arena *arena);
 
 /* The rest may only be called under a guard, which they stop when memory runs out. */
 
-/* Zeroed room for `count` items. */
-static inline void *arena_need(struct arena *arena, size_t count, size_t item_size)
+/* Not zeroed. */
+static inline void *arena_take(struct arena *arena, size_t count, size_t item_size)
 {
     size_t size;
     void *memory = __builtin_mul_overflow(count, item_size, &size) ? NULL : arena_alloc(arena, size);
     if (!memory)
         guard_stop(GUARD_OUT_OF_MEMORY);
-    return memset(memory, 0, size);
+    return memory;
+}
+
+/* Zeroed room for `count` items. */
+static inline void *arena_need(struct arena *arena, size_t count, size_t item_size)
+{
+    return memset(arena_take(arena, count, item_size), 0, count * item_size);
 }
 
 #define ARENA_NEW(arena, type) ((type *)arena_need(arena, 1, sizeof(type)))
+/* A new struct with that value. */
+#define ARENA_COPY(arena, ...)                                                                               \
+    __extension__({                                                                                          \
+        __typeof__(((void)0, __VA_ARGS__)) *copy_ = arena_take(arena, 1, sizeof *copy_);                     \
+        *copy_ = (__VA_ARGS__);                                                                              \
+        copy_;                                                                                               \
+    })
 #define ARENA_ARRAY(arena, type, count) ((type *)arena_need(arena, count, sizeof(type)))
 
 /* Moves a full array to one of twice its capacity. */

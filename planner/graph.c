@@ -14,29 +14,6 @@ const struct schema_type *source_interface_object(const struct source *source, c
     return NULL;
 }
 
-static int fields_step(const need_fields *fields)
-{
-    int step = 0;
-    guard_spend(fields->count);
-    VEC_EACH (field, *fields) {
-        if (!field->by_branch) {
-            step = step_max(step, field->field ? field->field->step : 0);
-            continue;
-        }
-        const struct node *child = field->field->child;
-        step = step_max(step, child->presence->step);
-        VEC_EACH (branch, child->branches)
-            if (!branch->is_excluded)
-                step = step_max(step, fields_step(&field->by_branch[branch->index]));
-    }
-    return step;
-}
-
-int need_step(const struct need *need)
-{
-    return need->is_filled ? fields_step(&need->fields) : NEVER;
-}
-
 bool need_is_nullable(const need_fields *fields)
 {
     guard_spend(fields->count);
@@ -70,12 +47,33 @@ static void gather_leaves(struct planner *planner, const need_fields *fields, fi
 
 const field_list *need_leaves(struct planner *planner, struct need *need)
 {
-    if (!need->has_leaves) {
+    static struct field never = { .step = NEVER }, *just_never = &never;
+    static const field_list unreachable = { &just_never, 1, 1 };
+    if (!need->is_filled)
+        return &unreachable;
+    if (need->leaves.count == 0 || need->exclusions != planner->exclusions) {
+        need->exclusions = planner->exclusions;
+        need->leaves.count = 0;
         gather_leaves(planner, &need->fields, &need->leaves);
         /* A key of nothing but __typename still has to wait for the rows. */
         if (need->leaves.count == 0 && need->branch->node->presence)
             VEC_PUSH(planner->arena, need->leaves, need->branch->node->presence);
-        need->has_leaves = true;
     }
     return &need->leaves;
+}
+
+field_list route_gather_inputs(struct planner *planner, const struct route *route)
+{
+    field_list inputs = route->requirement ? *need_leaves(planner, route->requirement) : (field_list){ 0 };
+    inputs.capacity = inputs.count; /* so that a push leaves the need's list alone */
+    VEC_EACH (context, route->contexts)
+        fields_append(planner, &inputs, *need_leaves(planner, context));
+    return inputs;
+}
+
+void fields_append(struct planner *planner, field_list *list, field_list more)
+{
+    guard_spend(more.count);
+    VEC_EACH (field, more)
+        VEC_PUSH(planner->arena, *list, field);
 }

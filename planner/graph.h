@@ -29,53 +29,59 @@ struct context_frame {
     const struct context_frame *outer;
 };
 
+/* In each struct the expander's members come first. Those of a later pass follow under its name. */
+
 /* A position in the response. Fields of different types share one child when they select the same and the
  * same subgraphs reach it, so nodes form a DAG and do not multiply with types. */
 struct node {
     const struct schema_type *type;
-    uint32_t depth;
     field_list edges;    /* the fields that lead here */
     source_list sources; /* of kind SOURCE_PARENT */
-    schema_types types;  /* what any source can return, by index */
+    schema_types types;  /* what any of them can return, by index */
     VEC(struct branch *) branches;
-    field_nodes selections; /* the client's; empty if only field sets lead here */
+    field_nodes selections; /* the client's; empty if only needs lead here */
     struct field *presence;
     const struct context_frame *contexts;
-    const void *path;     /* equal for nodes at one response path; NULL while there can be only one */
-    bool hides_types;     /* some of its branches have a `interface_object` */
-    bool is_for_needs;    /* a field set made it, so it takes new fields at any time and is never shared */
-    bool needs_types;     /* the response cannot be written without the rows' types */
-    bool is_selected;     /* the chooser has opened one of its sources */
-    uint32_t subqueries;  /* live ones */
-    uint64_t served_by;   /* scratch for expand/pins.c */
+    const void *path;         /* equal for nodes at one response path; NULL while there can be only one */
+    VEC(struct view *) views; /* with @defer: those that lead here */
+    uint32_t track;
+    uint32_t depth;
+    bool hides_types;  /* some of its branches have an `interface_object` */
+    bool is_for_needs; /* a need made it, so it takes new fields at any time and is never shared */
+    bool needs_types;  /* the response cannot be written without the rows' types */
+
+    /* Choosing. */
+    bool is_selected;    /* one of its `sources` has a subquery */
+    uint32_t subqueries; /* live ones */
+    uint64_t served_by;  /* scratch for expand/pins.c */
+
+    /* Lowering. */
     uint32_t table;       /* in the program; PROGRAM_NONE until it has one */
     uint32_t origin_cell; /* the same */
     uint32_t cell_count;
-    uint32_t first_branch;    /* in the program, with `table` */
-    VEC(struct view *) views; /* with @defer: those that lead here */
-    uint32_t track;
+    uint32_t first_branch; /* in the program, with `table` */
 };
 
 /* A node's rows of one type, or of several types that are wholly alike. */
 struct branch {
     struct node *node;
     uint32_t index;
+    bool is_excluded;               /* nothing is fetched for it: see `node_excludes` */
     const struct schema_type *type; /* the first of `types`, or an interface that nothing implements */
     schema_types types;
     /* The @interfaceObject that a source takes these rows to be, and so cannot tell their type. */
     const struct schema_type *interface_object;
     field_list client_fields; /* in response order */
-    field_list needed_fields; /* first asked for by a field set */
+    field_list needed_fields; /* first asked for by a need */
     struct field *typename_field;
     source_list sources; /* of kinds SOURCE_ENTITIES and SOURCE_ROOT */
     VEC(struct need *) needs;
     const struct context_frame *contexts; /* as its children see them */
-    bool is_excluded;                     /* nothing is fetched for it: see `node_excludes` */
 };
 
 enum field_kind {
     FIELD_PLAIN,
-    FIELD_TYPENAME, /* the rows' types, where a source is blind to them */
+    FIELD_TYPENAME, /* the rows' types, where a source hides them */
     FIELD_PRESENCE, /* the node's rows, even if nothing is wanted of them */
     /* These are never fetched. */
     FIELD_CLIENT_TYPENAME,
@@ -87,6 +93,7 @@ enum field_kind {
 /* One value that is wanted of a branch's rows. */
 struct field {
     enum field_kind kind;
+    int step; /* the earliest */
     struct node *node;
     struct branch *branch; /* NULL for FIELD_PRESENCE */
     const struct schema_field *definition;
@@ -97,27 +104,26 @@ struct field {
     struct str text;
     VEC(struct route *) routes;
     struct node *child;
-    int step;               /* the earliest */
-    bool is_adopted;        /* it is among both the hidden and the client's fields */
-    bool is_denied;         /* a dry run fetches it all the same */
-    uint32_t order;         /* in a mutation, of a client's field: its place in the whole response, from 1 */
-    struct pin *pin;        /* if it is limited to one subgraph */
-    struct map_entry *path; /* among the planner's `pins`, once that has been asked for */
-
-    bool is_input;                /* a field set has found it among the client's */
+    struct pin *pin;              /* of its path, once that has been asked for */
     VEC(struct member *) members; /* with @defer */
     uint32_t track;               /* the lowest that wants it for the client */
+    uint32_t order;  /* in a mutation, of a client's field: its place in the whole response, from 1 */
+    bool is_adopted; /* it is among both the needed and the client's fields */
+    bool is_input;   /* a need has found it among the client's */
+    bool is_denied;  /* a dry run fetches it all the same */
+    struct map_entry *path;
 
-    uint32_t cell;   /* PROGRAM_NONE until it has one */
-    uint32_t output; /* of a client's field, once the tables are written */
-
-    /* For a leaf, the chooser's choice. */
+    /* Choosing, for a leaf. */
     int due;            /* the step by which it has been demanded */
     uint32_t due_track; /* and the lowest track that did */
     struct route *route;
     struct subquery *subquery;
     struct selection *selection;
     struct cache *caches;
+
+    /* Lowering. */
+    uint32_t cell;   /* PROGRAM_NONE until it has one */
+    uint32_t output; /* of a client's field, once the tables are written */
 };
 
 enum source_kind {
@@ -126,30 +132,34 @@ enum source_kind {
     SOURCE_ROOT,     /* through the subgraph's root type */
 };
 
-/* A way to stand at a node in one subgraph. */
+/* A way to ask one subgraph about a node's rows. */
 struct source {
     enum source_kind kind;
     uint32_t subgraph;
     struct node *node;
     struct branch *branch;                /* NULL for SOURCE_PARENT */
     const struct schema_type *local_type; /* what the subgraph takes the rows to be */
-    bool hides_types;                     /* `local_type` is an @interfaceObject there */
-    bool takes_untyped;                   /* an entry that needs no concrete type */
     field_sets provided;
     struct field *prerequisite; /* must be fetched first, besides a key */
     VEC(struct need *) keys;
-    int step;       /* the earliest */
-    int edge_step;  /* scratch for `steps_settle` */
+    int step;           /* the earliest */
+    int edge_step;      /* scratch for `steps_enter` */
+    bool hides_types;   /* `local_type` is an @interfaceObject there */
+    bool takes_untyped; /* its entities need no concrete type */
+
+    /* Choosing. */
     uint32_t reach; /* client leaves that it could fetch, here and below */
     VEC(struct subquery *) subqueries;
     struct cache *caches;
+
+    /* Lowering. */
     VEC(struct target *) targets;
 };
 
-/* A way to fetch one field. */
+/* A source that can answer a field. */
 struct route {
     struct source *source;
-    const struct join_field *join; /* NULL unless the field is a field */
+    const struct join_field *join; /* NULL but for a FIELD_PLAIN */
     struct source *child;          /* the source that it leads to */
     struct need *requirement;
     VEC(struct need *) contexts; /* one for each of the join's context arguments */
@@ -169,33 +179,32 @@ struct need {
     struct branch *branch;
     const struct ast_selection_set *field_set;
     const struct need *cause; /* the one whose fields asked for this one */
-    bool is_filled;
     need_fields fields;
-    field_list leaves; /* see `need_leaves` */
-    bool has_leaves;
+    field_list leaves;   /* see `need_leaves` */
+    uint32_t exclusions; /* the planner's, when `leaves` were gathered */
+    bool is_filled;
 };
 
-/* How a pass is reached over one edge. */
-struct parent {
-    struct field *edge;
-    struct route *route;
-    struct subquery *subquery;
-    struct selection *selection;
-};
-
-/* A source that the chooser has put to use. Entries and roots are the *parts* that requests are made of. */
+/* What a source is asked. That of a SOURCE_PARENT is nested in another; the rest are the parts of requests.
+ */
 struct subquery {
     struct source *source;
     int step;
     uint32_t track;
+    selection_list selections; /* empty unless the plan really uses it */
+
+    /* Of a part. */
     struct need *key;
     VEC(struct need *) other_keys; /* in turn, for the rows where the one before has a null */
+    field_list inputs;             /* the leaves of its keys, and its source's prerequisite */
+    VEC(struct subquery *) dependents;
     bool has_contexts;
-    VEC(struct parent) parents;
-    VEC(struct selection *) selections; /* empty unless the plan really uses it */
-    VEC(struct subquery *) dependents;  /* of a part */
     uint32_t mark;
-    struct printed_set *printed; /* of a pass, once it is printed */
+
+    /* Of a nested one. */
+    selection_list parents;      /* the field that holds it, for each of the node's edges */
+    selection_list tops;         /* the selections in parts that it lies below */
+    struct printed_set *printed; /* once it is lowered */
     uint32_t shape;
 };
 
@@ -205,8 +214,11 @@ struct selection {
     const struct route *route;
     struct subquery *subquery;
     struct subquery *child;
-    struct fetch *fetch;    /* if `subquery` is a part */
-    uint32_t first_context; /* the number, within that fetch, of the route's first context */
+    uint32_t mark;
+
+    /* Lowering, if `subquery` is a part. */
+    uint32_t first_context; /* the number, within the fetch, of the route's first context */
+    struct fetch *fetch;
 };
 
 /* The first part of the response, or a deferred fragment at one position. */
@@ -244,6 +256,7 @@ struct planner {
     struct buffer identity;
     uint32_t mark; /* a new value for each walk that marks what it has seen */
     uint32_t field_count;
+    uint32_t exclusions;       /* how many branches were excluded after a need had reached them */
     struct increment *initial; /* NULL unless fragments may be deferred */
     uint32_t last_track;
 };
@@ -262,14 +275,21 @@ struct phase {
 const struct schema_type *source_interface_object(const struct source *source,
                                                   const struct schema_type *type);
 
-/* The step by which all of it can be had, as far as the fields' steps are settled. */
-int need_step(const struct need *need);
-
 /* Whether any of its values may be null. */
 bool need_is_nullable(const need_fields *fields);
 
-/* The fields that must be fetched for it. Only once all steps are settled. */
+/* The fields that must be fetched for it. One that is not filled has a leaf whose step is NEVER. */
 const field_list *need_leaves(struct planner *planner, struct need *need);
+
+field_list route_gather_inputs(struct planner *planner, const struct route *route);
+void fields_append(struct planner *planner, field_list *list, field_list more);
+
+/* The leaves of its requirement and its contexts. */
+static inline field_list route_inputs(struct planner *planner, const struct route *route)
+{
+    return route->requirement || route->contexts.count > 0 ? route_gather_inputs(planner, route)
+                                                           : (field_list){ 0 };
+}
 
 static inline bool field_is_object(const struct field *field)
 {
@@ -323,6 +343,16 @@ static inline int step_max(int a, int b)
 static inline int step_min(int a, int b)
 {
     return a < b ? a : b;
+}
+
+/* The step by which all can be had, as far as their steps are settled. */
+static inline int latest_step(field_list fields)
+{
+    int step = 0;
+    VEC_EACH (field, fields)
+        step = step_max(step, field->step);
+    guard_spend(fields.count);
+    return step;
 }
 
 /* To find what it has made before: the planner's one buffer for identities, emptied. Nothing else may use it

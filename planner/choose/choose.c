@@ -50,7 +50,7 @@ struct chooser {
     uint32_t epoch;
     uint32_t track; /* of the demand in hand */
     VEC(struct demand) demands[URGENCY_COUNT];
-    uint32_t demands_met[URGENCY_COUNT];
+
     step_list *requests; /* by subgraph: the steps in which it has an entry */
 };
 
@@ -191,24 +191,11 @@ static struct estimate estimate_leaf(struct chooser *chooser, struct field *fiel
     return remember(chooser, &field->caches, deadline, estimate);
 }
 
-static struct estimate estimate_need(struct chooser *chooser, struct need *need, int deadline)
+static struct estimate estimate_leaves(struct chooser *chooser, field_list leaves, int deadline)
 {
-    if (!need->is_filled)
-        return impossible;
     struct estimate all = { 0 };
-    const field_list *leaves = need_leaves(chooser->planner, need);
-    VEC_EACH (leaf, *leaves)
+    VEC_EACH (leaf, leaves)
         all = both(all, leaf->step <= deadline ? estimate_leaf(chooser, leaf, deadline) : impossible);
-    return all;
-}
-
-static struct estimate estimate_inputs(struct chooser *chooser, const struct route *route, int deadline)
-{
-    struct estimate all = { 0 };
-    if (route->requirement)
-        all = estimate_need(chooser, route->requirement, deadline);
-    VEC_EACH (context, route->contexts)
-        all = both(all, estimate_need(chooser, context, deadline));
     return all;
 }
 
@@ -219,7 +206,8 @@ static struct estimate estimate_part(struct chooser *chooser, const struct route
     const struct source *source = route->source;
     struct estimate inputs = source->kind == SOURCE_ROOT ? (struct estimate){ 0 } : impossible;
     VEC_EACH (candidate, source->keys) {
-        struct estimate estimate = estimate_need(chooser, candidate, deadline - 1);
+        struct estimate estimate =
+            estimate_leaves(chooser, *need_leaves(chooser->planner, candidate), deadline - 1);
         if (source->keys.count > 1 && need_is_nullable(&candidate->fields))
             estimate = plus(estimate, COST_NESTED);
         if (is_better(estimate, inputs)) {
@@ -229,7 +217,7 @@ static struct estimate estimate_part(struct chooser *chooser, const struct route
     }
     if (source->prerequisite)
         inputs = both(inputs, estimate_leaf(chooser, source->prerequisite, deadline - 1));
-    inputs = both(inputs, estimate_inputs(chooser, route, deadline - 1));
+    inputs = both(inputs, estimate_leaves(chooser, route_inputs(chooser->planner, route), deadline - 1));
 
     struct estimate part = { inputs.cost, step_max(inputs.step + 1, route->step), source->reach };
     return plus(part, COST_ENTRY + request_cost(chooser, source, part.step));
@@ -254,8 +242,7 @@ static struct estimate estimate_route(struct chooser *chooser, const struct rout
 {
     const struct subquery *open = find_subquery(chooser, route, deadline);
     if (open) {
-        bool has_inputs = route->requirement || route->contexts.count > 0;
-        int cost = has_inputs ? estimate_inputs(chooser, route, open->step - 1).cost : 0;
+        int cost = estimate_leaves(chooser, route_inputs(chooser->planner, route), open->step - 1).cost;
         return (struct estimate){ cost, open->step, route->source->reach };
     }
     struct need *key = NULL;
@@ -293,11 +280,10 @@ static void demand_leaf(struct chooser *chooser, struct field *field, int deadli
 
 /* Inputs queue up like any leaf: fetching them at once would pick subgraphs before it is known which are open
  * anyway. Their deadlines fall, so nothing can come to wait for itself. */
-static void demand_need(struct chooser *chooser, struct need *need, int deadline)
+static void demand_inputs(struct chooser *chooser, field_list leaves, const struct subquery *subquery)
 {
-    if (need)
-        VEC_EACH (leaf, *need_leaves(chooser->planner, need))
-            demand_leaf(chooser, leaf, deadline);
+    VEC_EACH (leaf, leaves)
+        demand_leaf(chooser, leaf, subquery->step - 1);
 }
 
 static struct subquery *open_route(struct chooser *chooser, const struct route *route, int deadline);
@@ -308,7 +294,10 @@ static void open_nested(struct chooser *chooser, struct subquery *subquery, int 
         struct estimate estimate;
         struct route *route = best_route(chooser, edge, subquery->source, deadline, &estimate);
         struct subquery *above = open_route(chooser, route, deadline);
-        VEC_PUSH(chooser->planner->arena, subquery->parents, (struct parent){ edge, route, above, NULL });
+        struct selection *parent = ARENA_COPY(
+            chooser->planner->arena,
+            (struct selection){ .field = edge, .route = route, .subquery = above, .child = subquery });
+        VEC_PUSH(chooser->planner->arena, subquery->parents, parent);
         subquery->step = step_max(subquery->step, above->step);
         subquery->track = subquery->track > above->track ? subquery->track : above->track;
     }
@@ -316,15 +305,17 @@ static void open_nested(struct chooser *chooser, struct subquery *subquery, int 
 }
 
 /* A null key finds nothing, so every other key that can be there in time is fetched too. */
-static void demand_other_keys(struct chooser *chooser, struct subquery *subquery)
+static void add_keys(struct chooser *chooser, struct subquery *subquery)
 {
-    const struct need *last = subquery->key;
+    struct planner *planner = chooser->planner;
+    struct need *last = subquery->key;
+    fields_append(planner, &subquery->inputs, *need_leaves(planner, last));
     VEC_EACH (key, subquery->source->keys) {
         if (key == subquery->key || subquery->other_keys.count == MAX_OTHER_KEYS ||
-            !need_is_nullable(&last->fields) || need_step(key) >= subquery->step)
+            !need_is_nullable(&last->fields) || latest_step(*need_leaves(planner, key)) >= subquery->step)
             continue;
-        VEC_PUSH(chooser->planner->arena, subquery->other_keys, key);
-        demand_need(chooser, key, subquery->step - 1);
+        VEC_PUSH(planner->arena, subquery->other_keys, key);
+        fields_append(planner, &subquery->inputs, *need_leaves(planner, key));
         last = key;
     }
 }
@@ -335,10 +326,11 @@ static void open_part(struct chooser *chooser, struct subquery *subquery, const 
     subquery->step = estimate_part(chooser, route, deadline, &subquery->key).step;
     subquery->track = chooser->track;
     subquery->has_contexts = route->contexts.count > 0;
-    demand_need(chooser, subquery->key, subquery->step - 1);
-    demand_other_keys(chooser, subquery);
+    if (subquery->key)
+        add_keys(chooser, subquery);
     if (subquery->source->prerequisite)
-        demand_leaf(chooser, subquery->source->prerequisite, subquery->step - 1);
+        VEC_PUSH(chooser->planner->arena, subquery->inputs, subquery->source->prerequisite);
+    demand_inputs(chooser, subquery->inputs, subquery);
     if (subquery->source->kind == SOURCE_ENTITIES &&
         request_cost(chooser, subquery->source, subquery->step) > 0)
         VEC_PUSH(chooser->planner->arena, chooser->requests[subquery->source->subgraph], subquery->step);
@@ -358,17 +350,8 @@ static struct subquery *open_route(struct chooser *chooser, const struct route *
         VEC_PUSH(chooser->planner->arena, route->source->subqueries, subquery);
         chooser->epoch = ++chooser->planner->mark;
     }
-    demand_need(chooser, route->requirement, subquery->step - 1);
-    VEC_EACH (context, route->contexts)
-        demand_need(chooser, context, subquery->step - 1);
+    demand_inputs(chooser, route_inputs(chooser->planner, route), subquery);
     return subquery;
-}
-
-static void switch_track(struct chooser *chooser, uint32_t track)
-{
-    if (chooser->track != track)
-        chooser->epoch = ++chooser->planner->mark;
-    chooser->track = track;
 }
 
 static void meet(struct chooser *chooser, struct demand demand)
@@ -377,7 +360,9 @@ static void meet(struct chooser *chooser, struct demand demand)
     if (field->subquery && field->subquery->step <= demand.deadline &&
         field->subquery->track <= field->due_track)
         return;
-    switch_track(chooser, field->due_track);
+    if (chooser->track != field->due_track)
+        chooser->epoch = ++chooser->planner->mark;
+    chooser->track = field->due_track;
     struct estimate estimate;
     field->route = field->routes.count == 1 ? field->routes.items[0]
                                             : best_route(chooser, field, NULL, demand.deadline, &estimate);
@@ -403,36 +388,26 @@ static void count_reach(const struct phase *phase)
 
 static void meet_demands(struct chooser *chooser)
 {
-    for (int urgency = 0; urgency < URGENCY_COUNT;) {
-        if (chooser->demands_met[urgency] == chooser->demands[urgency].count) {
-            urgency++;
-            continue;
+    uint32_t met[URGENCY_COUNT] = { 0 };
+    for (int urgency = 0; urgency < URGENCY_COUNT; urgency++) {
+        if (met[urgency] < chooser->demands[urgency].count) {
+            meet(chooser, chooser->demands[urgency].items[met[urgency]++]);
+            urgency = -1;
         }
-        meet(chooser, chooser->demands[urgency].items[chooser->demands_met[urgency]++]);
-        urgency = 0;
     }
-}
-
-/* Deadlines never fall from track to track, so that all that is open already is in time. */
-static int deadline_of_track(const struct phase *phase, uint32_t track, int earlier)
-{
-    guard_spend(phase->goals.count / 2);
-    VEC_EACH (goal, phase->goals)
-        if (goal->track == track)
-            earlier = step_max(earlier, goal->step);
-    return earlier;
 }
 
 void choose_routes(struct planner *planner, const struct phase *phase)
 {
-    struct chooser chooser = { .planner = planner, .epoch = ++planner->mark };
     count_reach(phase);
+    /* It never falls from track to track, so that all that is open already is in time. */
     int deadline = phase->depth;
     for (uint32_t track = 0; track <= planner->last_track; track++) {
+        struct chooser chooser = { .planner = planner, .epoch = ++planner->mark, .track = track };
         chooser.requests = ARENA_ARRAY(planner->arena, step_list, planner->schema->subgraphs.count);
-        guard_spend(planner->schema->subgraphs.count);
-        deadline = track == 0 ? deadline : deadline_of_track(phase, track, deadline);
-        switch_track(&chooser, track);
+        guard_spend(planner->schema->subgraphs.count + phase->goals.count / 2);
+        VEC_EACH (goal, phase->goals)
+            deadline = goal->track == track ? step_max(deadline, goal->step) : deadline;
         VEC_EACH (goal, phase->goals)
             if (goal->track == track)
                 demand_leaf(&chooser, goal, deadline);

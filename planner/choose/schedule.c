@@ -4,100 +4,67 @@
 
 #include <stdlib.h>
 
-/* The first selection of a subquery makes it live, which asks for what it needs in turn. */
-struct liveness {
-    struct planner *planner;
-    struct phase *phase;
-    field_list leaves;
-};
-
-static void want_need(struct liveness *liveness, struct need *need)
+static void add_top(struct planner *planner, struct selection *top, selection_list *tops)
 {
-    if (need)
-        VEC_EACH (leaf, *need_leaves(liveness->planner, need))
-            VEC_PUSH(liveness->planner->arena, liveness->leaves, leaf);
-}
-
-static struct selection *place(struct liveness *liveness, struct field *field, const struct route *route,
-                               struct subquery *subquery, struct subquery *child)
-{
-    struct arena *arena = liveness->planner->arena;
-    guard_spend(10);
-    struct selection *selection = ARENA_NEW(arena, struct selection);
-    *selection = (struct selection){ .field = field, .route = route, .subquery = subquery, .child = child };
-    VEC_PUSH(arena, subquery->selections, selection);
-    want_need(liveness, route->requirement);
-    VEC_EACH (context, route->contexts)
-        want_need(liveness, context);
-    if (subquery->selections.count > 1)
-        return selection;
-
-    if (subquery->source->kind == SOURCE_PARENT) {
-        if (++subquery->source->node->subqueries == 2)
-            VEC_PUSH(arena, liveness->phase->merged_nodes, subquery->source->node);
-        VEC_EACH (parent, subquery->parents)
-            subquery->parents.items[parent_index].selection =
-                place(liveness, parent.edge, parent.route, parent.subquery, subquery);
-    } else {
-        VEC_PUSH(arena, liveness->phase->parts, subquery);
-        want_need(liveness, subquery->key);
-        VEC_EACH (key, subquery->other_keys)
-            want_need(liveness, key);
-        if (subquery->source->prerequisite)
-            VEC_PUSH(arena, liveness->leaves, subquery->source->prerequisite);
-    }
-    return selection;
-}
-
-static void place_leaves(struct planner *planner, struct phase *phase)
-{
-    struct liveness liveness = { planner, phase, phase->goals };
-    VEC_EACH (leaf, liveness.leaves)
-        if (!leaf->selection)
-            leaf->selection = place(&liveness, leaf, leaf->route, leaf->subquery, NULL);
-}
-
-static void add_input(struct planner *planner, struct selection *selection, selection_list *inputs)
-{
-    struct subquery *subquery = selection->subquery;
     guard_spend(2);
+    if (top->mark != planner->mark)
+        VEC_PUSH(planner->arena, *tops, top);
+    top->mark = planner->mark;
+}
+
+/* Adds the selections in parts that `selection` is, or is nested in, but for those that bear the mark. */
+static void add_tops(struct planner *planner, struct selection *selection, selection_list *tops)
+{
+    if (selection->subquery->source->kind != SOURCE_PARENT)
+        add_top(planner, selection, tops);
+    VEC_EACH (top, selection->subquery->tops)
+        add_top(planner, top, tops);
+}
+
+/* The first selection of a subquery makes it live. What that needs in turn joins the phase's goals. */
+static void place(struct planner *planner, struct phase *phase, struct selection *selection)
+{
+    guard_spend(10);
+    struct subquery *subquery = selection->subquery;
+    VEC_PUSH(planner->arena, subquery->selections, selection);
+    field_list inputs = route_inputs(planner, selection->route);
+    if (inputs.count > 0)
+        fields_append(planner, &phase->goals, inputs);
+    if (subquery->selections.count > 1)
+        return;
+
     if (subquery->source->kind != SOURCE_PARENT) {
-        VEC_PUSH(planner->arena, *inputs, selection);
-    } else if (subquery->mark != planner->mark) {
-        subquery->mark = planner->mark;
-        VEC_EACH (parent, subquery->parents)
-            add_input(planner, parent.selection, inputs);
+        VEC_PUSH(planner->arena, phase->parts, subquery);
+        fields_append(planner, &phase->goals, subquery->inputs);
+        return;
     }
-}
-
-static void add_need_inputs(struct planner *planner, struct need *need, selection_list *inputs)
-{
-    if (need)
-        VEC_EACH (leaf, *need_leaves(planner, need))
-            add_input(planner, leaf->selection, inputs);
-}
-
-void schedule_find_inputs(struct planner *planner, const struct subquery *part,
-                          struct selection *const *selections, uint32_t count, selection_list *inputs)
-{
+    if (++subquery->source->node->subqueries == 2)
+        VEC_PUSH(planner->arena, phase->merged_nodes, subquery->source->node);
+    VEC_EACH (parent, subquery->parents)
+        place(planner, phase, parent);
     planner->mark++;
-    add_need_inputs(planner, part->key, inputs);
-    VEC_EACH (key, part->other_keys)
-        add_need_inputs(planner, key, inputs);
-    if (part->source->prerequisite)
-        add_input(planner, part->source->prerequisite->selection, inputs);
-    for (uint32_t i = 0; i < count; i++) {
-        add_need_inputs(planner, selections[i]->route->requirement, inputs);
-        VEC_EACH (context, selections[i]->route->contexts)
-            add_need_inputs(planner, context, inputs);
-    }
+    VEC_EACH (parent, subquery->parents)
+        add_tops(planner, parent, &subquery->tops);
+}
+
+static void add_inputs(struct planner *planner, field_list leaves, selection_list *inputs)
+{
+    VEC_EACH (leaf, leaves)
+        add_tops(planner, leaf->selection, inputs);
 }
 
 void schedule_find_leaves(struct planner *planner, const field_list *leaves, selection_list *inputs)
 {
     planner->mark++;
-    VEC_EACH (leaf, *leaves)
-        add_input(planner, leaf->selection, inputs);
+    add_inputs(planner, *leaves, inputs);
+}
+
+void schedule_find_inputs(struct planner *planner, const struct subquery *part,
+                          struct selection *const *selections, uint32_t count, selection_list *inputs)
+{
+    schedule_find_leaves(planner, &part->inputs, inputs);
+    for (uint32_t i = 0; i < count; i++)
+        add_inputs(planner, route_inputs(planner, selections[i]->route), inputs);
 }
 
 /* A root shares no request: a failure of a non-null field in it would null the other parts too. */
@@ -187,7 +154,14 @@ static void merge_requests(struct planner *planner, struct phase *phase)
 
 void schedule_phase(struct planner *planner, struct phase *phase)
 {
-    place_leaves(planner, phase);
+    VEC_EACH (leaf, phase->goals) {
+        if (leaf->selection)
+            continue;
+        leaf->selection =
+            ARENA_COPY(planner->arena,
+                       (struct selection){ .field = leaf, .route = leaf->route, .subquery = leaf->subquery });
+        place(planner, phase, leaf->selection);
+    }
     if (phase->parts.count > 1) {
         start_early(planner, phase);
         merge_requests(planner, phase);

@@ -8,28 +8,37 @@
  * increments share the last. */
 enum { MAX_TRACK = 32 };
 
-struct increment *defer_new_increment(struct expander *expander, uint32_t track)
-{
-    guard_spend(40);
-    struct increment *increment = ARENA_NEW(expander->arena, struct increment);
-    *increment = (struct increment){ .track = track, .index = PROGRAM_NONE };
-    return increment;
-}
-
 static struct view *new_view(struct expander *expander, struct node *node, struct increment *increment)
 {
     guard_spend(20);
-    struct view *view = ARENA_NEW(expander->arena, struct view);
-    *view = (struct view){ .node = node, .increment = increment, .first_branch = PROGRAM_NONE };
-    return view;
+    return ARENA_COPY(expander->arena,
+                      (struct view){ .node = node, .increment = increment, .first_branch = PROGRAM_NONE });
+}
+
+static struct increment *new_increment(struct expander *expander, struct node *node,
+                                       const struct ast_selection_set *set)
+{
+    guard_spend(40);
+    struct increment *increment = ARENA_NEW(expander->arena, struct increment);
+    *increment = (struct increment){ NULL, expander->planner->last_track, new_view(expander, node, increment),
+                                     PROGRAM_NONE };
+    VEC_PUSH(expander->arena, increment->anchor->sets, set);
+    return increment;
+}
+
+void defer_start(struct expander *expander, struct node *root)
+{
+    expander->planner->initial =
+        new_increment(expander, root, expander->request->operation->definition->selection_set);
+    VEC_PUSH(expander->arena, root->views, expander->planner->initial->anchor);
 }
 
 static struct member *new_member(struct expander *expander, struct field *field, field_nodes nodes,
                                  struct increment *increment)
 {
     guard_spend(10);
-    struct member *member = ARENA_NEW(expander->arena, struct member);
-    *member = (struct member){ .field = field, .nodes = nodes, .increment = increment };
+    struct member *member = ARENA_COPY(
+        expander->arena, (struct member){ .field = field, .nodes = nodes, .increment = increment });
     if (!field)
         return member;
     if (field->members.count == 0 || increment->track < field->track)
@@ -53,11 +62,9 @@ static struct increment *increment_for(struct expander *expander, const struct v
     if (entry->value)
         return entry->value;
     expander->planner->last_track += expander->planner->last_track < MAX_TRACK;
-    struct increment *increment = entry->value = defer_new_increment(expander, expander->planner->last_track);
+    struct increment *increment = entry->value = new_increment(expander, outer->node, fragment.set);
     const struct ast_value *label = ast_find(&fragment.directive->arguments, STR("label"));
     increment->label = label && label->kind == AST_STRING ? label : NULL;
-    increment->anchor = new_view(expander, outer->node, increment);
-    VEC_PUSH(expander->arena, increment->anchor->sets, fragment.set);
     return increment;
 }
 
@@ -89,6 +96,14 @@ static void fill_branch(struct expander *expander, struct view *view, const stru
     }
 }
 
+/* A key or requirement stays with the rows, and nothing may run a mutation again. */
+static bool could_be_apart(const struct expander *expander, const struct field *field)
+{
+    return field->kind == FIELD_PLAIN && field->track > field->node->track && field->node->depth > 0 &&
+           !field->is_input && !field->is_adopted && !field->branch->is_excluded &&
+           field->branch->type != expander->schema->roots[OPERATION_MUTATION];
+}
+
 void defer_fill(struct expander *expander, struct node *node)
 {
     VEC_EACH (branch, node->branches) {
@@ -96,15 +111,10 @@ void defer_fill(struct expander *expander, struct node *node)
             entry_of_key(expander, branch, field->group->key)->value = field;
         VEC_EACH (view, node->views)
             fill_branch(expander, view, branch);
+        VEC_EACH (field, branch->client_fields)
+            if (could_be_apart(expander, field) && !field->child)
+                routes_add_detours(expander, field);
     }
-}
-
-void defer_enter_root(struct expander *expander, struct node *root)
-{
-    struct view *view = expander->planner->initial->anchor =
-        new_view(expander, root, expander->planner->initial);
-    VEC_PUSH(expander->arena, view->sets, expander->request->operation->definition->selection_set);
-    VEC_PUSH(expander->arena, root->views, view);
 }
 
 static struct member *whole_member(struct expander *expander, struct field *field)
@@ -116,10 +126,8 @@ static struct member *whole_member(struct expander *expander, struct field *fiel
 
 void defer_fill_whole_root(struct expander *expander, struct node *root)
 {
-    struct view *view = expander->planner->initial->anchor =
-        new_view(expander, root, expander->planner->initial);
     const struct branch *branch = root->branches.items[0];
-    member_list *members = members_of(expander, view, branch);
+    member_list *members = members_of(expander, root->views.items[0], branch);
     VEC_EACH (field, branch->client_fields)
         VEC_PUSH(expander->arena, *members, whole_member(expander, field));
 }
@@ -151,44 +159,28 @@ void defer_follow(struct expander *expander, struct field *field)
         member->child = view_below(expander, member);
 }
 
-/* A key or requirement stays with the rows, and nothing may run a mutation again. */
-static bool could_be_apart(const struct expander *expander, const struct field *field)
-{
-    return field->kind == FIELD_PLAIN && field->track > field->node->track && field->node->depth > 0 &&
-           !field->is_input && !field->is_adopted && !field->branch->is_excluded &&
-           field->branch->type != expander->schema->roots[OPERATION_MUTATION];
-}
-
-void defer_add_routes_apart(struct expander *expander, struct node *node)
-{
-    VEC_EACH (branch, node->branches)
-        VEC_EACH (field, branch->client_fields)
-            if (could_be_apart(expander, field) && !field->child)
-                routes_add_detours(expander, field);
-}
-
 /* What lies below an object depends on who returns it, so there only the same subgraph will do. */
-static bool has_substitute(const struct field *field, const struct route *pass)
+static bool has_substitute(const struct field *field, const struct route *nested)
 {
     guard_spend(field->routes.count);
     VEC_EACH (route, field->routes)
         if (route->source->kind != SOURCE_PARENT && route->step < NEVER &&
-            (!field_is_object(field) || (route->join == pass->join && pass->source->provided.count == 0)))
+            (!field_is_object(field) || (route->join == nested->join && nested->source->provided.count == 0)))
             return true;
     return false;
 }
 
-static void drop_nested_routes(struct expander *expander, struct field *field)
+static void drop_nested_routes(struct field *field)
 {
-    struct field kept = { .step = NEVER };
+    uint32_t kept = 0;
+    field->step = NEVER;
     VEC_EACH (route, field->routes) {
         if (route->source->kind == SOURCE_PARENT && has_substitute(field, route))
             continue;
-        VEC_PUSH(expander->arena, kept.routes, route);
-        kept.step = step_min(kept.step, route->step);
+        field->routes.items[kept++] = route;
+        field->step = step_min(field->step, route->step);
     }
-    field->routes = kept.routes;
-    field->step = kept.step;
+    field->routes.count = kept;
 }
 
 void defer_keep_routes_apart(struct expander *expander, struct node *node)
@@ -196,5 +188,5 @@ void defer_keep_routes_apart(struct expander *expander, struct node *node)
     VEC_EACH (branch, node->branches)
         VEC_EACH (field, branch->client_fields)
             if (could_be_apart(expander, field))
-                drop_nested_routes(expander, field);
+                drop_nested_routes(field);
 }

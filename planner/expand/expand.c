@@ -1,11 +1,9 @@
-/* Builds the graph for an operation from the top down, settling each node's steps before its children are
- * made. */
+/* Builds the graph for an operation from the top down. Before a node's children are made, it is settled: each
+ * source, route and field gets the earliest step at which it can be had. What depends on itself stays at
+ * NEVER. */
 #include "planner/expand/expander.h"
 
 enum { MAX_SELF_NESTING = 2 };
-
-/* Finds the earliest step at which each source, route and field can be had. What depends on itself stays at
- * NEVER. */
 
 static bool lower_to(int *step, int candidate)
 {
@@ -15,8 +13,7 @@ static bool lower_to(int *step, int candidate)
     return true;
 }
 
-/* A source serves all of a node's rows, so it waits for its slowest edge.
- * Sets the steps of the node's sources from those of its edges. */
+/* A source serves all of a node's rows, so it waits for its slowest edge. */
 static void steps_enter(struct node *node)
 {
     VEC_EACH (source, node->sources)
@@ -33,11 +30,11 @@ static void steps_enter(struct node *node)
     }
 }
 
-static bool relax_source(struct source *source)
+static bool relax_source(struct planner *planner, struct source *source)
 {
     int inputs = source->kind == SOURCE_ROOT ? 0 : NEVER;
     VEC_EACH (key, source->keys)
-        lower_to(&inputs, need_step(key));
+        lower_to(&inputs, latest_step(*need_leaves(planner, key)));
     if (source->kind == SOURCE_ENTITIES)
         inputs = step_max(inputs, source->node->presence->step);
     if (source->prerequisite)
@@ -45,64 +42,59 @@ static bool relax_source(struct source *source)
     return lower_to(&source->step, inputs + 1);
 }
 
-static bool relax_node(struct node *node);
+static bool relax_node(struct planner *planner, struct node *node);
 
-static bool relax_field(struct field *field)
+static bool relax_field(struct planner *planner, struct field *field)
 {
     if (!field)
         return false;
     bool changed = false;
     guard_spend(1 + field->routes.count);
     VEC_EACH (route, field->routes) {
-        int step = route->source->step;
-        if (route->requirement)
-            step = step_max(step, need_step(route->requirement) + 1);
-        VEC_EACH (context, route->contexts)
-            step = step_max(step, need_step(context) + 1);
+        int step = step_max(route->source->step, latest_step(route_inputs(planner, route)) + 1);
         changed |= lower_to(&route->step, step);
         lower_to(&field->step, step);
     }
     if (field->child && field->child->is_for_needs) {
         steps_enter(field->child);
-        changed |= relax_node(field->child);
+        changed |= relax_node(planner, field->child);
     }
     return changed;
 }
 
-static bool relax_node(struct node *node)
+static bool relax_node(struct planner *planner, struct node *node)
 {
-    bool changed = relax_field(node->presence);
+    bool changed = relax_field(planner, node->presence);
     VEC_EACH (branch, node->branches) {
-        if (node->is_for_needs && !branch->is_excluded && node_excludes(node, branch->type))
+        if (node->is_for_needs && !branch->is_excluded && node_excludes(node, branch->type)) {
             changed = branch->is_excluded = true;
+            planner->exclusions++;
+        }
         guard_spend(1 + branch->sources.count);
-        changed |= relax_field(branch->typename_field);
+        changed |= relax_field(planner, branch->typename_field);
         VEC_EACH (field, branch->needed_fields)
-            changed |= relax_field(field);
+            changed |= relax_field(planner, field);
         VEC_EACH (source, branch->sources)
-            changed |= relax_source(source);
+            changed |= relax_source(planner, source);
         VEC_EACH (field, branch->client_fields)
             if (!field->is_adopted)
-                changed |= relax_field(field);
+                changed |= relax_field(planner, field);
     }
     return changed;
 }
 
-/* Lowers the steps of the node, and of the open nodes below it, until none changes. */
-static void steps_settle(struct node *node)
-{
-    while (relax_node(node))
-        continue;
-}
-
+/* Lowers the steps of the node, and of the nodes for needs below it, until none changes. */
 static void settle(struct expander *expander, struct node *node)
 {
     node_list above = needs_fill(expander, node);
     /* A context can ask for another context, so the order among these is not known. */
-    for (uint32_t round = 0; round < above.count; round++)
+    for (bool changed = above.count > 0; changed;) {
+        changed = false;
         VEC_EACH (ancestor, above)
-            steps_settle(ancestor);
-    steps_settle(node);
+            changed |= relax_node(expander->planner, ancestor);
+    }
+    while (relax_node(expander->planner, node))
+        continue;
 }
 
 static void add_goal(struct expander *expander, struct phase *phase, struct field *field)
@@ -182,10 +174,8 @@ static bool add_typename_goals(struct expander *expander, struct phase *phase, s
 /* For a node whose client fields are there. */
 static void divide_and_settle(struct expander *expander, struct node *node)
 {
-    if (expander->planner->initial) {
+    if (expander->planner->initial)
         defer_fill(expander, node);
-        defer_add_routes_apart(expander, node);
-    }
     settle(expander, node);
     if (expander->planner->initial)
         defer_keep_routes_apart(expander, node);
@@ -212,7 +202,7 @@ static void wait_with(struct expander *expander, struct field *field, const stru
     if (!own || own->source->subgraph != earlier->source->subgraph || own->contexts.count > 0 ||
         own->source->hides_types || own->join->is_external)
         return;
-    struct route *route = memcpy(ARENA_NEW(expander->arena, struct route), own, sizeof *own);
+    struct route *route = ARENA_COPY(expander->arena, *own);
     route->source = earlier->source;
     field->step = route->step = earlier->step;
     keep_only_route(field, route);
@@ -221,15 +211,23 @@ static void wait_with(struct expander *expander, struct field *field, const stru
 /* A field that waits for what it @requires is not overtaken by those that follow it in its subgraph. */
 static void keep_order(struct expander *expander, const struct branch *branch)
 {
+    field_list waiting = { 0 }; /* each later than those before it in its subgraph and track */
     VEC_EACH (field, branch->client_fields) {
+        guard_spend(1 + waiting.count);
+        VEC_EACH (earlier, waiting)
+            if (earlier->track == field->track)
+                wait_with(expander, field, last_route_if_unshared(earlier));
         const struct route *route = field->kind == FIELD_PLAIN ? last_route_if_unshared(field) : NULL;
-        if (!route || !route->requirement || route->contexts.count > 0 ||
-            route->source->local_type != branch->type)
-            continue;
-        guard_spend(branch->client_fields.count);
-        for (uint32_t i = field_index + 1; i < branch->client_fields.count; i++)
-            if (branch->client_fields.items[i]->track == field->track)
-                wait_with(expander, branch->client_fields.items[i], route);
+        bool is_latest = route && route->requirement && route->contexts.count == 0 &&
+                         route->source->local_type == branch->type;
+        VEC_EACH (earlier, waiting) {
+            const struct route *other = last_route_if_unshared(earlier);
+            is_latest = is_latest &&
+                        (earlier->track != field->track ||
+                         other->source->subgraph != route->source->subgraph || other->step < route->step);
+        }
+        if (is_latest)
+            VEC_PUSH(expander->arena, waiting, field);
     }
 }
 
@@ -278,8 +276,7 @@ static struct phase *expand_in_one_subgraph(struct expander *expander, struct fi
 
     struct phase *best = NULL;
     VEC_EACH (route, shared->routes) {
-        struct field *candidate = ARENA_NEW(expander->arena, struct field);
-        *candidate = *shared;
+        struct field *candidate = ARENA_COPY(expander->arena, *shared);
         candidate->routes.items = &shared->routes.items[route_index];
         keep_only_route(candidate, route);
         struct phase *phase = expand_phase(expander, &candidate, 1);
@@ -317,7 +314,7 @@ static bool expand_field_by_field(struct expander *expander, struct graph *graph
         /* With fresh sources, no field joins an earlier field's request by accident. */
         root->sources = (source_list){ 0 };
         root->client_fields = (field_list){ 0 };
-        VEC_PUSH(expander->arena, root->client_fields, client_field_for(expander, root, group));
+        branch_add_fields(expander, root, (field_groups){ &group, 1, 1 });
         settle(expander, graph->root);
         struct phase *phase = expand_in_one_subgraph(expander, &root->client_fields.items[0]);
         if (!phase)
@@ -333,20 +330,6 @@ static bool expand_field_by_field(struct expander *expander, struct graph *graph
     if (expander->planner->initial)
         defer_fill_whole_root(expander, graph->root);
     return true;
-}
-
-static bool expand_query(struct expander *expander, struct graph *graph, const field_groups *groups)
-{
-    struct branch *root = graph->root->branches.items[0];
-    VEC_EACH (group, *groups)
-        VEC_PUSH(expander->arena, root->client_fields, client_field_for(expander, root, group));
-    if (expander->planner->initial)
-        defer_enter_root(expander, graph->root);
-    divide_and_settle(expander, graph->root);
-    struct phase *phase = expand_phase(expander, root->client_fields.items, root->client_fields.count);
-    if (phase)
-        VEC_PUSH(expander->arena, graph->phases, phase);
-    return phase != NULL;
 }
 
 /* A refusal stands only once the rules that may have caused it have been loosened. Needs share their fields,
@@ -369,12 +352,19 @@ static bool loosen(struct expander *expander)
 static bool expand_root(struct expander *expander, struct graph *graph)
 {
     const struct ast_operation *definition = expander->request->operation->definition;
-    if (expander->request->allows_defer && expander->request->operation->may_defer)
-        expander->planner->initial = defer_new_increment(expander, 0);
+
     *graph = (struct graph){ .root = node_new_root(expander, expander->schema->roots[definition->kind]) };
+    if (expander->request->allows_defer && expander->request->operation->may_defer)
+        defer_start(expander, graph->root);
     field_groups groups = collect_root_fields(&expander->collector);
-    return definition->kind == OPERATION_QUERY ? expand_query(expander, graph, &groups)
-                                               : expand_field_by_field(expander, graph, &groups);
+    if (definition->kind != OPERATION_QUERY)
+        return expand_field_by_field(expander, graph, &groups);
+
+    struct branch *root = graph->root->branches.items[0];
+    branch_add_fields(expander, root, groups);
+    divide_and_settle(expander, graph->root);
+    VEC_PUSH(expander->arena, graph->phases, expand_phase(expander, root->client_fields.items, groups.count));
+    return graph->phases.items[0] != NULL;
 }
 
 bool expand_operation(struct planner *planner, struct attempts *attempts, struct graph *graph,

@@ -44,12 +44,10 @@ void node_add_placeholder(struct expander *expander, struct node *node);
  * can also be had from another subgraph, by a further hop, and only one of the two can return the member. */
 bool node_excludes(const struct node *node, const struct schema_type *type);
 
-/* A field for the group, which the caller adds to the branch. It has routes unless the branch is excluded. */
-struct field *client_field_for(struct expander *expander, struct branch *branch,
-                               const struct field_group *group);
+/* Makes its `client_fields` those of the groups. They have routes unless the branch is excluded. */
+void branch_add_fields(struct expander *expander, struct branch *branch, field_groups groups);
 
-/* Gives the node its branches, unless it is open, and gives each its fields. The sources' steps must be set.
- */
+/* Gives the node its branches, unless a need has, and each its fields. The sources' steps must be set. */
 void node_collect_fields(struct expander *expander, struct node *node);
 
 struct field *field_new(struct expander *expander, enum field_kind kind, struct node *node,
@@ -92,22 +90,19 @@ void pins_apply(struct expander *expander, struct field *field);
 /* After a refusal. False if no pin can have caused it. */
 bool pins_loosen(struct expander *expander);
 
-struct increment *defer_new_increment(struct expander *expander, uint32_t track);
+void defer_start(struct expander *expander, struct node *root);
 
-/* Fills the views that lead to the node, whose client fields are there, and sets those fields' tracks. */
+/* Fills the views that lead to the node, whose client fields are there, and sets those fields' tracks.
+ * Deferred fields get routes by key, so that they can be fetched apart from the rows. */
 void defer_fill(struct expander *expander, struct node *node);
 
-/* For a query's root, before `defer_fill`. */
-void defer_enter_root(struct expander *expander, struct node *root);
 /* For a mutation's root, which is never divided, once all of its fields are expanded. */
 void defer_fill_whole_root(struct expander *expander, struct node *root);
 
 /* Makes the views below an object field, once it has its child. */
 void defer_follow(struct expander *expander, struct field *field);
 
-/* Lets the node's deferred fields be fetched apart from its rows where a key allows that. The first adds the
- * routes; the second, once their steps are settled, removes the others. */
-void defer_add_routes_apart(struct expander *expander, struct node *node);
+/* Once the steps are settled, leaves deferred fields only those routes. */
 void defer_keep_routes_apart(struct expander *expander, struct node *node);
 
 /* Whether a field whose steps are settled can be fetched. If not, `diag` names the field and the reason. */

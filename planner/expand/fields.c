@@ -126,8 +126,8 @@ static struct field *plain_field(struct expander *expander, struct branch *branc
     return field;
 }
 
-struct field *client_field_for(struct expander *expander, struct branch *branch,
-                               const struct field_group *group)
+static struct field *client_field_for(struct expander *expander, struct branch *branch,
+                                      const struct field_group *group)
 {
     const struct schema_field *definition = field_on(expander, branch->type, group);
     guard_spend(group->nodes.count);
@@ -145,18 +145,18 @@ struct field *client_field_for(struct expander *expander, struct branch *branch,
     return field;
 }
 
+/* The client gets null for an object of a hidden type. */
 static field_groups groups_for(struct expander *expander, const struct node *node,
                                const struct schema_type *type)
 {
-    /* The client gets null for an object of a hidden type. */
-    if (type->element.hidden)
-        return (field_groups){ 0 };
-    return collect_subfields(&expander->collector, type, node->selections);
+    return type->element.hidden ? (field_groups){ 0 }
+                                : collect_subfields(&expander->collector, type, node->selections);
 }
 
-static void add_fields(struct expander *expander, struct branch *branch, const field_groups *groups)
+void branch_add_fields(struct expander *expander, struct branch *branch, field_groups groups)
 {
-    VEC_EACH (group, *groups)
+    VEC_RESERVE(expander->arena, branch->client_fields, groups.count);
+    VEC_EACH (group, groups)
         VEC_PUSH(expander->arena, branch->client_fields, client_field_for(expander, branch, group));
 }
 
@@ -211,7 +211,7 @@ static void add_branches(struct expander *expander, struct node *node)
         }
         struct branch *branch = node_add_branch(expander, node, type);
         branch->is_excluded = is_excluded;
-        add_fields(expander, branch, &groups);
+        branch_add_fields(expander, branch, groups);
         if (alike)
             alike->value = branch;
     }
@@ -225,8 +225,6 @@ void node_collect_fields(struct expander *expander, struct node *node)
     }
     if (!node->is_for_needs)
         node_add_placeholder(expander, node);
-    VEC_EACH (branch, node->branches) {
-        field_groups groups = groups_for(expander, node, branch->type);
-        add_fields(expander, branch, &groups);
-    }
+    VEC_EACH (branch, node->branches)
+        branch_add_fields(expander, branch, groups_for(expander, node, branch->type));
 }

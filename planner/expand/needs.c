@@ -54,8 +54,8 @@ static struct field *field_for(struct expander *expander, struct branch *branch,
 static struct need_field *add_need_field(struct expander *expander, need_fields *fields, struct str name,
                                          struct field *field)
 {
-    struct need_field *needed = ARENA_NEW(expander->arena, struct need_field);
-    *needed = (struct need_field){ .name = name, .field = field };
+    struct need_field *needed =
+        ARENA_COPY(expander->arena, (struct need_field){ .name = name, .field = field });
     VEC_PUSH(expander->arena, *fields, needed);
     return needed;
 }

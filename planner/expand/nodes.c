@@ -23,15 +23,6 @@ static const struct schema_type *find_interface_object(const struct node *node,
     return NULL;
 }
 
-static bool has_interface_objects(const struct node *node)
-{
-    guard_spend(node->types.count / 4);
-    VEC_EACH (type, node->types)
-        if (find_interface_object(node, type))
-            return true;
-    return false;
-}
-
 struct branch *node_add_branch(struct expander *expander, struct node *node, const struct schema_type *type)
 {
     guard_spend(20);
@@ -45,8 +36,8 @@ struct branch *node_add_branch(struct expander *expander, struct node *node, con
     if (type->kind == TYPE_OBJECT)
         branch->types = (schema_types){ type->possible_types.items, 1, 1 };
     if (type->contexts.count > 0) {
-        struct context_frame *frame = ARENA_NEW(expander->arena, struct context_frame);
-        *frame = (struct context_frame){ branch, node->contexts };
+        struct context_frame *frame =
+            ARENA_COPY(expander->arena, (struct context_frame){ branch, node->contexts });
         branch->contexts = frame;
     }
     VEC_PUSH(expander->arena, node->branches, branch);
@@ -94,30 +85,27 @@ bool node_excludes(const struct node *node, const struct schema_type *type)
            !has_key(node->edges.items[0]->branch->type);
 }
 
-static schema_types unite(struct expander *expander, const schema_types *a, const schema_types *b)
+static bool any_source_returns(const struct node *node, const struct schema_type *type)
 {
-    if (a->count == 0 || a->items == b->items)
-        return *b;
-    guard_spend((int64_t)a->count + b->count);
-    schema_types all = { 0 };
-    for (uint32_t i = 0, j = 0; i < a->count || j < b->count;) {
-        bool from_a = j == b->count || (i < a->count && a->items[i]->index <= b->items[j]->index);
-        const struct schema_type *next = from_a ? a->items[i++] : b->items[j++];
-        if (all.count == 0 || all.items[all.count - 1] != next)
-            VEC_PUSH(expander->arena, all, next);
-    }
-    return all;
+    guard_spend(2 * (int64_t)node->sources.count);
+    VEC_EACH (source, node->sources)
+        if (schema_types_contain(source_types(source), type))
+            return true;
+    return false;
 }
 
 /* An @interfaceObject's field can be wider than the same field of an implementation. */
-static schema_types narrow(struct expander *expander, const schema_types *types, const struct schema_type *to)
+static void find_types(struct expander *expander, struct node *node)
 {
-    guard_spend(2 * (int64_t)types->count);
-    schema_types kept = { 0 };
-    VEC_EACH (type, *types)
-        if (schema_types_contain(&to->possible_types, type))
-            VEC_PUSH(expander->arena, kept, type);
-    return kept;
+    if (node->sources.count > 0 && node->sources.items[0]->local_type == node->type) {
+        node->types = *source_types(node->sources.items[0]);
+        if (node->sources.count == 1 || node->types.count == node->type->possible_types.count)
+            return;
+    }
+    node->types = (schema_types){ 0 };
+    VEC_EACH (type, node->type->possible_types)
+        if (any_source_returns(node, type))
+            VEC_PUSH(expander->arena, node->types, type);
 }
 
 static bool same_source(const struct source *a, const struct source *b)
@@ -142,8 +130,7 @@ static struct source *insert_source(struct expander *expander, source_list *sour
                                     const struct source *like)
 {
     guard_spend(10);
-    struct source *source = ARENA_NEW(expander->arena, struct source);
-    *source = *like;
+    struct source *source = ARENA_COPY(expander->arena, *like);
     VEC_PUSH(expander->arena, *sources, source);
     uint32_t at = sources->count - 1;
     for (; at > 0 && sources->items[at - 1]->subgraph > source->subgraph; at--)
@@ -186,12 +173,12 @@ static struct node *new_child(struct expander *expander, struct field *field, so
     VEC_PUSH(expander->arena, child->edges, field);
     VEC_EACH (source, sources) {
         source->node = child;
-        child->types = unite(expander, &child->types, source_types(source));
-        if (source->local_type != child->type)
-            child->types = narrow(expander, &child->types, child->type);
         child->hides_types |= source->hides_types;
     }
-    child->hides_types |= has_interface_objects(child);
+    find_types(expander, child);
+    guard_spend(child->types.count / 4);
+    VEC_EACH (type, child->types)
+        child->hides_types |= find_interface_object(child, type) != NULL;
     return child;
 }
 

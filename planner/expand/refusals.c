@@ -56,26 +56,17 @@ static bool is_stranded_interface_key(const struct expander *expander, const str
     return false;
 }
 
-static void list_subgraph(const struct expander *expander, struct buffer *out, uint32_t *listed,
-                          uint32_t subgraph)
-{
-    if (*listed < MAX_NAMES_LISTED)
-        buffer_format(out, "%s\"%.*s\"", *listed > 0 ? ", " : " (",
-                      STR_ARG(expander->schema->subgraphs.items[subgraph]->name));
-    else if (*listed == MAX_NAMES_LISTED)
-        buffer_append(out, STR(" and others"));
-    ++*listed;
-}
-
 static void describe_missing_key(const struct expander *expander, const struct field *field,
                                  struct buffer *out)
 {
     uint32_t listed = 0;
     buffer_append(out, STR("no resolvable key leads from where the object is found"));
     VEC_EACH (source, field->node->sources)
-        if (source->step < NEVER && !expander->request->hides_subgraphs)
-            list_subgraph(expander, out, &listed, source->subgraph);
-    buffer_format(out, "%s to a subgraph that resolves it", listed > 0 ? ")" : "");
+        if (source->step < NEVER && !expander->request->hides_subgraphs && listed++ < MAX_NAMES_LISTED)
+            buffer_format(out, "%s\"%.*s\"", listed > 1 ? ", " : " (",
+                          STR_ARG(expander->schema->subgraphs.items[source->subgraph]->name));
+    buffer_format(out, "%s%s to a subgraph that resolves it", listed > MAX_NAMES_LISTED ? " and others" : "",
+                  listed > 0 ? ")" : "");
 }
 
 static void describe_reason(const struct expander *expander, const struct field *field, struct buffer *out)

@@ -111,8 +111,8 @@ static struct need *need_for(struct expander *expander, struct branch *branch,
         if (known->field_set == field_set)
             return known;
 
-    struct need *need = ARENA_NEW(expander->arena, struct need);
-    *need = (struct need){ .branch = branch, .field_set = field_set, .cause = expander->cause };
+    struct need *need = ARENA_COPY(
+        expander->arena, (struct need){ .branch = branch, .field_set = field_set, .cause = expander->cause });
     VEC_PUSH(expander->arena, branch->needs, need);
     VEC_PUSH(expander->arena, expander->unfilled_needs, need);
     return need;
@@ -122,8 +122,8 @@ static struct route *add_route(struct expander *expander, struct field *field, s
                                const struct join_field *join)
 {
     guard_spend(5);
-    struct route *route = ARENA_NEW(expander->arena, struct route);
-    *route = (struct route){ .source = source, .join = join, .step = NEVER };
+    struct route *route =
+        ARENA_COPY(expander->arena, (struct route){ .source = source, .join = join, .step = NEVER });
     VEC_PUSH(expander->arena, field->routes, route);
     return route;
 }
@@ -138,72 +138,41 @@ struct field *routes_presence_field(struct expander *expander, struct node *node
     return node->presence;
 }
 
-static struct source *find_source(const struct branch *branch, enum source_kind kind, uint32_t subgraph,
-                                  const struct schema_type *local_type)
+/* NULL if the subgraph cannot be asked for such entities by key. Their prerequisite is left to the caller. */
+static struct source *source_for(struct expander *expander, struct branch *branch, enum source_kind kind,
+                                 uint32_t subgraph, const struct schema_type *local_type)
 {
     guard_spend(branch->sources.count / 4);
     VEC_EACH (source, branch->sources)
         if (source->subgraph == subgraph && source->kind == kind && source->local_type == local_type)
             return source;
-    return NULL;
-}
+    const struct join_type *join = kind == SOURCE_ENTITIES ? schema_type_join(local_type, subgraph) : NULL;
+    struct source found = { kind, subgraph, branch->node, branch, local_type, .step = NEVER };
+    for (uint32_t i = 0; join && i < join->keys.count; i++)
+        if (join->keys.items[i].resolvable)
+            VEC_PUSH(expander->arena, found.keys, need_for(expander, branch, join->keys.items[i].fields));
+    if (kind == SOURCE_ENTITIES && found.keys.count == 0)
+        return NULL;
 
-static struct source *add_source(struct expander *expander, struct branch *branch, enum source_kind kind,
-                                 uint32_t subgraph, const struct schema_type *local_type)
-{
     guard_spend(10);
-    struct source *source = ARENA_NEW(expander->arena, struct source);
-    source->kind = kind;
-    source->subgraph = subgraph;
-    source->node = branch->node;
-    source->branch = branch;
-    source->local_type = local_type;
-    source->step = NEVER;
+    struct source *source = ARENA_COPY(expander->arena, found);
+    source->hides_types = join && join->is_interface_object;
+    source->takes_untyped = join && local_type == branch->interface_object;
+    if (kind == SOURCE_ROOT && branch->node->depth > 0)
+        source->prerequisite = routes_presence_field(expander, branch->node);
     VEC_PUSH(expander->arena, branch->sources, source);
     return source;
 }
 
-static struct source *root_source(struct expander *expander, struct branch *branch, uint32_t subgraph)
-{
-    struct source *source = find_source(branch, SOURCE_ROOT, subgraph, branch->type);
-    if (!source) {
-        source = add_source(expander, branch, SOURCE_ROOT, subgraph, branch->type);
-        if (branch->node->depth > 0)
-            source->prerequisite = routes_presence_field(expander, branch->node);
-    }
-    return source;
-}
-
-/* NULL unless the subgraph can be asked for `type` by key. Leaves the prerequisite to the caller. */
-static struct source *entry_source(struct expander *expander, struct branch *branch, uint32_t subgraph,
-                                   const struct schema_type *type)
-{
-    struct source *source = find_source(branch, SOURCE_ENTITIES, subgraph, type);
-    const struct join_type *join = source ? NULL : schema_type_join(type, subgraph);
-    if (!join)
-        return source;
-    VEC_EACH (key, join->keys) {
-        if (!key.resolvable)
-            continue;
-        if (!source) {
-            source = add_source(expander, branch, SOURCE_ENTITIES, subgraph, type);
-            source->hides_types = join->is_interface_object;
-            source->takes_untyped = type == branch->interface_object;
-        }
-        VEC_PUSH(expander->arena, source->keys, need_for(expander, branch, key.fields));
-    }
-    return source;
-}
-
-/* An entry by the key of the real interface, which turns rows of unknown type into typed ones. */
-static struct source *interface_entry(struct expander *expander, struct branch *branch, uint32_t subgraph)
+/* A source by the key of the real interface, which turns rows of unknown type into typed ones. */
+static struct source *interface_source(struct expander *expander, struct branch *branch, uint32_t subgraph)
 {
     const struct schema_type *interface = branch->interface_object;
     const struct join_type *join = interface ? schema_type_join(interface, subgraph) : NULL;
     if (!join || join->is_interface_object ||
         (branch->type != interface && !schema_types_contain(&join->possible_types, branch->type)))
         return NULL;
-    return entry_source(expander, branch, subgraph, interface);
+    return source_for(expander, branch, SOURCE_ENTITIES, subgraph, interface);
 }
 
 struct field *routes_typename_field(struct expander *expander, struct branch *branch)
@@ -219,9 +188,9 @@ struct field *routes_typename_field(struct expander *expander, struct branch *br
     if (!branch->interface_object)
         return field;
     VEC_EACH (join, branch->interface_object->joins) {
-        struct source *entry = interface_entry(expander, branch, join->subgraph);
-        if (entry)
-            add_route(expander, field, entry, NULL);
+        struct source *source = interface_source(expander, branch, join->subgraph);
+        if (source)
+            add_route(expander, field, source, NULL);
     }
     return field;
 }
@@ -241,20 +210,20 @@ static struct branch *context_owner(struct branch *branch, struct str context)
     return NULL;
 }
 
-static void add_entry_route(struct expander *expander, struct field *field, const struct schema_type *type,
-                            const struct join_field *join)
+static void add_route_by_key(struct expander *expander, struct field *field, const struct schema_type *type,
+                             const struct join_field *join)
 {
     struct branch *branch = field->branch;
     VEC_EACH (argument, join->context_arguments)
         if (!context_owner(branch, argument.context))
             return;
-    struct source *entry = entry_source(expander, branch, join->subgraph, type);
-    if (!entry)
+    struct source *source = source_for(expander, branch, SOURCE_ENTITIES, join->subgraph, type);
+    if (!source)
         return;
-    if (!entry->takes_untyped)
-        entry->prerequisite = routes_typename_field(expander, branch);
+    if (!source->takes_untyped)
+        source->prerequisite = routes_typename_field(expander, branch);
 
-    struct route *route = add_route(expander, field, entry, join);
+    struct route *route = add_route(expander, field, source, join);
     if (join->requires_fields)
         route->requirement = need_for(expander, branch, join->requires_fields);
     VEC_EACH (argument, join->context_arguments)
@@ -270,14 +239,15 @@ static void add_routes_by_own_type(struct expander *expander, struct field *fiel
     if (branch->node->depth == 0 || branch->type == roots[OPERATION_QUERY] ||
         branch->type == roots[OPERATION_MUTATION]) {
         if (!takes_inputs(join))
-            add_route(expander, field, root_source(expander, branch, join->subgraph), join);
+            add_route(expander, field,
+                      source_for(expander, branch, SOURCE_ROOT, join->subgraph, branch->type), join);
         return;
     }
-    struct source *entry = takes_inputs(join) ? NULL : interface_entry(expander, branch, join->subgraph);
-    if (entry)
-        add_route(expander, field, entry, join);
+    struct source *source = takes_inputs(join) ? NULL : interface_source(expander, branch, join->subgraph);
+    if (source)
+        add_route(expander, field, source, join);
     else
-        add_entry_route(expander, field, branch->type, join);
+        add_route_by_key(expander, field, branch->type, join);
 }
 
 static void add_routes_by_interface_objects(struct expander *expander, struct field *field)
@@ -291,7 +261,7 @@ static void add_routes_by_interface_objects(struct expander *expander, struct fi
         VEC_EACH (join, definition->joins) {
             const struct join_type *local = schema_type_join(interface, join->subgraph);
             if (local && local->is_interface_object && resolves(expander, join))
-                add_entry_route(expander, field, interface, join);
+                add_route_by_key(expander, field, interface, join);
         }
     }
 }
