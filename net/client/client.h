@@ -10,6 +10,7 @@
 
 #include "net/client/http_call.h"
 
+struct http_client;
 struct http_origin;
 
 /* NULL if memory ran out. */

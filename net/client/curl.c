@@ -2,8 +2,8 @@
 
 #include <curl/curl.h>
 #include <limits.h>
+#include <openssl/ssl.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,55 +21,6 @@ struct transfer {
     bool was_kept_from_repeating;
     char error[CURL_ERROR_SIZE];
 };
-
-static const char *from_environment(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-static bool use_file(CURL *easy, const char *path)
-{
-    return !curl_easy_setopt(easy, CURLOPT_CAINFO, path) &&
-           !curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, path);
-}
-
-static bool use_directory(CURL *easy, const char *path)
-{
-    return !curl_easy_setopt(easy, CURLOPT_CAPATH, path) &&
-           !curl_easy_setopt(easy, CURLOPT_PROXY_CAPATH, path);
-}
-
-static bool is_default(CURL *easy, CURLINFO setting, const char *path)
-{
-    char *built_in = NULL;
-    return !path || (!curl_easy_getinfo(easy, setting, &built_in) && built_in && strcmp(path, built_in) == 0);
-}
-
-/* libcurl leaves OpenSSL's variables to its caller. With a directory it reads the file anew for each
- * connection, so the default one is dropped beside the default file, which has the same authorities. */
-static bool trust_system(CURL *easy)
-{
-    const char *file = from_environment("SSL_CERT_FILE");
-    const char *directory = from_environment("SSL_CERT_DIR");
-    if (is_default(easy, CURLINFO_CAINFO, file) && is_default(easy, CURLINFO_CAPATH, directory))
-        directory = NULL;
-    return use_directory(easy, directory) && (!file || use_file(easy, file));
-}
-
-/* Makes `easy` trust only the PEM text `authorities`, which it borrows, also for a proxy. If that is empty,
- * it trusts the system's, which SSL_CERT_FILE and SSL_CERT_DIR can name. False if libcurl refuses. */
-static bool libcurl_trust(CURL *easy, struct str authorities)
-{
-    if (curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2))
-        return false;
-    if (authorities.len == 0)
-        return trust_system(easy);
-    struct curl_blob blob = { (void *)authorities.ptr, authorities.len, CURL_BLOB_NOCOPY };
-    return use_file(easy, NULL) && use_directory(easy, NULL) &&
-           !curl_easy_setopt(easy, CURLOPT_CAINFO_BLOB, &blob) &&
-           !curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO_BLOB, &blob);
-}
 
 enum { STATUS_DIGITS = 3, MS_PER_SECOND = 1000 };
 
@@ -200,9 +151,25 @@ static bool set_pem(CURL *easy, CURLoption option, struct str pem)
     return pem.len == 0 || !curl_easy_setopt(easy, option, &blob);
 }
 
-static bool set_tls(CURL *easy, const struct http_options *options)
+/* libcurl would parse the authorities again for each connection, to the server or to the proxy. */
+static CURLcode share_authorities(CURL *easy, void *context, void *origin_context)
 {
-    return libcurl_trust(easy, options->certificate_authorities) &&
+    (void)easy;
+    SSL_CTX_set1_cert_store(context, SSL_CTX_get_cert_store(origin_context));
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+    return CURLE_OK;
+}
+
+static bool set_tls(CURL *easy, const struct http_origin *origin)
+{
+    static const CURLoption paths[] = { CURLOPT_CAINFO, CURLOPT_CAPATH, CURLOPT_PROXY_CAINFO,
+                                        CURLOPT_PROXY_CAPATH };
+    const struct http_options *options = &origin->options;
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        curl_easy_setopt(easy, paths[i], NULL);
+    return !curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
+           !curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, share_authorities) &&
+           !curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, origin->tls) &&
            set_pem(easy, CURLOPT_SSLCERT_BLOB, options->certificate_chain) &&
            set_pem(easy, CURLOPT_SSLKEY_BLOB, options->key) &&
            !curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, options->skips_verification ? 0L : 1L) &&
@@ -245,7 +212,7 @@ static bool configure(struct transfer *transfer)
     set_behaviour(transfer);
     bool is_set = set_url(transfer->easy, CURLOPT_URL, &origin->url, origin->url.target, &text) &&
                   set_address(transfer, &text) && set_proxy(transfer->easy, origin, &text) &&
-                  set_tls(transfer->easy, &origin->options) && set_headers(transfer, &text);
+                  set_tls(transfer->easy, origin) && set_headers(transfer, &text);
     buffer_free(&text);
     return is_set;
 }
@@ -293,7 +260,7 @@ static void transfer_conclude(struct transfer *transfer, CURLcode code)
     long error = 0;
     curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &error);
     if (code == CURLE_OK || transfer->was_kept_from_repeating)
-        transport_fail_midway(call, false, 0);
+        transport_fail_midway(call, false, "the server closed the connection");
     else if (code == CURLE_OUT_OF_MEMORY)
         http_answer_fail_out_of_memory(call);
     else if (code == CURLE_FILESIZE_EXCEEDED)

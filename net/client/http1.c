@@ -1,7 +1,7 @@
 #include "net/client/transport.h"
 
+#include <assert.h>
 #include <errno.h>
-#include <sys/uio.h>
 
 enum {
     MIN_READ_BYTES = 1024,
@@ -14,12 +14,6 @@ enum {
     REQUEST_TIMEOUT_STATUS = 408,
 };
 
-struct http1 {
-    struct transport base;
-    size_t guess_bytes; /* of the next answer, with its head */
-    struct list closing;
-};
-
 enum connection_state {
     CONNECTION_SENDING,   /* connecting, too          -> RECEIVING */
     CONNECTION_RECEIVING, /*                          -> IDLE, CLOSING */
@@ -28,55 +22,41 @@ enum connection_state {
 };
 
 struct connection {
-    struct loop_watcher watcher;
-    struct http1 *http1;
+    struct http_connection base; /* its stream's output is the request's head, until all is sent */
     struct http_call *call;
     enum connection_state state;
     bool is_reused, is_last_request;
-    unsigned interest;
-    struct pooled pooled;
     struct http1_reader reader;
-    struct buffer head; /* of the request, until all of it is sent */
     size_t sent;
-    struct timer closing_timer;
-    struct list_link closing_link;
 };
 
-static void destroy(struct connection *connection, bool server_has_closed)
-{
-    struct transport *transport = &connection->http1->base;
-    if (!server_has_closed)
-        pool_prepare_close(&transport->pool, connection->watcher.fd);
-    pool_remove(&transport->pool, &connection->pooled);
-    loop_close(transport->loop, &connection->watcher);
-    loop_cancel_timer(transport->loop, &connection->closing_timer);
-    list_remove(&connection->closing_link);
-    buffer_free(&connection->head);
-    memory_give_block(connection, sizeof *connection);
-}
+static_assert(sizeof(struct connection) <= HTTP_CONNECTION_BYTES, "it must fit its block");
 
 /* The failure is already recorded. */
-static void give_up(struct connection *connection, bool server_has_closed)
+static void give_up(struct connection *connection)
 {
-    transport_settle(connection->http1->base.loop, connection->call);
-    destroy(connection, server_has_closed);
+    transport_settle(connection->base.transport->loop, connection->call);
+    transport_disconnect(&connection->base);
 }
 
-static void lose(struct connection *connection, int error)
+static void lose(struct connection *connection)
 {
     struct http_call *call = connection->call;
+    struct client_stream *stream = &connection->base.stream;
     if (!connection->is_reused && !call->was_sent)
-        transport_fail_to_connect(&connection->http1->base, call, error ? error : ECONNRESET);
+        transport_fail_to_connect(connection->base.transport, call,
+                                  stream->error ? stream->error : ECONNRESET);
     else
-        transport_fail_midway(call, connection->is_reused && connection->reader.interim_count == 0, error);
-    give_up(connection, true);
+        transport_fail_midway(call, connection->is_reused && connection->reader.interim_count == 0,
+                              client_stream_problem(stream));
+    give_up(connection);
 }
 
 static void write_head(struct connection *connection)
 {
-    const struct transport *transport = &connection->http1->base;
+    const struct transport *transport = connection->base.transport;
     const struct http_request *request = &connection->call->request;
-    struct buffer *head = &connection->head;
+    struct buffer *head = &connection->base.stream.output;
     buffer_reserve(head, transport->origin->plain_head.len + 64);
     if (request->headers.count == 0 && request->coding == CODING_IDENTITY) {
         buffer_append(head, transport->origin->plain_head);
@@ -97,87 +77,74 @@ static void write_head(struct connection *connection)
     buffer_append(head, STR("\r\n\r\n"));
 }
 
-/* Returns 0, or an errno value. The state tells whether all was sent. */
-static int send_request(struct connection *connection)
+/* False if the connection is broken. The state tells whether all was sent. */
+static bool send_request(struct connection *connection)
 {
-    struct str head = buffer_str(&connection->head);
+    struct client_stream *stream = &connection->base.stream;
+    struct str head = buffer_str(&stream->output);
     struct str body = connection->call->request.body;
     size_t head_sent = connection->sent < head.len ? connection->sent : head.len;
     size_t body_sent = connection->sent - head_sent;
     struct iovec parts[] = { { (char *)head.ptr + head_sent, head.len - head_sent },
                              { (char *)str_bytes(body) + body_sent, body.len - body_sent } };
-    ssize_t count = socket_send(connection->watcher.fd, parts, COUNT_OF(parts));
-    if (count < 0)
-        return errno == EAGAIN ? 0 : errno;
+    ssize_t count = client_stream_send(stream, parts, COUNT_OF(parts));
+    if (count <= 0)
+        return count == 0;
 
     connection->call->was_sent = true;
     connection->sent += (size_t)count;
     if (connection->sent == head.len + body.len) {
         connection->state = CONNECTION_RECEIVING;
-        buffer_free(&connection->head);
+        buffer_free(&stream->output);
     }
-    return 0;
-}
-
-/* Writability is only watched once it has been needed: a unix socket reports it after each request. */
-static int watch(struct connection *connection)
-{
-    unsigned interest = LOOP_READABLE | (connection->state == CONNECTION_SENDING ? LOOP_WRITABLE : 0);
-    if ((connection->interest & interest) == interest)
-        return 0;
-    struct loop *loop = connection->http1->base.loop;
-    bool is_watched = connection->interest
-                          ? loop_change_interest(loop, &connection->watcher, interest)
-                          : loop_watch(loop, &connection->watcher, connection->watcher.fd, interest);
-    connection->interest = interest;
-    return is_watched ? 0 : errno;
+    return true;
 }
 
 static void stop_waiting_for_close(struct timer *timer)
 {
-    destroy(CONTAINER_OF(timer, struct connection, closing_timer), false);
+    transport_disconnect(CONTAINER_OF(timer, struct http_connection, timer));
 }
 
-static void keep_or_close(struct connection *connection, bool is_clean, bool server_has_closed)
+static void keep_or_close(struct connection *connection)
 {
-    struct http1 *http1 = connection->http1;
-    struct pool *pool = &http1->base.pool;
-    bool may_keep = pool_note_answer(pool, &connection->pooled, connection->watcher.fd);
+    struct http_connection *base = &connection->base;
+    struct transport *transport = base->transport;
+    bool may_keep = pool_note_answer(&transport->pool, &base->pooled, base->stream.watcher.fd);
+    bool is_clean =
+        connection->state == CONNECTION_RECEIVING && !base->stream.may_read && !base->stream.peer_closed;
     connection->call = NULL;
-    if (server_has_closed || !is_clean) {
-        destroy(connection, server_has_closed);
-    } else if (!connection->reader.keep_alive) {
+    if (is_clean && !connection->reader.keep_alive) {
         connection->state = CONNECTION_CLOSING;
-        pool_remove(pool, &connection->pooled);
-        list_push_back(&http1->closing, &connection->closing_link);
-        loop_arm_timer(http1->base.loop, &connection->closing_timer, CLOSING_TIMEOUT_MS);
-    } else if (may_keep && !connection->is_last_request) {
+        pool_remove(&transport->pool, &base->pooled);
+        list_push_back(&transport->connections, &base->link);
+        base->timer.on_expiry = stop_waiting_for_close;
+        loop_arm_timer(transport->loop, &base->timer, CLOSING_TIMEOUT_MS);
+    } else if (is_clean && may_keep && !connection->is_last_request) {
         connection->state = CONNECTION_IDLE;
-        pool_set_idle(pool, &connection->pooled);
+        pool_set_idle(&transport->pool, &base->pooled);
     } else {
-        destroy(connection, false);
+        transport_disconnect(base);
     }
 }
 
-static void complete(struct connection *connection, struct answer_head *head, bool is_drained,
-                     bool server_has_closed)
+static void complete(struct connection *connection, struct answer_head *head)
 {
-    struct http1 *http1 = connection->http1;
+    struct transport *transport = connection->base.transport;
     struct http_call *call = connection->call;
     /* Some servers announce that they have timed a connection out, and that may cross a request. */
     if (connection->reader.status == REQUEST_TIMEOUT_STATUS && connection->is_reused &&
         !connection->reader.keep_alive && call->request.is_repeatable) {
         http_answer_fail(call, HTTP_FAILURE_STALE, "the server timed the connection out");
-        give_up(connection, server_has_closed);
+        give_up(connection);
         return;
     }
 
-    size_t decayed = http1->guess_bytes - http1->guess_bytes / GUESS_DECAY;
+    size_t decayed = transport->guess_bytes - transport->guess_bytes / GUESS_DECAY;
     size_t size = call->input.len < MAX_GUESS_BYTES ? call->input.len : MAX_GUESS_BYTES;
     size = size > MIN_READ_BYTES ? size : MIN_READ_BYTES;
-    http1->guess_bytes = size > decayed ? size : decayed;
-    keep_or_close(connection, is_drained && connection->state == CONNECTION_RECEIVING, server_has_closed);
-    http1->base.deliver(call, head);
+    transport->guess_bytes = size > decayed ? size : decayed;
+    keep_or_close(connection);
+    transport->deliver(call, head);
 }
 
 /* One byte more than is expected, so that the last read comes up short and shows that nothing follows. */
@@ -186,7 +153,7 @@ static bool make_room(struct connection *connection)
     struct buffer *input = &connection->call->input;
     size_t wanted = connection->reader.end > input->len ? connection->reader.end - input->len : 0;
     if (!input->data)
-        wanted = connection->http1->guess_bytes;
+        wanted = connection->base.transport->guess_bytes;
     else if (wanted == 0)
         wanted = MIN_READ_BYTES;
     else if (wanted > MAX_ANNOUNCED_BYTES)
@@ -207,170 +174,115 @@ static void return_unneeded_room(struct buffer *input)
     }
 }
 
-static void reach_end(struct connection *connection, int error)
-{
-    struct answer_head head;
-    head.is_parsed = false;
-    if (error == 0 && connection->reader.framing == HTTP_FRAMING_UNTIL_CLOSE)
-        complete(connection, &head, true, true);
-    else
-        lose(connection, error);
-}
-
 /* Returns whether there may be more to read now. If not, the connection may be gone. */
-static bool receive_once(struct connection *connection, bool server_has_closed)
+static bool receive_once(struct connection *connection)
 {
     struct http_call *call = connection->call;
+    struct client_stream *stream = &connection->base.stream;
     struct buffer *input = &call->input;
+    struct answer_head head;
+    head.is_parsed = false;
     if (!make_room(connection)) {
         http_answer_fail_out_of_memory(call);
-        give_up(connection, server_has_closed);
+        give_up(connection);
         return false;
     }
-    size_t room = input->capacity - input->len;
-    ssize_t count = socket_receive(connection->watcher.fd, input->data + input->len, room);
-    if (count <= 0) {
-        if (count == 0 || errno != EAGAIN)
-            reach_end(connection, count == 0 ? 0 : errno);
-        return false;
-    }
+    ssize_t count = client_stream_receive(stream, input->data + input->len, input->capacity - input->len);
+    if (count < 0 && stream->error == 0 && connection->reader.framing == HTTP_FRAMING_UNTIL_CLOSE)
+        complete(connection, &head);
+    else if (count < 0)
+        lose(connection);
+    if (count <= 0)
+        return count == 0 && stream->may_read;
 
     input->len += (size_t)count;
     if (input->len == (size_t)count)
         return_unneeded_room(input);
-    struct answer_head head;
-    size_t max_bytes = connection->http1->base.origin->options.max_answer_bytes;
+    size_t max_bytes = stream->origin->options.max_answer_bytes;
     enum http1_progress progress = http1_reader_advance(&connection->reader, call, max_bytes, &head);
     if (progress == HTTP1_INCOMPLETE)
-        return (size_t)count == room || server_has_closed;
+        return stream->may_read;
     if (progress == HTTP1_COMPLETE)
-        complete(connection, &head, (size_t)count < room, server_has_closed);
+        complete(connection, &head);
     else
-        give_up(connection, server_has_closed);
+        give_up(connection);
     return false;
 }
 
-static void receive(struct connection *connection, bool server_has_closed)
+static void on_ready(struct client_stream *stream)
 {
+    struct connection *connection = CONTAINER_OF(stream, struct connection, base.stream);
+    /* A server that refuses a long request may answer before it resets the connection. */
+    if (connection->state == CONNECTION_SENDING && !send_request(connection) &&
+        (!connection->call->was_sent || !stream->may_read)) {
+        lose(connection);
+        return;
+    }
+    if (!stream->may_read)
+        return;
+    if (!connection->call) {
+        transport_disconnect(&connection->base);
+        return;
+    }
     for (unsigned i = 0; i < READS_PER_TURN; i++) {
-        if (!receive_once(connection, server_has_closed))
+        if (!receive_once(connection))
             return;
     }
-    /* Lets others have their turn: setting the interest again makes the loop report what is left. */
-    if (!loop_change_interest(connection->http1->base.loop, &connection->watcher, connection->interest))
-        lose(connection, errno);
+    client_stream_flush(stream); /* lets others have their turn */
 }
 
-static void on_ready(struct loop_watcher *watcher, unsigned events)
-{
-    struct connection *connection = CONTAINER_OF(watcher, struct connection, watcher);
-    bool server_has_closed = events & LOOP_PEER_CLOSED;
-    switch (connection->state) {
-    case CONNECTION_SENDING: {
-        int error = events & LOOP_WRITABLE ? send_request(connection) : 0;
-        /* A server that refuses a long request may answer before it resets the connection. */
-        if (error && (!connection->call->was_sent || !(events & LOOP_READABLE)))
-            lose(connection, error);
-        else if (events & LOOP_READABLE)
-            receive(connection, server_has_closed);
-        break;
-    }
-    case CONNECTION_RECEIVING:
-        if (events & LOOP_READABLE)
-            receive(connection, server_has_closed);
-        break;
-    case CONNECTION_IDLE:
-    case CONNECTION_CLOSING:
-        if (events & LOOP_READABLE)
-            destroy(connection, server_has_closed);
-        break;
-    }
-}
-
-static struct connection *open_connection(struct http1 *http1, struct http_call *call)
-{
-    size_t size = sizeof(struct connection);
-    struct connection *connection = memory_take_block(&size);
-    int fd = connection ? address_connect(&http1->base.address) : -1;
-    if (fd < 0) {
-        transport_fail_to_connect(&http1->base, call, connection ? errno : ENOMEM);
-        memory_give_block(connection, size);
-        return NULL;
-    }
-    *connection = (struct connection){
-        .watcher = { on_ready, fd },
-        .http1 = http1,
-        .closing_timer.on_expiry = stop_waiting_for_close,
-    };
-    pool_add(&http1->base.pool, &connection->pooled);
-    return connection;
-}
-
-static struct connection *take_connection(struct http1 *http1, struct http_call *call)
+static struct connection *take_connection(struct transport *transport, struct http_call *call)
 {
     bool is_repeatable = call->request.is_repeatable;
     for (struct pooled *pooled;
-         !call->needs_new_connection && (pooled = pool_take(&http1->base.pool, is_repeatable));) {
-        struct connection *connection = CONTAINER_OF(pooled, struct connection, pooled);
+         !call->needs_new_connection && (pooled = pool_take(&transport->pool, is_repeatable));) {
+        struct connection *connection = CONTAINER_OF(pooled, struct connection, base.pooled);
         connection->is_reused = true;
-        if (is_repeatable || transport_is_quiet(connection->watcher.fd))
+        if (is_repeatable || client_stream_receive(&connection->base.stream, &(char){ 0 }, 1) == 0)
             return connection;
-        destroy(connection, true);
+        transport_disconnect(&connection->base);
     }
-    return open_connection(http1, call);
+    return (struct connection *)transport_connect(transport, call);
 }
 
 static void send_call(struct transport *transport, struct http_call *call)
 {
-    struct connection *connection = take_connection(CONTAINER_OF(transport, struct http1, base), call);
-    if (!connection) {
-        transport_settle(transport->loop, call);
+    struct connection *connection = take_connection(transport, call);
+    if (!connection)
         return;
-    }
     call->carrier = connection;
+    connection->base.stream.on_ready = on_ready;
     connection->call = call;
     connection->state = CONNECTION_SENDING;
     connection->is_last_request = pool_is_last_request(&transport->pool);
     connection->reader = (struct http1_reader){ 0 };
     connection->sent = 0;
     write_head(connection);
-    if (connection->head.failed) {
+    if (connection->base.stream.output.failed) {
         http_answer_fail_out_of_memory(call);
-        give_up(connection, false);
-        return;
+        give_up(connection);
+    } else if (!send_request(connection)) {
+        lose(connection);
     }
-    /* A connection within this machine is usually made by now. */
-    int error = send_request(connection);
-    if (error || (error = watch(connection)))
-        lose(connection, error);
 }
 
 static void abort_call(struct transport *transport, struct http_call *call)
 {
     (void)transport;
-    destroy(call->carrier, false);
+    transport_disconnect(call->carrier);
 }
 
 static void close_pooled(struct pooled *pooled)
 {
-    destroy(CONTAINER_OF(pooled, struct connection, pooled), false);
+    transport_disconnect(CONTAINER_OF(pooled, struct http_connection, pooled));
 }
 
 static bool init(struct transport *transport)
 {
-    struct http1 *http1 = CONTAINER_OF(transport, struct http1, base);
-    http1->guess_bytes = MIN_READ_BYTES;
-    list_init(&http1->closing);
+    transport->guess_bytes = MIN_READ_BYTES;
     return true;
 }
 
-static void close_all(struct transport *transport)
-{
-    struct http1 *http1 = CONTAINER_OF(transport, struct http1, base);
-    for (struct list_link *link; (link = list_first(&http1->closing));)
-        destroy(CONTAINER_OF(link, struct connection, closing_link), false);
-}
-
 const struct transport_methods http1_methods = {
-    sizeof(struct http1), init, close_all, send_call, abort_call, close_pooled,
+    sizeof(struct transport), init, transport_close_all, send_call, abort_call, close_pooled,
 };

@@ -13,25 +13,14 @@ enum {
     READS_PER_TURN = 64,
     /* All calls share a connection, so one to a vanished host must not outlast them by much. */
     UNACKNOWLEDGED_TIMEOUT_MS = 20000,
-    INTEREST = LOOP_READABLE | LOOP_WRITABLE,
-};
-
-struct http2 {
-    struct transport base;
-    struct list connections; /* newest first */
 };
 
 struct connection {
-    struct loop_watcher watcher;
-    struct transport *transport;
-    struct pooled pooled;
+    struct http_connection base;
     nghttp2_session *session;
     struct list streams;
     uint32_t stream_count;
     bool is_connected, has_answered;
-    struct buffer output;
-    struct loop_task flush; /* so that a turn's requests go out together */
-    struct list_link link;
 };
 
 struct stream {
@@ -45,7 +34,7 @@ struct stream {
 
 static void settle(struct stream *stream)
 {
-    transport_settle(stream->connection->transport->loop, stream->call);
+    transport_settle(stream->connection->base.transport->loop, stream->call);
     stream->call = NULL;
 }
 
@@ -129,7 +118,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
     const struct connection *connection = context;
     struct stream *stream = live_stream(session, id);
     if (stream && !http_answer_add_to_body(stream->call, (struct str){ (const char *)data, length },
-                                           connection->transport->origin->options.max_answer_bytes))
+                                           connection->base.transport->origin->options.max_answer_bytes))
         return give_up(stream);
     return 0;
 }
@@ -200,17 +189,6 @@ static bool has_room(const struct connection *connection)
                                           connection->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 }
 
-/* Whether any stream still has its call. */
-static bool is_wanted(const struct connection *connection)
-{
-    for (struct list_link *link = list_first(&connection->streams); link;
-         link = list_next(&connection->streams, link)) {
-        if (CONTAINER_OF(link, struct stream, link)->call)
-            return true;
-    }
-    return false;
-}
-
 /* nghttp2 copies fields, and puts their names in lower case. */
 static nghttp2_nv field(struct str name, struct str value)
 {
@@ -220,7 +198,7 @@ static nghttp2_nv field(struct str name, struct str value)
 
 static size_t list_fields(const struct stream *stream, struct str content_length, nghttp2_nv *fields)
 {
-    const struct transport *transport = stream->connection->transport;
+    const struct transport *transport = stream->connection->base.transport;
     const struct url *url = &transport->origin->url;
     const struct http_header *host = http_headers_find(stream->call->request.headers, STR("host"));
     size_t count = 0;
@@ -241,7 +219,7 @@ static bool submit(struct stream *stream)
 {
     const struct http_request *request = &stream->call->request;
     size_t most =
-        stream->connection->transport->origin->headers.count + request->headers.count + EXTRA_FIELDS;
+        stream->connection->base.transport->origin->headers.count + request->headers.count + EXTRA_FIELDS;
     size_t size = most * sizeof(nghttp2_nv);
     nghttp2_nv *fields = memory_take_block(&size);
     if (!fields)
@@ -255,184 +233,147 @@ static bool submit(struct stream *stream)
     return stream->id > 0;
 }
 
-/* Settles what is left as failed. `error` is an errno value, or 0 if the server closed. */
-static void destroy(struct connection *connection, int error)
+/* Settles what is left as failed. */
+static void destroy(struct connection *connection, const char *problem)
 {
-    struct transport *transport = connection->transport;
+    int error = connection->base.stream.error;
     nghttp2_session_del(connection->session);
     for (struct list_link *link; (link = list_first(&connection->streams));) {
         struct stream *stream = CONTAINER_OF(link, struct stream, link);
         if (stream->call) {
             if (connection->is_connected)
-                transport_fail_midway(stream->call, connection->has_answered, error);
+                transport_fail_midway(stream->call, connection->has_answered, problem);
             else
-                transport_fail_to_connect(transport, stream->call, error);
+                transport_fail_to_connect(connection->base.transport, stream->call,
+                                          error ? error : ECONNRESET);
             settle(stream);
         }
         free_stream(stream);
     }
-    pool_remove(&transport->pool, &connection->pooled);
-    if (connection->watcher.fd >= 0)
-        loop_close(transport->loop, &connection->watcher);
-    loop_cancel_task(&connection->flush);
-    list_remove(&connection->link);
-    buffer_free(&connection->output);
-    memory_free(connection, sizeof *connection);
+    transport_disconnect(&connection->base);
 }
 
 static void close_pooled(struct pooled *pooled)
 {
-    struct connection *connection = CONTAINER_OF(pooled, struct connection, pooled);
-    pool_prepare_close(&connection->transport->pool, connection->watcher.fd);
-    destroy(connection, 0);
+    destroy(CONTAINER_OF(pooled, struct connection, base.pooled), "it was not needed");
 }
 
-/* These three return 0, or an errno value. */
-static int gather_frames(struct connection *connection)
+/* These return what ends the connection, or NULL. */
+static const char *write_frames(struct connection *connection)
 {
-    while (connection->output.len < WRITE_BYTES) {
-        const uint8_t *data;
-        ssize_t count = nghttp2_session_mem_send(connection->session, &data);
-        if (count <= 0)
-            return count == 0 ? 0 : EPROTO;
-        buffer_append(&connection->output, (struct str){ (const char *)data, (size_t)count });
-        if (connection->output.failed)
-            return ENOMEM;
+    struct client_stream *socket = &connection->base.stream;
+    struct buffer *output = &socket->output;
+    for (;;) {
+        /* Until the preface has left, no request may count as sent. */
+        for (ssize_t count = 1; count > 0 && output->len < (connection->is_connected ? WRITE_BYTES : 1);) {
+            const uint8_t *data;
+            count = nghttp2_session_mem_send(connection->session, &data);
+            if (count < 0)
+                return nghttp2_strerror((int)count);
+            buffer_append(output, (struct str){ (const char *)data, (size_t)count });
+        }
+        if (output->failed || output->len == 0)
+            break;
+        ssize_t sent = client_stream_send(socket, &(struct iovec){ output->data, output->len }, 1);
+        if (sent <= 0)
+            return sent < 0 ? client_stream_problem(socket) : NULL;
+        connection->is_connected = true;
+        buffer_drop_front(output, (size_t)sent);
     }
-    return 0;
-}
-
-static int write_frames(struct connection *connection)
-{
-    struct buffer *output = &connection->output;
-    int error;
-    while (!(error = gather_frames(connection)) && output->len > 0) {
-        ssize_t count = send(connection->watcher.fd, output->data, output->len, MSG_NOSIGNAL);
-        if (count < 0)
-            return errno == EAGAIN ? 0 : errno;
-        buffer_drop_front(output, (size_t)count);
-    }
+    const char *problem = output->failed ? "the router is out of memory" : NULL;
     buffer_free(output);
-    return error;
+    return problem;
 }
 
-static int read_frames(struct connection *connection, bool *server_has_closed)
+static const char *read_frames(struct connection *connection)
 {
-    for (unsigned i = 0; i < READS_PER_TURN; i++) {
-        uint8_t bytes[READ_BYTES];
-        ssize_t count = recv(connection->watcher.fd, bytes, sizeof bytes, 0);
-        *server_has_closed = count == 0;
-        if (count <= 0)
-            return count == 0 || errno == EAGAIN ? 0 : errno;
-        if (nghttp2_session_mem_recv(connection->session, bytes, (size_t)count) < 0)
-            return EPROTO;
+    struct client_stream *socket = &connection->base.stream;
+    for (unsigned i = 0; i < READS_PER_TURN && socket->may_read; i++) {
+        char bytes[READ_BYTES];
+        ssize_t count = client_stream_receive(socket, bytes, sizeof bytes);
+        if (count < 0)
+            return client_stream_problem(socket);
+        count = nghttp2_session_mem_recv(connection->session, (uint8_t *)bytes, (size_t)count);
+        if (count < 0)
+            return nghttp2_strerror((int)count);
     }
-    /* Lets others have their turn: setting the interest again makes the loop report what is left. */
-    return loop_change_interest(connection->transport->loop, &connection->watcher, INTEREST) ? 0 : errno;
+    if (socket->may_read) /* lets others have their turn */
+        client_stream_flush(socket);
+    return NULL;
 }
 
 static void rest_if_unused(struct connection *connection)
 {
-    struct pool *pool = &connection->transport->pool;
-    if (connection->pooled.state == POOLED_IDLE)
+    struct pool *pool = &connection->base.transport->pool;
+    if (connection->base.pooled.state == POOLED_IDLE)
         return;
-    bool may_keep =
-        connection->has_answered && pool_note_answer(pool, &connection->pooled, connection->watcher.fd);
+    bool may_keep = connection->has_answered &&
+                    pool_note_answer(pool, &connection->base.pooled, connection->base.stream.watcher.fd);
     if (connection->stream_count > 0)
         return;
     if (may_keep)
-        pool_set_idle(pool, &connection->pooled);
+        pool_set_idle(pool, &connection->base.pooled);
     else
-        close_pooled(&connection->pooled);
+        close_pooled(&connection->base.pooled);
 }
 
-static void flush(struct loop_task *task)
+static void on_ready(struct client_stream *socket)
 {
-    struct connection *connection = CONTAINER_OF(task, struct connection, flush);
-    if (!connection->is_connected)
-        return;
-    int error = write_frames(connection);
+    struct connection *connection = CONTAINER_OF(socket, struct connection, base.stream);
     nghttp2_session *session = connection->session;
-    if (error || (!nghttp2_session_want_read(session) && !nghttp2_session_want_write(session)))
-        destroy(connection, error ? error : EPROTO);
+    const char *problem = read_frames(connection);
+    if (problem || (problem = write_frames(connection)))
+        destroy(connection, problem);
+    else if (!nghttp2_session_want_read(session) && !nghttp2_session_want_write(session))
+        destroy(connection, "the HTTP/2 session is over");
     else
         rest_if_unused(connection);
 }
 
-static void on_ready(struct loop_watcher *watcher, unsigned events)
+static struct connection *open_connection(struct transport *transport, struct http_call *call)
 {
-    struct connection *connection = CONTAINER_OF(watcher, struct connection, watcher);
-    bool server_has_closed = false;
-    int error = connection->is_connected ? 0 : socket_error(watcher->fd);
-    connection->is_connected |= error == 0;
-    if (!error && events & LOOP_READABLE)
-        error = read_frames(connection, &server_has_closed);
-    if (error || server_has_closed)
-        destroy(connection, error);
-    else
-        loop_defer(connection->transport->loop, &connection->flush);
-}
-
-static struct connection *open_connection(struct http2 *http2, struct http_call *call)
-{
-    struct connection *connection = memory_alloc(sizeof *connection);
-    if (!connection) {
-        http_answer_fail_out_of_memory(call);
+    struct connection *connection = (struct connection *)transport_connect(transport, call);
+    if (!connection)
         return NULL;
-    }
-    *connection =
-        (struct connection){ .watcher = { on_ready, -1 }, .transport = &http2->base, .flush.run = flush };
+    connection->base.stream.on_ready = on_ready;
     list_init(&connection->streams);
-    bool has_session = start_session(connection);
-    int fd = has_session ? address_connect(&http2->base.address) : -1;
-    if (fd < 0 || !loop_watch(http2->base.loop, &connection->watcher, fd, INTEREST)) {
-        int error = has_session ? errno : ENOMEM;
-        transport_fail_to_connect(&http2->base, call, error);
-        destroy(connection, error);
-        return NULL;
-    }
-    socket_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, UNACKNOWLEDGED_TIMEOUT_MS);
-    list_push_front(&http2->connections, &connection->link);
-    pool_add(&http2->base.pool, &connection->pooled);
-    return connection;
-}
-
-static struct connection *find_shared(struct http2 *http2, const struct http_call *call)
-{
-    struct list *list = &http2->connections;
-    for (struct list_link *link = list_first(list); link; link = list_next(list, link)) {
-        struct connection *connection = CONTAINER_OF(link, struct connection, link);
-        bool is_new = !connection->has_answered;
-        if (connection->pooled.state != POOLED_IDLE && has_room(connection) &&
-            (is_new || !call->needs_new_connection))
-            return connection;
-    }
+    list_push_front(&transport->connections, &connection->base.link);
+    socket_set_option(connection->base.stream.watcher.fd, IPPROTO_TCP, TCP_USER_TIMEOUT,
+                      UNACKNOWLEDGED_TIMEOUT_MS);
+    if (start_session(connection))
+        return connection;
+    close_pooled(&connection->base.pooled);
+    http_answer_fail_out_of_memory(call);
+    transport_settle(transport->loop, call);
     return NULL;
 }
 
-static struct connection *take_connection(struct http2 *http2, struct http_call *call)
+static struct connection *take_connection(struct transport *transport, struct http_call *call)
 {
-    struct pool *pool = &http2->base.pool;
+    struct pool *pool = &transport->pool;
+    struct list *list = &transport->connections;
+    for (struct list_link *link = list_first(list); link; link = list_next(list, link)) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, base.link);
+        if (!pool_is_last_request(pool) && connection->base.pooled.state != POOLED_IDLE &&
+            has_room(connection) && (!connection->has_answered || !call->needs_new_connection))
+            return connection;
+    }
     bool is_repeatable = call->request.is_repeatable;
-    struct connection *connection = pool_is_last_request(pool) ? NULL : find_shared(http2, call);
-    if (connection)
-        return connection;
     for (struct pooled *pooled; !call->needs_new_connection && (pooled = pool_take(pool, is_repeatable));) {
-        connection = CONTAINER_OF(pooled, struct connection, pooled);
-        if (has_room(connection) && (is_repeatable || transport_is_quiet(connection->watcher.fd)))
+        struct connection *connection = CONTAINER_OF(pooled, struct connection, base.pooled);
+        connection->base.stream.may_read |= !is_repeatable;
+        if (has_room(connection))
             return connection;
         close_pooled(pooled);
     }
-    return open_connection(http2, call);
+    return open_connection(transport, call);
 }
 
 static void send_call(struct transport *transport, struct http_call *call)
 {
-    struct connection *connection = take_connection(CONTAINER_OF(transport, struct http2, base), call);
-    if (!connection) {
-        transport_settle(transport->loop, call);
+    struct connection *connection = take_connection(transport, call);
+    if (!connection)
         return;
-    }
     size_t size = sizeof(struct stream);
     struct stream *stream = call->carrier = memory_take_block(&size);
     if (stream)
@@ -445,30 +386,24 @@ static void send_call(struct transport *transport, struct http_call *call)
         http_answer_fail_out_of_memory(call);
         transport_settle(transport->loop, call);
     }
-    loop_defer(transport->loop, &connection->flush);
+    client_stream_flush(&connection->base.stream); /* so that a turn's requests go out together */
 }
 
 static void abort_call(struct transport *transport, struct http_call *call)
 {
+    (void)transport;
     struct stream *stream = call->carrier;
-    struct connection *connection = stream->connection;
     stream->call = NULL;
     reset(stream);
-    /* Aborted streams would pile up behind a connection that is never made. */
-    if (!connection->is_connected && !is_wanted(connection))
-        destroy(connection, ECANCELED);
-    else
-        loop_defer(transport->loop, &connection->flush);
+    client_stream_flush(&stream->connection->base.stream);
 }
 
 static bool init(struct transport *transport)
 {
-    list_init(&CONTAINER_OF(transport, struct http2, base)->connections);
     pool_set_multiplexed(&transport->pool);
     return true;
 }
 
-/* Each connection is in the pool, which closes it. */
 const struct transport_methods http2_methods = {
-    sizeof(struct http2), init, NULL, send_call, abort_call, close_pooled,
+    sizeof(struct transport), init, transport_close_all, send_call, abort_call, close_pooled,
 };

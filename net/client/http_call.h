@@ -3,9 +3,9 @@
 #define NET_CLIENT_HTTP_CALL_H
 
 #include "base/blob.h"
+#include "net/client/dialer.h"
 #include "net/http/coding.h"
 #include "net/http/headers.h"
-#include "net/loop.h"
 
 enum http_failure {
     HTTP_FAILURE_NONE,
@@ -31,11 +31,10 @@ struct http_outcome {
 };
 
 enum http_call_state {
-    HTTP_CALL_DONE,      /* or not begun            -> any other */
-    HTTP_CALL_RESOLVING, /* waits for addresses     -> CARRIED, SETTLED */
-    HTTP_CALL_PAUSED,    /* waits to connect again  -> CARRIED, SETTLED */
-    HTTP_CALL_CARRIED,   /* a transport has it      -> SETTLED, DONE */
-    HTTP_CALL_SETTLED,   /* `task` will look at it  -> any other */
+    HTTP_CALL_DONE,    /* or not begun            -> any other */
+    HTTP_CALL_DIALING, /* waits for an address    -> CARRIED, SETTLED */
+    HTTP_CALL_CARRIED, /* a transport has it      -> SETTLED, DONE */
+    HTTP_CALL_SETTLED, /* `task` will look at it  -> any other */
 };
 
 /* What it points to is borrowed until the call is done or aborted. */
@@ -55,16 +54,11 @@ struct http_call {
     enum http_failure failure;
     bool was_sent; /* some of it may have reached the server */
     bool needs_new_connection;
-    bool has_looked_up;
-    uint16_t addresses_tried;
-    struct http_client *client;
-    struct peer *peer;
+    struct dial dial;
     void *carrier;       /* the transport's connection, stream or transfer */
     struct buffer input; /* the answer's head in HTTP/1.1 form and its body; or the reason of a failure */
     size_t head_length;
-    struct list_link link;
     struct loop_task task;
-    struct timer timer;
 };
 
 #endif

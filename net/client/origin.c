@@ -5,8 +5,8 @@
 #include "base/buffer.h"
 #include "base/codec.h"
 #include "base/diag.h"
-#include "net/client/resolver.h"
-#include "net/pem.h"
+#include "net/client/dialer.h"
+#include "net/tls_context.h"
 
 enum { MAX_IMPLIED_HEADERS = 3 };
 
@@ -71,8 +71,8 @@ static bool parse_urls(struct http_origin *origin, struct diag *diag)
     origin->next_hop = origin->url;
     /* A proxy cannot reach this machine's sockets, so one that is set for all servers passes them by. */
     origin->has_proxy = origin->options.proxy.len > 0 && origin->url.scheme != URL_UNIX;
-    return !origin->has_proxy ||
-           url_parse_proxy(origin->options.proxy, &origin->arena, &origin->next_hop, diag);
+    return !origin->has_proxy || (url_check_proxy(origin->options.proxy, diag) &&
+                                  url_parse(origin->options.proxy, &origin->arena, &origin->next_hop, diag));
 }
 
 static bool choose_transport(struct http_origin *origin, struct diag *diag)
@@ -89,22 +89,26 @@ static bool choose_transport(struct http_origin *origin, struct diag *diag)
                                     "HTTP/2 without TLS works neither through a proxy nor with libcurl.");
 }
 
-static bool check_certificates(const struct http_options *options, struct diag *diag)
+static bool prepare_tls(struct http_origin *origin, struct diag *diag)
 {
-    if (options->certificate_authorities.len > 0 &&
-        !pem_check_certificates(options->certificate_authorities, diag))
-        return false;
-    return options->key.len == 0 || pem_check_identity(options->certificate_chain, options->key, diag);
+    const struct http_options *options = &origin->options;
+    if (origin->url.scheme != URL_HTTPS && origin->next_hop.scheme != URL_HTTPS && options->key.len == 0)
+        return true;
+    origin->tls = tls_client_context_create(options->certificate_authorities, options->certificate_chain,
+                                            options->key, diag);
+    if (origin->tls)
+        SSL_CTX_set_verify(origin->tls, options->skips_verification ? SSL_VERIFY_NONE : SSL_VERIFY_PEER,
+                           NULL);
+    return origin->tls != NULL;
 }
 
 static bool prepare(struct http_origin *origin, struct diag *diag)
 {
-    if (!parse_urls(origin, diag) || !choose_transport(origin, diag) ||
-        !check_certificates(&origin->options, diag))
+    if (!parse_urls(origin, diag) || !choose_transport(origin, diag) || !prepare_tls(origin, diag))
         return false;
     if (guard_run(GUARD_UNLIMITED, copy_and_render, origin) != GUARD_DONE)
         return diag_out_of_memory(diag);
-    origin->resolver = resolver_create(&origin->next_hop, origin->options.families);
+    origin->resolver = resolver_create(&origin->next_hop, &origin->options);
     return origin->resolver || diag_out_of_memory(diag);
 }
 
@@ -127,7 +131,7 @@ void http_origin_destroy(struct http_origin *origin)
     if (!origin)
         return;
     resolver_destroy(origin->resolver);
-    SSL_CTX_free(atomic_load(&origin->stream_tls));
+    tls_context_free(origin->tls);
     arena_free(&origin->arena);
     memory_free(origin, sizeof *origin);
 }

@@ -1,18 +1,15 @@
 /* A server's URL and options, prepared once for the clients of all workers.
  *
  * Ownership: it copies the options, and must outlive its clients.
- * Threads:   immutable, but for its resolver and `stream_tls`. */
+ * Threads:   immutable, but for its resolver. */
 #ifndef NET_CLIENT_ORIGIN_H
 #define NET_CLIENT_ORIGIN_H
-
-#include <stdatomic.h>
 
 #include "base/arena.h"
 #include "net/client/options.h"
 #include "net/client/url.h"
 
 struct diag;
-struct resolver;
 
 enum http_transport_kind { HTTP_TRANSPORT_1, HTTP_TRANSPORT_2, HTTP_TRANSPORT_CURL };
 
@@ -24,8 +21,8 @@ struct http_origin {
     bool has_proxy;
     struct str proxy_authorization; /* may be empty */
     enum http_transport_kind transport;
-    struct resolver *resolver;               /* of the next hop */
-    _Atomic(struct ssl_ctx_st *) stream_tls; /* made by the first stream, unless it is given */
+    struct resolver *resolver; /* of the next hop */
+    struct ssl_ctx_st *tls;    /* NULL where none is needed */
 
     struct http_headers headers; /* Host, then the options' and those that the options imply */
     struct str request_line;     /* of HTTP/1.1 */

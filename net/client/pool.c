@@ -51,27 +51,18 @@ struct server_capacity {
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list registry = { { &registry.ends, &registry.ends } };
 
-static struct server_capacity *find_or_add(const struct address *address)
-{
-    for (struct list_link *link = list_first(&registry); link; link = list_next(&registry, link)) {
-        struct server_capacity *capacity = CONTAINER_OF(link, struct server_capacity, link);
-        if (address_equal(&capacity->address, address))
-            return capacity;
-    }
-    struct server_capacity *capacity = memory_alloc(sizeof *capacity);
-    if (capacity) {
-        capacity->address = *address;
-        list_push_back(&registry, &capacity->link);
-    }
-    return capacity;
-}
-
 struct server_capacity *server_capacity_acquire(const struct address *address)
 {
     pthread_mutex_lock(&registry_lock);
-    struct server_capacity *capacity = find_or_add(address);
-    if (capacity)
-        capacity->references++;
+    struct list_link *link = list_first(&registry);
+    while (link && !address_equal(&CONTAINER_OF(link, struct server_capacity, link)->address, address))
+        link = list_next(&registry, link);
+    struct server_capacity *capacity =
+        link ? CONTAINER_OF(link, struct server_capacity, link) : memory_alloc(sizeof *capacity);
+    if (capacity && capacity->references++ == 0) {
+        capacity->address = *address;
+        list_push_back(&registry, &capacity->link);
+    }
     pthread_mutex_unlock(&registry_lock);
     return capacity;
 }

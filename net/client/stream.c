@@ -1,127 +1,41 @@
 #include "net/client/stream.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <netinet/tcp.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/diag.h"
 #include "base/hash.h"
 #include "net/http/parser.h"
-#include "net/pem.h"
-
-/* What OpenSSL keeps for an idle session, with the server's certificates. */
-enum { SESSION_BYTES = 32 * 1024 };
-
-/* It trusts and presents what libcurl is told to for the same origin. */
-static SSL_CTX *make_context(const struct http_options *options)
-{
-    struct diag unused;
-    SSL_CTX *context = pem_client_context(options->certificate_authorities, options->certificate_chain,
-                                          options->key, &unused);
-    if (!context)
-        return NULL;
-    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_verify(context, options->skips_verification ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
-    X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
-    return context;
-}
-
-static SSL_CTX *context_of(struct http_origin *origin)
-{
-    SSL_CTX *known = atomic_load(&origin->stream_tls);
-    if (known)
-        return known;
-    SSL_CTX *made = make_context(&origin->options);
-    if (atomic_compare_exchange_strong(&origin->stream_tls, &known, made))
-        return made;
-    SSL_CTX_free(made);
-    return known;
-}
-
-static bool expect_host(SSL *ssl, const char *host)
-{
-    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host))
-        return true;
-    SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    return SSL_set1_host(ssl, host) && SSL_set_tlsext_host_name(ssl, host);
-}
-
-/* Borrows `fd`. NULL if memory ran out. The first call for an origin may read the system's authorities. */
-static SSL *stream_tls_start(struct http_origin *origin, int fd)
-{
-    if (!memory_charge(SESSION_BYTES))
-        return NULL;
-    SSL_CTX *context = context_of(origin);
-    SSL *ssl = context ? SSL_new(context) : NULL;
-    bool is_ready = ssl && SSL_set_fd(ssl, fd) && expect_host(ssl, origin->url.host.ptr);
-    ERR_clear_error();
-    if (is_ready) {
-        SSL_set_connect_state(ssl);
-        return ssl;
-    }
-    SSL_free(ssl);
-    memory_refund(SESSION_BYTES);
-    return NULL;
-}
-
-static const char *describe_end(int error)
-{
-    return error == 0 || error == ECONNRESET ? "the server closed the connection" : strerrordesc_np(error);
-}
-
-/* After a call that gave `result`, which is no success: NULL if it only has to wait for the socket, and
- * otherwise the cause. */
-static const char *stream_tls_failure(SSL *ssl, int result)
-{
-    int system_error = errno;
-    int error = SSL_get_error(ssl, result);
-    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
-        return NULL;
-    const char *reason = error == SSL_ERROR_SSL ? ERR_reason_error_string(ERR_peek_error()) : NULL;
-    if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED)
-        reason = X509_verify_cert_error_string(SSL_get_verify_result(ssl));
-    ERR_clear_error();
-    return reason ? reason : describe_end(error == SSL_ERROR_SYSCALL ? system_error : 0);
-}
 
 enum {
     READ_BYTES = 16 * 1024,
     MAX_UNSENT_BYTES = 64 << 20,
     MAX_PROXY_HEAD_BYTES = 16 * 1024,
     MAX_PROXY_HEADERS = 100,
-    NEXT_ADDRESS_MS = 3000, /* for one that does not answer, while others are left */
-    QUEUE_FULL_PAUSE_MS = 20,
     RESERVED_SHARE_OF_DESCRIPTORS = 8,
     KEEPALIVE_IDLE_S = 30,
     KEEPALIVE_INTERVAL_S = 10,
     KEEPALIVE_PROBES = 3,
 };
 
-static void close_descriptor(struct client_stream *stream)
-{
-    resolver_cancel(stream->origin->resolver, &stream->lookup);
-    loop_cancel_timer(stream->loop, &stream->timer);
-    if (stream->watcher.fd >= 0)
-        loop_close(stream->loop, &stream->watcher);
-}
+static const char out_of_memory[] = "the router is out of memory";
 
 static void shut(struct client_stream *stream)
 {
+    if (stream->state == CLIENT_STREAM_CONNECTING)
+        stream->first_address += stream->dial.addresses_tried + 1;
     stream->state = CLIENT_STREAM_CLOSED;
     if (stream->was_closed)
         *stream->was_closed = true;
     stream->was_closed = NULL;
-    if (stream->tls)
-        memory_refund(SESSION_BYTES);
-    SSL_free(stream->tls);
+    tls_free(stream->tls);
     stream->tls = NULL;
-    close_descriptor(stream);
+    dial_end(&stream->dial);
+    dialer_free(&stream->dialer);
+    if (stream->watcher.fd >= 0)
+        loop_close(stream->loop, &stream->watcher);
     loop_cancel_task(&stream->task);
 }
 
@@ -136,40 +50,65 @@ __attribute__((format(printf, 2, 3))) static void lose(struct client_stream *str
     stream->on_lost(stream, reason);
 }
 
-/* Returns how many bytes moved; 0 with `failure` NULL means that it has to wait. */
-static size_t transfer(struct client_stream *stream, bool is_reading, char *bytes, size_t count,
-                       const char **failure)
+const char *client_stream_problem(struct client_stream *stream)
 {
-    *failure = NULL;
+    const char *problem = stream->tls ? tls_problem(stream->tls, &stream->error) : NULL;
+    if (problem)
+        return problem;
+    return stream->error == 0 || stream->error == ECONNRESET ? "the server closed the connection"
+                                                             : strerrordesc_np(stream->error);
+}
+
+/* Only once it has been needed: a unix socket reports it after each request. */
+static bool watch_writes(struct client_stream *stream)
+{
+    if (!stream->watches_writes)
+        stream->watches_writes =
+            loop_change_interest(stream->loop, &stream->watcher, LOOP_READABLE | LOOP_WRITABLE);
+    return stream->watches_writes;
+}
+
+ssize_t client_stream_send(struct client_stream *stream, struct iovec *parts, size_t count)
+{
     if (stream->tls) {
-        size_t moved = 0;
-        ERR_clear_error();
-        if (!(is_reading ? SSL_read_ex(stream->tls, bytes, count, &moved)
-                         : SSL_write_ex(stream->tls, bytes, count, &moved)))
-            *failure = stream_tls_failure(stream->tls, 0);
-        return moved;
+        ssize_t taken = tls_send(stream->tls, parts, count);
+        return tls_unsent(stream->tls) == 0 || watch_writes(stream) ? taken : -1;
     }
-    int fd = stream->watcher.fd;
-    ssize_t moved = is_reading ? recv(fd, bytes, count, 0) : send(fd, bytes, count, MSG_NOSIGNAL);
-    if (moved == 0 || (moved < 0 && errno != EAGAIN))
-        *failure = describe_end(moved < 0 ? errno : 0);
-    return moved > 0 ? (size_t)moved : 0;
+    ssize_t sent = socket_send(stream->watcher.fd, parts, count);
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += parts[i].iov_len;
+    if ((size_t)sent == total || ((sent >= 0 || errno == EAGAIN) && watch_writes(stream)))
+        return sent < 0 ? 0 : sent;
+    stream->error = errno;
+    return -1;
+}
+
+ssize_t client_stream_receive(struct client_stream *stream, char *to, size_t room)
+{
+    if (stream->tls)
+        return tls_receive(stream->tls, (struct iovec){ to, room }, stream->peer_closed, &stream->may_read);
+    ssize_t count = socket_receive(stream->watcher.fd, to, room);
+    stream->may_read = count > 0 && ((size_t)count == room || stream->peer_closed);
+    if (count > 0 || (count < 0 && errno == EAGAIN))
+        return count < 0 ? 0 : count;
+    stream->error = count < 0 ? errno : stream->error;
+    return -1;
 }
 
 /* A failure is left for reading to find, since the server's last words may still be there. */
 void client_stream_write(struct client_stream *stream)
 {
     struct buffer *output = &stream->output;
-    const char *failure = NULL;
-    size_t sent = 0;
-    for (size_t count = 1; sent < output->len && count > 0; sent += count)
-        count = transfer(stream, false, output->data + sent, output->len - sent, &failure);
-    if (failure) /* nothing may follow the bytes that are dropped */
-        (void)shutdown(stream->watcher.fd, SHUT_WR);
-    if (sent == output->len || failure)
+    if (output->len == 0 && !stream->tls)
+        return;
+    ssize_t sent = client_stream_send(stream, &(struct iovec){ output->data, output->len }, 1);
+    if (sent < 0) /* nothing may follow the bytes that are dropped */
+        (void)shutdown(stream->watcher.fd, SHUT_RDWR);
+    if (sent < 0 || (size_t)sent == output->len)
         buffer_free(output);
     else
-        buffer_drop_front(output, sent);
+        buffer_drop_front(output, (size_t)sent);
 }
 
 /* False if the stream is closed by then, and perhaps freed. */
@@ -196,7 +135,7 @@ static bool offer(struct client_stream *stream, struct str fresh)
     stream->input = kept;
     stream->has_unoffered_input = stream->is_paused && kept.len > 0;
     if (kept.failed)
-        lose(stream, "the router is out of memory");
+        lose(stream, "%s", out_of_memory);
     else if (kept.len == 0)
         buffer_free(&stream->input);
     return !kept.failed;
@@ -207,14 +146,14 @@ void client_stream_read(struct client_stream *stream)
 {
     while (!stream->is_paused) {
         char bytes[READ_BYTES];
-        const char *failure = NULL;
-        size_t count =
-            stream->has_unoffered_input ? 0 : transfer(stream, true, bytes, sizeof bytes, &failure);
-        if (failure) {
-            lose(stream, "%s", failure);
+        bool is_offering_again = stream->has_unoffered_input;
+        ssize_t count = is_offering_again ? 0 : client_stream_receive(stream, bytes, sizeof bytes);
+        if (count < 0) {
+            lose(stream, "%s", client_stream_problem(stream));
             return;
         }
-        if ((count == 0 && !stream->has_unoffered_input) || !offer(stream, (struct str){ bytes, count }))
+        if (((count > 0 || is_offering_again) && !offer(stream, (struct str){ bytes, (size_t)count })) ||
+            !stream->may_read)
             return;
         if (!stream->is_shared) {
             loop_defer(stream->loop, &stream->task);
@@ -226,52 +165,52 @@ void client_stream_read(struct client_stream *stream)
 static void move_bytes(struct client_stream *stream)
 {
     if (stream->output.failed || stream->output.len > MAX_UNSENT_BYTES) {
-        lose(stream, stream->output.failed ? "the router is out of memory" : "the server does not read");
+        lose(stream, "%s", stream->output.failed ? out_of_memory : "the server does not read");
         return;
     }
     client_stream_write(stream);
-    client_stream_read(stream);
+    if (stream->may_read || stream->has_unoffered_input)
+        client_stream_read(stream);
 }
 
 static void shake_hands(struct client_stream *stream)
 {
-    ERR_clear_error();
-    int result = SSL_do_handshake(stream->tls);
-    const char *failure = result == 1 ? NULL : stream_tls_failure(stream->tls, result);
-    if (failure) {
-        bool is_refused =
-            !stream->origin->options.skips_verification && SSL_get_verify_result(stream->tls) != X509_V_OK;
-        lose(stream, "TLS failed: %s%s", failure, is_refused ? ", so the certificate is not accepted" : "");
-    } else if (result == 1) {
+    enum tls_progress progress = tls_shake_hands(stream->tls, stream->peer_closed, &stream->may_read);
+    if (progress == TLS_ESTABLISHED)
         stream->state = CLIENT_STREAM_OPEN;
-        move_bytes(stream);
-    }
+    if (progress != TLS_ESTABLISHED && progress != TLS_WAITING)
+        lose(stream, "TLS failed: %s%s", client_stream_problem(stream),
+             tls_refused_certificate(stream->tls) ? ", so the certificate is not accepted" : "");
+    else if (stream->may_read)
+        loop_defer(stream->loop, &stream->task);
 }
 
 static void reach_server(struct client_stream *stream)
 {
-    bool is_secure = stream->origin->url.scheme == URL_HTTPS;
-    stream->state = is_secure ? CLIENT_STREAM_SECURING : CLIENT_STREAM_OPEN;
-    stream->tls = is_secure ? stream_tls_start(stream->origin, stream->watcher.fd) : NULL;
-    if (is_secure && !stream->tls)
-        lose(stream, "the router is out of memory");
-    else
-        loop_defer(stream->loop, &stream->task);
+    const struct http_origin *origin = stream->origin;
+    stream->state = origin->url.scheme == URL_HTTPS ? CLIENT_STREAM_SECURING : CLIENT_STREAM_OPEN;
+    loop_defer(stream->loop, &stream->task);
+    if (stream->state == CLIENT_STREAM_OPEN)
+        return;
+    stream->tls = tls_connect(origin->tls, stream->watcher.fd, origin->url.host.ptr, !stream->is_shared);
+    if (!stream->tls) {
+        stream->error = ENOMEM;
+        lose(stream, "%s", out_of_memory);
+    }
 }
 
 /* The server speaks only when it is spoken to, so nothing follows the proxy's head. */
 static void read_proxy_answer(struct client_stream *stream)
 {
     char bytes[MAX_PROXY_HEAD_BYTES];
-    const char *failure;
-    size_t count = transfer(stream, true, bytes, sizeof bytes, &failure);
-    buffer_append(&stream->input, (struct str){ bytes, count });
+    ssize_t count = client_stream_receive(stream, bytes, sizeof bytes);
+    buffer_append(&stream->input, (struct str){ bytes, count < 0 ? 0 : (size_t)count });
     struct str input = buffer_str(&stream->input);
     struct http_head_scanner scanner = { 0 };
     enum http_result result =
         http_scan_head(&scanner, input, (struct http_head_limits){ MAX_PROXY_HEAD_BYTES, MAX_PROXY_HEADERS });
-    if (result == HTTP_INCOMPLETE && !failure && !stream->input.failed) {
-        if (count > 0)
+    if (result == HTTP_INCOMPLETE && count >= 0 && !stream->input.failed) {
+        if (stream->may_read)
             loop_defer(stream->loop, &stream->task);
         return;
     }
@@ -297,8 +236,8 @@ static void ask_for_tunnel(struct client_stream *stream)
         buffer_format(&head, "proxy-authorization: %s\r\n", stream->origin->proxy_authorization.ptr);
     buffer_append(&head, STR("\r\n"));
     /* A new socket has room for it. */
-    const char *failure;
-    bool is_sent = !head.failed && transfer(stream, false, head.data, head.len, &failure) == head.len;
+    bool is_sent = !head.failed &&
+                   client_stream_send(stream, &(struct iovec){ head.data, head.len }, 1) == (ssize_t)head.len;
     buffer_free(&head);
     stream->state = CLIENT_STREAM_TUNNELLING;
     if (!is_sent)
@@ -314,22 +253,6 @@ static void keep_alive(int fd)
     socket_set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
 }
 
-/* Streams start at different addresses, and come to those of the less wanted family last. */
-static const struct address *choose_address(const struct client_stream *stream,
-                                            const struct resolution *found)
-{
-    enum address_families families = stream->origin->options.families;
-    uint32_t skipped = 0;
-    for (uint32_t i = 0; i < 2 * found->count; i++) {
-        const struct address *address = &found->addresses[(stream->first_address + i) % found->count];
-        bool is_fallback = families == (address->any.sa_family == AF_INET6 ? FAMILIES_IPV4_THEN_IPV6
-                                                                           : FAMILIES_IPV6_THEN_IPV4);
-        if (is_fallback == (i >= found->count) && skipped++ == stream->addresses_tried)
-            return address;
-    }
-    return NULL;
-}
-
 /* One client can ask for any number of streams, and they last. A new descriptor is the lowest that is free,
  * so keeping streams from the highest leaves those to connections that come and go. */
 static bool is_reserved(int fd)
@@ -339,48 +262,58 @@ static bool is_reserved(int fd)
            (rlim_t)fd >= limit.rlim_cur - limit.rlim_cur / RESERVED_SHARE_OF_DESCRIPTORS;
 }
 
-static void connect_to_next(struct client_stream *stream)
+/* False with `error` set. */
+static bool open_socket(struct client_stream *stream, const struct address *address, bool watches_writes)
 {
-    struct resolution found;
-    resolver_read(stream->origin->resolver, &found);
-    stream->state = CLIENT_STREAM_CONNECTING;
-    close_descriptor(stream);
-    for (const struct address *address; (address = choose_address(stream, &found));) {
-        int fd = stream->watcher.fd = address_connect(address);
-        if (fd < 0 && errno == EAGAIN) {
-            loop_arm_timer(stream->loop, &stream->timer, QUEUE_FULL_PAUSE_MS);
-            return;
-        }
-        if (!stream->is_shared && is_reserved(fd)) {
-            lose(stream, "the router is short of file descriptors");
-            return;
-        }
-        stream->addresses_tried++;
-        if (fd >= 0 && loop_watch(stream->loop, &stream->watcher, fd, LOOP_READABLE | LOOP_WRITABLE)) {
-            if (stream->addresses_tried < found.count)
-                loop_arm_timer(stream->loop, &stream->timer, NEXT_ADDRESS_MS);
-            return;
-        }
-        stream->connect_error = errno;
-        close_descriptor(stream);
-    }
-    char words[128];
-    if (found.count == 0)
-        lose(stream, "cannot resolve %s: %s", stream->origin->next_hop.host.ptr, gai_strerror(found.error));
-    else
-        lose(stream, "cannot connect: %s", strerror_r(stream->connect_error, words, sizeof words));
+    int fd = stream->watcher.fd = address_connect(address);
+    stream->watches_writes = watches_writes;
+    stream->may_read = stream->peer_closed = false;
+    bool is_watched = fd >= 0 && loop_watch(stream->loop, &stream->watcher, fd,
+                                            LOOP_READABLE | (watches_writes ? LOOP_WRITABLE : 0));
+    stream->error = is_watched ? 0 : errno;
+    return is_watched;
+}
+
+static void fail_to_connect(struct client_stream *stream, int error)
+{
+    if (stream->watcher.fd >= 0)
+        loop_close(stream->loop, &stream->watcher);
+    stream->error = error;
+    if (stream->dial.peer && error == EAGAIN)
+        dial_after_pause(&stream->dial);
+    else if (!stream->dial.peer || !dial_fail_over(&stream->dial, true))
+        lose(stream, "cannot connect: %s", strerrordesc_np(error));
+}
+
+static void connect_to_peer(struct dial *dial)
+{
+    struct client_stream *stream = CONTAINER_OF(dial, struct client_stream, dial);
+    if (!open_socket(stream, &dial->peer->address, true))
+        fail_to_connect(stream, stream->error);
+    else if (!stream->is_shared && is_reserved(stream->watcher.fd))
+        lose(stream, "the router is short of file descriptors");
+}
+
+static void give_up(struct dial *dial, const char *reason)
+{
+    lose(CONTAINER_OF(dial, struct client_stream, dial), "%s", reason ? reason : out_of_memory);
+}
+
+static void time_out(struct dial *dial)
+{
+    fail_to_connect(CONTAINER_OF(dial, struct client_stream, dial), ETIMEDOUT);
 }
 
 static void finish_connecting(struct client_stream *stream)
 {
-    stream->connect_error = socket_error(stream->watcher.fd);
-    if (stream->connect_error) {
-        connect_to_next(stream);
+    int error = socket_error(stream->watcher.fd);
+    if (error) {
+        fail_to_connect(stream, error);
         return;
     }
-    loop_cancel_timer(stream->loop, &stream->timer);
-    stream->first_address += stream->addresses_tried - 1;
-    stream->addresses_tried = 0;
+    stream->first_address += stream->dial.addresses_tried;
+    dial_end(&stream->dial);
+    dialer_free(&stream->dialer);
     if (stream->origin->next_hop.scheme != URL_UNIX)
         keep_alive(stream->watcher.fd);
     if (stream->origin->has_proxy)
@@ -396,24 +329,20 @@ static void start(struct client_stream *stream)
         lose(stream, "a connection cannot be held open through an https:// proxy");
         return;
     }
-    bool is_looking_up =
-        resolver_refresh(origin->resolver, loop_now_ms(stream->loop), origin->options.lookup_interval_ms);
-    bool has_looked_up = resolver_version(origin->resolver) > 0;
-    if (!is_looking_up || (has_looked_up && stream->is_shared)) {
-        connect_to_next(stream);
-        return;
-    }
-    stream->state = CLIENT_STREAM_RESOLVING;
-    resolver_await(origin->resolver, &stream->lookup, stream->loop);
-    if (has_looked_up) /* the last addresses serve if it is slow */
-        loop_arm_timer(stream->loop, &stream->timer, NEXT_ADDRESS_MS);
+    stream->state = CLIENT_STREAM_CONNECTING;
+    stream->dialer = (struct dialer){ origin->resolver, stream->loop, connect_to_peer,
+                                      give_up,          time_out,     .first = stream->first_address };
+    dialer_init(&stream->dialer);
+    dial_start(&stream->dial, &stream->dialer, !stream->is_shared);
 }
 
-static void advance(struct client_stream *stream, unsigned events)
+static void advance(struct loop_watcher *watcher, unsigned events)
 {
+    struct client_stream *stream = CONTAINER_OF(watcher, struct client_stream, watcher);
+    stream->may_read |= (events & LOOP_READABLE) != 0;
+    stream->peer_closed |= (events & LOOP_PEER_CLOSED) != 0;
     switch (stream->state) {
     case CLIENT_STREAM_CLOSED:
-    case CLIENT_STREAM_RESOLVING:
         break;
     case CLIENT_STREAM_STARTING:
         start(stream);
@@ -429,46 +358,41 @@ static void advance(struct client_stream *stream, unsigned events)
         shake_hands(stream);
         break;
     case CLIENT_STREAM_OPEN:
-        move_bytes(stream);
+        (stream->on_ready ? stream->on_ready : move_bytes)(stream);
         break;
     }
 }
 
-static void on_ready(struct loop_watcher *watcher, unsigned events)
-{
-    advance(CONTAINER_OF(watcher, struct client_stream, watcher), events);
-}
-
 static void on_task(struct loop_task *task)
 {
-    advance(CONTAINER_OF(task, struct client_stream, task), 0);
+    advance(&CONTAINER_OF(task, struct client_stream, task)->watcher, 0);
 }
 
-static void on_timer(struct timer *timer)
+static void prepare(struct client_stream *stream, const struct http_origin *origin, struct loop *loop)
 {
-    connect_to_next(CONTAINER_OF(timer, struct client_stream, timer));
-}
-
-static void on_lookup(struct loop_message *message)
-{
-    connect_to_next(CONTAINER_OF(message, struct client_stream, lookup.message));
-}
-
-void client_stream_open(struct client_stream *stream, struct http_origin *origin, struct loop *loop)
-{
-    stream->state = CLIENT_STREAM_STARTING;
     stream->origin = origin;
     stream->loop = loop;
-    if (stream->is_shared)
-        stream->first_address += stream->addresses_tried;
-    else
-        stream->first_address = (uint16_t)hash_bytes(STR(""), (uintptr_t)stream ^ loop_now_us(loop));
-    stream->addresses_tried = 0;
-    stream->watcher = (struct loop_watcher){ on_ready, -1 };
-    stream->lookup.message.deliver = on_lookup;
+    stream->dial = (struct dial){ 0 };
+    stream->watcher = (struct loop_watcher){ advance, -1 };
     stream->task.run = on_task;
-    stream->timer.on_expiry = on_timer;
+}
+
+void client_stream_open(struct client_stream *stream, const struct http_origin *origin, struct loop *loop)
+{
+    prepare(stream, origin, loop);
+    stream->state = CLIENT_STREAM_STARTING;
+    if (!stream->is_shared) /* streams start at different addresses */
+        stream->first_address = (uint16_t)hash_bytes(STR(""), (uintptr_t)stream ^ loop_now_us(loop));
     loop_defer(loop, &stream->task);
+}
+
+bool client_stream_connect(struct client_stream *stream, const struct http_origin *origin, struct loop *loop,
+                           const struct address *address)
+{
+    bool is_secure = origin->url.scheme == URL_HTTPS;
+    prepare(stream, origin, loop);
+    stream->state = is_secure ? CLIENT_STREAM_CONNECTING : CLIENT_STREAM_OPEN;
+    return open_socket(stream, address, is_secure);
 }
 
 void client_stream_flush(struct client_stream *stream)
@@ -536,8 +460,10 @@ void client_stream_close(struct client_stream *stream, size_t *lingering)
 {
     if (stream->state == CLIENT_STREAM_OPEN && !stream->output.failed) {
         client_stream_write(stream);
-        if (stream->tls && SSL_shutdown(stream->tls) < 0)
-            ERR_clear_error();
+        if (stream->tls) {
+            tls_end_output(stream->tls);
+            (void)tls_send(stream->tls, NULL, 0);
+        }
         if (lingering) {
             loop_unwatch(stream->loop, &stream->watcher);
             linger_start(stream->loop, stream->watcher.fd, lingering);

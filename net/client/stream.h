@@ -1,6 +1,6 @@
-/* A connection of its own to an origin, for bytes in both directions over a long time. It finds the
- * addresses, tunnels through the proxy and speaks TLS as the origin says. It sets no deadline, and holds no
- * buffer while it is idle.
+/* A connection to an origin: the one way out for fetches, subscriptions and Redis. It finds the addresses,
+ * tunnels through the proxy and speaks TLS as the origin says. It sets no deadline, and holds no buffer while
+ * it is idle.
  *
  * Threads: that of its loop. Callbacks come from the loop, and from no function here but
  * `client_stream_read`. They may close and free the stream. */
@@ -8,15 +8,14 @@
 #define NET_CLIENT_STREAM_H
 
 #include "base/buffer.h"
+#include "net/client/dialer.h"
 #include "net/client/origin.h"
-#include "net/client/resolver.h"
-#include "net/loop.h"
+#include "net/tls.h"
 
 enum client_stream_state {
     CLIENT_STREAM_CLOSED,
-    CLIENT_STREAM_STARTING,   /* -> RESOLVING, CONNECTING */
-    CLIENT_STREAM_RESOLVING,  /* waits for a look-up -> CONNECTING */
-    CLIENT_STREAM_CONNECTING, /* -> CONNECTING to the next address, or any below */
+    CLIENT_STREAM_STARTING,   /* -> CONNECTING */
+    CLIENT_STREAM_CONNECTING, /* to one address after another -> any below */
     CLIENT_STREAM_TUNNELLING, /* waits for the proxy's answer -> SECURING, OPEN */
     CLIENT_STREAM_SECURING,   /* -> OPEN */
     CLIENT_STREAM_OPEN,
@@ -29,6 +28,9 @@ struct client_stream {
     void (*on_input)(struct client_stream *stream, struct str *input);
     /* The stream is closed by then. `reason` is a clause with no full stop. */
     void (*on_lost)(struct client_stream *stream, const char *reason);
+    /* In place of `on_input`, for an owner that reads by itself: the stream is open, and may have input or
+     * room. Only a failure to open then leads to `on_lost`. */
+    void (*on_ready)(struct client_stream *stream);
 
     /* A worker's requests all wait for this one. So it waits for no look-up once addresses are known, may
      * take the last descriptors, reads all that has come, and is opened again at the address that worked. */
@@ -37,24 +39,35 @@ struct client_stream {
     struct buffer output; /* append to it at any time, and call `client_stream_flush` */
 
     enum client_stream_state state;
-    bool is_paused, has_unoffered_input;
-    bool *was_closed; /* tells the caller of `on_input` */
-    uint16_t addresses_tried;
+    bool may_read, peer_closed; /* as far as the loop and the last read have shown */
+    bool is_paused, has_unoffered_input, watches_writes;
+    bool *was_closed;       /* tells the caller of `on_input` */
     uint16_t first_address; /* add 1 to have a shared stream move on when it is next opened */
-    int connect_error;
-    struct http_origin *origin;
+    int error;              /* the errno value of the socket's failure, or 0 */
+    const struct http_origin *origin;
     struct loop *loop;
-    struct ssl_st *tls;
+    struct tls_session *tls;
     struct buffer input;
-    struct resolver_wait lookup;
     struct loop_watcher watcher;
     struct loop_task task;
-    struct timer timer;
+    struct dial dial;
+    struct dialer dialer;
 };
 
-/* Borrows the origin until the stream is closed. */
-void client_stream_open(struct client_stream *stream, struct http_origin *origin, struct loop *loop);
+/* Each borrows the origin until the stream is closed. The second is for an owner that has dialled by itself,
+ * and for no proxy. It returns false with `error` set. In clear text the stream is then open at once, since a
+ * connection within this machine is usually made by then, and sending or receiving shows if it is not. */
+void client_stream_open(struct client_stream *stream, const struct http_origin *origin, struct loop *loop);
+bool client_stream_connect(struct client_stream *stream, const struct http_origin *origin, struct loop *loop,
+                           const struct address *address);
 
+/* Each returns how many bytes moved, which is 0 if it has to wait; or -1 if none ever will, for the reason
+ * that the third gives. */
+ssize_t client_stream_send(struct client_stream *stream, struct iovec *parts, size_t count);
+ssize_t client_stream_receive(struct client_stream *stream, char *to, size_t room);
+const char *client_stream_problem(struct client_stream *stream);
+
+/* Writes and reads, or calls `on_ready`, later in the turn. */
 void client_stream_flush(struct client_stream *stream);
 /* For an open stream, without waiting for the loop. */
 void client_stream_write(struct client_stream *stream);

@@ -1,9 +1,6 @@
 #include "net/client/transport.h"
 
 #include <errno.h>
-#include <poll.h>
-
-enum { ERROR_TEXT_BYTES = 128 };
 
 void transport_settle(struct loop *loop, struct http_call *call)
 {
@@ -31,20 +28,17 @@ static enum http_failure classify_connect_error(int error)
 
 void transport_fail_to_connect(struct transport *transport, struct http_call *call, int error)
 {
-    char text[ERROR_TEXT_BYTES];
     struct address_text address = address_describe(&transport->address);
     http_answer_fail(call, classify_connect_error(error), "cannot connect to %s: %s", address.chars,
-                     strerror_r(error, text, sizeof text));
+                     strerrordesc_np(error));
 }
 
-void transport_fail_midway(struct http_call *call, bool is_reused, int error)
+void transport_fail_midway(struct http_call *call, bool is_reused, const char *problem)
 {
-    char text[ERROR_TEXT_BYTES];
     bool has_begun = call->input.len > 0;
     http_answer_fail(call, is_reused && !has_begun ? HTTP_FAILURE_STALE : HTTP_FAILURE_BROKEN,
                      "the connection ended %s: %s",
-                     has_begun ? "in the middle of the answer" : "without an answer",
-                     error ? strerror_r(error, text, sizeof text) : "closed by the server");
+                     has_begun ? "in the middle of the answer" : "without an answer", problem);
 }
 
 bool transport_next_header(const struct transport *transport, const struct http_call *call,
@@ -66,8 +60,44 @@ bool transport_next_header(const struct transport *transport, const struct http_
     return index == request->headers.count && request->coding != CODING_IDENTITY;
 }
 
-bool transport_is_quiet(int fd)
+struct http_connection *transport_connect(struct transport *transport, struct http_call *call)
 {
-    struct pollfd socket = { .fd = fd, .events = POLLIN | POLLRDHUP };
-    return poll(&socket, 1, 0) == 0;
+    size_t size = HTTP_CONNECTION_BYTES;
+    struct http_connection *connection = memory_take_block(&size);
+    int error = ENOMEM;
+    if (connection) {
+        memset(connection, 0, size);
+        connection->transport = transport;
+        connection->stream.is_shared = true;
+        if (client_stream_connect(&connection->stream, transport->origin, transport->loop,
+                                  &transport->address)) {
+            pool_add(&transport->pool, &connection->pooled);
+            return connection;
+        }
+        error = connection->stream.error;
+        transport_disconnect(connection);
+    }
+    transport_fail_to_connect(transport, call, error);
+    transport_settle(transport->loop, call);
+    return NULL;
+}
+
+void transport_disconnect(struct http_connection *connection)
+{
+    struct transport *transport = connection->transport;
+    struct client_stream *stream = &connection->stream;
+    if (stream->watcher.fd >= 0 && !stream->peer_closed && stream->error == 0)
+        pool_prepare_close(&transport->pool, stream->watcher.fd);
+    pool_remove(&transport->pool, &connection->pooled);
+    client_stream_free(stream);
+    client_stream_close(stream, NULL);
+    loop_cancel_timer(transport->loop, &connection->timer);
+    list_remove(&connection->link);
+    memory_give_block(connection, HTTP_CONNECTION_BYTES);
+}
+
+void transport_close_all(struct transport *transport)
+{
+    for (struct list_link *link; (link = list_first(&transport->connections));)
+        transport->methods->close(&CONTAINER_OF(link, struct http_connection, link)->pooled);
 }

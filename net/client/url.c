@@ -154,30 +154,18 @@ bool url_parse(struct str text, struct arena *arena, struct url *url, struct dia
     return finished ? parse.is_valid : diag_out_of_memory(diag);
 }
 
-bool url_parse_proxy(struct str text, struct arena *arena, struct url *url, struct diag *diag)
-{
-    text = str_trim(text);
-    if (!has_scheme(text, STR("http://")) && !has_scheme(text, STR("https://")))
-        return diag_fail(diag, DIAG_NO_OFFSET, "A proxy's URL must start with http:// or https://.");
-    return url_parse(text, arena, url, diag);
-}
-
-static bool check(bool (*parse)(struct str, struct arena *, struct url *, struct diag *), struct str text,
-                  struct diag *diag)
+bool url_check(struct str text, struct diag *diag)
 {
     struct arena arena = { 0 };
-    struct url url;
-    bool is_valid = parse(text, &arena, &url, diag);
+    bool is_valid = url_parse(text, &arena, &(struct url){ 0 }, diag);
     arena_free(&arena);
     return is_valid;
 }
 
-bool url_check(struct str text, struct diag *diag)
-{
-    return check(url_parse, text, diag);
-}
-
 bool url_check_proxy(struct str text, struct diag *diag)
 {
-    return check(url_parse_proxy, text, diag);
+    text = str_trim(text);
+    if (!has_scheme(text, STR("http://")) && !has_scheme(text, STR("https://")))
+        return diag_fail(diag, DIAG_NO_OFFSET, "A proxy's URL must start with http:// or https://.");
+    return url_check(text, diag);
 }

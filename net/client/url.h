@@ -25,7 +25,6 @@ struct url {
 
 /* Each returns false with `diag` filled, and needs no guard. */
 bool url_parse(struct str text, struct arena *arena, struct url *url, struct diag *diag);
-bool url_parse_proxy(struct str text, struct arena *arena, struct url *url, struct diag *diag);
 bool url_check(struct str text, struct diag *diag);
 bool url_check_proxy(struct str text, struct diag *diag);
 

@@ -1,7 +1,6 @@
 #include "net/redis/server.h"
 
 #include "base/diag.h"
-#include "net/pem.h"
 #include "net/redis/protocol.h"
 
 enum { DEFAULT_PORT = 6379, MAX_DATABASE_DIGITS = 9, LOOKUP_INTERVAL_MS = 1000 };
@@ -39,7 +38,12 @@ static bool create_origin(struct redis_server *server, struct diag *diag)
         .default_port = DEFAULT_PORT,
         .families = FAMILIES_BOTH,
         .lookup_interval_ms = LOOKUP_INTERVAL_MS,
+        .certificate_authorities = server->options.certificate_authorities,
+        .certificate_chain = server->options.certificate_chain,
+        .key = server->options.key,
     };
+    if (strcmp(twin, "https") != 0 && (options.certificate_authorities.len > 0 || options.key.len > 0))
+        return diag_fail(diag, DIAG_NO_OFFSET, "TLS settings need a URL that starts with rediss://.");
     server->origin = http_origin_create(&options, diag);
     if (!server->origin)
         return false;
@@ -93,19 +97,6 @@ static void read_options(void *context)
     creation->is_valid = create_origin(server, creation->diag) && write_greeting(server, creation->diag);
 }
 
-/* Not left to the first stream: a fault shows at the start, and OpenSSL keeps its buffers between commands.
- */
-static bool prepare_tls(struct redis_server *server, struct diag *diag)
-{
-    const struct redis_options *options = &server->options;
-    if (server->origin->url.scheme != URL_HTTPS)
-        return (options->certificate_authorities.len == 0 && options->key.len == 0) ||
-               diag_fail(diag, DIAG_NO_OFFSET, "TLS settings need a URL that starts with rediss://.");
-    server->origin->stream_tls =
-        pem_client_context(options->certificate_authorities, options->certificate_chain, options->key, diag);
-    return server->origin->stream_tls != NULL;
-}
-
 static bool options_equal(const struct redis_options *a, const struct redis_options *b)
 {
     return str_equal(a->url, b->url) && str_equal(a->username, b->username) &&
@@ -130,7 +121,7 @@ struct redis_server *redis_server_create(const struct redis_options *options, st
     struct creation creation = { server, diag, false };
     if (guard_run(GUARD_UNLIMITED, read_options, &creation) != GUARD_DONE)
         diag_out_of_memory(diag);
-    else if (creation.is_valid && prepare_tls(server, diag))
+    else if (creation.is_valid)
         return server;
     redis_server_release(server);
     return NULL;

@@ -10,8 +10,8 @@
 
 #include "net/loop.h"
 #include "net/server/service.h"
-#include "net/server/tls.h"
 #include "net/socket.h"
+#include "net/tls.h"
 
 struct channel;
 

@@ -360,6 +360,9 @@ static void shake_hands(struct loop_task *task)
     struct http1_connection *connection = CONTAINER_OF(task, struct http1_connection, channel.task);
     struct channel *channel = &connection->channel;
     enum tls_progress progress = tls_shake_hands(channel->tls, channel->peer_closed, &channel->may_read);
+    const char *problem = tls_problem(channel->tls, &(int){ 0 });
+    if (problem)
+        log_limited(LOG_LEVEL_INFO, "A client's TLS handshake failed", LOG_TEXT("reason", problem));
     if (progress == TLS_FAILED) {
         channel_linger(channel); /* so that the client can read the alert */
     } else if (progress == TLS_PLAIN_HTTP) {

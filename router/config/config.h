@@ -14,7 +14,7 @@
 #include "net/client/options.h"
 #include "net/http/coding.h"
 #include "net/redis/server.h"
-#include "net/server/tls.h"
+#include "net/tls_context.h"
 #include "router/metrics/metrics.h"
 
 struct buffer;

@@ -3,7 +3,7 @@
 
 #include "net/client/url.h"
 #include "net/http/header_names.h"
-#include "net/pem.h"
+#include "net/tls_context.h"
 #include "router/config/keys.h"
 #include "router/config/quantity.h"
 

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "net/redis/client.h"
-#include "net/server/tls.h"
+#include "net/tls_context.h"
 #include "router/config/config.h"
 #include "router/config/setting.h"
 #include "router/metrics/metrics.h"

@@ -1,73 +1,13 @@
-#include "net/server/tls.h"
+#include "net/tls.h"
 
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <pthread.h>
-#include <sys/socket.h>
 
 #include "base/buffer.h"
-#include "base/log.h"
-#include "base/memory.h"
-#include "net/pem.h"
-
-/* For TLS 1.2, only the suites that HTTP/2 allows (RFC 9113, 9.2.2). Those of TLS 1.3 are all sound. */
-static const char cipher_suites[] = "ECDHE+AESGCM:ECDHE+CHACHA20";
-
-/* ALPN lists, in order of preference. A session's application data is the one that it offers. */
-static const struct str with_http2 = STR_INIT("\2h2\10http/1.1\10http/1.0");
-static const struct str without_http2 = STR_INIT("\10http/1.1\10http/1.0");
-
-static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *length,
-                           const unsigned char *wanted, unsigned wanted_length, void *unused)
-{
-    (void)unused;
-    const struct str *offered = SSL_get_app_data(ssl);
-    int result = SSL_select_next_proto((unsigned char **)chosen, length, (const unsigned char *)offered->ptr,
-                                       (unsigned)offered->len, wanted, wanted_length);
-    return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
-}
-
-static bool set_policy(SSL_CTX *ssl, struct diag *diag)
-{
-    SSL_CTX_set_options(ssl, SSL_OP_NO_COMPRESSION);
-    SSL_CTX_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_read_ahead(ssl, 1);
-    SSL_CTX_set_alpn_select_cb(ssl, choose_protocol, NULL);
-    /* Sessions resume by ticket, which takes no memory here. */
-    SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
-    const struct str name = STR("router");
-    return (SSL_CTX_set_cipher_list(ssl, cipher_suites) &&
-            SSL_CTX_set_session_id_context(ssl, (const unsigned char *)name.ptr, (unsigned)name.len)) ||
-           pem_fail(diag, "the TLS policy");
-}
-
-static bool name_to_clients(SSL_CTX *ssl, X509 *authority)
-{
-    return SSL_CTX_add_client_CA(ssl, authority) == 1;
-}
-
-SSL_CTX *tls_context_create(const struct tls_options *options, struct diag *diag)
-{
-    SSL_CTX *ssl = pem_context(TLS_server_method(), options->client_authorities, options->certificate,
-                               options->certificate_chain, options->key, diag);
-    if (!ssl || !set_policy(ssl, diag) ||
-        !pem_use_each(ssl, options->client_authorities, name_to_clients, diag)) {
-        SSL_CTX_free(ssl);
-        return NULL;
-    }
-    if (options->client_authorities.len > 0) {
-        int when_absent = options->requires_client_certificate ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0;
-        SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER | when_absent, NULL);
-        SSL_CTX_set_mode(ssl, SSL_MODE_NO_AUTO_CHAIN);
-    }
-    return ssl;
-}
-
-void tls_context_free(SSL_CTX *context)
-{
-    SSL_CTX_free(context);
-}
+#include "net/socket.h"
 
 enum {
     RECORD_BYTES = 16 * 1024,
@@ -79,11 +19,17 @@ enum {
     CHARGED_BYTES = 48 * 1024,
 };
 
+/* ALPN lists, in order of preference. */
+static const struct str with_http2 = STR_INIT("\2h2\10http/1.1\10http/1.0");
+static const struct str without_http2 = STR_INIT("\10http/1.1\10http/1.0");
+
 struct tls_session {
     SSL *ssl;
     int fd;
     struct buffer unsent;
     bool input_has_ended, has_failed;
+    int error;           /* an errno value, if the socket has failed */
+    const char *problem; /* if TLS has */
 
     /* For the call under way. */
     int reads_left;
@@ -96,13 +42,15 @@ static int read_socket(BIO *bio, char *to, int room)
     BIO_clear_retry_flags(bio);
     if (!session->is_drained && session->reads_left > 0) {
         session->reads_left--;
-        ssize_t count = recv(session->fd, to, (size_t)room, 0);
+        ssize_t count = socket_receive(session->fd, to, (size_t)room);
         session->is_drained = count <= 0 || (count < room && !session->peer_closed);
         if (count > 0)
             return (int)count;
         /* OpenSSL is not told: it would take an end without close_notify as fatal, and send no answer. HTTP's
          * own framing shows whether a request is whole. */
         session->input_has_ended = count == 0 || errno != EAGAIN;
+        if (count < 0 && errno != EAGAIN)
+            session->error = errno;
     }
     BIO_set_retry_read(bio);
     return -1;
@@ -137,8 +85,10 @@ static void make_socket_method(void)
     BIO_meth_set_ctrl(socket_method, control_socket);
 }
 
-struct tls_session *tls_start(SSL_CTX *context, int fd, bool offers_http2)
+static struct tls_session *create(SSL_CTX *context, int fd)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_socket_method);
     struct tls_session *session = memory_alloc(sizeof *session);
     if (!session || !memory_charge(CHARGED_BYTES)) {
         memory_free(session, sizeof *session);
@@ -146,20 +96,45 @@ struct tls_session *tls_start(SSL_CTX *context, int fd, bool offers_http2)
     }
     session->fd = fd;
     session->ssl = SSL_new(context);
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_socket_method);
-    bool is_made = session->ssl && socket_method &&
-                   SSL_set_app_data(session->ssl, (void *)(offers_http2 ? &with_http2 : &without_http2));
-    BIO *bio = is_made ? BIO_new(socket_method) : NULL;
-    if (bio) {
-        BIO_set_data(bio, session);
-        BIO_set_init(bio, 1);
-        SSL_set_bio(session->ssl, bio, bio);
+    BIO *bio = session->ssl && socket_method ? BIO_new(socket_method) : NULL;
+    if (!bio) {
+        tls_free(session);
+        return NULL;
+    }
+    BIO_set_data(bio, session);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(session->ssl, bio, bio);
+    return session;
+}
+
+struct tls_session *tls_start(SSL_CTX *context, int fd, bool offers_http2)
+{
+    struct tls_session *session = create(context, fd);
+    if (session && SSL_set_app_data(session->ssl, (void *)(offers_http2 ? &with_http2 : &without_http2))) {
         SSL_set_accept_state(session->ssl);
         return session;
     }
     tls_free(session);
-    ERR_clear_error();
+    return NULL;
+}
+
+static bool expect_host(SSL *ssl, const char *host)
+{
+    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host))
+        return true;
+    SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return SSL_set1_host(ssl, host) && SSL_set_tlsext_host_name(ssl, host);
+}
+
+struct tls_session *tls_connect(SSL_CTX *context, int fd, const char *host, bool is_mostly_idle)
+{
+    struct tls_session *session = create(context, fd);
+    if (session && expect_host(session->ssl, host)) {
+        SSL_set_mode(session->ssl, is_mostly_idle ? SSL_MODE_RELEASE_BUFFERS : 0);
+        SSL_set_connect_state(session->ssl);
+        return session;
+    }
+    tls_free(session);
     return NULL;
 }
 
@@ -180,6 +155,8 @@ static bool flush(struct tls_session *session)
     if (unsent->len == 0 || unsent->failed)
         return !unsent->failed;
     ssize_t count = send(session->fd, unsent->data, unsent->len, MSG_NOSIGNAL);
+    if (count < 0 && errno != EAGAIN)
+        session->error = errno;
     if (count < 0)
         return errno == EAGAIN;
     buffer_drop_front(unsent, (size_t)count);
@@ -198,22 +175,28 @@ static void begin_reading(struct tls_session *session, bool peer_closed)
     session->peer_closed = peer_closed;
 }
 
-static void note_failure(struct tls_session *session)
-{
-    session->has_failed = session->input_has_ended = true;
-    ERR_clear_error();
-}
-
-static enum tls_progress fail_handshake(struct tls_session *session)
+static enum tls_progress note_failure(struct tls_session *session)
 {
     unsigned long error = ERR_peek_error();
-    long verdict = SSL_get_verify_result(session->ssl);
-    const char *reason =
-        verdict != X509_V_OK ? X509_verify_cert_error_string(verdict) : ERR_reason_error_string(error);
-    log_limited(LOG_LEVEL_INFO, "A client's TLS handshake failed", LOG_TEXT("reason", reason ? reason : ""));
-    note_failure(session);
-    return ERR_GET_LIB(error) == ERR_LIB_SSL && ERR_GET_REASON(error) == SSL_R_HTTP_REQUEST ? TLS_PLAIN_HTTP
-                                                                                            : TLS_FAILED;
+    int reason = ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0;
+    session->problem = tls_refused_certificate(session)
+                           ? X509_verify_cert_error_string(SSL_get_verify_result(session->ssl))
+                           : ERR_reason_error_string(error);
+    session->has_failed = session->input_has_ended = true;
+    ERR_clear_error();
+    return reason == SSL_R_HTTP_REQUEST ? TLS_PLAIN_HTTP : TLS_FAILED;
+}
+
+bool tls_refused_certificate(const struct tls_session *session)
+{
+    return SSL_get_verify_mode(session->ssl) != SSL_VERIFY_NONE &&
+           SSL_get_verify_result(session->ssl) != X509_V_OK;
+}
+
+const char *tls_problem(const struct tls_session *session, int *error)
+{
+    *error = session->unsent.failed ? ENOMEM : session->error;
+    return session->problem;
 }
 
 enum tls_progress tls_shake_hands(struct tls_session *session, bool peer_closed, bool *may_read)
@@ -222,7 +205,7 @@ enum tls_progress tls_shake_hands(struct tls_session *session, bool peer_closed,
     int result = SSL_do_handshake(session->ssl);
     enum tls_progress progress = TLS_ESTABLISHED;
     if (result != 1 && SSL_get_error(session->ssl, result) != SSL_ERROR_WANT_READ)
-        progress = fail_handshake(session);
+        progress = note_failure(session);
     else if (result != 1)
         progress = session->input_has_ended ? TLS_FAILED : TLS_WAITING;
     *may_read = progress != TLS_WAITING || !session->is_drained;
