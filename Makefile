@@ -3,6 +3,7 @@
 # make demo        the router in front of a Perl and a Ruby subgraph; ONCE=1 exits after the first answer
 # make install     under PREFIX (/usr/local) and DESTDIR; also `make uninstall` and `make deb`
 # make test        unit, fuzz-seed and end-to-end tests, also under the sanitizers
+# make test-arm    the core's unit tests, cross-compiled for 64-bit ARM and run under qemu
 # make lint        every linter; `make format` formats the C, `make analyze` runs clang's static analyzer
 # make unit, e2e   one kind of test in one FLAVOR
 # make fuzz, bench, soak, differential
@@ -17,7 +18,7 @@ MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
 ifneq ($(filter clean,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
-.PHONY: all explorer install uninstall deb demo test unit e2e differential fuzz bench soak lint format analyze clean FORCE
+.PHONY: all explorer install uninstall deb demo test test-arm unit e2e differential fuzz bench soak lint format analyze clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -38,6 +39,7 @@ BENCHES := $(basename $(filter tests/bench/%_bench.c,$(FILES)))
 GATEWAYS := tests/bench/gateways
 SUPPORT := $(filter tests/unit/%.c tests/fuzz/%.c tests/bench/%.c,$(FILES))
 SUPPORT := $(filter-out %_test.c %_fuzz.c %_bench.c $(GATEWAYS)/%,$(SUPPORT))
+CORE := $(foreach folder,base schema planner executor,$(folder)/% tests/unit/$(folder)/%)
 E2E_TESTS := $(filter tests/%.test.js,$(FILES))
 
 only = $(foreach path,$(1),$(if $(findstring $(or $(ONLY),/),$(path)),$(path)))
@@ -55,6 +57,8 @@ $(NODE_MODULES): tests/package-lock.json | build/setup/test
 # ---- Building: each flavor has its own flags, and its own directory under build/.
 
 FLAVORS := release sanitize thread fuzz
+# These build only the folders that need no I/O, for the other paths of base/simd.h.
+CORE_FLAVORS := arm portable
 PACKAGES := libcurl libnghttp2 openssl jansson yaml-0.1 libpcre2-8 zlib libzstd libbrotlidec
 LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm $(LDLIBS)
 
@@ -68,6 +72,10 @@ COMPILE_release = $(CC) $(COMMON) -O2 -g $(HARDENING) $(CFLAGS)
 COMPILE_sanitize = $(CC) $(COMMON) $(SANITIZERS) $(CFLAGS)
 COMPILE_thread = $(CC) $(COMMON) -O1 -g -fsanitize=thread $(CFLAGS)
 COMPILE_fuzz = $(FUZZ_CC) $(COMMON) $(SANITIZERS) -fsanitize=fuzzer-no-link $(CFLAGS)
+COMPILE_portable = $(CC) $(COMMON) -O1 -DSIMD_PORTABLE $(CFLAGS)
+ARM_ROOT := build/tools/arm64
+COMPILE_arm = aarch64-linux-gnu-gcc $(COMMON) -O2 $(HARDENING) \
+	$(addprefix -idirafter $(ARM_ROOT)/usr/include,/ /aarch64-linux-gnu) $(CFLAGS)
 LINK = -pie -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
 
 # libFuzzer brings its own main; the other flavors replay a target's seeds.
@@ -118,6 +126,32 @@ $(E2E_TESTS:%=build/$(1)/%.log): build/$(1)/%.log: % build/$(1)/router FORCE | $
 	@ROUTER=build/$(1)/router tests/tools/run-test.sh $$@ node $$<
 endef
 $(foreach flavor,$(FLAVORS),$(eval $(call flavor_rules,$(flavor))))
+
+LIBS_portable := -lcmocka -lcrypto -ljansson
+LIBS_arm := $(addprefix $(ARM_ROOT)/usr/lib/aarch64-linux-gnu/lib,cmocka.so.0 crypto.so.3 jansson.so.4)
+RUN_arm := qemu-aarch64 -L $(ARM_ROOT)
+
+define core_flavor_rules
+build/$(1)/flags: FORCE | build/setup/$(if $(filter arm,$(1)),arm,test)
+	$$(call remember,$$(COMPILE_$(1)))
+
+build/$(1)/obj/%.o: %.c build/$(1)/flags
+	@mkdir -p $$(@D)
+	@echo "  CC    $$@"
+	@$$(COMPILE_$(1)) -MMD -MP -c -o $$@ $$<
+
+build/$(1)/libcore.a: $(patsubst %.c,build/$(1)/obj/%.o,$(filter $(CORE) net/http/chunked.c,$(SOURCES) $(SUPPORT))) build/sources
+	@rm -f $$@
+	@$$(AR) qcs $$@ $$(filter %.o,$$^)
+
+$(addprefix build/$(1)/,$(UNIT_TESTS) $(BENCHES)): build/$(1)/%: build/$(1)/obj/%.o build/$(1)/libcore.a
+	@mkdir -p $$(@D)
+	@$$(COMPILE_$(1)) -o $$@ $$^ $(LIBS_$(1)) -lm
+
+$(UNIT_TESTS:%=build/$(1)/%.log): %.log: % FORCE
+	@tests/tools/run-test.sh $$@ $(RUN_$(1)) $$<
+endef
+$(foreach flavor,$(CORE_FLAVORS),$(eval $(call core_flavor_rules,$(flavor))))
 
 build/router: build/release/router
 	@ln -f $< $@
@@ -182,9 +216,11 @@ THREADED_TESTS := $(shell grep -lw workers $(E2E_TESTS) /dev/null) $(filter test
 test: $(call logs,sanitize release,$(UNIT_TESTS)) $(call logs,sanitize,$(FUZZERS))
 test: $(foreach flavor,release sanitize,$(call e2e_logs,$(flavor),$(E2E_TESTS)))
 test: $(call e2e_logs,thread,$(THREADED_TESTS))
+test: $(call logs,portable,$(filter $(CORE),$(UNIT_TESTS)))
+test-arm: $(call logs,arm,$(filter $(CORE),$(UNIT_TESTS)))
 unit: $(call logs,$(FLAVOR),$(UNIT_TESTS) $(FUZZERS))
 e2e: $(call e2e_logs,$(FLAVOR),$(E2E_TESTS))
-test unit e2e:
+test test-arm unit e2e:
 	@tests/tools/summary.sh $^
 
 differential: build/$(FLAVOR)/router | $(NODE_MODULES)
@@ -262,4 +298,4 @@ analyze: $(addprefix analyze/,$(call only,$(SOURCES)))
 analyze/%: FORCE | build/setup/build build/setup/lint
 	@clang-tidy --quiet --checks='-*,clang-analyzer-*,-clang-analyzer-security.insecureAPI.Deprecated*' $* -- $(TIDY_FLAGS) -fno-caret-diagnostics
 
--include $(shell find build -name '*.d' 2>/dev/null)
+-include $(shell find build -name '*.d' -type f 2>/dev/null)

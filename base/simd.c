@@ -51,43 +51,75 @@ const char *simd_skip_long_plain(const char *at)
     return __builtin_cpu_supports("avx2") ? skip_plain_with_avx2(at) : simd_skip_plain(at);
 }
 
-static unsigned mask_of(__m128i bytes)
+static simd_mask high_bits(simd_bytes bytes)
 {
-    return (unsigned)_mm_movemask_epi8(bytes);
+    return simd_mask_of(bytes);
 }
 
-/* Lead bytes that are never allowed, or not before the byte that follows them. Comparisons are signed. */
-static unsigned forbidden_leads(__m128i bytes, __m128i next)
+#elif defined(SIMD_NEON)
+
+/* Two vectors make one mask, until it shows a byte that is not plain. */
+const char *simd_skip_long_plain(const char *at)
 {
-    __m128i below_a0 = _mm_cmplt_epi8(next, _mm_set1_epi8((char)0xa0));
-    __m128i below_90 = _mm_cmplt_epi8(next, _mm_set1_epi8((char)0x90));
-    __m128i bad = simd_equal(_mm_and_si128(bytes, _mm_set1_epi8((char)0xfe)), (char)0xc0);
-    bad = _mm_or_si128(bad, _mm_and_si128(below_a0, simd_equal(bytes, (char)0xe0)));
-    bad = _mm_or_si128(bad, _mm_andnot_si128(below_a0, simd_equal(bytes, (char)0xed)));
-    bad = _mm_or_si128(bad, _mm_and_si128(below_90, simd_equal(bytes, (char)0xf0)));
-    bad = _mm_or_si128(bad, _mm_andnot_si128(below_90, simd_equal(bytes, (char)0xf4)));
-    return mask_of(_mm_or_si128(bad, _mm_and_si128(bytes, _mm_cmpgt_epi8(bytes, _mm_set1_epi8((char)0xf4)))));
+    for (;; at += SIMD_PADDING) {
+        simd_bytes first = simd_load(at), second = simd_load(at + SIMD_WIDTH);
+        simd_bytes lowest = (simd_bytes)vminq_s8((int8x16_t)(first ^ 2), (int8x16_t)(second ^ 2));
+        if (simd_mask_of((lowest <= ' ') | (first == '\\') | (second == '\\')))
+            return simd_skip_short_plain(at);
+    }
+}
+
+static simd_mask high_bits(simd_bytes bytes)
+{
+    return simd_mask_of(bytes < 0);
+}
+
+#endif
+
+#if defined(SIMD_SSE2) || defined(SIMD_NEON)
+
+/* Lead bytes that are never allowed, or not before the byte that follows them. Comparisons are signed. */
+static simd_mask forbidden_leads(simd_bytes bytes, simd_bytes next)
+{
+    simd_bytes below_a0 = next < (int8_t)0xa0;
+    simd_bytes below_90 = next < (int8_t)0x90;
+    simd_bytes bad = (bytes & (int8_t)0xfe) == (int8_t)0xc0;
+    bad |= below_a0 & (bytes == (int8_t)0xe0);
+    bad |= simd_without(bytes == (int8_t)0xed, below_a0);
+    bad |= below_90 & (bytes == (int8_t)0xf0);
+    bad |= simd_without(bytes == (int8_t)0xf4, below_90);
+    return high_bits(bad | (bytes & (bytes > (int8_t)0xf4)));
+}
+
+static simd_bytes doubled(simd_bytes bytes)
+{
+    return (simd_bytes)((simd_unsigned_bytes)bytes + (simd_unsigned_bytes)bytes);
 }
 
 /* Lead bytes say where continuation bytes must be; the text is well formed where those are the only ones. */
 const char *simd_skip_text(const char *at)
 {
+    enum { ONE = SIMD_MASK_BITS, TWO = 2 * ONE, THREE = 3 * ONE, ALL = SIMD_WIDTH * ONE };
     const char *start = at;
-    for (unsigned carried = 0;; at += SIMD_WIDTH) {
-        __m128i bytes = simd_load(at);
-        unsigned high = mask_of(bytes);
-        unsigned leads = high & mask_of(_mm_slli_epi16(bytes, 1));
-        unsigned leads_of_3 = leads & mask_of(_mm_slli_epi16(bytes, 2));
-        unsigned leads_of_4 = leads_of_3 & mask_of(_mm_slli_epi16(bytes, 3));
-        unsigned expected = carried | leads << 1 | leads_of_3 << 2 | leads_of_4 << 3;
-        unsigned faults =
+    for (simd_mask carried = 0;; at += SIMD_WIDTH) {
+        simd_bytes bytes = simd_load(at);
+        simd_mask high = high_bits(bytes);
+        simd_mask leads = high & high_bits(doubled(bytes));
+        simd_mask leads_of_3 = leads & high_bits(doubled(doubled(bytes)));
+        simd_mask leads_of_4 = leads_of_3 & high_bits(doubled(doubled(doubled(bytes))));
+        simd_mask expected = carried | leads << ONE | leads_of_3 << TWO | leads_of_4 << THREE;
+        simd_mask faults =
             ((expected & SIMD_ALL_BYTES) ^ high ^ leads) | forbidden_leads(bytes, simd_load(at + 1));
-        unsigned stops = (simd_plain_bytes(bytes) | high) ^ SIMD_ALL_BYTES;
+        simd_mask stops = (simd_plain_bytes(bytes) | high) ^ SIMD_ALL_BYTES;
         if (faults & (stops ^ (stops - 1)))
             return portable_skip_text(start);
         if (stops)
-            return at + __builtin_ctz(stops);
-        carried = expected >> SIMD_WIDTH;
+            return at + simd_first(stops);
+#ifdef SIMD_SSE2
+        carried = expected >> ALL;
+#else
+        carried = leads >> (ALL - ONE) | leads_of_3 >> (ALL - TWO) | leads_of_4 >> (ALL - THREE);
+#endif
     }
 }
 
@@ -97,29 +129,29 @@ size_t simd_plain_length(struct str text)
         return portable_plain_length(text);
     size_t last = text.len - SIMD_WIDTH;
     for (size_t at = 0;; at = at + SIMD_WIDTH < last ? at + SIMD_WIDTH : last) {
-        unsigned special = simd_plain_bytes(simd_load(text.ptr + at)) ^ SIMD_ALL_BYTES;
+        simd_mask special = simd_plain_bytes(simd_load(text.ptr + at)) ^ SIMD_ALL_BYTES;
         if (special)
-            return at + (size_t)__builtin_ctz(special);
+            return at + simd_first(special);
         if (at == last)
             return text.len;
     }
 }
 
 /* Adding 1 makes DEL negative, so that one signed comparison rules out both ends. */
-static __m128i printable_bytes(const char *at)
+static simd_bytes printable_bytes(const char *at)
 {
-    return _mm_cmpgt_epi8(_mm_add_epi8(simd_load(at), _mm_set1_epi8(1)), _mm_set1_epi8(' '));
+    return simd_add(simd_load(at), 1) > ' ';
 }
 
 size_t simd_printable_blocks(struct str text)
 {
     size_t length = 0;
     for (size_t end = text.len - text.len % SIMD_BLOCK; length < end; length += SIMD_BLOCK) {
-        __m128i printable = printable_bytes(text.ptr + length);
+        simd_bytes printable = printable_bytes(text.ptr + length);
 #pragma GCC unroll 3
         for (size_t at = SIMD_WIDTH; at < SIMD_BLOCK; at += SIMD_WIDTH)
-            printable = _mm_and_si128(printable, printable_bytes(text.ptr + length + at));
-        if (mask_of(printable) != SIMD_ALL_BYTES)
+            printable &= printable_bytes(text.ptr + length + at);
+        if (simd_mask_of(printable) != SIMD_ALL_BYTES)
             break;
     }
     return length;

@@ -1,4 +1,4 @@
-/* The byte loops that JSON and long headers spend their time in. This module alone uses intrinsics: SSE2
+/* The byte loops that JSON and long headers spend their time in. This module alone uses vectors: SSE2 or NEON
  * where there is, and otherwise each function's portable twin, which always gives the same result.
  *
  * Padding: unless it says otherwise, a function may touch SIMD_PADDING bytes past the byte that it stops at,
@@ -15,6 +15,9 @@
 #if defined(__SSE2__) && !defined(SIMD_PORTABLE)
 #define SIMD_SSE2 1
 #include <emmintrin.h>
+#elif defined(__AARCH64EL__) && defined(__ARM_NEON) && !defined(SIMD_PORTABLE)
+#define SIMD_NEON 1
+#include <arm_neon.h>
 #endif
 
 /* For the few functions of the loops over values, where the compiler's own choices were measured to be worse.
@@ -24,7 +27,7 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-enum { SIMD_WIDTH = 16, SIMD_PADDING = 32, SIMD_ALL_BYTES = 0xffff, SIMD_CACHE_LINE = 64 };
+enum { SIMD_WIDTH = 16, SIMD_PADDING = 32, SIMD_CACHE_LINE = 64 };
 
 /* Skips well-formed UTF-8, up to a quote, a backslash, a control character or an ill-formed sequence. */
 const char *simd_skip_text(const char *at);
@@ -94,61 +97,126 @@ static inline bool portable_starts_with(const char *at, const char *prefix, size
     return true;
 }
 
+#if defined(SIMD_SSE2) || defined(SIMD_NEON)
+
+/* C's operators work on each byte of these, and a comparison gives all ones where it holds. The instruction
+ * sets differ only in how that becomes a mask, which has SIMD_MASK_BITS for each byte. */
+typedef signed char simd_bytes __attribute__((vector_size(SIMD_WIDTH)));
+typedef unsigned char simd_unsigned_bytes __attribute__((vector_size(SIMD_WIDTH)));
+
 #ifdef SIMD_SSE2
 
-static inline __m128i simd_load(const char *at)
+typedef unsigned simd_mask;
+#define SIMD_MASK_BITS 1
+#define SIMD_ALL_BYTES 0xffffU
+
+static inline simd_mask simd_mask_of(simd_bytes comparison)
 {
-    return _mm_loadu_si128((const __m128i *)(const void *)at);
+    return (unsigned)_mm_movemask_epi8((__m128i)comparison);
 }
 
-static inline __m128i simd_equal(__m128i bytes, char c)
+/* gcc makes three instructions of `a & ~b` where `b` is a comparison. */
+static inline simd_bytes simd_without(simd_bytes a, simd_bytes b)
 {
-    return _mm_cmpeq_epi8(bytes, _mm_set1_epi8(c));
+    return (simd_bytes)_mm_andnot_si128((__m128i)b, (__m128i)a);
 }
 
-/* A bit for each plain byte. Flipping bit 1 swaps the quote with the space, so that one signed comparison
- * rules out quotes, control characters and all that is not ASCII. */
-static inline unsigned simd_plain_bytes(__m128i bytes)
+/* The place of the first byte in a mask that is not empty. */
+static inline size_t simd_first(simd_mask mask)
 {
-    __m128i high = _mm_cmpgt_epi8(_mm_xor_si128(bytes, _mm_set1_epi8(2)), _mm_set1_epi8(' '));
-    return (unsigned)_mm_movemask_epi8(_mm_andnot_si128(simd_equal(bytes, '\\'), high));
+    return (unsigned)__builtin_ctz(mask);
+}
+
+#else
+
+typedef uint64_t simd_mask;
+#define SIMD_MASK_BITS 4
+#define SIMD_ALL_BYTES UINT64_MAX
+
+/* NEON cannot gather a bit from each byte, but one narrowing shift keeps half of each. */
+static inline simd_mask simd_mask_of(simd_bytes comparison)
+{
+    return vget_lane_u64(vreinterpret_u64_u8(vshrn_n_u16((uint16x8_t)comparison, 4)), 0);
+}
+
+static inline simd_bytes simd_without(simd_bytes a, simd_bytes b)
+{
+    return a & ~b;
+}
+
+/* The instructions give 64 for an empty mask anyway, so the condition costs nothing. */
+static inline size_t simd_first(simd_mask mask)
+{
+    int bit = mask ? __builtin_ctzll(mask) : 64;
+    return (unsigned)bit / SIMD_MASK_BITS;
+}
+
+#endif
+
+/* How many bytes at the start are in the mask, which may be all. */
+static inline size_t simd_run(simd_mask mask)
+{
+    return simd_first(~mask);
+}
+
+static inline simd_bytes simd_load(const char *at)
+{
+    simd_bytes bytes;
+    memcpy(&bytes, at, sizeof bytes);
+    return bytes;
+}
+
+/* It wraps around. */
+static inline simd_bytes simd_add(simd_bytes bytes, unsigned char amount)
+{
+    return (simd_bytes)((simd_unsigned_bytes)bytes + amount);
+}
+
+/* Flipping bit 1 swaps the quote with the space, so that one signed comparison rules out quotes, control
+ * characters and all that is not ASCII. */
+static inline simd_mask simd_plain_bytes(simd_bytes bytes)
+{
+    return simd_mask_of(simd_without((bytes ^ 2) > ' ', bytes == '\\'));
 }
 
 /* Skips no more than SIMD_PADDING bytes. Most strings end within them. */
 static ALWAYS_INLINE const char *simd_skip_short_plain(const char *at)
 {
-    unsigned special = simd_plain_bytes(simd_load(at)) ^ SIMD_ALL_BYTES;
+    simd_mask special = simd_plain_bytes(simd_load(at)) ^ SIMD_ALL_BYTES;
     if (LIKELY(special))
-        return at + (unsigned)__builtin_ctz(special);
-    return at + SIMD_WIDTH + (unsigned)__builtin_ctz(~simd_plain_bytes(simd_load(at + SIMD_WIDTH)));
+        return at + simd_first(special);
+    return at + SIMD_WIDTH + simd_run(simd_plain_bytes(simd_load(at + SIMD_WIDTH)));
 }
 
 static inline const char *simd_skip_plain(const char *at)
 {
     for (;; at += SIMD_WIDTH) {
-        unsigned special = simd_plain_bytes(simd_load(at)) ^ SIMD_ALL_BYTES;
+        simd_mask special = simd_plain_bytes(simd_load(at)) ^ SIMD_ALL_BYTES;
         if (special)
-            return at + (unsigned)__builtin_ctz(special);
+            return at + simd_first(special);
     }
 }
 
 /* Unlike a loop, it has no branch for the length of a number to upset. */
 static inline struct simd_non_digits simd_find_non_digits(const char *at)
 {
-    __m128i digits_highest = _mm_add_epi8(simd_load(at), _mm_set1_epi8(INT8_MAX - '9'));
-    uint64_t others =
-        ~(uint64_t)(unsigned)_mm_movemask_epi8(_mm_cmpgt_epi8(digits_highest, _mm_set1_epi8(INT8_MAX - 10)));
+    uint64_t others = ~(uint64_t)simd_mask_of(simd_add(simd_load(at), INT8_MAX - '9') > INT8_MAX - 10);
+#ifdef SIMD_SSE2
     return (struct simd_non_digits){ (unsigned)__builtin_ctzll(others),
                                      (unsigned)__builtin_ctzll(others & (others - 1)) };
+#else
+    others &= SIMD_ALL_BYTES / 0xf;
+    return (struct simd_non_digits){ simd_first(others), simd_first(others & (others - 1)) + !others };
+#endif
 }
 
 /* Skips spaces, and no other white space. */
 static inline const char *simd_skip_blanks(const char *at)
 {
     for (;; at += SIMD_WIDTH) {
-        unsigned others = (unsigned)_mm_movemask_epi8(simd_equal(simd_load(at), ' ')) ^ SIMD_ALL_BYTES;
+        simd_mask others = simd_mask_of(simd_load(at) == ' ') ^ SIMD_ALL_BYTES;
         if (others)
-            return at + (unsigned)__builtin_ctz(others);
+            return at + simd_first(others);
     }
 }
 
@@ -157,8 +225,7 @@ static inline const char *simd_skip_blanks(const char *at)
 static inline bool simd_starts_with(const char *at, const char *prefix, size_t len)
 {
     for (;; at += SIMD_WIDTH, prefix += SIMD_WIDTH, len -= SIMD_WIDTH) {
-        unsigned same = (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(simd_load(at), simd_load(prefix)));
-        size_t matched = (unsigned)__builtin_ctz(~same);
+        size_t matched = simd_run(simd_mask_of(simd_load(at) == simd_load(prefix)));
         if (LIKELY(matched >= len))
             return true;
         if (matched < SIMD_WIDTH)

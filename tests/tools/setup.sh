@@ -30,6 +30,20 @@ unpack() {
     return "$status"
 }
 
+# unpack_for_arm PACKAGE...: with package lists of its own, so that dpkg need not know the architecture.
+unpack_for_arm() {
+    local scratch status=0 root=$PWD/build/tools/arm64
+    scratch=$(mktemp -d)
+    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
+        -o Dir::State::Lists="$scratch" -o Dir::State::status=/dev/null -o Dir::Cache="$scratch")
+    install -d "$root" "$scratch/partial"
+    "${apt[@]}" update 9<&- || echo "setup: some package lists for arm64 are missing" >&2
+    (cd "$scratch" && "${apt[@]}" download "$@" &&
+        for file in ./*.deb; do dpkg-deb --extract "$file" "$root" || exit; done) 9<&- || status=1
+    rm -rf "$scratch"
+    return "$status"
+}
+
 # A parallel make sets up several groups at once, and apt allows one caller.
 if command -v flock >/dev/null; then
     exec 9<"$table"
@@ -57,13 +71,17 @@ fi
 echo "setup: installing with apt-get: ${missing[*]}"
 "${as_root[@]}" apt-get update -qq 9<&- || echo "setup: apt-get update failed; trying the package lists at hand" >&2
 whole=()
+for_arm=()
 for package in "${missing[@]}"; do
-    if [[ $package == *:* ]]; then
+    if [[ $package == *:arm64 ]]; then
+        for_arm+=("$package")
+    elif [[ $package == *:* ]]; then
         unpack "${package%%:*}" "${package#*:}" || fail "could not unpack $package"
     else
         whole+=("$package")
     fi
 done
+((${#for_arm[@]} == 0)) || unpack_for_arm "${for_arm[@]}" || fail "could not unpack: ${for_arm[*]}"
 ((${#whole[@]} == 0)) ||
     "${as_root[@]}" apt-get install -qq --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${whole[@]}" \
         9<&- >/dev/null || fail "apt-get could not install: ${whole[*]}"

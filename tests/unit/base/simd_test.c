@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -36,20 +37,70 @@ static void for_each_text(const char *filler, void (*check)(char *text, size_t l
             for (size_t i = 0; i < len; i++)
                 text[i] = filler[i % strlen(filler)];
             text[len] = '\0';
+            text[len + SIMD_PADDING] = '\0';
             check(text, len);
         }
     }
 }
 
+/* What each search must give is worked out here in another way, so that a twin is never its own judge. */
+static size_t plain_length(const char *text)
+{
+    size_t length = 0;
+    while ((uint8_t)text[length] - 0x20U < 0x60 && !strchr("\"\\", text[length]))
+        length++;
+    return length;
+}
+
+/* Table 3-7 of the Unicode standard. */
+static size_t sequence_length(const uint8_t *bytes)
+{
+    static const struct {
+        uint8_t first_lead, last_lead, first_next, last_next, length;
+    } rows[] = {
+        { 0xc2, 0xdf, 0x80, 0xbf, 2 }, { 0xe0, 0xe0, 0xa0, 0xbf, 3 }, { 0xe1, 0xec, 0x80, 0xbf, 3 },
+        { 0xed, 0xed, 0x80, 0x9f, 3 }, { 0xee, 0xef, 0x80, 0xbf, 3 }, { 0xf0, 0xf0, 0x90, 0xbf, 4 },
+        { 0xf1, 0xf3, 0x80, 0xbf, 4 }, { 0xf4, 0xf4, 0x80, 0x8f, 4 },
+    };
+    size_t row = 0;
+    while (row < COUNT_OF(rows) && bytes[0] > rows[row].last_lead)
+        row++;
+    if (row == COUNT_OF(rows) || bytes[0] < rows[row].first_lead || bytes[1] < rows[row].first_next ||
+        bytes[1] > rows[row].last_next)
+        return 0;
+    for (size_t i = 2; i < rows[row].length; i++)
+        if (bytes[i] >> 6 != 2)
+            return 0;
+    return rows[row].length;
+}
+
+static size_t text_length(const char *text)
+{
+    size_t length = plain_length(text);
+    for (size_t more; (more = sequence_length((const uint8_t *)text + length));)
+        length += more + plain_length(text + length + more);
+    return length;
+}
+
+#define assert_twins(call, expected)                                                                         \
+    do {                                                                                                     \
+        if (simd_##call != (expected) || portable_##call != (expected))                                      \
+            fail_msg("%s of \"%s\"", #call, text);                                                           \
+    } while (0)
+
 static void compare_searches(const char *text)
 {
-    assert_ptr_equal(simd_skip_plain(text), portable_skip_plain(text));
-    assert_ptr_equal(simd_skip_short_plain(text), portable_skip_short_plain(text));
-    assert_ptr_equal(simd_skip_long_plain(text), portable_skip_plain(text));
-    assert_int_equal(simd_find_non_digits(text).first, portable_find_non_digits(text).first);
-    assert_int_equal(simd_find_non_digits(text).second, portable_find_non_digits(text).second);
-    assert_ptr_equal(simd_skip_blanks(text), portable_skip_blanks(text));
-    assert_ptr_equal(simd_skip_text(text), portable_skip_text(text));
+    const char *plain_end = text + plain_length(text);
+    const char *text_end = text + text_length(text);
+    assert_twins(skip_plain(text), plain_end);
+    assert_twins(skip_short_plain(text), MIN(plain_end, text + SIMD_PADDING));
+    assert_ptr_equal(simd_skip_long_plain(text), plain_end);
+    assert_twins(skip_text(text), text_end);
+    assert_twins(skip_blanks(text), text + strspn(text, " "));
+    size_t first = MIN(strspn(text, "0123456789"), SIMD_WIDTH);
+    size_t second = MIN(first + 1 + strspn(text + first + 1, "0123456789"), MAX(SIMD_WIDTH, first + 1));
+    assert_twins(find_non_digits(text).first, first);
+    assert_twins(find_non_digits(text).second, second);
 }
 
 static void compare_with_each_stop(char *text, size_t len)
