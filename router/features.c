@@ -12,6 +12,7 @@
     FEATURE(cost)                                                                                            \
     FEATURE(headers)                                                                                         \
     FEATURE(deduplication)                                                                                   \
+    FEATURE(sigv4)                                                                                           \
     FEATURE(splitting)                                                                                       \
     FEATURE(subscriptions)                                                                                   \
     FEATURE(explorer)                                                                                        \

@@ -14,6 +14,7 @@
 
 #include "net/server/service.h"
 
+struct arena;
 struct config;
 struct diag;
 struct fetch;
@@ -21,6 +22,7 @@ struct generation;
 struct generation_build;
 struct inputs;
 struct operation;
+struct outgoing;
 struct payload;
 struct request;
 struct response;
@@ -54,6 +56,7 @@ enum phase {
     PHASE_BODY,  /* turns entities into a body, and on the way back gives the execution the result */
     PHASE_LIMIT, /* from here on, a fetch need not have a request */
     PHASE_SHARE,
+    PHASE_SIGN, /* no later step changes the bytes */
     PHASE_SEND,
 
     /* The response chain: for each payload, */
@@ -171,6 +174,10 @@ struct feature {
     /* A program that it has compiled ahead, or NULL. */
     struct program *(*find_program)(const struct generation *generation, const struct operation *operation,
                                     struct str variant);
+    /* Does to the headers of a request that passes no fetch chain, such as a subscription's handshake, what
+     * its step of PHASE_SIGN would. For any thread. False if memory ran out. */
+    bool (*sign)(const struct generation *generation, uint32_t subgraph, struct str method, struct str target,
+                 struct outgoing *outgoing, struct arena *arena);
 
     /* For a worker state, on its loop's thread, and likewise. `activate` says that it now takes its worker's
      * new requests. */

@@ -181,10 +181,11 @@ static void send_first(struct subgraph_call *call, const struct outgoing *outgoi
     call->backoff.on_expiry = on_backoff;
     call->http.done = on_outcome;
     *request = (struct http_request){ .body = outgoing->body,
+                                      .coding = outgoing->coding,
                                       .headers = outgoing->headers,
                                       .is_repeatable = !outgoing->is_mutation };
     /* Without the memory to compress it, the body goes as it is. */
-    if (endpoint->compression != CODING_IDENTITY &&
+    if (endpoint->compression != request->coding &&
         coding_compress(endpoint->compression, request->body, &call->compressed)) {
         request->body = buffer_str(&call->compressed);
         request->coding = endpoint->compression;

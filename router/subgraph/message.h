@@ -3,6 +3,7 @@
 #define ROUTER_SUBGRAPH_MESSAGE_H
 
 #include "base/blob.h"
+#include "net/http/coding.h"
 #include "net/http/headers.h"
 
 struct outgoing {
@@ -12,6 +13,7 @@ struct outgoing {
     bool is_mutation;       /* or any fetch that follows one: it is sent at most once, and never shared */
     bool is_untimed;        /* its sender cancels it in time, and the deadline only ends its retries */
     atomic_bool *is_queued; /* may be NULL; a queue clears it before it sends, unless it is cancelled */
+    enum coding coding;     /* that `body` already has */
 };
 
 struct fetch_result {

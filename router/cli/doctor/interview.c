@@ -7,6 +7,7 @@
 #include "router/config/config.h"
 #include "router/core/generation.h"
 #include "router/features/headers/headers.h"
+#include "router/features/sigv4/sigv4.h"
 #include "router/features/subscriptions/settings.h"
 #include "router/features/subscriptions/upstream.h"
 #include "router/subgraph/subgraphs.h"
@@ -19,7 +20,8 @@ struct survey {
     struct arena *arena;
     struct loop *loop;
     struct subgraphs *client;
-    struct generation generation; /* as much of one, and of an upstream thread, as a subscription needs */
+    struct generation
+        generation; /* as much of one, and of an upstream thread, as signing and a subscription need */
     struct upstream_thread thread;
     struct http_headers *headers; /* by subgraph index */
     struct interview *interviews;
@@ -108,8 +110,10 @@ static void ask(struct conversation *conversation)
     struct str body = conversation->question == QUESTION_ENTITIES ? conversation->entities_body
                       : conversation->question == QUESTION_SDL ? STR("{\"query\":\"{ _service { sdl } }\"}")
                                                                : STR("{\"query\":\"{ __typename }\"}");
-    const struct outgoing outgoing = { body, survey->headers[conversation->subgraph],
-                                       .deadline_ms = loop_now_ms(survey->loop) + survey->timeout_ms };
+    struct outgoing outgoing = { body, survey->headers[conversation->subgraph],
+                                 .deadline_ms = loop_now_ms(survey->loop) + survey->timeout_ms };
+    survey->out_of_memory |=
+        !sigv4_sign_outgoing(&survey->generation, conversation->subgraph, &outgoing, survey->arena);
     conversation->asked_ns = clock_now_ns();
     conversation->call = (struct subgraph_call){ .done = on_answer, .context = conversation };
     subgraph_call_start(&conversation->call, &survey->client->items[conversation->subgraph], &outgoing);
@@ -225,16 +229,28 @@ const struct interview *interview_subgraphs(const struct schema *schema, const s
         return NULL;
     }
     survey.thread.loop = survey.loop;
-    survey.generation.subgraphs = subgraphs;
+    survey.generation = (struct generation){ .schema = (struct schema *)schema,
+                                             .config = (struct config *)config,
+                                             .subgraphs = subgraphs };
+    void *signers = survey.generation.states[sigv4_feature.index] =
+        memory_alloc(sigv4_feature.generation_size);
+    struct generation_build build = { 0 };
+    bool can_sign = signers ? sigv4_feature.create(signers, NULL, &survey.generation, &build)
+                            : diag_out_of_memory(&build.diag);
     survey.client = subgraphs_connect(subgraphs, survey.loop, NULL);
     survey.out_of_memory = !survey.client || guard_run(GUARD_UNLIMITED, prepare, &survey) != GUARD_DONE;
-    for (uint32_t i = 0; i < schema->subgraphs.count && !survey.out_of_memory; i++)
+    for (uint32_t i = 0; i < schema->subgraphs.count && can_sign && !survey.out_of_memory; i++)
         ask(&survey.conversations[i]);
     while (survey.open_questions > 0 || survey.thread.lingering > 0)
         loop_run_once(survey.loop, -1);
     subgraphs_destroy(survey.client);
     loop_destroy(survey.loop);
+    if (signers) {
+        sigv4_feature.destroy(signers);
+        memory_free(signers, sigv4_feature.generation_size);
+    }
+    *diag = build.diag;
     if (survey.out_of_memory)
         diag_out_of_memory(diag);
-    return survey.out_of_memory ? NULL : survey.interviews;
+    return can_sign && !survey.out_of_memory ? survey.interviews : NULL;
 }

@@ -264,7 +264,6 @@ static const struct setting rows[] = {
     { "authorization.policies", &policies, IN_SETTINGS(authorization.policies),
       "For each name in a `@policy`, the `claim` that grants it, and its values (`any_of`)." },
     { REFUSED("authentication.connector", "connectors are not implemented") },
-    { REFUSED("authentication.subgraph", "requests to subgraphs would not be signed") },
     { 0 },
 };
 

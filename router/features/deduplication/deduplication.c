@@ -152,7 +152,7 @@ static struct flight *create(const struct waiter *waiter, uint64_t hash)
     const struct fetch *first = waiter->fetch;
     struct flight *flight = memory_alloc(sizeof *flight);
     const struct outgoing *outgoing = flight ? outgoing_copy(&first->outgoing) : NULL;
-    struct fetch *fetch = outgoing ? fetch_create(first->worker_state, first->subgraph, PHASE_SEND) : NULL;
+    struct fetch *fetch = outgoing ? fetch_create(first->worker_state, first->subgraph, PHASE_SIGN) : NULL;
     if (!fetch) {
         outgoing_free(outgoing);
         memory_free(flight, sizeof *flight);

@@ -107,10 +107,19 @@ void connection_open(struct connection *connection, struct loop *loop, const str
                      const char *method)
 {
     struct http_origin *origin = spec_endpoint(spec)->origin;
-    struct http_headers given = spec->headers[spec->subgraph];
     struct buffer *out = &connection->stream.output;
     buffer_format(out, "%s ", method);
+    size_t target_start = out->len;
     write_target(spec->passthrough, origin->url.target, out);
+    struct arena arena = { 0 };
+    struct outgoing outgoing = { strcmp(method, "POST") == 0 ? spec->body : STR(""),
+                                 .headers = spec->headers[spec->subgraph] };
+    FEATURES_EACH (feature)
+        if (feature->sign && !out->failed)
+            out->failed = !feature->sign(spec->generation, spec->subgraph, str_from(method),
+                                         (struct str){ out->data + target_start, out->len - target_start },
+                                         &outgoing, &arena);
+    struct http_headers given = outgoing.headers;
     buffer_append(out, STR(" HTTP/1.1\r\n"));
     for (uint32_t i = 0; i < origin->headers.count; i++) {
         struct http_header header = origin->headers.items[i];
@@ -124,6 +133,7 @@ void connection_open(struct connection *connection, struct loop *loop, const str
         if (!is_of_handshake(given.items[i].name))
             write_header(given.items[i], out);
     }
+    arena_free(&arena);
 
     connection->timeout_ms = spec->generation->subgraphs->items[spec->subgraph].timeout_ms;
     connection->heartbeat_ms = spec->passthrough->heartbeat_ms;

@@ -102,7 +102,7 @@ static void refuses_keys_that_could_guard_access(void **state)
         "rhai: {main: main.rhai}",
         "coprocessor: {url: 'http://a'}",
         "plugins: {acme.guard: }",
-        "authentication: {subgraph: {all: {aws_sig_v4: {default_chain: {region: a}}}}}",
+        "authentication: {connector: {sources: {a: {aws_sig_v4: {default_chain: {region: a}}}}}}",
         "rhai: {main: '${env.NEVER_SET_ANYWHERE:-main.rhai}'}",
         "rhai: {}",
         "tls: {connector: {sources: {a: {certificate_authorities: c}}}}",

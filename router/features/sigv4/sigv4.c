@@ -1,0 +1,431 @@
+/* The feature: its settings, credentials that are renewed in the background, and the step that signs. */
+#include "router/features/sigv4/sigv4.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "net/client/origin.h"
+#include "net/client/poller.h"
+#include "net/loop_thread.h"
+#include "router/config/setting.h"
+#include "router/core/fetch.h"
+#include "schema/schema.h"
+
+/* Settings */
+
+#define IN_SETTINGS(member) IN(struct sigv4_settings, member)
+
+/* It becomes part of a host name, and of a header. */
+static bool is_name(struct str text)
+{
+    return text.len > 0 && strspn(text.ptr, "abcdefghijklmnopqrstuvwxyz0123456789-") == text.len;
+}
+
+static bool check_key(struct str text, struct diag *diag)
+{
+    return (text.len > 0 && config_is_visible_ascii(text, ",")) ||
+           diag_fail(diag, DIAG_NO_OFFSET,
+                     "It is empty, or has a space or another character that no key has.");
+}
+
+static const struct setting_type region = { SETTING_TEXT, .expected = "a region such as us-east-1",
+                                            .is_valid = is_name };
+static const struct setting_type service = { SETTING_TEXT, .expected = "a service's name such as lambda",
+                                             .is_valid = is_name };
+static const struct setting_type key = { SETTING_TEXT, .check = check_key };
+static const struct setting_type url = { SETTING_TEXT, "URL", .check = url_check };
+
+static const struct setting role_rows[] = {
+    { "role_arn", &key, IN(struct aws_role, arn),
+      "The role that these credentials assume, and that then signs.", .is_required = true },
+    { "session_name", &key, IN(struct aws_role, session_name), "The name of its sessions.",
+      .is_required = true },
+    { "external_id", &setting_string, IN(struct aws_role, external_id), "The ID that the role may ask for." },
+    { 0 },
+};
+
+static const struct setting_type role = { SETTING_MAPPING, .rows = role_rows };
+
+static const struct setting hardcoded_rows[] = {
+    { "region", &region, IN_SETTINGS(region), "The subgraph's region.", .is_required = true },
+    { "service_name", &service, IN_SETTINGS(service), "Its service, such as `lambda` or `vpc-lattice-svcs`.",
+      .is_required = true },
+    { "access_key_id", &key, IN_SETTINGS(hardcoded.key_id), "The access key's ID.", .is_required = true },
+    { "secret_access_key", &key, IN_SETTINGS(hardcoded.secret), "Its secret.", .is_required = true },
+    { "assume_role", &role, IN_SETTINGS(role) },
+    { 0 },
+};
+
+static const struct setting chain_rows[] = {
+    { "region", &region, IN_SETTINGS(region), "The subgraph's region.", .is_required = true },
+    { "service_name", &service, IN_SETTINGS(service), "Its service, such as `lambda` or `vpc-lattice-svcs`.",
+      .is_required = true },
+    { "profile_name", &setting_string, IN_SETTINGS(profile_name), "The profile, in place of `AWS_PROFILE`." },
+    { "credentials_url", &url, IN_SETTINGS(credentials_url),
+      "The endpoint of an ECS task's or an EKS pod's credentials." },
+    { "assume_role", &role, IN_SETTINGS(role) },
+    { 0 },
+};
+
+static const struct setting_type hardcoded = { SETTING_MAPPING, .rows = hardcoded_rows };
+static const struct setting_type chain = { SETTING_MAPPING, .rows = chain_rows };
+
+static const struct setting source_rows[] = {
+    { "hardcoded", &hardcoded, 0, sizeof(struct sigv4_settings),
+      .description = "Signs with a key from the config." },
+    { "default_chain", &chain, 0, sizeof(struct sigv4_settings),
+      .description = "Signs with credentials from the environment, a profile or a web identity." },
+    { 0 },
+};
+
+/* A subgraph's block takes nothing over from that of `all`. */
+static void replace_settings(struct config_reader *reader, const void *from, void *to)
+{
+    if (!config_find(reader->node, "hardcoded") == !config_find(reader->node, "default_chain"))
+        config_fail(reader, reader->node->offset, "%.*s takes either \"hardcoded\" or \"default_chain\".",
+                    STR_ARG(reader->path));
+    memcpy(to, from, sizeof(struct sigv4_settings));
+}
+
+static const struct setting_type source = { SETTING_MAPPING, .size = sizeof(struct sigv4_settings),
+                                            .rows = source_rows, .convert = replace_settings };
+
+static const struct setting rows[] = {
+    { "authentication.subgraph.{all}.aws_sig_v4", &source, 0, sizeof(struct sigv4_settings),
+      .description = "Signs requests to the subgraph. See [Signing for AWS](aws.md)." },
+    { 0 },
+};
+
+static struct settings_table table = { "Signing for AWS", rows,
+                                       .subgraph_size = sizeof(struct sigv4_settings) };
+
+/* Credentials */
+
+static METRIC renewals = {
+    COUNTER("router_aws_credential_renewals_total", "Attempts to renew AWS credentials."), { FAILURE_LABEL }
+};
+
+enum { MARGIN_S = 5 * 60, REREAD_S = 60, MAX_RETRY_S = 30, MS_PER_S = 1000, MIN_DELAY_MS = 500 };
+
+/* The credentials for one block of settings. Generations share it for as long as that stays the same, and it
+ * copies the block, since it is freed after them. */
+struct signer {
+    atomic_uint references;
+    struct digest identity; /* of the settings */
+    struct arena arena;
+    struct sigv4_settings settings;
+    struct loop *loop; /* the background's; NULL if there is nothing to renew */
+    struct poller poller;
+    struct loop_message start, retire;
+    atomic_bool is_stopping;
+    bool is_retired; /* the background's */
+
+    pthread_mutex_t lock; /* guards the rest, which only a renewal changes, but for the key */
+    struct arena credentials_arena;
+    struct aws_credentials credentials;
+    struct sigv4_key key;
+};
+
+enum { SETTINGS_TEXT_COUNT = 9 };
+
+static struct str *text_at(struct sigv4_settings *settings, size_t index)
+{
+    struct str *texts[SETTINGS_TEXT_COUNT] = {
+        &settings->region,           &settings->service,           &settings->hardcoded.key_id,
+        &settings->hardcoded.secret, &settings->profile_name,      &settings->credentials_url,
+        &settings->role.arn,         &settings->role.session_name, &settings->role.external_id,
+    };
+    return texts[index];
+}
+
+static bool obtain(struct signer *signer, const atomic_bool *is_stopping, struct diag *diag)
+{
+    struct arena arena = { 0 };
+    struct aws_credentials credentials;
+    bool is_obtained = aws_obtain_credentials(&signer->settings, is_stopping, &arena, &credentials, diag);
+    if (is_obtained) {
+        pthread_mutex_lock(&signer->lock);
+        struct arena old = signer->credentials_arena;
+        signer->credentials_arena = arena;
+        arena = old;
+        signer->credentials = credentials;
+        signer->key = (struct sigv4_key){ 0 };
+        pthread_mutex_unlock(&signer->lock);
+    }
+    arena_free(&arena);
+    return is_obtained;
+}
+
+static bool renew(struct poller *poller, struct buffer *out, struct diag *problem)
+{
+    (void)out;
+    struct signer *signer = poller->owner;
+    return obtain(signer, &signer->is_stopping, problem);
+}
+
+/* Credentials without an expiry may be in a file that something else renews. */
+static void schedule(struct signer *signer, bool has_failed)
+{
+    int64_t left_ms = (int64_t)(signer->credentials.expiry - time(NULL)) * MS_PER_S;
+    int64_t delay_ms = MAX(left_ms / 2, left_ms - (int64_t)MARGIN_S * MS_PER_S);
+    if (signer->credentials.expiry == 0)
+        delay_ms = (int64_t)REREAD_S * MS_PER_S;
+    else if (left_ms <= 0) /* the longer that it lasts, the less is to be gained by asking */
+        delay_ms = MIN(-left_ms / 4, (int64_t)MAX_RETRY_S * MS_PER_S);
+    else if (has_failed)
+        delay_ms = MIN(delay_ms, (int64_t)MAX_RETRY_S * MS_PER_S);
+    poller_schedule(&signer->poller, (uint64_t)MAX(delay_ms, MIN_DELAY_MS));
+}
+
+static void free_signer(struct signer *signer)
+{
+    arena_free(&signer->credentials_arena);
+    arena_free(&signer->arena);
+    pthread_mutex_destroy(&signer->lock);
+    memory_free(signer, sizeof *signer);
+}
+
+static void on_retire(struct loop_message *message)
+{
+    struct signer *signer = CONTAINER_OF(message, struct signer, retire);
+    signer->is_retired = true;
+    if (!poller_stop(&signer->poller))
+        return;
+    free_signer(signer);
+    background_let_go();
+}
+
+static void on_renewal_end(struct poller *poller, const struct diag *problem, bool is_news)
+{
+    struct signer *signer = poller->owner;
+    if (signer->is_retired) {
+        on_retire(&signer->retire);
+        return;
+    }
+    pthread_mutex_lock(&signer->lock);
+    bool is_in_use = !signer->is_stopping; /* otherwise the metrics may be gone */
+    if (is_in_use)
+        metrics_add(&renewals, problem != NULL, 1);
+    pthread_mutex_unlock(&signer->lock);
+    if (is_in_use && is_news && problem)
+        log_error("AWS credentials cannot be renewed; the last ones stay in use",
+                  LOG_TEXT("reason", problem->message));
+    else if (is_in_use && is_news)
+        log_info("AWS credentials can be renewed again");
+    schedule(signer, problem);
+}
+
+static void on_start(struct loop_message *message)
+{
+    struct signer *signer = CONTAINER_OF(message, struct signer, start);
+    poller_start(&signer->poller, signer->loop);
+    schedule(signer, false);
+}
+
+static void release(struct signer *signer)
+{
+    if (!signer || atomic_fetch_sub(&signer->references, 1) > 1)
+        return;
+    pthread_mutex_lock(&signer->lock);
+    signer->is_stopping = true;
+    pthread_mutex_unlock(&signer->lock);
+    if (signer->loop)
+        loop_post(signer->loop, &signer->retire);
+    else
+        free_signer(signer);
+}
+
+/* Blocks for the first credentials. */
+static bool start(struct signer *signer, const atomic_bool *is_stopping, struct diag *diag)
+{
+    static const struct poller_settings only_when_scheduled = { 0 };
+    for (size_t i = 0; i < SETTINGS_TEXT_COUNT; i++) {
+        struct str *text = text_at(&signer->settings, i);
+        *text = text->ptr ? arena_try_copy(&signer->arena, *text) : *text;
+    }
+    if (signer->arena.failed)
+        return diag_out_of_memory(diag);
+    if (!obtain(signer, is_stopping, diag))
+        return false;
+    if (signer->settings.hardcoded.key_id.ptr && !signer->settings.role.arn.ptr)
+        return true;
+    signer->poller = (struct poller){ .urls = "",
+                                      .read_files = renew,
+                                      .settings = &only_when_scheduled,
+                                      .subject = "the credentials",
+                                      .owner = signer,
+                                      .on_end = on_renewal_end };
+    signer->start.deliver = on_start;
+    signer->retire.deliver = on_retire;
+    signer->loop = background_hold();
+    if (!signer->loop)
+        return diag_fail(diag, DIAG_NO_OFFSET, "Cannot start the thread that renews them: %s.",
+                         strerror(errno));
+    loop_post(signer->loop, &signer->start);
+    return true;
+}
+
+/* The feature's part of a generation. */
+struct signers {
+    struct signer **items; /* by subgraph index; NULL for a subgraph whose requests are not signed */
+    uint32_t count;        /* 0 if that is all of them */
+};
+
+static struct signer *share(const struct signers *signers, const struct digest *identity)
+{
+    for (uint32_t i = 0; signers && i < signers->count; i++) {
+        if (signers->items[i] && digest_equal(&signers->items[i]->identity, identity)) {
+            atomic_fetch_add(&signers->items[i]->references, 1);
+            return signers->items[i];
+        }
+    }
+    return NULL;
+}
+
+static bool add_signer(struct signers *signers, const struct signers *previous, uint32_t subgraph,
+                       struct sigv4_settings settings, struct generation_build *build)
+{
+    struct digester digester;
+    digester_start(&digester);
+    for (size_t i = 0; i < SETTINGS_TEXT_COUNT; i++)
+        digester_add(&digester, *text_at(&settings, i));
+    struct digest identity = digester_finish(&digester);
+    struct signer **place = &signers->items[subgraph];
+    if ((*place = share(signers, &identity)) || (*place = share(previous, &identity)))
+        return true;
+    if (!(*place = memory_alloc(sizeof **place)))
+        return diag_out_of_memory(&build->diag);
+    **place = (struct signer){ 1, identity, .settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER };
+    return start(*place, build->is_stopping, &build->diag);
+}
+
+static bool create(void *state, const void *previous, struct generation *generation,
+                   struct generation_build *build)
+{
+    struct signers *signers = state;
+    uint32_t count = generation->schema->subgraphs.count;
+    VEC_EACH (subgraph, generation->schema->subgraphs) {
+        const struct sigv4_settings *settings =
+            config_settings_for(config_subgraph(generation->config, subgraph->name), &table);
+        if (!settings->region.ptr)
+            continue;
+        if (!signers->items &&
+            !(signers->items = (struct signer **)memory_alloc(count * sizeof(struct signer *))))
+            return diag_out_of_memory(&build->diag);
+        signers->count = count;
+        if (add_signer(signers, previous, subgraph->index, *settings, build))
+            continue;
+        const struct diag cause = build->diag;
+        diag_fail(&build->diag, DIAG_NO_OFFSET, "There are no AWS credentials for the subgraph \"%.*s\". %s",
+                  STR_ARG(subgraph->name), cause.message);
+        build->diag.kind = cause.kind;
+        build->faulty = build->previous ? &build->inputs->config_file : NULL;
+        return false;
+    }
+    return true;
+}
+
+static void destroy(void *state)
+{
+    struct signers *signers = state;
+    VEC_EACH (signer, *signers)
+        release(signer);
+    if (signers->items)
+        memory_free((void *)signers->items, signers->count * sizeof(struct signer *));
+}
+
+/* Signing */
+
+static struct signer *signer_of(const struct generation *generation, uint32_t subgraph)
+{
+    const struct signers *signers = generation->states[sigv4_feature.index];
+    return signers && subgraph < signers->count ? signers->items[subgraph] : NULL;
+}
+
+/* Credentials that seem to have expired sign too: the clock may be wrong, and otherwise AWS says so. */
+static bool sign(const struct generation *generation, uint32_t subgraph, struct str method, struct str target,
+                 struct outgoing *outgoing, struct arena *arena)
+{
+    struct signer *signer = signer_of(generation, subgraph);
+    if (!signer)
+        return true;
+    const struct sigv4_request request = {
+        method,
+        generation->subgraphs->items[subgraph].endpoint->origin->url.authority,
+        target,
+        outgoing->body,
+        signer->settings.region,
+        signer->settings.service,
+        time(NULL)
+    };
+    pthread_mutex_lock(&signer->lock);
+    const struct aws_credentials credentials = { arena_try_copy(arena, signer->credentials.key_id),
+                                                 .token = arena_try_copy(arena, signer->credentials.token) };
+    bool has_key = sigv4_derive_key(&signer->key, signer->credentials.secret, &request);
+    const struct sigv4_key copy = signer->key;
+    pthread_mutex_unlock(&signer->lock);
+    return has_key && !arena->failed && sigv4_sign(&request, &credentials, &copy, &outgoing->headers, arena);
+}
+
+bool sigv4_sign_outgoing(const struct generation *generation, uint32_t subgraph, struct outgoing *outgoing,
+                         struct arena *arena)
+{
+    const struct endpoint *endpoint = generation->subgraphs->items[subgraph].endpoint;
+    if (endpoint->compression != CODING_IDENTITY && signer_of(generation, subgraph)) {
+        struct buffer compressed = buffer_in(arena);
+        if (!coding_compress(endpoint->compression, outgoing->body, &compressed))
+            return false;
+        outgoing->body = buffer_str(&compressed);
+        outgoing->coding = endpoint->compression;
+    }
+    return sign(generation, subgraph, STR("POST"), endpoint->origin->url.target, outgoing, arena);
+}
+
+/* Retries send the same bytes, within the minutes for which a signature holds. */
+struct signing {
+    struct arena arena;
+    struct outgoing given; /* which is all that the steps above are to see */
+};
+
+static void put_back(struct fetch *fetch, void *state)
+{
+    struct signing *signing = state;
+    fetch->outgoing = signing->given;
+    arena_free(&signing->arena);
+}
+
+static enum step_result sign_fetch(struct fetch *fetch, void *state)
+{
+    struct signing *signing = state;
+    signing->given = fetch->outgoing;
+    if (sigv4_sign_outgoing(fetch->worker_state->generation, fetch->subgraph, &fetch->outgoing,
+                            &signing->arena))
+        return STEP_CONTINUE;
+    put_back(fetch, state);
+    return fetch_answer(fetch, &fetch_out_of_memory);
+}
+
+static enum step_result end_signing(struct fetch *fetch, void *state)
+{
+    put_back(fetch, state);
+    return STEP_CONTINUE;
+}
+
+static bool applies_to(const struct generation *generation, uint32_t subgraph)
+{
+    return signer_of(generation, subgraph);
+}
+
+static const struct step steps[] = {
+    { PHASE_SIGN, .fetch = { sign_fetch, end_signing, put_back, sizeof(struct signing), applies_to } },
+    { 0 },
+};
+
+struct feature sigv4_feature = {
+    .settings = &table,
+    .steps = steps,
+    .generation_size = sizeof(struct signers),
+    .create = create,
+    .destroy = destroy,
+    .sign = sign,
+};
