@@ -59,7 +59,7 @@ $(NODE_MODULES): tests/package-lock.json | build/setup/test
 FLAVORS := release sanitize thread fuzz
 # These build only the folders that need no I/O, for the other paths of base/simd.h.
 CORE_FLAVORS := arm portable
-PACKAGES := libcurl libnghttp2 openssl jansson yaml-0.1 libpcre2-8 zlib libzstd libbrotlidec
+PACKAGES := libcurl libnghttp2 openssl jansson yaml-0.1 libpcre2-8 zlib libisal libzstd libbrotlidec
 LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm $(LDLIBS)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2

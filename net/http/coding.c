@@ -1,9 +1,11 @@
 #include "net/http/coding.h"
 
 #include <brotli/decode.h>
+#include <isa-l/igzip_lib.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
@@ -11,21 +13,21 @@
 enum {
     ZLIB_WINDOW = 15,
     GZIP_WINDOW = 16 + ZLIB_WINDOW,
-    ZLIB_MEMORY_LEVEL = 8,
-    FASTEST_LEVEL = 1,
+    LEVEL = 1, /* ISA-L's level 0 has fixed codes: it saves a tenth of the time on JSON, and adds a sixth to
+                  the size */
     ZSTD_MAX_WINDOW_BITS = 23, /* RFC 9659 */
-    /* About what the libraries hold for a large body. */
-    ZLIB_ENCODER_BYTES = 272 * 1024,
-    ZSTD_ENCODER_BYTES = 1344 * 1024,
+    DEFLATE_ENCODER_BYTES = 256 * 1024,
+    ZSTD_ENCODER_BYTES = 1344 * 1024, /* about what the library holds for a large body */
     BROTLI_MAX_TABLE_BYTES = 2 * 1024 * 1024,
     MIN_STEP = 8 * 1024,
     MAX_STEP = 1024 * 1024,
 };
 
+/* ISA-L deflates four to six times as fast as zlib's fastest level, and to the same size. */
 struct encoder {
-    enum coding coding;
-    z_stream zlib;
-    ZSTD_CCtx *zstd;
+    ZSTD_CCtx *zstd; /* if it is set, there is nothing else */
+    size_t size;
+    struct isal_zstream deflate[]; /* one, and the rest of the block is its working memory */
 };
 
 static const struct str names[] = {
@@ -54,72 +56,55 @@ bool coding_parse(struct str name, enum coding *coding)
     return false;
 }
 
-static void destroy_encoder(void *memory)
+/* Each thread keeps one of zstd's contexts, since making one costs more than compressing a usual body. A key,
+ * and not a thread-local variable, so that it is freed when the thread ends. */
+static pthread_key_t spare_zstd;
+
+static void free_zstd(void *context)
 {
-    struct encoder *encoder = memory;
-    if (encoder->coding == CODING_ZSTD)
-        ZSTD_freeCCtx(encoder->zstd);
-    else
-        deflateEnd(&encoder->zlib);
-    free(encoder);
+    ZSTD_freeCCtx(context);
 }
 
-/* Keys, and not thread-local variables, so that a thread's spares are freed when it ends. */
-static pthread_key_t spare_keys[COUNT_OF(names)];
-
-__attribute__((constructor)) static void make_spare_keys(void)
+__attribute__((constructor)) static void make_spare_key(void)
 {
-    for (size_t i = 0; i < COUNT_OF(spare_keys); i++)
-        (void)pthread_key_create(&spare_keys[i], destroy_encoder);
+    (void)pthread_key_create(&spare_zstd, free_zstd);
 }
 
-static struct encoder *take_spare(enum coding coding)
+/* NULL if memory ran out. */
+static ZSTD_CCtx *take_zstd(void)
 {
-    struct encoder *spare = pthread_getspecific(spare_keys[coding]);
-    if (!spare)
+    if (!memory_charge(ZSTD_ENCODER_BYTES))
         return NULL;
-    (void)pthread_setspecific(spare_keys[coding], NULL);
-    if (coding == CODING_ZSTD)
-        (void)ZSTD_CCtx_reset(spare->zstd, ZSTD_reset_session_only);
-    else
-        (void)deflateReset(&spare->zlib);
-    return spare;
-}
-
-static struct encoder *make_encoder(enum coding coding)
-{
-    struct encoder *encoder = calloc(1, sizeof *encoder);
-    if (!encoder)
+    ZSTD_CCtx *context = pthread_getspecific(spare_zstd);
+    (void)pthread_setspecific(spare_zstd, NULL);
+    if (!context && !(context = ZSTD_createCCtx())) {
+        memory_refund(ZSTD_ENCODER_BYTES);
         return NULL;
-    encoder->coding = coding;
-    if (coding == CODING_ZSTD) {
-        encoder->zstd = ZSTD_createCCtx();
-        if (encoder->zstd &&
-            !ZSTD_isError(ZSTD_CCtx_setParameter(encoder->zstd, ZSTD_c_compressionLevel, FASTEST_LEVEL)))
-            return encoder;
-    } else if (deflateInit2(&encoder->zlib, FASTEST_LEVEL, Z_DEFLATED,
-                            coding == CODING_GZIP ? GZIP_WINDOW : ZLIB_WINDOW, ZLIB_MEMORY_LEVEL,
-                            Z_DEFAULT_STRATEGY) == Z_OK) {
-        return encoder;
     }
-    destroy_encoder(encoder);
-    return NULL;
-}
-
-static size_t encoder_bytes(enum coding coding)
-{
-    return coding == CODING_ZSTD ? ZSTD_ENCODER_BYTES : ZLIB_ENCODER_BYTES;
+    (void)ZSTD_CCtx_reset(context, ZSTD_reset_session_only);
+    (void)ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, LEVEL);
+    return context;
 }
 
 struct encoder *encoder_take(enum coding coding)
 {
-    if (!memory_charge(encoder_bytes(coding)))
+    size_t size = coding == CODING_ZSTD ? sizeof(struct encoder) : DEFLATE_ENCODER_BYTES;
+    struct encoder *encoder = memory_take_block(&size);
+    if (!encoder)
         return NULL;
-    struct encoder *encoder = take_spare(coding);
-    if (!encoder)
-        encoder = make_encoder(coding);
-    if (!encoder)
-        memory_refund(encoder_bytes(coding));
+    *encoder = (struct encoder){ coding == CODING_ZSTD ? take_zstd() : NULL, size };
+    if (coding == CODING_ZSTD && !encoder->zstd) {
+        encoder_release(encoder);
+        return NULL;
+    }
+    if (coding != CODING_ZSTD) {
+        struct isal_zstream *stream = encoder->deflate;
+        isal_deflate_init(stream);
+        stream->gzip_flag = coding == CODING_GZIP ? IGZIP_GZIP : IGZIP_ZLIB;
+        stream->level = LEVEL;
+        stream->level_buf = (uint8_t *)(stream + 1);
+        stream->level_buf_size = (uint32_t)(size - sizeof *encoder - sizeof *stream);
+    }
     return encoder;
 }
 
@@ -127,53 +112,61 @@ void encoder_release(struct encoder *encoder)
 {
     if (!encoder)
         return;
-    memory_refund(encoder_bytes(encoder->coding));
-    pthread_key_t key = spare_keys[encoder->coding];
-    if (pthread_getspecific(key) || pthread_setspecific(key, encoder) != 0)
-        destroy_encoder(encoder);
+    if (encoder->zstd) {
+        memory_refund(ZSTD_ENCODER_BYTES);
+        if (pthread_getspecific(spare_zstd) || pthread_setspecific(spare_zstd, encoder->zstd) != 0)
+            ZSTD_freeCCtx(encoder->zstd);
+    }
+    memory_give_block(encoder, encoder->size);
 }
 
-static bool write_zlib(z_stream *stream, struct str input, bool is_last, struct buffer *output)
+static bool write_deflate(struct isal_zstream *stream, struct str input, enum encoder_flush flush,
+                          struct buffer *output)
 {
-    stream->next_in = (const Bytef *)input.ptr;
-    stream->avail_in = (uInt)input.len;
-    while (input.len <= UINT_MAX && buffer_reserve(output, MIN_STEP)) {
-        size_t room = output->capacity - output->len;
-        stream->next_out = (Bytef *)output->data + output->len;
-        stream->avail_out = (uInt)room;
-        int status = deflate(stream, is_last ? Z_FINISH : Z_SYNC_FLUSH);
+    stream->next_in = (uint8_t *)str_bytes(input);
+    stream->avail_in = (uint32_t)input.len;
+    stream->flush = flush == ENCODER_FLUSH ? SYNC_FLUSH : NO_FLUSH;
+    stream->end_of_stream = flush == ENCODER_END;
+    while (input.len <= UINT32_MAX && buffer_reserve(output, MIN_STEP)) {
+        uint32_t room = (uint32_t)MIN(output->capacity - output->len, MAX_STEP);
+        stream->next_out = (uint8_t *)output->data + output->len;
+        stream->avail_out = room;
+        if (isal_deflate(stream) != COMP_OK)
+            return false;
         output->len += room - stream->avail_out;
-        if (status == Z_STREAM_END || stream->avail_out > 0)
-            return status != Z_STREAM_ERROR;
+        if (flush == ENCODER_END ? stream->internal_state.state == ZSTATE_END
+                                 : stream->avail_in == 0 && stream->avail_out > 0)
+            return true;
     }
     return false;
 }
 
-static bool write_zstd(ZSTD_CCtx *context, struct str input, bool is_last, struct buffer *output)
+static bool write_zstd(ZSTD_CCtx *context, struct str input, enum encoder_flush flush, struct buffer *output)
 {
+    static const ZSTD_EndDirective directives[] = { ZSTD_e_continue, ZSTD_e_flush, ZSTD_e_end };
     ZSTD_inBuffer from = { str_bytes(input), input.len, 0 };
     /* With room for the worst case, zstd compresses a whole body in place, and not through its buffers. */
     size_t room = input.len < MAX_STEP ? ZSTD_compressBound(input.len) : MAX_STEP;
     while (buffer_reserve(output, room)) {
         ZSTD_outBuffer to = { output->data, output->capacity, output->len };
-        size_t pending = ZSTD_compressStream2(context, &to, &from, is_last ? ZSTD_e_end : ZSTD_e_flush);
+        size_t pending = ZSTD_compressStream2(context, &to, &from, directives[flush]);
         output->len = to.pos;
-        if (pending == 0 || ZSTD_isError(pending))
-            return pending == 0;
+        if (ZSTD_isError(pending) || (flush == ENCODER_HOLD ? from.pos == from.size : pending == 0))
+            return !ZSTD_isError(pending);
     }
     return false;
 }
 
-bool encoder_write(struct encoder *encoder, struct str input, bool is_last, struct buffer *output)
+bool encoder_write(struct encoder *encoder, struct str input, enum encoder_flush flush, struct buffer *output)
 {
-    return encoder->coding == CODING_ZSTD ? write_zstd(encoder->zstd, input, is_last, output)
-                                          : write_zlib(&encoder->zlib, input, is_last, output);
+    return encoder->zstd ? write_zstd(encoder->zstd, input, flush, output)
+                         : write_deflate(encoder->deflate, input, flush, output);
 }
 
 bool coding_compress(enum coding coding, struct str input, struct buffer *output)
 {
     struct encoder *encoder = encoder_take(coding);
-    bool is_done = encoder && encoder_write(encoder, input, true, output);
+    bool is_done = encoder && encoder_write(encoder, input, ENCODER_END, output);
     encoder_release(encoder);
     return is_done;
 }

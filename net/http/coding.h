@@ -19,14 +19,20 @@ bool coding_compress(enum coding coding, struct str input, struct buffer *output
 enum coding_result coding_decompress(enum coding coding, struct str input, size_t max_bytes,
                                      struct buffer *output);
 
-/* Compresses one body, in as many parts as it has. Each thread keeps a spare encoder of each coding, since
- * making one costs more than compressing a usual body. */
+/* Compresses one body, in as many pieces as it has. */
 struct encoder;
+
+enum encoder_flush {
+    ENCODER_HOLD,  /* more follows, so some output may wait for it */
+    ENCODER_FLUSH, /* all input so far can be read back */
+    ENCODER_END,
+};
 
 /* Not for CODING_IDENTITY or CODING_BROTLI. NULL if memory ran out. */
 struct encoder *encoder_take(enum coding coding);
-/* Appends all that it takes to read `input` back. False if memory ran out; the body cannot then go on. */
-bool encoder_write(struct encoder *encoder, struct str input, bool is_last, struct buffer *output);
+/* Appends to the output. False if memory ran out; the body cannot then go on. */
+bool encoder_write(struct encoder *encoder, struct str input, enum encoder_flush flush,
+                   struct buffer *output);
 void encoder_release(struct encoder *encoder); /* Accepts NULL. */
 
 #endif

@@ -26,6 +26,7 @@ struct outgoing;
 struct payload;
 struct request;
 struct response;
+struct response_part;
 struct settings_table;
 struct site;
 struct worker_state;
@@ -104,13 +105,13 @@ struct payload_step {
     void (*cancel)(struct request *request); /* while it is suspended */
 };
 
-/* These do not suspend. A response may outlive its generation, so they keep nothing of that. */
+/* A response may outlive its generation, so these keep nothing of that. */
 struct response_step {
-    /* To answer, it sends the whole response and ends it. */
+    /* To answer, it sends the whole response and releases it. It does not suspend. */
     enum step_result (*begin)(struct response *response, const struct worker_state *worker_state);
-    /* It may change both. `head` is NULL after the first part. */
-    void (*send)(struct response *response, struct http_response *head, struct buffer *bytes, bool is_last);
-    void (*end)(struct response *response);
+    /* It may change the part, or suspend. What it adds to the head must last as long as the response. */
+    enum step_result (*send)(struct response *response, struct response_part *part);
+    void (*end)(struct response *response); /* also while `send` is suspended */
 };
 
 /* For a client's WebSocket, whose upgrade had these headers. */

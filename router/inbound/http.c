@@ -11,12 +11,7 @@
 struct http_operation {
     struct request request;
     struct acceptance accepted;
-    bool has_ended; /* its request has */
-
     enum stream_format format;
-    enum http_flow flow;
-    bool has_last;         /* the last payload has been framed */
-    struct buffer waiting; /* what came while the flow was blocked */
     struct timer heartbeat;
     struct loop_task leaving; /* a send has found the client gone, or has ended the stream early */
 };
@@ -115,79 +110,57 @@ static void framing_write(struct buffer *out, enum stream_format format, const s
         buffer_append(out, framings[format].end);
 }
 
-static void release(struct http_operation *http)
+static void flush(struct http_operation *http, const struct http_response *head, bool is_last)
 {
-    if (http->format != STREAM_NONE) {
-        loop_cancel_timer(http->request.host->loop, &http->heartbeat);
-        loop_cancel_task(&http->leaving);
-        buffer_free(&http->waiting);
-    }
-    reply_release(http->request.response);
-}
-
-static void flush(struct http_operation *http, struct http_response *head)
-{
-    http->flow = reply_send(http->request.response, head, &http->waiting, http->has_last);
-    if (http->flow == HTTP_FLOW_ENDED && !http->has_last)
+    if (response_send(http->request.response, head, is_last) == HTTP_FLOW_ENDED && !is_last)
         loop_defer(http->request.host->loop, &http->leaving);
 }
 
-static void frame(struct http_operation *http, const struct payload *payload)
+static void send_framed(struct http_operation *http, const struct http_response *head,
+                        const struct payload *payload)
 {
-    struct buffer *waiting = &http->waiting;
-    if (http->has_last || waiting->failed)
-        return;
-    http->has_last = payload->is_last;
-    size_t whole_bytes = waiting->len;
+    struct buffer *unsent = &http->request.response->unsent;
+    size_t whole_bytes = unsent->len;
+    bool was_whole = !unsent->failed;
     if (!payload->json.failed)
-        framing_write(waiting, http->format, payload, payload_json(payload));
-    if (!payload->json.failed && !waiting->failed)
-        return;
-    waiting->len = whole_bytes;
-    waiting->failed = false;
-    /* The overdraft lets the client learn why its stream ends. */
-    memory_begin_overdraft();
-    framing_write(waiting, http->format, &(struct payload){ .kind = PAYLOAD_FAILURE, .is_last = true },
-                  STR(STREAM_OUT_OF_MEMORY_JSON));
-    memory_end_overdraft();
-    if (!http->has_last)
+        framing_write(unsent, http->format, payload, payload_json(payload));
+    bool ends_early = was_whole && (payload->json.failed || unsent->failed);
+    if (ends_early) {
+        unsent->len = whole_bytes;
+        unsent->failed = false;
+        /* The overdraft lets the client learn why its stream ends. */
+        memory_begin_overdraft();
+        framing_write(unsent, http->format, &(struct payload){ .kind = PAYLOAD_FAILURE, .is_last = true },
+                      STR(STREAM_OUT_OF_MEMORY_JSON));
+        memory_end_overdraft();
         loop_defer(http->request.host->loop, &http->leaving);
-    http->has_last = true;
+    }
+    flush(http, head, payload->is_last || ends_early);
 }
 
 static void on_end(struct request *request)
 {
     struct http_operation *http = CONTAINER_OF(request, struct http_operation, request);
-    http->has_ended = true;
-    if (http->flow != HTTP_FLOW_BLOCKED || !http->has_last)
-        release(http);
+    if (http->format != STREAM_NONE) {
+        loop_cancel_timer(request->host->loop, &http->heartbeat);
+        loop_cancel_task(&http->leaving);
+    }
+    response_release(request->response);
 }
 
-static void on_drained(struct server_exchange *exchange)
+static void on_drained(struct response *response)
 {
-    struct http_operation *http = exchange->context;
-    http->flow = HTTP_FLOW_OPEN;
-    if (http->waiting.len > 0 || http->waiting.failed)
-        flush(http, NULL);
-    if (http->has_ended)
-        release(http);
-    else if (http->flow != HTTP_FLOW_BLOCKED)
-        request_drained(&http->request);
+    request_drained(response->context);
 }
 
-static void on_abort(struct server_exchange *exchange)
+static void on_abort(struct response *response)
 {
-    struct http_operation *http = exchange->context;
-    http->flow = HTTP_FLOW_ENDED;
-    if (http->has_ended)
-        release(http);
-    else
-        request_abandon(&http->request);
+    request_abandon(response->context);
 }
 
 static void on_leaving(struct loop_task *task)
 {
-    on_abort(CONTAINER_OF(task, struct http_operation, leaving)->request.response->exchange);
+    request_abandon(&CONTAINER_OF(task, struct http_operation, leaving)->request);
 }
 
 static void await_heartbeat(struct http_operation *http)
@@ -200,10 +173,10 @@ static void await_heartbeat(struct http_operation *http)
 static void on_heartbeat(struct timer *timer)
 {
     struct http_operation *http = CONTAINER_OF(timer, struct http_operation, heartbeat);
-    if (http->flow == HTTP_FLOW_OPEN) {
+    if (http->request.response->flow == HTTP_FLOW_OPEN) {
         memory_begin_overdraft();
-        buffer_append(&http->waiting, framings[http->format].heartbeat);
-        flush(http, NULL);
+        buffer_append(&http->request.response->unsent, framings[http->format].heartbeat);
+        flush(http, NULL, false);
         memory_end_overdraft();
     }
     await_heartbeat(http);
@@ -214,20 +187,18 @@ static void begin_stream(struct http_operation *http, const struct payload *firs
     struct response *response = http->request.response;
     http->heartbeat.on_expiry = on_heartbeat;
     http->leaving.run = on_leaving;
-    response->exchange->on_drained = on_drained;
     response->is_endless = first->kind == PAYLOAD_EVENT && !first->is_last;
-    buffer_append(&http->waiting, framings[http->format].start);
-    frame(http, first);
+    buffer_append(&response->unsent, framings[http->format].start);
 
     /* Without it, nginx collects a stream before it passes it on. */
     struct http_response head = { 200, framings[http->format].content_type, first->headers };
-    http->waiting.failed |=
+    response->unsent.failed |=
         !http_headers_append(&head.headers, response->arena, STR("x-accel-buffering"), STR("no"));
     /* What later payloads would allow a cache is not known yet. */
     http_headers_remove(&head.headers, STR("cache-control"));
-    http->waiting.failed |=
+    response->unsent.failed |=
         !http_headers_append(&head.headers, response->arena, STR("cache-control"), STR("no-cache, no-store"));
-    flush(http, &head);
+    send_framed(http, &head, first);
     if (response->is_endless)
         await_heartbeat(http);
 }
@@ -249,6 +220,7 @@ static enum stream_format stream_format_for(struct acceptance accepted, const st
 static bool send_payload(struct request *request, struct payload *payload)
 {
     struct http_operation *http = CONTAINER_OF(request, struct http_operation, request);
+    struct response *response = request->response;
     if (payload->is_first)
         http->format = stream_format_for(http->accepted, payload);
     if (http->format == STREAM_NONE) {
@@ -257,16 +229,16 @@ static bool send_payload(struct request *request, struct payload *payload)
         struct http_header allow = { STR("allow"), STR("POST") };
         if (payload->outcome == OUTCOME_UNSAFE_MUTATION)
             head.headers = (struct http_headers){ &allow, 1 };
-        return reply_send(request->response, &head, &payload->json, payload->is_last) != HTTP_FLOW_BLOCKED;
+        response->unsent = payload->json;
+        payload->json = (struct buffer){ 0 };
+        return response_send(response, &head, payload->is_last) != HTTP_FLOW_BLOCKED;
     }
     if (payload->is_first)
         begin_stream(http, payload);
-    else if (http->flow != HTTP_FLOW_ENDED)
-        frame(http, payload);
+    else if (response->flow != HTTP_FLOW_ENDED && !response->has_last)
+        send_framed(http, NULL, payload);
     buffer_free(&payload->json);
-    if (!payload->is_first && http->flow == HTTP_FLOW_OPEN)
-        flush(http, NULL);
-    return http->flow != HTTP_FLOW_BLOCKED;
+    return response->flow != HTTP_FLOW_BLOCKED;
 }
 
 static void start(struct response *response, struct request_host *host, bool is_get,
@@ -296,8 +268,9 @@ static void start(struct response *response, struct request_host *host, bool is_
                      .wants_pending = accepted.for_parts == STREAM_PENDING_PARTS },
         .accepted = accepted,
     };
-    exchange->context = http;
-    exchange->on_abort = on_abort;
+    response->context = &http->request;
+    response->on_drained = on_drained;
+    response->on_abort = on_abort;
     request_run(&http->request, host, host_chains(host)->request);
 }
 
@@ -377,7 +350,7 @@ static void let_go(struct batch *batch)
     }
     for (uint32_t i = 0; i < batch->started; i++)
         buffer_free(&batch->members[i].json);
-    reply_release(batch->response);
+    response_release(batch->response);
 }
 
 static bool keep_payload(struct request *request, struct payload *payload)
@@ -446,9 +419,9 @@ static void start_members(struct loop_task *task)
         let_go(batch);
 }
 
-static void abort_batch(struct server_exchange *exchange)
+static void abort_batch(struct response *response)
 {
-    struct batch *batch = exchange->context;
+    struct batch *batch = response->context;
     if (!batch->unstarted)
         batch->holds++;
     batch->unstarted = NULL;
@@ -514,8 +487,8 @@ static void serve_batch(struct response *response, struct request_host *host, en
     metrics_add(&batches, 0, 1);
     metrics_add(&batch_members, 0, list->count);
     response->is_batch = true;
-    exchange->context = batch;
-    exchange->on_abort = abort_batch;
+    response->context = batch;
+    response->on_abort = abort_batch;
     start_members(&batch->next_turn);
 }
 

@@ -29,8 +29,8 @@ void service_configure(struct http_service *service, const struct config *config
 /* Takes over the exchange. */
 void http_serve(struct server_exchange *exchange, const struct site *site);
 
-/* The adapters, which take over the response. A step sees status 101 if an upgrade is granted. */
+/* The adapters. The first takes over the response, and the second an exchange whose upgrade is granted. */
 void http_serve_graphql(struct response *response, struct request_host *host, bool is_get);
-void websocket_serve(struct response *response, struct request_host *host, struct str key);
+void websocket_open(struct server_exchange *exchange, struct request_host *host);
 
 #endif

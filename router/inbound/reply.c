@@ -2,37 +2,58 @@
 
 #include "net/http/coding.h"
 
+static enum http_flow send_part(struct response *response, struct response_part *part)
+{
+    response->exchange->had_effects = response->had_effects;
+    response->exchange->is_endless = response->is_endless;
+    return server_exchange_send(response->exchange, part->is_first ? &part->head : NULL, &part->bytes,
+                                part->is_last);
+}
+
+static void release(struct response *response)
+{
+    server_exchange_release(response->exchange);
+}
+
+static void on_drained(struct server_exchange *exchange)
+{
+    response_drained(exchange->context);
+}
+
+static void on_abort(struct server_exchange *exchange)
+{
+    response_abort(exchange->context);
+}
+
 struct response *reply_open(struct server_exchange *exchange)
 {
+    static const struct response_protocol over_http = { send_part, release };
     struct response *response = arena_alloc(&exchange->arena, sizeof *response);
     if (!response) {
-        reply_for_memory(&(struct response){ .exchange = exchange });
+        reply_shed(exchange);
         return NULL;
     }
-    *response = (struct response){ &exchange->arena, exchange, exchange->method, exchange->path,
-                                   .request_headers = exchange->headers };
+    *response = (struct response){ &over_http,       &exchange->arena, exchange,
+                                   exchange->method, exchange->path,   .request_headers = exchange->headers };
+    exchange->context = response;
+    exchange->on_drained = on_drained;
+    exchange->on_abort = on_abort;
     return response;
 }
 
-enum http_flow reply_send(struct response *response, struct http_response *head, struct buffer *bytes,
-                          bool is_last)
+void reply_shed(struct server_exchange *exchange)
 {
-    response_filter(response, head, bytes, is_last);
-    response->exchange->had_effects = response->had_effects;
-    response->exchange->is_endless = response->is_endless;
-    return server_exchange_send(response->exchange, head, bytes, is_last);
-}
-
-void reply_release(struct response *response)
-{
-    response_end(response);
-    server_exchange_release(response->exchange);
+    server_exchange_send(exchange, &(struct http_response){ .status = 503 },
+                         &(struct buffer){ .failed = true }, true);
+    server_exchange_release(exchange);
 }
 
 void reply_with_body(struct response *response, struct http_response head, struct buffer *body)
 {
-    reply_send(response, &head, body, true);
-    reply_release(response);
+    response->unsent = *body;
+    *body = (struct buffer){ 0 };
+    response_send(response, &head, true);
+    response_release(response);
 }
 
 void reply_for_memory(struct response *response)

@@ -9,10 +9,8 @@
 /* Takes over the exchange. NULL if memory ran out, and then the client has been told. */
 struct response *reply_open(struct server_exchange *exchange);
 
-/* As `server_exchange_send` and `server_exchange_release`, by way of the response's steps. */
-enum http_flow reply_send(struct response *response, struct http_response *head, struct buffer *bytes,
-                          bool is_last);
-void reply_release(struct response *response);
+/* Says that memory ran out, to an exchange that has no response, and releases it. */
+void reply_shed(struct server_exchange *exchange);
 
 /* Each of these sends the whole response, and releases it. The first takes over `body`. */
 void reply_with_body(struct response *response, struct http_response head, struct buffer *body);

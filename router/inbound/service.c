@@ -148,6 +148,30 @@ static void refuse_upgrade(struct response *response, int status, const char *co
                     (struct http_response){ status, media_content_type(MEDIA_JSON), { &version, 1 } }, &body);
 }
 
+static enum http_flow drop_part(struct response *response, struct response_part *part)
+{
+    (void)response;
+    buffer_free(&part->bytes);
+    return HTTP_FLOW_ENDED;
+}
+
+static void switch_protocols(struct response *response)
+{
+    if (server_websocket_is_possible(response->exchange))
+        websocket_open(response->exchange, response->context);
+    else
+        server_exchange_release(response->exchange);
+}
+
+/* The steps see status 101, which the server itself sends once they have ended. */
+static void grant_upgrade(struct response *response, struct request_host *host)
+{
+    static const struct response_protocol upgrade = { drop_part, switch_protocols };
+    response->protocol = &upgrade;
+    response->context = host;
+    reply_with_body(response, (struct http_response){ .status = 101 }, &(struct buffer){ 0 });
+}
+
 static void serve_upgrade(struct response *response, struct request_host *host)
 {
     const struct server_exchange *exchange = response->exchange;
@@ -166,7 +190,7 @@ static void serve_upgrade(struct response *response, struct request_host *host)
         refuse_upgrade(response, 400, "INVALID_HTTP_REQUEST",
                        "A WebSocket needs an HTTP/1.1 connection that is not being closed.");
     else
-        websocket_serve(response, host, key);
+        grant_upgrade(response, host);
 }
 
 static void serve_endpoint(struct response *response, struct request_host *host)

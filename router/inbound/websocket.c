@@ -244,6 +244,16 @@ static bool is_left_to_next_socket(const struct socket_operation *operation, con
            (payload->kind == PAYLOAD_FAILURE || payload->outcome == OUTCOME_OVERLOADED);
 }
 
+/* True if the client is behind, and the operation is to go on when it has caught up. */
+static bool wait_if_behind(struct socket_operation *operation)
+{
+    struct socket_connection *connection = operation->connection;
+    bool is_behind = list_is_linked(&operation->link) && server_websocket_is_behind(connection->socket);
+    if (is_behind && !list_is_linked(&operation->held_link))
+        list_push_back(&connection->held_back, &operation->held_link);
+    return is_behind;
+}
+
 static bool send_payload(struct request *request, struct payload *payload)
 {
     struct socket_operation *operation = CONTAINER_OF(request, struct socket_operation, request);
@@ -255,27 +265,53 @@ static bool send_payload(struct request *request, struct payload *payload)
     if (connection->state == SOCKET_READY)
         watch_for_expiry(connection, payload);
 
-    struct buffer frames = { 0 };
+    struct response *response = &operation->response;
     if (!is_left_to_next_socket(operation, payload))
-        write_frames(operation, payload, &frames);
+        write_frames(operation, payload, &response->unsent);
     buffer_free(&payload->json);
-    operation->response.is_endless |= !payload->is_last;
+    response->is_endless |= !payload->is_last;
     struct http_response head = { .status = 200 };
-    response_filter(&operation->response, payload->is_first ? &head : NULL, &frames, payload->is_last);
-    if (server_websocket_send(connection->socket, &frames) || payload->is_last)
-        return true;
-    if (!list_is_linked(&operation->held_link))
-        list_push_back(&connection->held_back, &operation->held_link);
-    return false;
+    return response_send(response, payload->is_first ? &head : NULL, payload->is_last) != HTTP_FLOW_BLOCKED &&
+           (payload->is_last || !wait_if_behind(operation));
 }
 
-static void end_operation(struct request *request)
+/* The socket keeps what it is given while the client is behind, so a last part never waits. */
+static enum http_flow send_part(struct response *response, struct response_part *part)
 {
-    struct socket_operation *operation = CONTAINER_OF(request, struct socket_operation, request);
+    struct socket_operation *operation = CONTAINER_OF(response, struct socket_operation, response);
+    if (list_is_linked(&operation->link))
+        server_websocket_send(operation->connection->socket, &part->bytes);
+    buffer_free(&part->bytes);
+    return part->is_last || !list_is_linked(&operation->link) ? HTTP_FLOW_ENDED : HTTP_FLOW_OPEN;
+}
+
+static void on_part_sent(struct response *response)
+{
+    struct socket_operation *operation = CONTAINER_OF(response, struct socket_operation, response);
+    if (!wait_if_behind(operation))
+        request_drained(&operation->request);
+}
+
+static void end_request(struct request *request)
+{
+    list_remove(&CONTAINER_OF(request, struct socket_operation, request)->held_link);
+    response_release(request->response);
+}
+
+static void abandon_request(struct response *response)
+{
+    struct request *request = &CONTAINER_OF(response, struct socket_operation, response)->request;
+    if (request->host)
+        request_abandon(request);
+    else
+        response_release(response);
+}
+
+static void free_operation(struct response *response)
+{
+    struct socket_operation *operation = CONTAINER_OF(response, struct socket_operation, response);
     struct socket_connection *connection = operation->connection;
-    response_end(&operation->response);
     list_remove(&operation->link);
-    list_remove(&operation->held_link);
     arena_free(&operation->arena);
     connection->operation_count--;
     connection_settle(connection);
@@ -285,7 +321,8 @@ static void end_operation(struct request *request)
 static struct socket_operation *make_operation(struct socket_connection *connection,
                                                const struct message *message, struct str *body)
 {
-    static const struct request_adapter adapter = { send_payload, end_operation };
+    static const struct request_adapter adapter = { send_payload, end_request };
+    static const struct response_protocol over_socket = { send_part, free_operation };
     struct str key = message_id_key(message->id);
     struct arena arena = { 0 };
     struct socket_operation *operation =
@@ -302,8 +339,9 @@ static struct socket_operation *make_operation(struct socket_connection *connect
                      .headers = greeting->headers,
                      .connection_init = greeting->init,
                      .can_subscribe = true },
-        .response = { &operation->arena, NULL, STR("GET"), greeting->path,
-                      .request_headers = greeting->headers },
+        .response = { &over_socket, &operation->arena, NULL, STR("GET"), greeting->path,
+                      .request_headers = greeting->headers, .on_drained = on_part_sent,
+                      .on_abort = abandon_request },
         .arena = arena,
         .connection = connection,
     };
@@ -346,7 +384,7 @@ static void add_operation(struct socket_connection *connection, const struct mes
         !params_from_json(body, connection_config(connection)->limits.json_max_depth, &request->params,
                           &errors)) {
         request_refuse(request, OUTCOME_MALFORMED, &errors);
-        end_operation(request);
+        end_request(request);
     } else if (connection->state == SOCKET_IDENTIFYING) {
         list_push_back(&connection->held_back, &operation->held_link);
     } else {
@@ -372,10 +410,7 @@ static void drop_operation(struct socket_operation *operation)
 {
     list_remove(&operation->link);
     list_remove(&operation->held_link);
-    if (operation->request.host)
-        request_abandon(&operation->request);
-    else
-        end_operation(&operation->request);
+    response_abort(&operation->response);
 }
 
 static void drop_all(struct socket_connection *connection)
@@ -546,7 +581,8 @@ static void on_stop(void *context)
     connection_settle(connection);
 }
 
-/* Before the socket is cut: a client would send a mutation again that it has no answer to. */
+/* Before the socket is cut, so no step can be waited for: a client would send a mutation again that it has no
+ * answer to. */
 static void on_abort(void *context)
 {
     const struct socket_connection *connection = context;
@@ -554,12 +590,12 @@ static void on_abort(void *context)
         ERROR_RESPONSE("CONNECTION_CLOSING", "The router stopped during this mutation, which may have run."));
     const struct list *operations = &connection->operations;
     for (struct list_link *link = list_first(operations); link; link = list_next(operations, link)) {
-        struct request *request = &CONTAINER_OF(link, struct socket_operation, link)->request;
-        if (request->has_mutated)
-            send_payload(request, &(struct payload){ .kind = PAYLOAD_FAILURE,
-                                                     .shared = json,
-                                                     .is_first = !request->is_streaming,
-                                                     .is_last = true });
+        const struct socket_operation *operation = CONTAINER_OF(link, struct socket_operation, link);
+        struct buffer frames = { 0 };
+        if (!operation->request.has_mutated)
+            continue;
+        message_write_errors(&frames, connection->protocol, operation->id, json);
+        server_websocket_send(connection->socket, &frames);
     }
 }
 
@@ -583,12 +619,11 @@ static bool offers(struct http_headers headers, enum socket_protocol protocol)
     return false;
 }
 
-void websocket_serve(struct response *response, struct request_host *host, struct str key)
+void websocket_open(struct server_exchange *exchange, struct request_host *host)
 {
-    struct server_exchange *exchange = response->exchange;
     struct socket_connection *connection = memory_alloc(sizeof *connection);
     if (!connection) {
-        reply_for_memory(response);
+        reply_shed(exchange);
         return;
     }
     bool is_current = offers(exchange->headers, SOCKET_CURRENT);
@@ -604,14 +639,12 @@ void websocket_serve(struct response *response, struct request_host *host, struc
     list_init(&connection->held_back);
 
     struct str subprotocol = is_current || is_legacy ? subprotocols[connection->protocol] : STR("");
-    if (connection->greeting) {
-        response_filter(response, &(struct http_response){ .status = 101 }, &(struct buffer){ 0 }, true);
-        response_end(response);
+    struct str key = http_headers_value(exchange->headers, STR("sec-websocket-key"));
+    if (connection->greeting)
         connection->socket = server_websocket_accept(exchange, key, subprotocol, &handler, connection);
-    }
     if (!connection->socket) {
         connection_settle(connection);
-        reply_for_memory(response);
+        reply_shed(exchange);
         return;
     }
     /* A browser shows its page a close code, but nothing of a refused upgrade. */

@@ -43,8 +43,9 @@ static void on_request(struct http_service *service, struct server_exchange *exc
         abort();
     if (params.query_is_json)
         check_shortcut(exchange, &params);
-    reply_with_errors(&(struct response){ .exchange = exchange }, 200, media_negotiate(exchange->headers),
-                      &errors);
+    struct response *response = reply_open(exchange);
+    if (response)
+        reply_with_errors(response, 200, media_negotiate(exchange->headers), &errors);
 }
 
 static void describe_refusal(const struct http_service *service, struct http_refusal refusal,

@@ -1,5 +1,7 @@
 #include "router/features/compression/compression.h"
 
+#include <sys/param.h>
+
 #include "router/config/setting.h"
 #include "router/core/response.h"
 #include "router/inbound/media.h"
@@ -19,11 +21,20 @@ static const struct compression_settings *settings_of(const struct generation *g
     return config_settings(generation->config, &table);
 }
 
-enum { UNSAID = -1 };
+/* A slice takes a quarter of a millisecond at most, and is a whole block of zstd's. */
+enum { UNSAID = -1, SLICE_BYTES = 128 * 1024 };
 
 struct compressor {
+    struct response *response;
+    struct loop *loop;
     size_t min_bytes;
+    enum coding coding;
     struct encoder *encoder; /* NULL unless a compressed response is under way */
+
+    /* Of the part that is being compressed. */
+    size_t bytes_read;
+    struct buffer encoded;
+    struct loop_task next_slice;
 };
 
 enum coding compression_negotiate(struct http_headers headers)
@@ -49,43 +60,20 @@ enum coding compression_negotiate(struct http_headers headers)
     return zstd > gzip || (zstd == gzip && names_zstd) ? CODING_ZSTD : CODING_GZIP;
 }
 
-static void stop_encoding(struct compressor *compressor)
+static void end(struct response *response)
 {
+    struct compressor *compressor = response->states[compression_feature.index];
+    if (!compressor || !compressor->encoder)
+        return;
     encoder_release(compressor->encoder);
     compressor->encoder = NULL;
+    loop_cancel_task(&compressor->next_slice);
+    buffer_free(&compressor->encoded);
 }
 
-/* Leaves the payload as it was if memory runs out. */
-static bool encode(struct compressor *compressor, struct buffer *payload, bool is_last)
+static void on_next_slice(struct loop_task *task)
 {
-    struct buffer encoded = { 0 };
-    bool is_encoded = encoder_write(compressor->encoder, buffer_str(payload), is_last, &encoded);
-    buffer_free(is_encoded ? payload : &encoded);
-    if (is_encoded)
-        *payload = encoded;
-    if (is_last || !is_encoded)
-        stop_encoding(compressor);
-    return is_encoded;
-}
-
-/* Adds to the headers, and encodes the first part. */
-static void start_encoding(struct compressor *compressor, const struct response *response,
-                           struct http_response *head, struct buffer *payload, bool is_last)
-{
-    if (!http_headers_append(&head->headers, response->arena, STR("vary"), STR("accept-encoding")))
-        return;
-    /* An encoder would take many times the memory of the idle stream that it serves. */
-    if (response->is_endless || (is_last && payload->len < compressor->min_bytes))
-        return;
-    enum coding coding = compression_negotiate(response->request_headers);
-    compressor->encoder = coding == CODING_IDENTITY ? NULL : encoder_take(coding);
-    struct http_headers with_coding = head->headers;
-    if (compressor->encoder &&
-        http_headers_append(&with_coding, response->arena, STR("content-encoding"), coding_name(coding)) &&
-        encode(compressor, payload, is_last))
-        head->headers = with_coding;
-    else
-        stop_encoding(compressor);
+    response_resume(CONTAINER_OF(task, struct compressor, next_slice)->response);
 }
 
 /* Without the memory for all this, the response goes out as it is. */
@@ -95,27 +83,61 @@ static enum step_result begin(struct response *response, const struct worker_sta
         return STEP_CONTINUE;
     struct compressor *compressor = response_add_state(response, &compression_feature, sizeof *compressor);
     if (compressor)
-        compressor->min_bytes = settings_of(worker_state->generation)->min_bytes;
+        *compressor = (struct compressor){ response, worker_state->host->loop,
+                                           settings_of(worker_state->generation)->min_bytes,
+                                           .next_slice.run = on_next_slice };
     return STEP_CONTINUE;
 }
 
-static void send_part(struct response *response, struct http_response *head, struct buffer *bytes,
-                      bool is_last)
+static void choose_encoder(struct compressor *compressor, struct response_part *first)
 {
-    struct compressor *compressor = response->states[compression_feature.index];
-    if (!compressor || bytes->failed)
+    const struct response *response = compressor->response;
+    if (!http_headers_append(&first->head.headers, response->arena, STR("vary"), STR("accept-encoding")))
         return;
-    if (head)
-        start_encoding(compressor, response, head, bytes, is_last);
-    else if (compressor->encoder)
-        bytes->failed = !encode(compressor, bytes, is_last);
+    /* An encoder would take many times the memory of the idle stream that it serves. */
+    if (response->is_endless || (first->is_last && first->bytes.len < compressor->min_bytes))
+        return;
+    compressor->coding = compression_negotiate(response->request_headers);
+    if (compressor->coding != CODING_IDENTITY)
+        compressor->encoder = encoder_take(compressor->coding);
 }
 
-static void end(struct response *response)
+/* One slice in each turn of the loop, so that a large response holds up no other. */
+static enum step_result send_part(struct response *response, struct response_part *part)
 {
     struct compressor *compressor = response->states[compression_feature.index];
-    if (compressor && compressor->encoder)
-        stop_encoding(compressor);
+    if (!compressor || part->bytes.failed)
+        return STEP_CONTINUE;
+    if (part->is_first && !compressor->encoder)
+        choose_encoder(compressor, part);
+    if (!compressor->encoder)
+        return STEP_CONTINUE;
+
+    size_t left = part->bytes.len - compressor->bytes_read;
+    struct str slice = { str_bytes(buffer_str(&part->bytes)) + compressor->bytes_read,
+                         MIN(left, SLICE_BYTES) };
+    enum encoder_flush flush = slice.len < left ? ENCODER_HOLD : part->is_last ? ENCODER_END : ENCODER_FLUSH;
+    bool is_encoded = encoder_write(compressor->encoder, slice, flush, &compressor->encoded);
+    compressor->bytes_read += slice.len;
+    if (is_encoded && flush == ENCODER_HOLD) {
+        loop_defer(compressor->loop, &compressor->next_slice);
+        return STEP_SUSPEND;
+    }
+
+    if (is_encoded && part->is_first)
+        is_encoded = http_headers_append(&part->head.headers, response->arena, STR("content-encoding"),
+                                         coding_name(compressor->coding));
+    if (is_encoded) {
+        buffer_free(&part->bytes);
+        part->bytes = compressor->encoded;
+        compressor->encoded = (struct buffer){ 0 };
+        compressor->bytes_read = 0;
+    }
+    /* Until the head has left, the response can still go out as it is. */
+    part->bytes.failed = !is_encoded && !part->is_first;
+    if (!is_encoded || part->is_last)
+        end(response);
+    return STEP_CONTINUE;
 }
 
 static bool is_on(const struct generation *generation)

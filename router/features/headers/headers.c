@@ -91,14 +91,13 @@ static enum step_result add_to_batch(struct request *request, struct payload *pa
     return STEP_CONTINUE;
 }
 
-static void finish_batch(struct response *response, struct http_response *head, struct buffer *bytes,
-                         bool is_last)
+static enum step_result finish_batch(struct response *response, struct response_part *part)
 {
-    (void)is_last;
     struct response_headers *batch = response->states[headers_feature.index];
     if (batch)
-        bytes->failed |=
-            !response_headers_finish(batch, response->result == RESULT_OK, response->arena, &head->headers);
+        part->bytes.failed |= !response_headers_finish(batch, response->result == RESULT_OK, response->arena,
+                                                       &part->head.headers);
+    return STEP_CONTINUE;
 }
 
 /* An answer that passes nothing still keeps the response out of caches, so all subgraphs count if any has

@@ -260,25 +260,26 @@ static void add_trace_id(const struct observation *observation, struct http_resp
 }
 
 /* It reports just before the last part leaves, so that a client who has its answer finds it counted. */
-static void observe_part(struct response *response, struct http_response *head, struct buffer *bytes,
-                         bool is_last)
+static enum step_result observe_part(struct response *response, struct response_part *part)
 {
     struct observation *observation = observation_of(response);
     if (!observation)
-        return;
-    if (head) {
+        return STEP_CONTINUE;
+    if (part->is_first) {
         observation->status =
-            (uint16_t)(bytes->failed ? http_refusal_status(http_refusal_for_memory(response->had_effects))
-                                     : head->status);
+            (uint16_t)(part->bytes.failed
+                           ? http_refusal_status(http_refusal_for_memory(response->had_effects))
+                           : part->head.status);
         if (observation->trace_id_header.ptr)
-            add_trace_id(observation, head, response->arena);
+            add_trace_id(observation, &part->head, response->arena);
         /* How long a client chooses to listen is no latency. */
         if (response->is_endless)
             observe_duration(response, clock_now_ns());
     }
-    observation->response_bytes += bytes->len;
-    if (is_last && !observation->has_ended)
+    observation->response_bytes += part->bytes.len;
+    if (part->is_last && !observation->has_ended)
         report(response);
+    return STEP_CONTINUE;
 }
 
 static void end_observation(struct response *response)

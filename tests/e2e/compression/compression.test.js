@@ -19,7 +19,7 @@ function storeAsZstd(text) {
 const brotli = (text) => brotliCompressSync(text, { params: { [constants.BROTLI_PARAM_QUALITY]: 4, [constants.BROTLI_PARAM_LGWIN]: 24 } });
 
 test('compression', async (t) => {
-  const config = { server: { http: { compression: { enabled: true, min_size: 100 } } }, limits: { http_max_request_bytes: 500_000 } };
+  const config = { server: { http: { compression: { enabled: true, min_size: 100 } } }, limits: { http_max_request_bytes: 500_000 }, batching: { enabled: true, mode: 'batch_http_link' } };
   const { router, front, supergraph } = await startEcho(t, { config });
   const GZIP = { 'accept-encoding': 'gzip' };
 
@@ -38,6 +38,21 @@ test('compression', async (t) => {
       const response = await curl(router.url, ['--compressed'], echoBody(text));
       assertEcho(response, text);
       assert.match(response.headers, /content-encoding: zstd/);
+    }
+  });
+  await t.test('large answers side by side, whole, in a batch and in deferred parts', async () => {
+    const session = await openSession(t, router);
+    const query = '{ blob(length: 400000) item { ... @defer { detail(length: 700000) } } }';
+    const [one, batch] = [JSON.stringify({ query }), JSON.stringify([{ query }, { query }])];
+    for (const [body, accept] of [[one, 'application/json'], [batch, 'application/json'], [one, 'multipart/mixed;deferSpec=20220824']]) {
+      const [plain, ...compressed] = await Promise.all([
+        post(session, body, { accept }),
+        post(session, body, { accept, ...GZIP }),
+        post(session, body, { accept, ...GZIP }),
+        router.exchange(postRequest(body, { accept, ...GZIP })),
+      ]);
+      assert(plain.body.length > 1_100_000);
+      for (const response of compressed) assert(gunzipSync(response.body).equals(plain.body));
     }
   });
   await t.test('only from the minimum size on, and only if asked, but always with Vary', async () => {

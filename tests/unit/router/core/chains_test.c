@@ -121,8 +121,8 @@ static enum step_result act_on_payload(const char *name, struct payload *payload
     static void x##_drop(struct request *r) { (void)r; act(#x ".drop", NULL); } \
     static enum step_result x##_begin(struct response *r, const struct worker_state *w) \
         { (void)r; (void)w; return act(#x ".begin", NULL); } \
-    static void x##_send(struct response *r, struct http_response *h, struct buffer *b, bool is_last) \
-        { (void)r; (void)h; (void)b; (void)is_last; act(#x ".send", NULL); } \
+    static enum step_result x##_send(struct response *r, struct response_part *p) \
+        { (void)r; (void)p; return act(#x ".send", NULL); } \
     static void x##_close(struct response *r) { (void)r; act(#x ".close", NULL); } \
     static struct feature x##_feature = { .steps = (const struct step[]){ \
         { PHASE_CHECK_PLAN, .request = { x##_run, x##_end, .is_skipped_on_recheck = is_skipped } }, \
@@ -275,14 +275,26 @@ static void a_step_is_in_the_recheck_unless_it_opts_out(void **state)
     check(&(struct row){ .journal = "a.run " PAYLOAD "<>. a.end" }, host_chains(&host)->recheck);
 }
 
+static enum http_flow take_part(struct response *response, struct response_part *part)
+{
+    (void)response;
+    (void)part;
+    return HTTP_FLOW_ENDED;
+}
+
+static void let_go(struct response *response)
+{
+    (void)response;
+}
+
 static void bytes_pass_the_steps_in_reverse(void **state)
 {
     (void)state;
-    struct response response = { 0 };
+    struct response response = { .protocol = &(struct response_protocol){ take_part, let_go } };
     run.row = &(struct row){ .journal = "a.begin b.begin b.send a.send b.close a.close" };
     assert_true(response_begin(&response, host.worker_state));
-    response_filter(&response, &(struct http_response){ 0 }, &(struct buffer){ 0 }, true);
-    response_end(&response);
+    response_send(&response, &(struct http_response){ 0 }, true);
+    response_release(&response);
     check_journal();
 
     run.row = &(struct row){ .answers = "a.begin", .journal = "a.begin" };

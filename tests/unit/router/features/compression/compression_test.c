@@ -43,6 +43,8 @@ static struct {
     bool is_encoded;
 } sent;
 
+static struct request_host host;
+
 static enum http_flow record(struct server_exchange *exchange, const struct http_response *response,
                              struct buffer *payload, bool is_last)
 {
@@ -71,15 +73,14 @@ static struct response *open_response(struct server_exchange *exchange, enum cod
     config.structs[compression_feature.index] = &(struct compression_settings){ .min_bytes = 8 };
     struct generation generation = { .config = &config, .chains.response = chain };
     struct response *response = reply_open(exchange);
-    assert_true(response_begin(response, &(struct worker_state){ .generation = &generation }));
+    assert_true(response_begin(response, &(struct worker_state){ .generation = &generation, .host = &host }));
     return response;
 }
 
 static void send_part(struct response *response, const char *text, bool is_last)
 {
-    struct buffer payload = { 0 };
-    buffer_append(&payload, str_from(text));
-    reply_send(response, sent.bytes.len ? NULL : &(struct http_response){ 0 }, &payload, is_last);
+    buffer_append(&response->unsent, str_from(text));
+    response_send(response, sent.bytes.len ? NULL : &(struct http_response){ 0 }, is_last);
 }
 
 /* A body that has yet to end decodes as far as it goes, and is then reported as corrupt. */
@@ -87,7 +88,7 @@ static void assert_readable(enum coding coding, const char *expected, enum codin
 {
     struct buffer text = { 0 };
     assert_true(sent.is_encoded);
-    assert_int_equal(coding_decompress(coding, buffer_str(&sent.bytes), 1000, &text), result);
+    assert_int_equal(coding_decompress(coding, buffer_str(&sent.bytes), SIZE_MAX / 2, &text), result);
     assert_true(buffer_terminate(&text));
     assert_string_equal(text.data, expected);
     buffer_free(&text);
@@ -102,7 +103,7 @@ static void each_payload_can_be_read_as_it_arrives(void **state)
         struct server_exchange exchange;
         struct response *response = open_response(&exchange, codings[i]);
         send_part(response, "abandoned", false);
-        reply_release(response);
+        response_release(response);
 
         response = open_response(&exchange, codings[i]);
         send_part(response, "one ", false);
@@ -112,10 +113,81 @@ static void each_payload_can_be_read_as_it_arrives(void **state)
         assert_readable(codings[i], "one two", CODING_CORRUPT);
         send_part(response, "", true);
         assert_readable(codings[i], "one two", CODING_DONE);
-        reply_release(response);
+        response_release(response);
     }
     memory_release_spares();
     assert_int_equal(memory_in_use(), 0);
+}
+
+enum { SLICE_BYTES = 128 * 1024 };
+
+/* Text that compresses somewhat. It lasts until the next call. */
+static const char *text_of_length(size_t length)
+{
+    static char text[8 * SLICE_BYTES];
+    uint32_t random = (uint32_t)length;
+    for (size_t i = 0; i < length; i++)
+        text[i] = (char)('a' + ((random = random * 1664525 + 1013904223) >> 28));
+    text[length] = '\0';
+    return text;
+}
+
+static void do_nothing(struct response *response)
+{
+    (void)response;
+}
+
+static void a_large_part_takes_a_turn_for_each_slice(void **state)
+{
+    (void)state;
+    static const size_t lengths[] = { SLICE_BYTES, SLICE_BYTES + 1, 2 * SLICE_BYTES, 5 * SLICE_BYTES + 777 };
+    for (size_t i = 0; i < 4 * COUNT_OF(lengths); i++) {
+        enum coding coding = i & 1 ? CODING_GZIP : CODING_ZSTD;
+        bool is_last = i & 2;
+        const char *text = text_of_length(lengths[i / 4]);
+        struct server_exchange exchange;
+        struct response *response = open_response(&exchange, coding);
+        response->on_drained = do_nothing;
+        send_part(response, text, is_last);
+        for (size_t done = SLICE_BYTES; done < lengths[i / 4]; done += SLICE_BYTES) {
+            assert_true(response->flow == HTTP_FLOW_BLOCKED && sent.bytes.len == 0);
+            loop_run_once(host.loop, 0);
+        }
+        assert_readable(coding, text, is_last ? CODING_DONE : CODING_CORRUPT);
+        response_release(response);
+    }
+}
+
+static void a_client_that_leaves_ends_the_work(void **state)
+{
+    (void)state;
+    struct server_exchange exchange;
+    struct response *response = open_response(&exchange, CODING_GZIP);
+    send_part(response, text_of_length(3 * SLICE_BYTES), true);
+    response_release(response);
+    exchange.on_abort(&exchange);
+    loop_run_once(host.loop, 0);
+    memory_release_spares();
+    assert_int_equal(memory_in_use(), 0);
+}
+
+static void memory_that_runs_out_between_slices_loses_nothing(void **state)
+{
+    (void)state;
+    const char *text = text_of_length(6 * SLICE_BYTES);
+    struct server_exchange exchange;
+    struct response *response = open_response(&exchange, CODING_GZIP);
+    response->on_drained = do_nothing;
+    buffer_reserve(&sent.bytes, strlen(text));
+    send_part(response, text, true);
+    memory_release_spares();
+    memory_set_budget(memory_in_use());
+    while (response->flow == HTTP_FLOW_BLOCKED)
+        loop_run_once(host.loop, 0);
+    memory_set_budget(SIZE_MAX);
+    assert_true(!sent.is_encoded && str_equal(buffer_str(&sent.bytes), str_from(text)));
+    response_release(response);
+    memory_release_spares();
 }
 
 static void without_memory_a_response_goes_out_as_it_is(void **state)
@@ -127,7 +199,7 @@ static void without_memory_a_response_goes_out_as_it_is(void **state)
     send_part(response, "long enough", true);
     assert_false(sent.is_encoded);
     assert_true(str_equal(buffer_str(&sent.bytes), STR("long enough")));
-    reply_release(response);
+    response_release(response);
     memory_set_budget(SIZE_MAX);
     memory_release_spares();
 }
@@ -137,7 +209,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(negotiates_by_weight),
         cmocka_unit_test(each_payload_can_be_read_as_it_arrives),
+        cmocka_unit_test(a_large_part_takes_a_turn_for_each_slice),
+        cmocka_unit_test(a_client_that_leaves_ends_the_work),
+        cmocka_unit_test(memory_that_runs_out_between_slices_loses_nothing),
         cmocka_unit_test(without_memory_a_response_goes_out_as_it_is),
     };
+    host.loop = loop_create();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
