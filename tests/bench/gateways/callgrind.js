@@ -15,7 +15,7 @@ export const PARTS = {
   Scanning: /\/executor\/(scanner|leaves|envelope|rows)\.|\/base\/(json_scan|simd)\./,
   Representations: /\/executor\/(entities|representation|requests)\./,
   Writing: /\/executor\/(writer|response|reporter)\./,
-  HTTP: /\/net\/|\/router\/(http|subgraph)\//,
+  HTTP: /\/net\/|\/router\/(inbound|subgraph)\//,
   Other: /^/,
 };
 

@@ -3,11 +3,13 @@ import { mkdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { countPerRequest, underCallgrind } from './callgrind.js';
 import { gateways } from './contestants/index.js';
-import { runLoad } from './load.js';
+import { runLoads } from './load.js';
 import { exchangeJson, freePort, waitUntilReady } from './loopback.js';
 import { startProcess } from './processes.js';
+import { checkProduction } from './production.js';
 import { cpuMicroseconds, kernelShare, peakRssMb, rssMb } from './usage.js';
 
+const MIN_COMPRESSED_BYTES = 1024;
 const SETTLE_MS = 200;
 const COUNTING_SECONDS = 2;
 
@@ -18,8 +20,9 @@ export class Contestant {
   #process;
   #nextNumber = 1;
   #lastResponse;
+  #totals = { requests: 0, fetches: 0, withTenant: 0, spanBytes: 0, uncompressedSamples: 0 };
 
-  // arena: { workload, options, directory, backend, template, connections, check }, shared by all contestants.
+  // arena: { workload, options, directory, backend, template, connections, rate, check, production, beside }, shared by all.
   constructor(name, arena) {
     this.#arena = arena;
     this.#directory = `${arena.directory}/gateway-${name}`;
@@ -27,11 +30,11 @@ export class Contestant {
   }
 
   async start({ profile } = {}) {
-    const { workload, options, backend } = this.#arena;
+    const { workload, options, backend, production } = this.#arena;
     const directory = this.#directory;
     mkdirSync(directory, { recursive: true });
     const port = (this.#port = await freePort());
-    const { command, env } = gateways[this.record.name].prepare({ ...backend, port, directory, options, workload, profile });
+    const { command, env } = gateways[this.record.name].prepare({ ...backend, port, directory, options, workload, profile, production });
 
     this.#process = startProcess(profile ? underCallgrind(profile, command) : command, {
       core: options.cores.gateway,
@@ -39,7 +42,7 @@ export class Contestant {
       env: { HOME: directory, ...env },
     });
     const started = performance.now();
-    await waitUntilReady(this.#process, () => exchangeJson(port, '/graphql', { query: '{__typename}' }));
+    await waitUntilReady(this.#process, () => exchangeJson(port, '/graphql', { query: '{__typename}' }, production && { authorization: production.authorization }));
     this.record.startMs = performance.now() - started;
     await sleep(SETTLE_MS);
     this.record.idleRssMb = rssMb(this.#process.pid);
@@ -50,13 +53,11 @@ export class Contestant {
   }
 
   async warmUp() {
-    const { options, connections } = this.#arena;
-    await this.#run({ connections, seconds: options.warmup });
+    await this.#runAll(this.#arena.options.warmup);
   }
 
   async measureRound() {
-    const { options, connections } = this.#arena;
-    this.record.rounds.push(await this.#run({ connections, seconds: options.duration }));
+    this.record.rounds.push(await this.#runAll(this.#arena.options.duration));
     this.record.peakRssMb = peakRssMb(this.#process.pid);
     this.record.kernelShare = kernelShare(this.#process.pid);
   }
@@ -75,6 +76,11 @@ export class Contestant {
     }
   }
 
+  async checkProduction() {
+    await sleep(SETTLE_MS);
+    await checkProduction(this.#port, { ...this.#totals, logLines: this.#process.logLines() });
+  }
+
   async fail(error) {
     this.record.failure = [error.message, this.#process?.logTail()].filter(Boolean).join('\n');
     await this.stop();
@@ -84,21 +90,36 @@ export class Contestant {
     await this.#process?.stop();
   }
 
-  // Loads the gateway, checks its answers and returns the figures, per client request.
-  async #run(limits) {
-    const { backend, template, check } = this.#arena;
-    const target = { port: this.#port, template, firstNumber: this.#nextNumber, directory: this.#directory };
+  #runAll(seconds) {
+    const { connections, rate, beside } = this.#arena;
+    return this.#run({ connections, rate, seconds }, beside);
+  }
+
+  // Loads the gateway, checks its answers and returns the figures, per client request. The work for the requests
+  // `beside` those counts too, but their latencies do not.
+  async #run(limits, beside) {
+    const { backend, template, check, production } = this.#arena;
+    const directory = this.#directory;
+    const target = { port: this.#port, template, firstNumber: this.#nextNumber, directory, headers: production?.headers, ...limits };
+    const targets = beside ? [target, { ...target, ...beside, directory: `${directory}/beside` }] : [target];
 
     const before = await backend.counters();
     const cpuBefore = cpuMicroseconds(this.#process.pid);
-    const load = await runLoad({ ...target, ...limits });
+    const loads = await runLoads(targets);
     const cpu = cpuMicroseconds(this.#process.pid) - cpuBefore;
     const after = await backend.counters();
 
+    const [load] = loads;
     this.#nextNumber += load.requests;
     this.#lastResponse = load.samples.at(-1)?.response;
-    load.samples.forEach(check);
-    if (load.failed > 0) throw new Error(`${load.failed} responses had errors or a status other than 200`);
+    for (const { samples, failed, requests } of loads) {
+      samples.forEach(check);
+      if (failed > 0) throw new Error(`${failed} responses had errors or a status other than 200`);
+      this.#totals.requests += requests;
+      this.#totals.uncompressedSamples += samples.filter(({ response, isCompressed }) => !isCompressed && response.length > MIN_COMPRESSED_BYTES).length;
+    }
+    this.#totals.fetches += after.requests - before.requests;
+    for (const counter of ['withTenant', 'spanBytes']) this.#totals[counter] += after[counter] - before[counter];
 
     const perRequest = (counter) => (after[counter] - before[counter]) / load.requests;
     return {

@@ -26,16 +26,16 @@ function results(workloads) {
     `\`${name}\``,
     grouped(router.cpuUs),
     ...peers.map((title) => grouped(peersOf(gateways).find(({ peer }) => peer === title)?.cpuUs)),
-    `${figure(router.speedup)}×`,
+    router.speedup ? `${figure(router.speedup)}×` : '-',
     grouped(limit?.cpuUs),
     percent(router.share),
-    ...['p99Ms', 'peakRssMb'].map((key) => `${figure(router[key])} (${figure(Math.min(...peersOf(gateways).map((peer) => peer[key])))})`),
+    ...['p99Ms', 'peakRssMb'].map((key) => `${figure(router[key])} (${figure(peersOf(gateways).map((peer) => peer[key]).sort((a, b) => a - b)[0])})`),
   ]);
   return table([...titles, 'p99, ms (best peer)', 'Peak MB (best peer)'], rows);
 }
 
 function conditions(workloads, { rounds, duration, missingPeers }) {
-  const busy = median(workloads.map(({ gateways }) => fastestPeer(gateways).busy));
+  const busy = median(workloads.flatMap(({ gateways }) => fastestPeer(gateways)?.busy ?? []));
   const spread = Math.max(...workloads.map(({ gateways }) => gateways.router.cpuSpread));
   return [
     `Measured on ${cpus().length} cores (${cpus()[0].model.trim()}) under Linux ${release().match(/^\d+\.\d+/)}.`,
@@ -52,7 +52,7 @@ function verdicts(targets) {
 
 function costs(workloads) {
   const withLimit = (router, limit) => (limit === '-' ? router : `${router} (${limit})`);
-  const rows = workloads.map(({ name, gateways, counts: { router, limit } }) => [
+  const rows = workloads.filter(({ counts }) => counts.router).map(({ name, gateways, counts: { router, limit } }) => [
     `\`${name}\``,
     withLimit(percent(gateways.router.kernelShare), percent(gateways.limit?.kernelShare)),
     withLimit(figure(router.systemCalls), figure(limit?.systemCalls)),
@@ -90,5 +90,5 @@ export function publish(workloads, targets, options) {
     page = page.replace(marked, (_, opening, closing) => `${opening}\n${text}\n\n${closing}`);
   }
   writeFileSync(PAGE, page);
-  writeFileSync(CHART, drawChart(workloads));
+  writeFileSync(CHART, drawChart(workloads.filter(({ gateways }) => gateways.router.speedup)));
 }

@@ -2,6 +2,7 @@
 import { mkdirSync } from 'node:fs';
 import { Contestant } from './contestant.js';
 import { gateways } from './contestants/index.js';
+import { prepareProduction } from './production.js';
 import { createChecker } from './reference.js';
 import { startSubgraphs } from './subgraphs/index.js';
 import { summarise } from './summary.js';
@@ -31,6 +32,7 @@ async function time(entered, arena) {
       progress(`${name}: round ${round} of ${options.rounds}`);
       await inTurn(contestants, (contestant) => contestant.measureRound());
     }
+    if (arena.production) await inTurn(contestants, (contestant) => contestant.checkProduction());
   } finally {
     await Promise.all(contestants.map((contestant) => contestant.stop()));
   }
@@ -52,12 +54,14 @@ export async function runWorkload(name, options, directory) {
   const backend = await startSubgraphs(graph, options, directory);
   const check = createChecker(backend.apiSchema, graph.root);
   const template = requestTemplate(workload.operation);
-  const arena = { workload: name, options, directory, backend, connections, check, template };
-  const entered = options.gateways.filter((gateway) => gateways[gateway].runs?.(name) ?? true);
+  const production = workload.isProduction ? prepareProduction(directory, backend.subgraphPort) : undefined;
+  const beside = workload.beside && { ...workload.beside, template: requestTemplate(workload.beside.operation) };
+  const arena = { workload: name, options, directory, backend, connections, rate: workload.rate, check, template, production, beside };
+  const entered = options.gateways.filter((gateway) => gateways[gateway].runs?.(name) ?? !workload.isProduction);
 
   try {
     const timed = options.measures.includes('time') ? await time(entered, arena) : {};
-    const counts = options.measures.includes('counts') ? await count(entered, arena) : {};
+    const counts = options.measures.includes('counts') && !workload.rate ? await count(entered, arena) : {};
     return { name, connections, gateways: timed, counts };
   } finally {
     progress('');

@@ -2,12 +2,13 @@
 import { figure, percent } from './report.js';
 import { median, peersOf } from './summary.js';
 
-const SPEEDUPS = { heavy: 7, small: 4.5, single: 6, wide: 9, list10k: 6, cold: 10, blocks: 7, perl: 6, inline: 10 };
+const SPEEDUPS = { heavy: 7, small: 4.5, single: 6, wide: 9, list10k: 6, cold: 10, blocks: 7, perl: 6, inline: 10, production: 4, 'production-single': 4 };
 const SHARE_OF_LIMIT = 0.85;
 const TENFOLD_COST = 11;
 const MEMORY_PER_ANSWER = 8;
 const IDLE_MB = 16;
 const HEAVY_PEAK_MB = 32;
+const MIXED_P99_MS = 10;
 const START_MS = 30;
 
 const times = (value) => `${figure(value)}×`;
@@ -35,6 +36,7 @@ export function judgeTargets(workloads) {
     ...runs.flatMap(([name, run]) => target(`${name} against the fastest peer`, run.speedup, times, { least: SPEEDUPS[name] })),
     ...runs.flatMap(([name, run]) => target(`${name}, share of the limit's speed`, run.share, percent, { least: SHARE_OF_LIMIT })),
     ...target("p99 latency as a share of any peer's, at worst", worstShare('p99Ms'), percent, { most: 1 }),
+    ...target('p99 latency of the small queries in mixed', router.mixed?.p99Ms, milliseconds, { most: MIXED_P99_MS }),
     ...target("peak memory as a share of any peer's, at worst", worstShare('peakRssMb'), percent, { most: 1 }),
     ...target('memory for each answer of over 1 MB against its size, at worst', Math.max(...memoryPerAnswer), times, { most: MEMORY_PER_ANSWER }),
     ...tenfold('wide10k', 'wide'),

@@ -30,7 +30,7 @@ const blocks = (count) => ({
     }`,
 });
 
-export const workloads = {
+const plain = {
   heavy: {
     graph: shopGraph,
     connections: 50,
@@ -153,5 +153,21 @@ export const workloads = {
           }
         }
       }`,
+  },
+};
+
+export const workloads = {
+  ...plain,
+  production: { ...plain.heavy, isProduction: true },
+  'production-single': { ...plain.single, isProduction: true },
+
+  // Small queries at a fixed rate, so that a stall shows in every one that it meets, beside large answers.
+  mixed: {
+    graph: plain.list10k.graph,
+    isProduction: true,
+    connections: 100,
+    rate: 1000,
+    operation: 'query Featured($tag: String) { featured(tag: $tag) { id title ... on Photo { views(tag: $tag) } ... on Clip { views(tag: $tag) } } }',
+    beside: { connections: 2, rate: 4, operation: plain.list10k.operation },
   },
 };

@@ -1,6 +1,6 @@
 // A gateway is { prepare, peer?, isMissing?, runs?, isCounted? }. prepare({ port, directory, supergraphFile, subgraphs,
-// subgraphPort, options, workload, profile }) writes any configuration into the directory and returns { command, env }.
-// `peer` is the name of another maker's gateway.
+// subgraphPort, options, workload, profile, production }) writes any configuration into the directory and returns { command, env }.
+// `peer` is the name of another maker's gateway. Without `runs`, it runs all but the production workloads.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { HOST } from '../loopback.js';
@@ -9,21 +9,23 @@ import { grafbase } from './grafbase.js';
 import { apolloRouter, hiveRouter } from './routers.js';
 
 // Callgrind slows the router so much that leases on connections would end every few requests.
-function withoutLeases(directory) {
-  const file = join(directory, 'router.yaml');
-  writeFileSync(file, 'traffic_shaping: { all: { connection_reuse: always } }\n');
-  return ['--config', file];
-}
+const WITHOUT_LEASES = { traffic_shaping: { all: { connection_reuse: 'always' } } };
 
 const router = {
   isCounted: true,
-  prepare: ({ port, directory, supergraphFile, options, profile }) => ({
-    command: [
-      ...[options.router, '--supergraph', supergraphFile, '--listen', `${HOST}:${port}`, '--workers', '1'],
-      ...(profile && !options.routerArgs.some((arg) => arg.startsWith('--config')) ? withoutLeases(directory) : []),
-      ...options.routerArgs,
-    ],
-  }),
+  runs: () => true,
+  prepare({ port, directory, supergraphFile, options, profile, production }) {
+    const config = join(directory, 'router.yaml');
+    writeFileSync(config, JSON.stringify({ ...(profile && WITHOUT_LEASES), ...production?.router(port) }));
+    const needsConfig = (profile || production) && !options.routerArgs.some((arg) => arg.startsWith('--config'));
+    return {
+      command: [
+        ...[options.router, '--supergraph', supergraphFile, '--listen', `${HOST}:${port}`, '--workers', '1'],
+        ...(needsConfig ? ['--config', config] : []),
+        ...options.routerArgs,
+      ],
+    };
+  },
 };
 
 // The programs in ../limit, each written for one workload.

@@ -12,13 +12,15 @@ const APOLLO_ROUTER = process.env.APOLLO_ROUTER ?? join(INSTALLED, 'router');
 export const hiveRouter = {
   peer: 'Hive Router',
   isMissing: !existsSync(HIVE_ROUTER),
-  prepare({ port, directory, supergraphFile }) {
+  runs: () => true,
+  prepare({ port, directory, supergraphFile, production }) {
     const config = join(directory, 'router.config.json');
     const settings = {
       supergraph: { source: 'file', path: supergraphFile },
       http: { host: HOST, port, workers: 1 },
       log: { level: 'error' },
       traffic_shaping: { all: { dedupe_enabled: false } },
+      ...production?.hiveRouter,
     };
     writeFileSync(config, JSON.stringify(settings));
     return { command: [HIVE_ROUTER], env: { ROUTER_CONFIG_FILE_PATH: config } };

@@ -78,8 +78,8 @@ static void append_json(struct bytes *out, const char *body, size_t body_length)
     bytes_append(out, body, body_length);
 }
 
-void http_write_post(struct bytes *out, int port, const char *path, size_t path_length, const char *body,
-                     size_t body_length)
+void http_write_post(struct bytes *out, int port, const char *path, size_t path_length, const char *headers,
+                     const char *body, size_t body_length)
 {
     char text[MAX_HEAD];
     int length =
@@ -88,6 +88,7 @@ void http_write_post(struct bytes *out, int port, const char *path, size_t path_
     bytes_append(out, "POST ", 5);
     bytes_append(out, path, path_length);
     bytes_append(out, text, (size_t)length);
+    bytes_append(out, headers, strlen(headers));
     append_json(out, body, body_length);
 }
 

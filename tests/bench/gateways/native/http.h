@@ -25,9 +25,9 @@ const char *http_header(const struct http_message *message, const char *name);
 /* The start line's second word: a request's path, a response's status. */
 const char *http_second_word(const struct http_message *message, size_t *length);
 
-/* Replaces the buffer's content with a whole message that carries JSON. */
-void http_write_post(struct bytes *out, int port, const char *path, size_t path_length, const char *body,
-                     size_t body_length);
+/* Replaces the buffer's content with a whole message that carries JSON. `headers` is whole lines. */
+void http_write_post(struct bytes *out, int port, const char *path, size_t path_length, const char *headers,
+                     const char *body, size_t body_length);
 void http_write_ok(struct bytes *out, const char *body, size_t body_length);
 
 #endif

@@ -1,12 +1,16 @@
-/* Closed-loop load on POST /graphql at 127.0.0.1. Reads a request template on standard input, sends
+/* Load on POST /graphql at 127.0.0.1. Reads a request template on standard input, sends
  * until the time or the count runs out, waits for the answers in flight and prints a JSON summary.
  *
- * Usage: load PORT CONNECTIONS SECONDS MAX_REQUESTS FIRST_NUMBER SAMPLE_DIRECTORY */
+ * With a RATE of 0, each connection sends as soon as it has its answer. Otherwise requests are due that many
+ * times a second, and a latency counts from then, even if no connection was free. HEADERS is whole lines.
+ *
+ * Usage: load PORT CONNECTIONS SECONDS MAX_REQUESTS FIRST_NUMBER SAMPLE_DIRECTORY RATE HEADERS */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -28,7 +32,8 @@ struct client {
 static int port;
 static struct bytes template;
 static bool one_answer;
-static int64_t deadline;
+static const char *headers;
+static int64_t first_due, interval, deadline;
 static size_t max_requests, first_number;
 
 static size_t started, finished, failed, response_bytes;
@@ -40,16 +45,28 @@ static void send_rest(struct client *client)
         die("the gateway closed a connection");
 }
 
+static int64_t next_due(void)
+{
+    return first_due + (int64_t)started * interval;
+}
+
+static bool has_more(void)
+{
+    return started < max_requests && (interval ? next_due() : now_ns()) < deadline;
+}
+
 static void start_request(struct client *client)
 {
     static const char path[] = "/graphql";
-    client->waiting = started < max_requests && now_ns() < deadline;
+    client->waiting = has_more() && (!interval || next_due() <= now_ns());
     if (!client->waiting)
         return;
+    int64_t due = next_due();
     template_expand(&template, first_number + started++, &client->body);
-    http_write_post(&client->request, port, path, sizeof path - 1, client->body.data, client->body.length);
+    http_write_post(&client->request, port, path, sizeof path - 1, headers, client->body.data,
+                    client->body.length);
     client->sent = 0;
-    client->started = now_ns();
+    client->started = interval ? due : now_ns();
     send_rest(client);
 }
 
@@ -84,14 +101,22 @@ static void run(size_t connections, double seconds)
         clients[i].fd = net_connect(port);
         net_watch(epoll_fd, clients[i].fd, &clients[i]);
     }
-    deadline = now_ns() + (int64_t)(seconds * 1e9);
-    for (size_t i = 0; i < connections; i++)
-        start_request(&clients[i]);
+    first_due = now_ns();
+    deadline = first_due + (int64_t)(seconds * 1e9);
 
-    while (finished < started) {
+    while (finished < started || has_more()) {
+        for (size_t i = 0; i < connections && started - finished < connections && has_more(); i++)
+            if (!clients[i].waiting)
+                start_request(&clients[i]);
+        bool awaits_due = interval && has_more() && started - finished < connections;
+        int64_t wait_ns = awaits_due           ? MAX(next_due() - now_ns(), 0)
+                          : finished < started ? SILENCE_LIMIT_MS * INT64_C(1000000)
+                                               : 0;
+        struct timespec wait = { wait_ns / 1000000000, wait_ns % 1000000000 };
         struct epoll_event events[MAX_EVENTS];
-        int count = epoll_wait(epoll_fd, events, MAX_EVENTS, SILENCE_LIMIT_MS);
-        if (count == 0 || (deadline && (now_ns() - deadline) / 1000000 > 2 * SILENCE_LIMIT_MS)) {
+        int count = epoll_pwait2(epoll_fd, events, MAX_EVENTS, &wait, NULL);
+        if ((count == 0 && !awaits_due && finished < started) ||
+            (deadline && (now_ns() - deadline) / 1000000 > 2 * SILENCE_LIMIT_MS)) {
             errno = ETIMEDOUT;
             die("the gateway stopped answering");
         }
@@ -114,14 +139,19 @@ static double percentile_ms(size_t percent)
 
 int main(int argc, char **argv)
 {
-    if (argc != 7) {
-        fputs("usage: load PORT CONNECTIONS SECONDS MAX_REQUESTS FIRST_NUMBER SAMPLE_DIRECTORY\n", stderr);
+    if (argc != 9) {
+        fputs(
+            "usage: load PORT CONNECTIONS SECONDS MAX_REQUESTS FIRST_NUMBER SAMPLE_DIRECTORY RATE HEADERS\n",
+            stderr);
         return 2;
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     port = (int)strtol(argv[1], NULL, 10);
     max_requests = strtoul(argv[4], NULL, 10);
     first_number = strtoul(argv[5], NULL, 10);
+    double rate = strtod(argv[7], NULL);
+    interval = rate > 0 ? (int64_t)(1e9 / rate) : 0;
+    headers = argv[8];
     latencies = allocate((max_requests + 1) * sizeof *latencies);
     while (net_read(STDIN_FILENO, &template) == NET_DONE)
         continue;

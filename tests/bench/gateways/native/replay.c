@@ -1,10 +1,12 @@
 /* Stands in for the subgraphs at almost no cost: asks the origin once for each distinct request
- * (tags aside) and answers from memory afterwards. Any GET returns the counters as JSON.
+ * (tags aside) and answers from memory afterwards. Any GET returns the counters as JSON. It also
+ * stands in for a collector of spans, at /v1/traces.
  *
  * Usage: replay PORT ORIGIN_PORT DELAY_MS */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
@@ -27,11 +29,11 @@ struct connection {
     bool last_request; /* the client sent Connection: close */
     int64_t due;
     struct connection *next_delayed;
-    struct bytes counters_response;
+    struct bytes own_response;
 };
 
 static struct {
-    size_t requests, misses, request_bytes, response_bytes, representations;
+    size_t requests, misses, request_bytes, response_bytes, representations, with_tenant, span_bytes;
 } counters;
 
 static int origin_port;
@@ -48,7 +50,7 @@ static void ask_origin(struct memo_entry *entry)
     size_t sent = 0;
     int fd = net_connect(origin_port);
 
-    http_write_post(&exchange, origin_port, entry->path.data, entry->path.length, entry->body.data,
+    http_write_post(&exchange, origin_port, entry->path.data, entry->path.length, "", entry->body.data,
                     entry->body.length);
     if (net_write(fd, exchange.data, exchange.length, &sent) != NET_DONE)
         die("writing to the origin");
@@ -75,6 +77,7 @@ static const struct bytes *answer_subgraph_request(struct http_message *request)
         ask_origin(entry);
     }
     counters.requests++;
+    counters.with_tenant += http_header(request, "x-tenant") != NULL;
     counters.request_bytes += request->body_length;
     counters.response_bytes += entry->response_body_length;
     counters.representations += entry->representations;
@@ -86,9 +89,9 @@ static const struct bytes *answer_with_counters(struct bytes *response)
     char body[256];
     int length = snprintf(body, sizeof body,
                           "{\"requests\":%zu,\"misses\":%zu,\"requestBytes\":%zu,\"responseBytes\":%zu,"
-                          "\"representations\":%zu}",
+                          "\"representations\":%zu,\"withTenant\":%zu,\"spanBytes\":%zu}",
                           counters.requests, counters.misses, counters.request_bytes, counters.response_bytes,
-                          counters.representations);
+                          counters.representations, counters.with_tenant, counters.span_bytes);
     http_write_ok(response, body, (size_t)length);
     return response;
 }
@@ -108,7 +111,11 @@ static bool take_request(struct connection *connection)
     if (!http_parse(&connection->input, &request))
         return false;
     if (request.head[0] == 'G') {
-        connection->response = answer_with_counters(&connection->counters_response);
+        connection->response = answer_with_counters(&connection->own_response);
+    } else if (strncmp(request.head, "POST /v1/traces ", strlen("POST /v1/traces ")) == 0) {
+        counters.span_bytes += request.body_length;
+        http_write_ok(&connection->own_response, "", 0);
+        connection->response = &connection->own_response;
     } else {
         connection->response = answer_subgraph_request(&request);
         if (delay_ns > 0)
@@ -145,7 +152,7 @@ static void release(struct connection *connection)
     if (connection->delayed)
         return; /* serve_due frees it */
     free(connection->input.data);
-    free(connection->counters_response.data);
+    free(connection->own_response.data);
     free(connection);
 }
 

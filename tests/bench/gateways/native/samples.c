@@ -48,6 +48,12 @@ bool samples_judge(const struct bytes *request_body, const struct http_message *
         failure_kept = true;
         return false;
     }
+    /* It cannot be searched, so each new one is compared in full. */
+    if (http_header(response, "content-encoding")) {
+        bool has_room = sample_count < MAX_SAMPLES;
+        keep(request_body, response);
+        return has_room;
+    }
     unfamiliar_count++;
     if ((unfamiliar_count & (unfamiliar_count - 1)) == 0) /* the 1st, 2nd, 4th, 8th, ... */
         keep(request_body, response);
