@@ -28,6 +28,10 @@ static char *take_from_new_chunk(struct arena *arena, size_t size, size_t first_
     size_t usual = arena->size == 0 ? first_chunk : arena->size > MAX_CHUNK ? MAX_CHUNK : arena->size;
     size_t needed = sizeof(struct arena_chunk) + size;
     size_t chunk_size = needed > usual ? needed : usual;
+    if (arena->limit > 0 && arena->size + chunk_size > arena->limit) {
+        arena->is_full = true;
+        return NULL;
+    }
     struct arena_chunk *chunk = memory_take_block(&chunk_size);
     if (!chunk)
         return NULL;
@@ -131,14 +135,23 @@ struct str arena_format(struct arena *arena, const char *format, ...)
     return (struct str){ text, (size_t)length };
 }
 
-void *arena_grow(struct arena *arena, void *items, uint32_t *capacity, size_t item_size)
+__attribute__((noinline)) static void *move_array(struct arena *arena, void *items, uint32_t *capacity,
+                                                  size_t item_size)
 {
     size_t grown = *capacity ? (size_t)*capacity * 2 : (FIRST_ARRAY_BYTES + item_size - 1) / item_size;
-    void *moved = grown > UINT32_MAX ? NULL : arena_alloc(arena, grown * item_size);
-    if (!moved)
+    if (grown > UINT32_MAX)
         guard_stop(GUARD_OUT_OF_MEMORY);
-    if (*capacity)
-        memcpy(moved, items, *capacity * item_size);
+    void *moved = arena_take(arena, grown, item_size);
+    size_t size = *capacity * item_size;
     *capacity = (uint32_t)grown;
-    return moved;
+    return size > 0 ? memcpy(moved, items, size) : moved;
+}
+
+/* Most calls give an array of pointers its first room. Apart from the rest, that saves no registers. */
+void *arena_grow(struct arena *arena, void *items, uint32_t *capacity, size_t item_size)
+{
+    if (RED_ZONE > 0 || *capacity > 0 || item_size != sizeof(void *) || arena->room <= FIRST_ARRAY_BYTES)
+        return move_array(arena, items, capacity, item_size);
+    *capacity = FIRST_ARRAY_BYTES / sizeof(void *);
+    return arena_alloc(arena, FIRST_ARRAY_BYTES);
 }

@@ -22,7 +22,7 @@
 
 /* Gives an empty vector room for just `size` items, where most stay that small or the size is known. */
 #define VEC_RESERVE(arena, vec, size)                                                                        \
-    ((vec).items = arena_need(arena, size, sizeof(__typeof__((vec).items[0]))), (vec).capacity = (size))
+    ((vec).items = arena_take(arena, size, sizeof(__typeof__((vec).items[0]))), (vec).capacity = (size))
 
 /* Declares `item` as a copy of each item in turn, also of those pushed meanwhile. Works on anything with
  * `items` and `count`; `break` and `continue` do as usual. */

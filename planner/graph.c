@@ -1,19 +1,5 @@
 #include "planner/graph.h"
 
-const struct schema_type *source_interface_object(const struct source *source, const struct schema_type *type)
-{
-    const struct schema_type *local = source->local_type;
-    if (source->hides_types)
-        return local == type || schema_types_contain(&type->interface_objects, local) ? local : NULL;
-    guard_spend(1 + type->interface_objects.count);
-    VEC_EACH (interface, type->interface_objects) {
-        const struct join_type *join = schema_type_join(interface, source->subgraph);
-        if (join && join->is_interface_object && schema_types_contain(&interface->interfaces, local))
-            return interface;
-    }
-    return NULL;
-}
-
 bool need_is_nullable(const need_fields *fields)
 {
     guard_spend(fields->count);

@@ -52,8 +52,12 @@ struct node {
 
     /* Choosing. */
     bool is_selected;    /* one of its `sources` has a subquery */
+    bool is_examined;    /* for pinning */
     uint32_t subqueries; /* live ones */
-    uint64_t served_by;  /* scratch for expand/pins.c */
+
+    /* Pinning. */
+    uint64_t served_by;
+    const struct pin *new_pin;
 
     /* Lowering. */
     uint32_t table;       /* in the program; PROGRAM_NONE until it has one */
@@ -111,7 +115,7 @@ struct field {
     bool is_adopted; /* it is among both the needed and the client's fields */
     bool is_input;   /* a need has found it among the client's */
     bool is_denied;  /* a dry run fetches it all the same */
-    struct map_entry *path;
+    bool is_pinned;
 
     /* Choosing, for a leaf. */
     int due;            /* the step by which it has been demanded */
@@ -271,10 +275,6 @@ struct phase {
     node_list merged_nodes; /* those that several live subqueries fill */
 };
 
-/* The @interfaceObject that the source's subgraph takes its rows of `type` to be, or NULL. */
-const struct schema_type *source_interface_object(const struct source *source,
-                                                  const struct schema_type *type);
-
 /* Whether any of its values may be null. */
 bool need_is_nullable(const need_fields *fields);
 
@@ -307,6 +307,22 @@ static inline bool source_returns(const struct source *source, const struct sche
 {
     return source->node->sources.count == 1 || type_is_abstract(type) ||
            schema_types_contain(source_types(source), type);
+}
+
+/* The @interfaceObject that the source's subgraph takes its rows of `type` to be, or NULL. */
+static inline const struct schema_type *source_interface_object(const struct source *source,
+                                                                const struct schema_type *type)
+{
+    const struct schema_type *local = source->local_type;
+    if (source->hides_types)
+        return local == type || schema_types_contain(&type->interface_objects, local) ? local : NULL;
+    VEC_EACH (interface, type->interface_objects) {
+        guard_spend(2);
+        const struct join_type *join = schema_type_join(interface, source->subgraph);
+        if (join && join->is_interface_object && schema_types_contain(&interface->interfaces, local))
+            return interface;
+    }
+    return NULL;
 }
 
 /* Whether the scheduled plan asks it for anything. */

@@ -4,11 +4,15 @@
 
 #include "planner/graph.h"
 
-/* What lasts from one attempt at a plan to the next. Start it zeroed. */
+/* What lasts from one attempt at a plan to the next.  */
 struct attempts {
-    struct map pins; /* by path */
+    size_t max_bytes; /* of the planner's arena */
+    struct arena arena;
+    struct map pins;   /* by path */
+    uint32_t pinnings; /* attempts that have added some */
     /* Some composers mark key fields @external. Such a field is trusted only if there is no other plan. */
     bool trusts_external_keys;
+    bool is_sized;
     uint32_t self_nesting; /* how often a field set may be needed within its own expansion */
 };
 
@@ -17,8 +21,8 @@ struct graph {
     VEC(struct phase *) phases; /* in the order in which they must run */
 };
 
-/* Starts the planner afresh. False, with `diag` filled, if something that the client selects cannot be
- * fetched. */
+/* Starts the planner afresh, and empties its arena. False, with `diag` filled, if something that the client
+ * selects cannot be fetched. */
 bool expand_operation(struct planner *planner, struct attempts *attempts, struct graph *graph,
                       struct diag *diag);
 

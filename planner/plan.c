@@ -2,9 +2,14 @@
 
 #include "planner/passes.h"
 
+/* The budget of steps bounds the working memory too. What the text spells out comes on top, so that this
+ * refuses only what fragments and types have multiplied. */
+enum { LEAST_BYTES = 1 << 20, BYTES_PER_STEP = 5, BYTES_PER_SOURCE_BYTE = 512 };
+
 struct compilation {
     const struct plan_request *request;
     struct arena scratch;
+    struct attempts attempts;
     struct diag *diag;
     struct program *program;
 };
@@ -13,23 +18,28 @@ static void compile(void *context)
 {
     struct compilation *compilation = context;
     struct planner planner = { .arena = &compilation->scratch, .request = compilation->request };
-    struct attempts attempts = { 0 };
+
     struct graph graph;
     do {
-        if (!expand_operation(&planner, &attempts, &graph, compilation->diag))
+        if (!expand_operation(&planner, &compilation->attempts, &graph, compilation->diag))
             return;
         VEC_EACH (phase, graph.phases) {
             choose_routes(&planner, phase);
             schedule_phase(&planner, phase);
         }
-    } while (pins_add(&planner, &attempts, &graph));
+    } while (pins_add(&planner, &compilation->attempts, &graph));
     compilation->program = lower_graph(&planner, &graph);
 }
 
 struct program *plan_compile(const struct plan_request *request, struct diag *diag)
 {
     struct compilation compilation = { .request = request, .diag = diag };
-    switch (guard_run(request->options->max_steps, compile, &compilation)) {
+    int64_t max_steps = request->options->max_steps;
+    size_t for_text = LEAST_BYTES + BYTES_PER_SOURCE_BYTE * request->operation->source.len;
+    compilation.attempts.max_bytes =
+        for_text + BYTES_PER_STEP * (size_t)(max_steps < INT64_MAX / 16 ? max_steps : INT64_MAX / 16);
+    enum guard_result result = guard_run(max_steps, compile, &compilation);
+    switch (result == GUARD_OUT_OF_MEMORY && compilation.scratch.is_full ? GUARD_OUT_OF_STEPS : result) {
     case GUARD_DONE:
     case GUARD_STOPPED:
         break;
@@ -39,9 +49,10 @@ struct program *plan_compile(const struct plan_request *request, struct diag *di
     case GUARD_OUT_OF_STEPS:
         diag_limit(diag, request->operation->definition->offset,
                    "The operation is too complex to plan: it takes more than %lld steps.",
-                   (long long)request->options->max_steps);
+                   (long long)max_steps);
         break;
     }
     arena_free(&compilation.scratch);
+    arena_free(&compilation.attempts.arena);
     return compilation.program;
 }

@@ -7,14 +7,17 @@
 /* Only their order of size matters: a request outweighs any amount of text in one. */
 enum {
     COST_NESTED = 1,
-    COST_ENTRY = 2,
-    COST_REPEATED_NESTED = 3, /* another subgraph fetches the same object too */
-    COST_MERGEABLE_REQUEST =
-        48, /* the subgraph has a request in another step, which it may be able to join */
+    COST_PART = 2,
+    COST_REPEATED_NESTED = 3,    /* another subgraph fetches the same object too */
+    COST_MERGEABLE_REQUEST = 48, /* it may be able to join the subgraph's request of another step */
     COST_REQUEST = 64,
 };
 
 enum { MAX_OTHER_KEYS = 3 };
+
+/* An estimate looks back at least this many levels of the response and as many steps, but less than twice
+ * that, so that a choice costs no more in a deep operation than in a shallow one. */
+enum { HORIZON = 5 };
 
 enum urgency {
     URGENCY_ONE_SUBGRAPH,
@@ -30,7 +33,7 @@ struct estimate {
     uint32_t reach; /* of the part that it would open */
 };
 
-/* An estimate, valid until the next subquery is opened. */
+/* An estimate, valid until a subquery is opened at or above its node. */
 struct cache {
     uint32_t epoch;
     int deadline;
@@ -43,15 +46,16 @@ struct demand {
     int deadline;
 };
 
-typedef VEC(int) step_list;
-
 struct chooser {
     struct planner *planner;
-    uint32_t epoch;
-    uint32_t track; /* of the demand in hand */
+    /* Most changes are at the depth of the demand in hand. Estimates above it stay valid, so they have an
+     * epoch of their own. */
+    uint32_t near_epoch, far_epoch, near_depth;
+    uint32_t track;                  /* of the demand in hand */
+    int least_depth, least_deadline; /* the horizon of the choice in hand */
     VEC(struct demand) demands[URGENCY_COUNT];
-
-    step_list *requests; /* by subgraph: the steps in which it has an entry */
+    int last_step;
+    bool **requests; /* by subgraph and step: whether it has entities asked of it; NULL if never */
 };
 
 static const struct estimate impossible = { NEVER, NEVER, 0 };
@@ -76,41 +80,33 @@ static struct estimate plus(struct estimate estimate, int cost)
     return estimate;
 }
 
-static const struct cache *recall(const struct chooser *chooser, const struct cache *cache, int deadline)
+static void forget_from(struct chooser *chooser, uint32_t depth)
 {
-    for (; cache; cache = cache->next) {
-        guard_spend(1);
-        if (cache->epoch == chooser->epoch && cache->deadline == deadline)
-            return cache;
-    }
-    return NULL;
+    chooser->near_epoch = ++chooser->planner->mark;
+    if (depth < chooser->near_depth)
+        chooser->far_epoch = chooser->near_epoch;
 }
 
-static struct estimate remember(struct chooser *chooser, struct cache **caches, int deadline,
-                                struct estimate estimate)
+/* The estimate for the deadline; or else room for it, whose cost is negative. */
+static struct estimate *recall(struct chooser *chooser, struct cache **caches, const struct node *node,
+                               int deadline)
 {
-    struct cache *cache = *caches;
-    while (cache && cache->epoch == chooser->epoch)
-        cache = cache->next;
-    if (!cache) {
-        cache = ARENA_NEW(chooser->planner->arena, struct cache);
-        cache->next = *caches;
-        *caches = cache;
-    }
-    *cache = (struct cache){ chooser->epoch, deadline, estimate, cache->next };
-    return estimate;
+    uint32_t epoch = node->depth < chooser->near_depth ? chooser->far_epoch : chooser->near_epoch;
+    /* The valid ones come first. */
+    for (; *caches && (*caches)->epoch == epoch; caches = &(*caches)->next)
+        if ((*caches)->deadline == deadline)
+            return &(*caches)->estimate;
+    struct cache *cache = *caches = *caches ? *caches : ARENA_NEW(chooser->planner->arena, struct cache);
+    *cache = (struct cache){ epoch, deadline, { .cost = -1 }, cache->next };
+    return &cache->estimate;
 }
 
 static int request_cost(const struct chooser *chooser, const struct source *source, int step)
 {
-    const step_list *steps = &chooser->requests[source->subgraph];
-    if (source->kind == SOURCE_ROOT || steps->count == 0)
+    const bool *steps = chooser->requests[source->subgraph];
+    if (source->kind == SOURCE_ROOT || !steps)
         return COST_REQUEST;
-    guard_spend(steps->count / 4);
-    VEC_EACH (taken, *steps)
-        if (taken == step)
-            return 0;
-    return COST_MERGEABLE_REQUEST;
+    return step <= chooser->last_step && steps[step] ? 0 : COST_MERGEABLE_REQUEST;
 }
 
 /* A deferred field that cannot be asked for apart goes with its object, and a mutation runs only once. */
@@ -142,30 +138,27 @@ static int nested_cost(const struct node *node)
     return node->is_selected ? COST_REPEATED_NESTED : COST_NESTED;
 }
 
-/* In the order in which routes are judged: those that are quick to judge, and hard to beat, come first. */
-enum prospect { PROSPECT_IN_USE, PROSPECT_NEW_PART, PROSPECT_NEW_NESTED, PROSPECT_COUNT };
-
-static enum prospect prospect_of(const struct source *source)
+/* No new subquery at the source costs less. */
+static int least_cost(const struct chooser *chooser, const struct source *source)
 {
-    if (source->subqueries.count > 0)
-        return PROSPECT_IN_USE;
-    return source->kind == SOURCE_PARENT ? PROSPECT_NEW_NESTED : PROSPECT_NEW_PART;
+    if (source->kind == SOURCE_PARENT)
+        return nested_cost(source->node);
+    return source->kind == SOURCE_ENTITIES && chooser->requests[source->subgraph] ? COST_PART
+                                                                                  : COST_PART + COST_REQUEST;
 }
 
-/* Among the routes to `child`, or among all if that is NULL. */
+/* Among the routes to `child`, or among all if that is NULL. Those in use go first: they are quick to judge,
+ * and hard to beat. */
 static struct route *best_route(struct chooser *chooser, const struct field *field,
                                 const struct source *child, int deadline, struct estimate *estimate)
 {
-    const int least_cost[PROSPECT_COUNT] = { 0, COST_ENTRY, nested_cost(field->node) };
     struct route *best = NULL;
     *estimate = impossible;
     guard_spend(1 + field->routes.count);
-    for (enum prospect prospect = 0; prospect < PROSPECT_COUNT; prospect++) {
-        if (estimate->cost < least_cost[prospect])
-            continue;
+    for (int round = 0; round < 2 && estimate->cost > 0; round++) {
         VEC_EACH (route, field->routes) {
-            if ((child && route->child != child) || route->step > deadline ||
-                prospect_of(route->source) != prospect)
+            if ((child && route->child != child) || (route->source->subqueries.count == 0) != round ||
+                route->step > deadline || (round == 1 && least_cost(chooser, route->source) > estimate->cost))
                 continue;
             struct estimate candidate = estimate_route(chooser, route, deadline);
             if (!best || is_better(candidate, *estimate)) {
@@ -183,12 +176,12 @@ static struct estimate estimate_leaf(struct chooser *chooser, struct field *fiel
         return (struct estimate){ 0, field->subquery->step, 0 };
     if (field->due <= deadline)
         return (struct estimate){ 0, field->due, 0 };
-    const struct cache *cache = recall(chooser, field->caches, deadline);
-    if (cache)
-        return cache->estimate;
-    struct estimate estimate;
-    best_route(chooser, field, NULL, deadline, &estimate);
-    return remember(chooser, &field->caches, deadline, estimate);
+    if (deadline < chooser->least_deadline)
+        return (struct estimate){ COST_REQUEST, field->step, 0 };
+    struct estimate *known = recall(chooser, &field->caches, field->node, deadline);
+    if (known->cost < 0)
+        best_route(chooser, field, NULL, deadline, known);
+    return *known;
 }
 
 static struct estimate estimate_leaves(struct chooser *chooser, field_list leaves, int deadline)
@@ -199,7 +192,7 @@ static struct estimate estimate_leaves(struct chooser *chooser, field_list leave
     return all;
 }
 
-/* A new entry or root for the route, in the step after its cheapest inputs. */
+/* A new part for the route, in the step after its cheapest inputs. */
 static struct estimate estimate_part(struct chooser *chooser, const struct route *route, int deadline,
                                      struct need **key)
 {
@@ -220,22 +213,23 @@ static struct estimate estimate_part(struct chooser *chooser, const struct route
     inputs = both(inputs, estimate_leaves(chooser, route_inputs(chooser->planner, route), deadline - 1));
 
     struct estimate part = { inputs.cost, step_max(inputs.step + 1, route->step), source->reach };
-    return plus(part, COST_ENTRY + request_cost(chooser, source, part.step));
+    return plus(part, COST_PART + request_cost(chooser, source, part.step));
 }
 
 static struct estimate estimate_nested(struct chooser *chooser, struct source *source, int deadline)
 {
-    const struct cache *cache = recall(chooser, source->caches, deadline);
-    if (cache)
-        return cache->estimate;
+    if ((int)source->node->depth < chooser->least_depth)
+        return (struct estimate){ COST_REQUEST, source->step, 0 };
+    struct estimate *known = recall(chooser, &source->caches, source->node, deadline);
+    if (known->cost >= 0)
+        return *known;
     struct estimate all = { 0 };
     VEC_EACH (edge, source->node->edges) {
         struct estimate estimate;
         best_route(chooser, edge, source, deadline, &estimate);
         all = both(all, estimate);
     }
-    all = plus(all, nested_cost(source->node));
-    return remember(chooser, &source->caches, deadline, all);
+    return *known = plus(all, nested_cost(source->node));
 }
 
 static struct estimate estimate_route(struct chooser *chooser, const struct route *route, int deadline)
@@ -288,11 +282,30 @@ static void demand_inputs(struct chooser *chooser, field_list leaves, const stru
 
 static struct subquery *open_route(struct chooser *chooser, const struct route *route, int deadline);
 
+static void set_horizon(struct chooser *chooser, const struct node *node, int deadline)
+{
+    int least_depth = step_max((int)node->depth / HORIZON - 1, 0) * HORIZON;
+    int least_deadline = step_max(deadline / HORIZON - 1, 0) * HORIZON;
+    if (least_depth != chooser->least_depth || least_deadline != chooser->least_deadline)
+        forget_from(chooser, 0);
+    chooser->least_depth = least_depth;
+    chooser->least_deadline = least_deadline;
+}
+
+static struct route *choose_route(struct chooser *chooser, const struct field *field,
+                                  const struct source *child, int deadline)
+{
+    if (field->routes.count == 1)
+        return field->routes.items[0];
+    struct estimate estimate;
+    set_horizon(chooser, field->node, deadline);
+    return best_route(chooser, field, child, deadline, &estimate);
+}
+
 static void open_nested(struct chooser *chooser, struct subquery *subquery, int deadline)
 {
     VEC_EACH (edge, subquery->source->node->edges) {
-        struct estimate estimate;
-        struct route *route = best_route(chooser, edge, subquery->source, deadline, &estimate);
+        struct route *route = choose_route(chooser, edge, subquery->source, deadline);
         struct subquery *above = open_route(chooser, route, deadline);
         struct selection *parent = ARENA_COPY(
             chooser->planner->arena,
@@ -323,6 +336,7 @@ static void add_keys(struct chooser *chooser, struct subquery *subquery)
 static void open_part(struct chooser *chooser, struct subquery *subquery, const struct route *route,
                       int deadline)
 {
+    set_horizon(chooser, route->source->node, deadline);
     subquery->step = estimate_part(chooser, route, deadline, &subquery->key).step;
     subquery->track = chooser->track;
     subquery->has_contexts = route->contexts.count > 0;
@@ -331,9 +345,13 @@ static void open_part(struct chooser *chooser, struct subquery *subquery, const 
     if (subquery->source->prerequisite)
         VEC_PUSH(chooser->planner->arena, subquery->inputs, subquery->source->prerequisite);
     demand_inputs(chooser, subquery->inputs, subquery);
-    if (subquery->source->kind == SOURCE_ENTITIES &&
-        request_cost(chooser, subquery->source, subquery->step) > 0)
-        VEC_PUSH(chooser->planner->arena, chooser->requests[subquery->source->subgraph], subquery->step);
+    if (subquery->source->kind != SOURCE_ENTITIES)
+        return;
+    bool **steps = &chooser->requests[subquery->source->subgraph];
+    *steps = *steps ? *steps : ARENA_ARRAY(chooser->planner->arena, bool, (size_t)chooser->last_step + 1);
+    if (!(*steps)[subquery->step])
+        forget_from(chooser, 0);
+    (*steps)[subquery->step] = true;
 }
 
 static struct subquery *open_route(struct chooser *chooser, const struct route *route, int deadline)
@@ -348,7 +366,7 @@ static struct subquery *open_route(struct chooser *chooser, const struct route *
         else
             open_part(chooser, subquery, route, deadline);
         VEC_PUSH(chooser->planner->arena, route->source->subqueries, subquery);
-        chooser->epoch = ++chooser->planner->mark;
+        forget_from(chooser, route->source->node->depth);
     }
     demand_inputs(chooser, route_inputs(chooser->planner, route), subquery);
     return subquery;
@@ -360,12 +378,11 @@ static void meet(struct chooser *chooser, struct demand demand)
     if (field->subquery && field->subquery->step <= demand.deadline &&
         field->subquery->track <= field->due_track)
         return;
-    if (chooser->track != field->due_track)
-        chooser->epoch = ++chooser->planner->mark;
+    if (chooser->track != field->due_track || chooser->near_depth != field->node->depth)
+        chooser->near_epoch = chooser->far_epoch = ++chooser->planner->mark;
+    chooser->near_depth = field->node->depth;
     chooser->track = field->due_track;
-    struct estimate estimate;
-    field->route = field->routes.count == 1 ? field->routes.items[0]
-                                            : best_route(chooser, field, NULL, demand.deadline, &estimate);
+    field->route = choose_route(chooser, field, NULL, demand.deadline);
     field->subquery = open_route(chooser, field->route, demand.deadline);
 }
 
@@ -403,11 +420,12 @@ void choose_routes(struct planner *planner, const struct phase *phase)
     /* It never falls from track to track, so that all that is open already is in time. */
     int deadline = phase->depth;
     for (uint32_t track = 0; track <= planner->last_track; track++) {
-        struct chooser chooser = { .planner = planner, .epoch = ++planner->mark, .track = track };
-        chooser.requests = ARENA_ARRAY(planner->arena, step_list, planner->schema->subgraphs.count);
+        struct chooser chooser = { .planner = planner, .near_epoch = ++planner->mark, .track = track };
+        chooser.requests = ARENA_ARRAY(planner->arena, bool *, planner->schema->subgraphs.count);
         guard_spend(planner->schema->subgraphs.count + phase->goals.count / 2);
         VEC_EACH (goal, phase->goals)
             deadline = goal->track == track ? step_max(deadline, goal->step) : deadline;
+        chooser.last_step = deadline;
         VEC_EACH (goal, phase->goals)
             if (goal->track == track)
                 demand_leaf(&chooser, goal, deadline);

@@ -18,7 +18,7 @@ static struct view *new_view(struct expander *expander, struct node *node, struc
 static struct increment *new_increment(struct expander *expander, struct node *node,
                                        const struct ast_selection_set *set)
 {
-    guard_spend(40);
+    guard_spend(400); /* most of it for the lowering, so that too many are refused early */
     struct increment *increment = ARENA_NEW(expander->arena, struct increment);
     *increment = (struct increment){ NULL, expander->planner->last_track, new_view(expander, node, increment),
                                      PROGRAM_NONE };

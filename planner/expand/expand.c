@@ -3,7 +3,7 @@
  * NEVER. */
 #include "planner/expand/expander.h"
 
-enum { MAX_SELF_NESTING = 2 };
+enum { MAX_SELF_NESTING = 2, UNSIZED_BYTES = 1 << 20 };
 
 static bool lower_to(int *step, int candidate)
 {
@@ -77,7 +77,7 @@ static bool relax_node(struct planner *planner, struct node *node)
         VEC_EACH (source, branch->sources)
             changed |= relax_source(planner, source);
         VEC_EACH (field, branch->client_fields)
-            if (!field->is_adopted)
+            if (field->is_input && !field->is_adopted)
                 changed |= relax_field(planner, field);
     }
     return changed;
@@ -95,6 +95,11 @@ static void settle(struct expander *expander, struct node *node)
     }
     while (relax_node(expander->planner, node))
         continue;
+    /* Nothing waits for the rest. */
+    VEC_EACH (branch, node->branches)
+        VEC_EACH (field, branch->client_fields)
+            if (!field->is_input && !field->is_adopted)
+                relax_field(expander->planner, field);
 }
 
 static void add_goal(struct expander *expander, struct phase *phase, struct field *field)
@@ -233,6 +238,11 @@ static void keep_order(struct expander *expander, const struct branch *branch)
 
 static bool expand_node(struct expander *expander, struct phase *phase, struct node *node)
 {
+    if (expander->arena->size > UNSIZED_BYTES && !expander->attempts->is_sized &&
+        expander->request->operation->document->fragments.count > 0) {
+        expander->attempts->is_sized = true;
+        size_check(expander);
+    }
     steps_enter(node);
     routes_presence_field(expander, node);
     node_collect_fields(expander, node);
@@ -374,6 +384,8 @@ bool expand_operation(struct planner *planner, struct attempts *attempts, struct
     const struct plan_request *request = planner->request;
     const struct schema *schema = request->operation->schema;
     for (;;) {
+        arena_free(arena);
+        arena->limit = attempts->max_bytes;
         *planner = (struct planner){ arena, schema, request, .identity = buffer_in(arena) };
         struct expander expander = {
             planner,

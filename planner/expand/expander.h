@@ -24,6 +24,9 @@ struct expander {
     bool met_external_key;
 };
 
+/* Stops the guard if the whole operation is bound to pass the arena's limit. */
+void size_check(struct expander *expander);
+
 struct node *node_new_root(struct expander *expander, const struct schema_type *type);
 
 /* Gives the field a child of its own for a field set, with a source for every route, since it is not yet

@@ -4,6 +4,8 @@
 #include "planner/arguments.h"
 #include "schema/introspection.h"
 
+enum { COPIES_OF_SCHEMA = 16 }; /* with the room that growing buffers leave unused */
+
 /* The field as `type` defines it; a meta-field stays as it is. */
 static const struct schema_field *field_on(const struct expander *expander, const struct schema_type *type,
                                            const struct field_group *group)
@@ -38,8 +40,9 @@ static bool has_directive(const struct ast_selection *field, const struct schema
 
 /* Where merged fields repeat a directive, the first field's counts. */
 static const struct schema_input *print_field_directives(struct expander *expander, const field_nodes *nodes,
-                                                         struct buffer *out)
+                                                         struct str *text)
 {
+    struct buffer out = buffer_in(expander->arena);
     VEC_EACH (field, *nodes) {
         guard_spend(field->directives.count);
         VEC_EACH (directive, field->directives) {
@@ -49,19 +52,21 @@ static const struct schema_input *print_field_directives(struct expander *expand
                 is_new = !has_directive(nodes->items[earlier], directive->definition);
             }
             const struct schema_input *wrong =
-                is_new ? arguments_print_directive(expander->planner, directive, LOCATION_FIELD, out) : NULL;
+                is_new ? arguments_print_directive(expander->planner, directive, LOCATION_FIELD, &out) : NULL;
             if (wrong)
                 return wrong;
         }
     }
+    *text = buffer_need(&out);
     return NULL;
 }
 
 /* Fragments are flattened, so a field is wrapped in one inline fragment that bears their directives. */
 static const struct schema_input *print_fragment_directives(struct expander *expander,
                                                             const struct fragment_directive *innermost,
-                                                            struct buffer *out)
+                                                            struct str *text)
 {
+    struct buffer out = buffer_in(expander->arena);
     for (const struct fragment_directive *at = innermost; at; at = at->outer) {
         const struct schema_directive *definition = at->directive->definition;
         bool is_new = true;
@@ -71,11 +76,12 @@ static const struct schema_input *print_fragment_directives(struct expander *exp
         }
         const struct schema_input *wrong =
             is_new
-                ? arguments_print_directive(expander->planner, at->directive, LOCATION_INLINE_FRAGMENT, out)
+                ? arguments_print_directive(expander->planner, at->directive, LOCATION_INLINE_FRAGMENT, &out)
                 : NULL;
         if (wrong)
             return wrong;
     }
+    *text = buffer_need(&out);
     return NULL;
 }
 
@@ -86,6 +92,8 @@ static struct field *meta_field(struct expander *expander, struct branch *branch
         return field_new(expander, FIELD_CLIENT_TYPENAME, branch->node, branch);
     struct field *field = field_new(expander, FIELD_CONSTANT, branch->node, branch);
     struct buffer json = buffer_in(expander->arena);
+    /* Its size follows the schema's, so room for one whole answer comes on top. */
+    expander->arena->limit = expander->attempts->max_bytes + COPIES_OF_SCHEMA * expander->schema->arena.size;
     introspect(&expander->collector, group, &json);
     field->text = buffer_need(&json);
     return field;
@@ -95,12 +103,14 @@ static struct field *plain_field(struct expander *expander, struct branch *branc
                                  const struct field_group *group, const struct schema_field *definition)
 {
     struct str arguments;
-    struct buffer directives = buffer_in(expander->arena);
-    struct buffer enclosing = buffer_in(expander->arena);
+    struct str directives = STR("");
+    struct str enclosing = STR("");
     const struct schema_input *wrong = arguments_print(expander->planner, &definition->arguments,
                                                        &group->nodes.items[0]->arguments, &arguments);
-    wrong = wrong ? wrong : print_field_directives(expander, &group->nodes, &directives);
-    wrong = wrong ? wrong : print_fragment_directives(expander, group->enclosing, &enclosing);
+    if (!wrong && (group->nodes.count > 1 || group->nodes.items[0]->directives.count > 0))
+        wrong = print_field_directives(expander, &group->nodes, &directives);
+    if (!wrong && group->enclosing)
+        wrong = print_fragment_directives(expander, group->enclosing, &enclosing);
     if (wrong) {
         struct field *field = field_new(expander, FIELD_ERROR, branch->node, branch);
         field->text =
@@ -119,8 +129,8 @@ static struct field *plain_field(struct expander *expander, struct branch *branc
     field->definition = definition;
     field->name = group->key;
     field->arguments = arguments;
-    field->directives = buffer_need(&directives);
-    field->fragment_directives = buffer_need(&enclosing);
+    field->directives = directives;
+    field->fragment_directives = enclosing;
     if (!branch->is_excluded)
         routes_find(expander, field);
     return field;

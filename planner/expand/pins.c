@@ -6,32 +6,38 @@
  * last none. */
 #include "planner/expand/expander.h"
 
+enum { CAREFUL_PINNINGS = 2 };
+
+/* There is one for each path that has been asked for. */
 struct pin {
-    source_list choices; /* the best first; only their subgraphs count in a later attempt */
-    uint32_t refused;    /* this many first ones */
-    bool is_new;
+    VEC(uint32_t) subgraphs; /* the best first; empty for a field that is free */
+    uint32_t refused;        /* this many first ones */
+    bool is_decided;
+    bool is_new; /* no attempt has had it yet */
 };
 
-static struct map_entry *path_of(struct expander *expander, struct field *field)
+static struct pin *pin_of(struct attempts *attempts, struct field *field)
 {
-    if (field && !field->path) {
+    if (field && !field->pin) {
         guard_spend(10 + (int64_t)field->name.len / 16);
-        field->path = map_entry(&expander->attempts->pins, expander->arena,
-                                path_of(expander, field_above(field->node)), field->name);
+        struct map_entry *entry = map_entry(&attempts->pins, &attempts->arena,
+                                            pin_of(attempts, field_above(field->node)), field->name);
+        field->pin = entry->value = entry->value ? entry->value : ARENA_NEW(&attempts->arena, struct pin);
     }
-    return field ? field->path : NULL;
+    return field ? field->pin : NULL;
 }
 
-static bool is_split(const struct node *node)
+/* Among the sources that the plan uses, or among all that it could. */
+static bool is_split(const struct node *node, bool counts_unused)
 {
     bool is_list = field_above(node)->definition->type.list_depth > 0;
-    if (node->subqueries < 2 || (!is_list && !type_is_abstract(node->type)))
+    if ((node->subqueries < 2 && !counts_unused) || (!is_list && !type_is_abstract(node->type)))
         return false;
     const struct source *first = NULL;
     bool has_two = false;
     bool lacks_type = false;
     VEC_EACH (source, node->sources) {
-        if (!source_is_live(source))
+        if (counts_unused ? source->step == NEVER : !source_is_live(source))
             continue;
         first = first ? first : source;
         has_two |= source->subgraph != first->subgraph;
@@ -89,73 +95,85 @@ static uint32_t count_wanted_types(const struct source *source)
     return count;
 }
 
-static bool is_better(const struct source *a, const struct source *b)
+static bool is_better(const struct source *a, const struct source *b, uint32_t above)
 {
     uint32_t a_wanted = count_wanted_types(a);
     uint32_t b_wanted = count_wanted_types(b);
     if (a_wanted != b_wanted)
         return a_wanted > b_wanted;
+    if ((a->subgraph == above) != (b->subgraph == above))
+        return a->subgraph == above;
     return a->step != b->step ? a->step < b->step : a->reach > b->reach;
 }
 
-static struct pin *new_pin(struct expander *expander, struct node *node)
+/* `above` is the subgraph of a new pin above the node, which the steps do not reflect yet, or PROGRAM_NONE.
+ */
+static void decide(struct planner *planner, struct attempts *attempts, struct node *node, uint32_t above)
 {
-    struct pin *pin = ARENA_NEW(expander->arena, struct pin);
+    struct pin *pin = field_above(node)->pin;
+    source_list choices = { 0 };
     VEC_EACH (source, node->sources) {
         if (source->step == NEVER || !may_serve(node, subgraph_bit(source)))
             continue;
-        VEC_PUSH(expander->arena, pin->choices, source);
-        uint32_t at = pin->choices.count - 1;
-        for (; at > 0 && is_better(source, pin->choices.items[at - 1]); at--)
-            pin->choices.items[at] = pin->choices.items[at - 1];
-        pin->choices.items[at] = source;
+        VEC_PUSH(planner->arena, choices, source);
+        uint32_t at = choices.count - 1;
+        for (; at > 0 && is_better(source, choices.items[at - 1], above); at--)
+            choices.items[at] = choices.items[at - 1];
+        choices.items[at] = source;
     }
-    pin->is_new = pin->choices.count > 0;
-    return pin;
+    VEC_EACH (choice, choices)
+        VEC_PUSH(&attempts->arena, pin->subgraphs, choice->subgraph);
+    pin->is_decided = true;
+    pin->is_new = choices.count > 0;
 }
 
-/* A pin changes all below it, so only the topmost field is pinned. Returns whether one on this path was. */
-static bool pin_topmost(struct expander *expander, struct node *node)
+/* A pin changes all below it, so at first only the topmost split is pinned. As each attempt may split a
+ * deeper field, later ones also pin all below that could be split. Returns the nearest new pin at or above
+ * the node, or NULL. */
+static const struct pin *examine(struct planner *planner, struct attempts *attempts, struct node *node)
 {
     struct field *edge = field_above(node);
-    if (!edge)
-        return false;
-    if (pin_topmost(expander, edge->node))
-        return true;
-    struct map_entry *path = path_of(expander, edge);
-    if (!path->value && is_split(node))
-        path->value = new_pin(expander, node);
-    return path->value && ((struct pin *)path->value)->is_new;
+    if (!edge || node->is_examined)
+        return node->new_pin;
+    node->is_examined = true;
+    const struct pin *pin = pin_of(attempts, edge);
+    const struct pin *above = examine(planner, attempts, edge->node);
+    if (!pin->is_decided && (!above || attempts->pinnings >= CAREFUL_PINNINGS) &&
+        is_split(node, above != NULL))
+        decide(planner, attempts, node, above ? above->subgraphs.items[0] : PROGRAM_NONE);
+    return node->new_pin = pin->is_new ? pin : above;
 }
 
 bool pins_add(struct planner *planner, struct attempts *attempts, const struct graph *graph)
 {
-    struct expander *expander = &(struct expander){ .arena = planner->arena, .attempts = attempts };
     bool has_new = false;
-    VEC_EACH (phase, graph->phases)
+    VEC_EACH (phase, graph->phases) {
         VEC_EACH (node, phase->merged_nodes)
-            has_new |= is_split(node) && pin_topmost(expander, node);
+            has_new |= is_split(node, false) && examine(planner, attempts, node);
+        for (uint32_t i = 0; has_new && attempts->pinnings >= CAREFUL_PINNINGS && i < phase->nodes.count; i++)
+            examine(planner, attempts, phase->nodes.items[i]);
+    }
+    attempts->pinnings++;
     return has_new;
 }
 
 void pins_apply(struct expander *expander, struct field *field)
 {
-    struct pin *pin = map_count(&expander->attempts->pins) > 0 && field_is_object(field)
-                          ? path_of(expander, field)->value
-                          : NULL;
-    if (!pin)
+    if (map_count(&expander->attempts->pins) == 0 || !field_is_object(field))
         return;
+    struct pin *pin = pin_of(expander->attempts, field);
     pin->is_new = false;
     /* The same key under another type may be a field of other subgraphs. */
-    for (uint32_t i = pin->refused, kept = 0; i < pin->choices.count && kept == 0; i++) {
+    for (uint32_t i = pin->refused, kept = 0; i < pin->subgraphs.count && kept == 0; i++) {
         guard_spend(field->routes.count);
         VEC_EACH (route, field->routes)
-            if (route->source->subgraph == pin->choices.items[i]->subgraph)
+            if (route->source->subgraph == pin->subgraphs.items[i])
                 field->routes.items[kept++] = route;
         if (kept == 0)
             continue;
         field->routes.count = kept;
-        field->pin = pin;
+        field->is_pinned = true;
+
         VEC_PUSH(expander->arena, expander->pinned_fields, field);
     }
 }
@@ -163,7 +181,7 @@ void pins_apply(struct expander *expander, struct field *field)
 bool pins_loosen(struct expander *expander)
 {
     for (const struct field *field = expander->refused; field; field = field_above(field->node)) {
-        if (field->pin) {
+        if (field->is_pinned) {
             field->pin->refused++;
             return true;
         }
