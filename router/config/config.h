@@ -67,6 +67,7 @@ struct config_subgraph {
     struct str url;                   /* override_subgraph_url */
 
     uint32_t timeout_ms;
+    uint32_t restart_grace_ms;
     uint32_t pool_idle_timeout_ms;
     enum http_reuse connection_reuse;
     uint32_t max_connections; /* for the whole process; 0 for no limit */

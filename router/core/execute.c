@@ -1,5 +1,7 @@
 /* The core's steps that run a request's program: the last of the request chain, which starts fetches and
  * writes payloads, and the two of the fetch chain that every fetch passes. */
+#include <sys/param.h>
+
 #include "base/log.h"
 #include "router/core/fetch.h"
 
@@ -27,9 +29,8 @@ static void log_answer(const struct fetch *fetch)
 }
 
 /* Gives the execution the result. */
-static enum step_result settle(struct fetch *fetch, void *state)
+static void settle(struct fetch *fetch)
 {
-    (void)state;
     struct request *request = fetch->request;
     const struct fetch_result *result = fetch->result;
     fetch->is_settled = true;
@@ -41,12 +42,84 @@ static enum step_result settle(struct fetch *fetch, void *state)
         execution_fail(request->execution, fetch->asked,
                        (struct fetch_failure){ .code = result->code,
                                                .reason = result->reason,
-                                               .timed_out = result->timed_out,
+                                               .timed_out = result->timed_out && !result->is_unsent,
                                                .may_be_running = !result->is_unsent });
         if (result->retry_after_s > request->retry_after_s)
             request->retry_after_s = result->retry_after_s;
         request->out_of_memory |= result->out_of_memory;
     }
+}
+
+/* A request holds one of the router's places while it waits for a subgraph. The last sixteenth of them are
+ * kept from a subgraph that holds many, so that one which hangs leaves room for the others.
+ *
+ * A worker counts its fetches from each subgraph by itself, and adds to the shared count only those past an
+ * allowance. So "many" is an eighth of the places beyond allowances that add up to another eighth. */
+enum { RESERVED_PART = 16, MANY_PART = 8 };
+
+struct place_shares {
+    uint32_t unreserved, many;
+    uint32_t allowance; /* UINT32_MAX if there is no reserve */
+};
+
+extern struct feature execute_feature;
+
+static bool divide_places(void *state, const void *previous, struct worker_state *worker_state)
+{
+    (void)previous;
+    const struct admission *admission = &worker_state->host->admission;
+    uint32_t places = worker_state->generation->config->limits.max_requests_in_flight;
+    if (admission->connections > 0)
+        places = MIN(places, admission->connections);
+    struct place_shares *shares = state;
+    shares->allowance = UINT32_MAX;
+    if (admission->taken && places >= MANY_PART && worker_state->client->count > 1)
+        *shares = (struct place_shares){ places - MAX(places / RESERVED_PART, 1), places / MANY_PART,
+                                         places / MANY_PART / admission->worker_count };
+    return true;
+}
+
+/* False if the fetch is to be refused. */
+static bool count_fetch(const struct fetch *fetch)
+{
+    const struct place_shares *shares = fetch->worker_state->states[execute_feature.index];
+    struct subgraph_link *link = &fetch->worker_state->client->items[fetch->subgraph];
+    if (link->fetches >= shares->allowance) {
+        if (link->endpoint->surplus >= shares->many &&
+            *fetch->request->host->admission.taken > shares->unreserved)
+            return false;
+        link->endpoint->surplus++;
+    }
+    link->fetches++;
+    return true;
+}
+
+static void uncount_fetch(struct fetch *fetch, void *state)
+{
+    (void)state;
+    const struct place_shares *shares = fetch->worker_state->states[execute_feature.index];
+    struct subgraph_link *link = &fetch->worker_state->client->items[fetch->subgraph];
+    if (--link->fetches >= shares->allowance)
+        link->endpoint->surplus--;
+}
+
+static enum step_result shed(struct fetch *fetch)
+{
+    static const struct fetch_result crowded_out = {
+        .code = "REQUEST_CONCURRENCY_LIMITED",
+        .reason = STR_INIT("too many of the router's requests are waiting for it"),
+        .is_unsent = true,
+        .retry_after_s = 1,
+    };
+    subgraph_count_shed(fetch_link(fetch));
+    subgraph_log_failure(fetch_link(fetch), crowded_out.reason);
+    return fetch_answer(fetch, &crowded_out);
+}
+
+static enum step_result take_result(struct fetch *fetch, void *state)
+{
+    uncount_fetch(fetch, state);
+    settle(fetch);
     return STEP_CONTINUE;
 }
 
@@ -57,6 +130,8 @@ static enum step_result build_body(struct fetch *fetch, void *state)
     fetch->outgoing.body = execution_body(request->execution, fetch->asked);
     if (fetch->outgoing.body.len == 0) /* the execution knows why */
         return fetch_answer(fetch, &(struct fetch_result){ .code = "", .is_unsent = true });
+    if (!count_fetch(fetch))
+        return shed(fetch);
     request->has_mutated |= fetch->asked->is_mutation;
     /* A field below a mutation field may have effects too. */
     fetch->outgoing.is_mutation = request->has_mutated;
@@ -89,8 +164,8 @@ static void cancel_call(struct fetch *fetch, void *call)
 
 static void on_fetch_done(struct fetch *fetch)
 {
-    if (!fetch->is_settled) /* it was answered before it had a body */
-        settle(fetch, NULL);
+    if (!fetch->is_settled) /* it was answered at or above PHASE_BODY */
+        settle(fetch);
     request_resume(fetch->request);
 }
 
@@ -174,10 +249,12 @@ static void end_execution(struct request *request)
 
 static const struct step steps[] = {
     { PHASE_EXECUTE, .request = { .run = execute, .end = end_execution } },
-    { PHASE_BODY, .fetch = { .out = build_body, .back = settle } },
+    { PHASE_BODY, .fetch = { .out = build_body, .back = take_result, .cancel = uncount_fetch } },
     { PHASE_SEND,
       .fetch = { start_call, .cancel = cancel_call, .state_size = sizeof(struct subgraph_call) } },
     { 0 },
 };
 
-struct feature execute_feature = { .steps = steps };
+struct feature execute_feature = { .steps = steps,
+                                   .worker_size = sizeof(struct place_shares),
+                                   .connect = divide_places };

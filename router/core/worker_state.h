@@ -21,11 +21,12 @@
  *
  * Threads: each worker has its own `admission`; they share `taken`. */
 
-/* Set the first three members, and leave the rest zero. */
+/* Set the first four members, and leave the rest zero. */
 struct admission {
     atomic_uint *taken;
     uint32_t worker_count;
     atomic_uint *refused; /* counts refusals; may be NULL */
+    uint32_t connections; /* how many clients the limit on open files leaves room for; 0 if the config says */
     uint32_t kept;
     uint32_t kept_under; /* the limit of the newest request */
 };

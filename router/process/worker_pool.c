@@ -142,7 +142,10 @@ static bool init_worker(struct worker *worker, struct worker_pool *pool, struct 
         .host = { .loop = loop_create(),
                   .admission = { .taken = &pool->requests_in_flight,
                                  .worker_count = pool->capacity.workers,
-                                 .refused = &pool->requests_refused } },
+                                 .refused = &pool->requests_refused,
+                                 .connections = generation->config->limits.max_connections
+                                                    ? 0
+                                                    : pool->capacity.max_connections } },
         .stop.deliver = on_worker_stop,
         .abort.deliver = on_abort,
         .done.deliver = on_done,

@@ -1,69 +1,34 @@
 #include "router/subgraph/call.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "net/client/origin.h"
-#include "net/loop_thread.h"
 #include "router/metrics/metrics.h"
+#include "router/subgraph/queue.h"
 
-enum { MAX_BACKOFF_DOUBLINGS = 6 };
+enum {
+    MAX_BACKOFF_DOUBLINGS = 6,
+    /* A restarting subgraph is tried after a fraction of the time waited so far, within these bounds. */
+    RESTART_POLL_FRACTION = 8,
+    MIN_RESTART_POLL_MS = 10,
+    MAX_RESTART_POLL_MS = 250,
+    /* A server that is stopping drops its connections a moment before it refuses new ones. */
+    STOPPING_MS = 100,
+};
 
 static METRIC retries = { COUNTER("router_subgraph_retries_total", "Attempts after the first."),
                           { SUBGRAPH_LABEL } };
 static METRIC breaker_openings = { COUNTER("router_subgraph_circuit_breaker_opened_total",
                                            "Times that the circuit breaker opened."),
                                    { SUBGRAPH_LABEL } };
-
-bool breaker_admits(struct breaker *breaker, uint64_t now_ms)
-{
-    uint64_t until_ms = breaker->open_until_ms;
-    return until_ms == 0 ||
-           (now_ms >= until_ms && atomic_compare_exchange_strong(&breaker->open_until_ms, &until_ms,
-                                                                 now_ms + breaker->open_for_ms));
-}
-
-bool breaker_is_open(const struct breaker *breaker)
-{
-    return breaker->open_until_ms != 0;
-}
-
-bool breaker_note_failure(struct breaker *breaker, uint64_t now_ms)
-{
-    if (breaker->max_failures == 0 || breaker_is_open(breaker) || ++breaker->failures < breaker->max_failures)
-        return false;
-    return atomic_exchange(&breaker->open_until_ms, now_ms + breaker->open_for_ms) == 0;
-}
-
-bool breaker_note_success(struct breaker *breaker)
-{
-    if (breaker->failures == 0 && !breaker_is_open(breaker))
-        return false;
-    breaker->failures = 0;
-    return atomic_exchange(&breaker->open_until_ms, 0) != 0;
-}
-
-void retry_budget_note_request(struct retry_budget *budget)
-{
-    if (budget->saved_requests < RETRY_MAX_SAVED * RETRY_REQUESTS_EACH)
-        budget->saved_requests++;
-}
-
-bool retry_budget_spend(struct retry_budget *budget, uint64_t now_ms)
-{
-    if (budget->second < now_ms / 1000) {
-        budget->second = now_ms / 1000;
-        budget->allowance_spent = 0;
-    }
-    if (++budget->allowance_spent <= RETRY_ALLOWANCE_PER_SECOND)
-        return true;
-    if (atomic_fetch_sub(&budget->saved_requests, RETRY_REQUESTS_EACH) >= RETRY_REQUESTS_EACH)
-        return true;
-    budget->saved_requests += RETRY_REQUESTS_EACH;
-    return false;
-}
+static METRIC shed_fetches = { COUNTER(
+                                   "router_subgraph_shed_requests_total",
+                                   "Fetches that were refused unsent because the subgraph was overloaded."),
+                               { SUBGRAPH_LABEL } };
 
 static void endpoint_note_failure(struct endpoint *endpoint, uint64_t now_ms)
 {
@@ -106,29 +71,57 @@ static void note_health(const struct subgraph_link *link, const struct http_outc
                     LOG_STR("subgraph", endpoint->name));
 }
 
-/* Up to half as much again at random, so that requests that failed together do not return together. */
-static uint64_t backoff_ms(const struct subgraph_call *call)
+/* For an attempt that is given up. It is the subgraph's failure only if that had its time, and not if another
+ * subgraph or the queue used it up. For any thread. */
+static void note_silence(struct subgraph_call *call, uint64_t now_ms)
 {
-    uint32_t doublings =
-        call->attempts - 1 < MAX_BACKOFF_DOUBLINGS ? call->attempts - 1 : MAX_BACKOFF_DOUBLINGS;
-    uint64_t least_ms = (uint64_t)call->link->endpoint->backoff_ms << doublings;
+    uint64_t asked_ms = call->asked_ms;
+    if (call->link->endpoint->breaker.max_failures > 0 && asked_ms > 0 &&
+        now_ms >= asked_ms + call->link->overdue_ms &&
+        atomic_compare_exchange_strong(&call->asked_ms, &asked_ms, 0))
+        endpoint_note_failure(call->link->endpoint, now_ms);
+}
+
+/* Up to half as much again at random, so that requests that failed together do not return together. */
+static uint64_t with_jitter(const struct subgraph_call *call, uint64_t least_ms)
+{
     uint64_t noise = hash_bytes(STR("backoff"), (uintptr_t)call + loop_now_us(call->link->loop));
     return least_ms + noise % (least_ms / 2 + 1);
+}
+
+static void attempt(struct subgraph_call *call)
+{
+    atomic_store_explicit(&call->asked_ms, loop_now_ms(call->link->loop), memory_order_relaxed);
+    http_client_send(call->link->client, &call->http);
+}
+
+static void on_retry(struct timer *timer)
+{
+    struct subgraph_call *call = CONTAINER_OF(timer, struct subgraph_call, backoff);
+    metrics_add(&retries, call->link->endpoint->label, 1);
+    call->attempts++;
+    attempt(call);
+}
+
+static bool may_send_again(const struct subgraph_call *call, const struct http_outcome *outcome)
+{
+    return call->http.request.is_repeatable || outcome->is_unsent;
 }
 
 static bool schedule_retry(struct subgraph_call *call, const struct http_outcome *outcome)
 {
     struct endpoint *endpoint = call->link->endpoint;
-    bool may_send = call->http.request.is_repeatable || outcome->is_unsent;
-    if (call->attempts >= endpoint->max_attempts || !may_send || !is_outage(outcome) ||
+    if (call->attempts >= endpoint->max_attempts || !may_send_again(call, outcome) || !is_outage(outcome) ||
         breaker_is_open(&endpoint->breaker))
         return false;
     uint64_t now_ms = loop_now_ms(call->link->loop);
-    uint64_t delay_ms = backoff_ms(call);
+    uint64_t delay_ms =
+        with_jitter(call, (uint64_t)endpoint->backoff_ms << MIN(call->attempts - 1, MAX_BACKOFF_DOUBLINGS));
     if (now_ms + delay_ms >= call->deadline_ms || !retry_budget_spend(&endpoint->retry_budget, now_ms))
         return false;
     log_debug("Retrying a subgraph request", LOG_STR("subgraph", endpoint->name),
               LOG_INT("status", outcome->status), LOG_STR("reason", outcome->reason));
+    call->backoff.on_expiry = on_retry;
     loop_arm_timer(call->link->loop, &call->backoff, delay_ms);
     return true;
 }
@@ -141,10 +134,10 @@ static void finish(struct subgraph_call *call, const struct fetch_result *result
     call->done(call->context, result);
 }
 
-static void on_outcome(struct http_call *http, const struct http_outcome *outcome)
+/* `is_news` unless the breaker has counted the attempt already. */
+static void conclude(struct subgraph_call *call, const struct http_outcome *outcome, bool is_news)
 {
-    struct subgraph_call *call = CONTAINER_OF(http, struct subgraph_call, http);
-    if (call->link->endpoint->breaker.max_failures > 0)
+    if (is_news)
         note_health(call->link, outcome);
     if (schedule_retry(call, outcome))
         return;
@@ -158,18 +151,70 @@ static void on_outcome(struct http_call *http, const struct http_outcome *outcom
         .code = "SUBREQUEST_HTTP_ERROR",
         .reason = outcome->reason,
         .is_unsent =
-            outcome->is_unsent && !http->request.is_repeatable, /* or an earlier attempt may have left */
+            outcome->is_unsent && !call->http.request.is_repeatable, /* or an earlier attempt may have left */
         .out_of_memory = outcome->failure == HTTP_FAILURE_OUT_OF_MEMORY,
     };
     finish(call, &result);
 }
 
-static void on_backoff(struct timer *timer)
+static void on_restart_poll(struct timer *timer)
 {
     struct subgraph_call *call = CONTAINER_OF(timer, struct subgraph_call, backoff);
-    metrics_add(&retries, call->link->endpoint->label, 1);
-    call->attempts++;
-    http_client_send(call->link->client, &call->http);
+    const struct fetch_result *doubted = call->doubted;
+    const struct restart_grace *grace = &call->link->endpoint->grace;
+    call->doubted = NULL;
+    if (!doubted || grace->refused_ms + STOPPING_MS >= call->troubled_ms)
+        attempt(call);
+    else
+        conclude(call, &(struct http_outcome){ HTTP_FAILURE_BROKEN, .reason = doubted->reason }, true);
+    fetch_result_free(doubted);
+}
+
+/* Whether the failed call now waits for its subgraph to come back. A refused connection shows that it is
+ * away. A broken one may only be its first sign, so a query gets the benefit of the doubt once, if no answer
+ * had begun and no retry would follow. Otherwise it goes again only if someone is refused meanwhile. */
+static bool await_restart(struct subgraph_call *call, const struct http_outcome *outcome)
+{
+    struct endpoint *endpoint = call->link->endpoint;
+    struct restart_grace *grace = &endpoint->grace;
+    uint64_t now_ms = loop_now_ms(call->link->loop);
+    bool is_broken = outcome->failure == HTTP_FAILURE_BROKEN;
+    bool is_refused = outcome->failure == HTTP_FAILURE_UNREACHABLE || (is_broken && outcome->is_unsent);
+    if (is_refused)
+        restart_grace_note_refusal(grace, now_ms);
+    if (!(is_refused || is_broken) || !may_send_again(call, outcome) || call->is_subscription)
+        return false;
+
+    if (call->troubled_ms == 0)
+        call->troubled_ms = now_ms;
+    uint64_t ends_ms = grace->ends_ms;
+    ends_ms = MIN(ends_ms, call->troubled_ms + grace->length_ms);
+    uint64_t poll_ms =
+        MIN(MIN_RESTART_POLL_MS + (now_ms - call->troubled_ms) / RESTART_POLL_FRACTION, MAX_RESTART_POLL_MS);
+    uint64_t due_ms = now_ms + with_jitter(call, is_refused ? poll_ms : STOPPING_MS);
+    due_ms = MIN(due_ms, ends_ms);
+    if (now_ms >= ends_ms || due_ms >= call->deadline_ms)
+        return false;
+
+    bool is_cut_short = memmem(str_bytes(outcome->reason), outcome->reason.len, "in the middle", 13);
+    if (!is_refused && (is_cut_short || call->was_resent || endpoint->max_attempts > 1))
+        call->doubted = fetch_result_copy(&(struct fetch_result){ .reason = outcome->reason });
+    call->was_resent |= !is_refused;
+    call->backoff.on_expiry = on_restart_poll;
+    loop_arm_timer(call->link->loop, &call->backoff, due_ms - now_ms);
+    return true;
+}
+
+static void on_outcome(struct http_call *http, const struct http_outcome *outcome)
+{
+    struct subgraph_call *call = CONTAINER_OF(http, struct subgraph_call, http);
+    struct endpoint *endpoint = call->link->endpoint;
+    bool is_news = endpoint->breaker.max_failures > 0 && atomic_exchange(&call->asked_ms, 0) > 0;
+    if (outcome->body && outcome->status < 500)
+        restart_grace_note_answer(&endpoint->grace);
+    else if (await_restart(call, outcome))
+        return;
+    conclude(call, outcome, is_news);
 }
 
 /* For a call that has its link and its deadline. */
@@ -178,7 +223,7 @@ static void send_first(struct subgraph_call *call, const struct outgoing *outgoi
     struct endpoint *endpoint = call->link->endpoint;
     struct http_request *request = &call->http.request;
     call->attempts = 1;
-    call->backoff.on_expiry = on_backoff;
+    call->is_subscription = outgoing->is_subscription;
     call->http.done = on_outcome;
     *request = (struct http_request){ .body = outgoing->body,
                                       .coding = outgoing->coding,
@@ -192,44 +237,28 @@ static void send_first(struct subgraph_call *call, const struct outgoing *outgoi
     }
     if (endpoint->max_attempts > 1)
         retry_budget_note_request(&endpoint->retry_budget);
-    http_client_send(call->link->client, &call->http);
+    attempt(call);
 }
 
 /* A subgraph goes on working for a client that has left, so that job keeps its place under the cap. But a
  * subgraph that never answers must not keep it for ever. */
 enum { ABANDONED_TIMEOUT_MS = 30000 };
 
-static METRIC queued_fetches = { GAUGE("router_subgraph_queued_requests",
-                                       "Fetches that wait for a place under max_connections."),
-                                 { SUBGRAPH_LABEL } };
-
-/* A thread that makes all of the process's requests to a subgraph that has `max_connections`: no more than
- * that are under way, while the rest wait in order. It owns the connections, so the cap also covers idle
- * ones, and holds across workers and generations.
- *
- * Threads: a job belongs to the thread that sent it. */
-struct queue {
-    struct subgraph_link link;
-    struct loop_thread thread;
-    pthread_mutex_t lock; /* so that a worker can withdraw a reply, and leave */
-    struct list waiting, running;
-    uint32_t free_places;
-};
-
-/* The worker and the queue each hold a reference, so either may leave first. */
+/* A call that a queue makes for a worker. Each of the two holds a reference, so either may leave first. */
 struct job {
     atomic_uint references;
     struct queue *queue;
     const struct outgoing *outgoing;
-    atomic_bool is_claimed; /* by the first of the queue, to send it, and the worker, to cancel it */
-    struct loop *home;      /* the worker's; NULL once cancelled. Under the lock */
+    atomic_bool
+        is_claimed;    /* by the first of the queue, to send or refuse it, and the worker, to cancel it */
+    struct loop *home; /* the worker's; NULL once cancelled. Under the queue's lock */
     struct loop_message start, cancel, reply;
     struct subgraph_call *owner;
 
     /* The queue's, until it has replied. */
-    struct list_link link;
-    bool is_running;
+    struct queue_ticket ticket;
     struct timer abandoned;
+    struct subgraph_link link;
     struct subgraph_call call;
     const struct fetch_result *result;
 };
@@ -243,39 +272,12 @@ static void release(struct job *job)
     memory_free(job, sizeof *job);
 }
 
-static void start_waiting(struct queue *queue)
+static void remove_job(struct job *job, bool was_answered)
 {
-    for (struct list_link *link; queue->free_places > 0 && (link = list_first(&queue->waiting));) {
-        struct job *job = CONTAINER_OF(link, struct job, link);
-        /* Its worker has said that it never left. The cancellation is on its way, and starts the next. */
-        if (atomic_exchange(&job->is_claimed, true))
-            return;
-        pthread_mutex_lock(&queue->lock);
-        if (job->home && job->outgoing->is_queued)
-            *job->outgoing->is_queued = false;
-        pthread_mutex_unlock(&queue->lock);
-        list_remove(link);
-        list_push_back(&queue->running, link);
-        job->is_running = true;
-        queue->free_places--;
-        metrics_add(&queued_fetches, queue->link.endpoint->label, -1);
-        send_first(&job->call, job->outgoing);
-    }
-}
-
-static void remove_job(struct job *job)
-{
-    struct queue *queue = job->queue;
-    if (job->is_running) {
-        subgraph_call_cancel(&job->call);
-        queue->free_places++;
-    } else {
-        metrics_add(&queued_fetches, queue->link.endpoint->label, -1);
-    }
-    list_remove(&job->link);
-    loop_cancel_timer(queue->link.loop, &job->abandoned);
+    subgraph_call_cancel(&job->call);
+    queue_leave(job->queue, &job->ticket, was_answered);
+    loop_cancel_timer(job->link.loop, &job->abandoned);
     release(job);
-    start_waiting(queue);
 }
 
 static void on_job_result(void *context, const struct fetch_result *result)
@@ -286,73 +288,67 @@ static void on_job_result(void *context, const struct fetch_result *result)
     if (job->home)
         loop_post(job->home, &job->reply);
     pthread_mutex_unlock(&job->queue->lock);
-    remove_job(job);
+    remove_job(job, result->body && job->call.attempts == 1 && job->call.troubled_ms == 0);
 }
 
-static void on_abandoned_timeout(struct timer *timer)
+static void on_turn(struct queue_ticket *ticket, bool has_place)
 {
-    remove_job(CONTAINER_OF(timer, struct job, abandoned));
+    static const struct fetch_result too_late = {
+        .code = "GATEWAY_TIMEOUT",
+        .reason = STR_INIT(
+            "the request was not sent, since it waited too long for a connection to be answered in time"),
+        .timed_out = true,
+        .is_unsent = true,
+    };
+    struct job *job = CONTAINER_OF(ticket, struct job, ticket);
+    if (atomic_exchange(&job->is_claimed, true)) {
+        remove_job(job, false);
+    } else if (has_place) {
+        pthread_mutex_lock(&job->queue->lock);
+        if (job->home && job->outgoing->is_queued)
+            *job->outgoing->is_queued = false;
+        pthread_mutex_unlock(&job->queue->lock);
+        send_first(&job->call, job->outgoing);
+    } else {
+        subgraph_count_shed(&job->link);
+        finish(&job->call, &too_late);
+    }
 }
 
 static void on_start(struct loop_message *message)
 {
     struct job *job = CONTAINER_OF(message, struct job, start);
-    list_push_back(&job->queue->waiting, &job->link);
-    metrics_add(&queued_fetches, job->queue->link.endpoint->label, 1);
-    start_waiting(job->queue);
+    queue_join(job->queue, &job->ticket);
 }
 
+static void on_abandoned_timeout(struct timer *timer)
+{
+    remove_job(CONTAINER_OF(timer, struct job, abandoned), false);
+}
+
+static void on_overdue(struct timer *timer)
+{
+    struct subgraph_call *call = CONTAINER_OF(timer, struct subgraph_call, timer);
+    note_silence(call, loop_now_ms(call->link->loop));
+}
+
+/* Nothing more is sent, but an answer that is on its way is waited for, and has the whole time-out to come.
+ */
 static void on_cancel(struct loop_message *message)
 {
     struct job *job = CONTAINER_OF(message, struct job, cancel);
-    if (list_is_linked(&job->link)) {
-        /* Nothing more is sent, but an answer that is on its way is waited for. */
-        struct http_call *call = &job->call.http;
-        call->request.is_repeatable = false;
-        if (job->is_running && call->state == HTTP_CALL_CARRIED && call->was_sent)
-            loop_arm_timer(job->queue->link.loop, &job->abandoned, ABANDONED_TIMEOUT_MS);
-        else
-            remove_job(job);
+    struct subgraph_call *call = &job->call;
+    if (call->http.state == HTTP_CALL_CARRIED && call->http.was_sent) {
+        uint64_t now_ms = loop_now_ms(job->link.loop);
+        uint64_t overdue_ms = call->asked_ms + job->link.timeout_ms;
+        call->http.request.is_repeatable = false;
+        call->deadline_ms = 0;
+        loop_arm_timer(job->link.loop, &call->timer, MAX(overdue_ms, now_ms) - now_ms);
+        loop_arm_timer(job->link.loop, &job->abandoned, ABANDONED_TIMEOUT_MS);
+    } else if (list_is_linked(&job->ticket.link)) {
+        remove_job(job, false);
     }
     release(job);
-}
-
-static void on_thread_end(struct loop_thread *thread)
-{
-    struct queue *queue = CONTAINER_OF(thread, struct queue, thread);
-    for (struct list_link *link; (link = list_first(&queue->running));)
-        remove_job(CONTAINER_OF(link, struct job, link));
-    http_client_destroy(queue->link.client);
-}
-
-struct queue *queue_create(struct endpoint *endpoint)
-{
-    struct queue *queue = memory_alloc(sizeof *queue);
-    if (!queue)
-        return NULL;
-    struct loop *loop = loop_create();
-    queue->link =
-        (struct subgraph_link){ endpoint, 0, loop, loop ? http_client_create(endpoint->origin, loop) : NULL };
-    queue->free_places = endpoint->origin->options.max_connections;
-    queue->thread.on_end = on_thread_end;
-    pthread_mutex_init(&queue->lock, NULL);
-    list_init(&queue->waiting);
-    list_init(&queue->running);
-    if (queue->link.client && loop_thread_start(&queue->thread, "router-queue", loop))
-        return queue;
-    http_client_destroy(queue->link.client);
-    queue_destroy(queue);
-    return NULL;
-}
-
-void queue_destroy(struct queue *queue)
-{
-    if (!queue)
-        return;
-    loop_thread_join(&queue->thread);
-    loop_destroy(queue->link.loop);
-    pthread_mutex_destroy(&queue->lock);
-    memory_free(queue, sizeof *queue);
 }
 
 static void on_reply(struct loop_message *message)
@@ -382,10 +378,18 @@ static struct job *queue_send(struct subgraph_call *owner, const struct outgoing
         .cancel.deliver = on_cancel,
         .reply.deliver = on_reply,
         .owner = owner,
+        /* By the age of the client's request, so that one which has had some work done is not dropped
+           halfway. */
+        .ticket = { on_turn, outgoing->deadline_ms, owner->began_ms, owner->deadline_ms,
+                    outgoing->is_mutation },
         .abandoned.on_expiry = on_abandoned_timeout,
-        .call = { on_job_result, job, &queue->link, .deadline_ms = owner->deadline_ms },
+        .link = *owner->link,
+        .call = { on_job_result, job, &job->link, .deadline_ms = owner->deadline_ms,
+                  .timer.on_expiry = on_overdue },
     };
-    loop_post(queue->link.loop, &job->start);
+    job->link.loop = queue->loop;
+    job->link.client = queue->client;
+    loop_post(queue->loop, &job->start);
     return job;
 }
 
@@ -399,8 +403,9 @@ static bool queue_cancel(struct job *job)
     job->home = NULL;
     pthread_mutex_unlock(&queue->lock);
     loop_withdraw(home, &job->reply);
+    note_silence(&job->call, loop_now_ms(home));
     /* The message takes over the worker's reference. */
-    loop_post(queue->link.loop, &job->cancel);
+    loop_post(queue->loop, &job->cancel);
     return was_started;
 }
 
@@ -410,20 +415,36 @@ void subgraph_log_failure(const struct subgraph_link *link, struct str reason)
                 LOG_STR("reason", reason));
 }
 
-uint32_t subgraph_allowed_ms(const struct subgraph_link *link, uint64_t deadline_ms)
+void subgraph_count_shed(const struct subgraph_link *link)
 {
-    uint64_t now_ms = loop_now_ms(link->loop);
-    uint64_t left_ms = deadline_ms > now_ms ? deadline_ms - now_ms : 0;
-    return left_ms < link->timeout_ms ? (uint32_t)left_ms : link->timeout_ms;
+    metrics_add(&shed_fetches, link->endpoint->label, 1);
 }
 
-struct fetch_result subgraph_time_out(const struct subgraph_link *link, uint32_t allowed_ms,
+uint64_t subgraph_start_clock(const struct subgraph_link *link, struct outgoing *outgoing)
+{
+    if (outgoing->began_ms == 0)
+        outgoing->began_ms = loop_now_ms(link->loop);
+    return MIN(outgoing->began_ms + link->timeout_ms, MAX(outgoing->deadline_ms, outgoing->began_ms));
+}
+
+struct fetch_result subgraph_time_out(const struct subgraph_link *link, uint64_t allowed_ms,
                                       char reason[TIMEOUT_REASON_BYTES])
 {
-    endpoint_note_failure(link->endpoint, loop_now_ms(link->loop));
-    (void)snprintf(reason, TIMEOUT_REASON_BYTES, "the request timed out after %u ms", allowed_ms);
+    (void)snprintf(reason, TIMEOUT_REASON_BYTES, "the request timed out after %" PRIu64 " ms", allowed_ms);
     subgraph_log_failure(link, str_from(reason));
     return (struct fetch_result){ .code = "GATEWAY_TIMEOUT", .reason = str_from(reason), .timed_out = true };
+}
+
+/* A mutation that has left will run, so the time that it waited is not held against it. */
+static bool extend_time(struct subgraph_call *call)
+{
+    uint64_t asked_ms = call->job ? call->job->call.asked_ms : call->asked_ms;
+    uint64_t deadline_ms = MIN(asked_ms + call->link->timeout_ms, call->last_deadline_ms);
+    uint64_t now_ms = loop_now_ms(call->link->loop);
+    if (!call->is_mutation || asked_ms == 0 || deadline_ms <= now_ms)
+        return false;
+    loop_arm_timer(call->link->loop, &call->timer, deadline_ms - now_ms);
+    return true;
 }
 
 static void on_timer(struct timer *timer)
@@ -431,18 +452,18 @@ static void on_timer(struct timer *timer)
     struct subgraph_call *call = CONTAINER_OF(timer, struct subgraph_call, timer);
     if (call->refusal) {
         finish(call, call->refusal);
-        return;
+    } else if (!extend_time(call)) {
+        char reason[TIMEOUT_REASON_BYTES];
+        struct fetch_result result =
+            subgraph_time_out(call->link, call->deadline_ms - call->began_ms, reason);
+        /* Unless it is still queued, an earlier attempt of a query may have left. */
+        result.is_unsent = !subgraph_call_cancel(call) && (call->is_mutation || call->job);
+        call->done(call->context, &result);
     }
-    bool may_have_left = subgraph_call_cancel(call);
-    char reason[TIMEOUT_REASON_BYTES];
-    struct fetch_result result = subgraph_time_out(call->link, call->allowed_ms, reason);
-    /* An earlier attempt of a query may have left. */
-    result.is_unsent = !may_have_left && call->is_mutation;
-    call->done(call->context, &result);
 }
 
 void subgraph_call_start(struct subgraph_call *call, const struct subgraph_link *link,
-                         const struct outgoing *outgoing)
+                         struct outgoing *outgoing)
 {
     static const struct fetch_result open_breaker = {
         .code = "SUBREQUEST_HTTP_ERROR",
@@ -452,8 +473,9 @@ void subgraph_call_start(struct subgraph_call *call, const struct subgraph_link 
     uint64_t now_ms = loop_now_ms(link->loop);
     call->link = link;
     call->is_mutation = outgoing->is_mutation;
-    call->allowed_ms = subgraph_allowed_ms(link, outgoing->deadline_ms);
-    call->deadline_ms = now_ms + call->allowed_ms;
+    call->deadline_ms = subgraph_start_clock(link, outgoing);
+    call->began_ms = outgoing->began_ms;
+    call->last_deadline_ms = outgoing->deadline_ms;
     call->timer.on_expiry = on_timer;
 
     if (!breaker_admits(&link->endpoint->breaker, now_ms))
@@ -463,7 +485,7 @@ void subgraph_call_start(struct subgraph_call *call, const struct subgraph_link 
     else if (!(call->job = queue_send(call, outgoing)))
         call->refusal = &fetch_out_of_memory;
     if (call->refusal || !outgoing->is_untimed)
-        loop_arm_timer(link->loop, &call->timer, call->refusal ? 0 : call->allowed_ms);
+        loop_arm_timer(link->loop, &call->timer, call->refusal ? 0 : MAX(call->deadline_ms, now_ms) - now_ms);
 }
 
 bool subgraph_call_cancel(struct subgraph_call *call)
@@ -471,6 +493,8 @@ bool subgraph_call_cancel(struct subgraph_call *call)
     loop_cancel_timer(call->link->loop, &call->timer);
     if (call->job)
         return queue_cancel(call->job);
+    note_silence(call, loop_now_ms(call->link->loop));
+    fetch_result_free(call->doubted);
     http_client_abort(&call->http);
     loop_cancel_timer(call->link->loop, &call->backoff);
     buffer_free(&call->compressed);

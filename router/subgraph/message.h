@@ -10,6 +10,8 @@ struct outgoing {
     struct str body;
     struct http_headers headers; /* to add, already fit to send */
     uint64_t deadline_ms;        /* on the loop's clock; the subgraph's own time-out may come first */
+    uint64_t began_ms;           /* from when that counts; 0 until it does */
+    bool is_subscription;        /* it opens one, and so waits for no restart */
     bool is_mutation;       /* or any fetch that follows one: it is sent at most once, and never shared */
     bool is_untimed;        /* its sender cancels it in time, and the deadline only ends its retries */
     atomic_bool *is_queued; /* may be NULL; a queue clears it before it sends, unless it is cancelled */

@@ -1,9 +1,13 @@
 #include "router/subgraph/subgraphs.h"
 
+#include <sys/param.h>
+
+#include "base/clock.h"
 #include "base/diag.h"
 #include "net/client/origin.h"
 #include "router/config/config.h"
 #include "router/metrics/metrics.h"
+#include "router/subgraph/queue.h"
 #include "schema/schema.h"
 
 enum { LOOKUP_INTERVAL_MS = 5000 };
@@ -57,6 +61,7 @@ static bool has_policy(const struct endpoint *endpoint, const struct config_subg
     return endpoint->compression == settings->compression &&
            endpoint->max_attempts == settings->retry.max_attempts &&
            endpoint->backoff_ms == settings->retry.backoff_ms &&
+           endpoint->grace.length_ms == settings->restart_grace_ms &&
            endpoint->breaker.max_failures == settings->circuit_breaker.failures &&
            endpoint->breaker.open_for_ms == settings->circuit_breaker.open_for_ms;
 }
@@ -88,7 +93,7 @@ static bool open_endpoint(struct endpoint *endpoint, const struct subgraph *subg
         log_warn("A subgraph's certificate is not verified", LOG_STR("subgraph", subgraph->name));
     if (settings->max_connections == 0)
         return true;
-    endpoint->queue = queue_create(endpoint);
+    endpoint->queue = queue_create(endpoint->origin, endpoint->label);
     return endpoint->queue ||
            diag_fail(diag, DIAG_NO_OFFSET, "Cannot start a thread for subgraph \"%s\".", subgraph->name.ptr);
 }
@@ -115,7 +120,11 @@ static struct endpoint *endpoint_create(const struct subgraph *subgraph, const s
         .max_attempts = settings->retry.max_attempts,
         .backoff_ms = settings->retry.backoff_ms,
         .breaker = { settings->circuit_breaker.failures, settings->circuit_breaker.open_for_ms },
+        .retry_budget.second = clock_monotonic_ms() / 1000 - 1,
+        .grace.length_ms = settings->restart_grace_ms,
     };
+    if (previous && str_equal(previous->origin->options.url, options.url))
+        endpoint->grace.ends_ms = atomic_load(&previous->grace.ends_ms);
     if (open_endpoint(endpoint, subgraph, settings, &options, diag))
         return endpoint;
     endpoint_release(endpoint);
@@ -163,7 +172,11 @@ struct subgraphs *subgraphs_create(const struct schema *schema, const struct con
     subgraphs->count = schema->subgraphs.count;
     for (uint32_t i = 0; i < subgraphs->count; i++) {
         const struct subgraph *subgraph = schema->subgraphs.items[i];
-        subgraphs->items[i].timeout_ms = config_subgraph(config, subgraph->name)->timeout_ms;
+        uint32_t timeout_ms = config_subgraph(config, subgraph->name)->timeout_ms;
+        subgraphs->items[i].timeout_ms = timeout_ms;
+        /* No fetch has all of a request's time, since something comes before it. */
+        subgraphs->items[i].overdue_ms =
+            MIN(timeout_ms - timeout_ms / 10, config->request_timeout_ms - config->request_timeout_ms / 4);
         subgraphs->items[i].endpoint =
             endpoint_create(subgraph, config, find_link(previous, subgraph->name).endpoint, diag);
         if (!subgraphs->items[i].endpoint) {

@@ -2,6 +2,7 @@
 // against a server that needs no such care. Usage: node prefork.bench.js [prefork|reuse]
 import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
+import { outsideTest } from '../e2e/lib/cleanup.js';
 import { Client } from '../e2e/lib/client.js';
 import { defer, ROOT, startRouter, tempFile } from '../e2e/lib/index.js';
 import { Child } from '../e2e/lib/process.js';
@@ -11,16 +12,6 @@ const APOLLO = `${ROOT}/tests/bench/apollo`;
 const PREFORK_MS = 3000;
 const ROUND_MS = 500;
 const ROUNDS = 9;
-
-/** Gives `run` what the harness takes for a test's context. */
-async function scoped(run) {
-  const cleanups = [];
-  try {
-    return await run({ after: (cleanup) => cleanups.push(cleanup) });
-  } finally {
-    for (const cleanup of cleanups) await cleanup();
-  }
-}
 
 async function startNode(t, ...args) {
   const env = { PATH: process.env.PATH, NODE_ENV: 'production', APOLLO_TELEMETRY_DISABLED: 'true' };
@@ -62,11 +53,11 @@ async function comparePrefork() {
   if (!existsSync(`${APOLLO}/node_modules`)) execFileSync('npm', ['ci', '--ignore-scripts'], { cwd: APOLLO, stdio: 'inherit' });
   printRow('Server', 'Gateway', 'Replicas', 'Requests/s', 'Median ms', 'p99 ms', 'Slowest ms');
   for (const [serverName, startServer] of Object.entries(SERVERS)) {
-    await scoped(async (t) => {
+    await outsideTest(async (t) => {
       const server = await startServer(t);
       for (const [name, startGateway] of Object.entries(GATEWAYS)) {
         for (const clients of [[32], [16, 16]]) {
-          printRow(serverName, name, clients.length, ...(await scoped((inner) => measurePrefork(inner, server, startGateway, clients))));
+          printRow(serverName, name, clients.length, ...(await outsideTest((inner) => measurePrefork(inner, server, startGateway, clients))));
         }
       }
     });
@@ -92,7 +83,7 @@ async function measureReuse(t, clients) {
 
 async function compareReuse() {
   printRow('Clients', 'always, requests/s', 'auto, requests/s', 'Share', 'auto, new connections/s');
-  for (const clients of [1, 8, 32, 128]) printRow(clients, ...(await scoped((t) => measureReuse(t, clients))));
+  for (const clients of [1, 8, 32, 128]) printRow(clients, ...(await outsideTest((t) => measureReuse(t, clients))));
 }
 
 const [part] = process.argv.slice(2);

@@ -3,6 +3,7 @@
  * That request is a fetch of its own, a flight, which has no client. It runs on the worker that began it, for
  * as long as any fetch waits for it. */
 #include <pthread.h>
+#include <sys/param.h>
 
 #include "base/hash.h"
 #include "base/memory.h"
@@ -54,7 +55,8 @@ struct flight {
 
 struct waiter {
     struct fetch *fetch;
-    uint32_t allowed_ms;
+    uint64_t deadline_ms;
+    bool has_joined; /* a flight that another began */
     struct timer timer;
     struct loop_message reply;
 
@@ -167,7 +169,7 @@ static struct flight *create(const struct waiter *waiter, uint64_t hash)
         .is_queued = fetch_link(first)->endpoint->queue != NULL,
         .mutations_before = fetch_ended_mutations,
         /* Otherwise newcomers could keep a flight that hangs alive for ever. */
-        .joinable_until_ms = loop_now_ms(loop_of(first->worker_state)) + waiter->allowed_ms,
+        .joinable_until_ms = waiter->deadline_ms,
         .entry.hash = hash,
     };
     list_init(&flight->waiters);
@@ -222,11 +224,19 @@ static void on_reply(struct loop_message *message)
 {
     struct waiter *waiter = CONTAINER_OF(message, struct waiter, reply);
     const struct fetch_result *result = waiter->result;
-    loop_cancel_timer(loop_of(waiter->fetch->worker_state), &waiter->timer);
-    if (result)
-        fetch_resume_with(waiter->fetch, result);
+    struct fetch *fetch = waiter->fetch;
+    struct loop *loop = loop_of(fetch->worker_state);
+    loop_cancel_timer(loop, &waiter->timer);
+    /* A queue refuses a flight by the time of the fetch that began it. One that has most of its own starts
+     * over. */
+    bool starts_over = result && result->timed_out && waiter->has_joined &&
+                       loop_now_ms(loop) < (fetch->outgoing.began_ms + waiter->deadline_ms) / 2;
+    if (starts_over)
+        *waiter = (struct waiter){ 0 };
+    if (result && !starts_over)
+        fetch_resume_with(fetch, result);
     else
-        fetch_resume(waiter->fetch);
+        fetch_resume(fetch);
     fetch_result_free(result);
 }
 
@@ -235,8 +245,8 @@ static void on_timeout(struct timer *timer)
     struct waiter *waiter = CONTAINER_OF(timer, struct waiter, timer);
     leave(waiter->fetch, waiter);
     char reason[TIMEOUT_REASON_BYTES];
-    const struct fetch_result result =
-        subgraph_time_out(fetch_link(waiter->fetch), waiter->allowed_ms, reason);
+    const struct fetch_result result = subgraph_time_out(
+        fetch_link(waiter->fetch), waiter->deadline_ms - waiter->fetch->outgoing.began_ms, reason);
     fetch_resume_with(waiter->fetch, &result);
 }
 
@@ -246,10 +256,9 @@ static enum step_result share(struct fetch *fetch, void *state)
     if (fetch->outgoing.is_mutation || waiter->fetch ||
         breaker_is_open(&fetch_link(fetch)->endpoint->breaker))
         return STEP_CONTINUE;
-    *waiter = (struct waiter){ fetch, subgraph_allowed_ms(fetch_link(fetch), fetch->outgoing.deadline_ms),
+    /* Should it have to ask again, that is within the same time-out. */
+    *waiter = (struct waiter){ fetch, subgraph_start_clock(fetch_link(fetch), &fetch->outgoing),
                                .timer.on_expiry = on_timeout, .reply.deliver = on_reply };
-    /* Should it have to ask for itself, that is within the same time-out. */
-    fetch->outgoing.deadline_ms = loop_now_ms(loop_of(fetch->worker_state)) + waiter->allowed_ms;
     uint64_t hash = hash_request(&fetch->outgoing);
     pthread_mutex_lock(&lock);
     struct flight *equal = find_equal(fetch, hash);
@@ -260,7 +269,9 @@ static enum step_result share(struct fetch *fetch, void *state)
     if (!flight)
         return fetch_answer(fetch, &fetch_out_of_memory);
 
-    loop_arm_timer(loop_of(fetch->worker_state), &waiter->timer, waiter->allowed_ms);
+    uint64_t now_ms = loop_now_ms(loop_of(fetch->worker_state));
+    loop_arm_timer(loop_of(fetch->worker_state), &waiter->timer, MAX(waiter->deadline_ms, now_ms) - now_ms);
+    waiter->has_joined = equal;
     if (equal)
         metrics_add(&shared_fetches, fetch_link(fetch)->endpoint->label, 1);
     else

@@ -33,14 +33,14 @@ async function startServer(t, command, app, env) {
 }
 
 /** Serves a .psgi file with Starman's defaults but for `args`; gives a `Client` with `child` and `stop`. */
-export function startStarman(t, app, { args = [], env } = {}) {
+export function startStarman(t, app, { args = [], env, port = 0 } = {}) {
   // Starman takes port 0 for "unset", but passes "00" on to the kernel.
-  return startServer(t, ['starman', '--preload-app', '--listen', `${HOST}:00`, ...args], app, env);
+  return startServer(t, ['starman', '--preload-app', '--listen', `${HOST}:${port || '00'}`, ...args], app, env);
 }
 
 /** The same for a rackup file and Puma. */
-export function startPuma(t, app, { args = [], env } = {}) {
-  return startServer(t, ['puma', '--environment', 'production', '--bind', `tcp://${HOST}:0`, ...args], app, env);
+export function startPuma(t, app, { args = [], env, port = 0 } = {}) {
+  return startServer(t, ['puma', '--environment', 'production', '--bind', `tcp://${HOST}:${port}`, ...args], app, env);
 }
 
 /** Adds `sdl` to a server that is a subgraph, so that `startGraph` and `compose` take it. */

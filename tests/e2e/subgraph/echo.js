@@ -31,3 +31,10 @@ export async function startEcho(t, { server, shaping = {}, url = (own) => own, c
 }
 
 export const times = (count, make) => Promise.all(Array.from({ length: count }, (_, index) => make(index)));
+
+/** Runs the subtests that `declare` names with its argument, all at once. */
+export const together = (declare) => (t) => {
+  const subtests = [];
+  declare((name, body) => subtests.push(t.test(name, body)));
+  return Promise.all(subtests);
+};
