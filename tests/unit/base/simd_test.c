@@ -47,7 +47,15 @@ static void for_each_text(const char *filler, void (*check)(char *text, size_t l
 static size_t plain_length(const char *text)
 {
     size_t length = 0;
-    while ((uint8_t)text[length] - 0x20U < 0x60 && !strchr("\"\\", text[length]))
+    while ((uint8_t)text[length] - 0x20U < 0x60 && text[length] != '"' && text[length] != '\\')
+        length++;
+    return length;
+}
+
+static size_t span(const char *text, char lowest, char highest)
+{
+    size_t length = 0;
+    while (text[length] >= lowest && text[length] <= highest)
         length++;
     return length;
 }
@@ -96,9 +104,9 @@ static void compare_searches(const char *text)
     assert_twins(skip_short_plain(text), MIN(plain_end, text + SIMD_PADDING));
     assert_ptr_equal(simd_skip_long_plain(text), plain_end);
     assert_twins(skip_text(text), text_end);
-    assert_twins(skip_blanks(text), text + strspn(text, " "));
-    size_t first = MIN(strspn(text, "0123456789"), SIMD_WIDTH);
-    size_t second = MIN(first + 1 + strspn(text + first + 1, "0123456789"), MAX(SIMD_WIDTH, first + 1));
+    assert_twins(skip_blanks(text), text + span(text, ' ', ' '));
+    size_t first = MIN(span(text, '0', '9'), SIMD_WIDTH);
+    size_t second = MIN(first + 1 + span(text + first + 1, '0', '9'), MAX(SIMD_WIDTH, first + 1));
     assert_twins(find_non_digits(text).first, first);
     assert_twins(find_non_digits(text).second, second);
 }
