@@ -1,19 +1,15 @@
-/* One worker's client for one Redis server: a single connection, on which commands are pipelined.
+/* One worker's client for Redis. It sends each command to the server that has its key: the only one, the
+ * primary that the sentinels name, or a node of the cluster, whose redirections it follows.
  *
- * It connects when told to, or at a command. A command that is not answered in time, like a connection that
- * cannot be made, fails all that wait and marks the server as down. Commands are then turned away at once,
- * while the client reconnects by itself. No command is sent twice.
+ * A server that does not answer in time, or cannot be reached, counts as down. Commands for it are then
+ * turned away at once, while the client reconnects and looks for its successor. No command runs twice.
  *
  * Threads: that of its loop. */
 #ifndef NET_REDIS_CLIENT_H
 #define NET_REDIS_CLIENT_H
 
-#include "net/redis/protocol.h"
-#include "net/redis/server.h"
+#include "net/redis/connection.h"
 
-enum { REDIS_MAX_WAITING_COMMANDS = 4096, REDIS_MAX_UNSENT_BYTES = REDIS_MAX_VALUE_BYTES };
-
-struct loop;
 struct redis_client;
 
 /* Embed it, zeroed but for `done`. */
@@ -34,8 +30,9 @@ void redis_client_connect(struct redis_client *client);
 /* By the last release, each call must be done or cancelled. Accepts NULL. */
 void redis_client_release(struct redis_client *client);
 
-/* Copies a command whose reply is not an array. `call` is NULL if the reply is of no interest. False, and
- * `done` is never called, if the server is down, the queue is full or memory ran out. */
+/* Copies a command. In a cluster its first key picks the node, so any others must be of the same slot. `call`
+ * is NULL if the reply is of no interest. False, and `done` is never called, if the server is down, the queue
+ * is full or memory ran out. */
 bool redis_send(struct redis_client *client, const struct str *words, size_t count, struct redis_call *call);
 
 /* `done` will not be called, but the command still runs. Accepts a call that is done, or zeroed. */
@@ -46,7 +43,8 @@ static inline void redis_cancel(struct redis_call *call)
     call->slot = NULL;
 }
 
-/* Whether the server answers. Blocks for up to its time-out, and logs why not. */
+/* Whether a server that holds keys answers. Blocks for up to the time-out for each that it asks, and logs why
+ * not. */
 bool redis_probe(struct redis_server *server);
 
 #endif

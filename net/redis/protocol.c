@@ -1,8 +1,8 @@
 #include "net/redis/protocol.h"
 
-enum { MAX_DIGITS = 18, FRAMING_BYTES = 1 + BUFFER_DECIMAL_BYTES + 4 };
+enum { MAX_DIGITS = 18 };
 
-static bool parse_integer(struct str text, int64_t *number)
+bool redis_parse_integer(struct str text, int64_t *number)
 {
     size_t first = str_starts_with(text, STR("-"));
     if (text.len == first || text.len - first > MAX_DIGITS)
@@ -20,7 +20,7 @@ static bool parse_integer(struct str text, int64_t *number)
 static enum redis_parse parse_value(struct str length_text, struct str *rest, struct redis_reply *reply)
 {
     int64_t length;
-    if (!parse_integer(length_text, &length) || length < -1 || length > REDIS_MAX_VALUE_BYTES)
+    if (!redis_parse_integer(length_text, &length) || length < -1 || length > REDIS_MAX_VALUE_BYTES)
         return REDIS_PARSE_INVALID;
     if (length == -1) {
         *reply = (struct redis_reply){ .kind = REDIS_NIL };
@@ -36,7 +36,8 @@ static enum redis_parse parse_value(struct str length_text, struct str *rest, st
     return REDIS_PARSE_DONE;
 }
 
-enum redis_parse redis_parse_reply(struct str *input, struct redis_reply *reply)
+/* Of an array, only its count. */
+static enum redis_parse parse_part(struct str *input, struct redis_reply *reply)
 {
     size_t window = input->len < REDIS_MAX_LINE_BYTES ? input->len : REDIS_MAX_LINE_BYTES;
     const char *end = memchr(str_bytes(*input), '\n', window);
@@ -54,7 +55,14 @@ enum redis_parse redis_parse_reply(struct str *input, struct redis_reply *reply)
         result = parse_value(line, &rest, reply);
     } else if (type == ':') {
         *reply = (struct redis_reply){ .kind = REDIS_INTEGER };
-        result = parse_integer(line, &reply->integer) ? REDIS_PARSE_DONE : REDIS_PARSE_INVALID;
+        result = redis_parse_integer(line, &reply->integer) ? REDIS_PARSE_DONE : REDIS_PARSE_INVALID;
+    } else if (type == '*') {
+        int64_t count;
+        if (!redis_parse_integer(line, &count) || count < -1 || count > REDIS_MAX_VALUE_BYTES)
+            return REDIS_PARSE_INVALID;
+        *reply =
+            (struct redis_reply){ count < 0 ? REDIS_NIL : REDIS_ARRAY, .integer = count < 0 ? 0 : count };
+        result = REDIS_PARSE_DONE;
     } else if (type == '+' || type == '-') {
         *reply = (struct redis_reply){ .kind = type == '+' ? REDIS_TEXT : REDIS_ERROR, .text = line };
         result = REDIS_PARSE_DONE;
@@ -64,12 +72,32 @@ enum redis_parse redis_parse_reply(struct str *input, struct redis_reply *reply)
     return result;
 }
 
-size_t redis_command_size(const struct str *words, size_t count)
+enum redis_parse redis_parse_reply(struct str *input, struct redis_reply *reply)
 {
-    size_t size = FRAMING_BYTES;
-    for (size_t i = 0; i < count; i++)
-        size += FRAMING_BYTES + words[i].len;
-    return size;
+    struct str rest = *input;
+    enum redis_parse result = parse_part(&rest, reply);
+    if (result == REDIS_PARSE_DONE && reply->kind == REDIS_ARRAY) {
+        const char *first = rest.ptr;
+        /* The items of an inner array just add to those that are due, so no depth is too great. */
+        for (int64_t due = reply->integer; due > 0 && result == REDIS_PARSE_DONE; due--) {
+            struct redis_reply item;
+            result = parse_part(&rest, &item);
+            if (input->len - rest.len > REDIS_MAX_VALUE_BYTES + REDIS_MAX_LINE_BYTES)
+                result = REDIS_PARSE_INVALID;
+            due += result == REDIS_PARSE_DONE && item.kind == REDIS_ARRAY ? item.integer : 0;
+        }
+        reply->text = (struct str){ first, (size_t)(rest.ptr - first) };
+    }
+    if (result == REDIS_PARSE_DONE)
+        *input = rest;
+    return result;
+}
+
+struct redis_reply redis_next_item(struct redis_reply *array)
+{
+    struct redis_reply item;
+    bool has_item = array->kind == REDIS_ARRAY && redis_parse_reply(&array->text, &item) == REDIS_PARSE_DONE;
+    return has_item ? item : (struct redis_reply){ .kind = REDIS_NO_ANSWER };
 }
 
 static void write_length(char type, size_t length, struct buffer *out)

@@ -1,7 +1,8 @@
-/* A Redis server's URL and options, prepared once for the clients of all workers.
+/* The URL and options of a Redis server, its sentinels or a cluster, prepared once for the clients of all
+ * workers.
  *
  * Ownership: it copies the options. Messages never repeat a password.
- * Threads:   immutable, but for its origin; any thread may retain and release it. */
+ * Threads:   immutable, but for its origins; any thread may retain and release it. */
 #ifndef NET_REDIS_SERVER_H
 #define NET_REDIS_SERVER_H
 
@@ -21,21 +22,33 @@ enum redis_event {
 
 /* Texts that are not set are empty. */
 struct redis_options {
-    struct str url; /* redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], rediss:// or unix:// */
-    struct str username, password;                              /* in place of the URL's */
+    struct str url;                /* as docs/redis.md has it; or several of them, one on each line */
+    struct str username, password; /* in place of the URL's */
     struct str certificate_authorities, certificate_chain, key; /* PEM */
     uint32_t timeout_ms;                                        /* of connecting, and of each command */
     void (*count)(enum redis_event event);                      /* on a client's thread; may be NULL */
+};
+
+enum redis_topology { REDIS_SINGLE, REDIS_SENTINEL, REDIS_CLUSTER };
+enum { REDIS_MAX_SEEDS = 64 };
+
+/* The commands that open a connection. The last is PING. */
+struct redis_greeting {
+    struct str commands;
+    uint32_t count;
+    bool needs_only_ping; /* the others may be refused */
 };
 
 struct redis_server {
     atomic_uint references;
     struct arena arena;
     struct redis_options options;
-    struct http_origin *origin;
-    struct str name;     /* for the log */
-    struct str greeting; /* the commands that open a connection; the last is PING */
-    uint32_t greeting_count;
+    enum redis_topology topology;
+    struct http_origin *seeds[REDIS_MAX_SEEDS]; /* what the URL names: the server, sentinels, or some nodes */
+    uint32_t seed_count;
+    struct str name;         /* of the first, for the log */
+    struct str service_name; /* by which the sentinels know the primary */
+    struct redis_greeting greeting, sentinel_greeting;
 };
 
 /* Opens no connection. Returns one reference, or NULL with `diag` filled. That is a reference to `previous`,
@@ -44,5 +57,9 @@ struct redis_server *redis_server_create(const struct redis_options *options, st
                                          struct diag *diag);
 struct redis_server *redis_server_retain(struct redis_server *server);
 void redis_server_release(struct redis_server *server); /* Accepts NULL. */
+
+/* For a node that another has named, with the same TLS settings. NULL with `diag` filled. */
+struct http_origin *redis_server_reach(const struct redis_server *server, struct str authority,
+                                       struct diag *diag);
 
 #endif

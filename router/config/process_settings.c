@@ -297,7 +297,7 @@ const struct setting_type setting_redis = { SETTING_MAPPING, .rows = server_rows
 static const struct setting redis_rows[] = {
     { "redis.url", &setting_string, IN_CONFIG(redis.server.url),
       "Where replicas share rate limits and persisted queries: `redis://[[USER:]PASSWORD@]HOST[:PORT]"
-      "[/DATABASE]`, `rediss://` for TLS, or `unix:///socket`." },
+      "[/DATABASE]`, `rediss://` for TLS, or `unix:///socket`; or [sentinels or a cluster](redis.md)." },
     { "redis.timeout", &setting_duration, IN_CONFIG(redis.server.timeout_ms),
       "The time to connect, and for each command. Past it, the server counts as down.",
       .default_value = "500ms", .min = "1ms", .max = "1m" },
@@ -306,7 +306,7 @@ static const struct setting redis_rows[] = {
 };
 
 void config_check_redis(struct config_reader *reader, const char *path, const char *url_key,
-                        const char *dependent_keys, const struct config_redis *redis)
+                        const char *dependent_keys, struct config_redis *redis)
 {
     const struct config_node *block = config_find(reader->root, path);
     for (struct str rest = str_from(dependent_keys); rest.len > 0 && !config_find(block, url_key);) {
@@ -321,10 +321,18 @@ void config_check_redis(struct config_reader *reader, const char *path, const ch
     struct redis_server *server = redis_server_create(&redis->server, NULL, &diag);
     if (!server && diag.kind == DIAG_OUT_OF_MEMORY)
         guard_stop(GUARD_OUT_OF_MEMORY);
+    redis_server_release(server);
     if (server)
-        redis_server_release(server);
-    else
+        return;
+    /* A config that has such a list has always loaded, whatever else was in it. */
+    const char *url = redis->server.url.ptr;
+    if (strcmp(url_key, "urls") == 0 &&
+        (strchr(url, '\n') || strstr(url, "-cluster:") || strstr(url, "-sentinel:"))) {
+        config_warn(reader, block->offset, "%s cannot be used, and is ignored. %s", path, diag.message);
+        redis->server.url = (struct str){ 0 };
+    } else {
         config_note_fault(reader, block->offset, "%s cannot be used. %s", path, diag.message);
+    }
 }
 
 static void check_redis(struct config_reader *reader)

@@ -285,7 +285,7 @@ bool config_is_visible_ascii(struct str text, const char *excluded);
 /* For `finish`: the block at `path` must be usable, and each of `dependent_keys` ("a|b") needs its `url_key`.
  */
 void config_check_redis(struct config_reader *reader, const char *path, const char *url_key,
-                        const char *dependent_keys, const struct config_redis *redis);
+                        const char *dependent_keys, struct config_redis *redis);
 
 /* For `cross_check`: warns unless the name is among those that the supergraph has. */
 bool config_check_name(struct config_reader *reader, const char *kind, struct str name, size_t offset,

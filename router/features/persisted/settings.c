@@ -2,23 +2,18 @@
 
 struct persisted_flags persisted_flags;
 
-static void take_single_url(struct config_reader *reader, const void *from, void *to)
+static void join_urls(struct config_reader *reader, const void *from, void *to)
 {
     const struct config_strings *urls = from;
     if (urls->count == 0)
-        config_fail_expecting(reader, reader->node, "a list of one URL", (struct str){ 0 });
-    struct str rest = urls->items[0];
-    struct str scheme = str_cut(&rest, ':');
-    if (urls->count > 1 || str_ends_with(scheme, STR("-cluster")) || str_ends_with(scheme, STR("-sentinel")))
-        config_warn(reader, reader->node->offset,
-                    "%.*s is ignored: Redis Cluster and Sentinel are not supported, only a single server.",
-                    STR_ARG(reader->path));
-    else
-        *(struct str *)to = urls->items[0];
+        config_fail_expecting(reader, reader->node, "a list of at least one URL", (struct str){ 0 });
+    struct buffer lines = buffer_in(&reader->config->arena);
+    VEC_EACH (url, *urls)
+        buffer_format(&lines, "%s%s", url_index > 0 ? "\n" : "", url.ptr);
+    *(struct str *)to = arena_copy(&reader->config->arena, buffer_need(&lines));
 }
 
-static const struct setting_type redis_urls = { SETTING_LIST, .item = &setting_string,
-                                                .convert = take_single_url };
+static const struct setting_type redis_urls = { SETTING_LIST, .item = &setting_string, .convert = join_urls };
 
 #define REDIS "apq.router.cache.redis"
 #define IN_SETTINGS(member) IN(struct persisted_settings, member)
@@ -32,7 +27,7 @@ static const struct setting rows[] = {
     { "apq.router.cache.in_memory.limit", &setting_count, IN_SETTINGS(apq.max_count),
       "The most registered operations; 0 is no limit but `max_size`.", .default_value = "0" },
     { REDIS ".urls", &redis_urls, IN_SETTINGS(apq_redis.server.url),
-      "One URL, of a server for persisted queries alone. A cluster or sentinels get a warning." },
+      "As `redis.url`, for persisted queries alone. Several name nodes of one cluster, or sentinels." },
     { REDIS ".timeout", &setting_duration, IN_SETTINGS(apq_redis.server.timeout_ms), "As `redis.timeout`.",
       .default_value = "500ms", .min = "1ms", .max = "1m", .lowers_to_max = true, .needs = "urls" },
     { REDIS, &setting_redis, IN_SETTINGS(apq_redis) },
@@ -51,7 +46,7 @@ static const struct setting rows[] = {
       "Also refuse listed operations that are sent as text.", .default_value = "false" },
     { IGNORED("apq.subgraph", "subgraphs are sent the text"), .off_when = "all.enabled=false" },
     { IGNORED("apq.router.cache.redis.metrics_interval", "Redis's metrics are always current") },
-    { IGNORED("apq.router.cache.redis.pool_size", "each worker has one connection") },
+    { IGNORED("apq.router.cache.redis.pool_size", "each worker has one connection to each server") },
     { IGNORED("persisted_queries.experimental_prewarm_query_plan_cache", "manifests are always compiled"),
       .off_when = "on_startup=true" },
     { 0 },

@@ -1,6 +1,6 @@
 // Debian's Redis, on a free loopback port and with nothing on disk.
 import { execFileSync } from 'node:child_process';
-import { existsSync, symlinkSync } from 'node:fs';
+import { existsSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { defer } from './cleanup.js';
 import { tempPath } from './files.js';
@@ -22,24 +22,26 @@ class Redis {
   #child;
 
   /** `url` has no password. `socket` is a unix socket, which serves too. */
-  constructor(port, { password, tls, args = [] }) {
+  constructor(port, { password, tls, args = [], host = '127.0.0.1', sentinel }) {
     const program = linkServer();
     this.port = port;
-    this.url = `${tls ? 'rediss' : 'redis'}://127.0.0.1:${port}`;
+    this.url = `${tls ? 'rediss' : 'redis'}://${host}:${port}`;
     this.socket = join(dirname(program), 'socket');
     this.password = password;
     const settings = {
-      bind: '127.0.0.1', port: tls ? 0 : port, unixsocket: this.socket, dir: dirname(program), save: '',
+      bind: host, port: tls ? 0 : port, unixsocket: this.socket, dir: dirname(program), save: '',
       ...(password && { requirepass: password }),
       ...(tls && { 'tls-port': port, 'tls-cert-file': tls.certFile, 'tls-key-file': tls.keyFile, 'tls-ca-cert-file': tls.caFile }),
     };
-    this.#command = [program, ...Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]), ...args];
+    const file = join(dirname(program), 'sentinel.conf');
+    if (sentinel) writeFileSync(file, sentinel.map((line) => `sentinel ${line}\n`).join(''));
+    this.#command = [program, ...(sentinel ? [file, '--sentinel'] : []), ...Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]), ...args];
   }
 
   /** Also after `stop`, on the same port and empty. */
   async start() {
     this.#child = new Child(this.#command);
-    await this.#child.waitForLog(/ready to accept connections/i);
+    await this.#child.waitForLog(/ready to accept connections|\+monitor/i);
   }
 
   async stop() {
@@ -64,10 +66,19 @@ class Redis {
   }
 }
 
-/** Options: `password`; `tls: { certFile, keyFile, caFile }`, which asks clients for a certificate; more `args`. */
-export async function startRedis(t, options = {}) {
+/** A port that is free, and stays so. */
+export async function freePort(t) {
   const { port, release } = await holdPort(t);
   await release();
+  return port;
+}
+
+/**
+ * Options: `password`; `tls: { certFile, keyFile, caFile }`, which asks clients for a certificate; more `args`; a loopback `host`
+ * and a `port`; and `sentinel`, the directives that make it one.
+ */
+export async function startRedis(t, options = {}) {
+  const port = options.port ?? await freePort(t);
   const redis = new Redis(port, options);
   defer(t, () => redis.stop());
   await redis.start();

@@ -140,7 +140,12 @@ test('two routers, of two workers each, share limits through Redis', async (t) =
 });
 
 test('settings that cannot work are refused', () => assertBadConfigs([
-  [{ redis: { url: 'redis-cluster://:s3cret@127.0.0.1' } }, /Cluster and Sentinel are not supported/],
+  [{ redis: { url: 'redis-ring://:s3cret@127.0.0.1' } }, /must start with redis:/],
+  [{ redis: { url: 'redis-cluster://:s3cret@127.0.0.1/1' } }, /only the database 0/],
+  [{ redis: { url: 'redis-cluster://:s3cret@127.0.0.1?node=127.0.0.1:x' } }, /URL is not valid/],
+  [{ redis: { url: 'redis-sentinel://:s3cret@127.0.0.1' } }, /needs the name.*sentinelServiceName/],
+  [{ redis: { url: 'redis-sentinel://127.0.0.1?sentinelServiceName=a&sentinelpassword=s3cret' } }, /for sentinels sentinelServiceName/],
+  [{ redis: { url: 'redis://127.0.0.1?node=127.0.0.1:1' } }, /for a cluster or sentinels/],
   [{ redis: { url: 'redis://:s3cret@127.0.0.1/cache' } }, /database's number/],
   [{ redis: { url: 'redis://127.0.0.1', tls: { certificate_authorities: createAuthority('redis').cert } } }, /rediss:/],
 ]));

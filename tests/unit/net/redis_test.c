@@ -33,16 +33,16 @@ static struct {
 static void on_reply(struct redis_call *call, const struct redis_reply *reply)
 {
     (void)call;
-    buffer_format(&bench.heard, "%c%.*s|", "?-_+:"[reply->kind], STR_ARG(reply->text));
+    buffer_format(&bench.heard, "%c%.*s|", "?-_+:*"[reply->kind], STR_ARG(reply->text));
     if (bench.releases_at_reply) {
         redis_client_release(bench.client);
         bench.client = NULL;
     }
 }
 
+/* The state may name a scheme. */
 static int set_up(void **state)
 {
-    (void)state;
     struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
     bench.listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
     assert_int_equal(bind(bench.listener, (struct sockaddr *)&address, sizeof address), 0);
@@ -50,7 +50,8 @@ static int set_up(void **state)
     assert_int_equal(getsockname(bench.listener, (struct sockaddr *)&address, &(socklen_t){ sizeof address }),
                      0);
     char url[64];
-    (void)snprintf(url, sizeof url, "redis://127.0.0.1:%u", ntohs(address.sin_port));
+    (void)snprintf(url, sizeof url, "%s://127.0.0.1:%u", *state ? (const char *)*state : "redis",
+                   ntohs(address.sin_port));
     struct diag diag;
     bench.server = redis_server_create(&(struct redis_options){ .url = str_from(url), .timeout_ms = 60000 },
                                        NULL, &diag);
@@ -197,6 +198,71 @@ static void a_long_turn_is_not_held_against_the_server(void **state)
     assert_true(clock_monotonic_ms() - start_ms >= TIMEOUT_MS);
 }
 
+static void arrays_are_read_item_by_item(void **state)
+{
+    (void)state;
+    struct str input = STR("*4\r\n*2\r\n:7\r\n*0\r\n$-1\r\n*-1\r\n$1\r\na\r\n+next\r\n");
+    struct redis_reply array;
+    assert_int_equal(redis_parse_reply(&input, &array), REDIS_PARSE_DONE);
+    assert_true(str_equal(input, STR("+next\r\n")));
+    struct redis_reply inner = redis_next_item(&array);
+    assert_int_equal(redis_next_item(&inner).integer, 7);
+    assert_int_equal(redis_next_item(&inner).kind, REDIS_ARRAY);
+    assert_int_equal(redis_next_item(&inner).kind, REDIS_NO_ANSWER);
+    assert_int_equal(redis_next_item(&array).kind, REDIS_NIL);
+    assert_int_equal(redis_next_item(&array).kind, REDIS_NIL);
+    assert_true(str_equal(redis_next_item(&array).text, STR("a")));
+
+    struct buffer endless = { 0 };
+    while (endless.len <= REDIS_MAX_VALUE_BYTES + 2 * REDIS_MAX_LINE_BYTES)
+        buffer_append(&endless, STR("*8000000\r\n"));
+    input = buffer_str(&endless);
+    assert_int_equal(redis_parse_reply(&input, &array), REDIS_PARSE_INVALID);
+    buffer_free(&endless);
+}
+
+static void a_cluster_cannot_lead_a_command_astray(void **state)
+{
+    (void)state;
+    unsigned port = bench.server->seeds[0]->url.port;
+    struct redis_call call = { .done = on_reply };
+    assert_true(redis_send(bench.client, get, 2, &call));
+    take_connection();
+    expect_bytes(STR("*2\r\n$7\r\nCLUSTER\r\n$5\r\nSLOTS\r\n"));
+    /* A nil host is the node's own, and slots past the last are passed over. */
+    char text[200];
+    (void)snprintf(
+        text, sizeof text,
+        "*2\r\n*3\r\n:0\r\n:16383\r\n*2\r\n$-1\r\n:%u\r\n*3\r\n:9\r\n:99999\r\n*2\r\n$-1\r\n:%u\r\n", port,
+        port);
+    say(text);
+
+    expect_bytes(STR(GET));
+    (void)snprintf(text, sizeof text, "-ASK 7629 :%u\r\n", port);
+    for (int i = 0; i < 5; i++) {
+        say(text);
+        expect_bytes(STR("*1\r\n$6\r\nASKING\r\n" GET));
+        say("+OK\r\n");
+    }
+    assert_int_equal(bench.heard.len, 0);
+    say(text);
+    (void)snprintf(text, sizeof text, "-ASK 7629 :%u|", port);
+    expect_heard(text);
+
+    static const char *const addresses[] = { "?:1", "a@127.0.0.1:1", "127.0.0.1:0", "127.0.0.1:65536",
+                                             "127.0.0.1" };
+    for (size_t i = 0; i < COUNT_OF(addresses); i++) {
+        bench.heard.len = 0;
+        bench.releases_at_reply = i + 1 == COUNT_OF(addresses);
+        assert_true(redis_send(bench.client, get, 2, &call));
+        expect_bytes(STR(GET));
+        (void)snprintf(text, sizeof text, "-ASK 7629 %s\r\n", addresses[i]);
+        say(text);
+        (void)snprintf(text, sizeof text, "-ASK 7629 %s|", addresses[i]);
+        expect_heard(text);
+    }
+}
+
 static void urls_give_the_port_and_the_greeting(void **state)
 {
     (void)state;
@@ -212,6 +278,9 @@ static void urls_give_the_port_and_the_greeting(void **state)
         { "rediss://u:p@localhost", 6379, "*3\r\n$4\r\nAUTH\r\n$1\r\nu\r\n$1\r\np\r\n" PING, "" },
         { "redis://a%3Ab@localhost:7000", 7000, "*2\r\n$4\r\nAUTH\r\n$3\r\na:b\r\n" PING, "" },
         { "redis://u:@localhost", 6379, "*3\r\n$4\r\nAUTH\r\n$1\r\nu\r\n$0\r\n\r\n" PING, "" },
+        { "redis-sentinel://p@localhost/2?sentinelServiceName=m", 26379,
+          "*2\r\n$4\r\nAUTH\r\n$1\r\np\r\n*2\r\n$6\r\nSELECT\r\n$1\r\n2\r\n" PING, "" },
+        { "redis-cluster://localhost?node=[::1]:7000", 6379, PING, "" },
         { "redis://u@localhost", 6379, "*3\r\n$4\r\nAUTH\r\n$1\r\nu\r\n$1\r\np\r\n" PING, "p" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -219,8 +288,8 @@ static void urls_give_the_port_and_the_greeting(void **state)
         const struct redis_options options = { .url = str_from(cases[i].url),
                                                .password = str_from(cases[i].password) };
         struct redis_server *server = redis_server_create(&options, NULL, &diag);
-        if (!server || server->origin->url.port != cases[i].port ||
-            !str_equal(server->greeting, str_from(cases[i].greeting)))
+        if (!server || server->seeds[0]->url.port != cases[i].port ||
+            !str_equal(server->greeting.commands, str_from(cases[i].greeting)))
             fail_msg("%s", cases[i].url);
         redis_server_release(server);
     }
@@ -234,6 +303,9 @@ int main(void)
         cmocka_unit_test_setup_teardown(the_queue_is_bounded_in_commands_and_in_bytes, set_up, tear_down),
         cmocka_unit_test_setup_teardown(it_reconnects_to_find_the_new_primary, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_long_turn_is_not_held_against_the_server, set_up, tear_down),
+        cmocka_unit_test_prestate_setup_teardown(a_cluster_cannot_lead_a_command_astray, set_up, tear_down,
+                                                 "redis-cluster"),
+        cmocka_unit_test(arrays_are_read_item_by_item),
         cmocka_unit_test(urls_give_the_port_and_the_greeting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
