@@ -57,6 +57,8 @@ static void check_keys(const struct setting_key *key, struct destinations *seen)
         return;
     assert_true(key->row->description || (key->row->size == 0 && key->row->type));
     assert_true((key->row->type != NULL) == (key->row->support == SETTING_ENFORCED));
+    if (!key->table) /* it fills a value that is converted, and no struct of a table */
+        return;
     for (size_t i = 0; i < seen->count; i++)
         if (overlap(seen->keys[i], key))
             fail_msg("%s and %s fill the same member", seen->keys[i]->row->path, key->row->path);
