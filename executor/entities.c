@@ -1,251 +1,12 @@
 #include "executor/entities.h"
 
 #include "base/hash.h"
+#include "executor/representations.h"
 #include "executor/subgraph_request.h"
-
-/* The last of the occurrences from `first` on that plainly have its representation, which need then be
- * written only once. Adds the number of repeats to `count`. */
-static inline struct occurrence *representation_skip_repeats(struct execution *e, struct occurrence *first,
-                                                             uint32_t *count)
-{
-    const struct program_member *members = e->program->members.items + first->target->members.first;
-    const struct program_member *end = members + first->target->members.count;
-    struct occurrence *last = first;
-    for (struct occurrence *next; (next = last->next) && next->target == first->target;
-         last = next, ++*count) {
-        for (const struct program_member *member = members; member < end; member++) {
-            if (member->kind != MEMBER_LEAF)
-                return last;
-            const struct cell *a = &first->row->cells[member->cell];
-            struct cell *b = &next->row->cells[member->cell];
-            if (cell_state(a) != CELL_SPAN || cell_state(b) != CELL_SPAN || a->len != b->len)
-                return last;
-            if (a->span != b->span &&
-                !(execution_spend(e, a->len) && simd_starts_with(a->span, b->span, a->len)))
-                return last;
-            b->span = a->span; /* so that later passes need not read another copy */
-        }
-    }
-    return last;
-}
-
-struct projector {
-    struct execution *e;
-    struct field_error **cause;
-    bool drops_objects; /* for contexts */
-};
-
-/* `text` is padded. */
-static ALWAYS_INLINE void append(struct buffer *out, struct str text)
-{
-    if (buffer_reserve(out, text.len)) {
-        simd_copy(out->data + out->len, text.ptr, text.len);
-        out->len += text.len;
-    }
-}
-
-static bool fail_as_invalid(const struct projector *p)
-{
-    struct execution *e = p->e;
-    if (!e->invalid_input && (e->invalid_input = arena_alloc(e->arena, sizeof *e->invalid_input))) {
-        *e->invalid_input = (struct field_error){
-            .message = STR("\"A value that this field depends on is missing or invalid.\""),
-            .extensions = STR("{\"code\":\"" CODE_VALIDATION_FAILED "\"}"),
-        };
-    }
-    *p->cause = e->invalid_input;
-    return false;
-}
-
-static bool fail_by(const struct projector *p, const struct cell *value)
-{
-    if (cell_state(value) != CELL_FAILED)
-        return fail_as_invalid(p);
-    *p->cause = value->error;
-    return false;
-}
-
-static bool write_null(const struct projector *p, const struct cell *null, bool is_allowed)
-{
-    for (const struct subgraph_request *request = p->e->first_with_pathless;
-         request && execution_spend(p->e, 1); request = request->next_with_pathless) {
-        if (null->tag >= request->first_stamp && null->tag < request->last_stamp + CELL_STAMP_STEP) {
-            *p->cause = request->pathless_error;
-            return false;
-        }
-    }
-    buffer_append(&p->e->scratch, STR("null"));
-    return is_allowed || fail_as_invalid(p);
-}
-
-static bool write_member(const struct projector *p, const struct program_member *member, struct row *row);
-
-static bool write_row(const struct projector *p, const struct program_projection *projection, struct row *row)
-{
-    struct execution *e = p->e;
-    const struct cell *self = cell_value(&row->self);
-    uint32_t branch = cell_is_type(self) ? self->len : projection->untyped_branch;
-    if (branch == PROGRAM_NONE || cell_state(self) == CELL_INVALID)
-        return fail_by(p, self);
-    /* Shared rows can make a representation far larger than the answers that it comes from. */
-    if (!execution_spend(e, sizeof *row) || e->scratch.failed)
-        return false;
-
-    struct program_range members = e->program->cases.items[projection->cases.first + branch];
-    size_t start = e->scratch.len;
-    if (members.count == 0) {
-        buffer_append(&e->scratch, p->drops_objects ? STR("null") : STR("{}"));
-        return true;
-    }
-    for (uint32_t i = 0; i < members.count; i++)
-        if (!write_member(p, &e->program->members.items[members.first + i], row) || e->scratch.failed)
-            return false;
-    if (!p->drops_objects) {
-        e->scratch.data[start] = '{';
-        buffer_append_char(&e->scratch, '}');
-    }
-    return true;
-}
-
-static bool write_value(const struct projector *p, const struct program_member *member, struct cell *cell);
-
-static bool write_list(const struct projector *p, const struct program_member *member,
-                       const struct cell *list)
-{
-    struct buffer *out = &p->e->scratch;
-    buffer_append_char(out, '[');
-    for (uint32_t i = 0; i < list->len; i++) {
-        if (i > 0)
-            buffer_append_char(out, ',');
-        if (!write_value(p, member, &list->items[i]))
-            return false;
-    }
-    buffer_append_char(out, ']');
-    return execution_spend(p->e, list->len);
-}
-
-static bool write_value(const struct projector *p, const struct program_member *member, struct cell *cell)
-{
-    const struct cell *value = cell_value(cell);
-    switch (cell_state(value)) {
-    case CELL_ABSENT:
-        return false;
-    case CELL_NULL:
-        return write_null(p, value, true);
-    case CELL_SPAN:
-    case CELL_INTEGER_ID:
-    case CELL_HIDDEN:
-        append(&p->e->scratch, (struct str){ value->span, value->len });
-        return execution_spend(p->e, value->len);
-    case CELL_LIST:
-        return write_list(p, member, value);
-    case CELL_ROW:
-        if (member->kind == MEMBER_OBJECT) {
-            const struct program_projection *projection =
-                &p->e->program->projections.items[member->projection];
-            if (cell_row(value, projection->table))
-                return write_row(p, projection, value->row);
-        }
-        break;
-    case CELL_TYPE:
-    case CELL_HIDDEN_TYPE:
-    case CELL_STAND_IN:
-    case CELL_INVALID:
-    case CELL_FAILED:
-    case CELL_ORIGIN:
-    case CELL_NOTED:
-        break;
-    }
-    return fail_by(p, value);
-}
-
-static void write_typename(struct execution *e, const struct program_member *member, struct row *row)
-{
-    const struct cell *self = cell_value(&row->self);
-    buffer_append_char(&e->scratch, '"');
-    append(&e->scratch, program_str(e->program, cell_is_type(self) ? self->name->text : member->text));
-    buffer_append_char(&e->scratch, '"');
-}
-
-static bool write_member(const struct projector *p, const struct program_member *member, struct row *row)
-{
-    struct execution *e = p->e;
-    if (!p->drops_objects)
-        append(&e->scratch, program_str(e->program, member->key));
-    if (member->kind == MEMBER_TYPENAME) {
-        write_typename(e, member, row);
-        return true;
-    }
-    struct cell *value = cell_value(&row->cells[member->cell]);
-    if (value->tag == CELL_TAG_NOT_FOUND && member->is_key) {
-        e->lacks_entity = true;
-        return false;
-    }
-    if (value->tag == CELL_TAG_NOT_FOUND || cell_state(value) == CELL_NULL)
-        return write_null(p, value, !member->non_null);
-    return write_value(p, member, value);
-}
-
-NEVER_INLINE static bool write_any_representation(struct execution *e, const struct program_target *target,
-                                                  struct row *row, struct field_error **cause)
-{
-    append(&e->scratch, program_str(e->program, target->opening));
-    PROGRAM_EACH (member, e->program, members, target->members)
-        if (!write_member(&(struct projector){ e, cause, false }, member, row))
-            return false;
-    buffer_append_char(&e->scratch, '}');
-    return true;
-}
-
-/* Nearly always the members are plain leaves, and the room is there. */
-bool representation_write(struct execution *e, const struct program_target *target, struct row *row,
-                          struct field_error **cause)
-{
-    *cause = NULL;
-    struct buffer *out = &e->scratch;
-    size_t room = out->capacity - out->len;
-    size_t size = target->opening.len + 1;
-    if (UNLIKELY(size > room))
-        return write_any_representation(e, target, row, cause);
-    const char *text = e->program->text.ptr;
-    char *at = simd_copy(out->data + out->len, text + target->opening.offset, target->opening.len);
-    const struct program_member *member = e->program->members.items + target->members.first;
-    for (const struct program_member *end = member + target->members.count; member < end; member++) {
-        if (UNLIKELY(member->kind != MEMBER_LEAF || cell_state(&row->cells[member->cell]) != CELL_SPAN))
-            return write_any_representation(e, target, row, cause);
-        struct cell value = row->cells[member->cell];
-        size += (size_t)member->key.len + value.len;
-        if (UNLIKELY(size > room))
-            return write_any_representation(e, target, row, cause);
-        at = simd_copy(simd_copy(at, text + member->key.offset, member->key.len), value.span, value.len);
-        execution_spend(e, value.len);
-    }
-    *at = '}';
-    out->len += size;
-    return true;
-}
-
-bool representation_write_contexts(struct execution *e, const struct program_fetch *fetch, struct row *row,
-                                   struct field_error **cause)
-{
-    struct projector p = { e, cause, true };
-    *cause = NULL;
-    PROGRAM_EACH (context, e->program, contexts, fetch->contexts) {
-        const struct program_projection *projection = &e->program->projections.items[context->projection];
-        struct row *ancestor = row;
-        for (uint32_t level = 0; level < context->levels_up && ancestor; level++)
-            ancestor = ancestor->parent;
-        if (!ancestor || ancestor->table != projection->table)
-            buffer_append(&e->scratch, STR("null"));
-        else if (!write_row(&p, projection, ancestor))
-            return false;
-        buffer_append_char(&e->scratch, '\0');
-    }
-    return true;
-}
 
 enum {
     CACHED_ROWS = 2048, /* the keys of this many rows fit in the cache together */
+    FEW_ROWS = 4,       /* are sooner looked through for each type than sorted */
     ENTITIES_FOR_ESTIMATE = 32,
     MAX_ESTIMATE_BYTES = 1 << 20,
 };
@@ -381,8 +142,8 @@ static void leave_out(struct execution *e, struct occurrence *occurrence)
     state->left_out = occurrence;
     e->has_losses = true;
     if (e->lacks_entity)
-        rows_tag_absent(e->program, &e->program->shapes.items[occurrence->target->shape], occurrence->row,
-                        CELL_TAG_NOT_FOUND);
+        rows_set_absent(e->program, &e->program->shapes.items[occurrence->target->shape], occurrence->row,
+                        CELL_NOT_FOUND);
     e->lacks_entity = false;
 }
 
@@ -396,8 +157,8 @@ static uint32_t key_cell(const struct program *program, const struct program_tar
 
 static ALWAYS_INLINE void prefetch_key_text(const struct row *row, uint32_t key)
 {
-    if (key != PROGRAM_NONE && cell_state(&row->cells[key]) == CELL_SPAN)
-        simd_prefetch_line(row->cells[key].span);
+    if (key != PROGRAM_NONE)
+        simd_prefetch_line(cell_address(row->cells[key]));
 }
 
 /* Runs ahead of the sorting of a long chain: first for the cell of each key, and then for its text. */
@@ -428,6 +189,31 @@ static ALWAYS_INLINE void look_ahead(const struct program *program, struct looka
     *ahead = (struct lookahead){ ahead->far->next, ahead->near->next };
 }
 
+/* The last of the occurrences from `first` on that plainly have its representation, which need then be
+ * written only once. Adds the number of repeats to `count`. */
+static inline struct occurrence *skip_repeats(struct execution *e, struct occurrence *first, uint32_t *count)
+{
+    const struct program_member *members = e->program->members.items + first->target->members.first;
+    const struct program_member *end = members + first->target->members.count;
+    struct occurrence *last = first;
+    for (struct occurrence *next; (next = last->next) && next->target == first->target;
+         last = next, ++*count) {
+        for (const struct program_member *member = members; member < end; member++) {
+            if (member->kind != MEMBER_LEAF)
+                return last;
+            struct cell a = first->row->cells[member->cell];
+            struct cell *b = &next->row->cells[member->cell];
+            if (!cell_is_plain(a) || cell_tag(a) != cell_tag(*b))
+                return last;
+            if (a.bits != b->bits && !(execution_spend(e, cell_tag(a)) &&
+                                       simd_starts_with(cell_address(a), cell_address(*b), cell_tag(a))))
+                return last;
+            *b = a; /* so that later passes need not read another copy */
+        }
+    }
+    return last;
+}
+
 /* Sorts by the values of the contexts of `by_contexts`, or, if that is NULL, by representation. */
 static void sort_rows(struct sorter *sorter, const struct entity *rows,
                       const struct program_fetch *by_contexts)
@@ -451,9 +237,8 @@ static void sort_rows(struct sorter *sorter, const struct entity *rows,
             continue;
         }
         uint32_t count = 1;
-        struct occurrence *last = by_contexts || sorter->is_distinct
-                                      ? occurrence
-                                      : representation_skip_repeats(e, occurrence, &count);
+        struct occurrence *last =
+            by_contexts || sorter->is_distinct ? occurrence : skip_repeats(e, occurrence, &count);
         next = last->next;
         add_occurrences(file_text(sorter, start), occurrence, last, count);
     }
@@ -479,33 +264,26 @@ static void sort_group(struct sorter *sorter, const struct entity *rows)
     }
 }
 
-static ALWAYS_INLINE void take_row(struct execution *e, const struct program_target *target, struct row *row,
-                                   struct entity *taken)
-{
-    if (!target_takes(e->program, target, row))
-        return;
-    struct occurrence *occurrence = arena_alloc(e->arena, sizeof *occurrence);
-    if (!occurrence)
-        return;
-    occurrence->row = row;
-    occurrence->target = target;
-    add_occurrences(taken, occurrence, occurrence, 1);
-}
-
 /* The text of each key lies in an answer, and is read next. */
-static void take_table(struct execution *e, const struct program_target *target, struct row_table table,
-                       struct entity *taken)
+static void take_list(struct execution *e, const struct program_target *target, struct row_list list,
+                      bool takes_all, struct entity *taken)
 {
-    uint32_t key = key_cell(e->program, target);
-    struct entity chain = *taken;
-    for (uint32_t i = 0; i < table.count; i++) {
-        if (table.count <= CACHED_ROWS)
-            prefetch_key_text(table.rows[i], key);
-        else if (i + 4 * ROWS_AHEAD < table.count)
-            simd_prefetch_line(&table.rows[i + 4 * ROWS_AHEAD]->self.tag);
-        take_row(e, target, table.rows[i], &chain);
+    struct occurrence *first = arena_alloc(e->arena, list.count * sizeof *first);
+    struct occurrence *next = first;
+    uint32_t key = list.count <= CACHED_ROWS ? key_cell(e->program, target) : PROGRAM_NONE;
+    for (uint32_t i = 0; first && i < list.count; i++) {
+        if (!takes_all && i + 4 * ROWS_AHEAD < list.count)
+            simd_prefetch_line(&list.rows[i + 4 * ROWS_AHEAD]->self);
+        struct row *row = list.rows[i];
+        if (!takes_all && !(cell_is(row->self, CELL_TYPE) && target->branches.count == 0) &&
+            !target_takes(e->program, target, row))
+            continue;
+        prefetch_key_text(row, key);
+        *next = (struct occurrence){ row, target, next + 1 };
+        next++;
     }
-    *taken = chain;
+    if (next != first)
+        add_occurrences(taken, first, next - 1, (uint32_t)(next - first));
 }
 
 /* Rows are left out by pushing them, so turning the chain round restores their order. */
@@ -523,16 +301,23 @@ static struct occurrence *reverse(struct occurrence *chain)
 
 static void take_rows(struct execution *e, const struct program_target *target, struct entity *taken)
 {
-    const struct row_table *table = &e->scanner.store.tables[target->table];
+    struct row_store *store = &e->scanner.store;
+    const struct row_table *table = &store->tables[target->table];
     target_state(e, target)->rows_seen = table->count;
     if (target->rescues == PROGRAM_NONE) {
-        take_table(e, target, *table, taken);
+        bool is_one_branch = target->branches.count == 1 && !target->takes_untyped && table->count > FEW_ROWS;
+        take_list(e, target,
+                  is_one_branch ? rows_of_branch(store, target->table,
+                                                 e->program->indexes.items[target->branches.first])
+                                : (struct row_list){ table->rows, table->count },
+                  is_one_branch, taken);
         return;
     }
     struct occurrence *in_order = reverse(e->targets[target->rescues].left_out);
     for (const struct occurrence *left_out = in_order; left_out; left_out = left_out->next) {
-        rows_tag_absent(e->program, &e->program->shapes.items[target->shape], left_out->row, CELL_ABSENT);
-        take_row(e, target, left_out->row, taken);
+        rows_set_absent(e->program, &e->program->shapes.items[target->shape], left_out->row,
+                        (struct cell){ 0 });
+        take_list(e, target, (struct row_list){ &left_out->row, 1 }, false, taken);
     }
     reverse(in_order);
 }

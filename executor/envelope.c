@@ -45,34 +45,33 @@ static struct field_error *misfit(struct reader *r, struct str reason)
     return subgraph_errors_make(r->e, r->request, 0, CODE_MALFORMED_RESPONSE, reason);
 }
 
-static bool may_copy(const struct program *program, const struct program_target *target)
+/* Whether rows with equal representations can have the very cells that this scan has given `from`. */
+static bool may_copy(const struct execution *e, const struct program_target *target, const struct row *from)
 {
-    struct program_range scans = program->shapes.items[target->shape].scans;
-    for (uint32_t i = 0; i < scans.count && !target->shares_children; i++)
-        if (program->scans.items[scans.first + i].kind == SCAN_OBJECT)
+    const struct program_shape *shape = &e->program->shapes.items[target->shape];
+    if (shape->cases.count > 0)
+        return false;
+    PROGRAM_EACH (scan, e->program, scans, shape->fields)
+        if ((scan->kind == SCAN_OBJECT && !target->shares_children) ||
+            !rows_is_since(from->cells[scan->cell], &e->scanner.store.scan))
             return false;
     return true;
 }
 
-/* Copies the cells that this scan has given the row of `source` to the rows that follow it, for as long as
- * those have the same target and lack them all. Returns the last occurrence that has them. */
-static const struct occurrence *copy_to_followers(const struct execution *e, const struct occurrence *source)
+/* Copies the cells of the row of `source` to the rows that follow it, for as long as those have the same
+ * target and lack them all. Returns the last occurrence that has them. */
+static const struct occurrence *copy_to_followers(const struct program *program,
+                                                  const struct occurrence *source)
 {
-    const struct program_shape *shape = &e->program->shapes.items[source->target->shape];
-    const struct program_scan *first = e->program->scans.items + shape->scans.first;
-    const struct program_scan *end = first + shape->scans.count;
+    struct program_range fields = program->shapes.items[source->target->shape].fields;
+    const struct program_scan *first = program->scans.items + fields.first;
+    const struct program_scan *end = first + fields.count;
     const struct cell *from = source->row->cells;
-    while (end > first && end[-1].kind == SCAN_KEY)
-        end--;
-    for (const struct program_scan *scan = first; scan < end; scan++)
-        if (!scan_has_cell(scan) || from[scan->cell].tag < e->scanner.store.stamp)
-            return source;
-
     const struct occurrence *last = source;
     for (const struct occurrence *next; (next = last->next) && next->target == source->target; last = next) {
         struct cell *to = next->row->cells;
         for (const struct program_scan *scan = first; scan < end; scan++) {
-            if (cell_state(&to[scan->cell]) != CELL_ABSENT)
+            if (to[scan->cell].bits != 0)
                 return last;
             to[scan->cell] = from[scan->cell];
         }
@@ -81,22 +80,15 @@ static const struct occurrence *copy_to_followers(const struct execution *e, con
 }
 
 /* Gives the other rows of an entity what its first one has. */
-NEVER_INLINE static bool repeat_entity(struct execution *e, const struct occurrence *previous,
-                                       struct str json)
+NEVER_INLINE static bool repeat_entity(struct execution *e, const struct occurrence *each, struct str json)
 {
-    bool copies = may_copy(e->program, previous->target);
-    for (const struct occurrence *next;; previous = next) {
-        if (copies)
-            previous = copy_to_followers(e, previous);
-        if (!(next = previous->next))
+    for (;;) {
+        if (each->next && each->next->target == each->target && may_copy(e, each->target, each->row))
+            each = copy_to_followers(e->program, each);
+        if (!(each = each->next))
             return true;
-        const struct program_shape *shape = &e->program->shapes.items[next->target->shape];
-        if (next->target != previous->target)
-            copies = may_copy(e->program, next->target);
-        else if (copies && scanner_copy_entity(&e->scanner, shape, previous->row, next->row))
-            continue;
         if (!execution_spend(e, json.len) ||
-            !scanner_scan_entity(&e->scanner, json.ptr, next->target, next->row))
+            !scanner_scan_entity(&e->scanner, json.ptr, each->target, each->row))
             return false;
     }
 }
@@ -119,20 +111,21 @@ static ALWAYS_INLINE const char *read_entity(struct reader *r, const char *at, s
     }
     if (end && first->next && !repeat_entity(e, first, (struct str){ at, (size_t)(end - at) }))
         return NULL;
-    entity->arrived = true;
+    entity->answer = at;
     return end;
 }
 
-static void sweep_entity(const struct row_store *store, struct entity *entity, struct row_savepoint savepoint)
+static void sweep_entity(const struct row_store *store, struct entity *entity,
+                         const struct row_savepoint *savepoint)
 {
     entity->cause = NULL;
-    entity->arrived = false;
+    entity->answer = NULL;
     for (const struct occurrence *each = entity->first; each; each = each->next)
         rows_sweep(store, each->row, savepoint);
 }
 
 static void sweep_list(const struct row_store *store, const struct entity_list *list,
-                       struct row_savepoint savepoint)
+                       const struct row_savepoint *savepoint)
 {
     for (uint32_t i = 0; i < list->count; i++)
         sweep_entity(store, &list->entities[i], savepoint);
@@ -181,22 +174,22 @@ NEVER_INLINE static const char *read_list_by_key(struct reader *r, const char *a
 static const char *read_list(struct reader *r, const char *start, struct entity_list *list)
 {
     struct scanner *scanner = &r->e->scanner;
-    struct row_savepoint savepoint = rows_savepoint(&scanner->store);
+    struct str body = scanner->store.scan.text;
+    struct row_savepoint savepoint =
+        rows_savepoint(&scanner->store, (struct str){ start, (size_t)(body.ptr + body.len - start) });
     bool found_invalid = scanner->found_invalid;
     const char *at = start;
     size_t count = 0;
     list->arrived = r->is_by_position = true;
     for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']'), count++) {
-        if (count + ROWS_AHEAD < list->count) {
-            const struct occurrence *ahead = list->entities[count + ROWS_AHEAD].first;
-            row_prefetch(r->e->program, ahead->row, ahead->target->table);
-        }
+        if (count + ROWS_AHEAD < list->count)
+            row_prefetch(list->entities[count + ROWS_AHEAD].first->row);
         at = count < list->count ? read_entity(r, at, &list->entities[count]) : json_scan_value(at);
     }
     if (LIKELY(r->is_by_position && (!at || count == list->count)))
         return at;
-    rows_roll_back(&scanner->store, savepoint);
-    sweep_list(&scanner->store, list, savepoint);
+    rows_roll_back(&scanner->store, &savepoint);
+    sweep_list(&scanner->store, list, &savepoint);
     scanner->found_invalid = found_invalid;
     return read_list_by_key(r, start, list);
 }
@@ -261,10 +254,10 @@ static void undo(const struct reader *r, struct row_savepoint savepoint)
     struct row_store *store = &r->e->scanner.store;
     if (!r->data)
         return;
-    rows_roll_back(store, savepoint);
+    rows_roll_back(store, &savepoint);
     for (uint32_t i = 0; i < r->request->list_count; i++) {
         struct entity_list *list = &r->request->lists[i];
-        sweep_list(store, list, savepoint);
+        sweep_list(store, list, &savepoint);
         list->arrived = false;
         list->owners = NULL;
     }
@@ -300,13 +293,13 @@ static void explain_entities(struct reader *r, struct entity_list *list)
     for (struct entity *entity = list->entities; entity < list->entities + list->count; entity++) {
         if (entity->is_taken_over)
             continue;
-        if (entity->arrived && entity->failed_input)
+        if (entity->answer && entity->failed_input)
             subgraph_errors_place_earlier(e, entity);
-        if (entity->arrived || entity->cause || (entity->cause = r->request->pathless_error))
+        if (entity->answer || entity->cause || (entity->cause = r->request->pathless_error))
             continue;
         for (const struct occurrence *each = entity->first; each; each = each->next)
-            rows_tag_absent(e->program, &e->program->shapes.items[each->target->shape], each->row,
-                            CELL_TAG_NOT_FOUND);
+            rows_set_absent(e->program, &e->program->shapes.items[each->target->shape], each->row,
+                            CELL_NOT_FOUND);
     }
 }
 
@@ -360,12 +353,12 @@ bool envelope_read_entity(struct execution *e, struct subgraph_request *request,
         explain_entities(&r, own->lists);
         return true;
     }
-    struct row_savepoint savepoint = rows_savepoint(&e->scanner.store);
+    struct row_savepoint savepoint = rows_savepoint(&e->scanner.store, json);
     e->scanner.found_invalid = false;
     if (!str_starts_with(json, STR("{")) || read_entity(&r, json.ptr, entity) != json.ptr + json.len ||
         (e->scanner.found_invalid && !entity->failed_input)) {
-        rows_roll_back(&e->scanner.store, savepoint);
-        sweep_entity(&e->scanner.store, entity, savepoint);
+        rows_roll_back(&e->scanner.store, &savepoint);
+        sweep_entity(&e->scanner.store, entity, &savepoint);
         return false;
     }
     if (entity->failed_input)
@@ -378,7 +371,7 @@ enum answer_verdict envelope_read(struct execution *e, struct subgraph_request *
                                   struct str body)
 {
     struct reader r = { .e = e, .request = request, .status = http_status };
-    struct row_savepoint savepoint = rows_savepoint(&e->scanner.store);
+    struct row_savepoint savepoint = rows_savepoint(&e->scanner.store, body);
     e->scanner.found_invalid = false;
     bool is_json = read_members(&r, body);
     /* The subgraph is not to blame for what was not read to the end. */
@@ -407,7 +400,7 @@ enum answer_verdict envelope_read(struct execution *e, struct subgraph_request *
     e->answer_bytes += body.len;
     request->answer = body;
     request->first_stamp = savepoint.stamp;
-    request->last_stamp = e->scanner.store.stamp;
+    request->last_stamp = e->scanner.store.scan.stamp;
     if (r.errors || !has_succeeded(&r))
         read_errors(&r, savepoint);
     explain_lists(&r);

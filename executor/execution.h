@@ -87,7 +87,8 @@ struct subgraph_request {
 /* Its texts last as long as the execution. */
 struct requested_entity {
     struct str representation;
-    struct str contexts;                 /* its values for @fromContext, each ended by a NUL */
+    size_t key_len;      /* of its start, up to the last field of the key; @requires has the rest */
+    struct str contexts; /* its values for @fromContext, each ended by a NUL */
     const struct program_target *target; /* has its type, and the shape of what is selected of it */
     bool is_left;
 };
@@ -127,7 +128,26 @@ struct subgraph_request *execution_next_request(struct execution *e);
  * then fail the request, and `execution_write` says which it was. */
 struct str execution_body(struct execution *e, struct subgraph_request *request);
 
-struct requested_entity execution_entity(const struct subgraph_request *request, uint32_t index);
+struct requested_entity execution_entity(const struct execution *e, const struct subgraph_request *request,
+                                         uint32_t index);
+
+/* Appends the *identity* of a field of the entity's shape, or with NULL that of all its fields: what is asked
+ * of which type, down to the leaves, with the values of its arguments and contexts. It has none of the
+ * client's names, so an answer serves any field with the same identity. False if it is longer than
+ * `max_bytes`. */
+bool execution_write_identity(const struct execution *e, const struct subgraph_request *request,
+                              uint32_t index, const struct program_scan *field, size_t max_bytes,
+                              struct buffer *out);
+
+/* What an answer held for one field of an entity, or of a root, whose index is 0. */
+struct answered_field {
+    const struct program_scan *scan; /* among those of the entity's shape */
+    struct str json;
+};
+
+/* Moves `field`, which starts zeroed, to the next one. False at the end, or if the entity has not arrived. */
+bool execution_next_field(struct execution *e, const struct subgraph_request *request, uint32_t index,
+                          struct answered_field *field);
 
 /* The next two take entities that are left out of a request; the others keep their indexes. A body made
  * before must no longer be answered. With its last entity the request ends, and is neither answered nor

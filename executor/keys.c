@@ -114,7 +114,7 @@ static void spell_object(struct speller *s, const char *at, const struct program
         if (scan->kind == SCAN_KEY)
             spell_value(s,
                         find_member(s->e, at,
-                                    s->is_answer ? scan_bare_key(program, scan)
+                                    s->is_answer ? program_bare_key(program, scan->key)
                                                  : program_str(program, scan->client_key)),
                         scan);
     }
@@ -292,7 +292,7 @@ struct joining {
     struct execution *e;
     const char *at;
     const struct program_shape *shape;
-    const struct cell *list;
+    struct cell_list *list;
     uint32_t *places;
 };
 
@@ -308,17 +308,18 @@ static void join(void *context)
 {
     struct joining *j = context;
     struct execution *e = j->e;
-    uint32_t count = j->list->len;
+    uint32_t count = j->list->count;
     uint32_t *places = ARENA_ARRAY(e->arena, uint32_t, count + 1);
     uint32_t **next = ARENA_ARRAY(e->arena, uint32_t *, count + 1);
     bool *is_taken = ARENA_ARRAY(e->arena, bool, count + 1);
     struct map waiting = { 0 };
     for (uint32_t i = count; i-- > 0;) {
-        const struct row *row = cell_row(cell_value(&j->list->items[i]), j->shape->table);
-        const struct cell *origin = row ? &row->cells[j->shape->origin_cell] : NULL;
-        bool has_key = origin && cell_state(origin) == CELL_ORIGIN;
-        struct str key =
-            has_key ? spell_item(e, origin->span, &e->program->shapes.items[origin->len]) : STR("");
+        const struct row *row = cell_row(*cell_value(&j->list->items[i]), j->shape->table);
+        struct str key = STR("");
+        if (row && cell_state(row->cells[j->shape->origin_cell]) == CELL_ORIGIN) {
+            struct str origin = cell_span(row->cells[j->shape->origin_cell]);
+            key = spell_item(e, origin.ptr, &e->program->shapes.items[origin.len]);
+        }
         struct map_entry *entry = map_entry(&waiting, e->arena, NULL, key);
         next[i] = entry->value;
         entry->value = &places[i];
@@ -351,7 +352,7 @@ static void join(void *context)
 }
 
 const uint32_t *keys_join(struct scanner *s, const char *at, const struct program_shape *shape,
-                          const struct cell *list)
+                          struct cell_list *list)
 {
     struct joining j = { CONTAINER_OF(s, struct execution, scanner), at, shape, list, NULL };
     execution_run_guarded(j.e, join, &j);

@@ -18,6 +18,6 @@ bool keys_match(struct execution *e, const struct subgraph_request *request, str
 /* For a list that another fetch has filled: for each item of the one at `at`, which is not yet checked, the
  * index of the one there with its key. NULL if the two do not have the same items. */
 const uint32_t *keys_join(struct scanner *s, const char *at, const struct program_shape *shape,
-                          const struct cell *list);
+                          struct cell_list *list);
 
 #endif

@@ -1,4 +1,4 @@
-/* The scanner's checks of scalars and enum values that are not plainly right. */
+/* The scanner's checks of scalars, enum values and the names of types. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -8,70 +8,128 @@
 const char *leaves_scan_misfit(struct scanner *s, const char *at, struct cell *cell)
 {
     if (json_starts_null(at)) {
-        cell->tag = s->store.stamp | CELL_NULL;
+        *cell = cell_of_number(CELL_NULL, 0, s->store.scan.stamp);
         return at + 4;
     }
-    *cell = cell_of_fault(FAULT_WRONG_VALUE, s->store.stamp);
+    *cell = cell_of_number(CELL_INVALID, FAULT_WRONG_VALUE, s->store.scan.stamp);
     s->found_invalid = true;
     return json_scan_value(at);
 }
 
-static const struct program_name *find_name(const struct program *program, struct program_range names,
-                                            struct str text)
+NEVER_INLINE static struct scanned_name scan_any_name(struct scanner *s, const char *at,
+                                                      const struct program_scan *scan)
 {
-    const struct program_name *first = program->names.items + names.first;
-    uint32_t count = names.count;
-    while (count > MAX_LINEAR_NAMES) {
-        uint32_t half = count / 2;
-        bool is_below = str_compare(text, program_str(program, first[half].text)) < 0;
-        first += is_below ? 0 : half;
-        count = is_below ? half : count - half;
-    }
-    for (const struct program_name *name = first; name < first + count; name++)
-        if (name->text.len == text.len &&
-            simd_starts_with(text.ptr, program->text.ptr + name->text.offset, text.len))
-            return name;
-    return NULL;
-}
-
-const char *leaves_scan_name(struct scanner *s, const char *at, struct program_range names,
-                             const struct program_name **name)
-{
-    *name = NULL;
-    if (*at != '"')
-        return json_scan_value(at);
     struct str text;
+    if (*at != '"')
+        return (struct scanned_name){ json_scan_value(at), NULL };
     const char *end = json_scan_text(at, &s->decoded, &text);
-    if (end && names.count > 0)
-        *name = find_name(s->store.program, names, text);
+    return (struct scanned_name){ end, end ? scanner_find_name(s->store.program, scan->values, text) : NULL };
+}
+
+static ALWAYS_INLINE struct scanned_name scan_name(struct scanner *s, const char *at,
+                                                   const struct program_scan *scan)
+{
+    if (LIKELY(*at == '"')) {
+        struct str text = scanner_short_text(at);
+        const struct program_name *name = scanner_find_name(s->store.program, scan->values, text);
+        if (LIKELY(name && text.ptr[text.len] == '"'))
+            return (struct scanned_name){ text.ptr + text.len + 1, name };
+    }
+    return scan_any_name(s, at, scan);
+}
+
+struct scanned_name leaves_scan_name(struct scanner *s, const char *at, const struct program_scan *scan)
+{
+    return scan_name(s, at, scan);
+}
+
+/* Perl puts __typename anywhere in an object. A search for it notes that of each object that it passes, so
+ * that no byte is searched twice however deep they nest. */
+
+struct passed_object {
+    const char *start, *typename;
+};
+
+static const char *pass_value(struct scanner *s, const char *at, unsigned depth);
+
+static struct passed_object *passed_objects(const struct scanner *s)
+{
+    return (struct passed_object *)(void *)s->typenames.data;
+}
+
+/* At depth 0 it stops at the value of __typename. */
+static const char *pass_object(struct scanner *s, const char *at, unsigned depth)
+{
+    size_t index = s->typenames.len / sizeof(struct passed_object);
+    buffer_append(&s->typenames, (struct str){ (const char *)&(struct passed_object){ at, NULL },
+                                               sizeof(struct passed_object) });
+    for (bool more = json_scan_enter(&at, '}'); more; more = json_scan_next(&at, '}')) {
+        struct str key;
+        if (!(at = json_scan_key(at, &s->decoded, &key)) || s->typenames.failed)
+            return NULL;
+        if (str_equal(key, STR("__typename")) && !passed_objects(s)[index].typename) {
+            passed_objects(s)[index].typename = at;
+            if (depth == 0)
+                break;
+        }
+        at = *at == '"' ? json_scan_string(at) : pass_value(s, at, depth + 1);
+    }
+    return at;
+}
+
+static const char *pass_value(struct scanner *s, const char *at, unsigned depth)
+{
+    if (depth > JSON_SCAN_MAX_DEPTH)
+        return NULL;
+    if (*at != '[')
+        return *at == '{' ? pass_object(s, at, depth) : json_scan_value(at);
+    for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']'))
+        at = pass_value(s, at, depth + 1);
+    return at;
+}
+
+const char *leaves_find_typename(struct scanner *s, const char *at)
+{
+    size_t count = s->typenames.len / sizeof(struct passed_object);
+    const struct passed_object *found = count > 0 ? passed_objects(s) : NULL;
+    for (; count > 1; count -= count / 2)
+        found += found[count / 2].start <= at ? count / 2 : 0;
+    if (found && found->start == at)
+        return found->typename;
+    s->typenames.len = 0;
+    pass_object(s, at, 0);
+    return s->typenames.failed ? NULL : passed_objects(s)->typename;
+}
+
+static const char *keep_marked(struct scanner *s, enum cell_state state, const char *at, const char *end,
+                               struct cell *cell)
+{
+    if (UNLIKELY(end - at > CELL_MAX_DETAIL))
+        return rows_box_span(&s->store, state, (struct str){ at, (size_t)(end - at) }, cell) ? end : NULL;
+    *cell = cell_of_address(state, (unsigned)(end - at), at);
     return end;
 }
 
-static const char *scan_enum(struct scanner *s, const char *at, const struct program_scan *scan,
-                             struct cell *cell)
+NEVER_INLINE static const char *scan_enum(struct scanner *s, const char *at, const struct program_scan *scan,
+                                          struct cell *cell)
 {
-    const struct program_name *name = leaves_plain_name(s->store.program, at, scan->values);
-    const char *end = name ? at + name->text.len + 2 : leaves_scan_name(s, at, scan->values, &name);
-    if (!name)
+    struct scanned_name value = scan_name(s, at, scan);
+    if (UNLIKELY(!value.name))
         return leaves_scan_misfit(s, at, cell);
-    *cell = leaves_span(s, at, end);
-    if (name->hidden)
-        cell->tag = s->store.stamp | CELL_HIDDEN;
-    return end;
+    return value.name->hidden ? keep_marked(s, CELL_HIDDEN, at, value.end, cell)
+                              : leaves_keep_span(s, at, value.end, cell);
 }
 
 /* `rewritten` is in the arena, and padded as every buffer is. */
-static const char *keep_rewritten(const struct scanner *s, const struct buffer *rewritten, const char *end,
+static const char *keep_rewritten(struct scanner *s, const struct buffer *rewritten, const char *end,
                                   struct cell *cell)
 {
-    if (rewritten->failed)
-        return NULL;
-    *cell = leaves_span(s, rewritten->data, rewritten->data + rewritten->len);
-    return end;
+    return !rewritten->failed && rows_box_span(&s->store, CELL_SPAN, buffer_str(rewritten), cell) ? end
+                                                                                                  : NULL;
 }
 
 /* Perl and Ruby write 2 as 2.0 or 2e0 once it has been through a float. */
-static const char *scan_int(struct scanner *s, const char *at, struct cell *cell)
+static const char *scan_fractional_int(struct scanner *s, const char *at, struct cell *cell)
 {
     const char *end = json_scan_number(at);
     double value = end ? strtod(at, NULL) : NAN;
@@ -84,8 +142,8 @@ static const char *scan_int(struct scanner *s, const char *at, struct cell *cell
     return keep_rewritten(s, &digits, end, cell);
 }
 
-/* The usual Ints that are not plain: those of ten digits, and those that end in ".0". */
-static const char *scan_long_int(struct scanner *s, const char *at, struct cell *cell)
+/* The usual Ints that are not plain are those of ten digits, and those that end in ".0". */
+NEVER_INLINE static const char *scan_int(struct scanner *s, const char *at, struct cell *cell)
 {
     const char *whole = json_scan_integer(at);
     if (!whole)
@@ -94,66 +152,84 @@ static const char *scan_long_int(struct scanner *s, const char *at, struct cell 
     const char *digits = at + (*at == '-');
     bool fits = whole - digits <= JSON_SCAN_SHORT_DIGITS ||
                 (whole - digits == JSON_SCAN_SHORT_DIGITS + 1 && memcmp(digits, "2147483647", 10) <= 0);
-    if (!fits || json_scan_number(at) != end)
-        return scan_int(s, at, cell);
-    *cell = leaves_span(s, at, whole);
+    if (!fits || json_is_digit(*end) || *end == '.' || (*end | 0x20) == 'e')
+        return scan_fractional_int(s, at, cell);
+    *cell = cell_of_span(at, whole);
     return end;
 }
 
-static const char *scan_float(struct scanner *s, const char *at, struct cell *cell)
+/* Only one of 200 characters, or with an exponent from 100 up, can be too large for a double. */
+NEVER_INLINE static const char *scan_float(struct scanner *s, const char *at, struct cell *cell)
 {
+    enum { FINITE_LENGTH = 200 };
     const char *end = json_scan_number(at);
-    if (!end || !isfinite(strtod(at, NULL)))
+    if (!end)
         return leaves_scan_misfit(s, at, cell);
-    *cell = leaves_span(s, at, end);
-    return end;
+    const char *last = end;
+    while (last > at && json_is_digit(last[-1]))
+        last--;
+    bool is_huge =
+        end - at >= FINITE_LENGTH || (last > at && end - last > 2 && last[-1] != '.' && last[-1] != '-');
+    return is_huge && !isfinite(strtod(at, NULL)) ? leaves_scan_misfit(s, at, cell)
+                                                  : leaves_keep_span(s, at, end, cell);
 }
 
-static const char *scan_integer_id(struct scanner *s, const char *at, struct cell *cell)
+NEVER_INLINE static const char *scan_integer_id(struct scanner *s, const char *at, struct cell *cell)
 {
     const char *end = json_scan_integer(at);
     if (!end || *end == '.' || (*end | 0x20) == 'e')
         return leaves_scan_misfit(s, at, cell);
-    *cell = leaves_span(s, at, end);
-    cell->tag = s->store.stamp | CELL_INTEGER_ID;
-    return end;
+    return keep_marked(s, CELL_INTEGER_ID, at, end, cell);
 }
 
 /* A response holds no line ends, which would break the framing of streams. */
-static const char *scan_custom(struct scanner *s, const char *at, struct cell *cell)
+NEVER_INLINE static const char *scan_custom(struct scanner *s, const char *at, struct cell *cell)
 {
     const char *end = json_scan_value(at);
-    if (!end)
+    if (!end || json_starts_null(at))
+        return leaves_scan_misfit(s, at, cell);
+    if (*at != '{' && *at != '[')
+        return leaves_keep_span(s, at, end, cell);
+    struct str json = json_drop_repeats(s->store.arena, (struct str){ at, (size_t)(end - at) });
+    if (!json.ptr)
         return NULL;
-    struct str json = { at, (size_t)(end - at) };
-    bool is_container = *at == '{' || *at == '[';
-    if (is_container && !(json = json_drop_repeats(s->store.arena, json)).ptr)
-        return NULL;
-    if (is_container && (memchr(json.ptr, '\n', json.len) || memchr(json.ptr, '\r', json.len))) {
+    if (memchr(json.ptr, '\n', json.len) || memchr(json.ptr, '\r', json.len)) {
         struct buffer compact = buffer_in(s->store.arena);
         json_write_compact(&compact, json);
         return keep_rewritten(s, &compact, end, cell);
     }
-    *cell = leaves_span(s, json.ptr, json.ptr + json.len);
-    return end;
+    if (json.ptr == at)
+        return leaves_keep_span(s, at, end, cell);
+    return rows_box_span(&s->store, CELL_SPAN, json, cell) ? end : NULL;
 }
 
-const char *leaves_scan_slowly(struct scanner *s, const char *at, const struct program_scan *scan,
-                               struct cell *cell)
+NEVER_INLINE static const char *scan_string(struct scanner *s, const char *at, struct cell *cell)
 {
+    const char *end = json_scan_string(at);
+    return end ? leaves_keep_span(s, at, end, cell) : NULL;
+}
+
+const char *leaves_scan(struct scanner *s, const char *at, const struct program_scan *scan, struct cell *cell)
+{
+    const char *end;
     switch (scan->kind) {
+    case SCAN_STRING:
+        return *at == '"' ? scan_string(s, at, cell) : leaves_scan_misfit(s, at, cell);
+    case SCAN_ID:
+        return *at == '"' ? scan_string(s, at, cell) : scan_integer_id(s, at, cell);
     case SCAN_INT:
-        return scan_long_int(s, at, cell);
+        return scan_int(s, at, cell);
     case SCAN_FLOAT:
         return scan_float(s, at, cell);
-    case SCAN_ID:
-        return scan_integer_id(s, at, cell);
+    case SCAN_BOOLEAN:
+        if (!(end = json_scan_boolean(at)))
+            break;
+        *cell = cell_of_span(at, end);
+        return end;
     case SCAN_ENUM:
         return scan_enum(s, at, scan, cell);
     case SCAN_CUSTOM:
-        return scan_custom(s, at, cell);
-    case SCAN_STRING:
-    case SCAN_BOOLEAN:
+        return *at == '"' ? scan_string(s, at, cell) : scan_custom(s, at, cell);
     case SCAN_OBJECT:
     case SCAN_TYPENAME:
     case SCAN_IGNORE:
@@ -166,12 +242,15 @@ const char *leaves_scan_slowly(struct scanner *s, const char *at, const struct p
 /* The end of the run of plain items, with commas between them, that follows `at`; `at` if there is none. */
 static ALWAYS_INLINE const char *skip_plain_items(const char *at, enum program_scan_kind kind)
 {
-    for (const char *end; (end = leaves_scan_plain(at + 1, kind));) {
-        at = end;
-        if (*at != ',')
-            break;
+    for (;;) {
+        const char *end = kind != SCAN_STRING ? json_scan_short_number(at + 1, kind == SCAN_FLOAT)
+                          : at[1] == '"'      ? json_scan_string(at + 1)
+                                              : NULL;
+        if (UNLIKELY(!end))
+            return at;
+        if (*(at = end) != ',')
+            return at;
     }
-    return at;
 }
 
 /* Each kind that is common in lists gets a loop of its own. */
@@ -184,19 +263,16 @@ static const char *skip_plain_items_of_kind(const char *at, enum program_scan_ki
     return kind == SCAN_FLOAT ? skip_plain_items(at, SCAN_FLOAT) : at;
 }
 
-const char *leaves_scan_compact_list(struct scanner *s, const char *at, const struct program_scan *scan)
+const char *leaves_scan_compact_list(struct scanner *s, const char *at, const struct program_scan *scan,
+                                     struct cell *cell)
 {
-    if (at[1] == ']')
-        return at + 2;
     const char *opening = at;
-    for (at = skip_plain_items_of_kind(at, scan->kind); at == opening || *at == ',';) {
+    at = at[1] == ']' ? at + 1 : skip_plain_items_of_kind(at, scan->kind);
+    while (at == opening || *at == ',') {
         const char *start = at + 1;
-        struct cell item;
-        if (json_is_space(*start))
-            return NULL;
-        at = leaves_scan(s, start, scan, &item);
-        if (!at || cell_state(&item) != CELL_SPAN || item.span != start || start + item.len != at)
+        if (json_is_space(*start) || !(at = leaves_scan(s, start, scan, cell)) ||
+            cell->bits != cell_of_span(start, at).bits)
             return NULL;
     }
-    return *at == ']' ? at + 1 : NULL;
+    return *at == ']' ? leaves_keep_span(s, opening, at + 1, cell) : NULL;
 }

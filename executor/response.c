@@ -1,6 +1,6 @@
 #include "executor/response.h"
 
-#include "executor/entities.h"
+#include "executor/representations.h"
 #include "executor/writer.h"
 
 /* Gives each cell that never arrived the error that is to blame, if there is one. */
@@ -16,9 +16,9 @@ static void lose_row(const struct loss *loss, const struct program_shape *shape,
 static void lose_cell(const struct loss *loss, const struct program_scan *scan, struct cell *cell)
 {
     struct cell *value = cell_value(cell);
-    if (cell_state(value) == CELL_ABSENT) {
+    if (cell_is_absent(*value)) {
         enum cell_blame blame = value == cell ? loss->blame : BLAME_ELSEWHERE;
-        *value = loss->cause ? cell_of_error(loss->cause, blame) : (struct cell){ .tag = CELL_NULL };
+        *value = loss->cause ? cell_of_error(loss->cause, blame) : cell_of_number(CELL_NULL, 0, 0);
         if (loss->cause && blame == BLAME_HERE && scan->client_key.len > 0)
             loss->cause->is_blamed = true;
         return;
@@ -26,31 +26,30 @@ static void lose_cell(const struct loss *loss, const struct program_scan *scan, 
     if (scan->kind != SCAN_OBJECT)
         return;
     const struct program_shape *shape = &loss->e->program->shapes.items[scan->shape];
-    if (cell_row(value, shape->table))
-        lose_row(loss, shape, value->row);
-    if (cell_state(value) == CELL_LIST && execution_spend(loss->e, value->len))
-        for (uint32_t i = 0; i < value->len; i++)
-            lose_cell(loss, scan, &value->items[i]);
+    if (cell_row(*value, shape->table))
+        lose_row(loss, shape, cell_address(*value));
+    struct cell_list *list = cell_list(*value);
+    if (list && execution_spend(loss->e, list->count))
+        for (uint32_t i = 0; i < list->count; i++)
+            lose_cell(loss, scan, &list->items[i]);
 }
 
 /* Objects that another fetch has made stay, and lose only this shape's leaves. */
 static void lose_row(const struct loss *loss, const struct program_shape *shape, struct row *row)
 {
     const struct program *program = loss->e->program;
+    uint32_t branch = row_branch(row);
+    struct cell *self = cell_value(&row->self);
+    if (shape->cases.count > 0 && cell_awaits_type(*self) && loss->cause) {
+        *self = cell_of_error(loss->cause, BLAME_HERE);
+        loss->cause->is_blamed = true;
+    }
+    shape = program_shape_for(program, shape, branch);
     if (!execution_spend(loss->e, shape->scans.count))
         return;
-    uint32_t branch = row_branch(row);
-    PROGRAM_EACH (scan, program, scans, shape->scans) {
-        if (scan->kind == SCAN_TYPENAME) {
-            struct cell *self = cell_value(&row->self);
-            if (cell_awaits_type(self) && loss->cause) {
-                *self = cell_of_error(loss->cause, BLAME_HERE);
-                loss->cause->is_blamed = true;
-            }
-        } else if (scan_has_cell(scan) && branch_is_among(program, branch, scan->branches)) {
+    PROGRAM_EACH (scan, program, scans, shape->fields)
+        if (program_has_branch(program, scan->branches, branch))
             lose_cell(loss, scan, &row->cells[scan->cell]);
-        }
-    }
 }
 
 /* Whether a reported error in a non-null field makes the whole row null, so that its other fields need none.
@@ -64,7 +63,7 @@ static bool is_doomed(const struct program *program, struct row *row)
         if ((output->kind != OUTPUT_LEAF && output->kind != OUTPUT_OBJECT) || !(output->non_null & 1))
             continue;
         struct cell *cell = &row->cells[output->cell];
-        if (cell_state(cell) == CELL_NOTED && cell_is_null(cell_value(cell)))
+        if (cell_notes(*cell) && cell_is_null(*cell_value(cell)))
             return true;
     }
     return false;
@@ -83,7 +82,7 @@ static void lose(struct execution *e, const struct program_target *target, struc
 static void explain_list(struct execution *e, const struct entity_list *list)
 {
     for (const struct entity *entity = list->entities; entity < list->entities + list->count; entity++) {
-        if ((list->arrived && entity->arrived) || entity->is_taken_over)
+        if ((list->arrived && entity->answer) || entity->is_taken_over)
             continue;
         struct field_error *cause = entity->cause || list->arrived ? entity->cause : list->cause;
         for (const struct occurrence *each = entity->first; each; each = each->next)
@@ -184,14 +183,14 @@ static void hide_nulled(struct execution *e)
         if (!null->cell)
             continue;
         null->saved = *null->cell;
-        *null->cell = (struct cell){ .tag = CELL_NULL };
+        *null->cell = cell_of_number(CELL_NULL, 0, 0);
     }
 }
 
 static void restore_nulled(struct execution *e)
 {
     for (const struct sent_null *null = e->sent_nulls; null; null = null->next)
-        if (null->cell && cell_state(&null->saved) != CELL_NULL)
+        if (null->cell && !cell_is(null->saved, CELL_NULL))
             *null->cell = null->saved;
 }
 
@@ -300,8 +299,8 @@ static bool write_item(struct execution *e, struct writer *w, const struct defer
         write_id(object, out);
     buffer_append(out, e->announces_increments ? STR(",\"data\":") : STR("{\"data\":"));
     size_t data = out->len;
-    if (cell_state(&object->row->self) == CELL_NOTED)
-        reporter_add_notes(&w->reporter, object->row->self.noted, NULL);
+    if (cell_notes(object->row->self))
+        reporter_add_notes(&w->reporter, cell_notes(object->row->self), NULL);
     if (!writer_write(w, object->row,
                       e->program->branches.items[increment->first_branch + object->branch].outputs))
         return false;
@@ -386,8 +385,8 @@ static bool write_data(struct execution *e, struct writer *w)
 {
     buffer_reserve(w->out, e->answer_bytes < e->bytes_left ? e->answer_bytes : e->bytes_left);
     buffer_append(w->out, STR("{\"data\":"));
-    if (cell_state(&e->root->self) == CELL_NOTED)
-        reporter_add_notes(&w->reporter, e->root->self.noted, NULL);
+    if (cell_notes(e->root->self))
+        reporter_add_notes(&w->reporter, cell_notes(e->root->self), NULL);
     if (!writer_write(w, e->root, root_outputs(e->program, 0, e->root_outputs)))
         return false;
     if (e->options->denials == DENIALS_IN_ERRORS)

@@ -247,7 +247,7 @@ static void ask_again_for_missing(struct retry *r, bool also_nulls)
     for (uint32_t i = 0; i < r->request->list_count; i++) {
         const struct entity_list *list = &r->request->lists[i];
         for (uint32_t j = 0; j < list->count; j++)
-            if (!list->arrived || (also_nulls && !list->entities[j].arrived))
+            if (!list->arrived || (also_nulls && !list->entities[j].answer))
                 ask_again(r, &list->entities[j]);
     }
 }
@@ -314,7 +314,7 @@ static bool omit_failed_keys(struct retry *r, const struct reported_error *error
             is_about_key = true;
             uint32_t arrived = 0;
             for (uint32_t j = 0; j < length; j++)
-                arrived += list->arrived && first[j].arrived;
+                arrived += list->arrived && first[j].answer;
             if (arrived == 0)
                 remember(e, type_hash(e, request->fetch, first));
             if (!request_has_effects(e, request) && arrived < length && omit_key(e, &r->changes, list, first))
@@ -341,7 +341,7 @@ static void omit_failed_input(struct retry *r, const struct reported_error *erro
         return;
     *entity->failed_input = input;
     for (const struct occurrence *each = entity->first; each; each = each->next)
-        rows_sweep(&e->scanner.store, each->row, r->answer->savepoint);
+        rows_sweep(&e->scanner.store, each->row, &r->answer->savepoint);
     if (!place->list->arrived && !entity->is_taken_over) /* else the rest are marked already */
         ask_again_for_missing(r, false);
     ask_again(r, entity);

@@ -1,6 +1,6 @@
 #include "executor/rows.h"
 
-enum { FIRST_CAPACITY = 8, GROWTH = 4 };
+enum { FIRST_CAPACITY = 8, FAST_GROWTH_UNTIL = 2048 };
 
 /* Either a cell with what it held, or a row to sweep. */
 struct journal_entry {
@@ -10,9 +10,23 @@ struct journal_entry {
     struct journal_entry *previous;
 };
 
+struct sorted_rows {
+    uint32_t count, changes; /* the table's and the store's, when it was sorted */
+    struct row **rows;
+    uint32_t ends[]; /* by branch */
+};
+
+struct cell *row_cell(const struct program *program, struct row *row, const struct program_scan *scan)
+{
+    bool is_own = scan_has_cell(scan) && (cell_awaits_type(*cell_value(&row->self)) ||
+                                          program_has_branch(program, scan->branches, row_branch(row)));
+    return is_own ? &row->cells[scan->cell] : NULL;
+}
+
 bool rows_grow(struct row_store *store, struct row_table *table)
 {
-    size_t capacity = table->capacity ? (size_t)table->capacity * GROWTH : FIRST_CAPACITY;
+    size_t growth = table->capacity < FAST_GROWTH_UNTIL ? 4 : 2;
+    size_t capacity = table->capacity ? table->capacity * growth : FIRST_CAPACITY;
     struct row **rows = arena_alloc(store->arena, capacity * sizeof(struct row *));
     if (!rows)
         return false;
@@ -23,13 +37,62 @@ bool rows_grow(struct row_store *store, struct row_table *table)
     return true;
 }
 
-void rows_tag_absent(const struct program *program, const struct program_shape *shape, struct row *row,
-                     uint32_t tag)
+static struct sorted_rows *sort_by_branch(struct row_store *store, const struct row_table *table,
+                                          uint32_t branch_count)
 {
-    PROGRAM_EACH (scan, program, scans, shape->scans) {
-        struct cell *value = scan_has_cell(scan) ? cell_value(&row->cells[scan->cell]) : NULL;
-        if (value && cell_state(value) == CELL_ABSENT)
-            value->tag = tag;
+    size_t size = sizeof(struct sorted_rows) + branch_count * sizeof(uint32_t);
+    struct sorted_rows *sorted = arena_alloc(store->arena, size);
+    struct row **rows = arena_alloc(store->arena, table->count * sizeof *rows);
+    uint32_t *branches = arena_alloc(store->arena, table->count * sizeof *branches);
+    if (!sorted || !rows || !branches)
+        return NULL;
+    memset(sorted, 0, size);
+    *sorted = (struct sorted_rows){ .count = table->count, .changes = store->changes, .rows = rows };
+    for (uint32_t i = 0; i < table->count; i++) {
+        if (i + 2 * ROWS_AHEAD < table->count)
+            simd_prefetch_line(&table->rows[i + 2 * ROWS_AHEAD]->self);
+        if ((branches[i] = row_branch(table->rows[i])) != PROGRAM_NONE)
+            sorted->ends[branches[i]]++;
+    }
+    for (uint32_t branch = 0, start = 0; branch < branch_count; branch++) {
+        uint32_t count = sorted->ends[branch];
+        sorted->ends[branch] = start;
+        start += count;
+    }
+    for (uint32_t i = 0; i < table->count; i++)
+        if (branches[i] != PROGRAM_NONE)
+            rows[sorted->ends[branches[i]]++] = table->rows[i];
+    return sorted;
+}
+
+struct row_list rows_of_branch(struct row_store *store, uint32_t index, uint32_t branch)
+{
+    struct row_table *table = &store->tables[index];
+    if (!table->sorted || table->sorted->count != table->count || table->sorted->changes != store->changes)
+        table->sorted = sort_by_branch(store, table, store->program->tables.items[index].branches.count);
+    if (!table->sorted)
+        return (struct row_list){ 0 };
+    uint32_t start = branch > 0 ? table->sorted->ends[branch - 1] : 0;
+    return (struct row_list){ table->sorted->rows + start, table->sorted->ends[branch] - start };
+}
+
+bool rows_box_span(struct row_store *store, enum cell_state state, struct str span, struct cell *cell)
+{
+    struct boxed_span *box = arena_alloc(store->arena, sizeof *box);
+    if (!box)
+        return false;
+    *box = (struct boxed_span){ span, store->scan.stamp };
+    *cell = cell_of_address(state, 0, box);
+    return true;
+}
+
+void rows_set_absent(const struct program *program, const struct program_shape *shape, struct row *row,
+                     struct cell absent)
+{
+    PROGRAM_EACH (scan, program, scans, program_shape_for(program, shape, row_branch(row))->scans) {
+        struct cell *cell = row_cell(program, row, scan);
+        if (cell && cell_is_absent(*cell_value(cell)))
+            *cell_value(cell) = absent;
     }
 }
 
@@ -40,27 +103,40 @@ bool rows_add_note(struct row_store *store, struct cell *cell, const struct note
         return false;
     *copy = *note;
     copy->next = NULL;
-    if (cell_state(cell) == CELL_NOTED) {
-        cell->noted->last->next = copy;
-        cell->noted->last = copy;
+    struct noted_cell *noted = cell_notes(*cell);
+    if (noted) {
+        noted->last->next = copy;
+        noted->last = copy;
         return true;
     }
-    struct noted_cell *noted = arena_alloc(store->arena, sizeof *noted);
-    if (!noted)
+    if (!(noted = arena_alloc(store->arena, sizeof *noted)))
         return false;
     *noted = (struct noted_cell){ *cell, copy, copy };
-    *cell = (struct cell){ .noted = noted, .tag = CELL_NOTED };
+    *cell = cell_of_address(CELL_NOTED, 0, noted);
     return true;
 }
 
-struct row_savepoint rows_savepoint(struct row_store *store)
+struct row_savepoint rows_savepoint(struct row_store *store, struct str text)
 {
     /* Stamps run out only after gigabytes of requests. */
-    if (store->stamp > UINT32_MAX - CELL_STAMP_STEP)
-        store->arena->failed = true;
-    else
-        store->stamp += CELL_STAMP_STEP;
-    return (struct row_savepoint){ store->stamp, store->journal };
+    store->arena->failed |= store->scan.stamp == UINT32_MAX;
+    return store->scan = (struct row_savepoint){ store->scan.stamp + 1, text, store->journal };
+}
+
+bool rows_other_is_since(struct cell value, const struct row_savepoint *savepoint)
+{
+    enum cell_state state = cell_state(value);
+    if (state == CELL_ROW)
+        return ((const struct row *)cell_address(value))->stamp >= savepoint->stamp;
+    if (state == CELL_LIST)
+        return cell_list(value)->stamp >= savepoint->stamp;
+    if (state == CELL_NULL || state == CELL_INVALID)
+        return cell_number(value) >= savepoint->stamp;
+    if (state == CELL_ABSENT || state > CELL_ORIGIN)
+        return false;
+    if (cell_is_boxed(value))
+        return ((const struct boxed_span *)cell_address(value))->stamp >= savepoint->stamp;
+    return cell_number(value) - (uintptr_t)savepoint->text.ptr < savepoint->text.len;
 }
 
 static bool remember(struct row_store *store, struct journal_entry entry)
@@ -76,32 +152,30 @@ static bool remember(struct row_store *store, struct journal_entry entry)
 
 bool rows_remember_cell(struct row_store *store, struct cell *value)
 {
-    return value->tag >= store->stamp ||
+    return rows_is_since(*value, &store->scan) ||
            remember(store, (struct journal_entry){ .cell = value, .before = *value });
 }
 
 bool rows_remember_row(struct row_store *store, struct row *row)
 {
-    return row->stamp == store->stamp || remember(store, (struct journal_entry){ .row = row });
+    return row->stamp == store->scan.stamp || remember(store, (struct journal_entry){ .row = row });
 }
 
-static void sweep_cell(struct cell *cell, uint32_t stamp)
+/* A row whose type has turned out wrong is never written, so its cells do not matter. */
+void rows_sweep(const struct row_store *store, struct row *row, const struct row_savepoint *savepoint)
 {
-    struct cell *value = cell_value(cell);
-    if (value->tag >= stamp)
-        value->tag = CELL_ABSENT;
+    const struct program_table *table = &store->program->tables.items[row->table];
+    uint32_t count = cell_awaits_type(*cell_value(&row->self)) ? table->cell_count : 0;
+    if (row_branch(row) != PROGRAM_NONE)
+        count = store->program->branches.items[table->branches.first + row_branch(row)].cell_count;
+    for (uint32_t i = 0; i < count; i++)
+        if (rows_is_since(*cell_value(&row->cells[i]), savepoint))
+            cell_value(&row->cells[i])->bits = 0;
 }
 
-void rows_sweep(const struct row_store *store, struct row *row, struct row_savepoint savepoint)
+void rows_roll_back(struct row_store *store, const struct row_savepoint *savepoint)
 {
-    sweep_cell(&row->self, savepoint.stamp);
-    for (uint32_t i = 0; i < store->program->tables.items[row->table].cell_count; i++)
-        sweep_cell(&row->cells[i], savepoint.stamp);
-}
-
-void rows_roll_back(struct row_store *store, struct row_savepoint savepoint)
-{
-    for (; store->journal != savepoint.journal; store->journal = store->journal->previous) {
+    for (; store->journal != savepoint->journal; store->journal = store->journal->previous) {
         const struct journal_entry *entry = store->journal;
         if (entry->row)
             rows_sweep(store, entry->row, savepoint);
@@ -110,7 +184,8 @@ void rows_roll_back(struct row_store *store, struct row_savepoint savepoint)
     }
     for (uint32_t i = 0; i < store->program->tables.count; i++) {
         struct row_table *table = &store->tables[i];
-        while (table->count > 0 && table->rows[table->count - 1]->stamp >= savepoint.stamp)
+        while (table->count > 0 && table->rows[table->count - 1]->stamp >= savepoint->stamp)
             table->count--;
     }
+    store->changes++;
 }

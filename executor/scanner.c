@@ -1,66 +1,158 @@
 #include "executor/scanner.h"
 
-/* Where a value goes: `depth` lists deep in the member `scan` of `row`. */
+/* Where a value goes: into the member `scan` of `row`. */
 struct slot {
     const struct program_scan *scan;
     struct row *row;
 };
 
-static const char *scan_into_row(struct scanner *s, const char *at, const struct program_shape *shape,
-                                 struct row *row);
+static const char *scan_in_order(struct scanner *s, const char *at, const struct program_shape *shape,
+                                 struct row *row, const struct program_scan *scan);
+static const char *scan_in_any_order(struct scanner *s, const char *at, const struct program_shape *shape,
+                                     struct row *row, const struct program_scan *next);
 static const char *scan_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
                              struct cell *cell);
 
-static const struct program_name *type_of_shape(const struct program *program,
-                                                const struct program_shape *shape)
+static ALWAYS_INLINE const struct program_scan *first_scan(const struct scanner *s,
+                                                           const struct program_shape *shape)
 {
-    return &program->names.items[program->tables.items[shape->table].types.first + shape->type];
+    return s->store.program->scans.items + shape->scans.first;
 }
 
-static ALWAYS_INLINE struct row *add_row(struct scanner *s, const struct program_shape *shape,
-                                         struct row *parent)
+static ALWAYS_INLINE const struct program_shape *shape_below(const struct scanner *s,
+                                                             const struct program_scan *scan)
 {
-    struct row *row = rows_add(&s->store, shape->table, parent);
-    if (row && shape->type != PROGRAM_NONE)
-        row->self = cell_of_type(type_of_shape(s->store.program, shape), s->store.stamp);
-    return row;
+    return &s->store.program->shapes.items[scan->shape];
 }
 
-NEVER_INLINE static const char *scan_object(struct scanner *s, const char *at, struct slot slot,
-                                            struct cell *cell)
+/* Whether the object at `at` opens with this member, without white space. */
+static ALWAYS_INLINE bool opens_with(const struct scanner *s, const char *at, const struct program_scan *scan)
 {
-    const struct program_shape *shape = &s->store.program->shapes.items[slot.scan->shape];
-    struct row *row = add_row(s, shape, slot.row);
+    return simd_starts_with(at + 1, s->store.program->text.ptr + scan->key.offset + 1, scan->key.len - 1);
+}
+
+static ALWAYS_INLINE const char *scan_members(struct scanner *s, const char *at,
+                                              const struct program_shape *shape, struct row *row)
+{
+    const struct program_scan *scan = first_scan(s, shape);
+    return LIKELY(opens_with(s, at, scan)) ? scan_in_order(s, at, shape, row, scan)
+                                           : scan_in_any_order(s, at, shape, row, NULL);
+}
+
+static struct cell cell_of_fault(struct scanner *s, enum cell_fault fault)
+{
+    s->found_invalid = true;
+    return cell_of_number(CELL_INVALID, fault, s->store.scan.stamp);
+}
+
+/* `name` is NULL if the subgraph named no possible type. */
+static struct cell cell_of_name(struct scanner *s, const struct program_name *name)
+{
+    if (!name)
+        return cell_of_fault(s, FAULT_UNKNOWN_TYPE);
+    return name->is_interface_object ? cell_of_address(CELL_INTERFACE_OBJECT, 0, name) : cell_of_type(name);
+}
+
+static bool overwrite(struct scanner *s, struct cell *value, struct cell with)
+{
+    if (!rows_remember_cell(&s->store, value))
+        return false;
+    *value = with;
+    return true;
+}
+
+/* An entity keeps the type that it was sent with. */
+static bool set_type(struct scanner *s, struct row *row, const struct program_name *name)
+{
+    struct cell *self = cell_value(&row->self);
+    if (name && name->is_interface_object && self->bits != 0)
+        return true;
+    if (!cell_awaits_type(*self) && (!cell_is_type(*self) || cell_name(*self) == name || row == s->entity))
+        return true;
+    s->store.changes++;
+    return overwrite(
+        s, self, name && cell_is_type(*self) ? cell_of_fault(s, FAULT_DISAGREEMENT) : cell_of_name(s, name));
+}
+
+static const struct program_name *find_type(struct scanner *s, const char *at,
+                                            const struct program_shape *shape)
+{
+    const char *value = leaves_find_typename(s, at);
+    return value ? leaves_scan_name(s, value, first_scan(s, shape)).name : NULL;
+}
+
+/* A row whose type stays unknown has room for any. */
+NEVER_INLINE static const char *scan_unusual_abstract(struct scanner *s, const char *at,
+                                                      const struct program_shape *shape, struct row *parent,
+                                                      struct cell *cell)
+{
+    const struct program_name *name = find_type(s, at, shape);
+    const struct program_shape *own = name ? program_shape_for(s->store.program, shape, name->branch) : NULL;
+    struct row *row =
+        rows_add(&s->store, own && !name->is_interface_object ? own : shape, cell_of_name(s, name), parent);
     if (!row)
         return NULL;
-    cell->row = row;
-    cell->tag = s->store.stamp | CELL_ROW;
-    return scan_into_row(s, at, shape, row);
+    *cell = cell_of_address(CELL_ROW, 0, row);
+    return own ? scan_members(s, at, own, row) : json_scan_value(at);
 }
 
-NEVER_INLINE static const char *scan_leaf(struct scanner *s, const char *at, const struct program_scan *scan,
-                                          struct cell *cell)
+NEVER_INLINE static const char *scan_abstract(struct scanner *s, const char *at,
+                                              const struct program_shape *shape, struct row *parent,
+                                              struct cell *cell)
 {
-    return leaves_scan(s, at, scan, cell);
+    const struct program *program = s->store.program;
+    const struct program_scan *scan = first_scan(s, shape);
+    struct scanned_name type = { 0 };
+    if (LIKELY(opens_with(s, at, scan)))
+        type = leaves_scan_name(s, at + scan->key.len, scan);
+    if (UNLIKELY(!type.name || type.name->is_interface_object))
+        return scan_unusual_abstract(s, at, shape, parent, cell);
+    shape = program_shape_for(program, shape, type.name->branch);
+    struct row *row = rows_add(&s->store, shape, cell_of_type(type.name), parent);
+    if (UNLIKELY(!row))
+        return NULL;
+    *cell = cell_of_address(CELL_ROW, 0, row);
+    scan = first_scan(s, shape) + 1;
+    if (LIKELY(shape->scans.count > 1 &&
+               simd_starts_with(type.end, program->text.ptr + scan->key.offset, scan->key.len)))
+        return scan_in_order(s, type.end, shape, row, scan);
+    return scan_in_any_order(s, type.end, shape, row, scan);
+}
+
+static ALWAYS_INLINE const char *scan_object(struct scanner *s, const char *at,
+                                             const struct program_shape *shape, struct row *parent,
+                                             struct cell *cell)
+{
+    if (shape->cases.count > 0)
+        return scan_abstract(s, at, shape, parent, cell);
+    struct cell self = { 0 };
+    if (LIKELY(shape->type != PROGRAM_NONE))
+        self = cell_of_type(&s->store.program->names.items[shape->type]);
+    struct row *row = rows_add(&s->store, shape, self, parent);
+    if (UNLIKELY(!row))
+        return NULL;
+    *cell = cell_of_address(CELL_ROW, 0, row);
+    return scan_members(s, at, shape, row);
 }
 
 /* Fills a cell whatever it held. `depth` is the number of lists that are still to open. */
-static ALWAYS_INLINE const char *scan_value(struct scanner *s, const char *at, struct slot slot,
-                                            uint32_t depth, struct cell *cell)
+NEVER_INLINE static const char *scan_value(struct scanner *s, const char *at, struct slot slot,
+                                           uint32_t depth, struct cell *cell)
 {
     if (depth > 0)
         return *at == '[' ? scan_list(s, at, slot, depth - 1, cell) : leaves_scan_misfit(s, at, cell);
-    if (slot.scan->kind == SCAN_OBJECT)
-        return *at == '{' ? scan_object(s, at, slot, cell) : leaves_scan_misfit(s, at, cell);
-    return scan_leaf(s, at, slot.scan, cell);
+    if (slot.scan->kind != SCAN_OBJECT)
+        return leaves_scan(s, at, slot.scan, cell);
+    return *at == '{' ? scan_object(s, at, shape_below(s, slot.scan), slot.row, cell)
+                      : leaves_scan_misfit(s, at, cell);
 }
 
-static ALWAYS_INLINE void push_item(struct buffer *stack, struct cell item)
+static struct cell_list *new_list(struct scanner *s, size_t count)
 {
-    if (buffer_reserve(stack, sizeof item)) {
-        *(struct cell *)(void *)(stack->data + stack->len) = item;
-        stack->len += sizeof item;
-    }
+    struct cell_list *list = arena_alloc(s->store.arena, sizeof *list + count * sizeof(struct cell));
+    if (list)
+        *list = (struct cell_list){ .count = (uint32_t)count, .stamp = s->store.scan.stamp };
+    return list;
 }
 
 NEVER_INLINE static const char *scan_items(struct scanner *s, const char *at, struct slot slot,
@@ -69,123 +161,94 @@ NEVER_INLINE static const char *scan_items(struct scanner *s, const char *at, st
     struct buffer *stack = &s->open_lists;
     size_t base = stack->len;
     bool holds_rows = depth == 0 && slot.scan->kind == SCAN_OBJECT;
-    const struct program_shape *shape = holds_rows ? &s->store.program->shapes.items[slot.scan->shape] : NULL;
+    const struct program_shape *shape = holds_rows ? shape_below(s, slot.scan) : NULL;
     for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
-        if (shape && *at == '{') {
-            struct row *row = add_row(s, shape, slot.row);
-            push_item(stack, (struct cell){ .row = row, .tag = s->store.stamp | CELL_ROW });
-            if (UNLIKELY(shape->origin_cell != PROGRAM_NONE) && row)
-                row->cells[shape->origin_cell] =
-                    (struct cell){ .span = at, .len = slot.scan->shape, .tag = s->store.stamp | CELL_ORIGIN };
-            at = row ? scan_into_row(s, at, shape, row) : NULL;
-        } else {
-            struct cell item = { 0 };
-            at = scan_value(s, at, slot, depth, &item);
-            push_item(stack, item);
-        }
+        /* The list's own cell holds each item for a moment, since the stack may move. */
+        const char *start = at;
+        at = shape && *at == '{' ? scan_object(s, at, shape, slot.row, cell)
+                                 : scan_value(s, at, slot, depth, cell);
+        if (UNLIKELY(!at || !buffer_reserve(stack, sizeof *cell)))
+            return NULL;
+        if (shape && UNLIKELY(shape->origin_cell != PROGRAM_NONE) && cell_is(*cell, CELL_ROW))
+            rows_box_span(&s->store, CELL_ORIGIN, (struct str){ start, slot.scan->shape },
+                          &cell_row(*cell, shape->table)->cells[shape->origin_cell]);
+        memcpy(stack->data + stack->len, cell, sizeof *cell);
+        stack->len += sizeof *cell;
     }
     size_t size = stack->len - base;
     stack->len = base;
-    struct cell *items = at && !stack->failed ? arena_alloc(s->store.arena, size) : NULL;
-    if (!items)
+    struct cell_list *list = at ? new_list(s, size / sizeof *cell) : NULL;
+    if (!list)
         return NULL;
     if (size > 0)
-        memcpy(items, stack->data + base, size);
-    *cell = (struct cell){ .items = items,
-                           .len = (uint32_t)(size / sizeof *items),
-                           .tag = s->store.stamp | CELL_LIST };
+        memcpy(list->items, stack->data + base, size);
+    *cell = cell_of_address(CELL_LIST, 0, list);
     return at;
 }
 
 static const char *scan_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
                              struct cell *cell)
 {
-    if (depth > 0 || slot.scan->kind == SCAN_OBJECT)
-        return scan_items(s, at, slot, depth, cell);
-    const char *end = leaves_scan_compact_list(s, at, slot.scan);
-    if (!end)
-        return scan_items(s, at, slot, depth, cell);
-    *cell = leaves_span(s, at, end);
-    return end;
+    const char *end = depth == 0 && slot.scan->kind != SCAN_OBJECT
+                          ? leaves_scan_compact_list(s, at, slot.scan, cell)
+                          : NULL;
+    return end ? end : scan_items(s, at, slot, depth, cell);
 }
 
-static bool overwrite(struct scanner *s, struct cell *value, struct cell with)
-{
-    if (cell_state(value) != CELL_ABSENT && !rows_remember_cell(&s->store, value))
-        return false;
-    *value = with;
-    s->found_invalid |= cell_state(value) == CELL_INVALID;
-    return true;
-}
-
-/* `name` is NULL if the subgraph named no possible type. An entity keeps the type that it was sent with. */
-static bool set_type(struct scanner *s, struct row *row, const struct program_name *name)
-{
-    struct cell *self = cell_value(&row->self);
-    uint32_t stamp = s->store.stamp;
-    if (cell_awaits_type(self))
-        return overwrite(s, self,
-                         name ? cell_of_type(name, stamp) : cell_of_fault(FAULT_UNKNOWN_TYPE, stamp));
-    if (!cell_is_type(self) || self->name == name || row == s->entity)
-        return true;
-    return overwrite(s, self, cell_of_fault(name ? FAULT_DISAGREEMENT : FAULT_UNKNOWN_TYPE, stamp));
-}
-
-NEVER_INLINE static const char *scan_unusual_typename(struct scanner *s, const char *at,
-                                                      const struct program_scan *scan, struct row *row)
-{
-    const struct program_name *name, *stand_in;
-    const char *end = leaves_scan_name(s, at, s->store.program->tables.items[row->table].types, &name);
-    if (name || !end || !leaves_scan_name(s, at, scan->values, &stand_in) || !stand_in)
-        return end && set_type(s, row, name) ? end : NULL;
-    struct cell *self = cell_value(&row->self);
-    struct cell vague = { .name = stand_in, .tag = s->store.stamp | CELL_STAND_IN };
-    return cell_state(self) != CELL_ABSENT || overwrite(s, self, vague) ? end : NULL;
-}
-
-static const char *scan_typename(struct scanner *s, const char *at, const struct program_scan *scan,
-                                 struct row *row)
-{
-    const struct program *program = s->store.program;
-    const struct program_name *name = leaves_plain_name(program, at, program->tables.items[row->table].types);
-    if (!name || cell_state(&row->self) != CELL_ABSENT)
-        return scan_unusual_typename(s, at, scan, row);
-    row->self = cell_of_type(name, s->store.stamp);
-    return at + name->text.len + 2;
-}
+/* Adding to rows that exist. */
 
 static const char *merge_value(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
                                struct cell *cell);
 
+static const char *disagree(struct scanner *s, const char *end, struct cell *value)
+{
+    return overwrite(s, value, cell_of_fault(s, FAULT_DISAGREEMENT)) ? end : NULL;
+}
+
 /* Items that are joined by key take the new answer's order, which the paths of its errors refer to. With
  * @defer the client may have the old one already. */
 static const char *merge_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
-                              struct cell *list)
+                              struct cell *value)
 {
-    const struct program_shape *shape = &s->store.program->shapes.items[slot.scan->shape];
+    const struct program_shape *shape = shape_below(s, slot.scan);
+    struct cell_list *list = cell_list(*value);
     const uint32_t *places = NULL;
-    bool is_keyed = depth == 0 && shape->origin_cell != PROGRAM_NONE;
-    if (is_keyed && !(places = s->join_by_key(s, at, shape, list)))
-        return overwrite(s, list, cell_of_fault(FAULT_DISAGREEMENT, s->store.stamp)) ? json_scan_value(at)
-                                                                                     : NULL;
-    struct cell *items = is_keyed && s->store.program->increments.count == 0
-                             ? arena_alloc(s->store.arena, list->len * sizeof *items)
-                             : NULL;
-    for (uint32_t i = 0; items && i < list->len; i++)
-        items[i] = list->items[places[i]];
-    if (items &&
-        !overwrite(s, list,
-                   (struct cell){ .items = items, .len = list->len, .tag = s->store.stamp | CELL_LIST }))
-        return NULL;
-    places = items ? NULL : places;
+    if (depth == 0 && shape->origin_cell != PROGRAM_NONE && !(places = s->join_by_key(s, at, shape, list)))
+        return disagree(s, json_scan_value(at), value);
+    if (places && s->store.program->increments.count == 0) {
+        struct cell_list *sorted = new_list(s, list->count);
+        if (!sorted || !overwrite(s, value, cell_of_address(CELL_LIST, 0, sorted)))
+            return NULL;
+        for (uint32_t i = 0; i < list->count; i++)
+            sorted->items[i] = list->items[places[i]];
+        list = sorted;
+        places = NULL;
+    }
 
     size_t count = 0;
     for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']'), count++)
-        at = count < list->len ? merge_value(s, at, slot, depth, &list->items[places ? places[count] : count])
-                               : json_scan_value(at);
-    if (count == list->len)
-        return at;
-    return overwrite(s, list, cell_of_fault(FAULT_DISAGREEMENT, s->store.stamp)) ? at : NULL;
+        at = count < list->count
+                 ? merge_value(s, at, slot, depth, &list->items[places ? places[count] : count])
+                 : json_scan_value(at);
+    return count == list->count ? at : disagree(s, at, value);
+}
+
+/* The row's own type chooses the case, since it has no other's cells. */
+NEVER_INLINE static const char *merge_abstract(struct scanner *s, const char *at,
+                                               const struct program_shape *shape, struct row *row)
+{
+    const struct cell *self = cell_value(&row->self);
+    uint32_t branch = row_branch(row);
+    if (cell_awaits_type(*self)) {
+        const struct program_name *name = find_type(s, at, shape);
+        if (!set_type(s, row, name))
+            return NULL;
+        branch = name ? name->branch : PROGRAM_NONE;
+    }
+    if (branch != PROGRAM_NONE)
+        return scan_members(s, at, program_shape_for(s->store.program, shape, branch), row);
+    s->doubts_key = true;
+    return json_scan_value(at);
 }
 
 static const char *merge_object(struct scanner *s, const char *at, const struct program_shape *shape,
@@ -193,93 +256,48 @@ static const char *merge_object(struct scanner *s, const char *at, const struct 
 {
     if (!rows_remember_row(&s->store, row))
         return NULL;
-    if (shape->type != PROGRAM_NONE && !set_type(s, row, type_of_shape(s->store.program, shape)))
+    if (shape->cases.count > 0)
+        return merge_abstract(s, at, shape, row);
+    if (shape->type == PROGRAM_NONE)
+        return scan_members(s, at, shape, row);
+    const struct program_name *type = &s->store.program->names.items[shape->type];
+    if (!set_type(s, row, type))
         return NULL;
-    return scan_into_row(s, at, shape, row);
+    return row_branch(row) == type->branch ? scan_members(s, at, shape, row) : json_scan_value(at);
 }
 
 static const char *merge_value(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
                                struct cell *cell)
 {
     struct cell *value = cell_value(cell);
-    if (cell_state(value) == CELL_ABSENT)
+    if (cell_is_absent(*value))
         return scan_value(s, at, slot, depth, value);
-    if (cell_is_null(value))
+    if (cell_is_null(*value))
         return json_scan_value(at);
     if (slot.scan->kind == SCAN_OBJECT) {
-        const struct program_shape *shape = &s->store.program->shapes.items[slot.scan->shape];
-        if (depth > 0 && *at == '[' && cell_state(value) == CELL_LIST)
+        const struct program_shape *shape = shape_below(s, slot.scan);
+        if (depth > 0 && *at == '[' && cell_list(*value))
             return merge_list(s, at, slot, depth - 1, value);
-        if (depth == 0 && *at == '{' && cell_row(value, shape->table))
-            return merge_object(s, at, shape, value->row);
+        if (depth == 0 && *at == '{' && cell_row(*value, shape->table))
+            return merge_object(s, at, shape, cell_address(*value));
     }
     return rows_remember_cell(&s->store, value) ? scan_value(s, at, slot, depth, value) : NULL;
 }
 
-static uint32_t *weigh_branches(const struct scanner *s, const struct program_shape *shape)
-{
-    const struct program *program = s->store.program;
-    uint32_t branch_count = program->tables.items[shape->table].branches.count;
-    uint32_t *weights = arena_alloc(s->store.arena, branch_count * sizeof *weights);
-    if (!weights)
-        return NULL;
-    memset(weights, 0, branch_count * sizeof *weights);
-    uint32_t of_all = 0;
-    PROGRAM_EACH (scan, program, scans, shape->scans) {
-        of_all += scan->branches.count == 0 ? scan->weight : 0;
-        PROGRAM_EACH (branch, program, indexes, scan->branches)
-            weights[*branch] += scan->weight;
-    }
-    for (uint32_t i = 0; i < branch_count; i++)
-        weights[i] += of_all;
-    return weights;
-}
-
-static const uint32_t *branch_weights(struct scanner *s, const struct program_shape *shape)
-{
-    const struct program *program = s->store.program;
-    if (!s->branch_weights) {
-        size_t size = program->shapes.count * sizeof(uint32_t *);
-        s->branch_weights = arena_alloc(s->store.arena, size);
-        if (!s->branch_weights)
-            return NULL;
-        memset(s->branch_weights, 0, size);
-    }
-    uint32_t **weights = &s->branch_weights[shape - program->shapes.items];
-    if (!*weights)
-        *weights = weigh_branches(s, shape);
-    return *weights;
-}
-
-/* An object did not have each member of its shape. That is right if the others were for other types. */
-NEVER_INLINE static void mark_missing(struct scanner *s, const struct program_shape *shape, struct row *row,
-                                      uint32_t weight)
-{
-    const struct program *program = s->store.program;
-    uint32_t branch = row_branch(row);
-    const uint32_t *weights = branch == PROGRAM_NONE ? NULL : branch_weights(s, shape);
-    if (weights && weights[branch] == weight)
-        return;
-    PROGRAM_EACH (scan, program, scans, shape->scans) {
-        if (scan->kind > SCAN_TYPENAME || !branch_is_among(program, branch, scan->branches))
-            continue;
-        bool is_type = scan->kind == SCAN_TYPENAME;
-        struct cell *value = cell_value(is_type ? &row->self : &row->cells[scan->cell]);
-        if (cell_state(value) == CELL_ABSENT)
-            overwrite(s, value, cell_of_fault(is_type ? FAULT_UNKNOWN_TYPE : FAULT_MISSING, s->store.stamp));
-    }
-}
+/* Members. */
 
 /* Nearly always a key comes back byte for byte. Any other case is left to executor/keys.h. */
 static ALWAYS_INLINE const char *scan_key(struct scanner *s, const char *at, const struct program_scan *scan,
                                           struct row *row)
 {
     if (LIKELY(scan->cell != PROGRAM_NONE)) {
-        const struct cell *sent = &row->cells[scan->cell];
-        if (LIKELY((cell_state(sent) == CELL_SPAN || cell_state(sent) == CELL_INTEGER_ID) &&
-                   simd_starts_with(at, sent->span, sent->len) &&
-                   (at[sent->len] == '}' || at[sent->len] == ',')))
-            return at + sent->len;
+        struct cell cell = row->cells[scan->cell];
+        if (LIKELY(cell_is_plain(cell) || cell_state(cell) == CELL_INTEGER_ID)) {
+            struct str sent = cell_span(cell);
+            if (LIKELY(simd_starts_with(at, sent.ptr, sent.len) &&
+                       (at[sent.len] == '}' || at[sent.len] == ',')))
+                return at + sent.len;
+        }
     } else if (*at == '"' &&
                simd_starts_with(at + 1, s->store.program->text.ptr + s->entity_type.offset,
                                 s->entity_type.len) &&
@@ -290,21 +308,101 @@ static ALWAYS_INLINE const char *scan_key(struct scanner *s, const char *at, con
     return json_scan_value(at);
 }
 
+NEVER_INLINE static const char *scan_any_member(struct scanner *s, const char *at,
+                                                const struct program_scan *scan, struct row *row)
+{
+    at = json_scan_space(at);
+    if (scan_has_cell(scan))
+        return merge_value(s, at, (struct slot){ scan, row }, scan->list_depth, &row->cells[scan->cell]);
+    if (scan->kind == SCAN_KEY)
+        return scan_key(s, at, scan, row);
+    if (scan->kind == SCAN_IGNORE)
+        return json_scan_value(at);
+    struct scanned_name type = leaves_scan_name(s, at, scan);
+    return type.end && set_type(s, row, type.name) ? type.end : NULL;
+}
+
+/* All but the shortest leaves. What is usual gets there with a jump. */
 NEVER_INLINE static const char *scan_other_member(struct scanner *s, const char *at,
                                                   const struct program_scan *scan, struct row *row)
 {
-    if (scan->kind == SCAN_KEY)
+    if (scan->kind == SCAN_KEY && (uint8_t)*at > ' ')
         return scan_key(s, at, scan, row);
-    if (!scan_has_cell(scan))
-        return scan->kind == SCAN_TYPENAME ? scan_typename(s, at, scan, row) : json_scan_value(at);
+    if (UNLIKELY(!scan_has_cell(scan) || row->cells[scan->cell].bits != 0 || (uint8_t)*at <= ' '))
+        return scan_any_member(s, at, scan, row);
     struct cell *cell = &row->cells[scan->cell];
-    if (cell_state(cell) != CELL_ABSENT)
-        return merge_value(s, at, (struct slot){ scan, row }, scan->list_depth, cell);
-    if (*at == 'n')
-        return leaves_scan_misfit(s, at, cell);
+    if (json_starts_null(at)) {
+        *cell = cell_of_number(CELL_NULL, 0, s->store.scan.stamp);
+        return at + 4;
+    }
     if (scan->list_depth == 0 && scan->kind != SCAN_OBJECT)
-        return leaves_scan_slowly(s, at, scan, cell);
+        return leaves_scan(s, at, scan, cell);
     return scan_value(s, at, (struct slot){ scan, row }, scan->list_depth, cell);
+}
+
+/* Tells the kinds of lists from all others, so that one comparison does for both. */
+static ALWAYS_INLINE uint64_t kind_with_depth(const struct program_scan *scan)
+{
+    return scan->kind | (uint64_t)scan->list_depth << 32;
+}
+
+/* The end of a leaf that is short and plainly right as it stands, or NULL. */
+static ALWAYS_INLINE const char *scan_short_leaf(const char *at, uint64_t kind)
+{
+    if (kind == SCAN_INT)
+        return json_scan_short_number(at, false);
+    return kind == SCAN_FLOAT ? json_scan_short_number(at, true) : json_scan_boolean(at);
+}
+
+/* `at` follows the key's colon. */
+static ALWAYS_INLINE const char *scan_member(struct scanner *s, const char *at,
+                                             const struct program_scan *scan, struct row *row)
+{
+    uint64_t kind = kind_with_depth(scan);
+    if (LIKELY(kind <= SCAN_ID)) {
+        struct cell *cell = &row->cells[scan->cell];
+        if (LIKELY(*at == '"' && cell->bits == 0)) {
+            const char *end = simd_skip_short_plain(at + 1);
+            if (UNLIKELY(*end != '"'))
+                return (end = json_scan_string_rest(end)) ? leaves_keep_span(s, at, end, cell) : NULL;
+            *cell = cell_of_span(at, end + 1);
+            return end + 1;
+        }
+    } else if (LIKELY(kind <= SCAN_BOOLEAN)) {
+        struct cell *cell = &row->cells[scan->cell];
+        const char *end = scan_short_leaf(at, kind);
+        if (LIKELY(end && cell->bits == 0)) {
+            *cell = cell_of_span(at, end);
+            return end;
+        }
+    }
+    return scan_other_member(s, at, scan, row);
+}
+
+/* The hot loop. Subgraphs mostly answer in the order in which they were asked, and without white space, so
+ * all that lies between two values is compared at once. `at` is at the bracket or comma before the key of
+ * `scan`, which has been seen to follow. */
+static const char *scan_in_order(struct scanner *s, const char *at, const struct program_shape *shape,
+                                 struct row *row, const struct program_scan *scan)
+{
+    const char *text = s->store.program->text.ptr;
+    const struct program_scan *end = first_scan(s, shape) + shape->scans.count;
+    do {
+        if (UNLIKELY(!(at = scan_member(s, at + scan->key.len, scan, row))))
+            return NULL;
+        if (++scan == end && LIKELY(*at == '}'))
+            return at + 1;
+    } while (LIKELY(scan < end && simd_starts_with(at, text + scan->key.offset, scan->key.len)));
+    return scan_in_any_order(s, at, shape, row, scan);
+}
+
+NEVER_INLINE static void mark_missing(struct scanner *s, const struct program_shape *shape, struct row *row)
+{
+    PROGRAM_EACH (scan, s->store.program, scans, shape->fields) {
+        struct cell *value = cell_value(&row->cells[scan->cell]);
+        if (cell_is_absent(*value))
+            *value = cell_of_fault(s, FAULT_MISSING);
+    }
 }
 
 struct found_member {
@@ -312,16 +410,11 @@ struct found_member {
     const struct program_scan *scan; /* NULL if it is unknown */
 };
 
-static ALWAYS_INLINE bool is_key(const char *at, const char *text, const struct program_scan *scan)
-{
-    return simd_starts_with(at, text + scan->key.offset, scan->key.len);
-}
-
 NEVER_INLINE static struct found_member find_any_member(struct scanner *s, const char *at,
                                                         const struct program_shape *shape)
 {
     struct str key;
-    at = *at == '"' ? json_scan_colon(json_scan_escaped_text(at, &s->decoded, &key)) : NULL;
+    at = json_scan_key(at, &s->decoded, &key);
     return (struct found_member){ at, at ? scanner_find(s->store.program, shape, key) : NULL };
 }
 
@@ -329,94 +422,47 @@ NEVER_INLINE static struct found_member find_any_member(struct scanner *s, const
 static ALWAYS_INLINE struct found_member find_member(struct scanner *s, const char *at,
                                                      const struct program_shape *shape)
 {
-    const char *stop = *at == '"' ? simd_skip_short_plain(at + 1) : NULL;
-    if (UNLIKELY(!stop || *stop != '"'))
-        return find_any_member(s, at, shape);
-    const char *value = json_scan_colon(stop + 1);
-    struct str key = { at + 1, (size_t)(stop - at - 1) };
-    return (struct found_member){ value, value ? scanner_find(s->store.program, shape, key) : NULL };
-}
-
-/* `scan` was expected, but has not come. If it is only asked of some types, then one soon after it has. */
-static ALWAYS_INLINE const struct program_scan *skip_other_types(const char *at, const char *text,
-                                                                 const struct program_scan *scan,
-                                                                 const struct program_scan *end)
-{
-    enum { MAX_SKIPPED = 4 };
-    for (int i = 0; i < MAX_SKIPPED && end - scan > 1 && scan->branches.count > 0; i++)
-        if (is_key(at, text, ++scan))
-            return scan;
-    return NULL;
-}
-
-/* Tells the kinds of lists from all others, so that one comparison does for both. */
-static inline enum program_scan_kind kind_with_depth(const struct program_scan *scan)
-{
-    enum { ABOVE_ALL_KINDS = 16 };
-    return scan->kind + ABOVE_ALL_KINDS * scan->list_depth;
-}
-
-/* The hot loop. Subgraphs mostly answer in the order in which they were asked, so the member after the last
- * one is tried before any key is read. */
-static const char *scan_into_row(struct scanner *s, const char *at, const struct program_shape *shape,
-                                 struct row *row)
-{
-    const char *text = s->store.program->text.ptr;
-    const struct program_scan *scan = s->store.program->scans.items + shape->scans.first;
-    const struct program_scan *end = scan + shape->scans.count;
-    uint32_t weight = 0; /* a count would let a repeated key stand in for a missing one */
-    for (bool more = json_scan_enter(&at, '}'); more; more = json_scan_next(&at, '}')) {
-        const struct program_scan *later = NULL;
-        if (LIKELY(scan < end && is_key(at, text, scan)) || (later = skip_other_types(at, text, scan, end))) {
-            scan = later ? later : scan;
-            at = json_scan_space(at + scan->key.len);
-        } else {
-            struct found_member found = find_member(s, at, shape);
-            if (!found.scan) {
-                at = found.value ? json_scan_value(found.value) : NULL;
-                continue;
-            }
-            at = found.value;
-            scan = found.scan;
-        }
-        weight += scan->weight;
-        const char *stop = leaves_scan_plain(at, kind_with_depth(scan));
-        if (LIKELY(stop && cell_state(&row->cells[scan->cell]) == CELL_ABSENT)) {
-            row->cells[scan->cell] = leaves_span(s, at, stop);
-            at = stop;
-        } else {
-            at = scan_other_member(s, at, scan, row);
-        }
-        scan++;
+    if (LIKELY(*at == '"')) {
+        struct str key = scanner_short_text(at);
+        const struct program_scan *scan = scanner_find(s->store.program, shape, key);
+        if (LIKELY(scan && key.ptr[key.len] == '"'))
+            return (struct found_member){ json_scan_colon(key.ptr + key.len + 1), scan };
     }
-    if (weight != shape->weight && at)
-        mark_missing(s, shape, row, weight);
+    return find_any_member(s, at, shape);
+}
+
+/* `at` follows a value, and all scans before `next` have come. If that is NULL, it is at the bracket. */
+NEVER_INLINE static const char *scan_in_any_order(struct scanner *s, const char *at,
+                                                  const struct program_shape *shape, struct row *row,
+                                                  const struct program_scan *next)
+{
+    const struct program_scan *fields = s->store.program->scans.items + shape->fields.first;
+    /* Only filling a cell counts, so a repeated key cannot stand in for a missing one. */
+    ptrdiff_t missing = shape->fields.count - (next && next > fields ? next - fields : 0);
+    for (bool more = next ? json_scan_next(&at, '}') : json_scan_enter(&at, '}'); more;
+         more = json_scan_next(&at, '}')) {
+        struct found_member found = find_member(s, at, shape);
+        if (UNLIKELY(!found.value))
+            return NULL;
+        if (UNLIKELY(!found.scan)) {
+            at = json_scan_value(found.value);
+            continue;
+        }
+        missing -= scan_has_cell(found.scan) && row->cells[found.scan->cell].bits == 0;
+        at = scan_member(s, found.value, found.scan, row);
+    }
+    if (missing > 0 && at)
+        mark_missing(s, shape, row);
     return at;
 }
 
 const char *scanner_scan_entity(struct scanner *s, const char *at, const struct program_target *target,
                                 struct row *row)
 {
+    const struct program_shape *shape = &s->store.program->shapes.items[target->shape];
     s->entity = row;
     s->entity_type = target->type_name;
     s->doubts_key = false;
-    return scan_into_row(s, at, &s->store.program->shapes.items[target->shape], row);
-}
-
-bool scanner_copy_entity(const struct scanner *s, const struct program_shape *shape, const struct row *from,
-                         struct row *to)
-{
-    PROGRAM_EACH (scan, s->store.program, scans, shape->scans) {
-        if (scan->kind == SCAN_TYPENAME)
-            return false;
-        if (!scan_has_cell(scan))
-            continue;
-        const struct cell *source = &from->cells[scan->cell];
-        struct cell *cell = &to->cells[scan->cell];
-        if (source->tag >= s->store.stamp && cell_state(cell) == CELL_ABSENT)
-            *cell = *source;
-        else if (cell_state(source) != CELL_ABSENT)
-            return false;
-    }
-    return true;
+    s->open_lists.len = s->typenames.len = 0;
+    return shape->cases.count > 0 ? merge_abstract(s, at, shape, row) : scan_members(s, at, shape, row);
 }

@@ -43,7 +43,8 @@ struct execution *execution_start(struct arena *arena, const struct program *pro
     if (!e)
         return NULL;
     e->arena = e->scanner.store.arena = arena;
-    e->scratch.arena = e->hash_slots.arena = e->scanner.decoded.arena = e->scanner.open_lists.arena = arena;
+    e->scratch.arena = e->hash_slots.arena = arena;
+    e->scanner.decoded.arena = e->scanner.open_lists.arena = e->scanner.typenames.arena = arena;
     e->program = e->scanner.store.program = program;
     e->scanner.join_by_key = keys_join;
     e->options = options;
@@ -53,12 +54,15 @@ struct execution *execution_start(struct arena *arena, const struct program *pro
     e->work_left = (int64_t)e->bytes_left * WORK_PER_RESPONSE_BYTE + WORK_FOR_ANY_RESPONSE;
     e->errors_left = execution_max_errors(e);
 
-    e->root = rows_add(&e->scanner.store, PROGRAM_ROOT_TABLE, NULL);
+    const struct program_table *table = &program->tables.items[PROGRAM_ROOT_TABLE];
+    const struct program_shape root = { .table = PROGRAM_ROOT_TABLE,
+                                        .row_cells = table->cell_count,
+                                        .is_taken = true };
+    e->root = rows_add(&e->scanner.store, &root, (struct cell){ 0 }, NULL);
     if (!e->root)
         return NULL;
-    struct program_range root_types = program->tables.items[PROGRAM_ROOT_TABLE].types;
-    if (root_types.count > 0)
-        e->root->self = cell_of_type(&program->names.items[root_types.first], 0);
+    if (table->types.count > 0)
+        e->root->self = cell_of_type(&program->names.items[table->types.first]);
     for (uint32_t i = 0; i < program->fetches.count; i++)
         if (program->fetches.items[i].prerequisite_count == 0)
             e->ready[e->ready_end++] = i;

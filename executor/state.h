@@ -44,9 +44,9 @@ struct failed_input {
 struct entity {
     struct occurrence *first, *last;
     struct field_error *cause; /* the first error that points into it */
+    const char *answer;        /* its object in one, once it has arrived */
     uint32_t offset, len;      /* of its representation */
     uint32_t row_count;
-    bool arrived;
     bool is_answered;   /* only in a list with `owners` */
     bool is_taken_over; /* by another request, an answer of its own, or an equal entity */
     struct failed_input *failed_input;
@@ -216,12 +216,12 @@ static inline struct target_state *target_state(const struct execution *e,
 static inline bool target_takes(const struct program *program, const struct program_target *target,
                                 struct row *row)
 {
-    const struct cell *self = cell_value(&row->self);
+    struct cell self = *cell_value(&row->self);
     if (cell_is_type(self))
-        return branch_is_among(program, self->len, target->branches);
-    if (cell_state(self) == CELL_STAND_IN)
-        return target->takes_untyped &&
-               str_equal(program_str(program, self->name->text), program_str(program, target->type_name));
+        return program_has_branch(program, target->branches, cell_name(self)->branch);
+    if (cell_is(self, CELL_INTERFACE_OBJECT))
+        return target->takes_untyped && str_equal(program_str(program, cell_name(self)->text),
+                                                  program_str(program, target->type_name));
     return cell_state(self) != CELL_INVALID && (target->takes_untyped || target->branches.count == 0);
 }
 

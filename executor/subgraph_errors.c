@@ -169,15 +169,15 @@ static void arrive(struct trail *trail, struct cell *cell)
     if (!trail->is_hidden)
         trail->anchor = cell;
     if (trail->shape && trail->depth == 0)
-        trail->row = cell_row(cell_value(cell), trail->shape->table);
+        trail->row = cell_row(*cell_value(cell), trail->shape->table);
 }
 
 /* Below the entity, only the client's fields count. */
 static bool has_other_fields(const struct trail *trail, const struct program_scan *own)
 {
     execution_spend(trail->e, trail->shape->scans.count);
-    PROGRAM_EACH (scan, trail->e->program, scans, trail->shape->scans)
-        if (scan != own && scan_has_cell(scan) && (scan->client_key.len > 0 || !trail->scan))
+    PROGRAM_EACH (scan, trail->e->program, scans, trail->shape->fields)
+        if (scan != own && (scan->client_key.len > 0 || !trail->scan))
             return true;
     return false;
 }
@@ -200,16 +200,17 @@ static enum step_result step_to_member(struct trail *trail, const char **at)
     trail->is_hidden |= scan->client_key.len == 0;
     trail->depth = scan->list_depth;
     trail->shape = scan->kind == SCAN_OBJECT ? &program->shapes.items[scan->shape] : NULL;
-    if (!trail->row && !trail->is_hidden)
+    struct cell *cell = trail->row ? row_cell(program, trail->row, scan) : NULL;
+    if (!cell && !trail->is_hidden)
         buffer_format(&trail->e->scratch, ",\"%.*s\"", STR_ARG(program_str(program, scan->client_key)));
-    arrive(trail, trail->row ? &trail->row->cells[scan->cell] : NULL);
+    arrive(trail, cell);
     return STEP_TAKEN;
 }
 
-static bool span_has_item(struct execution *e, const struct cell *list, uint32_t index)
+static bool span_has_item(struct execution *e, struct str list, uint32_t index)
 {
-    const char *at = list->span;
-    if (*at != '[' || !execution_spend(e, list->len))
+    const char *at = list.ptr;
+    if (*at != '[' || !execution_spend(e, list.len))
         return false;
     for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
         if (index-- == 0)
@@ -225,15 +226,16 @@ static enum step_result step_to_item(struct trail *trail, const char **at)
     *at = read_index(*at, &index);
     if (!*at)
         return STEP_IS_NONSENSE;
-    const struct cell *list = trail->cell ? cell_value(trail->cell) : NULL;
-    enum cell_state state = list ? cell_state(list) : CELL_ABSENT;
-    if (state == CELL_LIST ? index >= list->len : state == CELL_SPAN && !span_has_item(trail->e, list, index))
+    struct cell value = trail->cell ? *cell_value(trail->cell) : (struct cell){ 0 };
+    struct cell_list *list = cell_list(value);
+    if (list ? index >= list->count
+             : cell_state(value) == CELL_SPAN && !span_has_item(trail->e, cell_span(value), index))
         return STEP_IS_NONSENSE;
     trail->depth--;
-    trail->is_in_list |= state == CELL_LIST && !trail->is_hidden;
-    if (state != CELL_LIST && !trail->is_hidden)
+    trail->is_in_list |= list && !trail->is_hidden;
+    if (!list && !trail->is_hidden)
         buffer_format(&trail->e->scratch, ",%u", index);
-    arrive(trail, state == CELL_LIST ? &list->items[index] : NULL);
+    arrive(trail, list ? &list->items[index] : NULL);
     return STEP_TAKEN;
 }
 
@@ -256,7 +258,7 @@ static bool follow(struct trail *trail, const char *at)
 static void add_note(struct execution *e, struct cell *cell, struct note note)
 {
     /* Rows that share their children lead to the same cell. */
-    if (cell_state(cell) == CELL_NOTED && cell->noted->last->error == note.error)
+    if (cell_notes(*cell) && cell_notes(*cell)->last->error == note.error)
         return;
     if (note.error == e->dropped_error || e->notes == execution_max_errors(e)) {
         e->dropped_errors = true;
@@ -279,9 +281,9 @@ static struct trail start_trail(struct execution *e, const struct occurrence *oc
 
 static void place_at_end(const struct trail *trail, struct row *row, struct field_error *error)
 {
-    if (trail->deepest && cell_state(cell_value(trail->deepest)) == CELL_NULL)
+    if (trail->deepest && cell_is(*cell_value(trail->deepest), CELL_NULL))
         *cell_value(trail->deepest) = cell_of_error(error, BLAME_ELSEWHERE);
-    bool yields = !trail->anchor || (trail->is_hidden && !cell_is_null(cell_value(trail->anchor)));
+    bool yields = !trail->anchor || (trail->is_hidden && !cell_is_null(*cell_value(trail->anchor)));
     add_note(trail->e, trail->anchor ? trail->anchor : &row->self,
              (struct note){ .error = error, .yields = yields });
 }
@@ -294,17 +296,18 @@ static void blame_nulls(struct execution *e, struct cell *cell, const struct pro
     struct cell *value = cell_value(cell);
     if (!execution_spend(e, sizeof *cell))
         return;
-    if (cell_state(value) == CELL_NULL && value->tag >= stamp)
+    if (cell_is(*value, CELL_NULL) && cell_number(*value) >= stamp)
         *value = cell_of_error(error, BLAME_ELSEWHERE);
-    for (uint32_t i = 0; cell_state(value) == CELL_LIST && i < value->len; i++)
-        blame_nulls(e, &value->items[i], shape, stamp, error);
-    struct row *row = shape ? cell_row(value, shape->table) : NULL;
-    for (uint32_t i = 0; row && i < shape->scans.count; i++) {
-        const struct program_scan *scan = &program->scans.items[shape->scans.first + i];
-        if (scan_has_cell(scan))
-            blame_nulls(e, &row->cells[scan->cell],
-                        scan->kind == SCAN_OBJECT ? &program->shapes.items[scan->shape] : NULL, stamp, error);
-    }
+    struct cell_list *list = cell_list(*value);
+    for (uint32_t i = 0; list && i < list->count; i++)
+        blame_nulls(e, &list->items[i], shape, stamp, error);
+    struct row *row = shape ? cell_row(*value, shape->table) : NULL;
+    if (!row)
+        return;
+    PROGRAM_EACH (scan, program, scans, program_shape_for(program, shape, row_branch(row))->fields)
+        if ((cell = row_cell(program, row, scan)))
+            blame_nulls(e, cell, scan->kind == SCAN_OBJECT ? &program->shapes.items[scan->shape] : NULL,
+                        stamp, error);
 }
 
 void subgraph_errors_place_earlier(struct execution *e, const struct entity *entity)
@@ -313,8 +316,8 @@ void subgraph_errors_place_earlier(struct execution *e, const struct entity *ent
         struct trail trail = start_trail(e, each);
         struct cell *value =
             follow(&trail, entity->failed_input->path) && trail.deepest ? cell_value(trail.deepest) : NULL;
-        if (value && cell_state(value) == CELL_INVALID && value->len == FAULT_MISSING) {
-            value->tag = CELL_NULL;
+        if (value && cell_state(*value) == CELL_INVALID && cell_detail(*value) == FAULT_MISSING) {
+            *value = cell_of_number(CELL_NULL, 0, 0);
             place_at_end(&trail, each->row, entity->failed_input->error);
         }
     }
@@ -350,7 +353,7 @@ struct error_place subgraph_errors_trace(struct execution *e, const struct subgr
     if (!place.entity)
         return place;
     struct trail trail = start_trail(e, place.entity->first);
-    trail.is_nulled = !place.entity->arrived;
+    trail.is_nulled = !place.entity->answer;
     bool makes_sense = follow(&trail, place.rest);
     place.is_protected = trail.is_protected;
     if (!makes_sense) {
@@ -383,17 +386,16 @@ struct field_error *subgraph_errors_keep(struct execution *e, const struct subgr
 /* Appends the indexes that lead from the cell to the row. */
 static bool find_row(struct execution *e, struct cell *cell, const struct row *row, struct buffer *path)
 {
-    const struct cell *value = cell_value(cell);
+    struct cell_list *list = cell_list(*cell_value(cell));
     size_t start = path->len;
-    for (uint32_t i = 0; cell_state(value) == CELL_LIST && i < value->len && execution_spend(e, sizeof *cell);
-         i++) {
+    for (uint32_t i = 0; list && i < list->count && execution_spend(e, sizeof *cell); i++) {
         buffer_append_char(path, ',');
         buffer_append_decimal(path, i);
-        if (find_row(e, &value->items[i], row, path))
+        if (find_row(e, &list->items[i], row, path))
             return true;
         path->len = start;
     }
-    return cell_state(value) == CELL_ROW && value->row == row;
+    return cell_row(*cell_value(cell), row->table) == row;
 }
 
 /* Appends the client's path to the row, or to the first list above it if it is one of several. Returns
@@ -425,7 +427,7 @@ static void write_root_field(const struct execution *e, const struct entity *dat
     struct program_range scans = entity_shape(e, data)->scans;
     PROGRAM_EACH (scan, e->program, scans, scans) {
         if (scan_has_cell(scan) && scan->client_key.len > 0 &&
-            (scans.count == 1 || cell_is_null(cell_value(&data->first->row->cells[scan->cell])))) {
+            (scans.count == 1 || cell_is_null(*cell_value(&data->first->row->cells[scan->cell])))) {
             buffer_format(path, ",\"%.*s\"", STR_ARG(program_str(e->program, scan->client_key)));
             return;
         }
@@ -493,7 +495,7 @@ bool subgraph_errors_next(struct execution *e, struct error_reader *reader, stru
 static bool is_reported(const struct subgraph_request *request, const struct error_place *place)
 {
     if (place->entity)
-        return !place->entity->is_taken_over && !(place->is_key && place->entity->arrived);
+        return !place->entity->is_taken_over && !(place->is_key && place->entity->answer);
     return !request->blames_key &&
            !(place->list && !place->list->arrived && place->list->entities->is_taken_over);
 }
@@ -522,7 +524,7 @@ void subgraph_errors_place(struct execution *e, struct subgraph_request *request
             if (!follow(&trail, place.rest))
                 continue;
             place_at_end(&trail, each->row, error);
-            struct cell whole = { .row = each->row, .tag = CELL_ROW };
+            struct cell whole = cell_of_address(CELL_ROW, 0, each->row);
             struct cell *end = !trail.scan ? &whole : scan_has_cell(trail.scan) ? trail.cell : NULL;
             if (end)
                 blame_nulls(e, end, trail.shape, request->first_stamp, error);

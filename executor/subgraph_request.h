@@ -23,9 +23,17 @@ void subgraph_request_queue(struct execution *e, struct subgraph_request *reques
 /* Forgets the entities that have left, so that the others lie as they do in the body. */
 void subgraph_request_close_gaps(struct subgraph_request *request);
 
+/* The one for the fetch's list of that index, or NULL. */
+struct entity_list *subgraph_request_list_at(const struct subgraph_request *request, uint32_t index);
+const struct entity_list *subgraph_request_list_of(const struct subgraph_request *request,
+                                                   const struct entity *entity);
+
 /* The list that comes back under this key of `data`, or NULL. */
 struct entity_list *subgraph_request_list(const struct execution *e, const struct subgraph_request *request,
                                           struct str key);
+
+/* Takes out of the request's finished body what its `changes` say. False if the execution is spent. */
+bool subgraph_request_rewrite(struct execution *e, struct subgraph_request *request);
 
 /* The name of the next input field in `rest`, which is coerced JSON, whose default the router has filled in;
  * or an empty text. Moves `rest` on. */

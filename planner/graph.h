@@ -60,9 +60,8 @@ struct node {
     const struct pin *new_pin;
 
     /* Lowering. */
-    uint32_t table;       /* in the program; PROGRAM_NONE until it has one */
-    uint32_t origin_cell; /* the same */
-    uint32_t cell_count;
+    uint32_t table; /* in the program; PROGRAM_NONE until it has one */
+    uint32_t value_count;
     uint32_t first_branch; /* in the program, with `table` */
 };
 
@@ -126,8 +125,9 @@ struct field {
     struct cache *caches;
 
     /* Lowering. */
-    uint32_t cell;   /* PROGRAM_NONE until it has one */
-    uint32_t output; /* of a client's field, once the tables are written */
+    struct value *shared; /* if the node has several branches */
+    uint32_t value;       /* see `tables_value`; PROGRAM_NONE until it has one */
+    uint32_t output;      /* of a client's field, once the tables are written */
 };
 
 enum source_kind {

@@ -4,6 +4,9 @@
  * holds a *cell* for each field that is fetched. *Shapes* say how to scan an answer into cells, *targets*
  * and *members* how to turn rows into representations, and *outputs* how to write rows as the response.
  *
+ * The rows of a table fall into *branches* by their types. Fields that no branch has together may lie in the
+ * same cell, as in a C union, so a row is as large as its own type needs.
+ *
  * Several fetches may reach the same object field (a shareable one whose children live apart). They then
  * fill the same child rows. One table may lie below several cells.
  *
@@ -34,17 +37,19 @@ struct program_range {
     uint32_t first, count;
 };
 
-/* A __typename or an enum value, without quotes. Each range of them is in `str_compare` order. */
+/* A __typename or an enum value, without quotes. */
 struct program_name {
     struct program_text text;
     uint32_t branch; /* for types: its index among the table's branches */
     bool hidden;     /* @inaccessible: it may go into a representation, but the client gets null */
+    bool
+        is_interface_object; /* it only stands in for a type; `branch` is the first that it may turn out as */
 };
 
 /* Rows of types that are fetched and written alike share a branch. A row's type may stay unknown for a
  * while or for good, when it came from an @interfaceObject. */
 struct program_table {
-    uint32_t cell_count;
+    uint32_t cell_count;           /* of a row of unknown type */
     struct program_range types;    /* of `names` */
     struct program_range branches; /* of `branches` */
     uint32_t untyped_branch;       /* writes rows of unknown type; PROGRAM_NONE if those are errors */
@@ -78,21 +83,20 @@ struct program_output {
 
 struct program_branch {
     struct program_range outputs; /* in response order; empty in a table that only representations read */
+    uint32_t cell_count;          /* only in a table's own branches */
 };
 
 enum program_scan_kind {
     SCAN_STRING,
+    SCAN_ID,
     SCAN_INT,
     SCAN_FLOAT,
     SCAN_BOOLEAN,
-    SCAN_ID,
-    SCAN_ENUM,   /* one of `values` */
-    SCAN_CUSTOM, /* any JSON */
-    SCAN_OBJECT, /* scanned by `shape` */
-    /* Sets the row's type, which must be one of the table's, or else one of `values`: an @interfaceObject,
-     * which only stands in for the type. It has no cell. */
-    SCAN_TYPENAME,
-    SCAN_IGNORE, /* asked for only because a selection set cannot be empty; it has no cell */
+    SCAN_ENUM,     /* one of `values` */
+    SCAN_CUSTOM,   /* any JSON */
+    SCAN_OBJECT,   /* scanned by `shape` */
+    SCAN_TYPENAME, /* one of `values`, which sets the row's type; it has no cell */
+    SCAN_IGNORE,   /* asked for only because a selection set cannot be empty; it has no cell */
     /* A field of an entity's key, asked back. These come last in their shape, and fill no cell. `client_key`
      * is its name in the representation, `cell` where a leaf was sent from, and `shape` what an object holds.
      */
@@ -101,31 +105,34 @@ enum program_scan_kind {
 
 /* One member of an object in a subgraph's answer. */
 struct program_scan {
+    struct program_text key; /* `,"key":`, with the comma */
     enum program_scan_kind kind;
-    struct program_text key;        /* `"key":` */
-    struct program_text client_key; /* bare; empty if the client did not ask for the cell */
-    uint32_t cell;
     uint32_t list_depth;
+    uint32_t cell;
     uint32_t shape;
-    struct program_range values;   /* of `names` */
-    struct program_range branches; /* of `indexes`: it is asked only of rows in these; empty for all rows */
-    uint32_t weight;               /* random; an object is complete if its members' add up to the shape's */
-    bool is_protected;             /* the caller may not see it, nor its errors */
-    bool is_custom;                /* a SCAN_KEY of a custom scalar, which may come back in any spelling */
+    struct program_range values;    /* a lookup of `names` */
+    struct program_text client_key; /* bare; empty if the client did not ask for the cell */
+    struct program_range branches;  /* the rows that have the cell; see `program_has_branch` */
+    /* Of `pieces`: the field's name, arguments and directives, with values in place of variables. Empty if
+     * the key says all that. See `execution_write_identity`. */
+    struct program_range call;
+    bool is_protected; /* the caller may not see it, nor its errors */
+    bool is_custom;    /* a SCAN_KEY of a custom scalar, which may come back in any spelling */
 };
 
-/* An object in a subgraph's answer. A key means the same whatever the object's type, so scanning need not
- * wait for __typename. */
+/* An object in a subgraph's answer. A *lookup* is a range of `indexes`: a power-of-two table with linear
+ * probing from `program_key_hash`, whose empty slots hold PROGRAM_NONE. */
 struct program_shape {
+    struct program_range scans;  /* in the order in which they were asked for */
+    struct program_range fields; /* those among them that have cells */
+    struct program_range lookup; /* of indexes among `scans` */
+    /* Of `indexes`, where the answer names each object's type: by branch, the shape with the scans for that
+     * type, which is the one that scans. The first scan, here and there, is a SCAN_TYPENAME. */
+    struct program_range cases;
     uint32_t table;
-    /* The type of the rows that it creates, as an index among the table's types. With PROGRAM_NONE, either a
-     * SCAN_TYPENAME must give it, or, if there is none, it stays unknown. */
-    uint32_t type;
-    struct program_range scans; /* in the order in which they were asked for */
-    /* Of `indexes`: a power-of-two table with linear probing from `program_key_hash`, which holds indexes
-     * among `scans`, or PROGRAM_NONE. */
-    struct program_range lookup;
-    uint32_t weight;
+    uint32_t type;      /* of the rows that it makes, among `names`; PROGRAM_NONE if that stays unknown */
+    uint32_t row_cells; /* of those rows */
+    bool is_taken;      /* some target takes the table's rows */
     /* For the items of a list that several fetches fill, and that are joined by their SCAN_KEYs: the cell
      * that holds where each was first read. Else PROGRAM_NONE, and such lists are joined by position. */
     uint32_t origin_cell;
@@ -159,11 +166,12 @@ struct program_projection {
 /* Rows that one fetch adds cells to. */
 struct program_target {
     uint32_t table;
-    struct program_range branches; /* of `indexes`: the rows to take; empty for all rows */
+    struct program_range branches; /* the rows to take; see `program_has_branch` */
     bool takes_untyped;            /* also take rows whose type is still unknown */
     uint32_t shape;                /* of each entity; for a root fetch, of `data`, which fills every row */
     struct program_text opening; /* `{"__typename":"T"`; a representation goes on with `members`, then `}` */
-    struct program_text type_name; /* that T: of rows with a stand-in, it takes only those with this one */
+    struct program_text
+        type_name; /* that T, or the root's; of rows with an interface, it takes only its own */
     struct program_range members;
     /* Rows with equal representations may share their child rows, rather than each get a copy. */
     bool shares_children;
@@ -175,6 +183,9 @@ struct program_target {
 struct program_group {
     struct program_range targets;
 };
+
+/* The key of a fetch's first list. Each other has `_` and its index after that. */
+#define PROGRAM_LIST_KEY "_entities"
 
 /* One `_entities` field. Its representations go group by group. */
 struct program_list {
@@ -303,17 +314,29 @@ static inline bool scan_has_cell(const struct program_scan *scan)
     return scan->kind < SCAN_TYPENAME;
 }
 
-static inline struct str scan_bare_key(const struct program *program, const struct program_scan *scan)
+/* Of `,"name":`. */
+static inline struct str program_bare_key(const struct program *program, struct program_text key)
 {
-    return (struct str){ program->text.ptr + scan->key.offset + 1, scan->key.len - sizeof "\":" };
+    return (struct str){ program->text.ptr + key.offset + 2, key.len - (sizeof ",\"\":" - 1) };
 }
 
-/* Of `"name":` or `,"name":`. */
-static inline struct str program_bare_key(const struct program *program, struct program_text text)
+/* `branches` is a range of `indexes`, in rising order, and empty for all. */
+static inline bool program_has_branch(const struct program *program, struct program_range branches,
+                                      uint32_t branch)
 {
-    struct str rest = program_str(program, text);
-    str_cut(&rest, '"');
-    return str_cut(&rest, '"');
+    const uint32_t *first = program->indexes.items + branches.first;
+    for (uint32_t count = branches.count; count > 1; count -= count / 2)
+        first += first[count / 2] <= branch ? count / 2 : 0;
+    return branches.count == 0 || *first == branch;
+}
+
+/* The shape's case for the branch, which may be PROGRAM_NONE, or else the shape itself. */
+static inline const struct program_shape *
+program_shape_for(const struct program *program, const struct program_shape *shape, uint32_t branch)
+{
+    return branch < shape->cases.count
+               ? &program->shapes.items[program->indexes.items[shape->cases.first + branch]]
+               : shape;
 }
 
 /* `key` is bare and padded. Keys come from the schema, not from clients, so the hash needs no secret. */

@@ -11,7 +11,8 @@ enum { BASE_STEPS = 100 * 1000, STEPS_PER_BYTE = 64, MAX_CELLS = 1 << 20, MAX_LI
 struct branch_use {
     bool is_used;
     uint32_t table;
-    uint32_t increment; /* the latest that writes it */
+    uint32_t own_branch; /* among the table's */
+    uint32_t increment;  /* the latest that writes it */
 };
 
 struct check {
@@ -125,54 +126,122 @@ static void check_denial(struct check *c, const struct program_text *path)
     need(c, is_json(c, *path), "path");
 }
 
-static void check_name_order(struct check *c, struct program_range names)
-{
-    for (uint32_t i = 1; i < names.count; i++) {
-        const struct program_name *name = &c->program->names.items[names.first + i];
-        need(c, str_compare(program_str(c->program, name[-1].text), program_str(c->program, name->text)) <= 0,
-             "order of names");
-    }
-}
-
-static void check_branch_indexes(struct check *c, struct program_range indexes,
-                                 const struct program_table *table)
-{
-    PROGRAM_EACH (branch, c->program, indexes, indexes)
-        need(c, *branch < table->branches.count, "branch");
-}
-
 static void check_table(struct check *c, const struct program_table *table)
 {
     need(c, table->cell_count <= MAX_CELLS, "cell_count");
     need(c, is_none_or_below(table->untyped_branch, table->branches.count), "untyped_branch");
     PROGRAM_EACH (type, c->program, names, table->types)
         need(c, type->branch < table->branches.count, "branch of a type");
-    check_name_order(c, table->types);
+    PROGRAM_EACH (branch, c->program, branches, table->branches)
+        need(c, branch->cell_count <= table->cell_count, "cell_count of a branch");
+}
+
+static uint32_t cells_of(struct check *c, const struct program_table *table, uint32_t branch)
+{
+    need(c, branch < table->branches.count, "branch");
+    return c->program->branches.items[table->branches.first + branch].cell_count;
+}
+
+/* How many cells every row in these branches has. */
+static uint32_t least_cells(struct check *c, const struct program_table *table, struct program_range branches)
+{
+    uint32_t least = table->cell_count;
+    for (uint32_t i = 0; i < (branches.count > 0 ? branches.count : table->branches.count); i++) {
+        uint32_t count =
+            cells_of(c, table, branches.count > 0 ? c->program->indexes.items[branches.first + i] : i);
+        least = count < least ? count : least;
+    }
+    return least;
+}
+
+/* A search ends at an empty slot. */
+static void check_lookup(struct check *c, struct program_range lookup, uint32_t count)
+{
+    bool has_gap = false;
+    PROGRAM_EACH (slot, c->program, indexes, lookup) {
+        need(c, is_none_or_below(*slot, count), "slot of a lookup");
+        has_gap |= *slot == PROGRAM_NONE;
+    }
+    need(c, has_gap && (lookup.count & (lookup.count - 1)) == 0, "size of a lookup");
+}
+
+/* The scanner gives it rows with that many cells. One with cases does not scan. */
+static void check_fit(struct check *c, const struct program_shape *shape, uint32_t cell_count)
+{
+    PROGRAM_EACH (scan, c->program, scans, shape->scans)
+        need(c, shape->cases.count > 0 || is_none_or_below(scan->cell, cell_count), "cell");
+}
+
+static void check_call(struct check *c, struct program_range call)
+{
+    PROGRAM_EACH (piece, c->program, pieces, call)
+        need(c,
+             piece->kind == PIECE_TEXT || piece->kind == PIECE_DEFAULTS || piece->kind == PIECE_VARIABLE ||
+                 piece->kind == PIECE_CONTEXT,
+             "piece of a call");
 }
 
 static void check_scan(struct check *c, const struct program_scan *scan, const struct program_table *table)
 {
     need(c, (uint32_t)scan->kind <= SCAN_KEY, "kind of scan");
-    need(c, is_name(c, scan->key, STR("\""), STR("\":")), "key");
+    need(c, is_member_key(c, scan->key), "key");
     need(c, scan->client_key.len == 0 || is_bare_name(c, scan->client_key), "client_key");
     need(c, scan->list_depth <= MAX_LIST_DEPTH, "list_depth");
-    need(c, scan->cell < table->cell_count || (!scan_has_cell(scan) && scan->cell == PROGRAM_NONE), "cell");
-    need(c,
-         scan->shape < c->program->shapes.count || (scan->kind != SCAN_OBJECT && scan->shape == PROGRAM_NONE),
-         "shape");
-    check_branch_indexes(c, scan->branches, table);
+    need(c, !scan_has_cell(scan) || scan->cell < least_cells(c, table, scan->branches), "cell");
+    check_call(c, scan->call);
+    if (scan->kind == SCAN_ENUM || scan->kind == SCAN_TYPENAME)
+        check_lookup(c, scan->values, c->program->names.count);
+    for (uint32_t i = 0; scan->kind == SCAN_TYPENAME && i < scan->values.count; i++)
+        if (c->program->indexes.items[scan->values.first + i] != PROGRAM_NONE)
+            cells_of(c, table,
+                     c->program->names.items[c->program->indexes.items[scan->values.first + i]].branch);
+    if (scan->kind != SCAN_OBJECT && scan->shape == PROGRAM_NONE)
+        return;
+    const struct program_shape *inner = ITEM(c, shapes, scan->shape, "shape");
+    need(c, inner < c->program->shapes.items + c->index, "shape");
+    if (scan->kind == SCAN_OBJECT && inner->type == PROGRAM_NONE)
+        check_fit(c, inner,
+                  least_cells(c, ITEM(c, tables, inner->table, "table"), (struct program_range){ 0 }));
+}
+
+static void check_cases(struct check *c, const struct program_shape *shape, const struct program_table *table)
+{
+    need(c, shape->cases.count == table->branches.count && shape->type == PROGRAM_NONE, "number of cases");
+    need(c, c->program->scans.items[shape->scans.first].kind == SCAN_TYPENAME, "first scan");
+    for (uint32_t i = 0; i < shape->cases.count; i++) {
+        const struct program_shape *own =
+            ITEM(c, shapes, c->program->indexes.items[shape->cases.first + i], "case");
+        need(c,
+             own->table == shape->table && own->cases.count == 0 && own->row_cells >= cells_of(c, table, i),
+             "case");
+        check_fit(c, own, cells_of(c, table, i));
+    }
 }
 
 static void check_shape(struct check *c, const struct program_shape *shape)
 {
     const struct program_table *table = ITEM(c, tables, shape->table, "table");
-    need(c, is_none_or_below(shape->type, table->types.count), "type");
-    need(c, is_none_or_below(shape->origin_cell, table->cell_count), "origin_cell");
-    need(c, (shape->lookup.count & (shape->lookup.count - 1)) == 0, "size of lookup");
-    PROGRAM_EACH (slot, c->program, indexes, shape->lookup)
-        need(c, is_none_or_below(*slot, shape->scans.count), "slot of lookup");
-    PROGRAM_EACH (scan, c->program, scans, shape->scans)
-        check_scan(c, scan, table);
+    uint32_t cell_count = table->cell_count;
+    if (shape->type != PROGRAM_NONE)
+        cell_count = cells_of(c, table, ITEM(c, names, shape->type, "type")->branch);
+    need(c, shape->row_cells == cell_count, "row_cells");
+    need(c, shape->scans.count > 0, "number of scans");
+    check_fit(c, shape, cell_count);
+    if (shape->origin_cell != PROGRAM_NONE)
+        need(c, shape->origin_cell < least_cells(c, table, (struct program_range){ 0 }), "origin_cell");
+    check_lookup(c, shape->lookup, shape->scans.count);
+    for (uint32_t i = shape->scans.first; i < shape->scans.first + shape->scans.count; i++) {
+        need(c, scan_has_cell(&c->program->scans.items[i]) == (i - shape->fields.first < shape->fields.count),
+             "fields");
+        check_scan(c, &c->program->scans.items[i], table);
+    }
+    need(c,
+         shape->fields.count == 0 ||
+             (shape->fields.first >= shape->scans.first &&
+              fits(shape->fields.first - shape->scans.first, shape->fields.count, shape->scans.count)),
+         "fields");
+    if (shape->cases.count > 0)
+        check_cases(c, shape, table);
 }
 
 /* Returns whether the height grew. Done over and over, this settles unless there is a cycle. */
@@ -205,15 +274,16 @@ static void check_table_depth(struct check *c)
     }
 }
 
-static void check_members(struct check *c, struct program_range members, const struct program_table *table)
+static void check_members(struct check *c, struct program_range members, uint32_t cell_count)
 {
     PROGRAM_EACH (member, c->program, members, members) {
         need(c, (uint32_t)member->kind <= MEMBER_TYPENAME, "kind of member");
         need(c, is_member_key(c, member->key), "key of a member");
+        need(c, !member->is_key || member_end - member == members.count || member[-1].is_key, "is_key");
         if (member->kind == MEMBER_TYPENAME)
             need(c, member->text.len == 0 || is_bare_name(c, member->text), "text of a member");
         else
-            need(c, member->cell < table->cell_count, "cell of a member");
+            need(c, member->cell < cell_count, "cell of a member");
         need(c, member->kind != MEMBER_OBJECT || member->projection < c->program->projections.count,
              "projection");
     }
@@ -222,11 +292,11 @@ static void check_members(struct check *c, struct program_range members, const s
 static void check_projection(struct check *c, const struct program_projection *projection)
 {
     const struct program_table *table = ITEM(c, tables, projection->table, "table");
-    need(c, projection->cases.count >= table->branches.count, "number of cases");
+    need(c, projection->cases.count == table->branches.count, "number of cases");
     need(c, is_none_or_below(projection->untyped_branch, projection->cases.count), "untyped_branch");
     guard_spend(projection->cases.count);
-    PROGRAM_EACH (members, c->program, cases, projection->cases)
-        check_members(c, *members, table);
+    for (uint32_t i = 0; i < projection->cases.count; i++)
+        check_members(c, c->program->cases.items[projection->cases.first + i], cells_of(c, table, i));
 }
 
 static void check_projection_depth(struct check *c)
@@ -264,8 +334,10 @@ static void check_target(struct check *c, const struct program_target *target)
     }
     need(c, target->opening.len == 0 || is_name(c, target->opening, STR("{\"__typename\":\""), STR("\"")),
          "opening");
-    check_branch_indexes(c, target->branches, table);
-    check_members(c, target->members, table);
+    uint32_t cell_count = least_cells(c, table, target->branches);
+    need(c, table->branches.count > 0, "table");
+    check_fit(c, &c->program->shapes.items[target->shape], cell_count);
+    check_members(c, target->members, cell_count);
 }
 
 /* Representations are compared without the opening that they share. */
@@ -355,9 +427,10 @@ static void use_branches(struct check *c, uint32_t first, uint32_t table, uint32
     need(c, fits(first, count, c->program->branches.count), "first_branch");
     for (uint32_t i = first; i < first + count; i++) {
         struct branch_use *use = &c->branch_uses[i];
-        need(c, !use->is_used || use->table == table, "branch, which is another table's");
+        need(c, !use->is_used || (use->table == table && use->own_branch == i - first),
+             "branch, which is another table's");
         if (!use->is_used || increment > use->increment) {
-            *use = (struct branch_use){ true, table, increment };
+            *use = (struct branch_use){ true, table, i - first, increment };
             VEC_PUSH(&c->arena, c->unchecked_branches, i);
         }
     }
@@ -366,7 +439,7 @@ static void use_branches(struct check *c, uint32_t first, uint32_t table, uint32
 static void check_output(struct check *c, const struct program_output *output, struct branch_use use)
 {
     const struct program *program = c->program;
-    bool has_cell = output->cell < program->tables.items[use.table].cell_count;
+    bool has_cell = output->cell < cells_of(c, &program->tables.items[use.table], use.own_branch);
     bool is_sound = false;
     switch (output->kind) {
     case OUTPUT_LEAF:
@@ -390,7 +463,7 @@ static void check_output(struct check *c, const struct program_output *output, s
         is_sound = true;
         break;
     }
-    need(c, is_sound, "output");
+    need(c, is_sound && (output->kind <= OUTPUT_OBJECT || output->cell == PROGRAM_NONE), "output");
     need(c, output->list_depth <= MAX_LIST_DEPTH, "list_depth");
     need(c, output->kind == OUTPUT_DEFERRED ? output->key.len == 0 : is_member_key(c, output->key), "key");
 }

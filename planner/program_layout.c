@@ -25,21 +25,22 @@
     NUMBER(T, kind) TEXT(T, key) TEXT(T, text) NUMBER(T, cell) NUMBER(T, projection) FLAG(T, non_null) \
     FLAG(T, is_key)
 #define FIELDS_shapes(T, NUMBER, FLAG, TEXT, RANGE) \
-    NUMBER(T, table) NUMBER(T, type) RANGE(T, scans, scans) RANGE(T, lookup, indexes) \
-    NUMBER(T, weight) NUMBER(T, origin_cell)
+    RANGE(T, scans, scans) RANGE(T, fields, scans) RANGE(T, lookup, indexes) RANGE(T, cases, indexes) \
+    NUMBER(T, table) NUMBER(T, type) NUMBER(T, row_cells) FLAG(T, is_taken) NUMBER(T, origin_cell)
 #define FIELDS_scans(T, NUMBER, FLAG, TEXT, RANGE) \
-    NUMBER(T, kind) TEXT(T, key) TEXT(T, client_key) NUMBER(T, cell) NUMBER(T, list_depth) NUMBER(T, shape) \
-    RANGE(T, values, names) RANGE(T, branches, indexes) NUMBER(T, weight) FLAG(T, is_protected) \
-    FLAG(T, is_custom)
+    TEXT(T, key) NUMBER(T, kind) NUMBER(T, list_depth) NUMBER(T, cell) NUMBER(T, shape) \
+    RANGE(T, values, indexes) TEXT(T, client_key) RANGE(T, branches, indexes) RANGE(T, call, pieces) \
+    FLAG(T, is_protected) FLAG(T, is_custom)
 #define FIELDS_tables(T, NUMBER, FLAG, TEXT, RANGE) \
     NUMBER(T, cell_count) RANGE(T, types, names) RANGE(T, branches, branches) NUMBER(T, untyped_branch)
-#define FIELDS_branches(T, NUMBER, FLAG, TEXT, RANGE) RANGE(T, outputs, outputs)
+#define FIELDS_branches(T, NUMBER, FLAG, TEXT, RANGE) RANGE(T, outputs, outputs) NUMBER(T, cell_count)
 #define FIELDS_outputs(T, NUMBER, FLAG, TEXT, RANGE) \
     NUMBER(T, kind) TEXT(T, key) TEXT(T, text) TEXT(T, field) NUMBER(T, cell) NUMBER(T, table) \
     NUMBER(T, first_branch) NUMBER(T, list_depth) NUMBER(T, non_null) NUMBER(T, increment) FLAG(T, is_shared)
 #define FIELDS_increments(T, NUMBER, FLAG, TEXT, RANGE) \
     TEXT(T, label) NUMBER(T, table) NUMBER(T, first_branch) RANGE(T, fetches, indexes)
-#define FIELDS_names(T, NUMBER, FLAG, TEXT, RANGE) TEXT(T, text) NUMBER(T, branch) FLAG(T, hidden)
+#define FIELDS_names(T, NUMBER, FLAG, TEXT, RANGE) \
+    TEXT(T, text) NUMBER(T, branch) FLAG(T, hidden) FLAG(T, is_interface_object)
 
 #define STRUCT_ARRAYS(X) \
     X(fetches) X(pieces) X(lists) X(groups) X(targets) X(contexts) X(projections) X(members) X(shapes) \

@@ -6,7 +6,7 @@ static struct node *node_new(struct expander *expander, const struct schema_type
     guard_spend(40);
     struct node *node = ARENA_NEW(expander->arena, struct node);
     node->type = type;
-    node->table = node->origin_cell = PROGRAM_NONE;
+    node->table = PROGRAM_NONE;
     return node;
 }
 

@@ -16,7 +16,7 @@ struct field *field_new(struct expander *expander, enum field_kind kind, struct 
     field->step = NEVER;
     field->due = NEVER;
     field->due_track = UINT32_MAX;
-    field->cell = PROGRAM_NONE;
+    field->value = PROGRAM_NONE;
     return field;
 }
 

@@ -94,17 +94,28 @@ static void records(struct lister *l, const char *name, const char *label, struc
     l->needs_comma = true;
 }
 
-static void write_value(struct lister *l, uint32_t index)
+static void write_type(struct lister *l, uint32_t index)
 {
     const struct program_name *name = &l->program->names.items[index];
     text(l, "name", name->text);
     flag(l, "hidden", name->hidden);
+    number(l, "branch", name->branch);
 }
 
-static void write_type(struct lister *l, uint32_t index)
+/* The slots of a lookup that are not empty. */
+static void write_values(struct lister *l, struct program_range lookup)
 {
-    write_value(l, index);
-    number(l, "branch", l->program->names.items[index].branch);
+    open_field(l, "values");
+    bool is_first = true;
+    PROGRAM_EACH (slot, l->program, indexes, lookup) {
+        if (*slot == PROGRAM_NONE)
+            continue;
+        const struct program_name *name = &l->program->names.items[*slot];
+        buffer_format(l->out, "%c\"%.*s%s\"", is_first ? '[' : ',',
+                      STR_ARG(program_str(l->program, name->text)), name->hidden ? " (hidden)" : "");
+        is_first = false;
+    }
+    buffer_append(l->out, is_first ? STR("[]") : STR("]"));
 }
 
 static void write_output(struct lister *l, uint32_t index)
@@ -142,6 +153,24 @@ static void write_table(struct lister *l, uint32_t index)
     records(l, "branches", "branch", table->branches, write_branch);
 }
 
+static void write_piece(struct lister *l, uint32_t index)
+{
+    static const char *const kinds[] = {
+        [PIECE_TEXT] = "text",
+        [PIECE_DEFAULTS] = "defaults",
+        [PIECE_VARIABLE] = "variable",
+        [PIECE_REPRESENTATIONS] = "representations",
+        [PIECE_EACH_INSTANCE] = "each_instance",
+        [PIECE_INSTANCE] = "instance",
+        [PIECE_CONTEXT] = "context",
+    };
+    const struct program_piece *piece = &l->program->pieces.items[index];
+    word(l, "kind", str_from(kinds[piece->kind]));
+    if (piece->kind != PIECE_TEXT && piece->kind != PIECE_DEFAULTS && piece->kind != PIECE_INSTANCE)
+        number(l, "index", piece->index);
+    text(l, "text", piece->text);
+}
+
 static void write_scan(struct lister *l, uint32_t index)
 {
     static const char *const kinds[] = {
@@ -159,8 +188,10 @@ static void write_scan(struct lister *l, uint32_t index)
     nonzero(l, "list_depth", scan->list_depth);
     text(l, "client_key", scan->client_key);
     indexes(l, "branches", scan->branches);
-    if (scan->values.count > 0)
-        records(l, "values", "value", scan->values, write_value);
+    if (scan->kind == SCAN_ENUM)
+        write_values(l, scan->values);
+    if (scan->call.count > 0)
+        records(l, "call", "piece", scan->call, write_piece);
 }
 
 static void write_shape(struct lister *l, uint32_t index)
@@ -168,6 +199,8 @@ static void write_shape(struct lister *l, uint32_t index)
     const struct program_shape *shape = &l->program->shapes.items[index];
     number(l, "table", shape->table);
     number(l, "type", shape->type);
+    number(l, "row_cells", shape->row_cells);
+    indexes(l, "cases", shape->cases);
     number(l, "origin_cell", shape->origin_cell);
     records(l, "scans", "scan", shape->scans, write_scan);
 }
@@ -233,24 +266,6 @@ static void write_context(struct lister *l, uint32_t index)
 {
     number(l, "levels_up", l->program->contexts.items[index].levels_up);
     number(l, "projection", l->program->contexts.items[index].projection);
-}
-
-static void write_piece(struct lister *l, uint32_t index)
-{
-    static const char *const kinds[] = {
-        [PIECE_TEXT] = "text",
-        [PIECE_DEFAULTS] = "defaults",
-        [PIECE_VARIABLE] = "variable",
-        [PIECE_REPRESENTATIONS] = "representations",
-        [PIECE_EACH_INSTANCE] = "each_instance",
-        [PIECE_INSTANCE] = "instance",
-        [PIECE_CONTEXT] = "context",
-    };
-    const struct program_piece *piece = &l->program->pieces.items[index];
-    word(l, "kind", str_from(kinds[piece->kind]));
-    if (piece->kind != PIECE_TEXT && piece->kind != PIECE_DEFAULTS && piece->kind != PIECE_INSTANCE)
-        number(l, "index", piece->index);
-    text(l, "text", piece->text);
 }
 
 static void write_fetch(struct lister *l, uint32_t index)

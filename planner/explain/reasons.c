@@ -15,7 +15,7 @@ struct reasoner {
     struct map known_inputs;
 
     /* Each holds the number of the last fetch that was found to fill the cell, or to scan the shape. */
-    uint32_t **cell_fillers; /* by table and cell */
+    uint32_t **cell_fillers; /* by branch, counted over all tables, and cell */
     uint32_t *shape_scanners;
     uint32_t filler;
 };
@@ -37,7 +37,9 @@ static struct table_place *find_places(struct arena *arena, const struct program
             struct table_place *place = &places[program->shapes.items[scan->shape].table];
             if (!place->scan)
                 *place = (struct table_place){ scan, shape.table, false };
-            place->has_others |= place->parent != shape.table || place->scan->cell != scan->cell;
+            place->has_others |= place->parent != shape.table || place->scan->cell != scan->cell ||
+                                 !str_equal(program_str(program, place->scan->client_key),
+                                            program_str(program, scan->client_key));
         }
     }
     return places;
@@ -259,15 +261,18 @@ static void mark_filled_cells(struct reasoner *r, uint32_t index)
         return;
     r->shape_scanners[index] = r->filler;
     const struct program_shape *shape = &r->program->shapes.items[index];
-    PROGRAM_EACH (scan, r->program, scans, shape->scans) {
-        if (scan_has_cell(scan))
-            r->cell_fillers[shape->table][scan->cell] = r->filler;
+    struct program_range all = r->program->tables.items[shape->table].branches;
+    PROGRAM_EACH (scan, r->program, scans, shape->fields) {
+        PROGRAM_EACH (branch, r->program, indexes, scan->branches)
+            r->cell_fillers[all.first + *branch][scan->cell] = r->filler;
+        for (uint32_t i = 0; scan->branches.count == 0 && i < all.count; i++)
+            r->cell_fillers[all.first + i][scan->cell] = r->filler;
         if (scan->kind == SCAN_OBJECT)
             mark_filled_cells(r, scan->shape);
     }
 }
 
-static bool member_is_filled(struct reasoner *r, uint32_t table, const struct program_member *member);
+static bool member_is_filled(struct reasoner *r, uint32_t branch, const struct program_member *member);
 
 /* The first member that holds something from the fetch at hand, or NULL. */
 static const struct program_member *find_filled_member(struct reasoner *r, uint32_t index)
@@ -276,17 +281,18 @@ static const struct program_member *find_filled_member(struct reasoner *r, uint3
         return NULL;
     r->projection_marks[index] = r->mark;
     const struct program_projection *projection = &r->program->projections.items[index];
-    PROGRAM_EACH (members, r->program, cases, projection->cases)
-        PROGRAM_EACH (member, r->program, members, *members)
-            if (member_is_filled(r, projection->table, member))
+    struct program_range all = r->program->tables.items[projection->table].branches;
+    for (uint32_t i = 0; i < all.count; i++)
+        PROGRAM_EACH (member, r->program, members, r->program->cases.items[projection->cases.first + i])
+            if (member_is_filled(r, all.first + i, member))
                 return member;
     return NULL;
 }
 
-static bool member_is_filled(struct reasoner *r, uint32_t table, const struct program_member *member)
+static bool member_is_filled(struct reasoner *r, uint32_t branch, const struct program_member *member)
 {
     return member->kind != MEMBER_TYPENAME &&
-           (r->cell_fillers[table][member->cell] == r->filler ||
+           (r->cell_fillers[branch][member->cell] == r->filler ||
             (member->kind == MEMBER_OBJECT && find_filled_member(r, member->projection)));
 }
 
@@ -311,9 +317,12 @@ static void add_inputs(struct reasoner *r, uint32_t fetch)
 {
     const struct program *program = r->program;
     VEC_EACH (reason, r->fetches[fetch].reasons) {
+        struct program_range taken = reason.target->branches;
+        uint32_t branch = program->tables.items[reason.target->table].branches.first +
+                          (taken.count > 0 ? program->indexes.items[taken.first] : 0);
         PROGRAM_EACH (member, program, members, reason.target->members) {
             r->mark++;
-            if (!member_is_filled(r, reason.target->table, member))
+            if (!member_is_filled(r, branch, member))
                 continue;
             struct str name = program_bare_key(program, member->key);
             add_input(r, fetch, arena_format(r->arena, "%.*s.%.*s", STR_ARG(reason.type), STR_ARG(name)),
@@ -338,15 +347,15 @@ const struct fetch_reasons *explain_reasons(struct arena *arena, const struct pr
         .places = find_places(arena, program),
         .projection_marks = ARENA_ARRAY(arena, uint32_t, program->projections.count),
         .fetches = ARENA_ARRAY(arena, struct fetch_reasons, program->fetches.count),
-        .cell_fillers = ARENA_ARRAY(arena, uint32_t *, program->tables.count),
+        .cell_fillers = ARENA_ARRAY(arena, uint32_t *, program->branches.count),
         .shape_scanners = ARENA_ARRAY(arena, uint32_t, program->shapes.count),
     };
-    VEC_EACH (table, program->tables)
-        r.cell_fillers[table_index] = ARENA_ARRAY(arena, uint32_t, table.cell_count);
     for (uint32_t i = 0; i < program->fetches.count; i++)
         add_reasons(&r, i);
     if (!wants_inputs)
         return r.fetches;
+    VEC_EACH (branch, program->branches)
+        r.cell_fillers[branch_index] = ARENA_ARRAY(arena, uint32_t, branch.cell_count);
     VEC_EACH (fetch, program->fetches) {
         r.filler = fetch_index + 1;
         VEC_EACH (reason, r.fetches[fetch_index].reasons)

@@ -42,7 +42,7 @@ static int compare_destinations(const struct call *a, const struct call *b)
 {
     const struct subquery *x = a->selection->child;
     const struct subquery *y = b->selection->child;
-    int order = compare_numbers(a->cell, b->cell);
+    int order = compare_numbers(a->value, b->value);
     return order ? order : compare_numbers(x ? x->shape : 0, y ? y->shape : 0);
 }
 
@@ -101,7 +101,7 @@ call_list calls_gather(struct builder *builder, struct selection *const *selecti
         call->order = i;
         call->name = field->definition->element.name;
         call->arguments = arguments_of(builder, selections[i]);
-        call->cell = tables_cell(builder, field);
+        call->value = tables_value(builder, field);
     }
     sort(&calls, by_destination);
 
@@ -164,13 +164,13 @@ void calls_restore_order(struct builder *builder, call_list *calls, const struct
 {
     if (!planner_keeps_order(builder->planner) || calls->count < 2)
         return;
-    guard_spend(branch->node->cell_count + branch->client_fields.count);
-    uint32_t *orders = ARENA_ARRAY(builder->arena, uint32_t, branch->node->cell_count);
+    guard_spend(branch->node->value_count + branch->client_fields.count);
+    uint32_t *orders = ARENA_ARRAY(builder->arena, uint32_t, branch->node->value_count);
     VEC_EACH (field, branch->client_fields)
-        if (field->cell != PROGRAM_NONE)
-            orders[field->cell] = field->order;
+        if (field->value != PROGRAM_NONE)
+            orders[field->value] = field->order;
     VEC_EACH (call, *calls)
-        call->order = orders[call->cell] > 0 ? orders[call->cell] : UINT32_MAX - calls->count + call_index;
+        call->order = orders[call->value] > 0 ? orders[call->value] : UINT32_MAX - calls->count + call_index;
     sort(calls, by_order);
 }
 

@@ -30,7 +30,7 @@ static bool representations_alike(struct builder *builder, const need_fields *a,
         const struct need_field *y = b->items[x_index];
         if (!str_equal(x->name, y->name) || need_field_is_typename(x) != need_field_is_typename(y))
             return false;
-        if (!need_field_is_typename(x) && tables_cell(builder, x->field) != tables_cell(builder, y->field))
+        if (!need_field_is_typename(x) && tables_value(builder, x->field) != tables_value(builder, y->field))
             return false;
     }
     return true;

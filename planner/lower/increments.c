@@ -64,7 +64,8 @@ static void write_view(struct lowering *l, const struct view *view)
             struct program_output output = output_for(l, member);
             BUILDER_PUSH(builder, outputs, output);
         }
-        BUILDER_PUSH(builder, branches, (struct program_branch){ BUILDER_RANGE(builder, outputs, first) });
+        BUILDER_PUSH(builder, branches,
+                     (struct program_branch){ .outputs = BUILDER_RANGE(builder, outputs, first) });
         if (view->node->needs_types)
             add_leaf(l, branch->typename_field);
     }

@@ -1,8 +1,6 @@
 /* Lowers fetches to the program's lists, groups, targets and bodies, and puts the program together. */
 #include "planner/lower/fetches.h"
 
-#include <stdlib.h>
-
 #include "base/json.h"
 #include "planner/arguments.h"
 #include "planner/program_layout.h"
@@ -17,11 +15,6 @@ struct body {
     uint32_t variable_count;
 };
 
-/* The body is first written as text with control bytes, which JSON never holds, for its holes. The first two
- * enclose what is repeated for each instance of a fetch with contexts. Like COERCION_HOLE, the last two
- * enclose a number. */
-enum { BEGIN_MARK = 4, END_MARK = 5, CONTEXT_HOLE = 6, LIST_HOLE = 7 };
-
 enum { MAX_NAME_PART = 100, TEXT_PER_FIELD = 48 };
 
 static struct str list_name(struct builder *builder, struct str stem, uint32_t list, bool has_contexts)
@@ -29,13 +22,6 @@ static struct str list_name(struct builder *builder, struct str stem, uint32_t l
     if (list > 0)
         stem = arena_format(builder->arena, "%.*s_%u", STR_ARG(stem), list);
     return has_contexts ? arena_format(builder->arena, "%.*s%c", STR_ARG(stem), INSTANCE_MARK) : stem;
-}
-
-static void append_hole(struct buffer *out, char mark, uint32_t index)
-{
-    buffer_append_char(out, mark);
-    buffer_append_decimal(out, index);
-    buffer_append_char(out, mark);
 }
 
 static void add_variable(struct body *body, struct str name, struct str type, struct str value)
@@ -91,45 +77,6 @@ static struct str operation_name(struct builder *builder, const struct fetch *fe
     return buffer_need(&name);
 }
 
-static void add_piece(struct builder *builder, enum program_piece_kind kind, struct str text, uint32_t index)
-{
-    BUILDER_PUSH(builder, pieces, (struct program_piece){ kind, builder_text(builder, text), index });
-}
-
-static struct program_range add_pieces(struct builder *builder, struct str rest)
-{
-    uint32_t first = builder->pieces.count;
-    uint32_t loop = 0;
-    while (rest.len > 0) {
-        struct str text = { rest.ptr, 0 };
-        while (text.len < rest.len && (uint8_t)rest.ptr[text.len] > LIST_HOLE)
-            text.len++;
-        if (text.len > 0)
-            add_piece(builder,
-                      memchr(text.ptr, COERCION_DEFAULT_MARK, text.len) ? PIECE_DEFAULTS : PIECE_TEXT, text,
-                      0);
-        if (text.len == rest.len)
-            break;
-
-        char mark = rest.ptr[text.len];
-        rest = (struct str){ rest.ptr + text.len + 1, rest.len - text.len - 1 };
-        if (mark == BEGIN_MARK) {
-            loop = builder->pieces.count;
-            add_piece(builder, PIECE_EACH_INSTANCE, STR(","), 0);
-        } else if (mark == END_MARK) {
-            builder->pieces.items[loop].index = builder->pieces.count - loop - 1;
-        } else if (mark == INSTANCE_MARK) {
-            add_piece(builder, PIECE_INSTANCE, STR(""), 0);
-        } else {
-            enum program_piece_kind kind = mark == COERCION_HOLE ? PIECE_VARIABLE
-                                           : mark == LIST_HOLE   ? PIECE_REPRESENTATIONS
-                                                                 : PIECE_CONTEXT;
-            add_piece(builder, kind, STR(""), (uint32_t)strtoul(str_cut(&rest, mark).ptr, NULL, 10));
-        }
-    }
-    return BUILDER_RANGE(builder, pieces, first);
-}
-
 static struct program_range add_body(struct builder *builder, struct body *parts)
 {
     struct buffer text = buffer_in(builder->arena);
@@ -164,7 +111,7 @@ static struct program_range add_body(struct builder *builder, struct body *parts
         buffer_append_char(&body, '}');
     }
     buffer_append_char(&body, '}');
-    return add_pieces(builder, buffer_need(&body));
+    return pieces_add(builder, buffer_need(&body));
 }
 
 /* The fetch's lists, groups and targets. */
@@ -195,22 +142,20 @@ static void add_target(struct builder *builder, struct target *target)
     struct program_target lowered = {
         .table = tables_index(builder, node),
         .takes_untyped = source->takes_untyped,
+        .type_name = builder_text(builder, source->local_type->element.name),
         .shape = shapes_add(builder, source, &target->calls, &target->key_fields),
         .rescues = target->rescues ? target->rescues->index : PROGRAM_NONE,
     };
     if (source->kind == SOURCE_ENTITIES) {
         lowered.opening =
             builder_join(builder, STR("{\"__typename\":\""), source->local_type->element.name, STR("\""));
-        lowered.type_name = builder_text(builder, source->local_type->element.name);
         lowered.members = representations_add_members(builder, target->part->source->node, &target->inputs,
                                                       &target->key->fields, target->skips_null_key);
         lowered.shares_children = can_share_children(builder, target);
     }
-    if (target->branches.count < node->branches.count || (node->hides_types && !source->takes_untyped)) {
-        lowered.branches = (struct program_range){ builder->indexes.count, target->branches.count };
-        VEC_EACH (branch, target->branches)
-            BUILDER_PUSH(builder, indexes, branch->index);
-    }
+    if (target->branches.count < node->branches.count || (node->hides_types && !source->takes_untyped))
+        lowered.branches = tables_branches(builder, target->branches.items, target->branches.count);
+    tables_draft(builder, node)->is_taken = true;
     target->index = builder->targets.count;
     BUILDER_PUSH(builder, targets, lowered);
 }
@@ -327,11 +272,12 @@ static void add_list(struct builder *builder, const struct planned_list *list, u
     bool has_contexts = list->groups.items[0]->items[0]->part->has_contexts;
     struct str variable = list_name(builder, STR(REPRESENTATIONS_VARIABLE), index, has_contexts);
     add_variable(body, variable, STR("[_Any!]!"), STR("["));
-    append_hole(&body->values, LIST_HOLE, index);
+    pieces_append_hole(&body->values, LIST_HOLE, index);
     buffer_append_char(&body->values, ']');
     if (index > 0 || has_contexts) {
-        buffer_append(&body->fields, list_name(builder, index > 0 ? STR(" _entities") : STR("_entities"),
-                                               index, has_contexts));
+        buffer_append(&body->fields,
+                      list_name(builder, index > 0 ? STR(" " PROGRAM_LIST_KEY) : STR(PROGRAM_LIST_KEY), index,
+                                has_contexts));
         buffer_append_char(&body->fields, ':');
     }
     buffer_append(&body->fields, STR("_entities(representations:$"));
@@ -351,7 +297,7 @@ static void add_list(struct builder *builder, const struct planned_list *list, u
     }
     buffer_append_char(&body->fields, '}');
 
-    struct str key = list_name(builder, STR("_entities"), index, false);
+    struct str key = list_name(builder, STR(PROGRAM_LIST_KEY), index, false);
     BUILDER_PUSH(
         builder, lists,
         (struct program_list){ builder_text(builder, key), BUILDER_RANGE(builder, groups, first_group) });
@@ -366,7 +312,7 @@ static void add_contexts(struct builder *builder, const struct target *target, s
             json_write_escaped(&type, selection->route->join->context_arguments.items[need_index].type);
             add_variable(body, arena_format(builder->arena, CONTEXT_VARIABLE "%u_%c", index, INSTANCE_MARK),
                          buffer_need(&type), STR(""));
-            append_hole(&body->values, CONTEXT_HOLE, index);
+            pieces_append_hole(&body->values, CONTEXT_HOLE, index);
             BUILDER_PUSH(builder, contexts,
                          representations_context(builder, target->part->source->node, need));
         }

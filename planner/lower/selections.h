@@ -15,16 +15,14 @@ struct printed_set {
     uint32_t mark, uses, fragment;
 };
 
-/* In an argument's text, it stands for the instance's number in a fetch with contexts. */
-#define INSTANCE_MARK '\x03'
 #define SELECTION_MARK '\x02'
 
 struct call {
     const struct selection *selection; /* the first of those that it serves */
     uint32_t order;                    /* of that selection */
     struct str name, arguments;
-    uint32_t cell;
-    uint32_t copy; /* tells apart equal calls that fill different cells */
+    uint32_t value; /* see `tables_value` */
+    uint32_t copy;  /* tells apart equal calls that give different values */
     struct str key;
     VEC(const struct branch *) branches;
     uint32_t type_count; /* of those branches */
@@ -83,6 +81,10 @@ void selections_print(struct builder *builder, const struct source *source, cons
 /* Appends `text` with its nested sets written out, followed by the fragments that this takes: a large set
  * that occurs several times is named. */
 void selections_expand(struct builder *builder, struct str text, struct buffer *out);
+
+/* The branch whose case serves this one: a subgraph cannot tell apart those that have one @interfaceObject.
+ */
+uint32_t selections_case(const struct source *source, const struct branch *branch);
 
 /* Whether the answer at this source says what type each object has. */
 bool shapes_reads_typename(const struct source *source);

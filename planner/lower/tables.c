@@ -1,35 +1,32 @@
-/* The program's text, and its tables with their cells and outputs. */
+/* The program's tables, with their cells and outputs. */
+#include <stdlib.h>
+
 #include "planner/lower/builder.h"
 
-struct program_text builder_join(struct builder *builder, struct str prefix, struct str text,
-                                 struct str suffix)
+enum { CELLS_IN_WORD = 64 };
+
+/* What fields of one or more branches hold. */
+struct value {
+    VEC(uint32_t) branches;
+    uint32_t index, cell; /* PROGRAM_NONE until it is used */
+    bool is_common;
+};
+
+static struct program_range write_types(struct builder *builder, const struct node *node)
 {
-    struct buffer *pool = &builder->text;
-    size_t length = prefix.len + text.len + suffix.len;
-    guard_spend(2 + (int64_t)length / 16);
-    if (pool->len + length > INT32_MAX)
-        guard_stop(GUARD_OUT_OF_STEPS);
-    struct program_text added = { (uint32_t)pool->len, (uint32_t)length };
-    buffer_append(pool, prefix);
-    buffer_append(pool, text);
-    buffer_append(pool, suffix);
-    return added;
+    uint32_t first = builder->names.count;
+    VEC_EACH (type, node->types)
+        BUILDER_PUSH(builder, names,
+                     (struct program_name){ .text = builder_text(builder, type->element.name),
+                                            .hidden = type->element.hidden });
+    VEC_EACH (branch, node->branches)
+        VEC_EACH (type, branch->types)
+            builder->names.items[first + ORDERED_PLACE(node->types, index, type->index)].branch =
+                branch->index;
+    return BUILDER_RANGE(builder, names, first);
 }
 
-uint32_t tables_index(struct builder *builder, struct node *node)
-{
-    if (node->table == PROGRAM_NONE) {
-        node->table = builder->table_nodes.count;
-        node->first_branch = builder->table_branch_count;
-        builder->table_branch_count += node->branches.count;
-        BUILDER_PUSH(builder, table_nodes, node);
-    }
-    return node->table;
-}
-
-/* Fields of different branches that hold the same value share a cell, so an answer can be
- * scanned before the row's type is known. */
-static struct map_entry *intern_cell(struct builder *builder, const struct field *field)
+static struct value *intern_value(struct builder *builder, const struct field *field)
 {
     const struct str texts[] = { field->group ? field->group->key : STR(""), field->definition->element.name,
                                  field->arguments, field->directives, field->fragment_directives };
@@ -41,22 +38,139 @@ static struct map_entry *intern_cell(struct builder *builder, const struct field
         buffer_append(identity, texts[i]);
         buffer_append_char(identity, '/');
     }
-    return intern_finish(builder->planner, &field->node->cell_count);
+    struct map_entry *entry = intern_finish(builder->planner, &field->node->value_count);
+    if (!entry->value) {
+        struct value *value = entry->value = ARENA_NEW(builder->arena, struct value);
+        value->index = value->cell = PROGRAM_NONE;
+    }
+    return entry->value;
+}
+
+/* A subgraph with an @interfaceObject answers for rows of any type alike. */
+static bool may_come_untyped(const struct field *field)
+{
+    guard_spend(field->routes.count);
+    VEC_EACH (route, field->routes)
+        if (route->source->hides_types || route->source->takes_untyped ||
+            (route->source->kind == SOURCE_PARENT && field->branch->interface_object))
+            return true;
+    return false;
+}
+
+static void note_values(struct builder *builder, const field_list *fields)
+{
+    VEC_EACH (field, *fields) {
+        if (field->kind != FIELD_PLAIN)
+            continue;
+        struct value *value = field->shared = intern_value(builder, field);
+        if (value->branches.count == 0 ||
+            value->branches.items[value->branches.count - 1] != field->branch->index)
+            VEC_PUSH(builder->arena, value->branches, field->branch->index);
+        value->is_common |= may_come_untyped(field);
+    }
+}
+
+uint32_t tables_index(struct builder *builder, struct node *node)
+{
+    if (node->table != PROGRAM_NONE)
+        return node->table;
+    node->table = builder->table_drafts.count;
+    node->first_branch = builder->table_branch_count;
+    builder->table_branch_count += node->branches.count;
+    struct table_draft *draft = ARENA_NEW(builder->arena, struct table_draft);
+    *draft = (struct table_draft){ .node = node,
+                                   .types = write_types(builder, node),
+                                   .origin_cell = PROGRAM_NONE };
+    BUILDER_PUSH(builder, table_drafts, draft);
+    if (node->branches.count > 1)
+        draft->used_cells = arena_need(builder->arena, node->branches.count, sizeof *draft->used_cells);
+    return node->table;
+}
+
+uint32_t tables_value(struct builder *builder, struct field *field)
+{
+    struct node *node = field->node;
+    if (field->value != PROGRAM_NONE)
+        return field->value;
+    if (node->branches.count < 2)
+        return field->value = node->value_count++;
+    /* A cell can be chosen only once all branches that have its value are known. */
+    if (!field->shared) {
+        VEC_EACH (branch, node->branches) {
+            note_values(builder, &branch->client_fields);
+            note_values(builder, &branch->needed_fields);
+        }
+    }
+    if (field->shared->index == PROGRAM_NONE)
+        field->shared->index = node->value_count++;
+    return field->value = field->shared->index;
+}
+
+/* The first cell that is free in all of the value's branches. */
+static uint32_t place_value(struct builder *builder, struct table_draft *draft, const struct value *value)
+{
+    uint32_t count = value->is_common ? draft->node->branches.count : value->branches.count;
+    uint64_t used = UINT64_MAX;
+    uint32_t word = UINT32_MAX;
+    while (used == UINT64_MAX) {
+        guard_spend(count);
+        used = 0;
+        word++;
+        for (uint32_t i = 0; i < count; i++) {
+            __typeof__(draft->used_cells) cells =
+                &draft->used_cells[value->is_common ? i : value->branches.items[i]];
+            if (cells->count == word)
+                VEC_PUSH(builder->arena, *cells, 0);
+            used |= cells->items[word];
+        }
+    }
+    uint32_t bit = (uint32_t)__builtin_ctzll(~used);
+    for (uint32_t i = 0; i < count; i++)
+        draft->used_cells[value->is_common ? i : value->branches.items[i]].items[word] |= (uint64_t)1 << bit;
+    return word * CELLS_IN_WORD + bit;
 }
 
 uint32_t tables_cell(struct builder *builder, struct field *field)
 {
-    struct node *node = field->node;
-    if (field->cell == PROGRAM_NONE && node->branches.count > 1) {
-        struct map_entry *entry = intern_cell(builder, field);
-        if (entry->value)
-            field->cell = ((const struct field *)entry->value)->cell;
-        else
-            entry->value = field;
-    }
-    if (field->cell == PROGRAM_NONE)
-        field->cell = node->cell_count++;
-    return field->cell;
+    uint32_t index = tables_value(builder, field);
+    struct value *value = field->shared;
+    if (value && value->cell == PROGRAM_NONE)
+        value->cell = place_value(builder, tables_draft(builder, field->node), value);
+    return value ? value->cell : index;
+}
+
+bool tables_is_common(const struct field *field)
+{
+    return !field->shared || field->shared->is_common ||
+           field->shared->branches.count == field->node->branches.count;
+}
+
+uint32_t tables_origin_cell(struct builder *builder, struct node *node)
+{
+    struct table_draft *draft = tables_draft(builder, node);
+    if (draft->origin_cell == PROGRAM_NONE)
+        draft->origin_cell = draft->used_cells
+                                 ? place_value(builder, draft, &(struct value){ .is_common = true })
+                                 : node->value_count++;
+    return draft->origin_cell;
+}
+
+static int by_value(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+struct program_range tables_branches(struct builder *builder, const struct branch *const *branches,
+                                     uint32_t count)
+{
+    uint32_t first = builder->indexes.count;
+    guard_spend(4 * (int64_t)count);
+    for (uint32_t i = 0; i < count; i++)
+        BUILDER_PUSH(builder, indexes, branches[i]->index);
+    if (count > 1)
+        qsort(builder->indexes.items + first, count, sizeof(uint32_t), by_value);
+    return BUILDER_RANGE(builder, indexes, first);
 }
 
 static void describe_source(struct builder *builder, struct field *field, struct program_output *output)
@@ -150,33 +264,47 @@ static struct program_range write_outputs(struct builder *builder, const struct 
     return BUILDER_RANGE(builder, outputs, first);
 }
 
-/* Types are in index order, which is the order of their names. */
-static struct program_range write_types(struct builder *builder, const struct node *node)
+static uint32_t count_cells(const struct table_draft *draft, uint32_t branch)
 {
-    uint32_t first = builder->names.count;
-    VEC_EACH (type, node->types)
-        BUILDER_PUSH(
-            builder, names,
-            (struct program_name){ builder_text(builder, type->element.name), 0, type->element.hidden });
+    if (!draft->used_cells)
+        return draft->node->value_count;
+    for (uint32_t word = draft->used_cells[branch].count; word-- > 0;)
+        if (draft->used_cells[branch].items[word] != 0)
+            return (word + 1) * CELLS_IN_WORD -
+                   (uint32_t)__builtin_clzll(draft->used_cells[branch].items[word]);
+    return 0;
+}
+
+static void write_table(struct builder *builder, const struct table_draft *draft)
+{
+    const struct node *node = draft->node;
+    struct program_table table = {
+        .cell_count = node->branches.count == 0 ? node->value_count : 0,
+        .types = draft->types,
+        .branches = { builder->branches.count, node->branches.count },
+        .untyped_branch = node->needs_types || node->branches.count == 0 ? PROGRAM_NONE : 0,
+    };
     VEC_EACH (branch, node->branches)
-        VEC_EACH (type, branch->types)
-            builder->names.items[first + ORDERED_PLACE(node->types, index, type->index)].branch =
-                branch->index;
-    return BUILDER_RANGE(builder, names, first);
+        BUILDER_PUSH(builder, branches, (struct program_branch){ .outputs = write_outputs(builder, branch) });
+    for (uint32_t i = 0; i < node->branches.count; i++) {
+        uint32_t count = builder->branches.items[table.branches.first + i].cell_count = count_cells(draft, i);
+        table.cell_count = count > table.cell_count ? count : table.cell_count;
+    }
+    BUILDER_PUSH(builder, tables, table);
 }
 
 void tables_write(struct builder *builder)
 {
-    VEC_EACH (node, builder->table_nodes) {
-        uint32_t first = builder->branches.count;
-        VEC_EACH (branch, node->branches)
-            BUILDER_PUSH(builder, branches, (struct program_branch){ write_outputs(builder, branch) });
-        struct program_table table = {
-            .cell_count = node->cell_count,
-            .types = write_types(builder, node),
-            .branches = BUILDER_RANGE(builder, branches, first),
-            .untyped_branch = node->needs_types || node->branches.count == 0 ? PROGRAM_NONE : 0,
-        };
-        BUILDER_PUSH(builder, tables, table);
+    VEC_EACH (draft, builder->table_drafts)
+        write_table(builder, draft);
+    for (uint32_t i = 0; i < builder->shapes.count; i++) {
+        struct program_shape *shape = &builder->shapes.items[i];
+        const struct program_table *table = &builder->tables.items[shape->table];
+        shape->is_taken = builder->table_drafts.items[shape->table]->is_taken;
+        shape->row_cells =
+            shape->type == PROGRAM_NONE
+                ? table->cell_count
+                : builder->branches.items[table->branches.first + builder->names.items[shape->type].branch]
+                      .cell_count;
     }
 }

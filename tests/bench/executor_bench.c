@@ -20,7 +20,8 @@ enum {
     MAX_DEPTH = 10
 };
 
-/* An answer is a list at `data.key`. In its objects and errors, ' stands for a quote and # for a number. */
+/* An answer is a list at `data.key`. In its objects and errors, ' stands for a quote, # for a number
+ * and % for that of a member of the wide union. */
 struct answer_pattern {
     const char *key;
     const char *objects[MAX_SPELLINGS]; /* used in turn */
@@ -37,13 +38,23 @@ struct answer_pattern {
 #define PLAIN(string)                                                                                        \
     "{'boolean':true,'float':#.5,'id':'#','int':#,'next':{'int':#,'string':" string "},'string':" string "}"
 #define ITEM "{'id':'#','name':" NAME "}"
-#define RATING "{'rating':#,'stars':#}"
+#define RATING "{'rating':#,'stars':#,'id':'#'}"
+#define SCALAR(field, value)                                                                                 \
+    "{ samples { a: " field " b: " field " c: " field " } }",                                                \
+    {                                                                                                        \
+        {                                                                                                    \
+            .key = "samples", .objects = {                                                                   \
+                "{'" field "':" value ",'" field "_1':" value ",'" field "_2':" value "}"                    \
+            }                                                                                                \
+        }                                                                                                    \
+    }
 #define ERROR_AT(path)                                                                                       \
     "{'message':'It could not be loaded.','locations':[{'line':1,'column':9}],'path':[" path                 \
     "],'extensions':{'code':'UNAVAILABLE'}}"
 
 static const struct bench_case {
-    const char *name, *query;
+    const char *name;
+    const char *query; /* or, without a brace, what to select of each member of the wide union */
     struct answer_pattern answers[MAX_ANSWERS];
 } cases[] = {
     { "plain", LEAVES, { { .key = "samples", .objects = { PLAIN(NAME) } } } },
@@ -90,6 +101,21 @@ static const struct bench_case {
       "{ pets { __typename ... on Cat { lives } ... on Dog { tricks toy { id name } } } }",
       { { .key = "pets",
           .objects = { "{'__typename':'Dog','toy':" ITEM ",'tricks':#}", "{'__typename':'Cat','lives':#}" } } } },
+    { "shuffled-abstract",
+      "{ pets { __typename ... on Cat { lives } ... on Dog { tricks toy { id name } } } }",
+      { { .key = "pets",
+          .objects = { "{'toy':" ITEM ",'tricks':#,'__typename':'Dog'}", "{'lives':#,'__typename':'Cat'}" } } } },
+    { "wide-union", "id title a%", { { .key = "blocks", .objects = { "{'__typename':'Block%','a%':#,'id':'#','title':" NAME "}" } } } },
+    { "wide-union-entities",
+      "id title a% b%",
+      { { .key = "blocks", .objects = { "{'__typename':'Block%','a%':#,'id':'#','title':" NAME "}" } },
+        { .key = "_entities", .objects = { "{'b%':#,'id':'#','__typename':'Block%'}" } } } },
+    { "strings", SCALAR("string", "'1700000#'") },
+    { "unix-times", SCALAR("float", "1700000000.#") },
+    { "exponents", SCALAR("float", "#.25e-11") },
+    { "long-ints", SCALAR("int", "2000000000") },
+    { "integer-ids", SCALAR("id", "1700000#") },
+    { "custom-scalars", SCALAR("json", "'2026-12-31T00:00:#'") },
     { "errors",
       LEAVES,
       { { .key = "samples",
@@ -118,6 +144,8 @@ static void append_pattern(struct buffer *out, const char *text, int number)
     for (; *text; text++) {
         if (*text == '#')
             buffer_append_decimal(out, (uint64_t)number);
+        else if (*text == '%')
+            buffer_format(out, "%02d", number * TEST_BLOCK_TYPES / OBJECTS);
         else
             buffer_append_char(out, (char)(*text == '\'' ? '"' : *text));
     }
@@ -212,7 +240,12 @@ static int count_values(const struct json_value *value)
 static void measure(const struct bench_case *bench, int rounds)
 {
     struct arena arena = { 0 };
-    struct compiled compiled = test_compile(&arena, str_from(bench->query), NULL);
+    struct buffer query = buffer_in(&arena);
+    if (bench->query[0] == '{')
+        buffer_append(&query, str_from(bench->query));
+    else
+        test_select_blocks(bench->query, &query);
+    struct compiled compiled = test_compile(&arena, buffer_str(&query), NULL);
     if (!compiled.program)
         fail(bench, compiled.diag.message);
     struct blob *answers[MAX_ANSWERS] = { 0 };
@@ -233,7 +266,7 @@ static void measure(const struct bench_case *bench, int rounds)
     if (!data)
         fail(bench, "the response has no data");
     int values = count_values(data);
-    printf("%-18s %6d values %6.1f ns each\n", bench->name, values, (double)best_ns / values);
+    printf("%-20s %6d values %6.1f ns each\n", bench->name, values, (double)best_ns / values);
 
     buffer_free(&out);
     for (size_t i = 0; i < MAX_ANSWERS; i++)

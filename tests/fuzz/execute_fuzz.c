@@ -184,7 +184,7 @@ static bool answer_entities(struct execution *execution, struct subgraph_request
         uint32_t index = (uint32_t)(text->ptr[0] - 'A');
         struct str each = str_cut(text, '|');
         struct blob *blob = blob_of((struct str){ each.ptr + 1, each.len - 1 });
-        bool is_left = execution_entity(request, index).is_left;
+        bool is_left = execution_entity(execution, request, index).is_left;
         if (is_left && str_equal(blob->bytes, STR("F")))
             answer(execution, execution_fork(execution, request, &index, 1), answers);
         else if (is_left)

@@ -52,7 +52,7 @@ static void check_program(const struct program *program, const struct operation 
     }
     VEC_EACH (shape, program->shapes) {
         const struct program_table *table = &program->tables.items[shape.table];
-        assert(shape.type == PROGRAM_NONE || shape.type < table->types.count);
+        assert(shape.type == PROGRAM_NONE || shape.type - table->types.first < table->types.count);
         for (uint32_t i = 0; i < shape.scans.count; i++) {
             uint32_t cell = program->scans.items[shape.scans.first + i].cell;
             assert(cell == PROGRAM_NONE || cell < table->cell_count);

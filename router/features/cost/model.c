@@ -66,7 +66,7 @@ static void add_answer_members(struct compiler *compiler, const void *scope,
     guard_spend(4 * (int64_t)shape->scans.count);
     for (uint32_t i = shape->scans.first; i < shape->scans.first + shape->scans.count; i++)
         if (program->scans.items[i].kind != SCAN_KEY)
-            add_member(compiler, scope, scan_bare_key(program, &program->scans.items[i]),
+            add_member(compiler, scope, program_bare_key(program, program->scans.items[i].key),
                        &compiler->members[i]);
 }
 
@@ -272,21 +272,12 @@ static void add_charge(struct compiler *compiler, cost_charges *charges, struct 
         VEC_PUSH(&compiler->model->arena, *charges, charge);
 }
 
-static bool is_asked_of(const struct program *program, const struct program_scan *scan, uint32_t branch)
-{
-    guard_spend(1 + scan->branches.count / 8);
-    for (uint32_t i = 0; i < scan->branches.count; i++)
-        if (program->indexes.items[scan->branches.first + i] == branch)
-            return true;
-    return scan->branches.count == 0;
-}
-
 static void weigh_members(const struct compiler *compiler, const struct fetched_field *fetched,
                           uint32_t branch, const struct schema_field *field, uint32_t arguments)
 {
     const double *weight = schema_weight(compiler->schema, &field->element, field->type);
     for (; fetched && (weight || arguments != COST_NONE); fetched = fetched->next) {
-        if (!is_asked_of(compiler->program, fetched->scan, branch))
+        if (!program_has_branch(compiler->program, fetched->scan->branches, branch))
             continue;
         fetched->member->arguments = arguments;
         if (weight && *weight >= fetched->member->other_weight)
@@ -302,7 +293,7 @@ static uint32_t add_fetched(struct compiler *compiler, const struct place *place
     const struct program *program = compiler->program;
     const struct fetched_field *fetched = map_get(&compiler->fetched, place->table, group->key);
     const struct fetched_field *asked = fetched;
-    while (asked && !is_asked_of(program, asked->scan, branch))
+    while (asked && !program_has_branch(program, asked->scan->branches, branch))
         asked = asked->next;
     /* An @interfaceObject is asked without regard to the type. */
     if (!asked && !(asked = fetched))

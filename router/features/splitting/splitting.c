@@ -26,7 +26,7 @@ static enum step_result split(struct fetch *fetch, void *state)
     uint32_t *indexes = arena_alloc(fetch->arena, max * sizeof *indexes);
     for (uint32_t next = 0; indexes && asked->entities_left > max;) {
         for (uint32_t count = 0; count < max; next++)
-            if (execution_entity(asked, next).is_left)
+            if (execution_entity(fetch->request->execution, asked, next).is_left)
                 indexes[count++] = next;
         if (!fetch_fork(fetch, indexes, max))
             break;

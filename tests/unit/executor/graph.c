@@ -45,6 +45,7 @@ static const char supergraph[] =
     "  pets: [Pet] @join__field(graph: A)\n"
     "  media: [Media] @join__field(graph: A)\n"
     "  shops: [Shop] @join__field(graph: A)\n"
+    "  blocks: [Block] @join__field(graph: A)\n"
     "  leaves: Leaves @join__field(graph: A)\n"
     "  samples: [Leaves] @join__field(graph: A)\n"
     "  verdict: String @join__field(graph: B)\n"
@@ -117,16 +118,49 @@ static const char supergraph[] =
     "  price: Int @join__field(graph: C, contextArguments:\n"
     "    [{ context: \"c__shop\", name: \"currency\", type: \"String\", selection: \"{ currency }\" }]) }\n";
 
+/* Each member BlockN has its own `aN` in subgraph a and `bN` in b, and shares `title`. */
+static void append_wide_union(struct buffer *text)
+{
+    for (int i = 0; i < TEST_BLOCK_TYPES; i++)
+        buffer_format(
+            text,
+            "type Block%02d @join__type(graph: A, key: \"id\") @join__type(graph: B, key: \"id\") {\n"
+            "  id: ID! title: String @join__field(graph: A) inner: Block @join__field(graph: A)\n"
+            "  a%02d: Int @join__field(graph: A) b%02d: Int @join__field(graph: B) }\n",
+            i, i, i);
+    buffer_append(text, STR("union Block @join__type(graph: A) ="));
+    for (int i = 0; i < TEST_BLOCK_TYPES; i++)
+        buffer_format(text, " | Block%02d", i);
+}
+
 const struct schema *test_graph(void)
 {
     static struct schema *schema;
+    if (schema)
+        return schema;
     struct diag diag;
-    if (!schema && !(schema = schema_load(str_from(supergraph), &diag))) {
-        (void)fprintf(stderr, "supergraph:%u: %s\n", diag_locate(str_from(supergraph), diag.offset).line,
+    struct buffer text = { 0 };
+    buffer_append(&text, str_from(supergraph));
+    append_wide_union(&text);
+    if (!(schema = schema_load(buffer_need(&text), &diag))) {
+        (void)fprintf(stderr, "supergraph:%u: %s\n", diag_locate(buffer_str(&text), diag.offset).line,
                       diag.message);
         abort();
     }
+    buffer_free(&text);
     return schema;
+}
+
+void test_select_blocks(const char *fields, struct buffer *query)
+{
+    buffer_append(query, STR("{ blocks { __typename"));
+    for (int i = 0; i < TEST_BLOCK_TYPES; i++) {
+        buffer_format(query, " ... on Block%02d { ", i);
+        for (const char *c = fields; *c; c++)
+            buffer_format(query, *c == '%' ? "%02d" : "%c", *c == '%' ? i : *c);
+        buffer_append(query, STR(" }"));
+    }
+    buffer_append(query, STR(" } }"));
 }
 
 static void fail_by_request_errors(struct compiled *compiled, const struct request_errors *errors)

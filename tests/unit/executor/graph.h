@@ -33,4 +33,9 @@ struct subgraph_request *test_next_request(struct execution *e, struct splitter 
 /* As `execution_write`, but closes the response. */
 enum execution_outcome test_write(struct execution *e, struct buffer *out);
 
+enum { TEST_BLOCK_TYPES = 100 };
+
+/* Appends a query for these fields of each member of the union Block. % stands for the member's number. */
+void test_select_blocks(const char *fields, struct buffer *query);
+
 #endif

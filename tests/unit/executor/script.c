@@ -80,7 +80,7 @@ static void check_request(struct player *p, struct subgraph_request *request, co
                     execution_body(p->execution, request).ptr == body.ptr;
     const char *at = body.ptr;
     for (uint32_t i = 0; i < request->entity_count && is_right; i++) {
-        struct str each = execution_entity(request, i).representation;
+        struct str each = execution_entity(p->execution, request, i).representation;
         at = memmem(at + 1, (size_t)(body.ptr + body.len - at - 1), each.ptr, each.len);
         is_right = at && json_member(json_parse(&arena, each, MAX_RESPONSE_DEPTH, &diag), STR("__typename"));
     }
@@ -110,7 +110,7 @@ static void play_entities(struct player *p, struct subgraph_request *request, co
     uint32_t count = 0;
     for (; step->entities[count]; count++) {
         indexes[count] = (uint32_t)(step->entities[count] - '0');
-        check_entity(p, execution_entity(request, indexes[count]), step->sent);
+        check_entity(p, execution_entity(p->execution, request, indexes[count]), step->sent);
     }
     if (strcmp(step->answer, FORK) == 0) {
         p->open[p->open_count] = execution_fork(p->execution, request, indexes, count);
@@ -120,7 +120,7 @@ static void play_entities(struct player *p, struct subgraph_request *request, co
     for (uint32_t i = 0; i < count; i++) {
         bool is_taken = execution_answer_entity(p->execution, request, indexes[i], answer, answer->bytes);
         assert_true(p->arena.failed || is_taken != step->is_refused);
-        assert_int_equal(execution_entity(request, indexes[i]).is_left, !is_taken);
+        assert_int_equal(execution_entity(p->execution, request, indexes[i]).is_left, !is_taken);
     }
 }
 

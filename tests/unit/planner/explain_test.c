@@ -72,7 +72,7 @@ static void each_feature_shows(void **state)
         { "{ shops { offers { price } } }", true, "context 0: 1 level up: { currency }\n" },
         { "{ item { rating } }", false,
           "\n  table 1 cells=2 untyped_branch=0\n    type 0 name=Item branch=0\n" },
-        { "{ leaves { mood } }", false, "name=SECRET hidden=true\n" },
+        { "{ leaves { mood } }", false, "\"SECRET (hidden)\"" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct arena arena = { 0 };

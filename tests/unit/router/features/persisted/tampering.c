@@ -80,7 +80,7 @@ static void answer(struct execution *execution, struct subgraph_request *request
 {
     struct str body = execution_body(execution, request);
     for (uint32_t i = 0; body.len > 0 && i < request->entity_count; i++) {
-        struct str representation = execution_entity(request, i).representation;
+        struct str representation = execution_entity(execution, request, i).representation;
         assert(memmem(body.ptr, body.len, representation.ptr, representation.len));
     }
     if (text.len == 0 || body.len == 0) {

@@ -72,7 +72,7 @@ static void rows_that_could_nest_without_end_are_refused(void **state)
         root->shape;
     struct diag diag;
     assert_false(program_check(program, &diag));
-    assert_non_null(strstr(diag.message, "bad depth"));
+    assert_non_null(strstr(diag.message, "bad shape"));
     program_release(program);
     compiled_free(&compiled);
     arena_free(&arena);
