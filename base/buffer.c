@@ -29,6 +29,7 @@ bool buffer_grow(struct buffer *buffer, size_t extra)
     size_t size = buffer->len + (extra < MIN_CAPACITY ? MIN_CAPACITY : extra) + BUFFER_PADDING;
     char *data = buffer->failed || extra > SIZE_MAX / 4 ? NULL : allocate(buffer, &size);
     if (!data) {
+        memory_refused_bytes += buffer->failed ? 0 : buffer->capacity;
         buffer->failed = true;
         return false;
     }
@@ -88,6 +89,18 @@ void buffer_drop_front(struct buffer *buffer, size_t count)
     buffer->len -= count;
     if (buffer->len > 0)
         memmove(buffer->data, buffer->data + count, buffer->len);
+}
+
+void buffer_shrink(struct buffer *buffer)
+{
+    if (buffer->capacity / 4 <= buffer->len + MIN_CAPACITY)
+        return;
+    struct buffer small = { 0 };
+    buffer_append(&small, buffer_str(buffer));
+    if (!small.failed) {
+        release(buffer);
+        *buffer = small;
+    }
 }
 
 void buffer_free(struct buffer *buffer)

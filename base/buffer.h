@@ -85,6 +85,9 @@ struct str buffer_need(const struct buffer *buffer);
 
 void buffer_drop_front(struct buffer *buffer, size_t count);
 
+/* For one that may wait for long, and is not an arena's: gives back most of the room that it does not use. */
+void buffer_shrink(struct buffer *buffer);
+
 /* Leaves the buffer empty and ready. */
 void buffer_free(struct buffer *buffer);
 

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 _Thread_local int64_t guard_steps_left = GUARD_UNLIMITED;
+_Thread_local uint64_t guard_steps_spent;
 static _Thread_local jmp_buf *innermost;
 static _Thread_local enum guard_result stopped_with;
 
@@ -20,6 +21,7 @@ enum guard_result guard_run(int64_t max_steps, void (*work)(void *context), void
         work(context);
         stopped_with = GUARD_DONE;
     }
+    guard_steps_spent += (uint64_t)max_steps - (uint64_t)guard_steps_left;
     innermost = outer;
     guard_steps_left = outer_steps;
     return stopped_with;

@@ -23,6 +23,7 @@ enum guard_result guard_run(int64_t max_steps, void (*work)(void *context), void
 _Noreturn void guard_stop(enum guard_result result);
 
 extern _Thread_local int64_t guard_steps_left;
+extern _Thread_local uint64_t guard_steps_spent; /* under all of the guards that this thread has left */
 
 /* A step is about one pass through a small loop body: some ten nanoseconds. */
 static inline void guard_spend(int64_t steps)

@@ -1,20 +1,37 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
-enum { MIN_BLOCK_BITS = 7, MAX_BLOCK_BITS = 31, SPARE_SHARE_OF_BUDGET = 8, OVERDRAFT_SHARE_OF_BUDGET = 16 };
+#include "base/clock.h"
+
+enum {
+    MIN_BLOCK_BITS = 7,
+    MIN_SHARED_BITS = 16,
+    MAX_BLOCK_BITS = 31,
+    SHARED_SLOTS = 32, /* for each size */
+    SHARED_AGE_MS = 900,
+    SPARE_SHARE_OF_BUDGET = 8,
+    OVERDRAFT_SHARE_OF_BUDGET = 16,
+    UNRETURNED_SHARE_OF_BUDGET = 32,
+    PROCESS_BYTES = 11 << 20, /* code, libraries and what they allocate at the start */
+    WORKER_BYTES = 192 << 10, /* its stack and its loop */
+    BYTES_PER_HEAP = 192 << 20,
+};
 
 /* Recycling would hide a use after free from AddressSanitizer. */
 #ifdef MEMORY_ADDRESS_SANITIZER
-static const size_t max_spare_bytes = 0;
+enum { MAX_SPARE_BYTES = 0 };
 #else
-static const size_t max_spare_bytes = (size_t)64 << 20;
+enum { MAX_SPARE_BYTES = 64 << 20 };
 #endif
 
 struct spare {
     struct spare *next;
+    uint64_t shared_ms;
 };
 
 struct spare_list {
@@ -24,14 +41,37 @@ struct spare_list {
 };
 
 static atomic_size_t budget = SIZE_MAX;
+static atomic_size_t limit = SIZE_MAX; /* what may be charged */
+static atomic_size_t max_own_spare_bytes = MAX_SPARE_BYTES;
+static size_t uncharged_bytes, bytes_at_start;
+static unsigned workers = 1;
+
 static atomic_size_t in_use;
+static atomic_size_t unreturned; /* freed since malloc last gave its pages back */
+static _Atomic(struct spare *) shared[MAX_BLOCK_BITS + 1][SHARED_SLOTS];
+static atomic_size_t shared_bytes;
+
 static _Thread_local struct spare_list spares[MAX_BLOCK_BITS + 1];
 static _Thread_local size_t spare_bytes;
-static _Thread_local unsigned overdrafts;
+_Thread_local unsigned memory_overdrafts;
+_Thread_local size_t memory_refused_bytes;
 
 void memory_set_budget(size_t bytes)
 {
-    atomic_store_explicit(&budget, bytes, memory_order_relaxed);
+    budget = bytes;
+    limit = bytes - MIN(uncharged_bytes, (bytes - MIN(bytes, bytes_at_start)) / 4);
+    /* Spares stay charged, so one thread's must not starve the others. */
+    max_own_spare_bytes = MIN(MAX_SPARE_BYTES, limit / SPARE_SHARE_OF_BUDGET / workers);
+}
+
+void memory_start(size_t budget_bytes, unsigned worker_count)
+{
+    workers = worker_count;
+    uncharged_bytes = PROCESS_BYTES + (size_t)WORKER_BYTES * workers;
+    bytes_at_start = memory_in_use();
+    memory_set_budget(budget_bytes);
+    /* Each of malloc's heaps takes 64 MiB of addresses, and keeps what is freed there from the others. */
+    (void)mallopt(M_ARENA_MAX, (int)MIN(1 + budget_bytes / BYTES_PER_HEAP, 2 * workers + 2));
 }
 
 size_t memory_budget(void)
@@ -49,21 +89,35 @@ void memory_refund(size_t size)
     atomic_fetch_sub_explicit(&in_use, size, memory_order_relaxed);
 }
 
-void memory_begin_overdraft(void)
+size_t memory_room_for_worker(void)
 {
-    overdrafts++;
+    size_t used = memory_in_use();
+    size_t spare = memory_spare_bytes();
+    used -= MIN(used, spare);
+    size_t most = limit;
+    return used < most ? (most - used) / workers : 0;
 }
 
-void memory_end_overdraft(void)
+bool memory_can_never_fit(size_t held_bytes)
 {
-    overdrafts--;
+    size_t needed = held_bytes + memory_refused_bytes;
+    memory_refused_bytes = 0;
+    /* The caches, and the spares of other threads, are not given up for a request. */
+    return needed > (limit - MIN(limit, bytes_at_start)) / 4 * 3;
 }
 
-static bool charge(size_t size)
+bool memory_is_overdrawn(void)
+{
+    if (memory_in_use() > limit)
+        memory_release_spares();
+    return memory_in_use() > limit;
+}
+
+static bool charge(size_t size, size_t overdraft)
 {
     size_t total = atomic_fetch_add_explicit(&in_use, size, memory_order_relaxed) + size;
-    size_t limit = memory_budget();
-    if (total <= limit || (overdrafts > 0 && total - limit <= limit / OVERDRAFT_SHARE_OF_BUDGET))
+    size_t most = limit;
+    if (total <= most || total - most <= overdraft)
         return true;
     memory_refund(size);
     return false;
@@ -71,16 +125,29 @@ static bool charge(size_t size)
 
 bool memory_charge(size_t size)
 {
-    if (charge(size))
+    if (charge(size, 0))
         return true;
     memory_release_spares();
-    return charge(size);
+    if (charge(size, memory_overdrafts > 0 ? limit / OVERDRAFT_SHARE_OF_BUDGET : 0))
+        return true;
+    memory_refused_bytes = size;
+    return false;
+}
+
+/* What is freed stays resident, and may be of no use for the sizes that are wanted next. */
+static void keep_resident_within_budget(void)
+{
+    size_t freed = unreturned;
+    if (freed > limit / UNRETURNED_SHARE_OF_BUDGET && memory_in_use() + freed > limit &&
+        atomic_compare_exchange_strong(&unreturned, &freed, 0))
+        (void)malloc_trim(0);
 }
 
 static void *allocate(size_t size, bool zeroed)
 {
     if (size > (size_t)1 << MAX_BLOCK_BITS || !memory_charge(size))
         return NULL;
+    keep_resident_within_budget();
     void *memory = zeroed ? calloc(1, size ? size : 1) : malloc(size);
     if (!memory)
         memory_refund(size);
@@ -97,6 +164,7 @@ void memory_free(void *memory, size_t size)
     if (!memory)
         return;
     free(memory);
+    atomic_fetch_add_explicit(&unreturned, size, memory_order_relaxed);
     memory_refund(size);
 }
 
@@ -117,13 +185,52 @@ static void *pop_spare(unsigned bits)
     return block;
 }
 
+/* NULL if the slot is empty. */
+static struct spare *take_shared(unsigned bits, unsigned slot)
+{
+    struct spare *block = shared[bits][slot] ? atomic_exchange(&shared[bits][slot], NULL) : NULL;
+    if (block)
+        shared_bytes -= (size_t)1 << bits;
+    return block;
+}
+
+/* Frees it if there is no slot. */
+static void share(struct spare *block, unsigned bits)
+{
+    for (unsigned slot = 0; MAX_SPARE_BYTES > 0 && bits >= MIN_SHARED_BITS && slot < SHARED_SLOTS; slot++) {
+        struct spare *none = NULL;
+        if (shared[bits][slot])
+            continue;
+        shared_bytes += (size_t)1 << bits;
+        if (atomic_compare_exchange_strong(&shared[bits][slot], &none, block))
+            return;
+        shared_bytes -= (size_t)1 << bits;
+    }
+    memory_free(block, (size_t)1 << bits);
+}
+
+__attribute__((noinline)) static void share_from_now(struct spare *block, unsigned bits)
+{
+    block->shared_ms = clock_monotonic_ms();
+    share(block, bits);
+}
+
+/* A new large block would cost a fault for each of its pages. */
+__attribute__((noinline)) static void *take_shared_or_new(unsigned bits)
+{
+    struct spare *block = NULL;
+    for (unsigned slot = 0; bits >= MIN_SHARED_BITS && slot < SHARED_SLOTS && !block; slot++)
+        block = take_shared(bits, slot);
+    return block ? block : allocate((size_t)1 << bits, false);
+}
+
 void *memory_take_block(size_t *size)
 {
     unsigned bits = bits_for(*size);
     if (bits > MAX_BLOCK_BITS || memory_should_fail())
         return NULL;
     *size = (size_t)1 << bits;
-    return spares[bits].first ? pop_spare(bits) : allocate(*size, false);
+    return spares[bits].first ? pop_spare(bits) : take_shared_or_new(bits);
 }
 
 void memory_free_block(void *block, size_t size)
@@ -137,13 +244,11 @@ void memory_give_block(void *block, size_t size)
         return;
     unsigned bits = bits_for(size);
     size = (size_t)1 << bits;
-    /* Spares stay charged, so one thread's must not starve the others. */
-    if (spare_bytes + size > max_spare_bytes ||
-        spare_bytes + size > memory_budget() / SPARE_SHARE_OF_BUDGET) {
-        memory_free(block, size);
+    struct spare *spare = block;
+    if (spare_bytes + size > max_own_spare_bytes) {
+        share_from_now(spare, bits);
         return;
     }
-    struct spare *spare = block;
     spare->next = spares[bits].first;
     spares[bits].first = spare;
     spares[bits].count++;
@@ -157,21 +262,36 @@ static void free_spares(unsigned bits, size_t count)
     spares[bits].unneeded = spares[bits].count;
 }
 
+static void free_shared(uint64_t before_ms)
+{
+    for (unsigned bits = MIN_SHARED_BITS; bits <= MAX_BLOCK_BITS && shared_bytes > 0; bits++) {
+        for (unsigned slot = 0; slot < SHARED_SLOTS; slot++) {
+            struct spare *block = take_shared(bits, slot);
+            if (block && block->shared_ms >= before_ms)
+                share(block, bits);
+            else
+                memory_free(block, (size_t)1 << bits);
+        }
+    }
+}
+
 size_t memory_spare_bytes(void)
 {
-    return spare_bytes;
+    return spare_bytes + shared_bytes;
 }
 
 void memory_trim(void)
 {
     for (unsigned bits = MIN_BLOCK_BITS; bits <= MAX_BLOCK_BITS; bits++)
         free_spares(bits, spares[bits].unneeded);
+    free_shared(clock_monotonic_ms() - SHARED_AGE_MS);
 }
 
 void memory_release_spares(void)
 {
     for (unsigned bits = MIN_BLOCK_BITS; bits <= MAX_BLOCK_BITS; bits++)
         free_spares(bits, spares[bits].count);
+    free_shared(UINT64_MAX);
 }
 
 #ifdef MEMORY_FAULT_INJECTION

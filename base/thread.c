@@ -5,15 +5,13 @@
 
 #include "base/memory.h"
 
-enum { DEEP_STACK_BYTES = 32 << 20 };
-
 bool thread_start(pthread_t *thread, const char *name, bool is_deep, void *(*run)(void *argument),
                   void *argument)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     if (is_deep)
-        pthread_attr_setstacksize(&attributes, DEEP_STACK_BYTES);
+        pthread_attr_setstacksize(&attributes, THREAD_DEEP_STACK_BYTES);
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);

@@ -6,6 +6,8 @@
 
 #include "base/list.h"
 
+enum { THREAD_DEEP_STACK_BYTES = 32 << 20 };
+
 /* `name` has at most 15 bytes. `is_deep` is for one that parses, validates or plans, which recurse to bounded
  * depths; only the pages that are touched count. False, with errno set, if the system refused. */
 bool thread_start(pthread_t *thread, const char *name, bool is_deep, void *(*run)(void *argument),

@@ -214,9 +214,9 @@ void loop_cancel_task(struct loop_task *task)
     list_remove(&task->link);
 }
 
-void loop_pace(struct loop *loop, struct pacer_ticket *ticket)
+struct pacer *loop_pacer(struct loop *loop)
 {
-    pacer_offer(&loop->pacer, ticket);
+    return &loop->pacer;
 }
 
 static void set_alarm(struct loop *loop)
@@ -265,13 +265,15 @@ void loop_run_once(struct loop *loop, int max_wait_ms)
 {
     set_alarm(loop);
     loop->batch_next = 0;
-    bool has_work = !list_is_empty(&loop->tasks) || pacer_has_waiting(&loop->pacer);
-    loop->batch_count = epoll_wait(loop->epoll_fd, loop->batch, BATCH_SIZE, has_work ? 0 : max_wait_ms);
+    int sleep_ms = list_is_empty(&loop->tasks) ? pacer_sleep_ms(&loop->pacer) : 0;
+    if (sleep_ms >= 0 && (max_wait_ms < 0 || sleep_ms < max_wait_ms))
+        max_wait_ms = sleep_ms;
+    loop->batch_count = epoll_wait(loop->epoll_fd, loop->batch, BATCH_SIZE, max_wait_ms);
     read_clock(loop);
 
     pacer_begin_turn(&loop->pacer, loop->now_us);
     call_watchers(loop);
-    pacer_end_turn(&loop->pacer);
+    pacer_end_turn(&loop->pacer, loop->batch_count <= 0);
     if (loop->now_ms >= loop->advance_ms) {
         timer_wheel_advance(&loop->wheel, loop->now_ms);
         loop->advance_ms = timer_wheel_next_ms(&loop->wheel);

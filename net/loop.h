@@ -79,8 +79,7 @@ void loop_cancel_timer(struct loop *loop, struct timer *timer); /* Accepts an un
 void loop_defer(struct loop *loop, struct loop_task *task);
 void loop_cancel_task(struct loop_task *task); /* Accepts a task that is not deferred. */
 
-/* For a watcher that has found new work: starts it at once, unless the loop is busy (see pacer.h). */
-void loop_pace(struct loop *loop, struct pacer_ticket *ticket);
+struct pacer *loop_pacer(struct loop *loop);
 
 /* From any thread; takes no lock and cannot fail. The loop's thread delivers each sender's messages in order.
  * The message must live until then, and the loop until this returns. */

@@ -39,6 +39,7 @@ void *channel_take_over(const struct channel_owner *owner, struct channel *from)
 void channel_close(struct channel *channel, bool is_complete)
 {
     struct http_service *service = channel->service;
+    pacer_forget(loop_pacer(service->loop), &channel->client);
     loop_cancel_task(&channel->task);
     loop_cancel_timer(service->loop, &channel->timer);
     if (list_is_linked(&channel->link)) {
@@ -123,7 +124,7 @@ void channel_linger(struct channel *channel)
     channel->watcher.on_ready = channel_wake_when_ready;
     channel->task.run = discard_input;
     channel->timer.on_expiry = stop_lingering;
-    channel_arm(channel, channel_is_stopping(channel) ? CHANNEL_GRACE_MS : CHANNEL_LINGER_MS);
+    channel_arm(channel, channel_patience_ms(channel, CHANNEL_LINGER_MS));
     channel_wake(channel);
 }
 

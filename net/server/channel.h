@@ -38,7 +38,8 @@ struct channel {
     struct http_service *service;
     struct tls_session *tls; /* NULL in clear text */
     struct list_link link;   /* in the service's connections */
-    bool may_read;           /* no read has come up short since the loop's last report */
+    struct pacer_client client;
+    bool may_read; /* no read has come up short since the loop's last report */
     bool peer_closed;
     bool watches_writes;
     bool is_lingering;
@@ -78,6 +79,12 @@ void channel_expect_acknowledgements(struct channel *channel);
 
 /* The value of a Date header. */
 struct str channel_date(const struct channel *channel);
+
+/* How long to wait for a client that has no request under way, which is otherwise `timeout_ms`. */
+static inline uint32_t channel_patience_ms(const struct channel *channel, uint32_t timeout_ms)
+{
+    return channel_is_stopping(channel) || memory_is_overdrawn() ? CHANNEL_GRACE_MS : timeout_ms;
+}
 
 /* How long an endless stream's client may go without reading. */
 static inline uint32_t channel_stream_timeout_ms(const struct channel *channel)

@@ -4,7 +4,7 @@
 
 #include "base/codec.h"
 
-enum { MAX_ADDED_BYTES = 4096, USUAL_HEAD_BYTES = 192 };
+enum { MAX_ADDED_BYTES = 4096, USUAL_HEAD_BYTES = 192, PROBE_INTERVAL_MS = 750 };
 
 static const struct str phrases[] = {
     [200] = STR_INIT("OK"),
@@ -83,9 +83,11 @@ static void linger(struct http1_connection *connection)
 }
 
 void http1_write_refusal(struct channel *channel, struct http_refusal refusal,
-                         const struct server_exchange *exchange)
+                         const struct server_exchange *exchange, size_t sent)
 {
     struct http_service *service = channel->service;
+    if (service->is_shedding)
+        refusal.kind = HTTP_REFUSAL_TOO_MANY_CONNECTIONS;
     char body[HTTP_MAX_REFUSAL_BYTES];
     service->describe_refusal(service, refusal, body);
     int status = http_refusal_status(refusal);
@@ -104,14 +106,26 @@ void http1_write_refusal(struct channel *channel, struct http_refusal refusal,
                                        STR_ARG(added[i].name), STR_ARG(added[i].value));
     length += (size_t)snprintf(message + length, sizeof message - length,
                                "content-length: %zu\r\nconnection: close\r\n\r\n%s", strlen(body), body);
-    (void)channel_send_text(channel, (struct str){ message, length });
+    (void)channel_send_text(channel, (struct str){ message + sent, length - sent });
 }
 
 void http1_refuse(struct http1_connection *connection, struct http_refusal refusal)
 {
     bool has_head = connection->exchange && refusal.kind != HTTP_REFUSAL_MALFORMED;
-    http1_write_refusal(&connection->channel, refusal, has_head ? &connection->exchange->exchange : NULL);
+    http1_write_refusal(&connection->channel, refusal, has_head ? &connection->exchange->exchange : NULL,
+                        connection->output.sent);
     linger(connection);
+}
+
+void http1_probe(struct http1_connection *connection)
+{
+    const struct str start = STR("HTTP/1.1 ");
+    size_t *sent = &connection->output.sent;
+    if (channel_send_text(&connection->channel, (struct str){ start.ptr + *sent, 1 }) > 0)
+        ++*sent;
+    /* It may yet close the other half. */
+    if (*sent < start.len)
+        channel_arm(&connection->channel, PROBE_INTERVAL_MS);
 }
 
 static void append_header(struct buffer *out, struct str name, struct str value)
@@ -263,15 +277,18 @@ static enum http_flow send_payload(struct server_exchange *base, const struct ht
     bool is_streamed = !response || !is_last;
     output->payload = *payload;
     *payload = (struct buffer){ 0 };
-    if (response)
+    if (response) {
+        memory_begin_overdraft();
         append_head(connection, response, is_streamed);
+        memory_end_overdraft();
+    }
     if (exchange->is_head)
         output->payload.len = 0;
     else if (is_streamed && !exchange->is_http_1_0)
         frame_chunk(output, is_last);
     if (output->before.failed || output->payload.failed) {
         if (response)
-            http1_refuse(connection, http_refusal_for_memory(base->had_effects));
+            http1_refuse(connection, server_exchange_refusal(base));
         else
             http1_close(connection);
         return HTTP_FLOW_ENDED;

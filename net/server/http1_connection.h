@@ -63,13 +63,17 @@ static inline void http1_enter(struct http1_connection *connection, enum http1_s
 
 void http1_free_input(struct http1_connection *connection);
 
+/* For a client that has ended its input while its request is handled. One that has gone altogether answers
+ * any byte with a reset, so this sends the next of those that every response starts with. */
+void http1_probe(struct http1_connection *connection);
+
 /* Frees the connection, without a word to the handler. */
 void http1_close(struct http1_connection *connection);
 
 /* Sends the refusal, as far as the socket takes it at once. Allocates nothing. `exchange` is NULL unless the
- * request's head has been read. */
+ * request's head has been read, and `sent` bytes of the status line have gone ahead. */
 void http1_write_refusal(struct channel *channel, struct http_refusal refusal,
-                         const struct server_exchange *exchange);
+                         const struct server_exchange *exchange, size_t sent);
 /* The same, then lingers. */
 void http1_refuse(struct http1_connection *connection, struct http_refusal refusal);
 

@@ -106,7 +106,7 @@ struct http2_stream *http2_stream_open(struct http2_connection *connection, int3
     if (!stream)
         return NULL;
     *stream = (struct http2_stream){
-        .exchange.arena = arena,
+        .exchange = { .arena = arena, .client = &connection->channel.client },
         .connection = connection,
         .id = id,
         .is_open = true,
@@ -440,7 +440,8 @@ void http2_take_over(struct channel *from, struct str input)
     list_init(&connection->news);
     connection->write_timer.on_expiry = on_write_timeout;
     connection->leave_timer.on_expiry = on_leave_timeout;
-    if (!start_session(connection, &service->limits)) {
+    /* A session lasts, so it must not be what takes the overdraft. */
+    if (!start_session(connection, &service->limits) || memory_is_overdrawn()) {
         close_connection(connection);
         return;
     }

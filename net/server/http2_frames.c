@@ -255,7 +255,7 @@ static enum http_flow send_payload(struct server_exchange *exchange, const struc
         return is_last ? HTTP_FLOW_ENDED : stream->is_blocked ? HTTP_FLOW_BLOCKED : HTTP_FLOW_OPEN;
     }
     if (response) {
-        send_refusal(stream, http_refusal_for_memory(exchange->had_effects));
+        send_refusal(stream, server_exchange_refusal(exchange));
     } else {
         stream->state = HTTP2_STREAM_ANSWERED;
         http2_stream_cancel(stream, NGHTTP2_INTERNAL_ERROR);
@@ -453,7 +453,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
     }
     buffer_append(&stream->body, (struct str){ (const char *)bytes, length });
     if (stream->body.failed)
-        refuse(stream, HTTP_REFUSAL_OUT_OF_MEMORY);
+        refuse(stream, server_exchange_refusal(&stream->exchange).kind);
     return 0;
 }
 

@@ -14,6 +14,7 @@ enum {
     BODY_READ_BYTES = 64 * 1024 - BUFFER_PADDING,
     MIN_READ_BYTES = 1024,
     MAX_READS_PER_TURN = 8,
+    PROBE_DELAY_MS = 50, /* so that most answers to a half-closed client leave in one piece */
 };
 
 enum step {
@@ -55,7 +56,14 @@ static enum step read_more(struct http1_connection *connection)
         buffer_drop_front(input, connection->consumed);
         connection->consumed = 0;
     }
-    if (!buffer_reserve(input, input->len > 0 ? MIN_READ_BYTES : room))
+    /* It may be a health check. */
+    bool is_first = input->len == 0 && connection->state != HTTP1_BODY;
+    if (is_first)
+        memory_begin_overdraft();
+    bool has_room = buffer_reserve(input, input->len > 0 ? MIN_READ_BYTES : room);
+    if (is_first)
+        memory_end_overdraft();
+    if (!has_room)
         return refuse(connection, HTTP_REFUSAL_OUT_OF_MEMORY);
 
     ssize_t count =
@@ -75,7 +83,12 @@ static struct http1_exchange *make_exchange(struct http1_connection *connection,
     const struct http_head_scanner *scanner = &connection->scanner;
     size_t headers_size = scanner->header_count * sizeof(struct http_header);
     struct arena arena = { 0 };
-    struct http1_exchange *exchange = arena_alloc(&arena, sizeof *exchange + headers_size + scanner->length);
+    size_t size = sizeof(struct http1_exchange) + headers_size + scanner->length;
+    /* A new client may never send the body of its POST. */
+    bool may_stall = !connection->is_past_start && unread(connection).ptr[0] == 'P';
+    memory_begin_overdraft();
+    struct http1_exchange *exchange = may_stall ? arena_start_small(&arena, size) : arena_alloc(&arena, size);
+    memory_end_overdraft();
     if (!exchange)
         return NULL;
 
@@ -86,6 +99,7 @@ static struct http1_exchange *make_exchange(struct http1_connection *connection,
         .exchange = {
             .protocol = &http1_protocol,
             .arena = arena,
+            .client = &connection->channel.client,
             .method = head->method,
             .path = head->path,
             .query = head->query,
@@ -169,7 +183,7 @@ static enum step read_body(struct http1_connection *connection)
     }
 
     if (body->failed)
-        return refuse(connection, HTTP_REFUSAL_OUT_OF_MEMORY);
+        return refuse(connection, server_exchange_refusal(&exchange->exchange).kind);
     if (body->len > connection->channel.service->limits.max_body_bytes)
         return refuse(connection, HTTP_REFUSAL_BODY_TOO_LARGE);
     if (result != HTTP_DONE && result != HTTP_INCOMPLETE)
@@ -218,8 +232,18 @@ static void hand_over(struct http1_connection *connection)
     exchange->exchange.body = buffer_str(&exchange->body);
     connection->state = HTTP1_HANDLING;
     connection->is_past_start = true;
-    loop_cancel_timer(connection->channel.service->loop, &connection->channel.timer);
+    if (connection->channel.peer_closed)
+        channel_arm(&connection->channel, PROBE_DELAY_MS);
+    else
+        loop_cancel_timer(connection->channel.service->loop, &connection->channel.timer);
     connection->channel.service->on_request(connection->channel.service, &exchange->exchange);
+}
+
+static void await_the_rest(struct http1_connection *connection)
+{
+    buffer_shrink(&connection->input);
+    if (memory_is_overdrawn())
+        refuse(connection, HTTP_REFUSAL_OUT_OF_MEMORY);
 }
 
 /* Goes as far as the input allows, but handles at most one request. May free the connection. */
@@ -240,6 +264,8 @@ static void read_request(struct http1_connection *connection)
     }
     if (step == STEP_DONE)
         hand_over(connection);
+    else if (step == STEP_NEEDS_INPUT && connection->state != HTTP1_IDLE)
+        await_the_rest(connection);
 }
 
 /* The exchange that the handler holds, if there is one. */
@@ -282,16 +308,18 @@ static void on_next_request(struct pacer_ticket *ticket)
 static void on_ready(struct loop_watcher *watcher, unsigned events)
 {
     struct http1_connection *connection = CONTAINER_OF(watcher, struct http1_connection, channel.watcher);
-    bool leaves_stream = events & LOOP_PEER_CLOSED && !connection->channel.peer_closed &&
-                         connection->is_streaming && connection->exchange;
-    channel_note_events(&connection->channel, events);
-    connection->next_request.start = on_next_request;
-    if (leaves_stream || events & LOOP_BROKEN)
-        abort_connection(&connection->channel);
+    struct channel *channel = &connection->channel;
+    bool ends_input = events & LOOP_PEER_CLOSED && !channel->peer_closed;
+    channel_note_events(channel, events);
+    if (events & LOOP_BROKEN || (ends_input && connection->is_streaming && connection->exchange))
+        abort_connection(channel);
+    else if (ends_input && connection->state == HTTP1_HANDLING)
+        channel_arm(channel, PROBE_DELAY_MS);
     else if (events & LOOP_WRITABLE && connection->state == HTTP1_WRITING)
         write_more(connection);
-    else if (connection->state == HTTP1_IDLE && connection->channel.may_read)
-        loop_pace(connection->channel.service->loop, &connection->next_request);
+    /* Other clients are read at once, so that a health check never waits behind operations. */
+    else if (connection->state == HTTP1_IDLE && channel->may_read && channel->client.has_operated)
+        pacer_offer(loop_pacer(channel->service->loop), &connection->next_request);
     else
         read_request(connection);
 }
@@ -305,6 +333,9 @@ static void on_timeout(struct timer *timer)
         break;
     case HTTP1_BODY:
         refuse(connection, HTTP_REFUSAL_BODY_TIMEOUT);
+        break;
+    case HTTP1_HANDLING:
+        http1_probe(connection);
         break;
     case HTTP1_WRITING:
         channel_reset_on_close(&connection->channel);
@@ -381,8 +412,7 @@ static void shake_hands(struct loop_task *task)
         channel->watcher.on_ready = on_ready;
         task->run = on_more_input;
         http1_enter(connection, HTTP1_IDLE,
-                    channel_is_stopping(channel) ? CHANNEL_GRACE_MS
-                                                 : channel->service->limits.head_timeout_ms);
+                    channel_patience_ms(channel, channel->service->limits.head_timeout_ms));
         channel_wake(channel);
     }
 }
@@ -390,7 +420,7 @@ static void shake_hands(struct loop_task *task)
 static void refuse_and_close(struct http_service *service, int fd, enum http_refusal_kind kind)
 {
     http1_write_refusal(&(struct channel){ .watcher.fd = fd, .service = service },
-                        (struct http_refusal){ .kind = kind }, NULL);
+                        (struct http_refusal){ .kind = kind }, NULL, 0);
     char request[4096];
     (void)recv(fd, request, sizeof request, 0);
     close(fd);
@@ -399,10 +429,14 @@ static void refuse_and_close(struct http_service *service, int fd, enum http_ref
 /* Returns NULL, with the client refused, on failure. */
 static struct http1_connection *open_connection(struct http_service *service, int fd, struct ssl_ctx_st *tls)
 {
+    memory_begin_overdraft();
     struct tls_session *session = tls ? tls_start(tls, fd, service->limits.max_streams > 0) : NULL;
     struct http1_connection *connection = session || !tls ? channel_open(&owner, service, fd) : NULL;
+    memory_end_overdraft();
     if (connection) {
         connection->channel.tls = session;
+        connection->next_request =
+            (struct pacer_ticket){ on_next_request, .client = &connection->channel.client };
         return connection;
     }
     tls_free(session);
@@ -420,20 +454,19 @@ static struct http1_connection *open_connection(struct http_service *service, in
 void server_serve(struct http_service *service, int fd, struct ssl_ctx_st *tls)
 {
     struct http1_connection *connection = open_connection(service, fd, tls);
-    if (connection && tls) {
-        connection->channel.watcher.on_ready = channel_wake_when_ready;
-        connection->channel.task.run = shake_hands;
-        http1_enter(connection, HTTP1_HANDSHAKE, service->limits.handshake_timeout_ms);
-    } else if (connection) {
-        http1_enter(connection, HTTP1_IDLE, service->limits.head_timeout_ms);
+    if (!connection)
+        return;
+    struct channel *channel = &connection->channel;
+    if (tls) {
+        channel->watcher.on_ready = channel_wake_when_ready;
+        channel->task.run = shake_hands;
+        http1_enter(connection, HTTP1_HANDSHAKE,
+                    channel_patience_ms(channel, service->limits.handshake_timeout_ms));
+    } else {
+        /* A client that is being shed is told so even if it says nothing. */
+        http1_enter(connection, service->is_shedding ? HTTP1_HEAD : HTTP1_IDLE,
+                    channel_patience_ms(channel, service->limits.head_timeout_ms));
     }
-}
-
-void server_shed(struct http_service *service, int fd)
-{
-    struct http1_connection *connection = open_connection(service, fd, NULL);
-    if (connection)
-        refuse(connection, HTTP_REFUSAL_TOO_MANY_CONNECTIONS);
 }
 
 void server_shed_at_once(struct http_service *service, int fd)

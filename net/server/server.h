@@ -8,12 +8,10 @@
 
 struct ssl_ctx_st;
 
-/* These three take over `fd`, a non-blocking stream socket. `tls` is NULL for clear text, and need not
+/* These two take over `fd`, a non-blocking stream socket. `tls` is NULL for clear text, and need not
  * outlive the call. */
 void server_serve(struct http_service *service, int fd, struct ssl_ctx_st *tls);
-/* Answers 503, and keeps the socket until the client has had time to read that. */
-void server_shed(struct http_service *service, int fd);
-/* The same, but the socket is closed on return, and `on_closed` is not called. */
+/* Answers 503 and closes it, without a call of `on_closed`. */
 void server_shed_at_once(struct http_service *service, int fd);
 
 /* Closes the connections that have no request under way, and each of the others after its responses. */

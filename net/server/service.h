@@ -14,6 +14,7 @@
 
 struct server_exchange;
 struct loop;
+struct pacer_client;
 
 struct http_response {
     int status;
@@ -36,6 +37,7 @@ struct server_protocol {
 struct server_exchange {
     const struct server_protocol *protocol;
     struct arena arena;
+    struct pacer_client *client; /* lasts until `on_abort`, or the last payload */
 
     struct str method, path, query;
     struct http_headers headers;
@@ -44,11 +46,12 @@ struct server_exchange {
 
     /* The rest is the handler's to set. */
     void *context;
-    /* The client has reset the connection or the stream, or stopped reading. A half-close counts only in the
-     * middle of a response that is endless or, in HTTP/1, has several payloads. */
+    /* The client has closed the connection, reset the stream, or stopped reading. A half-close counts only in
+     * the middle of a response that is endless or, in HTTP/1, has several payloads. */
     void (*on_abort)(struct server_exchange *exchange);
     void (*on_drained)(struct server_exchange *exchange);
-    bool had_effects; /* a failure must not invite the client to repeat the request */
+    size_t held_bytes; /* by the handler, outside the arena, when memory ran out */
+    bool had_effects;  /* a failure must not invite the client to repeat the request */
     /* Set before the first payload of a response that has no end of its own. A server that is leaving then
      * hardly waits for the client to read the rest. */
     bool is_endless;
@@ -93,6 +96,7 @@ enum http_refusal_kind {
     HTTP_REFUSAL_TOO_MANY_CONNECTIONS,
     HTTP_REFUSAL_OUT_OF_MEMORY,
     HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS,
+    HTTP_REFUSAL_NEVER_FITS, /* in the memory budget */
 };
 
 /* Why the server itself answers a request, and then closes the connection or the HTTP/2 stream. */
@@ -107,6 +111,15 @@ static inline struct http_refusal http_refusal_for_memory(bool had_effects)
                                                       : HTTP_REFUSAL_OUT_OF_MEMORY };
 }
 
+/* The same, right after an allocation for the exchange has failed; it tells whether to try again. */
+static inline struct http_refusal server_exchange_refusal(const struct server_exchange *exchange)
+{
+    size_t held_bytes = exchange->arena.size + exchange->body.len + exchange->held_bytes;
+    return memory_can_never_fit(held_bytes) && !exchange->had_effects
+               ? (struct http_refusal){ .kind = HTTP_REFUSAL_NEVER_FITS }
+               : http_refusal_for_memory(exchange->had_effects);
+}
+
 static inline int http_refusal_status(struct http_refusal refusal)
 {
     static const int statuses[] = {
@@ -114,6 +127,7 @@ static inline int http_refusal_status(struct http_refusal refusal)
         [HTTP_REFUSAL_BODY_TOO_LARGE] = 413, [HTTP_REFUSAL_HEAD_TIMEOUT] = 408,
         [HTTP_REFUSAL_BODY_TIMEOUT] = 408,   [HTTP_REFUSAL_TOO_MANY_CONNECTIONS] = 503,
         [HTTP_REFUSAL_OUT_OF_MEMORY] = 503,  [HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS] = 500,
+        [HTTP_REFUSAL_NEVER_FITS] = 503,
     };
     return refusal.kind == HTTP_REFUSAL_MALFORMED ? http_result_status(refusal.fault)
                                                   : statuses[refusal.kind];
@@ -126,6 +140,7 @@ enum { HTTP_MAX_REFUSAL_BYTES = 512, HTTP_MAX_ADDED_HEADERS = 10, HTTP_DATE_LENG
 struct http_service {
     struct loop *loop;
     struct http_server_limits limits;
+    bool is_shedding;        /* its clients are past the limit, which is the reason for every refusal */
     bool sends_clients_away; /* each response tells its client to close; may change at any time */
 
     /* A whole request has arrived. */

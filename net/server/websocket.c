@@ -92,6 +92,11 @@ static void flush(struct server_websocket *socket)
         break_off(socket);
 }
 
+struct pacer_client *server_websocket_client(struct server_websocket *socket)
+{
+    return &socket->channel.client;
+}
+
 bool server_websocket_is_behind(const struct server_websocket *socket)
 {
     return socket->state != OPEN || timer_is_armed(&socket->channel.timer);

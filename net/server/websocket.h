@@ -37,6 +37,8 @@ struct server_websocket *server_websocket_accept(struct server_exchange *exchang
 bool server_websocket_send(struct server_websocket *socket, struct buffer *frames);
 bool server_websocket_is_behind(const struct server_websocket *socket);
 
+struct pacer_client *server_websocket_client(struct server_websocket *socket);
+
 /* What has been sent still goes out. No callback follows but `on_closed`. Only the first call counts. */
 void server_websocket_close(struct server_websocket *socket, uint16_t code, struct str reason);
 

@@ -257,6 +257,8 @@ static enum websocket_event read_close(struct websocket_message *message)
 
 static enum websocket_event fail_for_memory(struct websocket_message *message)
 {
+    if (memory_can_never_fit(0))
+        return fail(message, WEBSOCKET_CLOSE_TOO_LARGE, "A message is too large for the memory budget");
     return fail(message, WEBSOCKET_CLOSE_TRY_AGAIN, "Out of memory for a message");
 }
 

@@ -35,6 +35,7 @@ static void settle(struct fetch *fetch)
     const struct fetch_result *result = fetch->result;
     fetch->is_settled = true;
     if (result->body) {
+        request->held_bytes += result->body->storage.capacity;
         fetch->verdict = execution_answer(request->execution, fetch->asked, result->status, result->body);
         if (fetch->verdict != ANSWER_GOOD || !has_succeeded(result))
             log_answer(fetch);

@@ -41,8 +41,15 @@ static void end_steps(struct request *request, uint32_t kept)
     }
 }
 
+static void end_turn(struct request *request)
+{
+    pacer_end_request(loop_pacer(request->host->loop), &request->turn, request->held_bytes);
+    request->turn.client = NULL;
+}
+
 static void end(struct request *request)
 {
+    end_turn(request);
     if (request->held)
         cancel_payload_step(request, *request->held->step);
     while (request->held)
@@ -54,20 +61,7 @@ static void end(struct request *request)
     worker_state_release(worker_state);
 }
 
-void request_run(struct request *request, struct request_host *host, step_chain steps)
-{
-    request->host = host;
-    request->worker_state = worker_state_retain(host->worker_state);
-    request->steps = steps;
-    request->entered = 1;
-    if (request->deadline_ms == 0)
-        request->deadline_ms = loop_now_ms(host->loop) + request_config(request)->request_timeout_ms;
-    list_init(&request->fetches);
-    list_push_back(&host->requests, &request->link);
-    request_resume(request);
-}
-
-void request_resume(struct request *request)
+static void run_steps(struct request *request)
 {
     for (;; request->entered++) {
         const struct step *step = request->steps[request->entered - 1];
@@ -79,6 +73,41 @@ void request_resume(struct request *request)
     }
 }
 
+static void on_turn(struct pacer_ticket *turn)
+{
+    struct request *request = CONTAINER_OF(turn, struct request, turn);
+    pacer_begin_request(loop_pacer(request->host->loop), turn);
+    request->entered += request->entered == 0;
+    run_steps(request);
+}
+
+void request_run(struct request *request, struct request_host *host, step_chain steps)
+{
+    request->host = host;
+    request->worker_state = worker_state_retain(host->worker_state);
+    request->steps = steps;
+    if (request->deadline_ms == 0)
+        request->deadline_ms = loop_now_ms(host->loop) + request_config(request)->request_timeout_ms;
+    list_init(&request->fetches);
+    list_push_back(&host->requests, &request->link);
+    struct pacer *pacer = loop_pacer(host->loop);
+    request->turn.start = on_turn;
+    /* It must not wait on an overdraft, which is for health checks. */
+    if (!request->turn.client || pacer_claim(pacer, request->turn.client) || memory_is_overdrawn())
+        on_turn(&request->turn);
+    else
+        pacer_offer(pacer, &request->turn);
+}
+
+void request_resume(struct request *request)
+{
+    /* Many may resume at once, as when a key set arrives, and their planning is still their client's. */
+    if (!request->program && request->turn.client)
+        pacer_offer_again(loop_pacer(request->host->loop), &request->turn);
+    else
+        run_steps(request);
+}
+
 /* Payload steps may still need the work of the earlier steps, but the one that has answered must be still. */
 void request_finish(struct request *request)
 {
@@ -86,12 +115,14 @@ void request_finish(struct request *request)
         end(request);
     } else if (!request->is_answered) {
         request->is_answered = true;
+        end_turn(request);
         end_steps(request, request->entered - 1);
     }
 }
 
 void request_hand_over(struct request *request, step_chain steps)
 {
+    end_turn(request);
     end_steps(request, 0);
     request->steps = steps;
     request->entered = 1;
@@ -209,7 +240,10 @@ static void deliver(struct request *request, struct payload *payload)
     if (payload->is_open)
         extensions_close(&payload->json);
     struct response *response = request->response;
+    request->held_bytes += payload->json.capacity;
     if (response) {
+        if (payload->json.failed && response->exchange)
+            response->exchange->held_bytes = request->held_bytes - payload->json.capacity;
         response->had_effects |= request->has_mutated;
         if (payload->is_last)
             response_note_result(response, payload->outcome != OUTCOME_EXECUTED ? RESULT_REFUSED

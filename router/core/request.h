@@ -92,6 +92,7 @@ struct request {
     const struct request_adapter *adapter;
     struct arena *arena;
     struct response *response; /* NULL if no client reads its payloads, which then pass no step */
+    struct pacer_ticket turn;  /* only its client, without which it takes no turns */
     struct request_params params;
     struct http_headers headers;
     struct str connection_init;    /* the payload that opened its WebSocket: a JSON object, or empty */
@@ -124,6 +125,7 @@ struct request {
     const struct program *program;
     struct execution *execution;
     struct list fetches;
+    size_t held_bytes; /* of answers and payloads */
 
     /* What steps tell each other. */
     const struct caller *caller; /* NULL if anonymous */
@@ -140,8 +142,8 @@ static inline const struct chains *host_chains(const struct request_host *host)
     return &host->worker_state->generation->chains;
 }
 
-/* Runs one of the host's chains. If none of its steps answers, the one payload is a PAYLOAD_EVENT without
- * JSON. The request may have ended on return, as after the next two functions. */
+/* Runs one of the host's chains, once it is the client's turn. If none of its steps answers, the one payload
+ * is a PAYLOAD_EVENT without JSON. The request may have ended on return, as after the next two functions. */
 void request_run(struct request *request, struct request_host *host, step_chain steps);
 /* For a suspended request step, and a suspended payload step. */
 void request_resume(struct request *request);

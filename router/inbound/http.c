@@ -1,7 +1,6 @@
 /* GraphQL over HTTP: the adapters for one operation and for a batch. */
 #include "router/inbound/http.h"
 
-#include "base/clock.h"
 #include "base/json.h"
 #include "router/inbound/params.h"
 #include "router/inbound/reply.h"
@@ -260,6 +259,7 @@ static void start(struct response *response, struct request_host *host, bool is_
         .request = { .adapter = &adapter,
                      .arena = response->arena,
                      .response = response,
+                     .turn.client = exchange->client,
                      .params = params,
                      .headers = exchange->headers,
                      .must_be_safe = is_get,
@@ -273,9 +273,6 @@ static void start(struct response *response, struct request_host *host, bool is_
     response->on_abort = on_abort;
     request_run(&http->request, host, host_chains(host)->request);
 }
-
-/* Each member may take long to validate and plan, so other clients get a turn in between. */
-enum { MAX_TURN_NS = 2 * NS_PER_MS };
 
 static METRIC batches = { COUNTER("router_batches_total", "Batches that were accepted from clients.") };
 static METRIC batch_members = { COUNTER("router_batch_members_total", "Requests in those batches.") };
@@ -295,10 +292,8 @@ struct batch {
     struct response *response;
     struct request_host *host;
     enum response_media media;
-    struct loop_task next_turn;
-    const struct json_value *unstarted; /* the next member's parameters, or NULL */
     uint32_t count, started, answered;
-    uint32_t holds; /* one for each running member, and one while any is yet to start */
+    uint32_t holds; /* one for each running member, and one while they are started or stopped */
     size_t room;    /* for further responses */
     struct member members[];
 };
@@ -382,7 +377,7 @@ static void end_member(struct request *request)
     let_go(member->batch);
 }
 
-static void start_member(struct batch *batch)
+static void start_member(struct batch *batch, const struct json_value *object)
 {
     static const struct request_adapter adapter = { keep_payload, end_member };
     struct response *response = batch->response;
@@ -391,11 +386,10 @@ static void start_member(struct batch *batch)
         .request = { .adapter = &adapter,
                      .arena = response->arena,
                      .response = response,
+                     .turn.client = response->exchange->client,
                      .headers = response->request_headers },
         .batch = batch,
     };
-    const struct json_value *object = batch->unstarted;
-    batch->unstarted = object->next;
     struct request_errors errors = { .arena = response->arena };
     if (params_from_value(object, &member->request.params, &errors)) {
         member->is_running = true;
@@ -406,26 +400,10 @@ static void start_member(struct batch *batch)
     }
 }
 
-static void start_members(struct loop_task *task)
-{
-    struct batch *batch = CONTAINER_OF(task, struct batch, next_turn);
-    uint64_t deadline_ns = clock_now_ns() + MAX_TURN_NS;
-    do
-        start_member(batch);
-    while (batch->unstarted && clock_now_ns() < deadline_ns);
-    if (batch->unstarted)
-        loop_defer(batch->host->loop, task);
-    else
-        let_go(batch);
-}
-
 static void abort_batch(struct response *response)
 {
     struct batch *batch = response->context;
-    if (!batch->unstarted)
-        batch->holds++;
-    batch->unstarted = NULL;
-    loop_cancel_task(&batch->next_turn);
+    batch->holds++;
     for (uint32_t i = 0; i < batch->started; i++) {
         if (batch->members[i].is_running)
             request_abandon(&batch->members[i].request);
@@ -478,8 +456,6 @@ static void serve_batch(struct response *response, struct request_host *host, en
         .response = response,
         .host = host,
         .media = media,
-        .next_turn.run = start_members,
-        .unstarted = list->first,
         .count = list->count,
         .holds = 1,
         .room = config->limits.max_response_bytes,
@@ -489,7 +465,9 @@ static void serve_batch(struct response *response, struct request_host *host, en
     response->is_batch = true;
     response->context = batch;
     response->on_abort = abort_batch;
-    start_members(&batch->next_turn);
+    for (const struct json_value *item = list->first; item; item = item->next)
+        start_member(batch, item);
+    let_go(batch);
 }
 
 /* False if it has refused the request. */

@@ -40,13 +40,19 @@ static void describe_fault(const struct http_head_limits *limits, enum http_resu
         describe(body, code, "The request is not valid HTTP: %s.", http_result_text(fault));
 }
 
-static void describe_lack_of_memory(bool had_effects, char body[HTTP_MAX_REFUSAL_BYTES])
+static void describe_lack_of_memory(enum http_refusal_kind kind, char body[HTTP_MAX_REFUSAL_BYTES])
 {
     log_limited(LOG_LEVEL_WARN, "A request was shed: the memory budget is spent",
                 LOG_INT("budget_bytes", memory_budget()));
-    describe(body, "MEMORY_LIMIT_EXCEEDED",
-             "The router is out of memory for this request (limits.max_memory). %s",
-             had_effects ? "The mutation may have been carried out." : "Try again later.");
+    if (kind == HTTP_REFUSAL_NEVER_FITS)
+        describe(body, "MEMORY_LIMIT_EXCEEDED",
+                 "This request needs more memory than the router can ever give it (limits.max_memory). "
+                 "Ask for less.");
+    else
+        describe(body, "MEMORY_LIMIT_EXCEEDED",
+                 "The router is out of memory for this request (limits.max_memory). %s",
+                 kind == HTTP_REFUSAL_OUT_OF_MEMORY ? "Try again later."
+                                                    : "The mutation may have been carried out.");
 }
 
 static void describe_refusal(const struct http_service *service, struct http_refusal refusal,
@@ -89,7 +95,8 @@ static void describe_refusal(const struct http_service *service, struct http_ref
         break;
     case HTTP_REFUSAL_OUT_OF_MEMORY:
     case HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS:
-        describe_lack_of_memory(refusal.kind == HTTP_REFUSAL_OUT_OF_MEMORY_AFTER_EFFECTS, body);
+    case HTTP_REFUSAL_NEVER_FITS:
+        describe_lack_of_memory(refusal.kind, body);
         break;
     }
 }
@@ -133,7 +140,9 @@ static void serve_health(struct response *response, bool is_ready)
         return;
     bool is_down = !is_ready && asks_readiness(response->exchange->query);
     struct buffer body = { 0 };
+    memory_begin_overdraft();
     buffer_append(&body, is_down ? STR("{\"status\":\"DOWN\"}") : STR("{\"status\":\"UP\"}"));
+    memory_end_overdraft();
     struct http_response head = { .status = is_down ? 503 : 200,
                                   .content_type = media_content_type(MEDIA_JSON) };
     reply_with_body(response, head, &body);

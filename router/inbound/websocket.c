@@ -336,6 +336,7 @@ static struct socket_operation *make_operation(struct socket_connection *connect
         .request = { .adapter = &adapter,
                      .arena = &operation->arena,
                      .response = &operation->response,
+                     .turn.client = server_websocket_client(connection->socket),
                      .headers = greeting->headers,
                      .connection_init = greeting->init,
                      .can_subscribe = true },

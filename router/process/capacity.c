@@ -11,6 +11,7 @@
 #include "base/buffer.h"
 #include "base/diag.h"
 #include "base/file.h"
+#include "base/thread.h"
 #include "router/config/config.h"
 
 enum { MAX_FILE_BYTES = 64 * 1024, MAX_DESCRIPTORS = 1 << 20 };
@@ -109,14 +110,32 @@ static uint64_t raise_descriptor_limit(void)
     return limit.rlim_cur < MAX_DESCRIPTORS ? limit.rlim_cur : MAX_DESCRIPTORS;
 }
 
+/* What the limits on address space and on data leave, or 0 if there are none. */
+static uint64_t measure_address_room(void)
+{
+    uint64_t room = MACHINE_UNLIMITED;
+    uint64_t used = read_numbers("/proc/self", "", STR(""), "statm").first * (uint64_t)sysconf(_SC_PAGESIZE);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        lower(&room, limit.rlim_cur > used ? limit.rlim_cur - used : 1);
+    if (getrlimit(RLIMIT_DATA, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        lower(&room, limit.rlim_cur);
+    return room < MACHINE_UNLIMITED ? room : 0;
+}
+
 struct machine machine_inspect(void)
 {
+    /* Measured at the start: later, what is in use includes the budget and the stacks. */
+    static uint64_t address_bytes;
+    if (address_bytes == 0)
+        address_bytes = measure_address_room();
     long pages = sysconf(_SC_PHYS_PAGES);
     struct machine machine = {
         .cpus = count_cpus(),
         .physical_bytes = pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : MACHINE_UNLIMITED,
         .cgroup_bytes = MACHINE_UNLIMITED,
         .descriptors = raise_descriptor_limit(),
+        .address_bytes = address_bytes,
     };
     machine_apply_cgroup(&machine, "/proc/self/cgroup", "/sys/fs/cgroup");
     return machine;
@@ -146,6 +165,22 @@ static size_t default_memory(const struct machine *machine)
     return bytes < MIN_DEFAULT_MEMORY_BYTES ? MIN_DEFAULT_MEMORY_BYTES : (size_t)MIN(bytes, SIZE_MAX);
 }
 
+/* Each worker has a deep stack, as do the reloader and the background. Half of the rest is left for other
+ * threads, for gaps in the heap, and for libraries, some of which do not survive a failed allocation. */
+static size_t addressable_memory(const struct machine *machine, uint32_t workers)
+{
+    uint64_t stacks = (uint64_t)THREAD_DEEP_STACK_BYTES * (workers + 2);
+    return MAX((machine->address_bytes - MIN(machine->address_bytes, stacks)) / 2, MIN_DEFAULT_MEMORY_BYTES);
+}
+
+static uint32_t default_workers(const struct machine *machine)
+{
+    uint64_t count = MIN(machine->cpus, MAX_DEFAULT_WORKERS);
+    if (machine->address_bytes > 0)
+        lower(&count, MAX(machine->address_bytes / 4 / THREAD_DEEP_STACK_BYTES, 1));
+    return (uint32_t)count;
+}
+
 /* Half of the descriptors are left for connections to subgraphs, but only a quarter of those beyond the first
  * thousands: so many clients are mostly idle subscribers, who share theirs. */
 static uint32_t default_connections(const struct machine *machine, uint32_t workers)
@@ -166,11 +201,13 @@ struct capacity capacity_decide(const struct config *config, const struct machin
         .cache_bytes = config->cache_bytes,
     };
     if (capacity.workers == 0)
-        capacity.workers = (uint32_t)MIN(machine->cpus, MAX_DEFAULT_WORKERS);
+        capacity.workers = default_workers(machine);
     if (capacity.max_connections == 0)
         capacity.max_connections = default_connections(machine, capacity.workers);
     if (capacity.memory_bytes == 0)
         capacity.memory_bytes = default_memory(machine);
+    if (machine->address_bytes > 0)
+        capacity.memory_bytes = MIN(capacity.memory_bytes, addressable_memory(machine, capacity.workers));
     if (capacity.cache_bytes == 0)
         capacity.cache_bytes = (size_t)MIN((uint64_t)DEFAULT_CACHE_BYTES_PER_WORKER * capacity.workers,
                                            capacity.memory_bytes / 4);

@@ -17,6 +17,7 @@ struct machine {
     uint64_t physical_bytes;
     uint64_t cgroup_bytes;
     uint64_t descriptors;
+    uint64_t address_bytes; /* what `ulimit -v` or `-d` left at the start; 0 if neither is set */
 };
 
 /* Also raises the soft limit on descriptors to the hard one. */

@@ -194,7 +194,7 @@ static bool start(struct process *process, const struct inputs *inputs, struct d
     struct capacity capacity = capacity_decide(config, &machine);
     if (!capacity_has_memory(capacity, diag))
         return false;
-    memory_set_budget(capacity.memory_bytes);
+    memory_start(capacity.memory_bytes, capacity.workers);
     struct side_listeners *sides = &process->side_listeners;
     sides->host.loop = process->loop;
     sides->is_ready = &process->worker_pool.is_ready;

@@ -6,11 +6,12 @@
 
 #include "net/server/server.h"
 #include "router/inbound/http.h"
+#include "router/inbound/reply.h"
 #include "router/metrics/metrics.h"
 
 static METRIC open_connections = { GAUGE("apollo_router_open_connections", "Connections from clients.") };
 
-enum { MAX_SHEDDING = 256 };
+enum { MAX_SHEDDING = 256, SHEDDING_PATIENCE_MS = 200 };
 
 struct arrival {
     struct loop_message message;
@@ -196,7 +197,19 @@ static void shed(struct worker_pool *pool, int fd)
         return;
     }
     pool->shedding_count++;
-    server_shed(&pool->shedding, fd);
+    server_serve(&pool->shedding, fd, NULL);
+}
+
+/* Only a probe of liveness is served: a router that is full must not be restarted for it. */
+static void on_shed_request(struct http_service *service, struct server_exchange *exchange)
+{
+    struct worker *worker = CONTAINER_OF(service, struct worker_pool, shedding)->workers;
+    const struct config *config = worker->host.worker_state->generation->config;
+    if (config->health.enabled && path_equal(exchange->path, config->health.path) &&
+        str_equal_ignoring_case(exchange->query, STR("live")))
+        on_request(&worker->service, exchange);
+    else
+        reply_shed(exchange);
 }
 
 static void on_shed_closed(struct http_service *service)
@@ -269,6 +282,11 @@ static bool make_workers(struct worker_pool *pool, struct generation *generation
             return false;
     }
     service_init(&pool->shedding, pool->workers[0].host.loop, generation->config);
+    pool->shedding.is_shedding = pool->shedding.sends_clients_away = true;
+    pool->shedding.limits = (struct http_server_limits){ .head = pool->shedding.limits.head,
+                                                         .head_timeout_ms = SHEDDING_PATIENCE_MS,
+                                                         .write_timeout_ms = SHEDDING_PATIENCE_MS };
+    pool->shedding.on_request = on_shed_request;
     pool->shedding.on_closed = on_shed_closed;
     return listener_start(&pool->listener, pool->workers[0].host.loop);
 }

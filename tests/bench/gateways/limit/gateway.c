@@ -32,6 +32,7 @@ struct peer {
 static const struct workload *workload;
 static int epoll_fd, subgraph_port;
 static struct pacer pacer;
+static struct pacer_client clients; /* they plan nothing, so none falls behind */
 static struct bytes message;
 static struct job *free_jobs;
 static struct peer *idle_peers;
@@ -174,6 +175,7 @@ static void handle(struct peer *peer, uint32_t events)
     }
     peer->events = events;
     peer->ticket.start = read_request;
+    peer->ticket.client = &clients;
     pacer_offer(&pacer, &peer->ticket);
 }
 
@@ -195,7 +197,7 @@ int main(int argc, char **argv)
 
     for (;;) {
         struct epoll_event events[MAX_EVENTS];
-        int count = epoll_wait(epoll_fd, events, MAX_EVENTS, pacer_has_waiting(&pacer) ? 0 : -1);
+        int count = epoll_wait(epoll_fd, events, MAX_EVENTS, pacer_sleep_ms(&pacer));
 
         pacer_begin_turn(&pacer, (uint64_t)now_ns() / 1000);
         for (int i = 0; i < count; i++) {
@@ -205,6 +207,6 @@ int main(int argc, char **argv)
                 for (int fd; (fd = accept(listener, NULL, NULL)) >= 0;)
                     watch(fd, true);
         }
-        pacer_end_turn(&pacer);
+        pacer_end_turn(&pacer, count == 0);
     }
 }

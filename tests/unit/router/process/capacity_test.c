@@ -108,13 +108,13 @@ static void defaults_follow_the_machine(void **state)
 {
     (void)state;
     const struct config silent = { 0 };
-    assert_capacity(silent, (struct machine){ 4, MIB(8192), MACHINE_UNLIMITED, 1024 },
+    assert_capacity(silent, (struct machine){ 4, MIB(8192), MACHINE_UNLIMITED, 1024, 0 },
                     (struct capacity){ 4, 498, MIB(4096), MIB(64) });
-    assert_capacity(silent, (struct machine){ 4, MIB(8192), MACHINE_UNLIMITED, 20028 },
+    assert_capacity(silent, (struct machine){ 4, MIB(8192), MACHINE_UNLIMITED, 20028, 0 },
                     (struct capacity){ 4, 10904, MIB(4096), MIB(64) });
-    assert_capacity(silent, (struct machine){ 1, MIB(8192), MIB(64), 1025 },
+    assert_capacity(silent, (struct machine){ 1, MIB(8192), MIB(64), 1025, 0 },
                     (struct capacity){ 1, 503, MIB(32), MIB(8) });
-    assert_capacity(silent, (struct machine){ 1, MIB(8192), MIB(16), 8 },
+    assert_capacity(silent, (struct machine){ 1, MIB(8192), MIB(16), 8, 0 },
                     (struct capacity){ 1, 1, MIB(8), MIB(2) });
 }
 
@@ -124,7 +124,7 @@ static void the_config_wins_but_the_cache_leaves_room(void **state)
     const struct config config = { .workers = 3,
                                    .cache_bytes = MIB(500),
                                    .limits = { .max_connections = 7, .memory_bytes = MIB(100) } };
-    assert_capacity(config, (struct machine){ 8, MIB(8192), MIB(64), 1024 },
+    assert_capacity(config, (struct machine){ 8, MIB(8192), MIB(64), 1024, 0 },
                     (struct capacity){ 3, 7, MIB(100), MIB(50) });
 }
 
@@ -156,10 +156,19 @@ static void workers_share_the_limit_on_requests(void **state)
     }
 }
 
+static void a_limit_on_address_space_bounds_the_workers_and_any_budget(void **state)
+{
+    (void)state;
+    const struct config config = { .limits = { .max_connections = 7, .memory_bytes = MIB(1000) } };
+    assert_capacity(config, (struct machine){ 64, MIB(8192), MACHINE_UNLIMITED, 1024, MIB(512) },
+                    (struct capacity){ 4, 7, MIB(160), MIB(40) });
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cgroups_lower_the_limits),
+        cmocka_unit_test(a_limit_on_address_space_bounds_the_workers_and_any_budget),
         cmocka_unit_test(defaults_follow_the_machine),
         cmocka_unit_test(the_config_wins_but_the_cache_leaves_room),
         cmocka_unit_test(workers_share_the_limit_on_requests),
