@@ -140,7 +140,7 @@ build/$(1)/obj/%.o: %.c build/$(1)/flags
 	@echo "  CC    $$@"
 	@$$(COMPILE_$(1)) -MMD -MP -c -o $$@ $$<
 
-build/$(1)/libcore.a: $(patsubst %.c,build/$(1)/obj/%.o,$(filter $(CORE) net/http/chunked.c,$(SOURCES) $(SUPPORT))) build/sources
+build/$(1)/libcore.a: $(patsubst %.c,build/$(1)/obj/%.o,$(filter $(CORE) net/http/parser.c net/http/headers.c,$(SOURCES) $(SUPPORT))) build/sources
 	@rm -f $$@
 	@$$(AR) qcs $$@ $$(filter %.o,$$^)
 
