@@ -10,6 +10,7 @@
 enum {
     AVERAGED_SAMPLES = 8,
     DEVIATIONS_OF_MARGIN = 3,
+    SAMPLES_TO_FORGET_A_PEAK = 128,
     /* What has waited for less than this part of its time is always sent, so that an estimate which is too
      * high gets corrected. */
     NEGLIGIBLE_PART = 10,
@@ -29,6 +30,7 @@ static void add_sample(struct answer_time *time, int64_t sample_us)
     time->samples += time->samples < AVERAGED_SAMPLES;
     int64_t error_us = sample_us - time->mean_us;
     time->mean_us += error_us / time->samples;
+    time->peak_us = MAX(sample_us, time->peak_us - (time->peak_us - sample_us) / SAMPLES_TO_FORGET_A_PEAK);
     if (time->samples > 1)
         time->deviation_us += (llabs(error_us) - time->deviation_us) / AVERAGED_SAMPLES;
 }
@@ -41,7 +43,8 @@ static int64_t ample_us(const struct answer_time *time)
 
 /* For the first in line. Under overload a plain line sends only what is about to time out. So once more is
  * waiting than could be served in its time, a ticket is sent with half of that time to spare, or not at all.
- */
+ * And while the line grows, it needs the time of the slowest recent answer, since there are others that have
+ * that. */
 static bool is_too_late(const struct queue *queue, const struct queue_ticket *ticket)
 {
     int64_t now_us = (int64_t)loop_now_us(queue->loop);
@@ -52,7 +55,9 @@ static bool is_too_late(const struct queue *queue, const struct queue_ticket *ti
     if (left_us < ample_us(&queue->of_all) ||
         (ticket->is_mutation && left_us < ample_us(&queue->of_mutations)))
         return true;
-    return left_us < waited_us && left_us < queue->of_all.mean_us * queue->waiting_count / queue->places;
+    int64_t backlog_us = queue->of_all.mean_us * queue->waiting_count / queue->places;
+    int64_t slowest_us = queue->of_all.peak_us + queue->of_all.peak_us / AVERAGED_SAMPLES;
+    return (left_us < waited_us && left_us < backlog_us) || (left_us < slowest_us && waited_us < backlog_us);
 }
 
 static void stop_waiting(struct queue *queue, struct queue_ticket *ticket)

@@ -27,6 +27,7 @@ struct queue_ticket {
 /* A moving average of the time that an answer takes, and of its distance from that. */
 struct answer_time {
     int64_t mean_us, deviation_us;
+    int64_t peak_us; /* the longest, which fades */
     uint32_t samples;
 };
 
