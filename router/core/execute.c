@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "base/simd.h"
 #include "router/core/fetch.h"
 
 static bool has_succeeded(const struct fetch_result *result)
@@ -29,7 +30,7 @@ static void log_answer(const struct fetch *fetch)
 }
 
 /* Gives the execution the result. */
-static void settle(struct fetch *fetch)
+static ALWAYS_INLINE void settle(struct fetch *fetch)
 {
     struct request *request = fetch->request;
     const struct fetch_result *result = fetch->result;

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/simd.h"
 #include "router/metrics/metrics.h"
 #include "router/subgraph/queue.h"
 
@@ -89,9 +90,9 @@ static uint64_t with_jitter(const struct subgraph_call *call, uint64_t least_ms)
     return least_ms + noise % (least_ms / 2 + 1);
 }
 
-static void attempt(struct subgraph_call *call)
+static void attempt(struct subgraph_call *call, uint64_t now_ms)
 {
-    atomic_store_explicit(&call->asked_ms, loop_now_ms(call->link->loop), memory_order_relaxed);
+    atomic_store_explicit(&call->asked_ms, now_ms, memory_order_relaxed);
     http_client_send(call->link->client, &call->http);
 }
 
@@ -100,7 +101,7 @@ static void on_retry(struct timer *timer)
     struct subgraph_call *call = CONTAINER_OF(timer, struct subgraph_call, backoff);
     metrics_add(&retries, call->link->endpoint->label, 1);
     call->attempts++;
-    attempt(call);
+    attempt(call, loop_now_ms(call->link->loop));
 }
 
 static bool may_send_again(const struct subgraph_call *call, const struct http_outcome *outcome)
@@ -126,7 +127,7 @@ static bool schedule_retry(struct subgraph_call *call, const struct http_outcome
     return true;
 }
 
-static void finish(struct subgraph_call *call, const struct fetch_result *result)
+static inline void finish(struct subgraph_call *call, const struct fetch_result *result)
 {
     loop_cancel_timer(call->link->loop, &call->timer);
     if (!result->body && !result->out_of_memory)
@@ -134,13 +135,8 @@ static void finish(struct subgraph_call *call, const struct fetch_result *result
     call->done(call->context, result);
 }
 
-/* `is_news` unless the breaker has counted the attempt already. */
-static void conclude(struct subgraph_call *call, const struct http_outcome *outcome, bool is_news)
+static void report(struct subgraph_call *call, const struct http_outcome *outcome)
 {
-    if (is_news)
-        note_health(call->link, outcome);
-    if (schedule_retry(call, outcome))
-        return;
     if (call->compressed.data)
         buffer_free(&call->compressed);
     const struct fetch_result result = {
@@ -157,6 +153,15 @@ static void conclude(struct subgraph_call *call, const struct http_outcome *outc
     finish(call, &result);
 }
 
+/* `is_news` unless the breaker has counted the attempt already. */
+static void conclude(struct subgraph_call *call, const struct http_outcome *outcome, bool is_news)
+{
+    if (is_news)
+        note_health(call->link, outcome);
+    if (!schedule_retry(call, outcome))
+        report(call, outcome);
+}
+
 static void on_restart_poll(struct timer *timer)
 {
     struct subgraph_call *call = CONTAINER_OF(timer, struct subgraph_call, backoff);
@@ -164,7 +169,7 @@ static void on_restart_poll(struct timer *timer)
     const struct restart_grace *grace = &call->link->endpoint->grace;
     call->doubted = NULL;
     if (!doubted || grace->refused_ms + STOPPING_MS >= call->troubled_ms)
-        attempt(call);
+        attempt(call, loop_now_ms(call->link->loop));
     else
         conclude(call, &(struct http_outcome){ HTTP_FAILURE_BROKEN, .reason = doubted->reason }, true);
     fetch_result_free(doubted);
@@ -205,20 +210,31 @@ static bool await_restart(struct subgraph_call *call, const struct http_outcome 
     return true;
 }
 
+/* Out of line, so that a plain answer does not pay for its registers. */
+__attribute__((noinline)) static void weigh_outcome(struct subgraph_call *call,
+                                                    const struct http_outcome *outcome)
+{
+    bool is_news = call->link->endpoint->breaker.max_failures > 0 && atomic_exchange(&call->asked_ms, 0) > 0;
+    if (outcome->body || !await_restart(call, outcome))
+        conclude(call, outcome, is_news);
+}
+
 static void on_outcome(struct http_call *http, const struct http_outcome *outcome)
 {
     struct subgraph_call *call = CONTAINER_OF(http, struct subgraph_call, http);
     struct endpoint *endpoint = call->link->endpoint;
-    bool is_news = endpoint->breaker.max_failures > 0 && atomic_exchange(&call->asked_ms, 0) > 0;
-    if (outcome->body && outcome->status < 500)
+    bool is_good = outcome->body && outcome->status < 500;
+    if (is_good)
         restart_grace_note_answer(&endpoint->grace);
-    else if (await_restart(call, outcome))
-        return;
-    conclude(call, outcome, is_news);
+    if (is_good && endpoint->breaker.max_failures == 0)
+        report(call, outcome);
+    else
+        weigh_outcome(call, outcome);
 }
 
 /* For a call that has its link and its deadline. */
-static void send_first(struct subgraph_call *call, const struct outgoing *outgoing)
+static ALWAYS_INLINE void send_first(struct subgraph_call *call, const struct outgoing *outgoing,
+                                     uint64_t now_ms)
 {
     struct endpoint *endpoint = call->link->endpoint;
     struct http_request *request = &call->http.request;
@@ -237,7 +253,7 @@ static void send_first(struct subgraph_call *call, const struct outgoing *outgoi
     }
     if (endpoint->max_attempts > 1)
         retry_budget_note_request(&endpoint->retry_budget);
-    attempt(call);
+    attempt(call, now_ms);
 }
 
 /* A subgraph goes on working for a client that has left, so that job keeps its place under the cap. But a
@@ -249,8 +265,8 @@ struct job {
     atomic_uint references;
     struct queue *queue;
     const struct outgoing *outgoing;
-    atomic_bool
-        is_claimed;    /* by the first of the queue, to send or refuse it, and the worker, to cancel it */
+    /* By the first of the queue, to send or refuse it, and the worker, to cancel it. */
+    atomic_bool is_claimed;
     struct loop *home; /* the worker's; NULL once cancelled. Under the queue's lock */
     struct loop_message start, cancel, reply;
     struct subgraph_call *owner;
@@ -308,7 +324,7 @@ static void on_turn(struct queue_ticket *ticket, bool has_place)
         if (job->home && job->outgoing->is_queued)
             *job->outgoing->is_queued = false;
         pthread_mutex_unlock(&job->queue->lock);
-        send_first(&job->call, job->outgoing);
+        send_first(&job->call, job->outgoing, loop_now_ms(job->link.loop));
     } else {
         subgraph_count_shed(&job->link);
         finish(&job->call, &too_late);
@@ -420,10 +436,10 @@ void subgraph_count_shed(const struct subgraph_link *link)
     metrics_add(&shed_fetches, link->endpoint->label, 1);
 }
 
-uint64_t subgraph_start_clock(const struct subgraph_link *link, struct outgoing *outgoing)
+uint64_t subgraph_start_clock(const struct subgraph_link *link, struct outgoing *outgoing, uint64_t now_ms)
 {
     if (outgoing->began_ms == 0)
-        outgoing->began_ms = loop_now_ms(link->loop);
+        outgoing->began_ms = now_ms;
     return MIN(outgoing->began_ms + link->timeout_ms, MAX(outgoing->deadline_ms, outgoing->began_ms));
 }
 
@@ -473,15 +489,15 @@ void subgraph_call_start(struct subgraph_call *call, const struct subgraph_link 
     uint64_t now_ms = loop_now_ms(link->loop);
     call->link = link;
     call->is_mutation = outgoing->is_mutation;
-    call->deadline_ms = subgraph_start_clock(link, outgoing);
+    call->deadline_ms = subgraph_start_clock(link, outgoing, now_ms);
     call->began_ms = outgoing->began_ms;
     call->last_deadline_ms = outgoing->deadline_ms;
     call->timer.on_expiry = on_timer;
 
-    if (!breaker_admits(&link->endpoint->breaker, now_ms))
+    if (link->endpoint->breaker.max_failures > 0 && !breaker_admits(&link->endpoint->breaker, now_ms))
         call->refusal = &open_breaker;
     else if (link->client)
-        send_first(call, outgoing);
+        send_first(call, outgoing, now_ms);
     else if (!(call->job = queue_send(call, outgoing)))
         call->refusal = &fetch_out_of_memory;
     if (call->refusal || !outgoing->is_untimed)

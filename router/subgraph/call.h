@@ -68,7 +68,7 @@ bool subgraph_call_cancel(struct subgraph_call *call);
 /* For whoever waits for another's call. The first starts the time-out, unless that has begun, and returns
  * when it ends. The second logs the failure. */
 enum { TIMEOUT_REASON_BYTES = 64 };
-uint64_t subgraph_start_clock(const struct subgraph_link *link, struct outgoing *outgoing);
+uint64_t subgraph_start_clock(const struct subgraph_link *link, struct outgoing *outgoing, uint64_t now_ms);
 struct fetch_result subgraph_time_out(const struct subgraph_link *link, uint64_t allowed_ms,
                                       char reason[TIMEOUT_REASON_BYTES]);
 

@@ -256,8 +256,9 @@ static enum step_result share(struct fetch *fetch, void *state)
     if (fetch->outgoing.is_mutation || waiter->fetch ||
         breaker_is_open(&fetch_link(fetch)->endpoint->breaker))
         return STEP_CONTINUE;
+    uint64_t now_ms = loop_now_ms(loop_of(fetch->worker_state));
     /* Should it have to ask again, that is within the same time-out. */
-    *waiter = (struct waiter){ fetch, subgraph_start_clock(fetch_link(fetch), &fetch->outgoing),
+    *waiter = (struct waiter){ fetch, subgraph_start_clock(fetch_link(fetch), &fetch->outgoing, now_ms),
                                .timer.on_expiry = on_timeout, .reply.deliver = on_reply };
     uint64_t hash = hash_request(&fetch->outgoing);
     pthread_mutex_lock(&lock);
@@ -269,7 +270,6 @@ static enum step_result share(struct fetch *fetch, void *state)
     if (!flight)
         return fetch_answer(fetch, &fetch_out_of_memory);
 
-    uint64_t now_ms = loop_now_ms(loop_of(fetch->worker_state));
     loop_arm_timer(loop_of(fetch->worker_state), &waiter->timer, MAX(waiter->deadline_ms, now_ms) - now_ms);
     waiter->has_joined = equal;
     if (equal)
