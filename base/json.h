@@ -30,14 +30,29 @@ struct json_value {
     struct str raw;           /* the value as it was written; numbers keep every digit */
     struct str text;          /* a string's content, decoded */
     struct str key;           /* decoded, if this is a member of an object */
-    struct json_value *first; /* item or member */
+    struct json_value *first; /* item or member; see `json_unfold` */
     struct json_value *next;
+    const char *padded; /* `raw` again, where the scanners of base/json_scan.h may read it */
+    size_t key_offset;
 };
 
 /* Parses strictly: valid UTF-8, no lone surrogates, no duplicate keys, nothing after the value, nesting
  * within `max_depth`. The text needs no padding. Returns NULL with `diag` filled. Needs no guard. */
 const struct json_value *json_parse(struct arena *arena, struct str text, uint32_t max_depth,
                                     struct diag *diag);
+
+/* The same for a request's body, which is padded, and of which nothing is copied. Two members of its object
+ * are read in part. The string "query" is not checked, and has an empty `text`. The members of "variables"
+ * are checked, but may be folded: a tree would take ten times their size. */
+const struct json_value *json_parse_request(struct arena *arena, struct str text, uint32_t max_depth,
+                                            struct diag *diag);
+
+/* A folded list or object has a `count`, but no `first`; so has a string with escapes, and no `text`. Returns
+ * the value with all its parts, or NULL if it is NULL or memory ran out. */
+const struct json_value *json_unfold(struct arena *arena, const struct json_value *value);
+
+/* Of the value that starts there. */
+enum json_kind json_kind_at(const char *start);
 
 /* NULL if `object` is NULL, is not an object or lacks the key. Linear in the number of members. */
 const struct json_value *json_member(const struct json_value *object, struct str key);

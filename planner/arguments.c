@@ -68,8 +68,8 @@ static enum literal_outcome print_as_variable(struct planner *planner, const str
     guard_spend(10);
     if (outcome == LITERAL_WRITTEN) {
         buffer_append_char(out, '$');
-        buffer_append(
-            out, intern_variable(planner, type_length, value->kind == AST_VARIABLE ? value->text : name));
+        bool has_name = value->kind == AST_VARIABLE && !variable_is_literal(value->text);
+        buffer_append(out, intern_variable(planner, type_length, has_name ? value->text : name));
     }
     return outcome;
 }
@@ -137,7 +137,7 @@ static enum literal_outcome print_in_place(struct planner *planner, const struct
         const struct operation_variable *variable =
             map_get(&request->operation->variables_by_name, NULL, value->text);
         if (!literal_is_changed_by_json(request->operation, request->values, value, variable->type))
-            return print_as_variable(planner, value, type.named ? type : variable->type, value->text, out);
+            return print_as_variable(planner, value, type.named ? type : variable->type, STR("value"), out);
         return print_in_place(planner,
                               coercion_taken_default(request->operation, request->values, variable->index),
                               variable->type, out);

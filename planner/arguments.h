@@ -1,9 +1,10 @@
 /* Arguments and directives as subgraphs get them.
  *
- * Integers, booleans and enum values are written in place. Everything else travels in a variable of exactly
- * the argument's type, because some servers misread escapes, empty objects and variables within literals.
- * Only a literal that JSON may change stays whole. An argument whose variable is absent is left out. Equal
- * values get the same variable, so equal calls have equal text.
+ * Integers, booleans, enum values and numbers for custom scalars are written in place, unless they have been
+ * lifted. Everything else travels in a variable of exactly the argument's type, because some servers misread
+ * escapes, empty objects and variables within literals. Only a literal that JSON may change stays whole. An
+ * argument whose variable is absent is left out. Equal values get the same variable, so equal calls have
+ * equal text.
  *
  * The texts are the content of a JSON string, in which each `$` starts a variable and each comma an argument.
  */

@@ -20,7 +20,7 @@ struct variable_values {
 };
 
 /* `given` is the request's object, or NULL. The results live in `arena` or borrow from `given` and the
- * operation. Returns false with `errors` filled. Needs no guard. */
+ * operation, and leave room for those of its slots. Returns false with `errors` filled. Needs no guard. */
 bool coerce_variables(const struct operation *operation, const struct json_value *given, struct arena *arena,
                       struct variable_values *values, struct request_errors *errors);
 
@@ -74,7 +74,7 @@ void coercion_write_key(struct buffer *out, struct str name, bool is_default);
 /* Appends a field with its default value to the object that `out` ends in. */
 void coercion_write_default(struct buffer *out, const struct schema_input *field);
 
-/* Appends `count` times a list's opening or closing bracket. */
+/* Appends `count` times a bracket or a quote. */
 void coercion_write_brackets(struct buffer *out, char bracket, uint32_t count);
 
 /* What the built-in scalars accept. Numbers are judged by their digits, so that none is lost to a double.

@@ -13,12 +13,48 @@ struct operation_variable {
     uint32_t index;
     uint32_t offset;
     struct type_ref type;
-    struct str default_json; /* coerced; empty if there is no default */
+    const struct ast_value *default_value; /* NULL if there is none */
+    struct str default_json;               /* that, coerced; or a lifted literal's value */
     /* Its value is needed to compile: @skip, @include, @defer or an introspection field takes it. */
     bool decides_shape;
     /* It is nullable, and stands where null is not allowed, which a default value makes valid. */
     bool null_is_error;
     bool is_condition; /* @skip, @include or @defer takes it, so coercion refuses null */
+};
+
+/* A lifted literal is named by its index among the document's literals, in decimal. */
+static inline bool variable_is_literal(struct str name)
+{
+    return name.ptr[0] <= '9';
+}
+
+struct literal_span {
+    uint32_t offset, len;
+};
+
+#define LITERAL_STAYS UINT32_MAX
+
+/* Where a literal stands in an operation. */
+struct literal_slot {
+    struct ast_value *node;   /* NULL in a summary */
+    struct literal_span span; /* in a summary */
+    struct type_ref type;     /* `named` is NULL if compiling needs the value of any literal here */
+    uint32_t first_alike;     /* of the slots of this argument, in fields with this name */
+    bool has_alike;
+    uint32_t source; /* in a summary: the slot whose variable stands here, or LITERAL_STAYS */
+};
+
+/* The literals of one text: each value of an argument that holds no variable, and the largest such parts of
+ * those that do. */
+struct literals {
+    struct str text;
+    VEC(struct literal_span) spans;
+    /* `literals_bind` sets the rest. */
+    struct str *json; /* coerced; empty for one that stays in the operation */
+    uint32_t *sources;
+    /* What stays, and which alike literals are equal. Texts with one skeleton share an operation if these are
+     * equal too. */
+    struct str distinctions;
 };
 
 /* A fragment counts wherever it is spread, whatever its type, @skip and @include. Each count stops at
@@ -42,6 +78,13 @@ struct operation {
     bool may_defer;                     /* it has @defer, and is not a subscription */
     struct operation_measures measures; /* zero unless the options ask for them */
     bool allows_hints;                  /* messages may say "Did you mean" */
+
+    /* Only if the options give literals. Their values follow those of `variables`. */
+    struct literal_slot *slots;
+    uint32_t slot_count;
+    struct parse_limits extent; /* the document's tokens and depth */
+    bool has_doubtful_literals; /* it may be valid only because two that are spelled apart are equal */
+    struct str distinctions;    /* of a summary */
 };
 
 enum { OPERATION_DEFAULT_MAX_STEPS = 10 * 1000 * 1000 };
@@ -55,6 +98,7 @@ struct operation_options {
     bool allows_introspection; /* also switches "Did you mean" hints */
     bool limits_introspection_depth;
     bool is_measured;
+    const struct literals *literals; /* of the source, to find their slots; may be NULL */
     /* If set, it may change the parsed document before validation, under the guard. */
     void (*edit)(const struct schema *schema, struct ast_document *document, struct arena *arena);
 };
@@ -64,5 +108,29 @@ struct operation_options {
 struct operation *operation_prepare(const struct schema *schema, struct str source, struct str name,
                                     const struct operation_options *options, struct request_errors *errors);
 void operation_free(struct operation *operation); /* Accepts NULL. */
+
+/* What a cache keeps: a copy with no `document`, and of the `definition` only its kind and name. It cannot be
+ * compiled. `literals` are bound to `whole`, or are NULL if they all stay. NULL if memory ran out. */
+struct operation *operation_summarize(const struct operation *whole, const struct literals *literals);
+
+/* Readies `whole` to be compiled with the values of the summary's variables, and turns the literals that the
+ * summary lifts into further variables. Both must outlive it. False if memory ran out. */
+bool operation_lift(struct operation *whole, const struct operation *summary,
+                    const struct literals *literals);
+
+/* Finds the literals in one pass, and appends the **skeleton**, which is the text without them. Both live in
+ * that buffer's arena. False if there are none, or the text is malformed. Needs no guard. */
+bool literals_find(struct literals *literals, struct str text, const struct operation_options *options,
+                   struct buffer *skeleton);
+
+/* Checks and coerces the literals for an operation with their skeleton. False if one is wrong or may pass a
+ * limit; `operation_prepare` then has the verdict. Needs no guard. */
+bool literals_bind(struct literals *literals, const struct operation *operation,
+                   const struct operation_options *options, struct arena *arena);
+
+struct str literals_text(const struct literals *literals, uint32_t index);
+
+/* Where an offset in the summary's source is in the text of these literals. */
+uint32_t literals_place(const struct literals *literals, const struct operation *summary, uint32_t offset);
 
 #endif

@@ -12,13 +12,20 @@ const struct schema_directive *schema_find_directive(const struct schema *schema
     return map_get(&schema->names, &schema->directives, name);
 }
 
+/* Most names of one length differ in their first letters, which spares a call. */
+static bool is_named(const struct schema_element *element, struct str name)
+{
+    return element->name.len == name.len && element->name.ptr[0] == name.ptr[0] &&
+           str_equal(element->name, name);
+}
+
 const struct schema_field *schema_find_field(const struct schema *schema, const struct schema_type *type,
                                              struct str name)
 {
     if (type->fields.count > SCHEMA_UNMAPPED_FIELDS)
         return map_get(&schema->names, type, name);
     VEC_EACH (field, type->fields)
-        if (str_equal(field->element.name, name))
+        if (is_named(&field->element, name))
             return field;
     return NULL;
 }
@@ -44,7 +51,7 @@ const struct permission *schema_find_permission(const struct schema *schema, enu
 const struct schema_input *schema_find_argument(const schema_inputs *arguments, struct str name)
 {
     VEC_EACH (argument, *arguments)
-        if (str_equal(argument->element.name, name))
+        if (is_named(&argument->element, name))
             return argument;
     return NULL;
 }

@@ -250,6 +250,7 @@ struct schema {
     const struct schema_directive *skip, *include, *defer;
     VEC(const struct subgraph *) subgraphs;
     VEC(const struct override_label *) labels;
+    struct map fixed_arguments; /* the names of fields to which some field set gives arguments */
     struct schema_costs costs;
     VEC(const struct permission *) permissions;
     struct map permissions_by_name[PERMISSION_KIND_COUNT];

@@ -118,34 +118,54 @@ static enum step_result refuse_operation(struct request *request, const struct r
     return request_refuse(request, OUTCOME_INVALID, errors);
 }
 
+extern struct feature prepare_feature;
+
+static struct found_operation *found_for(const struct request *request)
+{
+    return request->states[prepare_feature.index];
+}
+
+const struct operation *request_whole_operation(struct request *request, struct request_errors *errors)
+{
+    return worker_state_whole_operation(request->worker_state, found_for(request), errors);
+}
+
+const struct literals *request_literals(const struct request *request)
+{
+    return found_for(request)->literals;
+}
+
 static enum step_result add_operation(struct request *request, const struct cache_key *key)
 {
     enum step_result result = request_decode_query(request);
     if (result != STEP_CONTINUE)
         return result;
-    const struct generation *generation = request->worker_state->generation;
     struct request_errors errors = { .arena = request->arena };
     uint64_t start_ns = start_timing(request);
-    struct operation *operation = operation_prepare(generation->schema, request->document, key->name,
-                                                    &generation->operation_options, &errors);
+    bool is_found =
+        worker_state_add_text(request->worker_state, key, request->document, &errors, found_for(request));
+    if (is_found && !found_for(request)->whole)
+        return STEP_CONTINUE;
     uint64_t end_ns = end_timing(&parsing_time, start_ns);
     if (request->times)
         *request->times = (struct request_times){ .parsing_start_ns = start_ns, .parsing_end_ns = end_ns };
-    if (!operation)
-        return refuse_operation(request, &errors);
-    request->operation_entry = worker_state_add_operation(request->worker_state, key, operation);
-    return request->operation_entry ? STEP_CONTINUE : request_refuse_for_memory(request);
+    return is_found ? STEP_CONTINUE : refuse_operation(request, &errors);
 }
 
 static enum step_result find_operation(struct request *request)
 {
     const struct request_params *params = &request->params;
-    struct cache_key key = cache_key(NULL, params->query_is_json, params->query, params->operation_name);
-    request->operation_entry = cache_find(&request->worker_state->cache, &key);
-    enum step_result result = request->operation_entry ? STEP_CONTINUE : add_operation(request, &key);
+    struct found_operation *found = request_add_state(request, &prepare_feature, sizeof *found);
+    if (!found)
+        return request_refuse_for_memory(request);
+    struct cache_key key = cache_key(NULL, params->query_is_json ? FORM_JSON_TEXT : FORM_TEXT, params->query,
+                                     params->operation_name);
+    enum step_result result = worker_state_find_text(request->worker_state, &key, found)
+                                  ? STEP_CONTINUE
+                                  : add_operation(request, &key);
     if (result == STEP_CONTINUE) {
-        request->operation = cache_entry_value(request->operation_entry);
-        request->document = request->operation->source;
+        request->operation = cache_entry_value(found->entry);
+        request->document = found->literals ? found->literals->text : request->operation->source;
         request->is_subscription = request->operation->definition->kind == OPERATION_SUBSCRIPTION;
     }
     return result;
@@ -153,7 +173,8 @@ static enum step_result find_operation(struct request *request)
 
 static void unpin_operation(struct request *request)
 {
-    cache_unpin(&request->worker_state->cache, request->operation_entry);
+    if (found_for(request))
+        worker_state_drop_operation(request->worker_state, found_for(request));
 }
 
 static enum step_result forbid_unsafe_mutation(struct request *request)
@@ -180,10 +201,19 @@ static enum step_result require_stream(struct request *request)
 static enum step_result read_variables(struct request *request)
 {
     struct request_errors errors = { .arena = request->arena };
-    if (coerce_variables(request->operation, request->params.variables, request->arena, &request->values,
-                         &errors))
-        return STEP_CONTINUE;
-    return request_refuse(request, OUTCOME_INVALID, &errors);
+    const struct operation *operation = request->operation;
+    const struct literals *literals = request_literals(request);
+    if (!coerce_variables(operation, request->params.variables, request->arena, &request->values, &errors)) {
+        for (struct request_error *error = errors.first; error && literals; error = error->next)
+            error->offsets[0] = literals_place(literals, operation, error->offsets[0]);
+        return request_refuse(request, OUTCOME_INVALID, &errors);
+    }
+    if (literals && operation->variables.count == 0)
+        request->values.json = literals->json;
+    else if (literals)
+        memcpy((struct str *)request->values.json + operation->variables.count, literals->json,
+               operation->slot_count * sizeof(struct str));
+    return STEP_CONTINUE;
 }
 
 static uint64_t roll_dice(const struct request *request)
@@ -219,6 +249,10 @@ static enum step_result add_program(struct request *request, struct plan_request
         worker_state_take_ready_program(request->worker_state, plan->operation, key->text);
     if (!program) {
         uint64_t start_ns = start_timing(request);
+        struct request_errors errors = { .arena = request->arena };
+        plan->operation = request_whole_operation(request, &errors);
+        if (!plan->operation)
+            return refuse_operation(request, &errors);
         plan->hides_subgraphs = redacts_any_subgraph(request->worker_state->generation);
         program = plan_compile(plan, &diag);
         note_planning(request, start_ns, end_timing(&planning_time, start_ns), false);
@@ -250,7 +284,7 @@ static enum step_result find_program(struct request *request)
     if (variant.failed)
         return request_refuse_for_memory(request);
 
-    struct cache_key key = cache_key(request->operation_entry, 0, buffer_str(&variant), STR(""));
+    struct cache_key key = cache_key(found_for(request)->entry, 0, buffer_str(&variant), STR(""));
     request->program_entry = cache_find(&request->worker_state->cache, &key);
     uint64_t end_ns = end_timing(request->program_entry ? &hit_time : &miss_time, start_ns);
     if (!request->program_entry)

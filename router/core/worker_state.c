@@ -11,10 +11,12 @@ static METRIC cache_entries = { GAUGE("apollo_router_cache_size", "Entries in th
 static METRIC cache_size = { GAUGE("router_cache_bytes", "Memory in the workers' caches."),
                              { WORD_LABEL("kind", cache_kinds) } };
 
-static void meter_cache(const struct cache_key *key, int entries, int64_t bytes)
+static void destroy_text(void *text);
+
+static void meter_cache(const struct cache_entry *entry, int change, int64_t bytes)
 {
-    metrics_add(&cache_entries, key->parent != NULL, entries);
-    metrics_add(&cache_size, key->parent != NULL, bytes);
+    metrics_add(&cache_entries, entry->key.parent != NULL, entry->value.destroy == destroy_text ? 0 : change);
+    metrics_add(&cache_size, entry->key.parent != NULL, bytes);
 }
 
 struct worker_state *worker_state_create(struct generation *generation, size_t cache_bytes)
@@ -26,6 +28,7 @@ struct worker_state *worker_state_create(struct generation *generation, size_t c
     worker_state->references = 1;
     worker_state->generation = generation;
     cache_init(&worker_state->cache, cache_bytes);
+    worker_state->cache.max_new_count = (size_t)2 * MAX_NEW_OPERATIONS; /* each has a program */
     worker_state->cache.on_change = meter_cache;
     return worker_state;
 }
@@ -70,11 +73,155 @@ static void destroy_operation(void *operation)
     operation_free(operation);
 }
 
-struct cache_entry *worker_state_add_operation(struct worker_state *worker_state, const struct cache_key *key,
-                                               struct operation *operation)
+/* The literals of a text that repeats, in one block with all that they point to. */
+struct known_text {
+    struct literals literals;
+    size_t size;
+    struct str json[];
+};
+
+static void destroy_text(void *text)
 {
-    return cache_add(&worker_state->cache, key,
-                     (struct cache_value){ operation, operation->arena.size, destroy_operation });
+    memory_free(text, ((struct known_text *)text)->size);
+}
+
+static struct str put(char **at, const void *bytes, size_t len)
+{
+    *at = mempcpy(*at, bytes, len);
+    return (struct str){ *at - len, len };
+}
+
+/* If memory has run out, the text is only searched again. */
+static void remember_text(struct cache *cache, const struct cache_key *key,
+                          const struct found_operation *found)
+{
+    const struct literals *literals = found->literals;
+    uint32_t count = literals->spans.count;
+    size_t size = sizeof(struct known_text) + literals->text.len;
+    VEC_EACH (span, literals->spans)
+        size += sizeof span + sizeof(struct str) + literals->json[span_index].len;
+    struct known_text *known = memory_alloc(size + BUFFER_PADDING);
+    if (!known)
+        return;
+    known->size = size + BUFFER_PADDING;
+    char *at = (char *)&known->json[count];
+    known->literals = (struct literals){ .spans = { (void *)at, count, count }, .json = known->json };
+    put(&at, literals->spans.items, count * sizeof(struct literal_span));
+    known->literals.text = put(&at, literals->text.ptr, literals->text.len);
+    for (uint32_t i = 0; i < count; i++)
+        known->json[i] = put(&at, literals->json[i].ptr, literals->json[i].len);
+    struct cache_entry *entry =
+        cache_add(cache, key, (struct cache_value){ known, known->size, destroy_text });
+    if (entry)
+        cache_adopt(found->entry, entry);
+    cache_unpin(cache, entry);
+}
+
+static bool is_compiled_ahead(const struct generation *generation, struct str document)
+{
+    FEATURES_EACH (feature)
+        if (feature->has_programs && feature->has_programs(generation, document))
+            return true;
+    return false;
+}
+
+/* Finds the operation for the literals, or else leaves in `key` where it would be. The first operation with a
+ * skeleton has that as its key, and tells any text its distinctions. False if they cannot be lifted. */
+static bool find_by_skeleton(struct worker_state *worker_state, struct literals *literals,
+                             struct buffer *skeleton, struct cache_key *key, struct found_operation *found)
+{
+    struct cache *cache = &worker_state->cache;
+    *key = cache_key(NULL, FORM_SKELETON, buffer_str(skeleton), key->name);
+    struct cache_entry *first = cache_find(cache, key);
+    if (!first)
+        return true;
+    const struct operation *operation = cache_entry_value(first);
+    bool is_bound =
+        literals_bind(literals, operation, &worker_state->generation->operation_options, skeleton->arena);
+    if (is_bound && str_equal(literals->distinctions, operation->distinctions)) {
+        found->entry = first;
+        return true;
+    }
+    cache_unpin(cache, first);
+    size_t length = skeleton->len;
+    buffer_append(skeleton, literals->distinctions);
+    buffer_append(skeleton, (struct str){ (const char *)&length, sizeof length });
+    if (!is_bound || skeleton->failed)
+        return false;
+    *key = cache_key(NULL, FORM_DISTINCT_SKELETON, buffer_str(skeleton), key->name);
+    found->entry = cache_find(cache, key);
+    return true;
+}
+
+static struct operation *prepare(const struct generation *generation, struct str document, struct str name,
+                                 const struct literals *literals, struct request_errors *errors)
+{
+    struct operation_options options = generation->operation_options;
+    options.literals = literals;
+    return operation_prepare(generation->schema, document, name, &options, errors);
+}
+
+static bool lift(struct found_operation *found, struct request_errors *errors)
+{
+    errors->out_of_memory =
+        !found->entry || !operation_lift(found->whole, cache_entry_value(found->entry), found->literals);
+    if (errors->out_of_memory) {
+        operation_free(found->whole);
+        found->whole = NULL;
+    }
+    return !errors->out_of_memory;
+}
+
+bool worker_state_add_text(struct worker_state *worker_state, const struct cache_key *key,
+                           struct str document, struct request_errors *errors, struct found_operation *found)
+{
+    const struct generation *generation = worker_state->generation;
+    const struct operation_options *options = &generation->operation_options;
+    struct literals *literals = arena_alloc(errors->arena, sizeof *literals);
+    struct buffer skeleton = buffer_in(errors->arena);
+    struct cache_key shared = *key;
+    bool lifts = literals && !is_compiled_ahead(generation, document) &&
+                 literals_find(literals, document, options, &skeleton) &&
+                 find_by_skeleton(worker_state, literals, &skeleton, &shared, found);
+    if (!found->entry) {
+        found->whole = prepare(generation, document, key->name, lifts ? literals : NULL, errors);
+        if (!found->whole)
+            return false;
+        lifts =
+            lifts && !found->whole->has_doubtful_literals &&
+            (shared.form != FORM_SKELETON || literals_bind(literals, found->whole, options, errors->arena));
+        struct operation *summary = operation_summarize(found->whole, lifts ? literals : NULL);
+        if (summary)
+            found->entry = cache_add(&worker_state->cache, lifts ? &shared : key,
+                                     (struct cache_value){ summary, summary->arena.size, destroy_operation });
+    }
+    found->literals = lifts ? literals : NULL;
+    if (found->whole && !lift(found, errors))
+        return false;
+    if (lifts && cache_has_met(&worker_state->cache, key))
+        remember_text(&worker_state->cache, key, found);
+    return true;
+}
+
+const struct operation *worker_state_whole_operation(const struct worker_state *worker_state,
+                                                     struct found_operation *found,
+                                                     struct request_errors *errors)
+{
+    if (found->whole)
+        return found->whole;
+    const struct operation *summary = cache_entry_value(found->entry);
+    struct str name = found->entry->key.name;
+    found->whole =
+        prepare(worker_state->generation, found->literals ? found->literals->text : summary->source,
+                name.len > 0 ? name : (struct str){ 0 }, found->literals, errors);
+    return found->whole && lift(found, errors) ? found->whole : NULL;
+}
+
+void worker_state_drop_operation(struct worker_state *worker_state, struct found_operation *found)
+{
+    operation_free(found->whole);
+    cache_unpin(&worker_state->cache, found->text_entry);
+    cache_unpin(&worker_state->cache, found->entry);
 }
 
 static void destroy_program(void *program)

@@ -50,11 +50,14 @@ struct request_host {
     bool is_stopping;       /* it takes no more subscriptions */
 };
 
+/* So many operations that have come only once stay compiled, if they fit. */
+enum { MAX_NEW_OPERATIONS = 2560 };
+
 struct worker_state {
     size_t references;
     struct generation *generation;
     struct request_host *host;
-    struct cache cache; /* operations, and under each its programs; a feature may take from its `max_bytes` */
+    struct cache cache; /* see `found_operation`; a feature may take from its `max_bytes` */
     struct subgraphs *client;
     struct redis_client *redis; /* NULL if the generation has no server */
     void *states[MAX_FEATURES];
@@ -71,9 +74,49 @@ bool worker_state_connect(struct worker_state *worker_state, struct request_host
 /* Its host takes it over for new requests, in place of any other. */
 void worker_state_activate(struct worker_state *worker_state);
 
+/* The cache has the summaries of operations, and under each its programs. An operation with literals is found
+ * by its skeleton, and also by each text that has come twice. Any other is found by its text. */
+enum { FORM_TEXT, FORM_JSON_TEXT, FORM_SKELETON, FORM_DISTINCT_SKELETON };
+
+/* What a text leads to. Each member is NULL where there is none. */
+struct found_operation {
+    struct cache_entry *entry;      /* of the summary; pinned */
+    struct cache_entry *text_entry; /* pinned */
+    const struct literals *literals;
+    struct operation *whole; /* if the text had to be parsed */
+};
+
+/* False if the key, which is a text's, is absent. */
+static inline bool worker_state_find_text(struct worker_state *worker_state, const struct cache_key *key,
+                                          struct found_operation *found)
+{
+    struct cache_entry *entry = cache_find(&worker_state->cache, key);
+    *found = (struct found_operation){ .entry = entry };
+    if (entry && entry->owner) {
+        *found = (struct found_operation){ entry->owner, entry, .literals = entry->value.pointer };
+        cache_pin(&worker_state->cache, found->entry);
+    }
+    return entry != NULL;
+}
+
+/* Follows a failure of that, with the decoded text. False with `errors` filled, whose arena must last as
+ * long as `found`. */
+bool worker_state_add_text(struct worker_state *worker_state, const struct cache_key *key,
+                           struct str document, struct request_errors *errors, struct found_operation *found);
+
+/* The operation as it can be compiled, which may take parsing the text again. NULL with `errors` filled. */
+const struct operation *worker_state_whole_operation(const struct worker_state *worker_state,
+                                                     struct found_operation *found,
+                                                     struct request_errors *errors);
+
+/* Ends a search, whether or not it succeeded. */
+void worker_state_drop_operation(struct worker_state *worker_state, struct found_operation *found);
+
+/* The same for a request that has its operation. Its literals are NULL if none are lifted. */
+const struct operation *request_whole_operation(struct request *request, struct request_errors *errors);
+const struct literals *request_literals(const struct request *request);
+
 /* As `cache_add`. */
-struct cache_entry *worker_state_add_operation(struct worker_state *worker_state, const struct cache_key *key,
-                                               struct operation *operation);
 struct cache_entry *worker_state_add_program(struct worker_state *worker_state, const struct cache_key *key,
                                              struct program *program);
 

@@ -98,50 +98,6 @@ static bool require_query(const struct request_params *params, struct request_er
     return fail(errors, "MISSING_QUERY_STRING", "Must provide query string.");
 }
 
-/* Up to and with the first quote that is not escaped; empty if there is none. It checks nothing else. */
-static struct str span_string(const char *opening, const char *end)
-{
-    for (const char *quote = opening; (quote = memchr(quote + 1, '"', (size_t)(end - quote - 1)));) {
-        const char *escapes = quote;
-        while (escapes[-1] == '\\')
-            escapes--;
-        if ((quote - escapes) % 2 == 0)
-            return (struct str){ opening, (size_t)(quote + 1 - opening) };
-    }
-    return (struct str){ 0 };
-}
-
-/* The string of the member "query", or nothing if it is not plain to see. */
-static struct str find_query(struct str body)
-{
-    const char *at = body.len > 0 ? json_scan_space(body.ptr) : "";
-    if (*at != '{')
-        return (struct str){ 0 };
-    for (bool more = json_scan_enter(&at, '}'); more && *at == '"'; more = json_scan_next(&at, '}')) {
-        bool is_query = memcmp(at, "\"query\"", strlen("\"query\"")) == 0;
-        at = json_scan_colon(json_scan_string(at));
-        if (at && is_query && *at == '"')
-            return span_string(at, body.ptr + body.len);
-        at = at ? json_scan_value(at) : NULL;
-    }
-    return (struct str){ 0 };
-}
-
-/* Parses the body as if the query were empty. Returns NULL on any failure. */
-static const struct json_value *parse_around(struct str body, struct str query, uint32_t max_depth,
-                                             struct arena *arena)
-{
-    size_t before = (size_t)(query.ptr - body.ptr) + 1;
-    size_t after = body.len - before - (query.len - 2);
-    char *rest = arena_alloc(arena, before + after);
-    if (!rest)
-        return NULL;
-    memcpy(rest, body.ptr, before);
-    memcpy(rest + before, body.ptr + body.len - after, after);
-    struct diag diag;
-    return json_parse(arena, (struct str){ rest, before + after }, max_depth, &diag);
-}
-
 bool params_from_value(const struct json_value *object, struct request_params *params,
                        struct request_errors *errors)
 {
@@ -175,18 +131,19 @@ bool params_from_json(struct str body, uint32_t max_depth, struct request_params
                       struct request_errors *errors)
 {
     body = utf8_skip_mark(body);
-    struct str query = find_query(body);
+    struct diag diag;
     const struct json_value *object =
-        query.len > 0 ? parse_around(body, query, max_depth, errors->arena) : NULL;
+        body.len > 0 ? json_parse_request(errors->arena, body, max_depth, &diag) : NULL;
     if (!object) {
-        /* It is unusual, or wrong; and then the whole text shows where. */
+        /* The first fault may be in the query. */
         object = parse(body, STR("body"), max_depth, errors);
         return object && params_from_value(object, params, errors);
     }
     if (!params_from_value(object, params, errors))
         return false;
-    params->query = query;
-    params->query_is_json = true;
+    params->query_is_json = params->query.ptr != NULL;
+    if (params->query_is_json)
+        params->query = json_member(object, STR("query"))->raw;
     return true;
 }
 

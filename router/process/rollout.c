@@ -11,7 +11,7 @@
 
 struct warmup_operation {
     int form;
-    struct str text, name; /* with the form, its key */
+    struct str text, name; /* with the form, the key of a text that leads to it */
     struct str document;
     uint64_t uses;
     VEC(struct str) variants; /* their keys, the most used first */
@@ -46,8 +46,8 @@ struct tour {
 
 static int by_falling_use(const void *a, const void *b)
 {
-    uint64_t first = cache_entry_uses(*(const struct cache_entry *const *)a);
-    uint64_t second = cache_entry_uses(*(const struct cache_entry *const *)b);
+    uint64_t first = (*(const struct cache_entry *const *)a)->uses;
+    uint64_t second = (*(const struct cache_entry *const *)b)->uses;
     return (first < second) - (first > second);
 }
 
@@ -63,18 +63,19 @@ static void note_operation(struct visit *visit, const struct cache *cache, const
                            const struct cache_entry **room)
 {
     struct arena *arena = &visit->arena;
-    const struct cache_key *key = cache_entry_key(entry);
+    const struct cache_key *key = &entry->key;
     const struct operation *operation = cache_entry_value(entry);
+    bool is_json = key->form == FORM_JSON_TEXT;
     struct warmup_operation noted = {
-        .form = key->form,
-        .text = arena_copy(arena, key->text),
+        .form = is_json ? FORM_JSON_TEXT : FORM_TEXT,
+        .text = arena_copy(arena, is_json ? key->text : operation->source),
         .name = key->name.len > 0 ? arena_copy(arena, key->name) : (struct str){ 0 },
         .document = arena_copy(arena, operation->source),
-        .uses = cache_entry_uses(entry),
+        .uses = entry->uses,
     };
     size_t count = rank(cache, entry, room);
     for (size_t i = 0; i < count && i < MAX_VARIANTS; i++)
-        VEC_PUSH(arena, noted.variants, arena_copy(arena, cache_entry_key(room[i])->text));
+        VEC_PUSH(arena, noted.variants, arena_copy(arena, room[i]->key.text));
     VEC_PUSH(arena, visit->operations, noted);
 }
 
@@ -92,19 +93,22 @@ static void note_operations(void *context)
         note_operation(visit, cache, entries[i], entries + count);
 }
 
-static bool plan_variant(struct worker_state *worker_state, struct cache_entry *parent,
-                         const struct plan_request *request)
+static bool plan_variant(struct worker_state *worker_state, const struct found_operation *found,
+                         struct plan_request request)
 {
     struct buffer variant = { 0 };
-    plan_variant_key(request, &variant);
-    struct cache_key key = cache_key(parent, 0, buffer_str(&variant), STR(""));
+    plan_variant_key(&request, &variant);
+    struct cache_key key = cache_key(found->entry, 0, buffer_str(&variant), STR(""));
     struct cache_entry *entry = variant.failed ? NULL : cache_find(&worker_state->cache, &key);
     if (!entry && !variant.failed) {
         struct diag diag;
-        struct program *program = worker_state_take_ready_program(worker_state, request->operation, key.text);
+        struct program *program = worker_state_take_ready_program(worker_state, request.operation, key.text);
+        request.operation = found->whole;
         if (!program)
-            program = plan_compile(request, &diag);
+            program = plan_compile(&request, &diag);
         entry = program ? worker_state_add_program(worker_state, &key, program) : NULL;
+        if (entry)
+            entry->uses = found->entry->uses;
     }
     bool is_planned = entry != NULL;
     cache_unpin(&worker_state->cache, entry);
@@ -114,22 +118,24 @@ static bool plan_variant(struct worker_state *worker_state, struct cache_entry *
 
 /* One failure ends it, since each could cost the whole budget of steps. */
 static bool plan_variants(const struct warmup_operation *noted, struct worker_state *worker_state,
-                          struct cache_entry *entry, struct str *json)
+                          const struct found_operation *found, struct arena *scratch)
 {
     const struct generation *generation = worker_state->generation;
-    struct plan_request request = {
-        .operation = cache_entry_value(entry),
-        .values.json = json,
-        .options = &generation->plan_options,
-    };
+    const struct operation *operation = cache_entry_value(found->entry);
+    struct str *json = arena_alloc(scratch, (found->whole->variables.count + 1) * sizeof *json);
+    if (!json)
+        return false;
+    for (uint32_t i = 0; i < operation->slot_count; i++)
+        json[operation->variables.count + i] = found->literals->json[i];
+    struct plan_request request = { operation, .values.json = json, .options = &generation->plan_options };
     uint32_t throws = generation->schema->labels.count > 0 ? THROWS : 1;
     VEC_EACH (variant, noted->variants) {
-        if (!plan_variant_values(request.operation, variant, json))
+        if (!plan_variant_values(operation, variant, json))
             return false;
-        request.allows_defer = plan_variant_defers(request.operation, variant);
-        request.access = plan_variant_access(request.operation, variant);
+        request.allows_defer = plan_variant_defers(operation, variant);
+        request.access = plan_variant_access(operation, variant);
         for (uint32_t i = 0; i < throws; i++, request.dice++) {
-            if (!plan_variant(worker_state, entry, &request))
+            if (!plan_variant(worker_state, found, request))
                 return false;
         }
     }
@@ -139,21 +145,17 @@ static bool plan_variants(const struct warmup_operation *noted, struct worker_st
 static bool plan_operation(const struct warmup_operation *noted, struct worker_state *worker_state,
                            struct arena *scratch)
 {
-    const struct generation *generation = worker_state->generation;
     struct request_errors errors = { .arena = scratch };
-    struct operation *operation = operation_prepare(generation->schema, noted->document, noted->name,
-                                                    &generation->operation_options, &errors);
-    if (!operation)
-        return false;
-    struct str *json = arena_alloc(scratch, (operation->variables.count + 1) * sizeof *json);
     struct cache_key key = cache_key(NULL, noted->form, noted->text, noted->name);
-    struct cache_entry *entry = worker_state_add_operation(worker_state, &key, operation);
-    if (!entry)
-        return false;
+    struct found_operation found;
+    bool is_found = (worker_state_find_text(worker_state, &key, &found) ||
+                     worker_state_add_text(worker_state, &key, noted->document, &errors, &found)) &&
+                    worker_state_whole_operation(worker_state, &found, &errors);
     /* Old use fades with each reload. */
-    cache_entry_set_uses(entry, noted->uses / 2);
-    bool is_planned = json && plan_variants(noted, worker_state, entry, json);
-    cache_unpin(&worker_state->cache, entry);
+    if (is_found)
+        found.entry->uses = (noted->uses + 1) / 2;
+    bool is_planned = is_found && plan_variants(noted, worker_state, &found, scratch);
+    worker_state_drop_operation(worker_state, &found);
     return is_planned;
 }
 

@@ -175,10 +175,10 @@ const struct ast_value *coercion_taken_default(const struct operation *operation
                                                struct variable_values values, uint32_t variable)
 {
     const struct operation_variable *own = operation->variables.items[variable];
-    if (own->default_json.len == 0 || values.json[variable].ptr != own->default_json.ptr ||
+    if (!own->default_value || values.json[variable].ptr != own->default_json.ptr ||
         own->type.named->kind == TYPE_ENUM || own->type.named->is_built_in)
         return NULL;
-    return operation->definition->variables.items[variable]->default_value;
+    return own->default_value;
 }
 
 /* A double keeps 15 digits, but not how they were spelled. */

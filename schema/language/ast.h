@@ -55,6 +55,7 @@ struct ast_value {
     uint32_t offset;
     struct str text; /* a variable's name, a string's decoded content, or else the token as written */
     bool is_block_string;
+    uint32_t literal; /* bound: its place, from 1, among the literals that may be lifted; or 0 */
     VEC(struct ast_value *) items;
     ast_arguments fields;
 };
@@ -204,6 +205,7 @@ struct ast_document {
     VEC(struct ast_operation *) operations;
     VEC(struct ast_fragment *) fragments;
     VEC(struct ast_definition *) definitions; /* of the type system */
+    uint32_t token_count, depth;
 };
 
 /* The value of an argument or of an object's field, or NULL. Linear. Runs under the caller's guard. */

@@ -147,22 +147,20 @@ static struct str string_value_of_block(struct arena *arena, struct str raw)
 
 enum { BYTES_PER_STEP = 16, MAX_QUOTED_ESCAPE = 12 };
 
-enum { BLANK = 1, DIGIT = 2, NAME_START = 4, PUNCTUATOR = 8 };
-
 /* clang-format off */
-static const uint8_t classes[256] = {
-    [' '] = BLANK, ['\t'] = BLANK, ['\n'] = BLANK, ['\r'] = BLANK, [','] = BLANK,
-    ['0' ... '9'] = DIGIT,
-    ['A' ... 'Z'] = NAME_START, ['a' ... 'z'] = NAME_START, ['_'] = NAME_START,
-    ['!'] = PUNCTUATOR, ['$'] = PUNCTUATOR, ['&'] = PUNCTUATOR, ['('] = PUNCTUATOR, [')'] = PUNCTUATOR,
-    [':'] = PUNCTUATOR, ['='] = PUNCTUATOR, ['@'] = PUNCTUATOR, ['['] = PUNCTUATOR, [']'] = PUNCTUATOR,
-    ['{'] = PUNCTUATOR, ['|'] = PUNCTUATOR, ['}'] = PUNCTUATOR,
+const uint8_t lexer_classes[256] = {
+    [' '] = LEXER_BLANK, ['\t'] = LEXER_BLANK, ['\n'] = LEXER_BLANK, ['\r'] = LEXER_BLANK, [','] = LEXER_BLANK,
+    ['0' ... '9'] = LEXER_DIGIT, ['+'] = LEXER_NUMBER_SIGN, ['-' ... '.'] = LEXER_NUMBER_SIGN,
+    ['A' ... 'Z'] = LEXER_NAME_START, ['a' ... 'z'] = LEXER_NAME_START, ['_'] = LEXER_NAME_START,
+    ['!'] = LEXER_PUNCTUATOR, ['$'] = LEXER_PUNCTUATOR, ['&'] = LEXER_PUNCTUATOR, ['('] = LEXER_PUNCTUATOR,
+    [')'] = LEXER_PUNCTUATOR, [':'] = LEXER_PUNCTUATOR, ['='] = LEXER_PUNCTUATOR, ['@'] = LEXER_PUNCTUATOR,
+    ['['] = LEXER_PUNCTUATOR, [']'] = LEXER_PUNCTUATOR, ['{' ... '}'] = LEXER_PUNCTUATOR,
 };
 /* clang-format on */
 
 static bool is(char c, unsigned class)
 {
-    return classes[(uint8_t)c] & class;
+    return lexer_classes[(uint8_t)c] & class;
 }
 
 static void stop(struct lexer *lexer)
@@ -241,7 +239,7 @@ static bool is_line_end(char c)
 static const char *skip_ignored(struct lexer *lexer, const char *at)
 {
     while (at < lexer->end) {
-        if (is(*at, BLANK)) {
+        if (is(*at, LEXER_BLANK)) {
             at++;
         } else if (*at == '#') {
             while (at < lexer->end && !is_line_end(*at))
@@ -263,9 +261,9 @@ static const char *fail_in_number(struct lexer *lexer, const char *at)
 
 static const char *skip_digits(struct lexer *lexer, const char *at)
 {
-    if (!is(peek(lexer, at), DIGIT))
+    if (!is(peek(lexer, at), LEXER_DIGIT))
         return fail_in_number(lexer, at);
-    while (is(peek(lexer, at), DIGIT))
+    while (is(peek(lexer, at), LEXER_DIGIT))
         at++;
     return at;
 }
@@ -274,7 +272,7 @@ __attribute__((noinline)) static const char *read_number(struct lexer *lexer, co
 {
     lexer->token.kind = TOKEN_INT;
     at += *at == '-';
-    if (peek(lexer, at) == '0' && is(peek(lexer, at + 1), DIGIT)) {
+    if (peek(lexer, at) == '0' && is(peek(lexer, at + 1), LEXER_DIGIT)) {
         fail_at_character(lexer, at + 1, "Invalid number, unexpected digit after 0");
         return lexer->end;
     }
@@ -288,7 +286,7 @@ __attribute__((noinline)) static const char *read_number(struct lexer *lexer, co
         at++;
         at = skip_digits(lexer, at + (peek(lexer, at) == '+' || peek(lexer, at) == '-'));
     }
-    return peek(lexer, at) == '.' || is(peek(lexer, at), NAME_START) ? fail_in_number(lexer, at) : at;
+    return peek(lexer, at) == '.' || is(peek(lexer, at), LEXER_NAME_START) ? fail_in_number(lexer, at) : at;
 }
 
 static const char *skip_escape(struct lexer *lexer, const char *at)
@@ -348,25 +346,22 @@ __attribute__((noinline)) static const char *read_block_string(struct lexer *lex
     return at + 3;
 }
 
-/* Any token but a string. */
+static inline const char *skip_name(const char *at, const char *end)
+{
+    do
+        at++;
+    while (at < end && is(*at, LEXER_NAME));
+    return at;
+}
+
+/* A spread or a number. */
 static const char *read_verbatim(struct lexer *lexer, const char *at)
 {
-    if (is(*at, NAME_START)) {
-        lexer->token.kind = TOKEN_NAME;
-        do
-            at++;
-        while (at < lexer->end && is(*at, NAME_START | DIGIT));
-        return at;
-    }
-    if (is(*at, PUNCTUATOR)) {
-        lexer->token.kind = (enum token_kind)at[0];
-        return at + 1;
-    }
     if (str_starts_with(rest_from(lexer, at), STR("..."))) {
         lexer->token.kind = TOKEN_SPREAD;
         return at + 3;
     }
-    if (is(*at, DIGIT) || *at == '-')
+    if (is(*at, LEXER_DIGIT) || *at == '-')
         return read_number(lexer, at);
     if (*at == '\'')
         lexer_fail(lexer, lexer->token.offset,
@@ -376,26 +371,52 @@ static const char *read_verbatim(struct lexer *lexer, const char *at)
     return lexer->end;
 }
 
-void lexer_advance(struct lexer *lexer)
+static inline void take_token(struct lexer *lexer, const char *at, const char *next)
 {
-    const char *previous_end = lexer->next;
-    const char *at = skip_ignored(lexer, previous_end);
+    lexer->next = next;
     lexer->token.offset = (uint32_t)(at - lexer->start);
-    if (at == lexer->end) {
-        lexer->token.kind = TOKEN_END;
-        lexer->next = at;
-        return;
-    }
-    if (*at != '"') {
-        lexer->next = read_verbatim(lexer, at);
-        lexer->token.text = (struct str){ at, (size_t)(lexer->next - at) };
-    } else {
-        lexer->next =
-            is_at_triple_quote(lexer, at) ? read_block_string(lexer, at + 3) : read_string(lexer, at + 1);
-    }
     if (lexer->token_count++ == lexer->max_tokens)
         lexer_exceed(lexer, "tokens", lexer->max_tokens);
-    guard_spend(2 + (lexer->next - previous_end) / BYTES_PER_STEP);
+}
+
+/* `at` is at neither a name, nor a punctuator, nor a blank. */
+__attribute__((noinline)) static void advance_to_other(struct lexer *lexer, const char *at)
+{
+    const char *token = skip_ignored(lexer, at);
+    lexer->token.offset = (uint32_t)(token - lexer->start);
+    if (token == lexer->end) {
+        lexer->token.kind = TOKEN_END;
+        lexer->next = token;
+        /* Reading takes time in step with the text, so it is paid for at once. */
+        guard_spend(2 * (int64_t)lexer->token_count + (token - lexer->start) / BYTES_PER_STEP);
+    } else if (token > at) {
+        lexer->next = token;
+        lexer_advance(lexer);
+    } else if (*at == '"') {
+        take_token(lexer, at,
+                   is_at_triple_quote(lexer, at) ? read_block_string(lexer, at + 3)
+                                                 : read_string(lexer, at + 1));
+    } else {
+        const char *next = read_verbatim(lexer, at);
+        lexer->token.text = (struct str){ at, (size_t)(next - at) };
+        take_token(lexer, at, next);
+    }
+}
+
+void lexer_advance(struct lexer *lexer)
+{
+    const char *at = lexer->next, *end = lexer->end;
+    unsigned class = 0;
+    while (at < end && (class = lexer_classes[(uint8_t)*at]) == LEXER_BLANK)
+        at++;
+    if (!(class & (LEXER_NAME_START | LEXER_PUNCTUATOR))) {
+        advance_to_other(lexer, at);
+        return;
+    }
+    const char *next = class == LEXER_PUNCTUATOR ? at + 1 : skip_name(at, end);
+    lexer->token.kind = class == LEXER_PUNCTUATOR ? (enum token_kind) * at : TOKEN_NAME;
+    lexer->token.text = (struct str){ at, (size_t)(next - at) };
+    take_token(lexer, at, next);
 }
 
 void lexer_start(struct lexer *lexer, struct arena *arena, struct str source, uint32_t max_tokens,

@@ -31,6 +31,18 @@ enum token_kind {
     TOKEN_CLOSE_BRACE = '}',
 };
 
+enum {
+    LEXER_BLANK = 1,
+    LEXER_DIGIT = 2,
+    LEXER_NAME_START = 4,
+    LEXER_NAME = LEXER_DIGIT | LEXER_NAME_START,
+    LEXER_PUNCTUATOR = 8,
+    LEXER_NUMBER_SIGN = 16, /* a plus, a minus or a point */
+};
+
+/* By byte. */
+extern const uint8_t lexer_classes[256];
+
 struct token {
     enum token_kind kind;
     uint32_t offset;

@@ -8,7 +8,7 @@
 struct grammar {
     struct lexer lexer;
     struct arena *arena;
-    uint32_t depth, max_depth;
+    uint32_t depth, deepest, max_depth;
 };
 
 enum constness { VARIABLES_ALLOWED, CONSTANTS_ONLY };
@@ -96,6 +96,7 @@ static inline void descend(struct grammar *g)
 {
     if (g->depth++ == g->max_depth)
         lexer_exceed(&g->lexer, "levels of nesting", g->max_depth);
+    g->deepest = g->depth > g->deepest ? g->depth : g->deepest;
 }
 
 static void expect_on(struct grammar *g)
@@ -551,12 +552,13 @@ static void parse_definition(struct grammar *g, struct ast_document *document)
         VEC_PUSH(g->arena, document->definitions, parse_type_system_definition(g, offset, description));
 }
 
-static struct grammar start(struct arena *arena, struct str source, struct parse_limits limits,
-                            struct diag *diag)
+static void start(struct grammar *g, struct arena *arena, struct str source, struct parse_limits limits,
+                  struct diag *diag)
 {
-    struct grammar g = { .arena = arena, .max_depth = limits.max_depth };
-    lexer_start(&g.lexer, arena, source, limits.max_tokens, diag);
-    return g;
+    g->arena = arena;
+    g->depth = g->deepest = 0;
+    g->max_depth = limits.max_depth;
+    lexer_start(&g->lexer, arena, source, limits.max_tokens, diag);
 }
 
 /* Whether the whole source was read without an error. */
@@ -570,26 +572,42 @@ static bool finish(struct grammar *g)
 struct ast_document *parse_document(struct arena *arena, struct str source, struct parse_limits limits,
                                     struct diag *diag)
 {
-    struct grammar g = start(arena, source, limits, diag);
+    struct grammar g;
+    start(&g, arena, source, limits, diag);
     struct ast_document *document = ARENA_NEW(arena, struct ast_document);
     do
         parse_definition(&g, document);
     while (!is_at(&g, TOKEN_END));
+    document->token_count = g.lexer.token_count;
+    document->depth = g.deepest;
     return finish(&g) ? document : NULL;
 }
 
 struct ast_selection_set *parse_field_set(struct arena *arena, struct str source, struct parse_limits limits,
                                           struct diag *diag)
 {
-    struct grammar g = start(arena, source, limits, diag);
+    struct grammar g;
+    start(&g, arena, source, limits, diag);
     struct ast_selection_set *set =
         is_at(&g, TOKEN_OPEN_BRACE) ? parse_selection_set(&g) : parse_selections(&g, 0, TOKEN_END);
     return finish(&g) ? set : NULL;
 }
 
+struct ast_value *parse_constant(struct arena *arena, struct str source, struct parse_limits *room)
+{
+    struct grammar g;
+    struct diag diag;
+    start(&g, arena, source, (struct parse_limits){ UINT32_MAX, room->max_depth }, &diag);
+    g.lexer.max_tokens = room->max_tokens + (room->max_tokens < UINT32_MAX);
+    struct ast_value *value = parse_value(&g, CONSTANTS_ONLY);
+    room->max_tokens -= g.lexer.token_count - 1;
+    return finish(&g) ? value : NULL;
+}
+
 bool parse_type(struct arena *arena, struct str source, struct ast_type *type, struct diag *diag)
 {
-    struct grammar g = start(arena, source, (struct parse_limits){ .max_tokens = UINT32_MAX }, diag);
+    struct grammar g;
+    start(&g, arena, source, (struct parse_limits){ .max_tokens = UINT32_MAX }, diag);
     *type = parse_type_syntax(&g);
     return finish(&g);
 }

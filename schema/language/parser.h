@@ -22,6 +22,10 @@ struct ast_document *parse_document(struct arena *arena, struct str source, stru
 struct ast_selection_set *parse_field_set(struct arena *arena, struct str source, struct parse_limits limits,
                                           struct diag *diag);
 
+/* A value without variables. Its tokens after the first are taken from `room`. It gives no reason for NULL.
+ */
+struct ast_value *parse_constant(struct arena *arena, struct str source, struct parse_limits *room);
+
 /* A type alone, as in `@join__field(type:)`. */
 bool parse_type(struct arena *arena, struct str source, struct ast_type *type, struct diag *diag);
 

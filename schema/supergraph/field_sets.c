@@ -65,6 +65,8 @@ static bool bind_field(struct loader *loader, struct ast_selection *selection, s
     }
     selection->type = scope.type;
     selection->field = field;
+    if (selection->arguments.count > 0)
+        map_add(&loader->schema->fixed_arguments, loader->arena, NULL, name);
     if (!type_rules_check_arguments(loader, selection->arguments, &field->arguments, selection->offset)) {
         if (loader->diag->kind != DIAG_INVALID)
             return false;

@@ -80,11 +80,21 @@ struct validation {
     struct outline *operations, *fragments;    /* parallel to the document's */
     VEC(struct outline *) fragments_bottom_up; /* each after those that it spreads */
     VEC(const struct ast_selection *) introspection_fields;
-    struct map names, fragments_by_name, variable_names, fields_by_key, arguments_by_name, defer_labels;
-    bool has_contested_key; /* two fields anywhere share a response key, and differ */
+    struct map names, fragments_by_name, variable_names, arguments_by_name, defer_labels;
+    const struct ast_selection **fields_by_key; /* the first with each */
+    uint32_t key_mask;
+    const struct map_entry *latest_variable; /* one name tends to come many times in a row */
+    bool has_contested_key;                  /* two fields anywhere may share a response key, and differ */
     struct collector collector;
     struct hinter hinter;
     uint32_t error_count;
+
+    /* If the options give literals. */
+    struct literal_slot *slots;
+    struct map literals_by_argument;
+    struct str holder_name, argument_name; /* where the walk is */
+    bool keeps_literals;                   /* there */
+    bool has_doubtful_literals;
 };
 
 /* Stops the guard once there are too many errors. */
@@ -137,8 +147,12 @@ struct argument_holder {
 void walk_document(struct validation *validation);
 void walk_directives(struct walk walk, const ast_directives *directives, enum directive_location location);
 void walk_arguments(struct walk walk, const struct argument_holder *holder, struct value_position outer);
-void walk_value(struct walk walk, const struct ast_value *value, const struct value_position *position);
+void walk_value(struct walk walk, struct ast_value *value, const struct value_position *position);
 struct variable_name *variable_name(struct validation *validation, struct str text);
+
+/* Fills the value's slot, if it has one. */
+void note_literal(struct validation *validation, struct ast_value *value,
+                  const struct value_position *position);
 
 /* The walk notes every field, so that the check is skipped if no two could conflict. */
 void note_field_for_merging(struct validation *validation, const struct ast_selection *field);

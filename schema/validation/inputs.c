@@ -160,7 +160,10 @@ static void check_required_input_fields(struct validation *validation, const str
 
 struct variable_name *variable_name(struct validation *validation, struct str text)
 {
+    if (validation->latest_variable && str_equal(validation->latest_variable->key, text))
+        return validation->latest_variable->value;
     struct map_entry *entry = map_entry(&validation->variable_names, validation->scratch, NULL, text);
+    validation->latest_variable = entry;
     if (!entry->value)
         entry->value = ARENA_NEW(validation->scratch, struct variable_name);
     return entry->value;
@@ -225,13 +228,15 @@ static void walk_object(struct walk walk, const struct ast_value *object,
     }
 }
 
-void walk_value(struct walk walk, const struct ast_value *value, const struct value_position *position)
+void walk_value(struct walk walk, struct ast_value *value, const struct value_position *position)
 {
     guard_spend(2);
     if (value->kind == AST_VARIABLE) {
         note_variable_use(walk, value, position);
         return;
     }
+    if (walk.validation->slots)
+        note_literal(walk.validation, value, position);
     if (position->type.named)
         check_value_of_correct_type(walk.validation, value, position->type);
     if (value->kind == AST_OBJECT) {
@@ -249,7 +254,12 @@ void walk_arguments(struct walk walk, const struct argument_holder *holder, stru
 {
     if (holder->given->count > 1)
         check_name_uniqueness(walk.validation, holder->given, "argument");
+    struct validation *validation = walk.validation;
+    validation->holder_name = holder->name;
+    validation->keeps_literals = validation->slots && map_count(&validation->schema->fixed_arguments) > 0 &&
+                                 map_get(&validation->schema->fixed_arguments, NULL, holder->name);
     VEC_EACH (argument, *holder->given) {
+        validation->argument_name = argument.name.text;
         const struct schema_input *input =
             holder->defined ? resolve_argument(walk.validation, holder, argument.name) : NULL;
         struct value_position position = position_of_input(&outer, input);

@@ -17,6 +17,8 @@ enum { BYTES_PER_STEP = 32 };
 
 static bool same_members(struct validation *validation, const ast_arguments *a, const ast_arguments *b);
 
+static bool same_literal(struct validation *validation, const struct ast_value *a, const struct ast_value *b);
+
 static bool same_text(struct str a, struct str b)
 {
     guard_spend(1 + (int64_t)(b.len / BYTES_PER_STEP));
@@ -35,8 +37,21 @@ static bool same_value(struct validation *validation, const struct ast_value *a,
     if (a->items.count != b->items.count)
         return false;
     VEC_EACH (item, a->items)
-        if (!same_value(validation, item, b->items.items[item_index]))
+        if (!same_literal(validation, item, b->items.items[item_index]))
             return false;
+    return true;
+}
+
+/* Texts that share an operation are told apart by which of their literals are spelled the same. */
+static bool same_literal(struct validation *validation, const struct ast_value *a, const struct ast_value *b)
+{
+    if (!same_value(validation, a, b))
+        return false;
+    const struct literals *literals = validation->options->literals;
+    if (a->literal != b->literal)
+        validation->has_doubtful_literals |=
+            !a->literal || !b->literal ||
+            !same_text(literals_text(literals, a->literal - 1), literals_text(literals, b->literal - 1));
     return true;
 }
 
@@ -65,7 +80,7 @@ static bool same_members(struct validation *validation, const ast_arguments *a, 
         const struct ast_value *match = same_text(opposite.name.text, member.name.text)
                                             ? opposite.value
                                             : find_member(validation, a, member.name.text);
-        if (!match || !same_value(validation, match, member.value))
+        if (!match || !same_literal(validation, match, member.value))
             return false;
     }
     return true;
@@ -100,7 +115,7 @@ static bool fields_are_alike(struct validation *validation, const struct ast_sel
  * arguments unless they, or some of their ancestors, are selected on different object types. */
 enum demand { DEMAND_SHAPE = 1, DEMAND_IDENTITY = 2, DEMAND_BOTH = 3 };
 
-enum { STEPS_PER_MEMO = 12, MAX_LEVELS_NAMED = 8 };
+enum { STEPS_PER_MEMO = 12, MAX_LEVELS_NAMED = 8, MAX_PROBES = 16 };
 
 /* The fields whose selection sets are being checked as one, and those above them. */
 struct level {
@@ -119,15 +134,31 @@ struct pair {
     const struct ast_selection *a, *b;
 };
 
+/* The table need not withstand collisions, since giving up only means that the check is made. */
 void note_field_for_merging(struct validation *validation, const struct ast_selection *field)
 {
-    struct map_entry *entry =
-        map_entry(&validation->fields_by_key, validation->scratch, NULL, ast_response_key(field));
-    const struct ast_selection *first = entry->value;
-    if (!first)
-        entry->value = (void *)field;
-    else if (!fields_are_alike(validation, first, field))
-        validation->has_contested_key = true;
+    struct str key = ast_response_key(field);
+    const uint8_t *bytes = (const uint8_t *)key.ptr;
+    uint32_t sample = bytes[0] | bytes[key.len / 2] << 8 | bytes[key.len - 1 - (key.len > 1)] << 16 |
+                      (uint32_t)bytes[key.len - 1] << 24;
+    uint64_t hash = (sample + key.len) * 0x9e3779b97f4a7c15 >> 32;
+    for (uint32_t probes = 0; probes < MAX_PROBES; probes++) {
+        const struct ast_selection **first =
+            &validation->fields_by_key[(hash + probes * probes) & validation->key_mask];
+        if (!*first) {
+            *first = field;
+            return;
+        }
+        if (field->field && (*first)->field == field->field &&
+            field->arguments.count + (*first)->arguments.count == 0 &&
+            field->alias.text.len + (*first)->alias.text.len == 0)
+            return;
+        if (str_equal(ast_response_key(*first), key)) {
+            validation->has_contested_key = !fields_are_alike(validation, *first, field);
+            return;
+        }
+    }
+    validation->has_contested_key = true;
 }
 
 static bool holds(field_groups groups, const struct ast_selection *field)

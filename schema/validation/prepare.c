@@ -67,6 +67,7 @@ static void keep_variables(struct preparation *preparation, const struct outline
             .index = defined_index,
             .offset = defined->node->offset,
             .type = defined->type,
+            .default_value = defined->node->default_value,
             .default_json = coerce_default(preparation, defined),
             .decides_shape = defined->decides_shape,
             .null_is_error = defined->null_is_error,
@@ -97,6 +98,11 @@ static void prepare(void *context)
     if (preparation->options->edit)
         preparation->options->edit(operation->schema, document, &operation->arena);
     operation->document = document;
+    operation->extent = (struct parse_limits){ document->token_count, document->depth };
+    if (preparation->options->literals) {
+        operation->slot_count = preparation->options->literals->spans.count;
+        operation->slots = ARENA_ARRAY(&operation->arena, struct literal_slot, operation->slot_count);
+    }
     struct validation *validation = validate_document(operation, document, preparation->options,
                                                       &preparation->scratch, preparation->errors);
     if (!validation)
@@ -114,6 +120,7 @@ static void prepare(void *context)
     operation->definition = document->operations.items[chosen];
     limit_selections(preparation, outline);
     operation->may_defer = outline->reaches_defer && operation->definition->kind != OPERATION_SUBSCRIPTION;
+    operation->has_doubtful_literals = validation->has_doubtful_literals;
     keep_variables(preparation, outline);
     access_rules_merge(&operation->arena, &operation->access_rules, &outline->access_rules);
     operation->measures = outline->measures;

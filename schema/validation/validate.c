@@ -357,6 +357,8 @@ static void check_through_fragments(struct validation *validation)
         check_introspection_depth(validation);
 }
 
+enum { MIN_KEY_MASK = 63 };
+
 struct validation *validate_document(const struct operation *subject, struct ast_document *document,
                                      const struct operation_options *options, struct arena *scratch,
                                      struct request_errors *errors)
@@ -367,6 +369,10 @@ struct validation *validate_document(const struct operation *subject, struct ast
     validation->options = options;
     validation->errors = errors;
     validation->scratch = scratch;
+    validation->key_mask = UINT32_MAX >> __builtin_clz(document->token_count | MIN_KEY_MASK);
+    validation->fields_by_key =
+        ARENA_ARRAY(scratch, const struct ast_selection *, validation->key_mask + (size_t)1);
+    validation->slots = subject->slots;
     validation->operations = ARENA_ARRAY(scratch, struct outline, document->operations.count);
     validation->fragments = ARENA_ARRAY(scratch, struct outline, document->fragments.count);
     validation->collector =

@@ -244,10 +244,10 @@ static void walk_field(struct walk walk, struct ast_selection *field, const stru
         }
     }
     walk.fields_above++;
-    if (!validation->has_contested_key)
-        note_field_for_merging(validation, field);
     if (field->arguments.count > 0 || (definition && definition->arguments.count > 0))
         walk_field_arguments(walk, field);
+    if (!validation->has_contested_key)
+        note_field_for_merging(validation, field);
     if (field->directives.count > 0)
         walk_directives(walk, &field->directives, LOCATION_FIELD);
     if (field->selection_set) {

@@ -61,7 +61,8 @@ static void weigh(const struct plan_request *plan, const struct json_value *vari
     if (program &&
         cost_model_compile(the_generation(), plan->operation, plan->values, program, &model) == GUARD_DONE) {
         struct cost_estimate estimate;
-        if (cost_estimate(model, plan->operation, variables, GUARD_UNLIMITED, arena, &estimate) != GUARD_DONE)
+        if (cost_estimate(model, plan->operation, variables, NULL, GUARD_UNLIMITED, arena, &estimate) !=
+            GUARD_DONE)
             abort();
         for (uint32_t i = 0; i < model->columns.count; i++)
             check_cost(estimate.columns[i]);

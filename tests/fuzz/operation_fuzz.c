@@ -89,6 +89,42 @@ static void check_variables(const struct operation *operation, struct variable_v
         require(str_equal(without_marks(arena, values.json[i]), without_marks(arena, again.json[i])));
 }
 
+/* Puts `other` in place of each literal in turn. A text that then shares the operation must be valid. */
+static void check_lifting(struct str document, struct str other, struct operation_options options,
+                          struct arena *arena)
+{
+    enum { MAX_TRIALS = 8 };
+    struct literals own, changed;
+    struct buffer skeleton = buffer_in(arena);
+    struct request_errors errors = { .arena = arena };
+    if (!literals_find(&own, document, &options, &skeleton))
+        return;
+    struct operation_options lifting = options;
+    lifting.literals = &own;
+    struct operation *operation =
+        operation_prepare(kitchen_schema(), document, (struct str){ 0 }, &lifting, &errors);
+    bool is_shared = operation && literals_bind(&own, operation, &options, arena);
+    for (uint32_t i = 0; is_shared && i < own.spans.count && i < MAX_TRIALS; i++) {
+        struct buffer text = buffer_in(arena), second = buffer_in(arena);
+        size_t end = own.spans.items[i].offset + own.spans.items[i].len;
+        buffer_append(&text, (struct str){ document.ptr, own.spans.items[i].offset });
+        buffer_append(&text, other);
+        buffer_append(&text, (struct str){ document.ptr + end, document.len - end });
+        if (!literals_find(&changed, buffer_str(&text), &options, &second) ||
+            !str_equal(buffer_str(&second), buffer_str(&skeleton)) ||
+            !literals_bind(&changed, operation, &options, arena) ||
+            !str_equal(changed.distinctions, own.distinctions))
+            continue;
+        struct operation_options patient = options;
+        patient.max_steps = GUARD_UNLIMITED;
+        struct operation *fresh =
+            operation_prepare(kitchen_schema(), buffer_str(&text), (struct str){ 0 }, &patient, &errors);
+        require(fresh != NULL);
+        operation_free(fresh);
+    }
+    operation_free(operation);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct arena arena = { 0 };
@@ -105,6 +141,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct operation_options options = kitchen_options();
     options.parse.max_depth = MAX_DEPTH;
     options.max_steps = MAX_STEPS;
+    check_lifting(document,
+                  cut ? (struct str){ cut + separator.len, size - document.len - separator.len } : STR("1"),
+                  options, &arena);
     struct request_errors errors = { .arena = &arena };
     struct operation *operation =
         operation_prepare(kitchen_schema(), document, (struct str){ 0 }, &options, &errors);

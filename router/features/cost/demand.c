@@ -61,7 +61,11 @@ static enum guard_result find_model(struct request *request)
     cost->entry = cache_find(cache, &key);
     if (!cost->entry) {
         struct cost_model *model;
-        enum guard_result result = cost_model_compile(request->worker_state->generation, request->operation,
+        const struct operation *whole =
+            request_whole_operation(request, &(struct request_errors){ .arena = request->arena });
+        if (!whole)
+            return GUARD_OUT_OF_MEMORY;
+        enum guard_result result = cost_model_compile(request->worker_state->generation, whole,
                                                       request->values, request->program, &model);
         if (result != GUARD_DONE)
             return result;
@@ -185,8 +189,8 @@ static enum step_result limit_cost(struct request *request)
     enum guard_result result = find_model(request);
     if (result == GUARD_DONE)
         result = cost_estimate(cost->model, request->operation, request->params.variables,
-                               request_config(request)->limits.max_planning_steps, request->arena,
-                               &cost->estimate);
+                               request_literals(request), request_config(request)->limits.max_planning_steps,
+                               request->arena, &cost->estimate);
     if (result != GUARD_DONE)
         return give_up(request, result);
 
@@ -277,6 +281,7 @@ static bool connect_worker(void *state, const void *previous, struct worker_stat
     size_t bytes = is_on(worker_state->generation) ? worker_state->cache.max_bytes / 3 : 0;
     worker_state->cache.max_bytes -= bytes;
     cache_init(state, bytes);
+    ((struct cache *)state)->max_new_count = MAX_NEW_OPERATIONS;
     return true;
 }
 

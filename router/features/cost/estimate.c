@@ -19,6 +19,7 @@ struct evaluation {
     const struct cost_model *model;
     const struct operation *operation;
     const struct json_value *variables;
+    const struct literals *literals;
     const struct json_value **given; /* by variable index */
     struct arena *arena;
     struct cost_estimate *estimate;
@@ -28,12 +29,19 @@ static struct input resolve(const struct evaluation *evaluation, const struct as
 {
     if (!value || value->kind != AST_VARIABLE)
         return (struct input){ .literal = value };
-    const struct operation *operation = evaluation->operation;
-    const struct operation_variable *variable = map_get(&operation->variables_by_name, NULL, value->text);
-    if (evaluation->given[variable->index])
-        return (struct input){ .json = evaluation->given[variable->index] };
-    return (struct input){ .literal =
-                               operation->definition->variables.items[variable->index]->default_value };
+    if (variable_is_literal(value->text)) {
+        struct str text = literals_text(evaluation->literals, (uint32_t)strtoul(value->text.ptr, NULL, 10));
+        struct parse_limits any = { UINT32_MAX, UINT32_MAX }; /* it has passed the real ones */
+        return (struct input){ .literal = parse_constant(evaluation->arena, text, &any) };
+    }
+    const struct operation_variable *variable =
+        map_get(&evaluation->operation->variables_by_name, NULL, value->text);
+    const struct json_value **given = &evaluation->given[variable->index];
+    if (*given && !(*given = json_unfold(evaluation->arena, *given)))
+        guard_stop(GUARD_OUT_OF_MEMORY);
+    if (*given)
+        return (struct input){ .json = *given };
+    return (struct input){ .literal = variable->default_value };
 }
 
 static bool is_kind(struct input input, enum ast_value_kind literal, enum json_kind json)
@@ -249,13 +257,13 @@ static void evaluate(void *context)
 }
 
 enum guard_result cost_estimate(const struct cost_model *model, const struct operation *operation,
-                                const struct json_value *variables, int64_t max_steps, struct arena *arena,
-                                struct cost_estimate *estimate)
+                                const struct json_value *variables, const struct literals *literals,
+                                int64_t max_steps, struct arena *arena, struct cost_estimate *estimate)
 {
     *estimate = model->constant;
     if (!model->has_variables)
         return GUARD_DONE;
-    struct evaluation evaluation = { model, operation, variables, .arena = arena, estimate };
+    struct evaluation evaluation = { model, operation, variables, literals, .arena = arena, estimate };
     return guard_run(max_steps, evaluate, &evaluation);
 }
 

@@ -119,11 +119,12 @@ void cost_model_free(void *pointer); /* A model; a cache can call it. */
 /* Sets the model's `constant`. Of these functions, only this one needs a guard. */
 void cost_fold_constants(struct cost_model *model, const struct operation *operation, struct arena *scratch);
 
-/* `variables` is the request's object, which has passed coercion, or NULL. The estimate lives in `arena` or
- * in the model. The time is linear in the size of the model, and of the variables that it reads. */
+/* `variables` is the request's object, which has passed coercion, or NULL, and `literals` are those lifted
+ * from its text. The estimate lives in `arena` or in the model. The time is linear in the size of the model,
+ * and of the variables that it reads. */
 enum guard_result cost_estimate(const struct cost_model *model, const struct operation *operation,
-                                const struct json_value *variables, int64_t max_steps, struct arena *arena,
-                                struct cost_estimate *estimate);
+                                const struct json_value *variables, const struct literals *literals,
+                                int64_t max_steps, struct arena *arena, struct cost_estimate *estimate);
 
 /* From 0 to COST_CEILING. A negative weight can cancel its own field's cost, but no other's. */
 static inline double cost_bounded(double cost)

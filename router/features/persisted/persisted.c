@@ -301,11 +301,17 @@ static struct program *find_program(const struct generation *generation, const s
                                        operation->definition->name.text, variant);
 }
 
+static bool has_programs(const struct generation *generation, struct str document)
+{
+    return operation_list_find_body(state_of(generation)->list, document) != NULL;
+}
+
 static bool connect_worker(void *state, const void *previous, struct worker_state *worker_state)
 {
     struct persisted_worker *own = state;
     const struct persisted_worker *old = previous;
     cache_init(&own->cache, worker_state->cache.max_bytes / SHARE_OF_CACHE);
+    own->cache.max_new_count = MAX_NEW_OPERATIONS;
     struct redis_server *server = state_of(worker_state->generation)->redis;
     if (!server)
         return true;
@@ -335,6 +341,7 @@ struct feature persisted_feature = {
     .destroy = destroy,
     .announce = announce,
     .find_program = find_program,
+    .has_programs = has_programs,
     .worker_size = sizeof(struct persisted_worker),
     .connect = connect_worker,
     .activate = activate,

@@ -137,6 +137,73 @@ static void many_entries_stay_within_the_bound(void **state)
     assert_false(holds(cache, NULL, "0"));
 }
 
+/* As a user of the cache does. Returns whether it was there. */
+static bool use(struct cache *cache, const char *prefix, int number)
+{
+    char text[32];
+    (void)snprintf(text, sizeof text, "%s%d", prefix, number);
+    if (holds(cache, NULL, text))
+        return true;
+    cache_unpin(cache, add(cache, NULL, text));
+    return false;
+}
+
+static int use_all(struct cache *cache, const char *prefix, int count)
+{
+    int hits = 0;
+    for (int i = 0; i < count; i++)
+        hits += use(cache, prefix, i);
+    return hits;
+}
+
+static void a_scan_does_not_flush_what_is_in_use(void **state)
+{
+    struct cache *cache = *state;
+    cache->max_bytes = (size_t)100 * VALUE_BYTES;
+    assert_int_equal(use_all(cache, "hot", 80), 0);
+    assert_int_equal(use_all(cache, "hot", 80), 80);
+    assert_int_equal(use_all(cache, "scan", 5000), 0);
+    assert_true(cache->bytes <= cache->max_bytes);
+    assert_int_equal(use_all(cache, "hot", 80), 80);
+}
+
+static void new_entries_are_limited_but_those_that_come_back_get_in(void **state)
+{
+    struct cache *cache = *state;
+    cache->max_bytes = (size_t)1000 * VALUE_BYTES;
+    cache->max_new_count = 10;
+    use_all(cache, "scan", 1000);
+    assert_int_equal(live_values, 10);
+    for (int round = 0; round < 10; round++)
+        use_all(cache, "loop", 50);
+    assert_int_equal(use_all(cache, "loop", 50), 50);
+}
+
+static void what_is_no_longer_used_gives_way(void **state)
+{
+    struct cache *cache = *state;
+    cache->max_bytes = (size_t)100 * VALUE_BYTES;
+    for (int round = 0; round < 2; round++)
+        use_all(cache, "old", 95);
+    for (int round = 0; round < 10; round++)
+        use_all(cache, "young", 80);
+    assert_int_equal(use_all(cache, "young", 80), 80);
+}
+
+static void an_adopted_entry_leaves_with_its_owner(void **state)
+{
+    struct cache *cache = *state;
+    struct cache_entry *owner = add_sized(cache, NULL, "owner", (size_t)2 * VALUE_BYTES);
+    struct cache_entry *adopted = add_sized(cache, NULL, "adopted", 1);
+    cache_adopt(owner, adopted);
+    adopted->uses = 2;
+    cache_unpin(cache, adopted);
+    cache_unpin(cache, owner);
+    cache_unpin(cache, add_sized(cache, NULL, "next", (size_t)2 * VALUE_BYTES));
+    assert_false(holds(cache, NULL, "adopted"));
+    assert_int_equal(live_values, 1);
+}
+
 static void a_value_that_cannot_be_added_is_destroyed(void **state)
 {
     struct cache_key key = cache_key(NULL, 0, STR("a"), STR(""));
@@ -173,6 +240,10 @@ int main(void)
         CACHE_TEST(what_can_never_fit_displaces_nothing),
         CACHE_TEST(many_entries_stay_within_the_bound),
         CACHE_TEST(a_value_that_cannot_be_added_is_destroyed),
+        CACHE_TEST(a_scan_does_not_flush_what_is_in_use),
+        CACHE_TEST(new_entries_are_limited_but_those_that_come_back_get_in),
+        CACHE_TEST(what_is_no_longer_used_gives_way),
+        CACHE_TEST(an_adopted_entry_leaves_with_its_owner),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -117,6 +117,45 @@ static void a_duplicate_is_found_among_many_keys(void **state)
     arena_free(&arena);
 }
 
+/* Every change of one byte of the variable, for each of these bytes. */
+static void folded_variables_are_judged_as_any_json_is(void **state)
+{
+    (void)state;
+    static const char bytes[] = "ab1\"\\{}[],: .e-\x80";
+    static const char start[] = "{\"variables\":{\"v\":";
+    static const char variable[] = "[{\"a\":-1.5, \"b\":[\"\\n\",[]],\"\\u0031\":1},"
+                                   "{\"long key a, and more\":null,\"long key b, and more\":[10, 1]}]";
+    size_t folded = 0, refused = 0;
+    for (size_t i = 0; i < (sizeof variable - 1) * (sizeof bytes - 1) * 4; i++) {
+        struct arena arena = { 0 };
+        struct buffer text = buffer_in(&arena);
+        buffer_format(&text, "%s%s}}", start, variable);
+        /* An escaped key is left to the parser, so half of the texts have none. */
+        if (i % 2)
+            *(char *)memmem(text.data, text.len, "\\u", 2) = 'x';
+        text.data[sizeof start - 1 + i / 4 / (sizeof bytes - 1)] = bytes[i / 4 % (sizeof bytes - 1)];
+        buffer_terminate(&text);
+        uint32_t max_depth = i % 4 < 2 ? 6 : 5;
+        struct diag expected, got;
+        const struct json_value *whole = json_parse(&arena, buffer_str(&text), max_depth, &expected);
+        const struct json_value *root = json_parse_request(&arena, buffer_str(&text), max_depth, &got);
+        assert_int_equal(root != NULL, whole != NULL);
+        if (root) {
+            const struct json_value *value = root->first->first;
+            assert_text(value->raw, whole->first->first->raw);
+            assert_int_equal(json_unfold(&arena, value)->count, whole->first->first->count);
+            assert_non_null(json_unfold(&arena, value)->first);
+            folded += !value->first;
+        } else {
+            assert_string_equal(got.message, expected.message);
+            assert_int_equal(got.offset, expected.offset);
+            refused++;
+        }
+        arena_free(&arena);
+    }
+    assert_true(folded > 100 && refused > 100);
+}
+
 static void strings_are_escaped_and_repaired(void **state)
 {
     (void)state;
@@ -148,6 +187,7 @@ int main(void)
         cmocka_unit_test(values_keep_their_text_and_their_spelling),
         cmocka_unit_test(short_numbers_are_a_subset_of_numbers),
         cmocka_unit_test(a_duplicate_is_found_among_many_keys),
+        cmocka_unit_test(folded_variables_are_judged_as_any_json_is),
         cmocka_unit_test(strings_are_escaped_and_repaired),
         cmocka_unit_test(running_out_of_memory_is_reported),
     };

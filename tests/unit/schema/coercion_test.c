@@ -263,9 +263,36 @@ static void coercion_cannot_swell_a_request_without_bound(void **state)
     }
 }
 
+static void a_large_variable_that_needs_no_change_takes_no_memory(void **state)
+{
+    (void)state;
+    struct buffer body = { 0 };
+    buffer_append(&body, STR("{\"variables\":{\"v\":[{}"));
+    for (int i = 0; i < 20000; i++)
+        buffer_format(
+            &body, ",{\"heat\":[\"LOW\"],\"dish\":\"é\\n\",\"span\":{\"from\":%d,\"to\":null,\"step\":-2}}",
+            i);
+    buffer_append(&body, STR("]}}"));
+    assert_true(buffer_terminate(&body));
+
+    struct arena arena = { 0 };
+    struct diag diag;
+    struct variable_values values;
+    struct operation *operation = kitchen_operation("query($v: [Order!]) { take(orders: $v) }");
+    const struct json_value *given = json_parse_request(&arena, buffer_str(&body), 8, &diag)->first;
+    assert_true(
+        coerce_variables(operation, given, &arena, &values, &(struct request_errors){ .arena = &arena }));
+    assert_true(str_equal(values.json[0], given->first->raw));
+    assert_true(arena.size < body.len / 100);
+    operation_free(operation);
+    arena_free(&arena);
+    buffer_free(&body);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_large_variable_that_needs_no_change_takes_no_memory),
         cmocka_unit_test(variables_are_coerced),
         cmocka_unit_test(literals_become_templates),
         cmocka_unit_test(a_condition_may_not_be_null),

@@ -85,8 +85,8 @@ static struct costing estimate(const struct generation *generation, const char *
     assert_int_equal(cost_model_compile(generation, costing.operation, plan.values, program, &costing.model),
                      GUARD_DONE);
     program_release(program);
-    assert_int_equal(cost_estimate(costing.model, costing.operation, given, GUARD_UNLIMITED, &costing.arena,
-                                   &costing.estimate),
+    assert_int_equal(cost_estimate(costing.model, costing.operation, given, NULL, GUARD_UNLIMITED,
+                                   &costing.arena, &costing.estimate),
                      GUARD_DONE);
     return costing;
 }
