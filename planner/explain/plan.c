@@ -35,7 +35,11 @@ static void render_piece(struct rendering *r, const struct program *program,
                          const struct operation *operation, const struct program_piece *piece)
 {
     struct str text = piece->kind == PIECE_INSTANCE ? STR("0") : program_str(program, piece->text);
-    switch (piece->kind) {
+    const struct operation_variable *variable =
+        piece->kind == PIECE_VARIABLE ? operation->variables.items[piece->index] : NULL;
+    bool is_literal = variable && variable_is_literal(variable->name);
+    text = is_literal ? variable->default_json : text;
+    switch (is_literal ? PIECE_TEXT : piece->kind) {
     case PIECE_TEXT:
     case PIECE_DEFAULTS:
     case PIECE_INSTANCE:
@@ -46,7 +50,7 @@ static void render_piece(struct rendering *r, const struct program *program,
         }
         break;
     case PIECE_VARIABLE:
-        buffer_format(&r->shown, "$%.*s", STR_ARG(operation->variables.items[piece->index]->name));
+        buffer_format(&r->shown, "$%.*s", STR_ARG(variable->name));
         break;
     case PIECE_REPRESENTATIONS:
         buffer_append_char(&r->shown, REPRESENTATIONS_MARK);

@@ -175,6 +175,8 @@ struct feature {
     /* A program that it has compiled ahead, or NULL. */
     struct program *(*find_program)(const struct generation *generation, const struct operation *operation,
                                     struct str variant);
+    /* Whether it has any for the document. Those have its literals in them, which are then not lifted. */
+    bool (*has_programs)(const struct generation *generation, struct str document);
     /* Does to the headers of a request that passes no fetch chain, such as a subscription's handshake, what
      * its step of PHASE_SIGN would. For any thread. False if memory ran out. */
     bool (*sign)(const struct generation *generation, uint32_t subgraph, struct str method, struct str target,

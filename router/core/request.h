@@ -119,7 +119,7 @@ struct request {
     bool has_mutated;    /* a mutation has been handed to a subgraph */
     bool out_of_memory;  /* while it was suspended */
     struct str document; /* the query, decoded */
-    struct cache_entry *operation_entry, *program_entry;
+    struct cache_entry *program_entry;
     const struct operation *operation;
     struct variable_values values;
     const struct program *program;

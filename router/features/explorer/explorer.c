@@ -145,10 +145,14 @@ static uint64_t elapsed_us(const struct timeline *timeline)
     return clock_now_ns() / NS_PER_US - timeline->origin_us;
 }
 
-static void add_plan(const struct request *request, struct buffer *out)
+static void add_plan(struct request *request, struct buffer *out)
 {
     extensions_add(out, STR("queryPlan"));
-    explain_plan(request->program, request->operation, EXPLAIN_JSON, out);
+    const struct operation *whole =
+        request_whole_operation(request, &(struct request_errors){ .arena = request->arena });
+    out->failed |= !whole;
+    if (whole)
+        explain_plan(request->program, whole, EXPLAIN_JSON, out);
     /* A line break would end an event of SSE. */
     out->len -= str_ends_with(buffer_str(out), STR("\n"));
 }

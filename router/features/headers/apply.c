@@ -175,12 +175,12 @@ static struct str find_in_body(struct application *application, const struct hea
     if (str_equal(rule->path[0], STR("operationName")))
         return request->params.operation_name;
     if (str_equal(rule->path[0], STR("query")))
-        return request->operation ? request->operation->source : (struct str){ 0 };
+        return request->operation ? request->document : (struct str){ 0 };
     const struct json_value *value =
         str_equal(rule->path[0], STR("variables")) ? request->params.variables : request->params.extensions;
     for (uint32_t i = 1; i < rule->path_length; i++)
-        value = descend(value, rule->path[i]);
-    return text_of(application, value);
+        value = descend(json_unfold(application->arena, value), rule->path[i]);
+    return text_of(application, json_unfold(application->arena, value));
 }
 
 /* A header would lose the space in " admin", and so name another user. */

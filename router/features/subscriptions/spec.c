@@ -224,7 +224,8 @@ enum spec_result spec_make(struct request *request, struct program_memo *memo, s
     *spec = (struct subscription_spec){ .generation = generation,
                                         .program = request->program,
                                         .values = request->values,
-                                        .value_count = request->operation->variables.count };
+                                        .value_count = request->operation->variables.count +
+                                                       request->operation->slot_count };
     struct execution *execution;
     struct subgraph_request *root = spec_start_execution(spec, arena, &execution);
     if (!root || execution_body(execution, root).len == 0) {

@@ -109,9 +109,9 @@ static void defaults_follow_the_machine(void **state)
     (void)state;
     const struct config silent = { 0 };
     assert_capacity(silent, (struct machine){ 4, MIB(8192), MACHINE_UNLIMITED, 1024, 0 },
-                    (struct capacity){ 4, 498, MIB(4096), MIB(64) });
+                    (struct capacity){ 4, 498, MIB(4096), MIB(768) });
     assert_capacity(silent, (struct machine){ 4, MIB(8192), MACHINE_UNLIMITED, 20028, 0 },
-                    (struct capacity){ 4, 10904, MIB(4096), MIB(64) });
+                    (struct capacity){ 4, 10904, MIB(4096), MIB(768) });
     assert_capacity(silent, (struct machine){ 1, MIB(8192), MIB(64), 1025, 0 },
                     (struct capacity){ 1, 503, MIB(32), MIB(8) });
     assert_capacity(silent, (struct machine){ 1, MIB(8192), MIB(16), 8, 0 },
