@@ -284,11 +284,15 @@ const field_list *need_leaves(struct planner *planner, struct need *need);
 field_list route_gather_inputs(struct planner *planner, const struct route *route);
 void fields_append(struct planner *planner, field_list *list, field_list more);
 
+static inline bool route_has_inputs(const struct route *route)
+{
+    return route->requirement || route->contexts.count > 0;
+}
+
 /* The leaves of its requirement and its contexts. */
 static inline field_list route_inputs(struct planner *planner, const struct route *route)
 {
-    return route->requirement || route->contexts.count > 0 ? route_gather_inputs(planner, route)
-                                                           : (field_list){ 0 };
+    return route_has_inputs(route) ? route_gather_inputs(planner, route) : (field_list){ 0 };
 }
 
 static inline bool field_is_object(const struct field *field)

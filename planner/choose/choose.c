@@ -248,6 +248,8 @@ static enum urgency urgency_of(const struct field *field, int deadline)
 {
     if (field->kind == FIELD_PRESENCE)
         return URGENCY_PRESENCE;
+    if (field->routes.count == 1)
+        return URGENCY_ONE_SUBGRAPH;
     const struct route *first = NULL;
     bool one_subgraph = true;
     uint32_t quickest = 0;
@@ -354,21 +356,26 @@ static void open_part(struct chooser *chooser, struct subquery *subquery, const 
     (*steps)[subquery->step] = true;
 }
 
-static struct subquery *open_route(struct chooser *chooser, const struct route *route, int deadline)
+static struct subquery *open_subquery(struct chooser *chooser, const struct route *route, int deadline)
+{
+    guard_spend(20);
+    struct subquery *subquery = ARENA_NEW(chooser->planner->arena, struct subquery);
+    subquery->source = route->source;
+    if (route->source->kind == SOURCE_PARENT)
+        open_nested(chooser, subquery, deadline);
+    else
+        open_part(chooser, subquery, route, deadline);
+    VEC_PUSH(chooser->planner->arena, route->source->subqueries, subquery);
+    forget_from(chooser, route->source->node->depth);
+    return subquery;
+}
+
+static inline struct subquery *open_route(struct chooser *chooser, const struct route *route, int deadline)
 {
     struct subquery *subquery = find_subquery(chooser, route, deadline);
-    if (!subquery) {
-        guard_spend(20);
-        subquery = ARENA_NEW(chooser->planner->arena, struct subquery);
-        subquery->source = route->source;
-        if (route->source->kind == SOURCE_PARENT)
-            open_nested(chooser, subquery, deadline);
-        else
-            open_part(chooser, subquery, route, deadline);
-        VEC_PUSH(chooser->planner->arena, route->source->subqueries, subquery);
-        forget_from(chooser, route->source->node->depth);
-    }
-    demand_inputs(chooser, route_inputs(chooser->planner, route), subquery);
+    subquery = subquery ? subquery : open_subquery(chooser, route, deadline);
+    if (route_has_inputs(route))
+        demand_inputs(chooser, route_inputs(chooser->planner, route), subquery);
     return subquery;
 }
 

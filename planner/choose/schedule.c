@@ -27,9 +27,8 @@ static void place(struct planner *planner, struct phase *phase, struct selection
     guard_spend(10);
     struct subquery *subquery = selection->subquery;
     VEC_PUSH(planner->arena, subquery->selections, selection);
-    field_list inputs = route_inputs(planner, selection->route);
-    if (inputs.count > 0)
-        fields_append(planner, &phase->goals, inputs);
+    if (route_has_inputs(selection->route))
+        fields_append(planner, &phase->goals, route_inputs(planner, selection->route));
     if (subquery->selections.count > 1)
         return;
 

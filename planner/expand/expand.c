@@ -51,7 +51,9 @@ static bool relax_field(struct planner *planner, struct field *field)
     bool changed = false;
     guard_spend(1 + field->routes.count);
     VEC_EACH (route, field->routes) {
-        int step = step_max(route->source->step, latest_step(route_inputs(planner, route)) + 1);
+        int step = route->source->step;
+        if (route_has_inputs(route))
+            step = step_max(step, latest_step(route_inputs(planner, route)) + 1);
         changed |= lower_to(&route->step, step);
         lower_to(&field->step, step);
     }
@@ -119,7 +121,7 @@ static bool follow_field(struct expander *expander, struct phase *phase, struct 
 {
     if (field->kind != FIELD_PLAIN)
         return true;
-    if (!refusal_check(expander, field))
+    if ((field->step == NEVER || expander->met_external_key) && !refusal_check(expander, field))
         return false;
     /* Two routes could run a mutation twice. */
     if (field->branch->type == expander->schema->roots[OPERATION_MUTATION])
