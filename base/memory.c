@@ -159,6 +159,11 @@ void *memory_alloc(size_t size)
     return memory_should_fail() ? NULL : allocate(size, true);
 }
 
+void *memory_alloc_unzeroed(size_t size)
+{
+    return memory_should_fail() ? NULL : allocate(size, false);
+}
+
 void memory_free(void *memory, size_t size)
 {
     if (!memory)

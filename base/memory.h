@@ -59,6 +59,7 @@ void memory_refund(size_t size);
 
 /* Zeroed memory of an exact size, for what lives long; NULL past the budget. */
 void *memory_alloc(size_t size);
+void *memory_alloc_unzeroed(size_t size);
 void memory_free(void *memory, size_t size); /* Accepts NULL. */
 
 /* Blocks have power-of-two sizes, are not zeroed, and are recycled through a list per thread, so that a

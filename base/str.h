@@ -42,6 +42,25 @@ static inline bool str_starts_with(struct str s, struct str prefix)
     return s.len >= prefix.len && str_equal((struct str){ s.ptr, prefix.len }, prefix);
 }
 
+/* As `mempcpy`, but a name is copied in place with two moves that overlap, which is quicker than the call. */
+static inline char *str_copy(char *to, struct str s)
+{
+    if (__builtin_constant_p(s.len) || s.len > 16)
+        return s.len > 0 ? mempcpy(to, s.ptr, s.len) : to;
+    if (s.len >= 8) {
+        memcpy(to, s.ptr, 8);
+        memcpy(to + s.len - 8, s.ptr + s.len - 8, 8);
+    } else if (s.len >= 4) {
+        memcpy(to, s.ptr, 4);
+        memcpy(to + s.len - 4, s.ptr + s.len - 4, 4);
+    } else if (s.len > 0) {
+        to[0] = s.ptr[0];
+        to[s.len / 2] = s.ptr[s.len / 2];
+        to[s.len - 1] = s.ptr[s.len - 1];
+    }
+    return to + s.len;
+}
+
 /* The value of a hexadecimal digit, or -1. */
 static inline int str_hex_digit(char c)
 {

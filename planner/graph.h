@@ -125,9 +125,10 @@ struct field {
     struct cache *caches;
 
     /* Lowering. */
-    struct value *shared; /* if the node has several branches */
-    uint32_t value;       /* see `tables_value`; PROGRAM_NONE until it has one */
-    uint32_t output;      /* of a client's field, once the tables are written */
+    struct value *shared;    /* if the node has several branches */
+    uint32_t value;          /* see `tables_value`; PROGRAM_NONE until it has one */
+    struct program_text key; /* `,"key":` of a client's field, if a scan has written that already */
+    uint32_t output;         /* of a client's field, once the tables are written */
 };
 
 enum source_kind {
@@ -259,7 +260,7 @@ struct planner {
     struct map interned;
     struct buffer identity;
     uint32_t mark; /* a new value for each walk that marks what it has seen */
-    uint32_t field_count;
+    uint32_t node_count, field_count;
     uint32_t exclusions;       /* how many branches were excluded after a need had reached them */
     struct increment *initial; /* NULL unless fragments may be deferred */
     uint32_t last_track;

@@ -93,7 +93,7 @@ struct program *program_allocate(const uint32_t counts[PROGRAM_ARRAY_COUNT], str
     size_t size = sizeof(struct program) + text.len + PROGRAM_TEXT_PADDING;
     for (size_t i = 0; i < PROGRAM_ARRAY_COUNT; i++)
         size += counts[i] * program_layouts[i].item_size;
-    struct program *program = memory_alloc(size);
+    struct program *program = memory_alloc_unzeroed(size);
     if (!program)
         return NULL;
     atomic_init(&program->references, 1);
@@ -107,5 +107,6 @@ struct program *program_allocate(const uint32_t counts[PROGRAM_ARRAY_COUNT], str
     next += program->name.count * sizeof(type);
     PROGRAM_ARRAYS(PLACE)
     program->text = (struct str){ memcpy(next, str_bytes(text), text.len), text.len };
+    memset(next + text.len, 0, PROGRAM_TEXT_PADDING);
     return program;
 }

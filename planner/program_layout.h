@@ -42,8 +42,8 @@ struct program_items {
 
 struct program_items program_items(const struct program *program, enum program_array array);
 
-/* A program with room for so many items in each array, all zero, and a copy of the text. Its maker may write
- * to the items until it is shared. Returns one reference, or NULL if memory ran out. */
+/* A program with room for so many items in each array, not yet set, and a copy of the text. Its maker may
+ * write to the items until it is shared. Returns one reference, or NULL if memory ran out. */
 struct program *program_allocate(const uint32_t counts[PROGRAM_ARRAY_COUNT], struct str text);
 
 #endif

@@ -5,6 +5,7 @@ static struct node *node_new(struct expander *expander, const struct schema_type
 {
     guard_spend(40);
     struct node *node = ARENA_NEW(expander->arena, struct node);
+    expander->planner->node_count++;
     node->type = type;
     node->table = PROGRAM_NONE;
     return node;

@@ -32,20 +32,29 @@ struct builder {
 #define BUILDER_RANGE(builder, array, first)                                                                 \
     ((struct program_range){ first, (builder)->array.count - (first) })
 
-/* Adds the three pieces as one text. */
-struct program_text builder_join(struct builder *builder, struct str prefix, struct str text,
-                                 struct str suffix);
+void builder_grow_text(struct builder *builder, size_t extra);
 
-static inline struct program_text builder_text(struct builder *builder, struct str text)
+/* Adds the three pieces as one text. */
+__attribute__((always_inline)) static inline struct program_text
+builder_join(struct builder *builder, struct str prefix, struct str text, struct str suffix)
 {
-    return builder_join(builder, STR(""), text, STR(""));
+    struct buffer *pool = &builder->text;
+    size_t start = pool->len;
+    size_t length = prefix.len + text.len + suffix.len;
+    if (length >= pool->capacity - start)
+        builder_grow_text(builder, length);
+    pool->len += length;
+    str_copy(str_copy(str_copy(pool->data + start, prefix), text), suffix);
+    return (struct program_text){ (uint32_t)start, (uint32_t)length };
 }
+
+struct program_text builder_text(struct builder *builder, struct str text);
 
 /* `,"name":` */
-static inline struct program_text builder_member_key(struct builder *builder, struct str name)
-{
-    return builder_join(builder, STR(",\""), name, STR("\":"));
-}
+struct program_text builder_member_key(struct builder *builder, struct str name);
+
+/* "stem_7". */
+struct str builder_numbered(struct builder *builder, struct str stem, uint32_t number);
 
 /* A node becomes a table. Gives the index, and assigns it on first use. The root must be asked for first. */
 uint32_t tables_index(struct builder *builder, struct node *node);

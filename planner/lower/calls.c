@@ -4,29 +4,34 @@
  * only where they would clash, so that equal needs give equal text wherever in the response they arise. */
 #include "planner/lower/selections.h"
 
+#include <endian.h>
 #include <stdlib.h>
 
 #include "planner/arguments.h"
+
+enum { FEW_CALLS = 16 };
 
 static int compare_numbers(uint32_t a, uint32_t b)
 {
     return (a > b) - (a < b);
 }
 
-/* Zero if the two print alike and have one type in the subgraph, and so may share a key. */
-static int compare_calls(const struct call *a, const struct call *b)
+static int compare_texts(struct str a, struct str b)
 {
-    int order = str_compare(a->name, b->name);
-    if (order != 0)
-        return order;
+    return a.ptr == b.ptr && a.len == b.len ? 0 : str_compare(a, b);
+}
+
+static int compare_in_full(const struct call *a, const struct call *b)
+{
     const struct selection *x = a->selection;
     const struct selection *y = b->selection;
     struct type_ref x_type = x->route->join->type;
     struct type_ref y_type = y->route->join->type;
     const int orders[] = {
-        str_compare(a->arguments, b->arguments),
-        str_compare(x->field->directives, y->field->directives),
-        str_compare(x->field->fragment_directives, y->field->fragment_directives),
+        compare_texts(a->name, b->name),
+        compare_texts(a->arguments, b->arguments),
+        compare_texts(x->field->directives, y->field->directives),
+        compare_texts(x->field->fragment_directives, y->field->fragment_directives),
         compare_numbers(x->child ? x->child->printed->id : 0, y->child ? y->child->printed->id : 0),
         compare_numbers(x_type.named->index, y_type.named->index),
         compare_numbers(x_type.list_depth, y_type.list_depth),
@@ -38,6 +43,12 @@ static int compare_calls(const struct call *a, const struct call *b)
     return 0;
 }
 
+/* Zero if the two print alike and have one type in the subgraph, and so may share a key. */
+static inline int compare_calls(const struct call *a, const struct call *b)
+{
+    return a->prefix != b->prefix ? (a->prefix > b->prefix ? 1 : -1) : compare_in_full(a, b);
+}
+
 static int compare_destinations(const struct call *a, const struct call *b)
 {
     const struct subquery *x = a->selection->child;
@@ -46,7 +57,7 @@ static int compare_destinations(const struct call *a, const struct call *b)
     return order ? order : compare_numbers(x ? x->shape : 0, y ? y->shape : 0);
 }
 
-static int by_destination(const void *left, const void *right)
+static inline int by_destination(const void *left, const void *right)
 {
     const struct call *a = *(struct call *const *)left;
     const struct call *b = *(struct call *const *)right;
@@ -55,7 +66,7 @@ static int by_destination(const void *left, const void *right)
     return order ? order : compare_numbers(a->order, b->order);
 }
 
-static int by_copy(const void *left, const void *right)
+static inline int by_copy(const void *left, const void *right)
 {
     const struct call *a = *(struct call *const *)left;
     const struct call *b = *(struct call *const *)right;
@@ -68,11 +79,27 @@ static int by_order(const void *left, const void *right)
     return compare_numbers((*(struct call *const *)left)->order, (*(struct call *const *)right)->order);
 }
 
-static void sort(call_list *calls, int (*compare)(const void *, const void *))
+/* Most sets are small, and for those `qsort` takes longer to start than this to end. */
+static inline void sort(call_list *calls, int (*compare)(const void *, const void *))
 {
-    guard_spend(15 * (int64_t)calls->count);
-    if (calls->count > 1)
+    guard_spend(8 * (int64_t)calls->count);
+    if (calls->count > FEW_CALLS) {
         qsort(calls->items, calls->count, sizeof(void *), compare);
+        return;
+    }
+    VEC_EACH (call, *calls) {
+        uint32_t at = call_index;
+        for (; at > 0 && compare(&calls->items[at - 1], &call) > 0; at--)
+            calls->items[at] = calls->items[at - 1];
+        calls->items[at] = call;
+    }
+}
+
+static uint64_t prefix_of(struct str name)
+{
+    uint64_t prefix = 0;
+    str_copy((char *)&prefix, (struct str){ name.ptr, name.len < sizeof prefix ? name.len : sizeof prefix });
+    return be64toh(prefix);
 }
 
 static struct str arguments_of(struct builder *builder, const struct selection *selection)
@@ -90,18 +117,22 @@ static struct str arguments_of(struct builder *builder, const struct selection *
 
 call_list calls_gather(struct builder *builder, struct selection *const *selections, uint32_t count)
 {
-    struct call *storage = ARENA_ARRAY(builder->arena, struct call, count);
-    call_list calls = { ARENA_ARRAY(builder->arena, struct call *, count), 0, count };
+    call_list calls = { 0 };
+    VEC_RESERVE(builder->arena, calls, count);
     for (uint32_t i = 0; i < count; i++) {
         struct field *field = selections[i]->field;
         if (field->kind != FIELD_PLAIN)
             continue;
-        struct call *call = calls.items[calls.count++] = &storage[i];
+        struct str name = field->definition->element.name;
+        struct call *call = calls.items[calls.count++] = ARENA_NEW(builder->arena, struct call);
         call->selection = selections[i];
         call->order = i;
-        call->name = field->definition->element.name;
+        call->name = name;
+        call->prefix = prefix_of(name);
         call->arguments = arguments_of(builder, selections[i]);
         call->value = tables_value(builder, field);
+        /* Without spare capacity, a push leaves the field alone. */
+        call->branches = (branch_list){ (const struct branch **)&field->branch, 1, 1 };
     }
     sort(&calls, by_destination);
 
@@ -114,7 +145,8 @@ call_list calls_gather(struct builder *builder, struct selection *const *selecti
             last = calls.items[kept++] = call;
         }
         const struct branch *branch = call->selection->field->branch;
-        VEC_PUSH(builder->arena, last->branches, branch);
+        if (last != call)
+            VEC_PUSH(builder->arena, last->branches, branch);
         last->type_count += branch->types.count;
     }
     calls.count = kept;
@@ -133,7 +165,7 @@ static struct str next_alias(struct builder *builder, const call_list *calls, st
     struct str alias;
     do {
         guard_spend(20);
-        alias = arena_format(builder->arena, "%.*s_%u", STR_ARG(name), ++*number);
+        alias = builder_numbered(builder, name, ++*number);
     } while (bsearch(&alias, calls->items, calls->count, sizeof(void *), compare_name));
     return alias;
 }
@@ -143,7 +175,7 @@ void calls_assign_keys(struct builder *builder, const call_list *calls)
     const struct call *last = NULL;
     uint32_t number = 0;
     VEC_EACH (call, *calls) {
-        if (!last || !str_equal(last->name, call->name)) {
+        if (!last || last->prefix != call->prefix || !str_equal(last->name, call->name)) {
             call->key = call->name;
             number = 0;
         } else if (last->copy == call->copy && compare_calls(last, call) == 0) {

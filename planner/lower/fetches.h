@@ -9,7 +9,7 @@
 struct target {
     const struct subquery *part; /* the first of those that it serves */
     struct fetch *fetch;
-    VEC(const struct branch *) branches;
+    branch_list branches;
     selection_list selections;
     const struct need *key;
     bool skips_null_key; /* a rescue has another key */

@@ -7,20 +7,22 @@
 
 /* Writes a subgraph request's JSON as pieces: fixed text, and holes that the executor fills. */
 
+/* Its buffers serve one fetch after another. */
 struct body {
     const struct fetch *fetch;
     enum operation_kind kind;
     struct buffer fields;               /* with references to nested selection sets */
     struct buffer declarations, values; /* of the variables */
     uint32_t variable_count;
+    struct buffer definitions, json;
 };
 
-enum { MAX_NAME_PART = 100, TEXT_PER_FIELD = 48 };
+enum { MAX_NAME_PART = 100, MAX_NAME = 2 * (MAX_NAME_PART + 2) + BUFFER_DECIMAL_BYTES, TEXT_PER_FIELD = 48 };
 
 static struct str list_name(struct builder *builder, struct str stem, uint32_t list, bool has_contexts)
 {
     if (list > 0)
-        stem = arena_format(builder->arena, "%.*s_%u", STR_ARG(stem), list);
+        stem = builder_numbered(builder, stem, list);
     return has_contexts ? arena_format(builder->arena, "%.*s%c", STR_ARG(stem), INSTANCE_MARK) : stem;
 }
 
@@ -55,63 +57,62 @@ static void add_used_variables(struct builder *builder, struct body *body, struc
     }
 }
 
-static void append_name_part(struct buffer *out, struct str part)
+static char *copy_name_part(char *to, struct str part)
 {
     for (size_t i = 0; i < part.len && i < MAX_NAME_PART; i++)
-        buffer_append(out, is_name_character(part.ptr[i]) ? (struct str){ part.ptr + i, 1 } : STR("_"));
+        *to++ = (char)(is_name_character(part.ptr[i]) ? part.ptr[i] : '_');
+    return str_copy(to, STR("__"));
 }
 
 /* "Client__subgraph__3", to be found in the subgraph's logs. Empty if the client's operation has no name. */
-static struct str operation_name(struct builder *builder, const struct fetch *fetch)
+static struct str operation_name(struct builder *builder, const struct fetch *fetch, char name[MAX_NAME])
 {
     const struct planner *planner = builder->planner;
     struct str client = planner->request->operation->definition->name.text;
-    struct buffer name = buffer_in(builder->arena);
-    if (client.len > 0) {
-        append_name_part(&name, client);
-        buffer_append(&name, STR("__"));
-        append_name_part(&name, planner->schema->subgraphs.items[fetch->subgraph]->name);
-        buffer_append(&name, STR("__"));
-        buffer_append_decimal(&name, fetch->index + 1);
-    }
-    return buffer_need(&name);
+    if (client.len == 0)
+        return STR("");
+    char digits[BUFFER_DECIMAL_BYTES];
+    char *end =
+        copy_name_part(copy_name_part(name, client), planner->schema->subgraphs.items[fetch->subgraph]->name);
+    end = str_copy(end, buffer_decimal(digits, fetch->index + 1));
+    return (struct str){ name, (size_t)(end - name) };
 }
 
-static struct program_range add_body(struct builder *builder, struct body *parts)
+static struct program_range add_body(struct builder *builder, struct body *body)
 {
-    struct buffer text = buffer_in(builder->arena);
     VEC_EACH (directive, builder->planner->request->operation->definition->directives)
-        arguments_print_directive(builder->planner, directive, location_of_operation(parts->kind), &text);
-    selections_expand(builder, buffer_need(&parts->fields), &text);
-    struct str definitions = buffer_need(&text);
-    struct str name = operation_name(builder, parts->fetch);
-    add_used_variables(builder, parts, definitions);
-    bool has_variables = parts->variable_count > 0;
+        arguments_print_directive(builder->planner, directive, location_of_operation(body->kind),
+                                  &body->definitions);
+    selections_expand(builder, buffer_need(&body->fields), &body->definitions);
+    struct str definitions = buffer_need(&body->definitions);
+    char room[MAX_NAME];
+    struct str name = operation_name(builder, body->fetch, room);
+    add_used_variables(builder, body, definitions);
+    bool has_variables = body->variable_count > 0;
 
-    struct buffer body = buffer_in(builder->arena);
-    buffer_reserve(&body, definitions.len + 4 * (size_t)MAX_NAME_PART);
-    buffer_append(&body, STR("{\"query\":\""));
-    buffer_append(&body, keyword_of_operation(parts->kind));
+    struct buffer *json = &body->json;
+    buffer_append(json, STR("{\"query\":\""));
+    buffer_append(json, keyword_of_operation(body->kind));
     if (name.len > 0)
-        buffer_append_char(&body, ' ');
-    buffer_append(&body, name);
+        buffer_append_char(json, ' ');
+    buffer_append(json, name);
     if (has_variables) {
-        buffer_append_char(&body, '(');
-        buffer_append(&body, buffer_need(&parts->declarations));
-        buffer_append_char(&body, ')');
+        buffer_append_char(json, '(');
+        buffer_append(json, buffer_need(&body->declarations));
+        buffer_append_char(json, ')');
     }
-    buffer_append(&body, definitions);
+    buffer_append(json, definitions);
     if (name.len > 0)
-        buffer_append(&body, STR("\",\"operationName\":\""));
-    buffer_append(&body, name);
-    buffer_append_char(&body, '"');
+        buffer_append(json, STR("\",\"operationName\":\""));
+    buffer_append(json, name);
+    buffer_append_char(json, '"');
     if (has_variables) {
-        buffer_append(&body, STR(",\"variables\":{"));
-        buffer_append(&body, buffer_need(&parts->values));
-        buffer_append_char(&body, '}');
+        buffer_append(json, STR(",\"variables\":{"));
+        buffer_append(json, buffer_need(&body->values));
+        buffer_append_char(json, '}');
     }
-    buffer_append_char(&body, '}');
-    return pieces_add(builder, buffer_need(&body));
+    buffer_append_char(json, '}');
+    return pieces_add(builder, buffer_need(json));
 }
 
 /* The fetch's lists, groups and targets. */
@@ -240,12 +241,13 @@ static entity_lists arrange_lists(struct builder *builder, const struct fetch *f
 
 static void assign_keys(struct builder *builder, const struct planned_list *list)
 {
-    call_list all = { 0 };
+    const struct target *first = list->groups.items[0]->items[0];
+    call_list all = { first->calls.items, first->calls.count, first->calls.count };
     VEC_EACH (group, list->groups)
         VEC_EACH (target, *group)
-            VEC_EACH (call, target->calls)
-                VEC_PUSH(builder->arena, all, call);
-    if (all.count > list->groups.items[0]->items[0]->calls.count)
+            for (uint32_t i = 0; target != first && i < target->calls.count; i++)
+                VEC_PUSH(builder->arena, all, target->calls.items[i]);
+    if (all.count > first->calls.count)
         calls_sort_together(&all);
     calls_assign_keys(builder, &all);
 
@@ -352,7 +354,7 @@ static void add_root(struct builder *builder, struct body *body)
     add_target(builder, target);
 }
 
-static void add_fetch(struct builder *builder, const struct fetch *fetch)
+static void add_fetch(struct builder *builder, const struct fetch *fetch, struct body *body)
 {
     VEC_EACH (target, fetch->targets)
         target->calls = selections_gather(builder, target->part->source, target->selections.items,
@@ -361,20 +363,22 @@ static void add_fetch(struct builder *builder, const struct fetch *fetch)
     uint32_t first_list = builder->lists.count;
     uint32_t first_context = builder->contexts.count;
     bool is_root = fetch->targets.items[0]->part->source->kind == SOURCE_ROOT;
-    struct buffer empty = buffer_in(builder->arena);
-    struct body body = { fetch, OPERATION_QUERY, empty, empty, empty, 0 };
-    buffer_append_char(&body.fields, '{');
-    (is_root ? add_root : add_entities)(builder, &body);
-    buffer_append_char(&body.fields, '}');
+    body->fetch = fetch;
+    body->kind = OPERATION_QUERY;
+    body->fields.len = body->declarations.len = body->values.len = body->definitions.len = body->json.len = 0;
+    body->variable_count = 0;
+    buffer_append_char(&body->fields, '{');
+    (is_root ? add_root : add_entities)(builder, body);
+    buffer_append_char(&body->fields, '}');
 
     struct program_fetch lowered = {
         .subgraph = fetch->subgraph,
         .subgraph_name =
             builder_text(builder, builder->planner->schema->subgraphs.items[fetch->subgraph]->name),
         .step = (uint32_t)fetch->step,
-        .is_mutation = body.kind == OPERATION_MUTATION,
+        .is_mutation = body->kind == OPERATION_MUTATION,
         .operation = builder->planner->request->operation->definition->kind,
-        .body = add_body(builder, &body),
+        .body = add_body(builder, body),
         .root_target = is_root ? fetch->targets.items[0]->index : PROGRAM_NONE,
         .lists = BUILDER_RANGE(builder, lists, first_list),
         .contexts = BUILDER_RANGE(builder, contexts, first_context),
@@ -409,14 +413,21 @@ struct program *lower_graph(struct planner *planner, const struct graph *graph)
     VEC_RESERVE(planner->arena, builder.outputs, planner->field_count);
     VEC_RESERVE(planner->arena, builder.scans, planner->field_count);
     VEC_RESERVE(planner->arena, builder.indexes, 4 * planner->field_count);
-    buffer_reserve(&builder.text, (size_t)planner->field_count * TEXT_PER_FIELD);
+    VEC_RESERVE(planner->arena, builder.shapes, planner->node_count * 2);
+    VEC_RESERVE(planner->arena, builder.tables, planner->node_count);
+    VEC_RESERVE(planner->arena, builder.table_drafts, planner->node_count);
+    VEC_RESERVE(planner->arena, builder.branches, planner->node_count);
+    VEC_RESERVE(planner->arena, builder.names, planner->node_count);
+    builder_grow_text(&builder, (size_t)planner->field_count * TEXT_PER_FIELD);
 
     struct fetch_plan plan = { 0 };
     tables_index(&builder, graph->root);
     VEC_EACH (phase, graph->phases)
         fetches_add_phase(&builder, &plan, phase);
+    struct buffer empty = buffer_in(planner->arena);
+    struct body body = { .fields = empty, empty, empty, .definitions = empty, empty };
     VEC_EACH (fetch, plan.fetches)
-        add_fetch(&builder, fetch);
+        add_fetch(&builder, fetch, &body);
     tables_write(&builder);
     increments_write(&builder, &plan.fetches);
     return builder_finish(&builder);

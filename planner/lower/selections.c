@@ -64,22 +64,22 @@ static void append_reference(struct buffer *out, const struct printed_set *set)
 static void print_call(const struct call *call, struct buffer *out)
 {
     const struct field *field = call->selection->field;
-    guard_spend(4 +
-                (int64_t)(call->arguments.len + field->directives.len + field->fragment_directives.len) / 16);
-    if (out->len > 0 && out->data[out->len - 1] != '{')
-        buffer_append_char(out, ' ');
+    size_t length = call->key.len + call->name.len + call->arguments.len + field->directives.len +
+                    field->fragment_directives.len;
+    guard_spend(4 + (int64_t)length / 16);
+    if (!buffer_reserve(out, length + sizeof " ...{:()}"))
+        return;
+    char *at = out->data + out->len;
+    if (out->len > 0 && at[-1] != '{')
+        *at++ = ' ';
     if (field->fragment_directives.len > 0)
-        buffer_format(out, "...%.*s{", STR_ARG(field->fragment_directives));
-    if (call->key.ptr != call->name.ptr && !str_equal(call->key, call->name)) {
-        buffer_append(out, call->key);
-        buffer_append_char(out, ':');
-    }
-    buffer_append(out, call->name);
-    if (call->arguments.len > 0) {
-        buffer_append_char(out, '(');
-        buffer_append(out, call->arguments);
-        buffer_append_char(out, ')');
-    }
+        at = str_copy(str_copy(str_copy(at, STR("...")), field->fragment_directives), STR("{"));
+    if (call->key.ptr != call->name.ptr && !str_equal(call->key, call->name))
+        at = str_copy(str_copy(at, call->key), STR(":"));
+    at = str_copy(at, call->name);
+    if (call->arguments.len > 0)
+        at = str_copy(str_copy(str_copy(at, STR("(")), call->arguments), STR(")"));
+    out->len = (size_t)(at - out->data);
     buffer_append(out, field->directives);
     if (call->selection->child)
         append_reference(out, call->selection->child->printed);
@@ -236,7 +236,9 @@ static void write_out(struct builder *builder, struct str text, fragment_list *f
             VEC_PUSH(builder->arena, *fragments, set);
             set->fragment = fragments->count;
         }
-        buffer_format(out, "{...f%u}", set->fragment);
+        buffer_append(out, STR("{...f"));
+        buffer_append_decimal(out, set->fragment);
+        buffer_append_char(out, '}');
     }
 }
 
@@ -246,8 +248,10 @@ void selections_expand(struct builder *builder, struct str text, struct buffer *
     count_uses(text, ++builder->planner->mark);
     write_out(builder, text, &fragments, out);
     VEC_EACH (fragment, fragments) {
-        buffer_format(out, " fragment f%u on %.*s", fragment->fragment,
-                      STR_ARG(fragment->type->element.name));
+        buffer_append(out, STR(" fragment f"));
+        buffer_append_decimal(out, fragment->fragment);
+        buffer_append(out, STR(" on "));
+        buffer_append(out, fragment->type->element.name);
         write_out(builder, fragment->text, &fragments, out);
     }
 }

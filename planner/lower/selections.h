@@ -17,14 +17,17 @@ struct printed_set {
 
 #define SELECTION_MARK '\x02'
 
+typedef VEC(const struct branch *) branch_list;
+
 struct call {
     const struct selection *selection; /* the first of those that it serves */
     uint32_t order;                    /* of that selection */
     struct str name, arguments;
-    uint32_t value; /* see `tables_value` */
-    uint32_t copy;  /* tells apart equal calls that give different values */
+    uint64_t prefix; /* the name's first bytes, which sort as it does */
+    uint32_t value;  /* see `tables_value` */
+    uint32_t copy;   /* tells apart equal calls that give different values */
     struct str key;
-    VEC(const struct branch *) branches;
+    branch_list branches;
     uint32_t type_count; /* of those branches */
     bool is_direct;      /* asked of the set's own type, not under type conditions */
 };

@@ -28,7 +28,7 @@ static void enter(struct builder *builder, struct program_range lookup, struct p
                   uint32_t index)
 {
     uint32_t *slots = builder->indexes.items + lookup.first;
-    uint32_t at = program_key_hash((struct str){ buffer_need(&builder->text).ptr + key.offset, key.len });
+    uint32_t at = program_key_hash((struct str){ builder->text.data + key.offset, key.len });
     for (; slots[at & (lookup.count - 1)] != PROGRAM_NONE; at++)
         guard_spend(1);
     slots[at & (lookup.count - 1)] = index;
@@ -142,9 +142,10 @@ static void add_scan(struct builder *builder, const struct call *call)
     scan.cell = tables_cell(builder, field);
     scan.list_depth = type.list_depth;
     scan.call = add_call(builder, call);
-    if (field->group)
-        scan.client_key = str_equal(field->group->key, call->key) ? bare(scan.key)
-                                                                  : builder_text(builder, field->group->key);
+    if (field->group && str_equal(field->group->key, call->key))
+        scan.client_key = bare(field->key = scan.key);
+    else if (field->group)
+        scan.client_key = bare(field->key = builder_member_key(builder, field->group->key));
     else
         scan.is_protected =
             field->definition->element.hidden ||
@@ -189,7 +190,8 @@ static struct program_scan *key_scans(struct builder *builder, uint32_t table, c
     VEC_EACH (field, *fields) {
         struct program_scan *scan = &scans[field_index];
         *scan = scan_for_key(builder, SCAN_KEY, field->key);
-        scan->client_key = builder_text(builder, field->name);
+        scan->client_key =
+            field->key.ptr == field->name.ptr ? bare(scan->key) : builder_text(builder, field->name);
         scan->is_custom = field->type.named && scan_kind(field->type.named) == SCAN_CUSTOM;
         if (field->field)
             scan->cell = tables_cell(builder, field->field);

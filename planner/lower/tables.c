@@ -248,7 +248,7 @@ static struct program_range write_outputs(struct builder *builder, const struct 
     uint32_t first = builder->outputs.count;
     VEC_EACH (field, branch->client_fields) {
         struct program_output output = {
-            .key = builder_member_key(builder, field->group->key),
+            .key = field->key.len > 0 ? field->key : builder_member_key(builder, field->group->key),
             .field = builder_join(builder, owner->element.name, STR("."), field->definition->element.name),
             .cell = PROGRAM_NONE,
             .table = PROGRAM_NONE,

@@ -1,21 +1,35 @@
 /* The program's text, and the pieces that join it with a request's values. */
-#include <stdlib.h>
+#include <assert.h>
 
 #include "planner/lower/builder.h"
 
-struct program_text builder_join(struct builder *builder, struct str prefix, struct str text,
-                                 struct str suffix)
+void builder_grow_text(struct builder *builder, size_t extra)
 {
-    struct buffer *pool = &builder->text;
-    size_t length = prefix.len + text.len + suffix.len;
-    guard_spend(2 + (int64_t)length / 16);
-    if (pool->len + length > INT32_MAX)
+    guard_spend((int64_t)(builder->text.len + extra) / 8);
+    if (!buffer_reserve(&builder->text, extra + 1))
+        guard_stop(GUARD_OUT_OF_MEMORY);
+    if (builder->text.capacity > INT32_MAX)
         guard_stop(GUARD_OUT_OF_STEPS);
-    struct program_text added = { (uint32_t)pool->len, (uint32_t)length };
-    buffer_append(pool, prefix);
-    buffer_append(pool, text);
-    buffer_append(pool, suffix);
-    return added;
+}
+
+struct program_text builder_text(struct builder *builder, struct str text)
+{
+    return builder_join(builder, STR(""), text, STR(""));
+}
+
+struct program_text builder_member_key(struct builder *builder, struct str name)
+{
+    return builder_join(builder, STR(",\""), name, STR("\":"));
+}
+
+struct str builder_numbered(struct builder *builder, struct str stem, uint32_t number)
+{
+    char digits[BUFFER_DECIMAL_BYTES];
+    struct str suffix = buffer_decimal(digits, number);
+    size_t length = stem.len + 1 + suffix.len;
+    char *text = arena_take(builder->arena, length, 1);
+    str_copy(str_copy(str_copy(text, stem), STR("_")), suffix);
+    return (struct str){ text, length };
 }
 
 void pieces_append_hole(struct buffer *out, char mark, uint32_t index)
@@ -30,14 +44,38 @@ static void add_piece(struct builder *builder, enum program_piece_kind kind, str
     BUILDER_PUSH(builder, pieces, (struct program_piece){ kind, builder_text(builder, text), index });
 }
 
+/* Eight bytes at a time: taking 8 from a mark sets its high bit. */
+static struct str until_mark(struct str rest)
+{
+    static_assert(LIST_HOLE == 7, "the marks are the bytes below 8");
+    const uint64_t ones = UINT64_MAX / 0xff;
+    size_t length = 0;
+    for (uint64_t word; length + sizeof word <= rest.len; length += sizeof word) {
+        memcpy(&word, rest.ptr + length, sizeof word);
+        if ((word - 8 * ones) & ~word & 0x80 * ones)
+            break;
+    }
+    while (length < rest.len && (uint8_t)rest.ptr[length] > LIST_HOLE)
+        length++;
+    return (struct str){ rest.ptr, length };
+}
+
+/* Moves past the number and the mark that closes it. */
+static uint32_t take_number(struct str *rest, char mark)
+{
+    uint32_t number = 0;
+    struct str digits = str_cut(rest, mark);
+    for (size_t i = 0; i < digits.len; i++)
+        number = 10 * number + (uint32_t)(digits.ptr[i] - '0');
+    return number;
+}
+
 struct program_range pieces_add(struct builder *builder, struct str rest)
 {
     uint32_t first = builder->pieces.count;
     uint32_t loop = 0;
     while (rest.len > 0) {
-        struct str text = { rest.ptr, 0 };
-        while (text.len < rest.len && (uint8_t)rest.ptr[text.len] > LIST_HOLE)
-            text.len++;
+        struct str text = until_mark(rest);
         if (text.len > 0)
             add_piece(builder,
                       memchr(text.ptr, COERCION_DEFAULT_MARK, text.len) ? PIECE_DEFAULTS : PIECE_TEXT, text,
@@ -58,7 +96,7 @@ struct program_range pieces_add(struct builder *builder, struct str rest)
             enum program_piece_kind kind = mark == COERCION_HOLE ? PIECE_VARIABLE
                                            : mark == LIST_HOLE   ? PIECE_REPRESENTATIONS
                                                                  : PIECE_CONTEXT;
-            add_piece(builder, kind, STR(""), (uint32_t)strtoul(str_cut(&rest, mark).ptr, NULL, 10));
+            add_piece(builder, kind, STR(""), take_number(&rest, mark));
         }
     }
     return BUILDER_RANGE(builder, pieces, first);
