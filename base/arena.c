@@ -62,6 +62,8 @@ static void *allocate(struct arena *arena, size_t size, size_t first_chunk)
         }
     }
     if (!memory) {
+        if (!arena->failed && !arena->is_full)
+            memory_refused_bytes += arena->size;
         arena->failed = true;
         return NULL;
     }

@@ -39,19 +39,6 @@ struct str str_trim(struct str s)
     return s;
 }
 
-struct str str_cut(struct str *rest, char separator)
-{
-    struct str whole = *rest;
-    const char *at = whole.len ? memchr(whole.ptr, separator, whole.len) : NULL;
-    if (!at) {
-        rest->len = 0;
-        return whole;
-    }
-    size_t length = (size_t)(at - whole.ptr);
-    *rest = (struct str){ at + 1, whole.len - length - 1 };
-    return (struct str){ whole.ptr, length };
-}
-
 static bool same_letter(char a, char b)
 {
     return str_lower_char(a) == str_lower_char(b);

@@ -83,7 +83,18 @@ bool str_equal_ignoring_case(struct str a, struct str b);
 /* Without leading and trailing spaces and tabs. */
 struct str str_trim(struct str s);
 /* Returns what precedes the first `separator`, or all of `rest`, and leaves what follows it in `rest`. */
-struct str str_cut(struct str *rest, char separator);
+static inline struct str str_cut(struct str *rest, char separator)
+{
+    struct str whole = *rest;
+    const char *at = whole.len ? memchr(whole.ptr, separator, whole.len) : NULL;
+    if (!at) {
+        rest->len = 0;
+        return whole;
+    }
+    size_t length = (size_t)(at - whole.ptr);
+    *rest = (struct str){ at + 1, whole.len - length - 1 };
+    return (struct str){ whole.ptr, length };
+}
 
 enum { EDIT_DISTANCE_MAX_LENGTH = 128 };
 

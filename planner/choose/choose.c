@@ -120,7 +120,8 @@ static bool is_on_track(const struct chooser *chooser, const struct subquery *su
 }
 
 /* The earliest open subquery that can take the route in time. */
-static struct subquery *find_subquery(const struct chooser *chooser, const struct route *route, int deadline)
+static inline struct subquery *find_subquery(const struct chooser *chooser, const struct route *route,
+                                             int deadline)
 {
     struct subquery *best = NULL;
     VEC_EACH (subquery, route->source->subqueries)
@@ -433,6 +434,8 @@ void choose_routes(struct planner *planner, const struct phase *phase)
         VEC_EACH (goal, phase->goals)
             deadline = goal->track == track ? step_max(deadline, goal->step) : deadline;
         chooser.last_step = deadline;
+        if (track == 0)
+            VEC_RESERVE(planner->arena, chooser.demands[URGENCY_ONE_SUBGRAPH], phase->goals.count);
         VEC_EACH (goal, phase->goals)
             if (goal->track == track)
                 demand_leaf(&chooser, goal, deadline);

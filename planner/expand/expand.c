@@ -44,7 +44,7 @@ static bool relax_source(struct planner *planner, struct source *source)
 
 static bool relax_node(struct planner *planner, struct node *node);
 
-static bool relax_field(struct planner *planner, struct field *field)
+static inline bool relax_field(struct planner *planner, struct field *field)
 {
     if (!field)
         return false;
@@ -104,7 +104,7 @@ static void settle(struct expander *expander, struct node *node)
                 relax_field(expander->planner, field);
 }
 
-static void add_goal(struct expander *expander, struct phase *phase, struct field *field)
+static inline void add_goal(struct expander *expander, struct phase *phase, struct field *field)
 {
     VEC_PUSH(expander->arena, phase->goals, field);
     if (field->track == 0)

@@ -118,8 +118,8 @@ static struct need *need_for(struct expander *expander, struct branch *branch,
     return need;
 }
 
-static struct route *add_route(struct expander *expander, struct field *field, struct source *source,
-                               const struct join_field *join)
+static inline struct route *add_route(struct expander *expander, struct field *field, struct source *source,
+                                      const struct join_field *join)
 {
     guard_spend(5);
     struct route *route =

@@ -61,7 +61,8 @@ static struct target *new_target(struct builder *builder, const struct subquery 
     target->part = part;
     target->key = nth_key == 0 ? part->key : part->other_keys.items[nth_key - 1];
     target->skips_null_key = nth_key < part->other_keys.count;
-    VEC_PUSH(builder->arena, target->branches, part->source->branch);
+    /* Without spare capacity, a push leaves the source alone. */
+    target->branches = (branch_list){ (const struct branch **)&part->source->branch, 1, 1 };
     if (target->key)
         add_inputs(builder, target, target->key);
     return target;
@@ -102,6 +103,8 @@ static struct target *target_for(struct builder *builder, const struct selection
             return target;
     }
     struct target *target = new_target(builder, part, 0);
+    if (part->source->targets.count == 0)
+        VEC_RESERVE(builder->arena, target->selections, part->selections.count);
     VEC_PUSH(builder->arena, part->source->targets, target);
     VEC_PUSH(builder->arena, *targets, target);
     return target;
@@ -286,10 +289,14 @@ static int by_client_order(const void *left, const void *right)
 static void add_requests(struct builder *builder, struct fetch_plan *plan, struct subquery *const *parts,
                          uint32_t count, int step)
 {
+    uint32_t selection_count = 0;
+    for (uint32_t i = 0; i < count; i++)
+        selection_count += parts[i]->selections.count;
     selection_list selections = { 0 };
+    VEC_RESERVE(builder->arena, selections, selection_count);
     for (uint32_t i = 0; i < count; i++)
         VEC_EACH (selection, parts[i]->selections)
-            VEC_PUSH(builder->arena, selections, selection);
+            selections.items[selections.count++] = selection;
     if (planner_keeps_order(builder->planner) && selections.count > 1)
         qsort(selections.items, selections.count, sizeof(void *), by_client_order);
     target_list targets = { 0 };

@@ -17,7 +17,13 @@ struct body {
     struct buffer definitions, json;
 };
 
-enum { MAX_NAME_PART = 100, MAX_NAME = 2 * (MAX_NAME_PART + 2) + BUFFER_DECIMAL_BYTES, TEXT_PER_FIELD = 48 };
+enum {
+    MAX_NAME_PART = 100,
+    MAX_NAME = 2 * (MAX_NAME_PART + 2) + BUFFER_DECIMAL_BYTES,
+    TEXT_PER_FIELD = 64,
+    FIRST_PIECES = 64,
+    FIRST_BODY_BYTES = 512
+};
 
 static struct str list_name(struct builder *builder, struct str stem, uint32_t list, bool has_contexts)
 {
@@ -418,14 +424,20 @@ struct program *lower_graph(struct planner *planner, const struct graph *graph)
     VEC_RESERVE(planner->arena, builder.table_drafts, planner->node_count);
     VEC_RESERVE(planner->arena, builder.branches, planner->node_count);
     VEC_RESERVE(planner->arena, builder.names, planner->node_count);
+    VEC_RESERVE(planner->arena, builder.pieces, FIRST_PIECES);
     builder_grow_text(&builder, (size_t)planner->field_count * TEXT_PER_FIELD);
 
     struct fetch_plan plan = { 0 };
     tables_index(&builder, graph->root);
     VEC_EACH (phase, graph->phases)
         fetches_add_phase(&builder, &plan, phase);
-    struct buffer empty = buffer_in(planner->arena);
-    struct body body = { .fields = empty, empty, empty, .definitions = empty, empty };
+    struct body body = { 0 };
+    struct buffer *buffers[] = { &body.fields, &body.declarations, &body.values, &body.definitions,
+                                 &body.json };
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+        *buffers[i] = buffer_in(planner->arena);
+        buffer_reserve(buffers[i], FIRST_BODY_BYTES);
+    }
     VEC_EACH (fetch, plan.fetches)
         add_fetch(&builder, fetch, &body);
     tables_write(&builder);

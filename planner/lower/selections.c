@@ -184,8 +184,9 @@ call_list selections_gather(struct builder *builder, const struct source *source
         if (selections[i]->child && !selections[i]->child->printed)
             print_nested(builder, selections[i]->child);
     call_list calls = calls_gather(builder, selections, count);
+    bool is_abstract = shapes_reads_typename(source);
     VEC_EACH (call, calls)
-        call->is_direct = !shapes_reads_typename(source) || can_call_interface(builder, source, call);
+        call->is_direct = !is_abstract || can_call_interface(builder, source, call);
     return calls;
 }
 

@@ -24,8 +24,8 @@ static struct program_range add_lookup(struct builder *builder, uint32_t count)
     return lookup;
 }
 
-static void enter(struct builder *builder, struct program_range lookup, struct program_text key,
-                  uint32_t index)
+static inline void enter(struct builder *builder, struct program_range lookup, struct program_text key,
+                         uint32_t index)
 {
     uint32_t *slots = builder->indexes.items + lookup.first;
     uint32_t at = program_key_hash((struct str){ builder->text.data + key.offset, key.len });
@@ -121,16 +121,21 @@ static struct program_range add_call(struct builder *builder, const struct call 
 {
     const struct field *field = call->selection->field;
     if (call->arguments.len + field->directives.len + field->fragment_directives.len == 0 &&
-        str_equal(call->key, call->name))
+        (call->key.ptr == call->name.ptr || str_equal(call->key, call->name)))
         return (struct program_range){ 0 };
     struct buffer *text = intern_begin(builder->planner);
     buffer_append(text, call->name);
-    buffer_append(text, call->arguments.len > 0 ? STR("(") : STR(""));
-    append_with_values(builder->planner, call->arguments, text);
-    buffer_append(text, call->arguments.len > 0 ? STR(")") : STR(""));
-    append_with_values(builder->planner, field->directives, text);
-    buffer_append(text, field->fragment_directives.len > 0 ? STR(" ...") : STR(""));
-    append_with_values(builder->planner, field->fragment_directives, text);
+    if (call->arguments.len > 0) {
+        buffer_append_char(text, '(');
+        append_with_values(builder->planner, call->arguments, text);
+        buffer_append_char(text, ')');
+    }
+    if (field->directives.len > 0)
+        append_with_values(builder->planner, field->directives, text);
+    if (field->fragment_directives.len > 0) {
+        buffer_append(text, STR(" ..."));
+        append_with_values(builder->planner, field->fragment_directives, text);
+    }
     return pieces_add(builder, buffer_need(text));
 }
 

@@ -39,9 +39,11 @@ void pieces_append_hole(struct buffer *out, char mark, uint32_t index)
     buffer_append_char(out, mark);
 }
 
-static void add_piece(struct builder *builder, enum program_piece_kind kind, struct str text, uint32_t index)
+static inline void add_piece(struct builder *builder, enum program_piece_kind kind, struct str text,
+                             uint32_t index)
 {
-    BUILDER_PUSH(builder, pieces, (struct program_piece){ kind, builder_text(builder, text), index });
+    struct program_text added = text.len > 0 ? builder_text(builder, text) : (struct program_text){ 0 };
+    BUILDER_PUSH(builder, pieces, (struct program_piece){ kind, added, index });
 }
 
 /* Eight bytes at a time: taking 8 from a mark sets its high bit. */
@@ -52,8 +54,9 @@ static struct str until_mark(struct str rest)
     size_t length = 0;
     for (uint64_t word; length + sizeof word <= rest.len; length += sizeof word) {
         memcpy(&word, rest.ptr + length, sizeof word);
-        if ((word - 8 * ones) & ~word & 0x80 * ones)
-            break;
+        uint64_t marks = (le64toh(word) - 8 * ones) & ~le64toh(word) & 0x80 * ones;
+        if (marks)
+            return (struct str){ rest.ptr, length + (size_t)__builtin_ctzll(marks) / 8 };
     }
     while (length < rest.len && (uint8_t)rest.ptr[length] > LIST_HOLE)
         length++;
