@@ -28,7 +28,9 @@ static char *take_from_new_chunk(struct arena *arena, size_t size, size_t first_
     size_t usual = arena->size == 0 ? first_chunk : arena->size > MAX_CHUNK ? MAX_CHUNK : arena->size;
     size_t needed = sizeof(struct arena_chunk) + size;
     size_t chunk_size = needed > usual ? needed : usual;
-    if (arena->limit > 0 && arena->size + chunk_size > arena->limit) {
+    /* Blocks come in powers of two. */
+    if (arena->limit > 0 &&
+        arena->size + ((size_t)1 << (64 - __builtin_clzll(chunk_size - 1))) > arena->limit) {
         arena->is_full = true;
         return NULL;
     }

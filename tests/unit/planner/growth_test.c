@@ -147,9 +147,10 @@ static void the_budget_of_steps_bounds_the_memory(void **state)
         " a#: __schema { ...S }",
         "}",
         "",
-        " fragment S on __Schema { types { name fields { name args { name } type { name } } } }"
+        " fragment S on __Schema { types { ...T } again: types { ...T } }"
+        " fragment T on __Type { name fields { name args { name } type { name } } }"
     };
-    struct operation *operation = prepare(&pattern, 1500);
+    struct operation *operation = prepare(&pattern, 1000);
     assert_int_equal(plan(operation, 3000000, 36 * MIB), TOO_COMPLEX);
     operation_free(operation);
 }
