@@ -15,7 +15,8 @@ struct loop {
     int epoll_fd;
     bool stopped;
     uint64_t now_us, now_ms;
-    struct list tasks;
+    struct list tasks, sends;
+    bool gathers_sends;
     struct pacer pacer;
 
     /* A time-out on each epoll_wait would set and cancel a kernel timer each turn. The alarm is only set
@@ -104,6 +105,7 @@ struct loop *loop_create(void)
     if (!loop)
         return NULL;
     list_init(&loop->tasks);
+    list_init(&loop->sends);
     list_init(&loop->inbox);
     pacer_init(&loop->pacer);
     loop->alarm = (struct loop_watcher){ on_alarm, -1 };
@@ -209,6 +211,15 @@ void loop_defer(struct loop *loop, struct loop_task *task)
         list_push_back(&loop->tasks, &task->link);
 }
 
+bool loop_gather_send(struct loop *loop, struct loop_task *task, size_t bytes)
+{
+    bool is_gathered =
+        loop->gathers_sends && bytes <= LOOP_MAX_GATHERED_BYTES && !list_is_linked(&task->link);
+    if (is_gathered)
+        list_push_back(&loop->sends, &task->link);
+    return is_gathered;
+}
+
 void loop_cancel_task(struct loop_task *task)
 {
     list_remove(&task->link);
@@ -250,10 +261,13 @@ static void call_watchers(struct loop *loop)
     }
 }
 
-static void run_tasks(struct loop *loop)
+static void run_tasks(struct loop *loop, struct list *tasks)
 {
+    loop->gathers_sends = false;
+    if (list_is_empty(tasks))
+        return;
     struct list due;
-    list_move(&due, &loop->tasks);
+    list_move(&due, tasks);
     for (struct list_link *link; (link = list_first(&due));) {
         struct loop_task *task = CONTAINER_OF(link, struct loop_task, link);
         list_remove(link);
@@ -272,14 +286,17 @@ void loop_run_once(struct loop *loop, int max_wait_ms)
     read_clock(loop);
 
     pacer_begin_turn(&loop->pacer, loop->now_us);
+    loop->gathers_sends = loop->batch_count > 1;
     call_watchers(loop);
+    run_tasks(loop, &loop->sends); /* before the tickets, among which are those that take long to plan */
+    loop->gathers_sends = true;
     pacer_end_turn(&loop->pacer, loop->batch_count <= 0);
+    run_tasks(loop, &loop->sends);
     if (loop->now_ms >= loop->advance_ms) {
         timer_wheel_advance(&loop->wheel, loop->now_ms);
         loop->advance_ms = timer_wheel_next_ms(&loop->wheel);
     }
-    if (!list_is_empty(&loop->tasks))
-        run_tasks(loop);
+    run_tasks(loop, &loop->tasks);
 }
 
 void loop_run(struct loop *loop)

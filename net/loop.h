@@ -79,6 +79,13 @@ void loop_cancel_timer(struct loop *loop, struct timer *timer); /* Accepts an un
 void loop_defer(struct loop *loop, struct loop_task *task);
 void loop_cancel_task(struct loop_task *task); /* Accepts a task that is not deferred. */
 
+enum { LOOP_MAX_GATHERED_BYTES = 32 * 1024 };
+
+/* For a task that sends `bytes`. If they are few and this turn has other work, returns true, and runs the
+ * task with others like it once the turn's watchers, or its tickets, are done. Sends that follow each other
+ * wake their peers less often, and find the kernel's code in the processor's cache. */
+bool loop_gather_send(struct loop *loop, struct loop_task *task, size_t bytes);
+
 struct pacer *loop_pacer(struct loop *loop);
 
 /* From any thread; takes no lock and cannot fail. The loop's thread delivers each sender's messages in order.

@@ -100,6 +100,15 @@ static bool send_request(struct connection *connection)
     return true;
 }
 
+/* A mutation goes at once, since its connection has only just been found open. */
+static bool sends_later(struct connection *connection)
+{
+    struct client_stream *stream = &connection->base.stream;
+    const struct http_request *request = &connection->call->request;
+    return connection->is_reused && request->is_repeatable &&
+           loop_gather_send(stream->loop, &stream->task, request->body.len);
+}
+
 static void stop_waiting_for_close(struct timer *timer)
 {
     transport_disconnect(CONTAINER_OF(timer, struct http_connection, timer));
@@ -261,7 +270,7 @@ static void send_call(struct transport *transport, struct http_call *call)
     if (connection->base.stream.output.failed) {
         http_answer_fail_out_of_memory(call);
         give_up(connection);
-    } else if (!send_request(connection)) {
+    } else if (!sends_later(connection) && !send_request(connection)) {
         lose(connection);
     }
 }

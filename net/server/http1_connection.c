@@ -297,6 +297,11 @@ static enum http_flow send_payload(struct server_exchange *base, const struct ht
     if (is_last) {
         connection->exchange = NULL;
         exchange->connection = NULL;
+        if (loop_gather_send(connection->channel.service->loop, &connection->channel.task,
+                             output->payload.len)) {
+            connection->state = HTTP1_ANSWERED;
+            return HTTP_FLOW_ENDED;
+        }
     }
     return http1_flush(connection);
 }

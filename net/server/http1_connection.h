@@ -11,7 +11,8 @@ enum http1_state {
     HTTP1_IDLE,      /* no byte of a request yet        -> HEAD */
     HTTP1_HEAD,      /*                                 -> BODY, LINGERING */
     HTTP1_BODY,      /* owns an exchange                -> HANDLING, LINGERING */
-    HTTP1_HANDLING,  /* the handler owns it             -> WRITING, IDLE, LINGERING */
+    HTTP1_HANDLING,  /* the handler owns it             -> ANSWERED, WRITING, IDLE, LINGERING */
+    HTTP1_ANSWERED,  /* sends later in this turn        -> WRITING, IDLE, LINGERING */
     HTTP1_WRITING,   /* the socket is full              -> HANDLING, IDLE, LINGERING */
     HTTP1_LINGERING, /* all is sent; input is discarded */
 };

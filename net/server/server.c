@@ -295,9 +295,13 @@ static void write_more(struct http1_connection *connection)
         report(exchange);
 }
 
-static void on_more_input(struct loop_task *task)
+static void on_task(struct loop_task *task)
 {
-    read_request(CONTAINER_OF(task, struct http1_connection, channel.task));
+    struct http1_connection *connection = CONTAINER_OF(task, struct http1_connection, channel.task);
+    if (connection->state == HTTP1_ANSWERED)
+        http1_flush(connection);
+    else
+        read_request(connection);
 }
 
 static void on_next_request(struct pacer_ticket *ticket)
@@ -383,7 +387,7 @@ static void stop_connection(struct channel *channel)
 }
 
 static const struct channel_owner owner = {
-    sizeof(struct http1_connection), on_ready, on_more_input, on_timeout, stop_connection, abort_connection
+    sizeof(struct http1_connection), on_ready, on_task, on_timeout, stop_connection, abort_connection
 };
 
 static void shake_hands(struct loop_task *task)
@@ -410,7 +414,7 @@ static void shake_hands(struct loop_task *task)
         http1_close(connection);
     } else {
         channel->watcher.on_ready = on_ready;
-        task->run = on_more_input;
+        task->run = on_task;
         http1_enter(connection, HTTP1_IDLE,
                     channel_patience_ms(channel, channel->service->limits.head_timeout_ms));
         channel_wake(channel);

@@ -206,6 +206,48 @@ static void mail_can_be_posted_once_and_withdrawn(void **state)
     }
 }
 
+static struct {
+    struct loop_task tasks[2];
+    size_t bytes;
+    char journal[8];
+} sending;
+
+static void note_send(struct loop_task *task)
+{
+    (void)task;
+    sending.journal[strlen(sending.journal)] = 's';
+}
+
+static void work_and_send(struct loop_watcher *watcher, unsigned events)
+{
+    (void)events;
+    struct loop_task *task = &sending.tasks[sending.journal[0] != '\0'];
+    sending.journal[strlen(sending.journal)] = 'w';
+    task->run = note_send;
+    if (!loop_gather_send(CONTAINER_OF(watcher, struct endpoint, watcher)->loop, task, sending.bytes))
+        note_send(task);
+}
+
+static void small_sends_follow_each_other_within_their_turn(void **state)
+{
+    static const struct {
+        size_t bytes;
+        const char *journal;
+    } rows[] = { { LOOP_MAX_GATHERED_BYTES, "wwss" }, { LOOP_MAX_GATHERED_BYTES + 1, "wsws" } };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        memset(&sending, 0, sizeof sending);
+        sending.bytes = rows[i].bytes;
+        struct endpoint *first = open_endpoint(*state, LOOP_READABLE);
+        struct endpoint *second = open_endpoint(*state, LOOP_READABLE);
+        first->watcher.on_ready = second->watcher.on_ready = work_and_send;
+        loop_run_once(*state, 0);
+        assert_string_equal(sending.journal, rows[i].journal);
+        assert_false(loop_gather_send(*state, &sending.tasks[0], 1));
+        close_endpoint(first);
+        close_endpoint(second);
+    }
+}
+
 static int make_loop(void **state)
 {
     *state = loop_create();
@@ -227,6 +269,7 @@ int main(void)
         LOOP_TEST(tells_a_half_close_from_a_break),
         LOOP_TEST(a_watcher_freed_during_a_batch_is_not_called),
         LOOP_TEST(a_task_runs_once_a_turn_and_keeps_the_loop_from_waiting),
+        LOOP_TEST(small_sends_follow_each_other_within_their_turn),
         LOOP_TEST(a_sooner_timer_wakes_a_loop_that_was_set_for_a_later_one),
         LOOP_TEST(mail_can_be_posted_once_and_withdrawn),
         LOOP_TEST(mail_from_several_threads_arrives_in_order),

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "net/pacer.h"
+#include "net/loop.h"
 #include "tests/bench/gateways/native/http.h"
 #include "tests/bench/gateways/native/net.h"
 
@@ -26,7 +26,7 @@ struct peer {
     size_t sent;
     struct job *job; /* of the fetch that it carries */
     int number;
-    struct peer *next_idle;
+    struct peer *next_idle, *next_gathered;
 };
 
 static const struct workload *workload;
@@ -36,6 +36,7 @@ static struct pacer_client clients; /* they plan nothing, so none falls behind *
 static struct bytes message;
 static struct job *free_jobs;
 static struct peer *idle_peers;
+static struct peer *gathered, **last_gathered = &gathered; /* their sends, as in `loop_gather_send` */
 
 static struct peer *watch(int fd, bool is_client)
 {
@@ -70,8 +71,21 @@ static void send_message(struct peer *peer, const char *start, const char *end)
     size_t length = (size_t)(end - start);
     size_t sent = 0;
     peer->unsent.length = peer->sent = 0;
-    if (net_write(peer->fd, start, length, &sent) == NET_BLOCKED)
+    if (length <= LOOP_MAX_GATHERED_BYTES) {
+        bytes_append(&peer->unsent, start, length);
+        peer->next_gathered = NULL;
+        *last_gathered = peer;
+        last_gathered = &peer->next_gathered;
+    } else if (net_write(peer->fd, start, length, &sent) == NET_BLOCKED) {
         bytes_append(&peer->unsent, start + sent, length - sent);
+    }
+}
+
+static void send_gathered(void)
+{
+    for (; gathered; gathered = gathered->next_gathered)
+        (void)net_write(gathered->fd, gathered->unsent.data, gathered->unsent.length, &gathered->sent);
+    last_gathered = &gathered;
 }
 
 void gateway_fetch(struct job *job, int number, struct str subgraph, char *end)
@@ -207,6 +221,8 @@ int main(int argc, char **argv)
                 for (int fd; (fd = accept(listener, NULL, NULL)) >= 0;)
                     watch(fd, true);
         }
+        send_gathered();
         pacer_end_turn(&pacer, count == 0);
+        send_gathered();
     }
 }
