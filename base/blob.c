@@ -25,7 +25,9 @@ void blob_retain(struct blob *blob)
 
 void blob_release(struct blob *blob)
 {
-    if (!blob || atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) > 1)
+    /* The last holder has no one to race with. */
+    if (!blob || (atomic_load_explicit(&blob->references, memory_order_acquire) > 1 &&
+                  atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) > 1))
         return;
     /* Recycled on another thread than the one that takes them, blocks would only pile up. */
     if (blob->home != &this_thread) {

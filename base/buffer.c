@@ -43,8 +43,14 @@ bool buffer_grow(struct buffer *buffer, size_t extra)
 
 void buffer_append_decimal(struct buffer *buffer, uint64_t number)
 {
-    char digits[BUFFER_DECIMAL_BYTES];
-    buffer_append(buffer, buffer_decimal(digits, number));
+    size_t length = 1;
+    for (uint64_t rest = number; rest >= 10; rest /= 10)
+        length++;
+    if (!buffer_reserve(buffer, length))
+        return;
+    buffer->len += length;
+    for (char *digit = buffer->data + buffer->len; length-- > 0; number /= 10)
+        *--digit = (char)('0' + number % 10);
 }
 
 void buffer_vformat(struct buffer *buffer, const char *format, va_list arguments)

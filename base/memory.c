@@ -183,7 +183,8 @@ static void *pop_spare(unsigned bits)
     struct spare_list *list = &spares[bits];
     struct spare *block = list->first;
     list->first = block->next;
-    __builtin_prefetch(list->first);
+    if (list->first) /* a prefetch of NULL walks the page tables each time */
+        __builtin_prefetch(list->first);
     if (--list->count < list->unneeded)
         list->unneeded = list->count;
     spare_bytes -= (size_t)1 << bits;

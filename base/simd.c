@@ -137,20 +137,14 @@ size_t simd_plain_length(struct str text)
     }
 }
 
-/* Adding 1 makes DEL negative, so that one signed comparison rules out both ends. */
-static simd_bytes printable_bytes(const char *at)
-{
-    return simd_add(simd_load(at), 1) > ' ';
-}
-
 size_t simd_printable_blocks(struct str text)
 {
     size_t length = 0;
     for (size_t end = text.len - text.len % SIMD_BLOCK; length < end; length += SIMD_BLOCK) {
-        simd_bytes printable = printable_bytes(text.ptr + length);
+        simd_bytes printable = simd_printable_bytes(text.ptr + length);
 #pragma GCC unroll 3
         for (size_t at = SIMD_WIDTH; at < SIMD_BLOCK; at += SIMD_WIDTH)
-            printable &= printable_bytes(text.ptr + length + at);
+            printable &= simd_printable_bytes(text.ptr + length + at);
         if (simd_mask_of(printable) != SIMD_ALL_BYTES)
             break;
     }

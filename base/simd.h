@@ -89,6 +89,23 @@ static inline struct simd_non_digits portable_find_non_digits(const char *at)
     return (struct simd_non_digits){ first, second };
 }
 
+/* How many of SIMD_WIDTH bytes, from the first on, are printable ASCII; and are letters or dashes. */
+static inline size_t portable_count_printable(const char *at)
+{
+    size_t count = 0;
+    while (count < SIMD_WIDTH && at[count] >= ' ' && at[count] <= '~')
+        count++;
+    return count;
+}
+
+static inline size_t portable_count_letters(const char *at)
+{
+    size_t count = 0;
+    while (count < SIMD_WIDTH && ((uint8_t)((at[count] | 0x20) - 'a') < 26 || at[count] == '-'))
+        count++;
+    return count;
+}
+
 static inline bool portable_starts_with(const char *at, const char *prefix, size_t len)
 {
     for (size_t i = 0; i < len; i++)
@@ -210,6 +227,23 @@ static inline struct simd_non_digits simd_find_non_digits(const char *at)
 #endif
 }
 
+/* Adding 1 makes DEL negative, so that one signed comparison rules out both ends. */
+static inline simd_bytes simd_printable_bytes(const char *at)
+{
+    return simd_add(simd_load(at), 1) > ' ';
+}
+
+static inline size_t simd_count_printable(const char *at)
+{
+    return simd_run(simd_mask_of(simd_printable_bytes(at)));
+}
+
+static inline size_t simd_count_letters(const char *at)
+{
+    simd_bytes bytes = simd_load(at);
+    return simd_run(simd_mask_of((simd_add(bytes | 0x20, INT8_MAX - 'z') > INT8_MAX - 26) | (bytes == '-')));
+}
+
 /* Skips spaces, and no other white space. */
 static inline const char *simd_skip_blanks(const char *at)
 {
@@ -242,6 +276,8 @@ static inline bool simd_starts_with(const char *at, const char *prefix, size_t l
 #define simd_skip_short_plain portable_skip_short_plain
 #define simd_skip_plain portable_skip_plain
 #define simd_find_non_digits portable_find_non_digits
+#define simd_count_printable portable_count_printable
+#define simd_count_letters portable_count_letters
 #define simd_skip_blanks portable_skip_blanks
 #define simd_starts_with portable_starts_with
 

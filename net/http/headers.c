@@ -1,7 +1,5 @@
 #include "net/http/headers.h"
 
-#include <endian.h>
-
 #include "base/arena.h"
 #include "base/simd.h"
 
@@ -67,36 +65,17 @@ static bool is_token_char(char c)
 
 size_t http_token_length(struct str text)
 {
-    size_t length = 0;
-    for (; text.len - length >= 4; length += 4) {
-#pragma GCC unroll 4
-        for (size_t i = 0; i < 4; i++) {
-            if (!is_token_char(text.ptr[length + i]))
-                return length + i;
-        }
-    }
+    size_t length = text.len >= SIMD_WIDTH ? simd_count_letters(text.ptr) : 0;
     while (length < text.len && is_token_char(text.ptr[length]))
         length++;
     return length;
 }
 
-/* How many of eight bytes precede the first that is below a space, or is DEL. A borrow can only mark bytes
- * after that one. */
-static size_t bytes_before_control(const char *bytes)
+/* Skips printable ASCII from `length` on, a vector at a time, and no further than `end`. */
+static ALWAYS_INLINE size_t skip_printable(const char *bytes, size_t length, size_t end)
 {
-    const uint64_t ones = UINT64_MAX / 0xff;
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    word = le64toh(word);
-    uint64_t marks = ((word - ones * ' ') | ((word ^ (ones * 0x7f)) - ones)) & ~word & (ones * 0x80);
-    return marks ? (size_t)__builtin_ctzll(marks) / 8 : 8;
-}
-
-/* Skips printable bytes from `length` on, eight at a time, and no further than `end`. */
-static ALWAYS_INLINE size_t skip_words(const char *bytes, size_t length, size_t end)
-{
-    for (size_t plain = 8; plain == 8 && end - length >= 8; length += plain)
-        plain = bytes_before_control(bytes + length);
+    for (size_t count = SIMD_WIDTH; count == SIMD_WIDTH && end - length >= SIMD_WIDTH; length += count)
+        count = simd_count_printable(bytes + length);
     return length;
 }
 
@@ -104,13 +83,13 @@ static ALWAYS_INLINE size_t skip_words(const char *bytes, size_t length, size_t 
 NEVER_INLINE static size_t skip_long_value(struct str text, size_t length)
 {
     length += simd_printable_blocks((struct str){ text.ptr + length, text.len - length });
-    return skip_words(text.ptr, length, text.len);
+    return skip_printable(text.ptr, length, text.len);
 }
 
 size_t http_field_value_length(struct str text)
 {
-    enum { SHORT_BYTES = 40 };
-    size_t length = skip_words(text.ptr, 0, text.len < SHORT_BYTES ? text.len : SHORT_BYTES);
+    enum { SHORT_BYTES = 3 * SIMD_WIDTH };
+    size_t length = skip_printable(text.ptr, 0, text.len < SHORT_BYTES ? text.len : SHORT_BYTES);
     if (UNLIKELY(length == SHORT_BYTES))
         length = skip_long_value(text, length);
     for (; length < text.len; length++) {

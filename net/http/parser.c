@@ -173,7 +173,10 @@ static enum http_result parse_fields(struct str rest, struct fields *fields, str
         struct http_header field = { .name = take(&rest, http_token_length(rest)) };
         if (field.name.len == 0 || !accept(&rest, STR(":")))
             return HTTP_BAD_HEADER;
-        field.value = str_trim(take(&rest, http_field_value_length(rest)));
+        accept(&rest, STR(" "));
+        field.value = take(&rest, http_field_value_length(rest));
+        if (field.value.len > 0 && (field.value.ptr[0] <= ' ' || field.value.ptr[field.value.len - 1] <= ' '))
+            field.value = str_trim(field.value);
         if (!accept(&rest, STR("\r\n")))
             return HTTP_BAD_HEADER;
         if (!note_field(field, fields, head))

@@ -119,8 +119,22 @@ static struct acceptance choose(const struct preferences *all)
     return chosen;
 }
 
+/* Whether no Accept header says more than what most clients do. */
+static bool asks_only_json(struct http_headers headers)
+{
+    for (uint32_t i = 0; i < headers.count; i++) {
+        struct str value = headers.items[i].value;
+        if (http_word_is(headers.items[i].name, STR("accept")) && !str_equal(value, json_type) &&
+            !str_equal(value, STR("*/*")))
+            return false;
+    }
+    return true;
+}
+
 struct acceptance media_accept(struct http_headers headers)
 {
+    if (asks_only_json(headers))
+        return (struct acceptance){ .media = MEDIA_JSON };
     struct preferences all = { 0 };
     unsigned range_count = 0;
     struct http_items ranges = { headers, .name = STR("accept") };
@@ -145,6 +159,8 @@ bool media_is_json(struct str content_type)
 
 bool media_reads_as_utf8(struct str content_type, struct str body)
 {
+    if (str_equal(content_type, json_type))
+        return true;
     (void)cut_type(&content_type);
     struct str charset = find_parameter(content_type, STR("charset"));
     if (!charset.ptr || http_word_is(charset, STR("utf-8")) || http_word_is(charset, STR("utf8")))

@@ -1,5 +1,6 @@
 #include "base/simd.h"
 
+#include <ctype.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -150,6 +151,22 @@ static void printable_blocks_agree_with_their_twin(void **state)
     }
 }
 
+static void counts_of_letters_and_printables_agree_with_their_twins(void **state)
+{
+    (void)state;
+    for (size_t place = 0; place < SIMD_WIDTH; place++) {
+        for (int byte = 0; byte <= UINT8_MAX; byte++) {
+            char *text = memset(page_end - SIMD_WIDTH, 'x', SIMD_WIDTH);
+            text[place] = (char)byte;
+            size_t letters = isalpha(byte) || byte == '-' ? SIMD_WIDTH : place;
+            size_t printables = isprint(byte) ? SIMD_WIDTH : place;
+            assert_true(simd_count_letters(text) == letters && portable_count_letters(text) == letters);
+            assert_true(simd_count_printable(text) == printables &&
+                        portable_count_printable(text) == printables);
+        }
+    }
+}
+
 /* Table 3-7 of the Unicode standard, counted: the sequences that are accepted are as many as there are. */
 static void all_and_only_utf8_is_skipped(void **state)
 {
@@ -233,6 +250,7 @@ int main(void)
         cmocka_unit_test(plain_length_needs_no_padding),
         cmocka_unit_test(prefixes_are_copied_and_compared),
         cmocka_unit_test(printable_blocks_agree_with_their_twin),
+        cmocka_unit_test(counts_of_letters_and_printables_agree_with_their_twins),
     };
     return cmocka_run_group_tests(tests, map_pages, NULL);
 }
