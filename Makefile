@@ -237,6 +237,8 @@ bench: $(addprefix build/release/,$(call only,$(BENCHES))) $(call only,$(filter 
 		| build/router $(NODE_MODULES) build/setup/demo build/setup/bench
 	@set -e; for bench in $^; do echo "== $$bench"; case $$bench in *.js) node $$bench $(ARGS);; *) $$bench;; esac; done
 
+bench: | $(if $(call only,tests/bench/tls.bench.js),build/bench/cputime)
+
 GATEWAY_PROGRAMS := $(addprefix build/bench/,cputime load replay limit)
 bench: | $(if $(call only,$(GATEWAYS).bench.js),$(GATEWAY_PROGRAMS) $(GATEWAYS)/node_modules/.package-lock.json \
 	$(addprefix build/release/tests/bench/,executor_bench planner_bench))

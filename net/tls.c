@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 #include <pthread.h>
 
 #include "base/buffer.h"
@@ -15,8 +14,11 @@ enum {
     /* A client can provoke alerts, and then not read them. */
     MAX_UNSENT_BYTES = 1024 * 1024,
     MAX_READS_PER_CALL = 8,
-    /* About what OpenSSL holds for a session with both of its record buffers. */
-    CHARGED_BYTES = 48 * 1024,
+    /* About what OpenSSL holds for a session, which for a client includes the server's certificates; and for
+     * its record buffers or its handshake. */
+    SERVER_BYTES = 15 * 1024,
+    CLIENT_BYTES = 32 * 1024,
+    BUFFER_BYTES = 33 * 1024,
 };
 
 /* ALPN lists, in order of preference. */
@@ -27,6 +29,8 @@ struct tls_session {
     SSL *ssl;
     int fd;
     struct buffer unsent;
+    size_t charged_bytes;
+    bool releases_buffers, holds_buffers;
     bool input_has_ended, has_failed;
     int error;           /* an errno value, if the socket has failed */
     const char *problem; /* if TLS has */
@@ -85,31 +89,45 @@ static void make_socket_method(void)
     BIO_meth_set_ctrl(socket_method, control_socket);
 }
 
-static struct tls_session *create(SSL_CTX *context, int fd)
+/* Takes over `ssl`, which may be NULL. */
+static struct tls_session *create(SSL *ssl, int fd, size_t charged_bytes)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_socket_method);
     struct tls_session *session = memory_alloc(sizeof *session);
-    if (!session || !memory_charge(CHARGED_BYTES)) {
+    BIO *bio = session && ssl && socket_method ? BIO_new(socket_method) : NULL;
+    if (!bio || !memory_charge(charged_bytes)) {
+        BIO_free(bio);
+        SSL_free(ssl);
         memory_free(session, sizeof *session);
         return NULL;
     }
-    session->fd = fd;
-    session->ssl = SSL_new(context);
-    BIO *bio = session->ssl && socket_method ? BIO_new(socket_method) : NULL;
-    if (!bio) {
-        tls_free(session);
-        return NULL;
-    }
+    *session = (struct tls_session){ ssl, fd, .charged_bytes = charged_bytes, .releases_buffers = true };
     BIO_set_data(bio, session);
     BIO_set_init(bio, 1);
-    SSL_set_bio(session->ssl, bio, bio);
+    SSL_set_bio(ssl, bio, bio);
     return session;
+}
+
+/* False if the budget has no room for them. */
+static bool charge_buffers(struct tls_session *session, bool holds_buffers)
+{
+    if (holds_buffers == session->holds_buffers)
+        return true;
+    if (!holds_buffers) {
+        memory_refund(BUFFER_BYTES);
+    } else if (!memory_charge(BUFFER_BYTES)) {
+        session->has_failed = session->input_has_ended = true;
+        session->error = ENOMEM;
+        return false;
+    }
+    session->holds_buffers = holds_buffers;
+    return true;
 }
 
 struct tls_session *tls_start(SSL_CTX *context, int fd, bool offers_http2)
 {
-    struct tls_session *session = create(context, fd);
+    struct tls_session *session = create(SSL_new(context), fd, SERVER_BYTES);
     if (session && SSL_set_app_data(session->ssl, (void *)(offers_http2 ? &with_http2 : &without_http2))) {
         SSL_set_accept_state(session->ssl);
         return session;
@@ -118,20 +136,14 @@ struct tls_session *tls_start(SSL_CTX *context, int fd, bool offers_http2)
     return NULL;
 }
 
-static bool expect_host(SSL *ssl, const char *host)
+struct tls_session *tls_connect(SSL *ssl, int fd, struct str protocols, bool is_mostly_idle)
 {
-    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host))
-        return true;
-    SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    return SSL_set1_host(ssl, host) && SSL_set_tlsext_host_name(ssl, host);
-}
-
-struct tls_session *tls_connect(SSL_CTX *context, int fd, const char *host, bool is_mostly_idle)
-{
-    struct tls_session *session = create(context, fd);
-    if (session && expect_host(session->ssl, host)) {
-        SSL_set_mode(session->ssl, is_mostly_idle ? SSL_MODE_RELEASE_BUFFERS : 0);
-        SSL_set_connect_state(session->ssl);
+    struct tls_session *session = create(ssl, fd, CLIENT_BYTES);
+    if (session &&
+        SSL_set_alpn_protos(ssl, (const unsigned char *)protocols.ptr, (unsigned)protocols.len) == 0) {
+        session->releases_buffers = is_mostly_idle;
+        SSL_set_mode(ssl, is_mostly_idle ? SSL_MODE_RELEASE_BUFFERS : 0);
+        SSL_set_connect_state(ssl);
         return session;
     }
     tls_free(session);
@@ -144,7 +156,7 @@ void tls_free(struct tls_session *session)
         return;
     SSL_free(session->ssl);
     buffer_free(&session->unsent);
-    memory_refund(CHARGED_BYTES);
+    memory_refund(session->charged_bytes + (session->holds_buffers ? BUFFER_BYTES : 0));
     memory_free(session, sizeof *session);
 }
 
@@ -154,7 +166,7 @@ static bool flush(struct tls_session *session)
     struct buffer *unsent = &session->unsent;
     if (unsent->len == 0 || unsent->failed)
         return !unsent->failed;
-    ssize_t count = send(session->fd, unsent->data, unsent->len, MSG_NOSIGNAL);
+    ssize_t count = socket_send(session->fd, &(struct iovec){ unsent->data, unsent->len }, 1);
     if (count < 0 && errno != EAGAIN)
         session->error = errno;
     if (count < 0)
@@ -179,18 +191,22 @@ static enum tls_progress note_failure(struct tls_session *session)
 {
     unsigned long error = ERR_peek_error();
     int reason = ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0;
-    session->problem = tls_refused_certificate(session)
-                           ? X509_verify_cert_error_string(SSL_get_verify_result(session->ssl))
-                           : ERR_reason_error_string(error);
+    session->problem = tls_verdict(session) ? tls_verdict(session) : ERR_reason_error_string(error);
     session->has_failed = session->input_has_ended = true;
     ERR_clear_error();
     return reason == SSL_R_HTTP_REQUEST ? TLS_PLAIN_HTTP : TLS_FAILED;
 }
 
-bool tls_refused_certificate(const struct tls_session *session)
+const char *tls_verdict(const struct tls_session *session)
 {
-    return SSL_get_verify_mode(session->ssl) != SSL_VERIFY_NONE &&
-           SSL_get_verify_result(session->ssl) != X509_V_OK;
+    long result = SSL_get_verify_result(session->ssl);
+    if (result == X509_V_OK || SSL_get_verify_mode(session->ssl) == SSL_VERIFY_NONE)
+        return NULL;
+    if (result == X509_V_ERR_HOSTNAME_MISMATCH)
+        return "hostname mismatch (no subject name fits the URL)";
+    if (result == X509_V_ERR_IP_ADDRESS_MISMATCH)
+        return "IP address mismatch (no subject name fits the URL)";
+    return X509_verify_cert_error_string(result);
 }
 
 const char *tls_problem(const struct tls_session *session, int *error)
@@ -201,6 +217,13 @@ const char *tls_problem(const struct tls_session *session, int *error)
 
 enum tls_progress tls_shake_hands(struct tls_session *session, bool peer_closed, bool *may_read)
 {
+    *may_read = false;
+    /* OpenSSL would take its buffers to wait for a client that has yet to speak. */
+    if (!session->holds_buffers && SSL_is_server(session->ssl) &&
+        recv(session->fd, &(char){ 0 }, 1, MSG_PEEK) < 0 && errno == EAGAIN)
+        return TLS_WAITING;
+    if (!charge_buffers(session, true))
+        return TLS_FAILED;
     begin_reading(session, peer_closed);
     int result = SSL_do_handshake(session->ssl);
     enum tls_progress progress = TLS_ESTABLISHED;
@@ -242,6 +265,11 @@ ssize_t tls_receive(struct tls_session *session, struct iovec room, bool peer_cl
     size_t total = 0;
     for (size_t count = 1; count > 0 && total < room.iov_len; total += count)
         count = read_record(session, (char *)room.iov_base + total, room.iov_len - total);
+    if (session->releases_buffers) {
+        memory_begin_overdraft();
+        (void)charge_buffers(session, SSL_has_pending(session->ssl));
+        memory_end_overdraft();
+    }
     *may_read = total == room.iov_len || !session->is_drained || session->input_has_ended;
     return total == 0 && session->input_has_ended ? -1 : (ssize_t)total;
 }

@@ -3,11 +3,11 @@
 #ifndef NET_TLS_H
 #define NET_TLS_H
 
-#include <stdbool.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
-struct ssl_ctx_st;
+#include "net/tls_context.h"
+
 struct tls_session;
 
 enum tls_progress {
@@ -17,9 +17,10 @@ enum tls_progress {
     TLS_FAILED,     /* the other side has been sent an alert */
 };
 
-/* A server's and a client's. Each borrows `fd`. NULL if memory ran out. */
+/* A server's and a client's. Each borrows `fd`, and returns NULL if memory ran out. The second takes over
+ * what `tls_client_begin` gave, and offers `protocols`, which is ALPN's list or empty. */
 struct tls_session *tls_start(struct ssl_ctx_st *context, int fd, bool offers_http2);
-struct tls_session *tls_connect(struct ssl_ctx_st *context, int fd, const char *host, bool is_mostly_idle);
+struct tls_session *tls_connect(struct ssl_st *ssl, int fd, struct str protocols, bool is_mostly_idle);
 void tls_free(struct tls_session *session); /* Accepts NULL. */
 
 /* These two do a bounded amount of work, and set `may_read` if another call could get further without a new
@@ -32,7 +33,8 @@ bool tls_chose_http2(const struct tls_session *session);
 
 /* After a failure: OpenSSL's reason; or NULL if the socket ended, with an errno value or 0 in `error`. */
 const char *tls_problem(const struct tls_session *session, int *error);
-bool tls_refused_certificate(const struct tls_session *session);
+/* Why the other side's certificate was refused, or NULL. */
+const char *tls_verdict(const struct tls_session *session);
 
 /* Sends what is waiting, and then the parts until the socket is full. Returns how many of their bytes it
  * took, or -1 if the connection is broken. */

@@ -1,11 +1,20 @@
 #include "net/tls_context.h"
 
+#include <arpa/inet.h>
 #include <curl/curl.h>
 #include <limits.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/digest.h"
+#include "base/log.h"
+#include "base/memory.h"
 
 static BIO *open_text(struct str text)
 {
@@ -136,33 +145,12 @@ static SSL_CTX *create(const SSL_METHOD *method, struct str authorities, struct 
                pem_use_each(ssl, authorities, trust, diag)) {
         /* An intermediate authority can be trusted without all else that its root has signed. */
         X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(ssl), X509_V_FLAG_PARTIAL_CHAIN);
-        SSL_CTX_set_options(ssl, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
+        SSL_CTX_set_options(ssl, SSL_OP_NO_COMPRESSION);
         SSL_CTX_set_read_ahead(ssl, 1);
         return ssl;
     }
     SSL_CTX_free(ssl);
     return NULL;
-}
-
-static const char *from_environment(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-SSL_CTX *tls_client_context_create(struct str authorities, struct str certificate_chain, struct str key,
-                                   struct diag *diag)
-{
-    SSL_CTX *ssl = create(TLS_client_method(), authorities, certificate_chain, STR(""), key, diag);
-    if (ssl && authorities.len == 0) {
-        /* OpenSSL's own defaults would add the system's folder to a file that is meant to replace it. */
-        const char *file = from_environment("SSL_CERT_FILE"), *folder = from_environment("SSL_CERT_DIR");
-        (void)SSL_CTX_load_verify_file(ssl, file ? file : curl_version_info(CURLVERSION_NOW)->cainfo);
-        if (folder)
-            (void)SSL_CTX_load_verify_dir(ssl, folder);
-        ERR_clear_error();
-    }
-    return ssl;
 }
 
 /* For TLS 1.2, only the suites that HTTP/2 allows (RFC 9113, 9.2.2). Those of TLS 1.3 are all sound. */
@@ -181,6 +169,7 @@ static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char
 
 static bool set_policy(SSL_CTX *ssl, struct diag *diag)
 {
+    SSL_CTX_set_options(ssl, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_alpn_select_cb(ssl, choose_protocol, NULL);
     /* Sessions resume by ticket, which takes no memory here. */
@@ -216,4 +205,209 @@ SSL_CTX *tls_context_create(const struct tls_options *options, struct diag *diag
 void tls_context_free(SSL_CTX *context)
 {
     SSL_CTX_free(context);
+}
+
+enum { SHARED_STORES = 8, SESSIONS_PER_HOST = 16, MAX_HOST_BYTES = 255 };
+
+static const char *from_environment(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static void add_path(struct digester *digester, const char *path)
+{
+    struct stat status = { 0 };
+    if (path && stat(path, &status) == 0)
+        digester_add(digester, str_from(path));
+    digester_add_number(digester, status.st_ino);
+    digester_add(digester, (struct str){ (const char *)&status.st_ctim, sizeof status.st_ctim });
+}
+
+/* OpenSSL's own defaults would add the system's folder to a file that is meant to replace it. */
+static void trust_system(SSL_CTX *ssl, const char *file, const char *folder)
+{
+    if (file && SSL_CTX_load_verify_file(ssl, file) != 1)
+        log_warn("The system's certificate authorities cannot be read", LOG_TEXT("file", file));
+    if (folder)
+        (void)SSL_CTX_load_verify_dir(ssl, folder);
+    ERR_clear_error();
+}
+
+/* A system's authorities take tens of milliseconds to parse, and most hosts have the same ones. */
+static bool share_authorities(SSL_CTX *ssl, struct str authorities, struct diag *diag)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct {
+        struct digest key;
+        X509_STORE *store;
+    } shared[SHARED_STORES];
+    static unsigned parsed_count;
+
+    const char *file = from_environment("SSL_CERT_FILE"), *folder = from_environment("SSL_CERT_DIR");
+    file = file ? file : curl_version_info(CURLVERSION_NOW)->cainfo;
+    struct digester digester;
+    digester_start(&digester);
+    digester_add(&digester, authorities);
+    add_path(&digester, authorities.len > 0 ? NULL : file);
+    add_path(&digester, authorities.len > 0 ? NULL : folder);
+    const struct digest key = digester_finish(&digester);
+
+    pthread_mutex_lock(&lock);
+    size_t at = 0;
+    while (at < SHARED_STORES && !digest_equal(&shared[at].key, &key))
+        at++;
+    bool is_trusted = at < SHARED_STORES || pem_use_each(ssl, authorities, trust, diag);
+    if (at < SHARED_STORES) {
+        SSL_CTX_set1_cert_store(ssl, shared[at].store);
+    } else if (is_trusted) {
+        if (authorities.len == 0)
+            trust_system(ssl, file, folder);
+        at = parsed_count++ % SHARED_STORES;
+        X509_STORE_free(shared[at].store);
+        shared[at].key = key;
+        shared[at].store = SSL_CTX_get_cert_store(ssl);
+        X509_STORE_up_ref(shared[at].store);
+    }
+    pthread_mutex_unlock(&lock);
+    return is_trusted;
+}
+
+struct tls_client {
+    SSL_CTX *context;
+    bool is_address;
+    char host[MAX_HOST_BYTES + 1]; /* without a trailing dot, or the zone of an address */
+    pthread_mutex_t lock;          /* for the sessions */
+    SSL_SESSION *sessions[SESSIONS_PER_HOST];
+};
+
+static bool has_alternative_names(const X509 *certificate)
+{
+    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    bool has_any = false;
+    for (int i = 0; i < sk_GENERAL_NAME_num(names); i++) {
+        int type = sk_GENERAL_NAME_value(names, i)->type;
+        has_any |= type == GEN_DNS || type == GEN_IPADD;
+    }
+    GENERAL_NAMES_free(names);
+    return has_any;
+}
+
+/* Letter for letter, with or without a trailing dot. */
+static bool has_name(X509 *certificate, const char *wildcard, const char *rest, unsigned flags)
+{
+    char name[MAX_HOST_BYTES + 3];
+    size_t length = (size_t)snprintf(name, sizeof name, "%s%s.", wildcard, rest);
+    flags |= X509_CHECK_FLAG_NO_WILDCARDS;
+    return X509_check_host(certificate, name, length - 1, flags, NULL) == 1 ||
+           X509_check_host(certificate, name, length, flags, NULL) == 1;
+}
+
+/* By libcurl's rules, so that a certificate fits whichever client is used. The common name counts only where
+ * there is no alternative name or address, and a wildcard stands for any first label of three or more. */
+static bool fits_host(const struct tls_client *client, X509 *certificate)
+{
+    unsigned flags = has_alternative_names(certificate) ? X509_CHECK_FLAG_NEVER_CHECK_SUBJECT : 0;
+    if (client->is_address && flags)
+        return X509_check_ip_asc(certificate, client->host, 0) == 1;
+    const char *domain = client->is_address ? NULL : strchr(client->host, '.');
+    return has_name(certificate, "", client->host, flags) ||
+           (domain && strchr(domain + 1, '.') && has_name(certificate, "*", domain, flags));
+}
+
+static int verify(X509_STORE_CTX *check, void *context)
+{
+    const struct tls_client *client = context;
+    if (X509_verify_cert(check) != 1)
+        return 0;
+    if (fits_host(client, X509_STORE_CTX_get0_cert(check)))
+        return 1;
+    X509_STORE_CTX_set_error(check, client->is_address ? X509_V_ERR_IP_ADDRESS_MISMATCH
+                                                       : X509_V_ERR_HOSTNAME_MISMATCH);
+    return 0;
+}
+
+/* Sessions are copied in and out, since OpenSSL spoils one that has been used, or whose connection broke. */
+static int keep_session(SSL *ssl, SSL_SESSION *session)
+{
+    struct tls_client *client = SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
+    SSL_SESSION **place = SSL_get_app_data(ssl);
+    pthread_mutex_lock(&client->lock);
+    SSL_SESSION_free(*place);
+    *place = SSL_SESSION_dup(session);
+    pthread_mutex_unlock(&client->lock);
+    return 0;
+}
+
+static void set_host(struct tls_client *client, struct str host)
+{
+    host = str_cut(&host, '%');
+    host.len -= str_ends_with(host, STR("."));
+    memcpy(client->host, host.ptr, host.len);
+    struct in6_addr address;
+    client->is_address =
+        inet_pton(AF_INET, client->host, &address) == 1 || inet_pton(AF_INET6, client->host, &address) == 1;
+}
+
+struct tls_client *tls_client_create(const struct tls_client_options *options, struct diag *diag)
+{
+    if (options->host.len > MAX_HOST_BYTES) {
+        diag_fail(diag, DIAG_NO_OFFSET, "The URL's host name is longer than %d bytes.", MAX_HOST_BYTES);
+        return NULL;
+    }
+    struct tls_client *client = memory_alloc(sizeof *client);
+    if (!client) {
+        diag_out_of_memory(diag);
+        return NULL;
+    }
+    pthread_mutex_init(&client->lock, NULL);
+    set_host(client, options->host);
+    SSL_CTX *ssl = client->context =
+        create(TLS_client_method(), STR(""), options->certificate_chain, STR(""), options->key, diag);
+    if (!ssl || !share_authorities(ssl, options->authorities, diag) ||
+        !(SSL_CTX_set_app_data(ssl, client) || diag_out_of_memory(diag))) {
+        tls_client_free(client);
+        return NULL;
+    }
+    SSL_CTX_set_verify(ssl, options->skips_verification ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_cert_verify_callback(ssl, verify, client);
+    SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
+    SSL_CTX_sess_set_new_cb(ssl, keep_session);
+    /* Some servers ask for a certificate only once they have seen the request's path. */
+    SSL_CTX_set_post_handshake_auth(ssl, 1);
+    return client;
+}
+
+void tls_client_free(struct tls_client *client)
+{
+    if (!client)
+        return;
+    for (size_t i = 0; i < SESSIONS_PER_HOST; i++)
+        SSL_SESSION_free(client->sessions[i]);
+    SSL_CTX_free(client->context);
+    pthread_mutex_destroy(&client->lock);
+    memory_free(client, sizeof *client);
+}
+
+SSL *tls_client_begin(struct tls_client *client, uint32_t server)
+{
+    SSL_SESSION **place = &client->sessions[server % SESSIONS_PER_HOST];
+    SSL *ssl = SSL_new(client->context);
+    if (!ssl || !SSL_set_app_data(ssl, place) ||
+        (!client->is_address && !SSL_set_tlsext_host_name(ssl, client->host))) {
+        SSL_free(ssl);
+        return NULL;
+    }
+    pthread_mutex_lock(&client->lock);
+    SSL_SESSION *session = *place ? SSL_SESSION_dup(*place) : NULL;
+    pthread_mutex_unlock(&client->lock);
+    (void)SSL_set_session(ssl, session);
+    SSL_SESSION_free(session);
+    return ssl;
+}
+
+void tls_client_lend_trust(const struct tls_client *client, SSL_CTX *other)
+{
+    SSL_CTX_set1_cert_store(other, SSL_CTX_get_cert_store(client->context));
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(other), X509_V_FLAG_PARTIAL_CHAIN);
 }

@@ -56,10 +56,12 @@ static struct buffer take_input(struct http_call *call)
 void http_answer_deliver_failure(struct http_call *call)
 {
     struct buffer reason = take_input(call);
+    call->was_sent |= call->was_sent_before;
     const struct http_outcome outcome = {
         .failure = call->failure,
         .reason = reason.len > 0 ? buffer_str(&reason) : STR("there is not enough memory"),
         .is_unsent = !call->was_sent,
+        .is_cut_short = call->is_cut_short,
     };
     call->done(call, &outcome);
     buffer_free(&reason);

@@ -23,7 +23,7 @@ static struct transport *create_transport(const struct http_client *client, cons
 {
     static const struct transport_methods *const kinds[] = {
         [HTTP_TRANSPORT_1] = &http1_methods,
-        [HTTP_TRANSPORT_2] = &http2_methods,
+        [HTTP_TRANSPORT_NEGOTIATED] = &negotiated_methods,
         [HTTP_TRANSPORT_CURL] = &libcurl_methods,
     };
     const struct transport_methods *methods = kinds[client->origin->transport];
@@ -33,8 +33,10 @@ static struct transport *create_transport(const struct http_client *client, cons
         return NULL;
     *transport = (struct transport){ methods, client->origin, loop, *address, .deliver = deliver };
     list_init(&transport->connections);
+    list_init(&transport->handshakes);
+    list_init(&transport->waiting);
     if (pool_init(&transport->pool, loop, address, &client->origin->options, methods->close)) {
-        if (methods->init(transport))
+        if (!methods->init || methods->init(transport))
             return transport;
         pool_free(&transport->pool);
     }
@@ -47,23 +49,27 @@ static void destroy_transport(struct peer *peer)
     struct transport *transport = peer->transport;
     transport->methods->free(transport);
     pool_free(&transport->pool);
+    loop_cancel_task(&transport->serve);
     memory_free(transport, transport->methods->size);
 }
 
-/* At the limit, a connection to one address takes the place of an idle one to another. */
+/* At the limit, a connection to one address takes the place of one to another that nobody needs. */
 static void make_room_for(const struct dialer *dialer, const struct transport *chosen)
 {
-    const struct pool *last_with_idle = NULL;
+    struct pooled *spare = NULL;
     uint32_t count = 0;
     for (struct list_link *link = list_first(&dialer->peers); link; link = list_next(&dialer->peers, link)) {
-        const struct transport *transport = CONTAINER_OF(link, struct peer, link)->transport;
-        count += transport ? transport->pool.count : 0;
-        if (transport && !list_is_empty(&transport->pool.idle))
-            last_with_idle = &transport->pool;
+        const struct transport *other = CONTAINER_OF(link, struct peer, link)->transport;
+        count += other ? other->pool.count : 0;
+        if (!other || other == chosen)
+            continue;
+        if (!list_is_empty(&other->pool.idle))
+            spare = CONTAINER_OF(list_last(&other->pool.idle), struct pooled, link);
+        else if (other->waiting_count == 0 && !list_is_empty(&other->handshakes))
+            spare = &CONTAINER_OF(list_last(&other->handshakes), struct http_connection, link)->pooled;
     }
-    if (last_with_idle && list_is_empty(&chosen->pool.idle) &&
-        count >= chosen->origin->options.max_connections)
-        last_with_idle->close(CONTAINER_OF(list_last(&last_with_idle->idle), struct pooled, link));
+    if (spare && list_is_empty(&chosen->pool.idle) && count >= chosen->origin->options.max_connections)
+        chosen->methods->close(spare);
 }
 
 static void give_up(struct dial *dial, const char *reason)
@@ -85,7 +91,8 @@ static void send_to_peer(struct dial *dial)
         buffer_free(&call->input);
         call->head_length = 0;
         call->failure = HTTP_FAILURE_NONE;
-        call->was_sent = false;
+        call->was_sent_before |= call->was_sent;
+        call->was_sent = call->is_cut_short = call->is_on_http2 = false;
     }
     if (!peer->transport && !(peer->transport = create_transport(client, &peer->address))) {
         give_up(dial, NULL);
@@ -97,13 +104,22 @@ static void send_to_peer(struct dial *dial)
     peer->transport->methods->send(peer->transport, call);
 }
 
+static void withdraw(struct http_call *call)
+{
+    struct transport *transport = call->dial.peer->transport;
+    if (call->carrier)
+        transport->methods->abort(transport, call);
+    else
+        transport_dequeue(transport, call);
+}
+
 static void time_out(struct dial *dial)
 {
     struct http_call *call = CONTAINER_OF(dial, struct http_call, dial);
     struct transport *transport = dial->peer->transport;
     if (call->state != HTTP_CALL_CARRIED || call->was_sent)
         return;
-    transport->methods->abort(transport, call);
+    withdraw(call);
     transport_fail_to_connect(transport, call, ETIMEDOUT);
     transport_settle(transport->loop, call);
 }
@@ -113,17 +129,22 @@ static bool try_again(struct http_call *call)
 {
     bool may_send = !call->was_sent || call->request.is_repeatable;
     call->state = HTTP_CALL_DIALING;
-    if (call->failure == HTTP_FAILURE_UNREACHABLE && call->dial.peer)
+    if ((call->failure == HTTP_FAILURE_UNREACHABLE || call->failure == HTTP_FAILURE_TLS) && call->dial.peer)
         return dial_fail_over(&call->dial, may_send);
     if (call->failure == HTTP_FAILURE_QUEUE_FULL && may_send) {
         dial_after_pause(&call->dial);
         return true;
     }
-    if (call->failure == HTTP_FAILURE_STALE && may_send && !call->needs_new_connection) {
-        call->needs_new_connection = true;
+    bool is_first_stale = call->failure == HTTP_FAILURE_STALE && may_send && !call->was_stale;
+    if (is_first_stale)
+        call->was_stale = call->needs_new_connection = true;
+    if (is_first_stale ||
+        (call->failure == HTTP_FAILURE_REFUSED && call->refusals < TRANSPORT_MAX_REFUSALS)) {
         dial_again(&call->dial);
         return true;
     }
+    if (call->failure == HTTP_FAILURE_REFUSED)
+        call->failure = HTTP_FAILURE_UNREACHABLE;
     if (call->failure == HTTP_FAILURE_STALE || call->failure == HTTP_FAILURE_QUEUE_FULL)
         call->failure = HTTP_FAILURE_BROKEN;
     dial_end(&call->dial);
@@ -158,7 +179,8 @@ void http_client_abort(struct http_call *call)
     if (call->state == HTTP_CALL_DONE)
         return;
     if (call->state == HTTP_CALL_CARRIED)
-        call->dial.peer->transport->methods->abort(call->dial.peer->transport, call);
+        withdraw(call);
+    call->was_sent |= call->was_sent_before;
     call->state = HTTP_CALL_DONE;
     loop_cancel_task(&call->task);
     dial_end(&call->dial);

@@ -1,7 +1,8 @@
 /* One worker's HTTP client for one origin, over whichever transport the origin calls for.
  *
- * It finds the addresses, spreads calls over them, and tries the next when one cannot be reached. A
- * repeatable request that meets a stale connection is sent again on a new one; no other is ever sent twice.
+ * It finds the addresses, spreads calls over them, and tries the next when one cannot be reached. What an
+ * HTTP/2 server turns away unprocessed is sent again on another connection, and so is a repeatable request
+ * that meets a stale one. No other is ever sent twice.
  * It sets no deadline: abort what takes too long.
  *
  * Threads: that of its loop. */

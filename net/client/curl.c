@@ -1,278 +1,27 @@
-#include "net/client/transport.h"
-
-#include <curl/curl.h>
+/* The transport that runs libcurl's transfers: their sockets, their turns and their memory. */
 #include <limits.h>
-#include <openssl/ssl.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "net/client/curl_transfer.h"
 
-/* One call as a libcurl easy handle: its options, and its answer or failure. */
-
-struct transfer {
-    CURL *easy; /* its CURLINFO_PRIVATE is the transfer */
-    struct transport *transport;
-    struct http_call *call;
-    struct curl_slist *headers, *resolve;
-    curl_socket_t opened_fd; /* the last socket that was opened for it */
-    bool is_interim;         /* the head being read is a 1xx */
-    bool was_kept_from_repeating;
-    char error[CURL_ERROR_SIZE];
+enum {
+    /* libcurl does not survive every failed allocation, so what it will take is charged before it is called.
+     * It copies a request's head a few times, and with it a body up to this size. */
+    MAX_COPIED_BODY_BYTES = 64 * 1024,
+    COPIES = 4,
+    TRANSFER_BYTES = 48 * 1024,
+    SOCKET_BYTES = 8 * 1024,
+    SECURE_SOCKET_BYTES = 160 * 1024,
+    /* Past this share of the budget, calls wait for earlier ones to end. */
+    TRANSFERS_SHARE_OF_BUDGET = 4,
 };
 
-enum { STATUS_DIGITS = 3, MS_PER_SECOND = 1000 };
-
-static bool read_head_line(struct transfer *transfer, struct str line)
-{
-    struct http_call *call = transfer->call;
-    if (call->head_length > 0)
-        return true; /* a trailer */
-    if (call->input.len == 0) {
-        if (transfer->transport->origin->options.versions == HTTP_VERSIONS_2 &&
-            !str_starts_with(line, STR("HTTP/2"))) {
-            http_answer_fail(call, HTTP_FAILURE_MALFORMED, "the server does not speak HTTP/2");
-            return false;
-        }
-        str_cut(&line, ' ');
-        transfer->is_interim = str_starts_with(line, STR("1"));
-        return http_answer_add_status(call,
-                                      (struct str){ line.ptr, line.len < STATUS_DIGITS ? 0 : STATUS_DIGITS });
-    }
-    if (!str_equal(line, STR("\r\n")) && !str_equal(line, STR("\n")))
-        return http_answer_add_to_head(call, line);
-    if (transfer->is_interim)
-        call->input.len = 0;
-    return transfer->is_interim || http_answer_end_head(call);
-}
-
-static size_t on_head_line(char *data, size_t size, size_t count, void *context)
-{
-    struct transfer *transfer = context;
-    bool is_read = transfer->call->failure == HTTP_FAILURE_NONE &&
-                   read_head_line(transfer, (struct str){ data, size * count });
-    return is_read ? size * count : CURL_WRITEFUNC_ERROR;
-}
-
-static size_t on_body(char *data, size_t size, size_t count, void *context)
-{
-    struct transfer *transfer = context;
-    bool is_added = transfer->call->failure == HTTP_FAILURE_NONE &&
-                    http_answer_add_to_body(transfer->call, (struct str){ data, size * count },
-                                            transfer->transport->origin->options.max_answer_bytes);
-    return is_added ? size * count : CURL_WRITEFUNC_ERROR;
-}
-
-/* libcurl silently sends a request again when a reused connection dies. */
-// NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature
-static int before_request(void *context, char *server_ip, char *local_ip, int server_port, int local_port)
-{
-    (void)server_ip, (void)local_ip, (void)server_port, (void)local_port;
-    struct transfer *transfer = context;
-    transfer->was_kept_from_repeating = transfer->call->was_sent && !transfer->call->request.is_repeatable;
-    transfer->call->was_sent = true;
-    return transfer->was_kept_from_repeating ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
-}
-
-/* Empties `line`. */
-static bool append_line(struct curl_slist **list, struct buffer *line)
-{
-    struct curl_slist *longer = buffer_terminate(line) ? curl_slist_append(*list, line->data) : NULL;
-    line->len = 0;
-    if (longer)
-        *list = longer;
-    return longer != NULL;
-}
-
-static bool set_headers(struct transfer *transfer, struct buffer *line)
-{
-    struct http_header header;
-    for (uint32_t at = 0; transport_next_header(transfer->transport, transfer->call, &at, &header);) {
-        buffer_append(line, header.name);
-        /* To libcurl, "name:" removes a header and "name;" is an empty one. */
-        buffer_append(line, header.value.len > 0 ? STR(": ") : STR(";"));
-        buffer_append(line, header.value);
-        if (!append_line(&transfer->headers, line))
-            return false;
-    }
-    buffer_append(line, STR("Expect:"));
-    return append_line(&transfer->headers, line) &&
-           !curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers);
-}
-
-/* Gives libcurl the address, so that it never looks one up: abandoning its look-up would block. */
-static bool set_address(struct transfer *transfer, struct buffer *text)
-{
-    const struct url *hop = &transfer->transport->origin->next_hop;
-    if (hop->scheme == URL_UNIX)
-        return !curl_easy_setopt(transfer->easy, CURLOPT_UNIX_SOCKET_PATH, hop->host.ptr);
-    if (hop->authority.ptr[0] == '[')
-        return true;
-    struct address_text address = address_host(&transfer->transport->address);
-    buffer_format(text, "%s:%u:%s", hop->host.ptr, hop->port, address.chars);
-    return append_line(&transfer->resolve, text) &&
-           !curl_easy_setopt(transfer->easy, CURLOPT_RESOLVE, transfer->resolve);
-}
-
-static bool set_url(CURL *easy, CURLoption option, const struct url *url, struct str target,
-                    struct buffer *text)
-{
-    buffer_append(text, url->scheme == URL_HTTPS ? STR("https://") : STR("http://"));
-    buffer_append(text, url->authority);
-    buffer_append(text, target);
-    bool is_set = buffer_terminate(text) && !curl_easy_setopt(easy, option, text->data);
-    text->len = 0;
-    return is_set;
-}
-
-/* The empty strings keep the environment's proxy settings out. */
-static bool set_proxy(CURL *easy, const struct http_origin *origin, struct buffer *text)
-{
-    const struct url *proxy = &origin->next_hop;
-    if (!origin->has_proxy)
-        return !curl_easy_setopt(easy, CURLOPT_PROXY, "");
-    struct str password = proxy->credentials;
-    buffer_append(text, str_cut(&password, ':'));
-    if (proxy->credentials.len > 0 &&
-        (!buffer_terminate(text) || curl_easy_setopt(easy, CURLOPT_PROXYUSERNAME, text->data) ||
-         curl_easy_setopt(easy, CURLOPT_PROXYPASSWORD, str_bytes(password))))
-        return false;
-    text->len = 0;
-    return set_url(easy, CURLOPT_PROXY, proxy, STR(""), text) &&
-           !curl_easy_setopt(easy, CURLOPT_PROXYPORT, (long)proxy->port) &&
-           !curl_easy_setopt(easy, CURLOPT_NOPROXY, "") &&
-           !curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-}
-
-static bool set_pem(CURL *easy, CURLoption option, struct str pem)
-{
-    struct curl_blob blob = { (void *)pem.ptr, pem.len, CURL_BLOB_NOCOPY };
-    return pem.len == 0 || !curl_easy_setopt(easy, option, &blob);
-}
-
-/* libcurl would parse the authorities again for each connection, to the server or to the proxy. */
-static CURLcode share_authorities(CURL *easy, void *context, void *origin_context)
-{
-    (void)easy;
-    SSL_CTX_set1_cert_store(context, SSL_CTX_get_cert_store(origin_context));
-    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
-    return CURLE_OK;
-}
-
-static bool set_tls(CURL *easy, const struct http_origin *origin)
-{
-    static const CURLoption paths[] = { CURLOPT_CAINFO, CURLOPT_CAPATH, CURLOPT_PROXY_CAINFO,
-                                        CURLOPT_PROXY_CAPATH };
-    const struct http_options *options = &origin->options;
-    for (size_t i = 0; i < COUNT_OF(paths); i++)
-        curl_easy_setopt(easy, paths[i], NULL);
-    return !curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
-           !curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, share_authorities) &&
-           !curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, origin->tls) &&
-           set_pem(easy, CURLOPT_SSLCERT_BLOB, options->certificate_chain) &&
-           set_pem(easy, CURLOPT_SSLKEY_BLOB, options->key) &&
-           !curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, options->skips_verification ? 0L : 1L) &&
-           !curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, options->skips_verification ? 0L : 2L);
-}
-
-static void set_behaviour(struct transfer *transfer)
-{
-    CURL *easy = transfer->easy;
-    const struct http_origin *origin = transfer->transport->origin;
-    struct str body = transfer->call->request.body;
-    bool may_multiplex = origin->url.scheme == URL_HTTPS && origin->options.versions != HTTP_VERSIONS_1;
-    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION,
-                     (long)(may_multiplex ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1));
-    /* Otherwise each of a burst of requests opens a connection before HTTP/2 is known to work. */
-    curl_easy_setopt(easy, CURLOPT_PIPEWAIT, (long)may_multiplex);
-    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)origin->options.idle_timeout_ms / MS_PER_SECOND + 1);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.len);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, str_bytes(body));
-    if (origin->options.downloads)
-        curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
-    curl_easy_setopt(easy, CURLOPT_HTTP_CONTENT_DECODING, 0L);
-    curl_easy_setopt(easy, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)origin->options.max_answer_bytes);
-    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_head_line);
-    curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
-    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_request);
-    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
-}
-
-static bool configure(struct transfer *transfer)
-{
-    const struct http_origin *origin = transfer->transport->origin;
-    struct buffer text = { 0 };
-    set_behaviour(transfer);
-    bool is_set = set_url(transfer->easy, CURLOPT_URL, &origin->url, origin->url.target, &text) &&
-                  set_address(transfer, &text) && set_proxy(transfer->easy, origin, &text) &&
-                  set_tls(transfer->easy, origin) && set_headers(transfer, &text);
-    buffer_free(&text);
-    return is_set;
-}
-
-static void transfer_destroy(struct transfer *transfer)
-{
-    curl_easy_cleanup(transfer->easy);
-    curl_slist_free_all(transfer->headers);
-    curl_slist_free_all(transfer->resolve);
-    memory_give_block(transfer, sizeof *transfer);
-}
-
-/* libcurl 7.88 can pick a connection that the pool has ended, and then fails on its first write. Over HTTP/2
- * the count of bytes proves nothing, since frames are queued before they are counted. */
-static bool has_sent_nothing(const struct transfer *transfer, CURLcode code)
-{
-    long request_bytes = 1;
-
-    curl_easy_getinfo(transfer->easy, CURLINFO_REQUEST_SIZE, &request_bytes);
-    return code == CURLE_SEND_ERROR && request_bytes == 0 && !transfer->transport->pool.is_multiplexed;
-}
-
-static enum http_failure classify(const struct transfer *transfer, CURLcode code)
-{
-    if (!transfer->call->was_sent)
-        return HTTP_FAILURE_UNREACHABLE;
-    if (transfer->opened_fd == CURL_SOCKET_BAD && has_sent_nothing(transfer, code)) {
-        transfer->call->was_sent = false;
-        return HTTP_FAILURE_STALE;
-    }
-    if (code == CURLE_WEIRD_SERVER_REPLY || code == CURLE_UNSUPPORTED_PROTOCOL)
-        return HTTP_FAILURE_MALFORMED;
-    /* libcurl repeats a request on a stale HTTP/1.1 connection by itself, but not on an HTTP/2 one. */
-    long new_connections = 1;
-    curl_easy_getinfo(transfer->easy, CURLINFO_NUM_CONNECTS, &new_connections);
-    return new_connections == 0 && transfer->call->input.len == 0 ? HTTP_FAILURE_STALE : HTTP_FAILURE_BROKEN;
-}
-
-/* Records the failure, if `code` or the answer shows one. */
-static void transfer_conclude(struct transfer *transfer, CURLcode code)
-{
-    struct http_call *call = transfer->call;
-    if (call->failure != HTTP_FAILURE_NONE || (code == CURLE_OK && call->head_length > 0))
-        return;
-    long error = 0;
-    curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &error);
-    if (code == CURLE_OK || transfer->was_kept_from_repeating)
-        transport_fail_midway(call, false, "the server closed the connection");
-    else if (code == CURLE_OUT_OF_MEMORY)
-        http_answer_fail_out_of_memory(call);
-    else if (code == CURLE_FILESIZE_EXCEEDED)
-        http_answer_fail_too_large(call, transfer->transport->origin->options.max_answer_bytes);
-    else if (transfer->transport->origin->options.downloads && code != CURLE_PEER_FAILED_VERIFICATION)
-        http_answer_fail(call, classify(transfer, code), "%s", curl_easy_strerror(code));
-    else if (code == CURLE_COULDNT_CONNECT && error != 0)
-        transport_fail_to_connect(transfer->transport, call, (int)error);
-    else
-        http_answer_fail(call, classify(transfer, code), "%s",
-                         transfer->error[0] ? transfer->error : curl_easy_strerror(code));
-}
+static atomic_size_t bytes_in_transfers;
 
 /* libcurl owns its connections, so the pool knows them by their sockets. One that libcurl does not watch is
  * idle, and is ended by shutting it down: libcurl finds it dead, and closes it. */
@@ -293,6 +42,9 @@ struct driver {
     struct loop_task task;      /* a time-out of zero */
     curl_socket_t unwatched_fd; /* the last that libcurl was done with */
     struct hash_table sockets;
+    size_t socket_bytes; /* charged for each */
+    struct list transfers;
+    uint32_t starting_count, max_starting;
 };
 
 static struct socket *find_socket(struct driver *driver, curl_socket_t fd)
@@ -317,6 +69,7 @@ static void forget_socket(struct driver *driver, curl_socket_t fd)
     hash_table_remove(&driver->sockets, &socket->entry);
     unwatch(socket);
     pool_remove(&driver->base.pool, &socket->pooled);
+    memory_refund(driver->socket_bytes);
     memory_free(socket, sizeof *socket);
 }
 
@@ -341,12 +94,8 @@ static void close_pooled(struct pooled *pooled)
 static void note_answer(struct driver *driver, CURL *easy)
 {
     struct pool *pool = &driver->base.pool;
-    long version = 0;
     curl_socket_t fd = CURL_SOCKET_BAD;
-    curl_easy_getinfo(easy, CURLINFO_HTTP_VERSION, &version);
     curl_easy_getinfo(easy, CURLINFO_ACTIVESOCKET, &fd);
-    if (version >= CURL_HTTP_VERSION_2_0)
-        pool_set_multiplexed(pool);
     struct socket *socket = find_socket(driver, fd);
     if (!socket || socket->pooled.state == POOLED_NOT)
         return;
@@ -370,8 +119,25 @@ static void clear_up_socket(struct driver *driver, curl_socket_t fd)
         close_pooled(&socket->pooled);
 }
 
+static void transfer_destroy(struct transfer *transfer)
+{
+    transfer_clean_up(transfer);
+    memory_refund(transfer->charged_bytes);
+    bytes_in_transfers -= transfer->charged_bytes;
+    memory_give_block(transfer, sizeof *transfer);
+}
+
+static void end_starting(struct driver *driver, struct transfer *transfer)
+{
+    driver->starting_count -= transfer->is_starting;
+    transfer->is_starting = false;
+    transport_wake(&driver->base);
+}
+
 static void remove_transfer(struct driver *driver, struct transfer *transfer, bool was_answered)
 {
+    end_starting(driver, transfer);
+    list_remove(&transfer->link);
     driver->unwatched_fd = CURL_SOCKET_BAD;
     curl_multi_remove_handle(driver->multi, transfer->easy);
     if (!was_answered) {
@@ -454,9 +220,15 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     (void)purpose;
     struct transfer *transfer = context;
     struct driver *driver = CONTAINER_OF(transfer->transport, struct driver, base);
+    if (transfer->is_refused) /* it takes its turn with the calls that wait */
+        return CURL_SOCKET_BAD;
     struct socket *opened = memory_alloc(sizeof *opened);
-    int fd = opened ? socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol) : -1;
+    transfer->lacks_memory = !opened || !memory_charge(driver->socket_bytes);
+    int fd = transfer->lacks_memory
+                 ? -1
+                 : socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
     if (fd < 0) {
+        memory_refund(transfer->lacks_memory ? 0 : driver->socket_bytes);
         memory_free(opened, sizeof *opened);
         return CURL_SOCKET_BAD;
     }
@@ -479,14 +251,98 @@ static int close_socket(void *context, curl_socket_t fd)
     return close(fd);
 }
 
+/* NULL in clear text. */
+static const SSL *connection_of(CURL *easy)
+{
+    struct curl_tlssessioninfo *session = NULL;
+    return !curl_easy_getinfo(easy, CURLINFO_TLS_SSL_PTR, &session) && session ? session->internals : NULL;
+}
+
+static bool chose_http2(const SSL *connection)
+{
+    const unsigned char *name = NULL;
+    unsigned length = 0;
+    if (connection)
+        SSL_get0_alpn_selected(connection, &name, &length);
+    return str_equal((struct str){ (const char *)name, length }, STR("h2"));
+}
+
+static void note_refusal(struct transfer *transfer)
+{
+    transfer->is_refused = true;
+    transfer->call->was_sent = false;
+}
+
+static void note_goaway(struct driver *driver, const SSL *connection, unsigned long last_id)
+{
+    for (struct list_link *link = list_first(&driver->transfers); link;
+         link = list_next(&driver->transfers, link)) {
+        struct transfer *transfer = CONTAINER_OF(link, struct transfer, link);
+        if (transfer->connection == connection && transfer->stream_id > last_id &&
+            transfer->call->input.len == 0)
+            note_refusal(transfer);
+    }
+}
+
+/* libcurl tells of a refused stream only in its trace. Version 7.88 even forgets one that is above a GOAWAY's
+ * last id if the connection ends soon after, but has traced both numbers. Only the start of a line counts,
+ * since the rest may be the server's words. Where nothing matches, the call fails as one that may have run.
+ */
+// NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature
+static int on_trace(CURL *easy, curl_infotype type, char *text, size_t length, void *context)
+{
+    struct transfer *transfer = context;
+    struct str line = { text, type == CURLINFO_TEXT && length > 0 && text[length - 1] == '\n' ? length : 0 };
+    const struct str opening = STR("Using Stream ID: "), last = STR("last_stream=");
+    if (str_starts_with(line, STR("REFUSED_STREAM, retrying"))) {
+        note_refusal(transfer);
+    } else if (str_starts_with(line, opening)) {
+        transfer->stream_id = strtoul(text + opening.len, NULL, 10);
+    } else if (str_starts_with(line, STR("recveived GOAWAY")) ||
+               str_starts_with(line, STR("received GOAWAY"))) {
+        const char *number = memmem(text, length, last.ptr, last.len);
+        if (number)
+            note_goaway(CONTAINER_OF(transfer->transport, struct driver, base), connection_of(easy),
+                        strtoul(number + last.len, NULL, 10));
+    }
+    return 0;
+}
+
+/* The transfer has its connection, and has sent nothing on it. */
+// NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature
+static int before_request(void *context, char *server_ip, char *local_ip, int server_port, int local_port)
+{
+    (void)server_ip, (void)local_ip, (void)server_port, (void)local_port;
+    struct transfer *transfer = context;
+    struct http_call *call = transfer->call;
+    struct driver *driver = CONTAINER_OF(transfer->transport, struct driver, base);
+    end_starting(driver, transfer);
+    transfer->connection = connection_of(transfer->easy);
+    transfer->stream_id = 0;
+    if (transfer_may_multiplex(driver->base.origin) && chose_http2(transfer->connection)) {
+        pool_set_multiplexed(&driver->base.pool);
+        driver->max_starting = driver->base.pool.reuse == HTTP_REUSE_NEVER ? TRANSPORT_MAX_HANDSHAKES : 1;
+    } else if (driver->base.origin->options.versions == HTTP_VERSIONS_2) {
+        http_answer_fail(call, HTTP_FAILURE_TLS, "the server does not speak HTTP/2");
+        return CURL_PREREQFUNC_ABORT;
+    } else if (driver->max_starting == 1) {
+        driver->max_starting = TRANSPORT_MAX_HANDSHAKES;
+    }
+    /* Whatever other reason libcurl may have to send it again. */
+    transfer->was_kept_from_repeating = call->was_sent && !call->request.is_repeatable;
+    transfer->is_refused = false;
+    call->was_sent = true;
+    return transfer->was_kept_from_repeating ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
 static bool add_transfer(struct driver *driver, struct transfer *transfer)
 {
     CURL *easy = transfer->easy;
     struct pool *pool = &driver->base.pool;
     /* libcurl may pick any idle connection, so one stale one rules out all for what cannot be repeated. */
     const struct http_call *call = transfer->call;
-    bool needs_new =
-        call->needs_new_connection || (!call->request.is_repeatable && pool_close_one_stale(pool));
+    bool needs_new = call->needs_new_connection ||
+                     (!call->request.is_repeatable && !pool->is_multiplexed && pool_close_one_stale(pool));
     bool never_reuses = pool->reuse == HTTP_REUSE_NEVER;
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)(needs_new || never_reuses));
     curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)never_reuses);
@@ -495,24 +351,60 @@ static bool add_transfer(struct driver *driver, struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, driver);
+    curl_easy_setopt(easy, CURLOPT_DEBUGFUNCTION, on_trace);
+    curl_easy_setopt(easy, CURLOPT_DEBUGDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_VERBOSE, (long)transfer_may_multiplex(driver->base.origin));
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_request);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
     return curl_multi_add_handle(driver->multi, easy) == CURLM_OK;
 }
 
-static void send_call(struct transport *transport, struct http_call *call)
+static size_t transfer_bytes(const struct http_request *request)
 {
-    size_t size = sizeof(struct transfer);
+    size_t copied = request->body.len < MAX_COPIED_BODY_BYTES ? request->body.len : 0;
+    for (uint32_t i = 0; i < request->headers.count; i++)
+        copied += request->headers.items[i].name.len + request->headers.items[i].value.len;
+    return TRANSFER_BYTES + COPIES * copied;
+}
+
+static void start_transfer(struct driver *driver, struct http_call *call)
+{
+    size_t size = sizeof(struct transfer), charged_bytes = transfer_bytes(&call->request);
     struct transfer *transfer = call->carrier = memory_take_block(&size);
-    if (transfer) {
-        *transfer = (struct transfer){
-            .easy = curl_easy_init(), .transport = transport, .call = call, .opened_fd = CURL_SOCKET_BAD
-        };
-        if (transfer->easy && configure(transfer) &&
-            add_transfer(CONTAINER_OF(transport, struct driver, base), transfer))
+    if (transfer && memory_charge(charged_bytes)) {
+        bytes_in_transfers += charged_bytes;
+        *transfer = (struct transfer){ curl_easy_init(),
+                                       &driver->base,
+                                       call,
+                                       .opened_fd = CURL_SOCKET_BAD,
+                                       .is_starting = true,
+                                       .charged_bytes = charged_bytes };
+        if (transfer->easy && transfer_configure(transfer) && add_transfer(driver, transfer)) {
+            list_push_back(&driver->transfers, &transfer->link);
+            driver->starting_count++;
+            act(driver, CURL_SOCKET_TIMEOUT, 0);
             return;
+        }
         transfer_destroy(transfer);
+    } else {
+        memory_give_block(transfer, size);
     }
     http_answer_fail_out_of_memory(call);
-    transport_settle(transport->loop, call);
+    transport_settle(driver->base.loop, call);
+}
+
+/* libcurl opens a connection for each transfer that finds none with room, even where one more would take them
+ * all. So it gets the next only when the last has its connection, which for a kept one is at once. */
+static void serve(struct loop_task *task)
+{
+    struct driver *driver = CONTAINER_OF(task, struct driver, base.serve);
+    for (struct http_call *call; (call = transport_first_waiting(&driver->base)) &&
+                                 driver->starting_count < driver->max_starting &&
+                                 (list_is_empty(&driver->transfers) ||
+                                  bytes_in_transfers < memory_budget() / TRANSFERS_SHARE_OF_BUDGET);) {
+        transport_dequeue(&driver->base, call);
+        start_transfer(driver, call);
+    }
 }
 
 static void abort_call(struct transport *transport, struct http_call *call)
@@ -545,6 +437,7 @@ static bool init_driver(struct transport *transport)
         return false;
 
     struct driver *driver = CONTAINER_OF(transport, struct driver, base);
+    list_init(&driver->transfers);
     driver->timer.on_expiry = on_timer;
     driver->task.run = on_task;
     driver->multi = curl_multi_init();
@@ -560,11 +453,18 @@ static bool init_driver(struct transport *transport)
     curl_multi_setopt(driver->multi, CURLMOPT_TIMERDATA, driver);
     /* The pool decides what is kept. */
     curl_multi_setopt(driver->multi, CURLMOPT_MAXCONNECTS, (long)INT_MAX);
-    if (transport->origin->url.scheme == URL_HTTPS || transport->origin->next_hop.scheme == URL_HTTPS)
+    bool is_secure =
+        transport->origin->url.scheme == URL_HTTPS || transport->origin->next_hop.scheme == URL_HTTPS;
+    if (is_secure)
         pool_set_costly(&transport->pool);
+    transport->serve.run = serve;
+    driver->socket_bytes = is_secure ? SECURE_SOCKET_BYTES : SOCKET_BYTES;
+    driver->max_starting = transfer_may_multiplex(transport->origin) ? 1
+                           : is_secure                               ? TRANSPORT_MAX_HANDSHAKES
+                                                                     : UINT32_MAX;
     return true;
 }
 
 const struct transport_methods libcurl_methods = {
-    sizeof(struct driver), init_driver, free_driver, send_call, abort_call, close_pooled,
+    sizeof(struct driver), init_driver, free_driver, transport_enqueue, abort_call, close_pooled,
 };

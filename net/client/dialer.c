@@ -139,7 +139,9 @@ struct resolver *resolver_create(const struct url *url, const struct http_option
     resolver->families = options->families;
     resolver->interval_ms = options->lookup_interval_ms;
     (void)snprintf(resolver->port, sizeof resolver->port, "%u", url->port);
-    memcpy(resolver->host, url->host.ptr, url->host.len);
+    /* It is loopback with its trailing dot too (RFC 6761, 6.3), but /etc/hosts does not say so. */
+    memcpy(resolver->host, url->host.ptr,
+           url->host.len - str_equal_ignoring_case(url->host, STR("localhost.")));
     pthread_mutex_init(&resolver->lock, NULL);
     if (prepare(resolver, url))
         return resolver;

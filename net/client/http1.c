@@ -43,12 +43,12 @@ static void lose(struct connection *connection)
 {
     struct http_call *call = connection->call;
     struct client_stream *stream = &connection->base.stream;
-    if (!connection->is_reused && !call->was_sent)
+    const char *problem = client_stream_problem(stream);
+    if (!connection->is_reused && !call->was_sent && !stream->has_tls_failed)
         transport_fail_to_connect(connection->base.transport, call,
                                   stream->error ? stream->error : ECONNRESET);
     else
-        transport_fail_midway(call, connection->is_reused && connection->reader.interim_count == 0,
-                              client_stream_problem(stream));
+        transport_fail_midway(call, connection->is_reused && connection->reader.interim_count == 0, problem);
     give_up(connection);
 }
 
@@ -131,6 +131,7 @@ static void keep_or_close(struct connection *connection)
     } else if (is_clean && may_keep && !connection->is_last_request) {
         connection->state = CONNECTION_IDLE;
         pool_set_idle(&transport->pool, &base->pooled);
+        transport_wake(transport);
     } else {
         transport_disconnect(base);
     }
@@ -150,7 +151,6 @@ static void complete(struct connection *connection, struct answer_head *head)
 
     size_t decayed = transport->guess_bytes - transport->guess_bytes / GUESS_DECAY;
     size_t size = call->input.len < MAX_GUESS_BYTES ? call->input.len : MAX_GUESS_BYTES;
-    size = size > MIN_READ_BYTES ? size : MIN_READ_BYTES;
     transport->guess_bytes = size > decayed ? size : decayed;
     keep_or_close(connection);
     transport->deliver(call, head);
@@ -161,8 +161,9 @@ static bool make_room(struct connection *connection)
 {
     struct buffer *input = &connection->call->input;
     size_t wanted = connection->reader.end > input->len ? connection->reader.end - input->len : 0;
+    size_t guess_bytes = connection->base.transport->guess_bytes;
     if (!input->data)
-        wanted = connection->base.transport->guess_bytes;
+        wanted = guess_bytes > MIN_READ_BYTES ? guess_bytes : MIN_READ_BYTES;
     else if (wanted == 0)
         wanted = MIN_READ_BYTES;
     else if (wanted > MAX_ANNOUNCED_BYTES)
@@ -197,7 +198,8 @@ static bool receive_once(struct connection *connection)
         return false;
     }
     ssize_t count = client_stream_receive(stream, input->data + input->len, input->capacity - input->len);
-    if (count < 0 && stream->error == 0 && connection->reader.framing == HTTP_FRAMING_UNTIL_CLOSE)
+    if (count < 0 && stream->error == 0 && !stream->has_tls_failed &&
+        connection->reader.framing == HTTP_FRAMING_UNTIL_CLOSE)
         complete(connection, &head);
     else if (count < 0)
         lose(connection);
@@ -218,6 +220,13 @@ static bool receive_once(struct connection *connection)
     return false;
 }
 
+/* Whether an idle connection has nothing to read, not even its end. What TLS sends by itself does not count.
+ */
+static bool is_quiet(struct client_stream *stream)
+{
+    return !stream->peer_closed && client_stream_receive(stream, &(char){ 0 }, 1) == 0 && !stream->may_read;
+}
+
 static void on_ready(struct client_stream *stream)
 {
     struct connection *connection = CONTAINER_OF(stream, struct connection, base.stream);
@@ -227,10 +236,14 @@ static void on_ready(struct client_stream *stream)
         lose(connection);
         return;
     }
-    if (!stream->may_read)
+    if (!stream->may_read) {
+        if (stream->tls && connection->state == CONNECTION_RECEIVING)
+            (void)client_stream_send(stream, NULL, 0); /* its last records may still wait */
         return;
+    }
     if (!connection->call) {
-        transport_disconnect(&connection->base);
+        if (!is_quiet(stream))
+            transport_disconnect(&connection->base);
         return;
     }
     for (unsigned i = 0; i < READS_PER_TURN; i++) {
@@ -240,30 +253,12 @@ static void on_ready(struct client_stream *stream)
     client_stream_flush(stream); /* lets others have their turn */
 }
 
-static struct connection *take_connection(struct transport *transport, struct http_call *call)
+static void carry(struct connection *connection, struct http_call *call)
 {
-    bool is_repeatable = call->request.is_repeatable;
-    for (struct pooled *pooled;
-         !call->needs_new_connection && (pooled = pool_take(&transport->pool, is_repeatable));) {
-        struct connection *connection = CONTAINER_OF(pooled, struct connection, base.pooled);
-        connection->is_reused = true;
-        if (is_repeatable || client_stream_receive(&connection->base.stream, &(char){ 0 }, 1) == 0)
-            return connection;
-        transport_disconnect(&connection->base);
-    }
-    return (struct connection *)transport_connect(transport, call);
-}
-
-static void send_call(struct transport *transport, struct http_call *call)
-{
-    struct connection *connection = take_connection(transport, call);
-    if (!connection)
-        return;
     call->carrier = connection;
-    connection->base.stream.on_ready = on_ready;
     connection->call = call;
     connection->state = CONNECTION_SENDING;
-    connection->is_last_request = pool_is_last_request(&transport->pool);
+    connection->is_last_request = pool_is_last_request(&connection->base.transport->pool);
     connection->reader = (struct http1_reader){ 0 };
     connection->sent = 0;
     write_head(connection);
@@ -275,10 +270,61 @@ static void send_call(struct transport *transport, struct http_call *call)
     }
 }
 
-static void abort_call(struct transport *transport, struct http_call *call)
+bool http1_client_send(struct transport *transport, struct http_call *call)
+{
+    struct pool *pool = &transport->pool;
+    bool is_repeatable = call->request.is_repeatable;
+    while (!call->needs_new_connection && !list_is_empty(&pool->idle)) {
+        struct pooled *pooled = pool_take(pool, is_repeatable);
+        call->needs_new_connection = !pooled;
+        if (!pooled)
+            break;
+        struct connection *connection = CONTAINER_OF(pooled, struct connection, base.pooled);
+        if (!connection->base.is_http2 && (is_repeatable || is_quiet(&connection->base.stream))) {
+            connection->is_reused = true;
+            carry(connection, call);
+            return true;
+        }
+        pool->close(pooled);
+    }
+    return false;
+}
+
+void http1_client_adopt(struct http_connection *base)
+{
+    struct connection *connection = CONTAINER_OF(base, struct connection, base);
+    struct http_call *call = transport_first_waiting(base->transport);
+    base->stream.on_ready = on_ready;
+    client_stream_flush(&base->stream); /* for what has come with the handshake */
+    if (call) {
+        transport_dequeue(base->transport, call);
+        carry(connection, call);
+    } else if (pool_note_answer(&base->transport->pool, &base->pooled, base->stream.watcher.fd)) {
+        connection->state = CONNECTION_IDLE;
+        pool_set_idle(&base->transport->pool, &base->pooled);
+    } else {
+        transport_disconnect(base);
+    }
+}
+
+void http1_client_abort(struct transport *transport, struct http_call *call)
 {
     (void)transport;
     transport_disconnect(call->carrier);
+}
+
+static void send_call(struct transport *transport, struct http_call *call)
+{
+    if (http1_client_send(transport, call))
+        return;
+    struct http_connection *connection = transport_connect(transport);
+    if (connection) {
+        connection->stream.on_ready = on_ready;
+        carry(CONTAINER_OF(connection, struct connection, base), call);
+    } else {
+        transport_fail_to_connect(transport, call, errno);
+        transport_settle(transport->loop, call);
+    }
 }
 
 static void close_pooled(struct pooled *pooled)
@@ -286,12 +332,6 @@ static void close_pooled(struct pooled *pooled)
     transport_disconnect(CONTAINER_OF(pooled, struct http_connection, pooled));
 }
 
-static bool init(struct transport *transport)
-{
-    transport->guess_bytes = MIN_READ_BYTES;
-    return true;
-}
-
 const struct transport_methods http1_methods = {
-    sizeof(struct transport), init, transport_close_all, send_call, abort_call, close_pooled,
+    sizeof(struct transport), NULL, transport_close_all, send_call, http1_client_abort, close_pooled,
 };

@@ -1,8 +1,10 @@
 #include "net/client/transport.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <nghttp2/nghttp2.h>
+
+#include "net/http/http2_memory.h"
 
 enum {
     STREAM_WINDOW = 8 << 20,
@@ -13,15 +15,32 @@ enum {
     READS_PER_TURN = 64,
     /* All calls share a connection, so one to a vanished host must not outlast them by much. */
     UNACKNOWLEDGED_TIMEOUT_MS = 20000,
+    /* After this much silence, a connection must answer a ping before it takes a call that cannot be
+       repeated. */
+    TRUSTED_SILENCE_MS = 1000,
+    MAX_REQUEST_HEAD_BYTES = 64 << 20,
+    MAX_CONTINUATIONS = 8 + ANSWER_MAX_HEAD_BYTES / (16 * 1024),
+};
+
+enum connection_state {
+    CONNECTION_GREETING, /* waits for the server's settings -> SERVING */
+    CONNECTION_SERVING,  /*                                 -> CHECKING, DRAINING */
+    CONNECTION_CHECKING, /* idle, and waits for a ping's answer -> SERVING */
+    CONNECTION_DRAINING, /* takes no more calls, and closes after its last */
 };
 
 struct connection {
     struct http_connection base;
     nghttp2_session *session;
+    enum connection_state state;
     struct list streams;
     uint32_t stream_count;
-    bool is_connected, has_answered;
+    bool has_settings, has_carried, has_answered, is_pinged;
+    bool is_going_away, has_taken_any; /* as the server says */
+    uint64_t heard_ms, pinged_ms;
 };
+
+static_assert(sizeof(struct connection) <= HTTP_CONNECTION_BYTES, "it must fit its block");
 
 struct stream {
     struct connection *connection;
@@ -42,6 +61,7 @@ static void free_stream(struct stream *stream)
 {
     list_remove(&stream->link);
     stream->connection->stream_count--;
+    transport_wake(stream->connection->base.transport);
     memory_give_block(stream, sizeof *stream);
 }
 
@@ -86,7 +106,7 @@ static int before_frame_send(nghttp2_session *session, const nghttp2_frame *fram
 {
     (void)context;
     struct stream *stream = live_stream(session, frame->hd.stream_id);
-    if (stream)
+    if (stream && frame->hd.type == NGHTTP2_HEADERS)
         stream->call->was_sent = true;
     return 0;
 }
@@ -126,13 +146,18 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
     struct connection *connection = context;
+    connection->has_settings |= frame->hd.type == NGHTTP2_SETTINGS;
+    if (frame->hd.type == NGHTTP2_GOAWAY) {
+        connection->is_going_away = true;
+        connection->has_taken_any |= frame->goaway.last_stream_id > 0;
+    }
     struct stream *stream = live_stream(session, frame->hd.stream_id);
     if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;
     if (stream->call->head_length == 0 && !stream->is_interim && !http_answer_end_head(stream->call))
         return give_up(stream);
     if (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) {
-        connection->has_answered = true;
+        connection->has_answered = connection->has_taken_any = true;
         if (!nghttp2_session_get_stream_local_close(session, stream->id))
             reset(stream);
         settle(stream);
@@ -140,18 +165,24 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     return 0;
 }
 
+/* nghttp2 also calls a stream refused that is above a GOAWAY's last id, or that had not left by then. */
 static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t code, void *context)
 {
-    (void)context;
+    struct connection *connection = context;
     struct stream *stream = nghttp2_session_get_stream_user_data(session, id);
     if (!stream)
         return 0;
-    if (stream->call) {
-        http_answer_fail(stream->call,
-                         code == NGHTTP2_REFUSED_STREAM ? HTTP_FAILURE_STALE : HTTP_FAILURE_BROKEN,
-                         "the HTTP/2 stream was reset: %s", nghttp2_http2_strerror(code));
-        settle(stream);
+    struct http_call *call = stream->call;
+    if (call && code == NGHTTP2_REFUSED_STREAM && call->input.len == 0) {
+        connection->state = CONNECTION_DRAINING;
+        transport_refuse(call, connection->has_taken_any);
+    } else if (call) {
+        call->is_cut_short = call->input.len > 0;
+        http_answer_fail(call, HTTP_FAILURE_BROKEN, "the HTTP/2 stream was reset: %s",
+                         nghttp2_http2_strerror(code));
     }
+    if (call)
+        settle(stream);
     (void)nghttp2_session_set_stream_user_data(session, id, NULL);
     free_stream(stream);
     return 0;
@@ -165,28 +196,30 @@ static bool start_session(struct connection *connection)
         { NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW },
         { NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, ANSWER_MAX_HEAD_BYTES },
     };
-    nghttp2_session_callbacks *callbacks;
-    if (nghttp2_session_callbacks_new(&callbacks) != 0)
-        return false;
-    nghttp2_session_callbacks_set_before_frame_send_callback(callbacks, before_frame_send);
-    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
-    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
-    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
-    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
+    nghttp2_session_callbacks *callbacks = NULL;
+    nghttp2_option *options = NULL;
     nghttp2_session *session = NULL;
-    if (nghttp2_session_client_new(&session, callbacks, connection) == 0)
-        connection->session = session;
+    if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
+        nghttp2_session_callbacks_set_before_frame_send_callback(callbacks, before_frame_send);
+        nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+        nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+        nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
+        nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
+        nghttp2_option_set_max_send_header_block_length(options, MAX_REQUEST_HEAD_BYTES);
+        nghttp2_option_set_max_continuations(options, MAX_CONTINUATIONS);
+        if (nghttp2_session_client_new3(&session, callbacks, connection, options, &http2_memory) == 0)
+            connection->session = session;
+    }
+    nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
     return connection->session &&
            nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) == 0 &&
            nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0, CONNECTION_WINDOW) == 0;
 }
 
-static bool has_room(const struct connection *connection)
+static uint32_t max_streams(const struct connection *connection)
 {
-    return nghttp2_session_check_request_allowed(connection->session) &&
-           connection->stream_count < nghttp2_session_get_remote_settings(
-                                          connection->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+    return nghttp2_session_get_remote_settings(connection->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 }
 
 /* nghttp2 copies fields, and puts their names in lower case. */
@@ -203,7 +236,7 @@ static size_t list_fields(const struct stream *stream, struct str content_length
     const struct http_header *host = http_headers_find(stream->call->request.headers, STR("host"));
     size_t count = 0;
     fields[count++] = field(STR(":method"), STR("POST"));
-    fields[count++] = field(STR(":scheme"), STR("http"));
+    fields[count++] = field(STR(":scheme"), url->scheme == URL_HTTPS ? STR("https") : STR("http"));
     fields[count++] = field(STR(":authority"), host ? host->value : url->authority);
     fields[count++] = field(STR(":path"), url->target);
     fields[count++] = field(STR("content-length"), content_length);
@@ -233,29 +266,37 @@ static bool submit(struct stream *stream)
     return stream->id > 0;
 }
 
+/* The calls that waited for it have not left. */
+static void fail_greeting(const struct connection *connection, const char *problem)
+{
+    const struct client_stream *socket = &connection->base.stream;
+    enum http_failure failure = socket->has_tls_failed ? HTTP_FAILURE_TLS : HTTP_FAILURE_UNREACHABLE;
+    if (connection->is_going_away) {
+        problem = "the server is going away";
+    } else if (connection->heard_ms > 0 && !connection->has_settings) {
+        failure = HTTP_FAILURE_MALFORMED;
+        problem = "the server does not speak HTTP/2";
+    } else if (socket->error && !socket->has_tls_failed) {
+        problem = NULL;
+    }
+    transport_fail_handshake(connection->base.transport, failure, problem, socket->error);
+}
+
 /* Settles what is left as failed. */
 static void destroy(struct connection *connection, const char *problem)
 {
-    int error = connection->base.stream.error;
     nghttp2_session_del(connection->session);
     for (struct list_link *link; (link = list_first(&connection->streams));) {
         struct stream *stream = CONTAINER_OF(link, struct stream, link);
-        if (stream->call) {
-            if (connection->is_connected)
-                transport_fail_midway(stream->call, connection->has_answered, problem);
-            else
-                transport_fail_to_connect(connection->base.transport, stream->call,
-                                          error ? error : ECONNRESET);
+        if (stream->call && stream->call->was_sent)
+            transport_fail_midway(stream->call, connection->has_answered, problem);
+        else if (stream->call)
+            transport_refuse(stream->call, connection->has_answered);
+        if (stream->call)
             settle(stream);
-        }
         free_stream(stream);
     }
     transport_disconnect(&connection->base);
-}
-
-static void close_pooled(struct pooled *pooled)
-{
-    destroy(CONTAINER_OF(pooled, struct connection, base.pooled), "it was not needed");
 }
 
 /* These return what ends the connection, or NULL. */
@@ -263,26 +304,31 @@ static const char *write_frames(struct connection *connection)
 {
     struct client_stream *socket = &connection->base.stream;
     struct buffer *output = &socket->output;
-    for (;;) {
-        /* Until the preface has left, no request may count as sent. */
-        for (ssize_t count = 1; count > 0 && output->len < (connection->is_connected ? WRITE_BYTES : 1);) {
+    for (bool has_more = true; has_more;) {
+        while (has_more && output->len < WRITE_BYTES) {
             const uint8_t *data;
-            count = nghttp2_session_mem_send(connection->session, &data);
+            ssize_t count = nghttp2_session_mem_send(connection->session, &data);
             if (count < 0)
                 return nghttp2_strerror((int)count);
+            memory_begin_overdraft();
             buffer_append(output, (struct str){ (const char *)data, (size_t)count });
+            memory_end_overdraft();
+            if (output->failed)
+                return "the router is out of memory";
+            has_more = count > 0;
         }
-        if (output->failed || output->len == 0)
+        if (output->len == 0 && !socket->tls)
             break;
         ssize_t sent = client_stream_send(socket, &(struct iovec){ output->data, output->len }, 1);
-        if (sent <= 0)
-            return sent < 0 ? client_stream_problem(socket) : NULL;
-        connection->is_connected = true;
-        buffer_drop_front(output, (size_t)sent);
+        if (sent < 0)
+            return client_stream_problem(socket);
+        if ((size_t)sent < output->len) {
+            buffer_drop_front(output, (size_t)sent);
+            break;
+        }
+        buffer_free(output);
     }
-    const char *problem = output->failed ? "the router is out of memory" : NULL;
-    buffer_free(output);
-    return problem;
+    return NULL;
 }
 
 static const char *read_frames(struct connection *connection)
@@ -293,6 +339,10 @@ static const char *read_frames(struct connection *connection)
         ssize_t count = client_stream_receive(socket, bytes, sizeof bytes);
         if (count < 0)
             return client_stream_problem(socket);
+        if (count > 0) {
+            connection->heard_ms = loop_now_ms(socket->loop);
+            connection->is_pinged = false;
+        }
         count = nghttp2_session_mem_recv(connection->session, (uint8_t *)bytes, (size_t)count);
         if (count < 0)
             return nghttp2_strerror((int)count);
@@ -302,19 +352,56 @@ static const char *read_frames(struct connection *connection)
     return NULL;
 }
 
-static void rest_if_unused(struct connection *connection)
+void http2_client_close(struct http_connection *base)
 {
-    struct pool *pool = &connection->base.transport->pool;
-    if (connection->base.pooled.state == POOLED_IDLE)
-        return;
-    bool may_keep = connection->has_answered &&
-                    pool_note_answer(pool, &connection->base.pooled, connection->base.stream.watcher.fd);
-    if (connection->stream_count > 0)
-        return;
-    if (may_keep)
-        pool_set_idle(pool, &connection->base.pooled);
+    struct connection *connection = CONTAINER_OF(base, struct connection, base);
+    if (nghttp2_session_terminate_session(connection->session, NGHTTP2_NO_ERROR) == 0)
+        (void)write_frames(connection);
+    destroy(connection, "the router closed it");
+}
+
+static void ping(struct connection *connection)
+{
+    connection->is_pinged = true;
+    connection->pinged_ms = loop_now_ms(connection->base.stream.loop);
+    (void)nghttp2_submit_ping(connection->session, NGHTTP2_FLAG_NONE, NULL);
+    client_stream_flush(&connection->base.stream);
+}
+
+static void watch_silence(struct timer *timer)
+{
+    struct connection *connection = CONTAINER_OF(timer, struct connection, base.timer);
+    const struct http_options *options = &connection->base.transport->origin->options;
+    struct loop *loop = connection->base.stream.loop;
+    uint64_t now_ms = loop_now_ms(loop);
+    if (!connection->is_pinged && now_ms >= connection->heard_ms + options->ping_interval_ms)
+        ping(connection);
+    uint64_t due_ms = connection->is_pinged ? connection->pinged_ms + options->ping_timeout_ms
+                                            : connection->heard_ms + options->ping_interval_ms;
+    if (now_ms >= due_ms)
+        destroy(connection, "the server did not answer a ping");
     else
-        close_pooled(&connection->base.pooled);
+        loop_arm_timer(loop, timer,
+                       due_ms - now_ms < options->ping_interval_ms ? due_ms - now_ms
+                                                                   : options->ping_interval_ms);
+}
+
+static void begin_serving(struct connection *connection)
+{
+    struct http_connection *base = &connection->base;
+    struct transport *transport = base->transport;
+    connection->state = CONNECTION_SERVING;
+    transport_end_handshake(base);
+    list_push_front(&transport->connections, &base->link);
+    pool_set_multiplexed(&transport->pool);
+    (void)pool_note_answer(&transport->pool, &base->pooled, base->stream.watcher.fd);
+    if (transport->pool.reuse != HTTP_REUSE_NEVER)
+        transport->calls_per_connection = max_streams(connection);
+    base->timer.on_expiry = watch_silence;
+    if (transport->origin->options.ping_interval_ms > 0)
+        loop_arm_timer(transport->loop, &base->timer, transport->origin->options.ping_interval_ms);
+    /* At once, so that it has its calls however soon it ages or its idle time ends. */
+    transport->serve.run(&transport->serve);
 }
 
 static void on_ready(struct client_stream *socket)
@@ -322,58 +409,82 @@ static void on_ready(struct client_stream *socket)
     struct connection *connection = CONTAINER_OF(socket, struct connection, base.stream);
     nghttp2_session *session = connection->session;
     const char *problem = read_frames(connection);
-    if (problem || (problem = write_frames(connection)))
+    bool is_waiting = connection->state == CONNECTION_GREETING || connection->state == CONNECTION_CHECKING;
+    if (!problem && is_waiting && connection->has_settings && !connection->is_pinged &&
+        nghttp2_session_check_request_allowed(session) && max_streams(connection) > 0)
+        begin_serving(connection);
+    if (!problem && (problem = write_frames(connection))) {
+        /* The server's last answers, and its word on what it has not taken, may still be there. */
+        socket->may_read = true;
+        (void)read_frames(connection);
+    }
+    if (!problem && !nghttp2_session_want_read(session) && !nghttp2_session_want_write(session))
+        problem = "the HTTP/2 session is over";
+
+    if (problem && connection->state == CONNECTION_GREETING)
+        fail_greeting(connection, problem);
+    if (problem)
         destroy(connection, problem);
-    else if (!nghttp2_session_want_read(session) && !nghttp2_session_want_write(session))
-        destroy(connection, "the HTTP/2 session is over");
-    else
-        rest_if_unused(connection);
+    else if (connection->stream_count == 0 && connection->state == CONNECTION_DRAINING)
+        http2_client_close(&connection->base);
+    else if (connection->stream_count == 0 && connection->state == CONNECTION_SERVING)
+        pool_set_idle(&connection->base.transport->pool, &connection->base.pooled);
 }
 
-static struct connection *open_connection(struct transport *transport, struct http_call *call)
+void http2_client_adopt(struct http_connection *base)
 {
-    struct connection *connection = (struct connection *)transport_connect(transport, call);
-    if (!connection)
-        return NULL;
-    connection->base.stream.on_ready = on_ready;
+    struct connection *connection = CONTAINER_OF(base, struct connection, base);
+    base->is_http2 = true;
+    base->stream.on_ready = on_ready;
     list_init(&connection->streams);
-    list_push_front(&transport->connections, &connection->base.link);
-    socket_set_option(connection->base.stream.watcher.fd, IPPROTO_TCP, TCP_USER_TIMEOUT,
-                      UNACKNOWLEDGED_TIMEOUT_MS);
-    if (start_session(connection))
-        return connection;
-    close_pooled(&connection->base.pooled);
-    http_answer_fail_out_of_memory(call);
-    transport_settle(transport->loop, call);
+    socket_set_option(base->stream.watcher.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, UNACKNOWLEDGED_TIMEOUT_MS);
+    if (start_session(connection)) {
+        on_ready(&base->stream);
+    } else {
+        transport_fail_handshake(base->transport, HTTP_FAILURE_OUT_OF_MEMORY, NULL, ENOMEM);
+        destroy(connection, "the router is out of memory");
+    }
+}
+
+static void drain(struct connection *connection)
+{
+    connection->state = CONNECTION_DRAINING;
+    client_stream_flush(&connection->base.stream);
+}
+
+static struct connection *find_room(struct transport *transport, const struct http_call *call)
+{
+    uint64_t now_ms = loop_now_ms(transport->loop);
+    const struct list *list = &transport->connections;
+    for (struct list_link *link = list_first(list); link; link = list_next(list, link)) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, base.link);
+        if (!connection->base.is_http2 || connection->state != CONNECTION_SERVING)
+            continue;
+        if ((connection->has_carried && now_ms >= connection->base.pooled.too_old_ms) ||
+            !nghttp2_session_check_request_allowed(connection->session))
+            drain(connection);
+        else if (connection->stream_count < max_streams(connection) &&
+                 !(call->needs_new_connection && connection->has_answered))
+            return connection;
+    }
     return NULL;
 }
 
-static struct connection *take_connection(struct transport *transport, struct http_call *call)
+bool http2_client_send(struct transport *transport, struct http_call *call)
 {
-    struct pool *pool = &transport->pool;
-    struct list *list = &transport->connections;
-    for (struct list_link *link = list_first(list); link; link = list_next(list, link)) {
-        struct connection *connection = CONTAINER_OF(link, struct connection, base.link);
-        if (!pool_is_last_request(pool) && connection->base.pooled.state != POOLED_IDLE &&
-            has_room(connection) && (!connection->has_answered || !call->needs_new_connection))
-            return connection;
-    }
-    bool is_repeatable = call->request.is_repeatable;
-    for (struct pooled *pooled; !call->needs_new_connection && (pooled = pool_take(pool, is_repeatable));) {
-        struct connection *connection = CONTAINER_OF(pooled, struct connection, base.pooled);
-        connection->base.stream.may_read |= !is_repeatable;
-        if (has_room(connection))
-            return connection;
-        close_pooled(pooled);
-    }
-    return open_connection(transport, call);
-}
-
-static void send_call(struct transport *transport, struct http_call *call)
-{
-    struct connection *connection = take_connection(transport, call);
+    struct connection *connection = find_room(transport, call);
     if (!connection)
-        return;
+        return false;
+    struct client_stream *socket = &connection->base.stream;
+    pool_set_busy(&transport->pool, &connection->base.pooled);
+    if (!call->request.is_repeatable && connection->stream_count == 0 &&
+        loop_now_ms(transport->loop) >= connection->heard_ms + TRUSTED_SILENCE_MS) {
+        connection->state = CONNECTION_CHECKING;
+        transport_begin_handshake(&connection->base);
+        ping(connection);
+        return false;
+    }
+
     size_t size = sizeof(struct stream);
     struct stream *stream = call->carrier = memory_take_block(&size);
     if (stream)
@@ -381,29 +492,23 @@ static void send_call(struct transport *transport, struct http_call *call)
     if (stream && submit(stream)) {
         list_push_back(&connection->streams, &stream->link);
         connection->stream_count++;
+        connection->has_carried = call->is_on_http2 = true;
     } else {
         memory_give_block(stream, size);
         http_answer_fail_out_of_memory(call);
         transport_settle(transport->loop, call);
     }
-    client_stream_flush(&connection->base.stream); /* so that a turn's requests go out together */
+    if (pool_is_last_request(&transport->pool))
+        connection->state = CONNECTION_DRAINING;
+    socket->may_read |= !call->request.is_repeatable; /* in case the server has closed within this turn */
+    client_stream_flush(socket);                      /* so that a turn's requests go out together */
+    return true;
 }
 
-static void abort_call(struct transport *transport, struct http_call *call)
+void http2_client_abort(struct http_call *call)
 {
-    (void)transport;
     struct stream *stream = call->carrier;
     stream->call = NULL;
     reset(stream);
     client_stream_flush(&stream->connection->base.stream);
 }
-
-static bool init(struct transport *transport)
-{
-    pool_set_multiplexed(&transport->pool);
-    return true;
-}
-
-const struct transport_methods http2_methods = {
-    sizeof(struct transport), init, transport_close_all, send_call, abort_call, close_pooled,
-};

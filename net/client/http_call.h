@@ -11,7 +11,9 @@ enum http_failure {
     HTTP_FAILURE_NONE,
     HTTP_FAILURE_UNREACHABLE, /* no connection was made, so nothing was sent */
     HTTP_FAILURE_QUEUE_FULL,  /* likewise, but only for the moment; never an outcome */
+    HTTP_FAILURE_TLS,         /* likewise, since one side refused the other's handshake */
     HTTP_FAILURE_STALE,       /* the server closed a connection that it had kept; never an outcome */
+    HTTP_FAILURE_REFUSED,     /* its HTTP/2 connection turned it away unprocessed; never an outcome */
     HTTP_FAILURE_BROKEN,      /* the connection ended before the answer did */
     HTTP_FAILURE_MALFORMED,
     HTTP_FAILURE_TOO_LARGE,
@@ -23,7 +25,8 @@ enum http_failure {
 struct http_outcome {
     enum http_failure failure;
     struct str reason; /* of a failure: a clause with no full stop */
-    bool is_unsent;    /* it failed, and no byte of its last attempt has left */
+    bool is_unsent;    /* it failed, and the server provably has not acted on it */
+    bool is_cut_short; /* it broke after a part of the answer had come */
     int status;
     struct http_headers headers;
     struct str content_type;
@@ -42,7 +45,7 @@ struct http_request {
     struct str body;
     enum coding coding;          /* that `body` already has */
     struct http_headers headers; /* fit to send, and none about framing or the connection */
-    bool is_repeatable;          /* if false, no byte of it is ever sent twice */
+    bool is_repeatable;          /* if false, it only goes again if the server cannot have acted on it */
 };
 
 /* The caller owns it and sets the first two members; the rest is the client's. */
@@ -52,12 +55,15 @@ struct http_call {
 
     enum http_call_state state;
     enum http_failure failure;
-    bool was_sent; /* some of it may have reached the server */
-    bool needs_new_connection;
+    bool was_sent; /* the server may have acted on this try; once the call is done, on any */
+    bool was_sent_before, was_stale, is_cut_short;
+    bool needs_new_connection, is_on_http2;
+    uint8_t refusals; /* see `transport_refuse` */
     struct dial dial;
-    void *carrier;       /* the transport's connection, stream or transfer */
+    void *carrier;       /* the transport's connection, stream or transfer; NULL while it waits for one */
     struct buffer input; /* the answer's head in HTTP/1.1 form and its body; or the reason of a failure */
     size_t head_length;
+    struct list_link link;
     struct loop_task task;
 };
 

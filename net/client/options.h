@@ -31,13 +31,16 @@ struct http_options {
 
     enum http_reuse reuse;
     uint32_t idle_timeout_ms;
+    uint32_t max_age_ms; /* after which a connection takes no more calls; 0 for none */
+    uint32_t ping_interval_ms,
+        ping_timeout_ms; /* of a silent HTTP/2 connection; the first may be 0 for none */
     /* A client keeps no more than this many open, provided that it is given no more calls at once. 0 for
      * no limit. */
     uint32_t max_connections;
 
     /* Sends GET, by libcurl, and words a failure the same each time, so that it can be logged once. */
     bool downloads;
-    bool uses_curl; /* also where neither TLS nor a proxy calls for it */
+    bool uses_curl; /* also where no proxy calls for it */
     enum http_versions versions;
     enum address_families families;
     uint32_t lookup_interval_ms;

@@ -1,7 +1,5 @@
 #include "net/client/origin.h"
 
-#include <openssl/ssl.h>
-
 #include "base/buffer.h"
 #include "base/codec.h"
 #include "base/diag.h"
@@ -78,15 +76,14 @@ static bool parse_urls(struct http_origin *origin, struct diag *diag)
 static bool choose_transport(struct http_origin *origin, struct diag *diag)
 {
     const struct http_options *options = &origin->options;
-    bool needs_curl =
-        options->uses_curl || options->downloads || origin->has_proxy || origin->url.scheme == URL_HTTPS;
-    if (options->versions != HTTP_VERSIONS_2 || origin->url.scheme == URL_HTTPS) {
-        origin->transport = needs_curl ? HTTP_TRANSPORT_CURL : HTTP_TRANSPORT_1;
-        return true;
-    }
-    origin->transport = HTTP_TRANSPORT_2;
-    return !needs_curl || diag_fail(diag, DIAG_NO_OFFSET,
-                                    "HTTP/2 without TLS works neither through a proxy nor with libcurl.");
+    bool is_secure = origin->url.scheme == URL_HTTPS;
+    bool needs_curl = options->uses_curl || options->downloads || origin->has_proxy;
+    origin->transport = needs_curl                                          ? HTTP_TRANSPORT_CURL
+                        : is_secure || options->versions == HTTP_VERSIONS_2 ? HTTP_TRANSPORT_NEGOTIATED
+                                                                            : HTTP_TRANSPORT_1;
+    return !needs_curl || is_secure || options->versions != HTTP_VERSIONS_2 ||
+           diag_fail(diag, DIAG_NO_OFFSET,
+                     "HTTP/2 without TLS works neither through a proxy nor with libcurl.");
 }
 
 static bool prepare_tls(struct http_origin *origin, struct diag *diag)
@@ -94,11 +91,10 @@ static bool prepare_tls(struct http_origin *origin, struct diag *diag)
     const struct http_options *options = &origin->options;
     if (origin->url.scheme != URL_HTTPS && origin->next_hop.scheme != URL_HTTPS && options->key.len == 0)
         return true;
-    origin->tls = tls_client_context_create(options->certificate_authorities, options->certificate_chain,
-                                            options->key, diag);
-    if (origin->tls)
-        SSL_CTX_set_verify(origin->tls, options->skips_verification ? SSL_VERIFY_NONE : SSL_VERIFY_PEER,
-                           NULL);
+    const struct tls_client_options tls = { origin->url.host, options->certificate_authorities,
+                                            options->certificate_chain, options->key,
+                                            options->skips_verification };
+    origin->tls = tls_client_create(&tls, diag);
     return origin->tls != NULL;
 }
 
@@ -131,7 +127,7 @@ void http_origin_destroy(struct http_origin *origin)
     if (!origin)
         return;
     resolver_destroy(origin->resolver);
-    tls_context_free(origin->tls);
+    tls_client_free(origin->tls);
     arena_free(&origin->arena);
     memory_free(origin, sizeof *origin);
 }
@@ -142,7 +138,9 @@ bool http_origin_has_options(const struct http_origin *origin, const struct http
     return str_equal(own->url, options->url) && str_equal(own->proxy, options->proxy) &&
            own->default_port == options->default_port && own->max_answer_bytes == options->max_answer_bytes &&
            own->asks_for_compression == options->asks_for_compression && own->reuse == options->reuse &&
-           own->idle_timeout_ms == options->idle_timeout_ms &&
+           own->idle_timeout_ms == options->idle_timeout_ms && own->max_age_ms == options->max_age_ms &&
+           own->ping_interval_ms == options->ping_interval_ms &&
+           own->ping_timeout_ms == options->ping_timeout_ms &&
            own->max_connections == options->max_connections && own->uses_curl == options->uses_curl &&
            own->versions == options->versions && own->families == options->families &&
            own->lookup_interval_ms == options->lookup_interval_ms &&

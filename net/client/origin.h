@@ -1,7 +1,7 @@
 /* A server's URL and options, prepared once for the clients of all workers.
  *
  * Ownership: it copies the options, and must outlive its clients.
- * Threads:   immutable, but for its resolver. */
+ * Threads:   immutable, but for its resolver and the sessions in `tls`. */
 #ifndef NET_CLIENT_ORIGIN_H
 #define NET_CLIENT_ORIGIN_H
 
@@ -11,7 +11,7 @@
 
 struct diag;
 
-enum http_transport_kind { HTTP_TRANSPORT_1, HTTP_TRANSPORT_2, HTTP_TRANSPORT_CURL };
+enum http_transport_kind { HTTP_TRANSPORT_1, HTTP_TRANSPORT_NEGOTIATED, HTTP_TRANSPORT_CURL };
 
 struct http_origin {
     struct arena arena;
@@ -22,7 +22,7 @@ struct http_origin {
     struct str proxy_authorization; /* may be empty */
     enum http_transport_kind transport;
     struct resolver *resolver; /* of the next hop */
-    struct ssl_ctx_st *tls;    /* NULL where none is needed */
+    struct tls_client *tls;    /* NULL where none is needed */
 
     struct http_headers headers; /* Host, then the options' and those that the options imply */
     struct str request_line;     /* of HTTP/1.1 */

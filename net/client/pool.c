@@ -163,6 +163,8 @@ enum {
     /* An event loop may answer three times on an old connection before it gets to a new one. */
     STARVING_ROUNDS = 4,
     MAX_SWEEP_INTERVAL_MS = 50,
+    AGE_STEPS = 128,
+    AGE_SPREAD = 16,
 };
 
 static struct pooled *pooled_at(struct list_link *link)
@@ -316,6 +318,7 @@ bool pool_init(struct pool *pool, struct loop *loop, const struct address *addre
         .reuse = options->reuse,
         .leases = true,
         .idle_timeout_ms = options->idle_timeout_ms,
+        .max_age_ms = options->max_age_ms,
         .patience_ms = MIN_PATIENCE_MS,
         .sweep.on_expiry = sweep,
     };
@@ -366,6 +369,9 @@ void pool_add(struct pool *pool, struct pooled *connection)
         note_peak(pool->capacity, pool->capacity->held, connection->since_ms);
     pool->capacity->waiting++;
     connection->number = ++pool->capacity->opened;
+    /* Connections that began together end apart. */
+    uint64_t age_ms = pool->max_age_ms - pool->max_age_ms / AGE_STEPS * (connection->number % AGE_SPREAD);
+    connection->too_old_ms = pool->max_age_ms > 0 ? connection->since_ms + age_ms : UINT64_MAX;
     schedule_sweep(pool, connection->since_ms);
 }
 
@@ -454,6 +460,8 @@ bool pool_note_answer(struct pool *pool, struct pooled *connection, int fd)
         measure_distance(pool, fd);
     }
     pool_set_busy(pool, connection);
+    if (now_ms >= connection->too_old_ms)
+        return false;
     if (pool->reuse != HTTP_REUSE_AUTO)
         return pool->reuse == HTTP_REUSE_ALWAYS;
 

@@ -12,8 +12,8 @@
 #include "net/loop.h"
 #include "net/socket.h"
 
-/* A request that cannot be repeated only takes a connection that has been idle for less: no server times one
- * out that soon, so its close cannot cross the request. */
+/* Over HTTP/1.1, a request that cannot be repeated only takes a connection that has been idle for less: no
+ * server times one out that soon, so its close cannot cross the request. */
 enum { POOL_FRESH_MS = 100 };
 
 enum pooled_state {
@@ -32,6 +32,7 @@ struct pooled {
     uint64_t number;
     uint64_t since_ms; /* of its opening, then of its first answer */
     uint64_t idle_since_ms;
+    uint64_t too_old_ms; /* when it will be */
     struct list_link link;
 };
 
@@ -52,7 +53,7 @@ struct pool {
     enum http_reuse reuse;
     bool is_multiplexed;
     bool leases; /* false where a new connection costs a handshake */
-    uint32_t idle_timeout_ms;
+    uint32_t idle_timeout_ms, max_age_ms;
     uint32_t patience_ms; /* the unit of all of its periods */
     uint32_t count;
     struct list waiting, passed, busy; /* oldest first */

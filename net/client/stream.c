@@ -53,6 +53,7 @@ __attribute__((format(printf, 2, 3))) static void lose(struct client_stream *str
 const char *client_stream_problem(struct client_stream *stream)
 {
     const char *problem = stream->tls ? tls_problem(stream->tls, &stream->error) : NULL;
+    stream->has_tls_failed = problem != NULL;
     if (problem)
         return problem;
     return stream->error == 0 || stream->error == ECONNRESET ? "the server closed the connection"
@@ -86,8 +87,15 @@ ssize_t client_stream_send(struct client_stream *stream, struct iovec *parts, si
 
 ssize_t client_stream_receive(struct client_stream *stream, char *to, size_t room)
 {
-    if (stream->tls)
-        return tls_receive(stream->tls, (struct iovec){ to, room }, stream->peer_closed, &stream->may_read);
+    if (stream->tls) {
+        ssize_t count =
+            tls_receive(stream->tls, (struct iovec){ to, room }, stream->peer_closed, &stream->may_read);
+        if (count < 0)
+            (void)client_stream_problem(stream); /* for `error` */
+        else if (tls_unsent(stream->tls) > 0)    /* also what the server has just asked for */
+            (void)client_stream_send(stream, NULL, 0);
+        return count;
+    }
     ssize_t count = socket_receive(stream->watcher.fd, to, room);
     stream->may_read = count > 0 && ((size_t)count == room || stream->peer_closed);
     if (count > 0 || (count < 0 && errno == EAGAIN))
@@ -180,7 +188,7 @@ static void shake_hands(struct client_stream *stream)
         stream->state = CLIENT_STREAM_OPEN;
     if (progress != TLS_ESTABLISHED && progress != TLS_WAITING)
         lose(stream, "TLS failed: %s%s", client_stream_problem(stream),
-             tls_refused_certificate(stream->tls) ? ", so the certificate is not accepted" : "");
+             tls_verdict(stream->tls) ? ", so the certificate is not accepted" : "");
     else if (stream->may_read)
         loop_defer(stream->loop, &stream->task);
 }
@@ -192,7 +200,8 @@ static void reach_server(struct client_stream *stream)
     loop_defer(stream->loop, &stream->task);
     if (stream->state == CLIENT_STREAM_OPEN)
         return;
-    stream->tls = tls_connect(origin->tls, stream->watcher.fd, origin->url.host.ptr, !stream->is_shared);
+    stream->tls = tls_connect(tls_client_begin(origin->tls, stream->server), stream->watcher.fd,
+                              stream->protocols, !stream->is_shared);
     if (!stream->tls) {
         stream->error = ENOMEM;
         lose(stream, "%s", out_of_memory);
@@ -266,6 +275,7 @@ static bool is_reserved(int fd)
 static bool open_socket(struct client_stream *stream, const struct address *address, bool watches_writes)
 {
     int fd = stream->watcher.fd = address_connect(address);
+    stream->server = (uint32_t)hash_bytes((struct str){ (const char *)&address->any, address->length }, 0);
     stream->watches_writes = watches_writes;
     stream->may_read = stream->peer_closed = false;
     bool is_watched = fd >= 0 && loop_watch(stream->loop, &stream->watcher, fd,

@@ -21,7 +21,7 @@ enum client_stream_state {
     CLIENT_STREAM_OPEN,
 };
 
-/* Set the callbacks and perhaps `is_shared`, and leave the rest zero. */
+/* Set the callbacks and perhaps the two members after them, and leave the rest zero. */
 struct client_stream {
     /* Takes what it can use off `input`. The rest, which it must bound, is offered again with the next bytes
      * or after a pause. */
@@ -35,14 +35,17 @@ struct client_stream {
     /* A worker's requests all wait for this one. So it waits for no look-up once addresses are known, may
      * take the last descriptors, reads all that has come, and is opened again at the address that worked. */
     bool is_shared;
+    struct str protocols; /* to offer by ALPN */
 
     struct buffer output; /* append to it at any time, and call `client_stream_flush` */
 
     enum client_stream_state state;
     bool may_read, peer_closed; /* as far as the loop and the last read have shown */
+    bool has_tls_failed;        /* and not the socket under it */
     bool is_paused, has_unoffered_input, watches_writes;
     bool *was_closed;       /* tells the caller of `on_input` */
     uint16_t first_address; /* add 1 to have a shared stream move on when it is next opened */
+    uint32_t server;        /* a hash of the address */
     int error;              /* the errno value of the socket's failure, or 0 */
     const struct http_origin *origin;
     struct loop *loop;

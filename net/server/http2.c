@@ -1,6 +1,5 @@
 #include "net/server/http2.h"
-
-#include <stdalign.h>
+#include "net/http/http2_memory.h"
 
 enum {
     /* A body is read whole in any case, so small windows would only slow it down. */
@@ -12,67 +11,13 @@ enum {
     MAX_WRITES_PER_TURN = 16,
     SPARE_CONTINUATIONS = 8,
     MAX_RESPONSE_HEAD_BYTES = 1024 * 1024,
-    /* What a request needs is smaller, and is recycled. The larger parts last as long as the connection. */
-    MAX_RECYCLED_BYTES = 2048,
 };
-
-/* nghttp2's memory is charged to the budget, and it frees without a size. */
-struct allocation {
-    alignas(max_align_t) size_t size; /* with this header */
-};
-
-static void *allocate(size_t size, void *unused)
-{
-    (void)unused;
-    if (size > SIZE_MAX / 2)
-        return NULL;
-    size += sizeof(struct allocation);
-    memory_begin_overdraft();
-    struct allocation *allocation =
-        size <= MAX_RECYCLED_BYTES ? memory_take_block(&size) : memory_alloc(size);
-    memory_end_overdraft();
-    if (!allocation)
-        return NULL;
-    allocation->size = size;
-    return allocation + 1;
-}
-
-static void release(void *memory, void *unused)
-{
-    (void)unused;
-    if (!memory)
-        return;
-    struct allocation *allocation = (struct allocation *)memory - 1;
-    if (allocation->size <= MAX_RECYCLED_BYTES)
-        memory_give_block(allocation, allocation->size);
-    else
-        memory_free(allocation, allocation->size);
-}
-
-static void *allocate_zeroed(size_t count, size_t item_size, void *unused)
-{
-    size_t size;
-    void *memory = __builtin_mul_overflow(count, item_size, &size) ? NULL : allocate(size, unused);
-    return memory ? memset(memory, 0, size) : NULL;
-}
-
-static void *reallocate(void *old, size_t size, void *unused)
-{
-    void *memory = allocate(size, unused);
-    if (memory && old) {
-        size_t old_size = ((struct allocation *)old - 1)->size - sizeof(struct allocation);
-        memcpy(memory, old, old_size < size ? old_size : size);
-        release(old, unused);
-    }
-    return memory;
-}
 
 /* Makes the session, and queues the server's settings. False if memory ran out. */
 static bool start_session(struct http2_connection *connection, const struct http_server_limits *limits)
 {
     connection->max_streams = limits->max_streams;
     connection->max_header_bytes = limits->max_header_list_bytes;
-    nghttp2_mem allocator = { NULL, allocate, release, allocate_zeroed, reallocate };
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_option *options = NULL;
     nghttp2_session *session;
@@ -82,7 +27,7 @@ static bool start_session(struct http2_connection *connection, const struct http
         nghttp2_option_set_max_send_header_block_length(options, MAX_RESPONSE_HEAD_BYTES);
         nghttp2_option_set_max_continuations(options, SPARE_CONTINUATIONS +
                                                           connection->max_header_bytes / FRAME_BYTES);
-        if (nghttp2_session_server_new3(&session, callbacks, connection, options, &allocator) == 0)
+        if (nghttp2_session_server_new3(&session, callbacks, connection, options, &http2_memory) == 0)
             connection->session = session;
     }
     nghttp2_option_del(options);

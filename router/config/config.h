@@ -68,7 +68,8 @@ struct config_subgraph {
 
     uint32_t timeout_ms;
     uint32_t restart_grace_ms;
-    uint32_t pool_idle_timeout_ms;
+    uint32_t pool_idle_timeout_ms, max_connection_age_ms;
+    uint32_t ping_interval_ms, ping_timeout_ms;
     enum http_reuse connection_reuse;
     uint32_t max_connections; /* for the whole process; 0 for no limit */
     enum config_http_client http_client;

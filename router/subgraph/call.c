@@ -50,7 +50,9 @@ static bool is_outage(const struct http_outcome *outcome)
                 !memmem(str_bytes(outcome->content_type), outcome->content_type.len, "json", 4));
     case HTTP_FAILURE_UNREACHABLE:
     case HTTP_FAILURE_QUEUE_FULL:
+    case HTTP_FAILURE_TLS:
     case HTTP_FAILURE_STALE:
+    case HTTP_FAILURE_REFUSED:
     case HTTP_FAILURE_BROKEN:
     case HTTP_FAILURE_MALFORMED:
         return true;
@@ -201,8 +203,7 @@ static bool await_restart(struct subgraph_call *call, const struct http_outcome 
     if (now_ms >= ends_ms || due_ms >= call->deadline_ms)
         return false;
 
-    bool is_cut_short = memmem(str_bytes(outcome->reason), outcome->reason.len, "in the middle", 13);
-    if (!is_refused && (is_cut_short || call->was_resent || endpoint->max_attempts > 1))
+    if (!is_refused && (outcome->is_cut_short || call->was_resent || endpoint->max_attempts > 1))
         call->doubted = fetch_result_copy(&(struct fetch_result){ .reason = outcome->reason });
     call->was_resent |= !is_refused;
     call->backoff.on_expiry = on_restart_poll;

@@ -443,6 +443,7 @@ static struct http_origin *create_origin(const struct config_exporter *config, s
         .url = config->endpoint,
         .headers = { headers, 1 + config->headers.count },
         .max_answer_bytes = MAX_ANSWER_BYTES,
+        .uses_curl = str_starts_with(config->endpoint, STR("https")),
         .reuse = HTTP_REUSE_ALWAYS,
         .idle_timeout_ms = IDLE_TIMEOUT_MS,
         .lookup_interval_ms = LOOKUP_INTERVAL_MS,

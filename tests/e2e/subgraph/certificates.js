@@ -24,8 +24,8 @@ export function hashedFolderOf({ certFile }) {
   return dirname(certFile);
 }
 
-/** `{ key, cert }` for a server or a client. */
-export function createCertificate(authority, names = 'DNS:localhost,IP:127.0.0.1') {
-  const { key, cert } = issue('leaf', ['basicConstraints=CA:FALSE', `subjectAltName=${names}`], authority);
+/** `{ key, cert }` for a server or a client. `names` may be null. */
+export function createCertificate(authority, names = 'DNS:localhost,IP:127.0.0.1', commonName = 'leaf') {
+  const { key, cert } = issue(commonName, ['basicConstraints=CA:FALSE', ...(names ? [`subjectAltName=${names}`] : [])], authority);
   return { key, cert };
 }

@@ -2,6 +2,7 @@
 // answer, and no mutation arrives twice. The sanitizers judge the rest.
 import assert from 'node:assert/strict';
 import http2 from 'node:http2';
+import https from 'node:https';
 import test from 'node:test';
 import { eventually, faults, postRequest, sleep } from '../lib/index.js';
 import { createAuthority, createCertificate } from './certificates.js';
@@ -20,6 +21,7 @@ const SETUPS = {
   libcurl: { shaping: { http_client: 'curl' } },
   'cleartext HTTP/2': { server: { createServer: http2.createServer }, shaping: { experimental_http2: 'http2only' } },
   'HTTP/2 over TLS': { server: { scheme: 'https', createServer: (handler) => http2.createSecureServer(identity, handler) } },
+  'HTTP/1.1 over TLS': { server: { scheme: 'https', createServer: (handler) => https.createServer(identity, handler) } },
 };
 
 const correct = faults.edit(() => {});

@@ -4,6 +4,7 @@ import http2 from 'node:http2';
 import https from 'node:https';
 import { networkInterfaces } from 'node:os';
 import test from 'node:test';
+import { outsideTest } from '../lib/cleanup.js';
 import { compose, runRouter, startSubgraph, tempFile, tempPath } from '../lib/index.js';
 import { createAuthority, createCertificate, hashedFolderOf } from './certificates.js';
 import { ECHO, startEcho, times } from './echo.js';
@@ -11,12 +12,15 @@ import { startProxy } from './proxy.js';
 
 const authority = createAuthority('ours');
 const stranger = createAuthority('theirs');
+const intermediate = createAuthority('between', stranger);
 const identity = createCertificate(authority);
 const trusting = (more) => ({ tls: { subgraph: { all: { certificate_authorities: authority.cert, ...more } } } });
 const secure = (options) => ({ scheme: 'https', createServer: (handler) => https.createServer({ ...identity, ...options }, handler) });
 const negotiating = { scheme: 'https', createServer: (handler) => http2.createSecureServer({ ...identity, allowHTTP1: true }, handler) };
 const presenting = ({ cert, key }) => trusting({ client_authentication: { certificate_chain: cert, key } });
 const named = (host) => (url) => url.replace('127.0.0.1', host);
+const holding = (names, commonName, host = '127.0.0.1') =>
+  ({ server: secure(createCertificate(authority, names, commonName)), config: trusting(), url: named(host) });
 const demanding = secure({ requestCert: true, ca: authority.cert });
 
 const HANDSHAKES = {
@@ -34,16 +38,26 @@ const HANDSHAKES = {
   'verification turned off': [{ server: secure(), config: { tls: { subgraph: { all: { insecure_skip_verify: true } } } } }, /^hello$/],
   'a client certificate': [{ server: demanding, config: presenting(createCertificate(authority)) }, /^hello$/],
   'a client certificate that is missing': [{ server: demanding, config: trusting() }, /^SUBREQUEST_HTTP_ERROR/],
-  'http2only against HTTP/1.1': [{ server: secure(), config: trusting(), shaping: { experimental_http2: 'http2only' } }, /HTTP\/2/, 1],
+  'http2only against HTTP/1.1': [{ server: secure(), config: trusting(), shaping: { experimental_http2: 'http2only' } }, /HTTP\/2/],
+  'an intermediate authority of our own': [{
+    server: secure(createCertificate(intermediate)),
+    config: trusting({ certificate_authorities: intermediate.cert }),
+  }, /^hello$/],
+  'TLS 1.2': [{ server: secure({ maxVersion: 'TLSv1.2' }), config: trusting() }, /^hello$/],
+  'TLS 1.1': [{ server: secure({ minVersion: 'TLSv1', maxVersion: 'TLSv1.1', ciphers: 'DEFAULT@SECLEVEL=0' }), config: trusting() }, /protocol version/],
+  'an address, and only a name': [holding('DNS:127.0.0.1'), /subject name/],
+  'an address as the common name': [holding(null, '127.0.0.1'), /^hello$/],
+  'a name as the common name': [holding(null, 'localhost', 'localhost'), /^hello$/],
+  'a common name beside an address': [holding('IP:127.0.0.1', 'localhost', 'localhost'), /subject name/],
 };
 
-for (const [name, [options, expected, requests]] of Object.entries(HANDSHAKES)) {
-  test(`TLS: ${name}`, async (t) => {
-    const { subgraph, echo } = await startEcho(t, options);
+for (const [name, [options, expected]] of Object.entries(HANDSHAKES)) {
+  test(`TLS: ${name}`, () => Promise.all(['auto', 'curl'].map((client) => outsideTest(async (t) => {
+    const { subgraph, echo } = await startEcho(t, { ...options, shaping: { ...options.shaping, http_client: client } });
     const answer = await echo();
-    assert.match(answer, expected);
-    assert.equal(subgraph.requests.length, requests ?? (answer === 'hello' ? 1 : 0));
-  });
+    assert.match(answer, expected, `${client}: ${answer}`);
+    assert.equal(subgraph.requests.length, answer === 'hello' ? 1 : 0);
+  }))));
 }
 
 test('a burst shares one HTTP/2 connection, unless HTTP/2 is disabled', async (t) => {

@@ -28,6 +28,13 @@ const TRANSPORTS = {
   'HTTP/1.1 over TLS': () => ({ server: secure(https, 'createServer') }),
   'HTTP/2 over TLS': () => ({ server: secure(http2, 'createSecureServer'), version: '2.0' }),
   "TLS through a proxy's tunnel": async (t) => ({ server: secure(https, 'createServer'), shaping: { proxy: (await startProxy(t)).url } }),
+  'libcurl, HTTP/1.1 over TLS': () => ({ server: secure(https, 'createServer'), shaping: { http_client: 'curl' } }),
+  'libcurl, HTTP/2 over TLS': () => ({ server: secure(http2, 'createSecureServer'), shaping: { http_client: 'curl' }, version: '2.0' }),
+  "HTTP/2 through a proxy's tunnel": async (t) => ({
+    server: secure(http2, 'createSecureServer'),
+    shaping: { proxy: (await startProxy(t)).url },
+    version: '2.0',
+  }),
 };
 
 const answerWith = (text) => JSON.stringify({ data: { echo: text } });
@@ -138,13 +145,13 @@ const CONTRACT = {
     assert.equal(subgraph.requests.length, 3);
   },
 
-  async 'gives a mutation a new connection in place of one that has been idle'({ subgraph, echo, store }) {
+  async 'gives a mutation a new connection in place of one that has been idle, but keeps one of HTTP/2'({ subgraph, echo, store, version }) {
     await echo();
     const before = subgraph.connections;
     await sleep(150);
     assert.equal(await store(), 'hello');
-    assert.equal(subgraph.connections, before + 1);
-    await eventually('the idle one to close', () => subgraph.openConnections === 1);
+    assert.equal(subgraph.connections, before + (version === '2.0' ? 0 : 1));
+    await eventually('one open connection', () => subgraph.openConnections === 1);
   },
 
   async 'lets go of a request whose client has left'({ subgraph, router, echo }) {
@@ -166,6 +173,68 @@ const CONTRACT = {
   },
 };
 
+const reset = (code) => ({ response }) => response.stream.close(code);
+
+const HTTP2_CONTRACT = {
+  async 'sends a mutation whose stream was refused again, on a new connection'({ subgraph, store }) {
+    await store();
+    subgraph.behaveOnce(reset(http2.constants.NGHTTP2_REFUSED_STREAM), reset(http2.constants.NGHTTP2_REFUSED_STREAM));
+    assert.equal(await store(), 'hello');
+    const [, ...tries] = subgraph.requests.map(({ connection }) => connection);
+    assert.deepEqual([tries.length, new Set(tries).size], [3, 3]);
+  },
+
+  async "sends again what is above a GOAWAY's last id, and nothing else"({ subgraph, store }) {
+    let answerFirst;
+    subgraph.behaveOnce(({ execute, send }) => (answerFirst = async () => send(await execute())));
+    subgraph.behaveOnce(({ response: { stream } }) => stream.session.goaway(0, stream.id - 2));
+    const first = store('first');
+    await subgraph.waitForRequests(1);
+    assert.equal(await store('second'), 'second');
+    await answerFirst();
+    assert.equal(await first, 'first');
+    assert.deepEqual(subgraph.requests.map(({ variables }) => variables.text), ['first', 'second', 'second']);
+  },
+
+  async 'does so too if the connection has no other stream, and ends at once'({ subgraph, store }) {
+    await store();
+    subgraph.behaveOnce(({ response: { stream: { session, id } } }) => {
+      session.goaway(0, id - 2);
+      setImmediate(() => subgraph.closeConnections());
+    });
+    assert.equal(await store(), 'hello');
+    assert.equal(subgraph.requests.length, 3);
+  },
+
+  async 'never sends a mutation again that a GOAWAY covers, or that was reset for another reason'({ subgraph, store, drop }) {
+    const leave = ({ response: { stream } }) => {
+      stream.session.goaway(0, stream.id);
+      setImmediate(drop);
+    };
+    for (const behaviour of [leave, reset(http2.constants.NGHTTP2_INTERNAL_ERROR), reset(http2.constants.NGHTTP2_HTTP_1_1_REQUIRED)]) {
+      await store();
+      subgraph.reset();
+      subgraph.behaveOnce(behaviour);
+      assert.match(await store(), /^SUBREQUEST_HTTP_ERROR/);
+      assert.equal(subgraph.requests.length, 1);
+    }
+  },
+
+  async 'gives up on a server that refuses every stream'({ subgraph, store }) {
+    subgraph.behave(reset(http2.constants.NGHTTP2_REFUSED_STREAM));
+    assert.match(await store(), /refused the HTTP\/2 stream/);
+    assert.ok(subgraph.requests.length <= 10, `${subgraph.requests.length} tries`);
+  },
+
+  async 'passes over trailers'({ subgraph, echo }) {
+    subgraph.behaveOnce(({ response }) => {
+      response.addTrailers({ 'content-encoding': 'gzip' });
+      response.end(answerWith('trailed'));
+    });
+    assert.equal(await echo(), 'trailed');
+  },
+};
+
 for (const [name, describe] of Object.entries(TRANSPORTS)) {
   test(name, async (t) => {
     const { server, shaping, version = '1.1' } = await describe(t);
@@ -174,9 +243,9 @@ for (const [name, describe] of Object.entries(TRANSPORTS)) {
       limits: { max_subgraph_response_bytes: LIMIT },
       headers: { all: { request: [{ propagate: { matching: 'x-.*' } }], response: [{ propagate: { named: 'set-cookie' } }] } },
     };
-    const graph = await startEcho(t, { server, shaping: { connection_reuse: 'always', ...shaping }, config, workers: 1 });
+    const graph = await startEcho(t, { server, shaping: { connection_reuse: 'always', restart_grace: '0s', ...shaping }, config, workers: 1 });
     const drop = () => graph.subgraph.closeConnections();
-    for (const [clause, check] of Object.entries(CONTRACT)) {
+    for (const [clause, check] of Object.entries({ ...CONTRACT, ...(version === '2.0' && HTTP2_CONTRACT) })) {
       graph.subgraph.reset();
       await t.test(clause, () => check({ ...graph, version, drop }));
     }

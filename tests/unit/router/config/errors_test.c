@@ -131,7 +131,7 @@ static void warns_once_of_what_has_no_effect(void **state)
         { "telemetry: {apollo: {key: '${env.NEVER_SET_ANYWHERE}'}}",
           "telemetry.apollo.key is not supported" },
         { "traffic_shaping: {all: &r {experimental_http2_keep_alive_timeout: 1s}, subgraphs: {a: *r}}",
-          "traffic_shaping.all.experimental_http2_keep_alive_timeout" },
+          NULL },
         { "headers: {all: {request: {operations: [propagate: {named: Connection}]}}}",
           "only the router itself sets the header \"connection\"" },
     };
