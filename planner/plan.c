@@ -18,7 +18,6 @@ static void compile(void *context)
 {
     struct compilation *compilation = context;
     struct planner planner = { .arena = &compilation->scratch, .request = compilation->request };
-
     struct graph graph;
     do {
         if (!expand_operation(&planner, &compilation->attempts, &graph, compilation->diag))
@@ -38,13 +37,17 @@ struct program *plan_compile(const struct plan_request *request, struct diag *di
     size_t for_text = LEAST_BYTES + BYTES_PER_SOURCE_BYTE * request->operation->source.len;
     compilation.attempts.max_bytes =
         for_text + BYTES_PER_STEP * (size_t)(max_steps < INT64_MAX / 16 ? max_steps : INT64_MAX / 16);
-    enum guard_result result = guard_run(max_steps, compile, &compilation);
-    switch (result == GUARD_OUT_OF_MEMORY && compilation.scratch.is_full ? GUARD_OUT_OF_STEPS : result) {
+    switch (guard_run(max_steps, compile, &compilation)) {
     case GUARD_DONE:
     case GUARD_STOPPED:
         break;
     case GUARD_OUT_OF_MEMORY:
-        diag_out_of_memory(diag);
+        if (compilation.scratch.is_full)
+            diag_limit(diag, request->operation->definition->offset,
+                       "The operation is too complex to plan: it takes more memory than %lld steps allow.",
+                       (long long)max_steps);
+        else
+            diag_out_of_memory(diag);
         break;
     case GUARD_OUT_OF_STEPS:
         diag_limit(diag, request->operation->definition->offset,

@@ -1,6 +1,5 @@
 /* Sizes an operation with its fragments expanded, without expanding them: the same fields select the same
- * wherever they are spread. Fragments that each spread the next twice are then refused for next to nothing.
- */
+ * wherever they are spread. Fragments that each spread the next twice are then refused cheaply. */
 #include "planner/expand/expander.h"
 
 /* Less than any plan takes for each. Types whose fields are all leaves may share them. */
@@ -11,27 +10,32 @@ struct size {
     const struct size *counted_in; /* the last of the parents, whose types share this child */
 };
 
-static void add_bytes(const struct expander *expander, struct size *size, size_t bytes)
-{
-    size->bytes += bytes;
-    if (size->bytes > expander->arena->limit)
-        guard_stop(GUARD_OUT_OF_STEPS);
-}
+typedef VEC(struct size *) size_list;
 
 static struct size *size_below(struct expander *expander, field_nodes parents);
 
-static void add_groups(struct expander *expander, struct size *size, field_groups groups, bool may_share)
+/* Lists the children of one type's fields, and returns the bytes of the fields themselves. */
+static size_t size_fields(struct expander *expander, field_groups groups, bool may_share, size_list *children)
 {
     VEC_EACH (group, groups) {
         const struct schema_field *definition = group->nodes.items[0]->field;
         if (!definition->parent || !type_is_composite(definition->type.named))
             continue;
-        struct size *child = size_below(expander, group->nodes);
-        add_bytes(expander, size, child->counted_in == size ? 0 : child->bytes);
-        child->counted_in = size;
+        VEC_PUSH(expander->arena, *children, size_below(expander, group->nodes));
         may_share = false;
     }
-    add_bytes(expander, size, may_share ? 0 : (size_t)groups.count * BYTES_PER_FIELD);
+    return may_share ? 0 : (size_t)groups.count * BYTES_PER_FIELD;
+}
+
+static void add_children(struct expander *expander, struct size *size, size_list children)
+{
+    VEC_EACH (child, children) {
+        size->bytes += child->counted_in == size ? 0 : child->bytes;
+        child->counted_in = size;
+        expander->arena->is_full |= size->bytes > expander->arena->limit;
+    }
+    if (expander->arena->is_full)
+        guard_stop(GUARD_OUT_OF_MEMORY);
 }
 
 /* Validation has bounded the depth through fragments, and with it this recursion. */
@@ -46,12 +50,18 @@ static struct size *size_below(struct expander *expander, field_nodes parents)
         return entry->value;
 
     struct size *size = entry->value = ARENA_COPY(expander->arena, (struct size){ BYTES_PER_NODE, NULL });
+    size_list children = { 0 };
     VEC_EACH (type, parents.items[0]->field->type.named->possible_types)
-        add_groups(expander, size, collect_subfields(&expander->collector, type, parents), type_index > 0);
+        size->bytes += size_fields(expander, collect_subfields(&expander->collector, type, parents),
+                                   type_index > 0, &children);
+    add_children(expander, size, children);
     return size;
 }
 
 void size_check(struct expander *expander)
 {
-    add_groups(expander, &(struct size){ 0 }, collect_root_fields(&expander->collector), false);
+    size_list children = { 0 };
+    struct size root = { size_fields(expander, collect_root_fields(&expander->collector), false, &children),
+                         NULL };
+    add_children(expander, &root, children);
 }
