@@ -6,10 +6,11 @@ import { gateways } from './contestants/index.js';
 import { runLoads } from './load.js';
 import { exchangeJson, freePort, waitUntilReady } from './loopback.js';
 import { startProcess } from './processes.js';
-import { checkProduction } from './production.js';
+import { checkProduction, EXPORT_DELAY_MS } from './production.js';
 import { cpuMicroseconds, kernelShare, peakRssMb, rssMb } from './usage.js';
 
 const MIN_COMPRESSED_BYTES = 1024;
+const REQUESTS_FOR_A_TRACE = 200;
 const SETTLE_MS = 200;
 const COUNTING_SECONDS = 2;
 
@@ -20,7 +21,7 @@ export class Contestant {
   #process;
   #nextNumber = 1;
   #lastResponse;
-  #totals = { requests: 0, fetches: 0, withTenant: 0, spanBytes: 0, uncompressedSamples: 0 };
+  #totals = { requests: 0, fetches: 0, withTenant: 0, uncompressedSamples: 0 };
 
   // arena: { workload, options, directory, backend, template, connections, rate, check, production, beside }, shared by all.
   constructor(name, arena) {
@@ -76,9 +77,13 @@ export class Contestant {
     }
   }
 
+  // All gateways share the collector, so it is watched only once the others have sent what they had.
   async checkProduction() {
-    await sleep(SETTLE_MS);
-    await checkProduction(this.#port, { ...this.#totals, logLines: this.#process.logLines() });
+    const settledSpanBytes = async () => (await sleep(3 * EXPORT_DELAY_MS).then(this.#arena.backend.counters)).spanBytes;
+    const before = await settledSpanBytes();
+    await this.#run({ connections: 1, seconds: 10, count: REQUESTS_FOR_A_TRACE });
+    const spanBytes = (await settledSpanBytes()) - before;
+    await checkProduction(this.#port, { ...this.#totals, spanBytes, logLines: this.#process.logLines() });
   }
 
   async fail(error) {
@@ -119,7 +124,7 @@ export class Contestant {
       this.#totals.uncompressedSamples += samples.filter(({ response, isCompressed }) => !isCompressed && response.length > MIN_COMPRESSED_BYTES).length;
     }
     this.#totals.fetches += after.requests - before.requests;
-    for (const counter of ['withTenant', 'spanBytes']) this.#totals[counter] += after[counter] - before[counter];
+    this.#totals.withTenant += after.withTenant - before.withTenant;
 
     const perRequest = (counter) => (after[counter] - before[counter]) / load.requests;
     return {

@@ -7,6 +7,7 @@ import { exchangeText, HOST } from './loopback.js';
 const ISSUER = 'https://login.example.com';
 const AUDIENCE = 'graph';
 const SAMPLED_SHARE = 0.1;
+export const EXPORT_DELAY_MS = 250;
 
 const encode = (value) => Buffer.from(JSON.stringify(value)).toString('base64url');
 
@@ -20,6 +21,7 @@ export function prepareProduction(directory, collectorPort) {
   const authorization = `Bearer ${signed}.${sign('sha256', Buffer.from(signed), privateKey).toString('base64url')}`;
 
   const endpoint = `http://${HOST}:${collectorPort}/v1/traces`;
+  const otlp = { enabled: true, protocol: 'http', endpoint, batch_processor: { scheduled_delay: `${EXPORT_DELAY_MS}ms` } };
   const accepted = { issuers: [ISSUER], audiences: [AUDIENCE] };
   const headers = {
     all: { request: [{ propagate: { named: 'authorization' } }, { propagate: { named: 'x-tenant' } }, { insert: { name: 'x-gateway', value: 'bench' } }] },
@@ -36,7 +38,7 @@ export function prepareProduction(directory, collectorPort) {
         access_log: true,
         exporters: {
           metrics: { prometheus: { enabled: true, listen: `${HOST}:${port}` } },
-          tracing: { common: { sampler: SAMPLED_SHARE }, otlp: { enabled: true, protocol: 'http', endpoint } },
+          tracing: { common: { sampler: SAMPLED_SHARE }, otlp },
         },
       },
     }),
@@ -47,7 +49,7 @@ export function prepareProduction(directory, collectorPort) {
       log: { level: 'info', format: 'json' },
       telemetry: {
         metrics: { exporters: [{ kind: 'prometheus', enabled: true }] },
-        tracing: { collect: { sampling: SAMPLED_SHARE }, exporters: [{ kind: 'otlp', enabled: true, protocol: 'http', endpoint }] },
+        tracing: { collect: { sampling: SAMPLED_SHARE }, exporters: [{ kind: 'otlp', ...otlp }] },
       },
     },
   };
