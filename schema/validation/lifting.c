@@ -296,8 +296,9 @@ uint32_t literals_place(const struct literals *literals, const struct operation 
     return place;
 }
 
-struct summarizing {
-    struct operation *whole, *summary;
+struct copying {
+    struct operation *to;
+    const struct operation *from;
     const struct literals *literals;
 };
 
@@ -319,9 +320,9 @@ static struct str text_in(const struct operation *summary, const struct operatio
 
 static void summarize(void *context)
 {
-    const struct summarizing *job = context;
-    const struct operation *whole = job->whole;
-    struct operation *summary = job->summary;
+    const struct copying *job = context;
+    const struct operation *whole = job->from;
+    struct operation *summary = job->to;
     struct arena *arena = &summary->arena;
     summary->source = arena_copy(arena, whole->source);
     struct ast_operation *heading = ARENA_NEW(arena, struct ast_operation);
@@ -363,8 +364,7 @@ struct operation *operation_summarize(const struct operation *whole, const struc
                                    .measures = whole->measures,
                                    .allows_hints = whole->allows_hints,
                                    .extent = whole->extent };
-    struct summarizing job = { (struct operation *)whole, summary, literals };
-    if (guard_run(GUARD_UNLIMITED, summarize, &job) == GUARD_DONE)
+    if (guard_run(GUARD_UNLIMITED, summarize, &(struct copying){ summary, whole, literals }) == GUARD_DONE)
         return summary;
     operation_free(summary);
     return NULL;
@@ -372,9 +372,9 @@ struct operation *operation_summarize(const struct operation *whole, const struc
 
 static void lift(void *context)
 {
-    const struct summarizing *job = context;
-    struct operation *whole = job->whole;
-    const struct operation *summary = job->summary;
+    const struct copying *job = context;
+    struct operation *whole = job->to;
+    const struct operation *summary = job->from;
     /* A variable that has taken its default is known by the address of that. */
     VEC_EACH (variable, summary->variables)
         whole->variables.items[variable_index] = variable;
@@ -394,6 +394,5 @@ static void lift(void *context)
 
 bool operation_lift(struct operation *whole, const struct operation *summary, const struct literals *literals)
 {
-    struct summarizing job = { whole, (struct operation *)summary, literals };
-    return guard_run(GUARD_UNLIMITED, lift, &job) == GUARD_DONE;
+    return guard_run(GUARD_UNLIMITED, lift, &(struct copying){ whole, summary, literals }) == GUARD_DONE;
 }

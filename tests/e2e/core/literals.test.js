@@ -246,3 +246,16 @@ test('a flood of one-off texts leaves the programs in use', async (t) => {
   await send('used', 20);
   assert.deepEqual(await work(router), { parsed: 520, planned: 520 });
 });
+
+test('the default cache has room for 2,000 operations of 300 fields', async (t) => {
+  const names = (prefix) => Array.from({ length: 15 }, (_, i) => `${prefix}Field${i}`);
+  const each = (write) => Array.from({ length: 10 }, (_, i) => write(i)).join(' ');
+  const types = (prefix) => each((i) => `type T${i} @key(fields: "id") { id: ID! ${names(prefix).map((name) => `${name}: String`).join(' ')} }`);
+  const graph = { a: { sdl: `type Query { ${each((i) => `t${i}: T${i}`)} } ${types('a')}` }, b: { sdl: types('b') } };
+  const { router } = await startGraph(t, graph, { workers: 1, config: { ...METERED, limits: { max_memory: '1GiB' } } });
+  await router.data(`{ ${each((i) => `t${i} { ${[...names('a'), ...names('b')].join(' ')} }`)} }`);
+  const metrics = await scrape(router);
+  const [operation, program] = ['operation', 'query planner'].map((kind) => metrics.get('router_cache_bytes', { kind }));
+  assert.ok(operation < 12_000, `${operation}`);
+  assert.ok(2000 * (operation + program) < Number(router.log.match(/"cache_bytes":(\d+)/)[1]), `${program}`);
+});
