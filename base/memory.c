@@ -43,8 +43,8 @@ struct spare_list {
 static atomic_size_t budget = SIZE_MAX;
 static atomic_size_t limit = SIZE_MAX; /* what may be charged */
 static atomic_size_t max_own_spare_bytes = MAX_SPARE_BYTES;
-static size_t uncharged_bytes, bytes_at_start;
-static unsigned workers = 1;
+static atomic_size_t uncharged_bytes, bytes_at_start;
+static atomic_uint workers = 1;
 
 static atomic_size_t in_use;
 static atomic_size_t unreturned; /* freed since malloc last gave its pages back */

@@ -2,37 +2,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-
-enum { BATCH_SIZE = 128 };
-
-struct loop {
-    int epoll_fd;
-    bool stopped;
-    uint64_t now_us, now_ms;
-    struct list tasks, sends;
-    bool gathers_sends;
-    struct pacer pacer;
-
-    /* A time-out on each epoll_wait would set and cancel a kernel timer each turn. The alarm is only set
-     * again when it has rung or must ring sooner, which under steady load is almost never. */
-    struct loop_watcher alarm;
-    uint64_t alarm_ms;   /* what it is set to */
-    uint64_t advance_ms; /* no timer is due before this */
-
-    int batch_next, batch_count;
-    struct epoll_event batch[BATCH_SIZE];
-    struct timer_wheel wheel;
-
-    struct loop_watcher doorbell;
-    _Atomic(struct loop_message *) mailbox; /* newest first */
-    struct list inbox;                      /* what has been taken from it, oldest first */
-};
 
 static void read_clock(struct loop *loop)
 {
@@ -136,16 +110,6 @@ void loop_destroy(struct loop *loop)
     free(loop);
 }
 
-uint64_t loop_now_ms(const struct loop *loop)
-{
-    return loop->now_ms;
-}
-
-uint64_t loop_now_us(const struct loop *loop)
-{
-    return loop->now_us;
-}
-
 static bool control(struct loop *loop, int operation, struct loop_watcher *watcher, unsigned interest)
 {
     struct epoll_event event = { .data.ptr = watcher };
@@ -200,11 +164,6 @@ void loop_arm_timer(struct loop *loop, struct timer *timer, uint64_t delay_ms)
         loop->advance_ms = timer->deadline_ms;
 }
 
-void loop_cancel_timer(struct loop *loop, struct timer *timer)
-{
-    timer_wheel_remove(&loop->wheel, timer);
-}
-
 void loop_defer(struct loop *loop, struct loop_task *task)
 {
     if (!list_is_linked(&task->link))
@@ -223,11 +182,6 @@ bool loop_gather_send(struct loop *loop, struct loop_task *task, size_t bytes)
 void loop_cancel_task(struct loop_task *task)
 {
     list_remove(&task->link);
-}
-
-struct pacer *loop_pacer(struct loop *loop)
-{
-    return &loop->pacer;
 }
 
 static void set_alarm(struct loop *loop)
@@ -282,7 +236,7 @@ void loop_run_once(struct loop *loop, int max_wait_ms)
     int sleep_ms = list_is_empty(&loop->tasks) ? pacer_sleep_ms(&loop->pacer) : 0;
     if (sleep_ms >= 0 && (max_wait_ms < 0 || sleep_ms < max_wait_ms))
         max_wait_ms = sleep_ms;
-    loop->batch_count = epoll_wait(loop->epoll_fd, loop->batch, BATCH_SIZE, max_wait_ms);
+    loop->batch_count = epoll_wait(loop->epoll_fd, loop->batch, LOOP_BATCH_SIZE, max_wait_ms);
     read_clock(loop);
 
     pacer_begin_turn(&loop->pacer, loop->now_us);

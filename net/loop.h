@@ -10,12 +10,11 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/epoll.h>
 
 #include "base/list.h"
 #include "net/pacer.h"
 #include "net/timer_wheel.h"
-
-struct loop;
 
 enum loop_event {
     LOOP_READABLE = 1 << 0,
@@ -45,6 +44,32 @@ struct loop_message {
     atomic_bool is_posted;
 };
 
+enum { LOOP_BATCH_SIZE = 128 };
+
+/* Its members are its own. They are here so that reading the time is no call. */
+struct loop {
+    int epoll_fd;
+    bool stopped;
+    uint64_t now_us, now_ms;
+    struct list tasks, sends;
+    bool gathers_sends;
+    struct pacer pacer;
+
+    /* A time-out on each epoll_wait would set and cancel a kernel timer each turn. The alarm is only set
+     * again when it has rung or must ring sooner, which under steady load is almost never. */
+    struct loop_watcher alarm;
+    uint64_t alarm_ms;   /* what it is set to */
+    uint64_t advance_ms; /* no timer is due before this */
+
+    int batch_next, batch_count;
+    struct epoll_event batch[LOOP_BATCH_SIZE];
+    struct timer_wheel wheel;
+
+    struct loop_watcher doorbell;
+    _Atomic(struct loop_message *) mailbox; /* newest first */
+    struct list inbox;                      /* what has been taken from it, oldest first */
+};
+
 /* NULL, with errno set, on failure. */
 struct loop *loop_create(void);
 /* Forgets whatever is still registered or posted. Accepts NULL. */
@@ -58,8 +83,15 @@ void loop_stop(struct loop *loop);
 void loop_run_once(struct loop *loop, int max_wait_ms);
 
 /* Monotonic time, as of this turn's start. */
-uint64_t loop_now_ms(const struct loop *loop);
-uint64_t loop_now_us(const struct loop *loop);
+static inline uint64_t loop_now_ms(const struct loop *loop)
+{
+    return loop->now_ms;
+}
+
+static inline uint64_t loop_now_us(const struct loop *loop)
+{
+    return loop->now_us;
+}
 
 /* Watching is edge-triggered: register once for both directions, and expect a new report only after a read
  * or write has come up short. Both return false, with errno set, on failure. */
@@ -72,7 +104,12 @@ void loop_close(struct loop *loop, struct loop_watcher *watcher);
 
 /* Calls the timer once, `delay_ms` after this turn's start. Arming again moves it. */
 void loop_arm_timer(struct loop *loop, struct timer *timer, uint64_t delay_ms);
-void loop_cancel_timer(struct loop *loop, struct timer *timer); /* Accepts an unarmed timer. */
+
+/* Accepts an unarmed timer. */
+static inline void loop_cancel_timer(struct loop *loop, struct timer *timer)
+{
+    timer_wheel_remove(&loop->wheel, timer);
+}
 
 /* Runs the task once, at the end of this turn; one deferred by a task runs in the next turn, which then does
  * not wait. Does nothing if it is already deferred. */
@@ -86,7 +123,10 @@ enum { LOOP_MAX_GATHERED_BYTES = 32 * 1024 };
  * wake their peers less often, and find the kernel's code in the processor's cache. */
 bool loop_gather_send(struct loop *loop, struct loop_task *task, size_t bytes);
 
-struct pacer *loop_pacer(struct loop *loop);
+static inline struct pacer *loop_pacer(struct loop *loop)
+{
+    return &loop->pacer;
+}
 
 /* From any thread; takes no lock and cannot fail. The loop's thread delivers each sender's messages in order.
  * The message must live until then, and the loop until this returns. */

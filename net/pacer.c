@@ -23,15 +23,10 @@ void pacer_init(struct pacer *pacer)
     list_init(&pacer->debtors);
 }
 
-static unsigned under_way(const struct pacer *pacer)
-{
-    return pacer->under_way[0] + pacer->under_way[1];
-}
-
 /* One request may always try. */
 static bool has_memory(const struct pacer *pacer)
 {
-    return under_way(pacer) * pacer->estimate_bytes <= pacer->room_bytes;
+    return pacer->under_way * pacer->estimate_bytes <= pacer->room_bytes;
 }
 
 int pacer_sleep_ms(const struct pacer *pacer)
@@ -41,12 +36,19 @@ int pacer_sleep_ms(const struct pacer *pacer)
     return has_memory(pacer) ? 0 : MEMORY_POLL_MS;
 }
 
+/* Behind a slow subgraph, requests will still grow. But one that hangs must not hold up the requests for the
+ * others, so memory is not kept for those that are older than all that have lately been answered. */
 static void begin_period(struct pacer *pacer, uint64_t period)
 {
-    if (period > pacer->period + 1)
-        pacer->under_way[(period + 1) % 2] = 0;
-    pacer->under_way[period % 2] = 0;
-    pacer->period = period;
+    uint64_t first =
+        MAX(MIN(pacer->answered, pacer->answered_before), period - MIN(period, PACER_PERIODS - 1));
+    for (; pacer->first_period < first && pacer->under_way > 0; pacer->first_period++) {
+        pacer->under_way -= pacer->begun_in[pacer->first_period % PACER_PERIODS];
+        pacer->begun_in[pacer->first_period % PACER_PERIODS] = 0;
+    }
+    pacer->first_period = MAX(pacer->first_period, first);
+    pacer->answered_before = pacer->answered;
+    pacer->answered = pacer->period = period;
 }
 
 /* Returns how many may start. */
@@ -57,7 +59,7 @@ static unsigned adapt(struct pacer *pacer, uint64_t last_turn_us)
     else if (pacer->quota > PACER_MIN_QUOTA)
         pacer->quota = pacer->quota * 3 / 4;
     /* If few requests are under way, something else makes the turns slow, and must not starve them. */
-    uint64_t spare = PACER_MAX_QUOTA - MIN(under_way(pacer), PACER_MAX_QUOTA);
+    uint64_t spare = PACER_MAX_QUOTA - MIN(pacer->under_way, PACER_MAX_QUOTA);
     return MAX(pacer->quota, MIN(last_turn_us / PACER_TURN_US, spare));
 }
 
@@ -83,7 +85,7 @@ static void charge(struct pacer *pacer, uint64_t cost_us)
     client->due_us = MIN(from_us + cost_us * PACER_PLANNING_SHARE, pacer->turn_us + PACER_MAX_DEBT_US);
 }
 
-static void start(struct pacer *pacer, struct pacer_ticket *ticket)
+static inline void start(struct pacer *pacer, struct pacer_ticket *ticket)
 {
     uint64_t steps_before = guard_steps_spent;
     pacer->is_starting = true;
@@ -101,8 +103,8 @@ static bool is_behind(const struct pacer_client *client, uint64_t since_us)
     return client->due_us > since_us || list_is_linked(&client->link);
 }
 
-/* Returns false if the ticket is waiting. */
-static bool wait_unless(struct pacer *pacer, struct pacer_ticket *ticket, bool may_start)
+/* Returns whether to start the ticket now; if not, it is waiting. */
+static inline bool wait_unless(struct pacer *pacer, struct pacer_ticket *ticket, bool may_start)
 {
     if (pacer_is_waiting(ticket))
         return false;
@@ -190,8 +192,10 @@ void pacer_end_request(struct pacer *pacer, struct pacer_ticket *ticket, size_t 
     pacer_cancel(ticket);
     if (ticket->period == 0)
         return;
-    if (ticket->period + 1 >= pacer->period)
-        pacer->under_way[ticket->period % 2]--;
+    if (ticket->period >= pacer->first_period) {
+        pacer->begun_in[ticket->period % PACER_PERIODS]--;
+        pacer->under_way--;
+    }
     ticket->period = 0;
     pacer->estimate_bytes =
         (pacer->estimate_bytes * (ESTIMATE_WEIGHT - 1) + PACER_MIN_ESTIMATE_BYTES + bytes) / ESTIMATE_WEIGHT;

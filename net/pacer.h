@@ -22,9 +22,8 @@ enum {
     PACER_MAX_QUOTA = 64,
     PACER_PLANNING_SHARE = 5, /* while others wait, a client may plan for one part in so many of the time */
     PACER_MAX_DEBT_US = 1000000, /* the longest that it is put behind for that */
-    /* A request that has outlasted the next period is waiting, not growing, and no memory is kept for it:
-     * a subgraph that hangs must not hold up the requests for the others. */
     PACER_PERIOD_US = 1 << 19,
+    PACER_PERIODS = 32, /* the most for which memory is kept for a request */
     PACER_FIRST_ESTIMATE_BYTES = 256 * 1024,
     PACER_MIN_ESTIMATE_BYTES = 8 * 1024,
 };
@@ -54,8 +53,11 @@ struct pacer {
     struct pacer_client *starting; /* whose ticket that is, unless it has been forgotten */
     bool is_claimed;
 
-    uint64_t period;
-    unsigned under_way[2]; /* by the parity of the period in which they began */
+    uint64_t period, first_period; /* requests that began before the first are no longer counted */
+    unsigned under_way;            /* the sum of the next */
+    unsigned begun_in[PACER_PERIODS];
+    uint64_t answered,
+        answered_before;   /* the oldest request's period, of those answered in this and the last */
     size_t estimate_bytes; /* of what a request grows to */
     size_t room_bytes;
 };
@@ -89,7 +91,15 @@ static inline void pacer_begin_request(struct pacer *pacer, struct pacer_ticket 
     if (ticket->period > 0)
         return;
     ticket->period = pacer->period;
-    pacer->under_way[pacer->period % 2]++;
+    pacer->begun_in[pacer->period % PACER_PERIODS]++;
+    pacer->under_way++;
+}
+
+/* A subgraph has answered the request. */
+static inline void pacer_note_answer(struct pacer *pacer, const struct pacer_ticket *ticket)
+{
+    if (ticket->period < pacer->answered && ticket->period > 0)
+        pacer->answered = ticket->period;
 }
 
 /* `bytes` is what it grew by. Also cancels the ticket, and accepts one that never began. */

@@ -2,7 +2,7 @@
  * from the wheel's time, in the slot of that digit, and moves down when the time reaches that slot. */
 #include "net/timer_wheel.h"
 
-static void place(struct timer_wheel *wheel, struct timer *timer)
+static inline void place(struct timer_wheel *wheel, struct timer *timer)
 {
     unsigned level = (63 - (unsigned)__builtin_clzll(timer->deadline_ms ^ wheel->now_ms)) / TIMER_SLOT_BITS;
     unsigned digit = (timer->deadline_ms >> (level * TIMER_SLOT_BITS)) % TIMER_SLOTS;
@@ -17,25 +17,11 @@ static void place(struct timer_wheel *wheel, struct timer *timer)
     list_push_back(&wheel->slots[timer->slot], &timer->link);
 }
 
-static void vacate(struct timer_wheel *wheel, unsigned slot)
-{
-    wheel->occupied[slot / TIMER_SLOTS] &= ~((uint64_t)1 << (slot % TIMER_SLOTS));
-}
-
 void timer_wheel_add(struct timer_wheel *wheel, struct timer *timer, uint64_t deadline_ms)
 {
     timer_wheel_remove(wheel, timer);
     timer->deadline_ms = deadline_ms > wheel->now_ms ? deadline_ms : wheel->now_ms + 1;
     place(wheel, timer);
-}
-
-void timer_wheel_remove(struct timer_wheel *wheel, struct timer *timer)
-{
-    if (!timer_is_armed(timer))
-        return;
-    list_remove(&timer->link);
-    if (list_is_empty(&wheel->slots[timer->slot]))
-        vacate(wheel, timer->slot);
 }
 
 /* When the earliest occupied slot starts. */
@@ -61,7 +47,7 @@ uint64_t timer_wheel_next_ms(const struct timer_wheel *wheel)
 static void open_slot(struct timer_wheel *wheel, unsigned slot)
 {
     /* Nothing joins a slot once the time has reached it. */
-    vacate(wheel, slot);
+    timer_wheel_vacate(wheel, slot);
     for (struct list_link *link; (link = list_first(&wheel->slots[slot]));) {
         struct timer *timer = CONTAINER_OF(link, struct timer, link);
         list_remove(link);

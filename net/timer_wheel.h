@@ -37,7 +37,21 @@ static inline bool timer_is_armed(const struct timer *timer)
 
 /* Moves the timer if it is armed. A deadline that is not after the wheel's time becomes its next tick. */
 void timer_wheel_add(struct timer_wheel *wheel, struct timer *timer, uint64_t deadline_ms);
-void timer_wheel_remove(struct timer_wheel *wheel, struct timer *timer); /* Accepts an unarmed timer. */
+
+static inline void timer_wheel_vacate(struct timer_wheel *wheel, unsigned slot)
+{
+    wheel->occupied[slot / TIMER_SLOTS] &= ~((uint64_t)1 << (slot % TIMER_SLOTS));
+}
+
+/* Accepts an unarmed timer. */
+static inline void timer_wheel_remove(struct timer_wheel *wheel, struct timer *timer)
+{
+    if (!timer_is_armed(timer))
+        return;
+    list_remove(&timer->link);
+    if (list_is_empty(&wheel->slots[timer->slot]))
+        timer_wheel_vacate(wheel, timer->slot);
+}
 
 /* When to advance next: no later than the earliest deadline. TIMER_NEVER if the wheel is empty. */
 uint64_t timer_wheel_next_ms(const struct timer_wheel *wheel);

@@ -37,6 +37,7 @@ static ALWAYS_INLINE void settle(struct fetch *fetch)
     fetch->is_settled = true;
     if (result->body) {
         request->held_bytes += result->body->storage.capacity;
+        pacer_note_answer(loop_pacer(request->host->loop), &request->turn);
         fetch->verdict = execution_answer(request->execution, fetch->asked, result->status, result->body);
         if (fetch->verdict != ANSWER_GOOD || !has_succeeded(result))
             log_answer(fetch);

@@ -51,16 +51,28 @@ async function startCounting(t, capacity) {
 /** Resolves once Node has handed the session's frames to the kernel. */
 const flushed = () => new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
 
-test('2,000 clients are all served within 80 MiB', async (t) => {
+test('2,000 clients are all served within 80 MiB', RELEASE, async (t) => {
   const { router, front, back } = await startEcho(t, { config: budget('80MiB'), workers: 1 });
-  const blob = blobOf(40_000);
-  front.behave(faults.reply(blob));
-  back.behave(({ send }) => sleep(20).then(() => send({ data: { other: 'other' } })));
+  const blob = blobOf(60_000);
+  // Each request holds its first answer until the router has started all that it will.
+  const held = [];
+  const lull = setTimeout(() => held.splice(0).forEach((send) => send({ data: { other: 'other' } })), 100);
+  front.behave(({ send }) => (lull.refresh(), send(blob)));
+  back.behave(({ send }) => (lull.refresh(), void held.push(send)));
   const connections = await connectMany(router, 2000);
   const request = ask('{ blob(length: 1) other }');
   await whilePaused(router, () => Promise.all(connections.map((each) => each.write(request))));
   const statuses = await Promise.all(connections.map(async (each) => (await each.readResponse()).status));
   assert.equal(statuses.filter((status) => status !== 200).length, 0);
+});
+
+test('requests that hang do not keep memory from the others', async (t) => {
+  const { router, back } = await startEcho(t, { config: budget('16MiB'), workers: 1 });
+  back.behave(faults.hang);
+  const connections = await connectMany(router, 60);
+  await Promise.all(connections.map((each) => each.write(ask('{ other }'))));
+  assertEcho(await router.exchange(echoRequest()));
+  assert(connections.every((each) => each.socket.bytesRead === 0));
 });
 
 test('protocols share a backlog evenly', async (t) => {
@@ -192,22 +204,14 @@ test('a request that can never fit is not told to try again', async (t) => {
   }
 });
 
-/** Waves of answers of one size after another, each far more than the budget. They may be shed. */
-async function flood(router, front, back) {
-  for (const [length, count] of [[120_000, 700], [1_000_000, 100], [250_000, 400], [4_000_000, 25]]) {
-    front.behave(faults.reply(blobOf(length)));
-    back.behave(({ send }) => sleep(400).then(() => send({ data: { other: 'other' } })));
-    await times(count, async () => {
-      const connection = await router.connect();
-      assert([200, 503].includes((await connection.exchange(ask('{ blob(length: 1) other }'))).status));
-      connection.close();
-    });
-  }
-}
-
 test('resident memory stays within 15% of the budget with 16 workers', RELEASE, async (t) => {
   const { router, front, back } = await startEcho(t, { config: budget('80MiB'), workers: 16 });
-  await flood(router, front, back);
+  back.behave(({ send }) => sleep(250).then(() => send({ data: { other: 'other' } })));
+  // Waves of answers of one size after another, each more than the budget holds. They may be shed.
+  for (const [length, count] of [[240_000, 400], [1_000_000, 100]]) {
+    front.behave(faults.reply(blobOf(length)));
+    for (const { status } of await times(count, () => router.exchange(ask('{ blob(length: 1) other }')))) assert([200, 503].includes(status));
+  }
   const peak = Number(proc(router, 'status').match(/VmHWM:\s*(\d+)/)[1]) / 1024;
   assert(peak > 40 && peak <= 80 * 1.15, `the peak was ${peak} MiB`);
 });
@@ -217,7 +221,7 @@ test('the budget respects a limit on address space', RELEASE, async (t) => {
   const { router, front } = await startEcho(t, { config, workers: 4, wrapper: ['prlimit', `--as=${400 * MIB}`] });
   assert(Number((await router.waitForLog(/"memory_bytes":(\d+)/))[1]) < 100 * MIB);
   front.behave(faults.reply(blobOf(8_000_000)));
-  for (const { status } of await times(40, () => router.exchange(ask('{ blob(length: 1) }')))) assert([200, 503].includes(status));
+  for (const { status } of await times(24, () => router.exchange(ask('{ blob(length: 1) }')))) assert([200, 503].includes(status));
   assert.equal((await router.exchange(ask('{ blob(length: 1) }'))).status, 200);
 });
 

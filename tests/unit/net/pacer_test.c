@@ -127,8 +127,13 @@ static void keeps_memory_for_requests_that_may_grow(void **state)
     assert_int_equal(turn_after(1), 1);
     pacer_end_request(&pacer, &tickets[1], 10 * PACER_FIRST_ESTIMATE_BYTES);
     assert_int_equal(turn_after(1), 0);
-    /* The rest hang. */
-    assert_int_equal(turn_after(2 * PACER_PERIOD_US), 2);
+    for (int i = 0; i < 10; i++) {
+        pacer_note_answer(&pacer, &tickets[2]);
+        assert_int_equal(turn_after(PACER_PERIOD_US), 0);
+    }
+    /* Now they hang. */
+    assert_int_equal(turn_after(PACER_PERIOD_US), 0);
+    assert_int_equal(turn_after(PACER_PERIOD_US), 2);
 }
 
 static void spend(void *unused)
