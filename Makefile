@@ -240,7 +240,7 @@ bench: $(addprefix build/release/,$(call only,$(BENCHES))) $(call only,$(filter 
 bench: | $(if $(call only,tests/bench/tls.bench.js),build/bench/cputime)
 
 GATEWAY_PROGRAMS := $(addprefix build/bench/,cputime load replay limit)
-bench: | $(if $(call only,$(GATEWAYS).bench.js tests/bench/overload.bench.js),$(GATEWAY_PROGRAMS) $(GATEWAYS)/node_modules/.package-lock.json \
+bench: | $(if $(call only,$(GATEWAYS).bench.js tests/bench/backlog.bench.js),$(GATEWAY_PROGRAMS) $(GATEWAYS)/node_modules/.package-lock.json \
 	$(addprefix build/release/tests/bench/,executor_bench planner_bench))
 
 native = $(patsubst %,build/release/obj/$(GATEWAYS)/native/%.o,$(1))

@@ -1,143 +1,77 @@
-// The router under more load than it can serve, on the gateways' `heavy` workload. See docs/overload.md.
-// Usage: make bench ONLY=overload ARGS="[--router PATH] [--parts backlog,pause,shares,planning,pages]"
-import { execFile } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import http2 from 'node:http2';
-import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { parseArgs, promisify } from 'node:util';
-import { enterIsolation } from './gateways/isolation.js';
-import { runLoads } from './gateways/load.js';
-import { exchangeJson, freePort, HOST, waitUntilReady } from './gateways/loopback.js';
-import { startProcess } from './gateways/processes.js';
-import { startSubgraphs } from './gateways/subgraphs/index.js';
-import { requestTemplate } from './gateways/template.js';
-import { cpuMicroseconds, peakRssMb } from './gateways/usage.js';
-import { workloads } from './gateways/workloads.js';
+// Successes against offered load in front of Starman, with and without `max_connections`. Prints a chart, and draws
+// it in build/bench/overload.svg. Usage: node overload.bench.js [--publish], which draws docs/overload.svg too.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { outsideTest } from '../e2e/lib/cleanup.js';
+import { ROOT } from '../e2e/lib/index.js';
+import { offer, startLedger } from '../e2e/subgraph/ledger.js';
 
-const SECONDS = 2;
-const PAUSE_MS = 100;
+const [WORKERS, MS_EACH, TIMEOUT_MS] = [5, 50, 1000];
+const [SETTLING_MS, MEASURED_MS] = [1000, 3000];
+const LOADS = [0.5, 0.9, 1.25, 2, 5, 10];
+const SERIES = [
+  { name: `max_connections: ${WORKERS}`, colour: '#0969da', shaping: { max_connections: WORKERS } },
+  { name: 'no max_connections', colour: '#bc4c00', shaping: {} },
+];
 
-const { values } = parseArgs({
-  options: { router: { type: 'string', default: 'build/router' }, parts: { type: 'string', default: 'backlog,pause,shares,planning,pages' } },
-});
-const { status, cores } = enterIsolation();
-if (!cores) process.exit(status);
+const start = (t, shaping) => startLedger(t, 'Starman', { msEach: MS_EACH, shaping: { ...shaping, timeout: `${TIMEOUT_MS}ms` } });
 
-const directory = mkdtempSync(join(tmpdir(), 'bench-'));
-process.on('exit', () => rmSync(directory, { recursive: true, force: true }));
-const [bodyFile, configFile] = ['body.json', 'router.yaml'].map((name) => join(directory, name));
-let backend, template;
-
-async function useWorkload(name) {
-  await backend?.stop();
-  backend = await startSubgraphs(workloads[name].graph(), { delay: 0, cores }, directory);
-  template = requestTemplate(workloads[name].operation);
-  writeFileSync(bodyFile, template);
+function successesPerSecond(results, startMs) {
+  const isMeasured = ({ error, endMs }) => !error && endMs >= startMs + SETTLING_MS && endMs < startMs + SETTLING_MS + MEASURED_MS;
+  return (results.filter(isMeasured).length * 1000) / MEASURED_MS;
 }
 
-const round = (number, digits = 0) => Number(number.toFixed(digits));
-const load = async (port, connections, seconds, rate) => (await runLoads([{ port, template, firstNumber: 1, directory, connections, seconds, rate }]))[0];
-const faultsOf = (pid) => Number(readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ')[7]);
-const h2load = (port, ...args) =>
-  promisify(execFile)('h2load', [...args, '-H', 'content-type: application/json', '-d', bodyFile, `http://${HOST}:${port}/graphql`]);
+/** With one client for each of Starman's workers, so that nothing waits. */
+async function measureCapacity(t) {
+  const { send } = await start(t, { connection_reuse: 'always' });
+  const results = [];
+  const startMs = Date.now();
+  await Promise.all(Array.from({ length: WORKERS }, async () => {
+    while (Date.now() < startMs + SETTLING_MS + MEASURED_MS) results.push(await send(false));
+  }));
+  return successesPerSecond(results, startMs);
+}
 
-async function withRouter({ workers = 1, budget = 0 }, use) {
-  const port = await freePort();
-  writeFileSync(configFile, JSON.stringify({ limits: { max_memory: budget } }));
-  const flags = ['--supergraph', backend.supergraphFile, '--config', configFile, '--listen', `${HOST}:${port}`, '--workers', String(workers)];
-  const router = startProcess([resolve(values.router), ...flags], { core: cores.gateway, logFile: join(directory, 'router.log') });
-  try {
-    await waitUntilReady(router, () => exchangeJson(port, '/graphql', { query: '{__typename}' }));
-    await load(port, 2, 0.3);
-    return await use(port, router.pid);
-  } finally {
-    await router.stop();
+/** An overload begins with the backlog that it would build in time. */
+async function measure(t, shaping, load, capacity) {
+  const { send, runs } = await start(t, shaping);
+  const atOnce = load > 1 ? (capacity * TIMEOUT_MS) / 1000 : 0;
+  const { startMs, results } = await offer(send, { atOnce, perSecond: load * capacity, ms: SETTLING_MS + MEASURED_MS });
+  const ran = new Set(runs().map(({ id }) => id));
+  const mutations = results.filter(({ id, isMutation }) => isMutation && ran.has(id));
+  return { load, share: successesPerSecond(results, startMs) / capacity, ran: mutations.length, misreported: mutations.filter(({ error }) => error).length };
+}
+
+function draw(series) {
+  const x = (load) => Math.round(70 + (540 * Math.log(load / LOADS[0])) / Math.log(LOADS.at(-1) / LOADS[0]));
+  const y = (share) => Math.round(250 - 200 * share);
+  const text = (left, top, anchor, words, colour = '#1f2328') => `<text x="${left}" y="${top}" text-anchor="${anchor}" fill="${colour}">${words}</text>`;
+  return [
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 300" width="640" font-family="sans-serif" font-size="13">',
+    '<rect width="640" height="300" fill="#fff"/>',
+    text(20, 24, 'start', 'Successes, as a share of capacity'),
+    text(340, 292, 'middle', 'Offered load, as a multiple of capacity'),
+    ...[0, 0.25, 0.5, 0.75, 1].map((share) => `<path d="M70 ${y(share)}H610" stroke="#d1d9e0"/>${text(60, y(share) + 4, 'end', `${share * 100}%`)}`),
+    ...LOADS.map((load) => text(x(load), 270, 'middle', load)),
+    ...series.flatMap(({ name, colour, points }) => [
+      `<polyline points="${points.map(({ load, share }) => `${x(load)},${y(share)}`).join(' ')}" fill="none" stroke="${colour}" stroke-width="2"/>`,
+      ...points.map(({ load, share }) => `<circle cx="${x(load)}" cy="${y(share)}" r="3" fill="${colour}"/>`),
+      text(610, y(points.at(-1).share) - 12, 'end', name, colour),
+    ]),
+    '</svg>\n',
+  ].join('\n');
+}
+
+const capacity = await outsideTest(measureCapacity);
+console.log(`Capacity: ${Math.round(capacity)} requests/s`);
+const series = SERIES.map((one) => ({ ...one, points: [] }));
+for (const { name, shaping, points } of series) {
+  console.log(`\n${name}\nOffered  ${'Successes, of capacity'.padEnd(49)}Mutations that ran and were reported as failed`);
+  for (const load of LOADS) {
+    const point = await outsideTest((t) => measure(t, shaping, load, capacity));
+    const bar = `${'#'.repeat(Math.round(point.share * 40))} ${Math.round(point.share * 100)}%`;
+    console.log(`${`${load}x`.padStart(7)}  ${bar.padEnd(49)}${point.misreported} of ${point.ran}`);
+    points.push(point);
   }
 }
-
-const parts = {
-  // The load stops at the first failure.
-  async backlog() {
-    const rows = [];
-    for (const [clients, workers, budget] of [[64, 1, '80MiB'], [2000, 1, '80MiB'], [2000, 1, 0], [2000, 4, '80MiB']]) {
-      rows.push(await withRouter({ workers, budget }, async (port, pid) => {
-        const [before, faultsBefore] = [cpuMicroseconds(pid), faultsOf(pid)];
-        const { requests, failed, seconds } = await load(port, clients, 2 * SECONDS);
-        const cpuUs = round((cpuMicroseconds(pid) - before) / requests);
-        const faults = round((faultsOf(pid) - faultsBefore) / requests, 1);
-        return { clients, workers, budget: budget || 'default', failed, 'CPU µs': cpuUs, faults, rps: round(requests / seconds), 'peak MiB': round(peakRssMb(pid)) };
-      }));
-    }
-    return rows;
-  },
-
-  // At 80% of capacity. The median is low only if the backlog lasted for less than half of the run: a second.
-  async pause() {
-    const rows = [];
-    for (let run = 0; run < 3; run++) {
-      rows.push(await withRouter({}, async (port, pid) => {
-        const { requests, seconds } = await load(port, 64, 1);
-        const rate = round((0.8 * requests) / seconds);
-        const running = load(port, 2000, SECONDS, rate);
-        await sleep(300);
-        process.kill(pid, 'SIGSTOP');
-        await sleep(PAUSE_MS);
-        process.kill(pid, 'SIGCONT');
-        const { failed, p50Ms, p99Ms } = await running;
-        return { 'offered rps': rate, failed, 'p50 ms': round(p50Ms, 1), 'p99 ms': round(p99Ms, 1) };
-      }));
-    }
-    return rows;
-  },
-
-  shares() {
-    const clients = { 'HTTP/1.1, 200 connections': ['--h1', '-c200'], 'HTTP/2, 200 connections': ['-c200'], 'HTTP/2, 4 × 50 streams': ['-c4', '-m50'] };
-    return withRouter({}, (port) => Promise.all(Object.entries(clients).map(async ([name, args]) => {
-      const { stdout } = await h2load(port, ...args, `-D${SECONDS}`);
-      return { clients: name, rps: round(stdout.match(/(\d+) 2xx/)[1] / SECONDS) };
-    })));
-  },
-
-  planning() {
-    const fragments = Array.from({ length: 10 }, (_, i) => `fragment F${i} on User { ${['a', 'b'].map((key) => `${key}: reviews { author { ...F${i + 1} } }`).join(' ')} }`);
-    const costly = (n) => ({ query: `{ n${n}: user(id: "none") { ...F0 } } ${fragments.join(' ')} fragment F10 on User { id }` });
-    return withRouter({}, async (port) => {
-      const session = http2.connect(`http://${HOST}:${port}`);
-      const started = performance.now();
-      const answers = Array.from({ length: 30 }, (_, n) => new Promise((done) => {
-        session.request({ ':method': 'POST', ':path': '/graphql', 'content-type': 'application/json' }).end(JSON.stringify(costly(n))).on('close', done).resume();
-      }));
-      await sleep(5);
-      const asked = performance.now();
-      await exchangeJson(port, '/graphql', { query: '{__typename}' });
-      const waitedMs = round(performance.now() - asked, 1);
-      await Promise.all(answers);
-      session.close();
-      return [{ 'ms for 30 costly operations': round(performance.now() - started), 'ms for another client': waitedMs }];
-    });
-  },
-
-  async pages() {
-    const rows = [];
-    for (const workload of ['wide', 'blocks', 'list10k']) {
-      await useWorkload(workload);
-      for (const budget of [0, '80MiB']) {
-        rows.push(await withRouter({ budget }, async (port, pid) => {
-          const before = faultsOf(pid);
-          const { requests, failed } = await load(port, workloads[workload].connections, 1);
-          return { workload, budget: budget || 'default', failed, 'page faults a request': round((faultsOf(pid) - before) / requests, 1) };
-        }));
-      }
-    }
-    return rows;
-  },
-};
-
-for (const name of values.parts.split(',')) {
-  await useWorkload('heavy');
-  console.log(name);
-  console.table(await parts[name]());
-}
-await backend.stop();
+mkdirSync(`${ROOT}/build/bench`, { recursive: true });
+for (const folder of process.argv.includes('--publish') ? ['build/bench', 'docs'] : ['build/bench']) writeFileSync(`${ROOT}/${folder}/overload.svg`, draw(series));
