@@ -131,6 +131,15 @@ struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, 
     return entry;
 }
 
+void cache_replace(struct cache *cache, struct cache_entry *entry, struct cache_value value)
+{
+    account(cache, entry, -1);
+    if (entry->value.destroy)
+        entry->value.destroy(entry->value.pointer);
+    entry->value = value;
+    account(cache, entry, 1);
+}
+
 size_t cache_list(const struct cache *cache, const struct cache_entry *parent,
                   const struct cache_entry **entries)
 {

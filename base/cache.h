@@ -83,6 +83,9 @@ static inline void *cache_entry_value(const struct cache_entry *entry)
  * at least as long. */
 void cache_adopt(struct cache_entry *owner, struct cache_entry *entry);
 
+/* Gives a pinned entry another value, and destroys the old one. */
+void cache_replace(struct cache *cache, struct cache_entry *entry, struct cache_value value);
+
 /* As finding it does. */
 void cache_pin(struct cache *cache, struct cache_entry *entry);
 

@@ -338,9 +338,9 @@ static void read_errors(struct reader *r, struct row_savepoint savepoint)
 }
 
 bool envelope_read_entity(struct execution *e, struct subgraph_request *request, uint32_t index,
-                          struct str json)
+                          struct str json, bool checks_key)
 {
-    struct reader r = { .e = e, .request = request, .is_by_position = true };
+    struct reader r = { .e = e, .request = request, .is_by_position = checks_key };
     struct entity *entity = &request->lists->entities[index];
     if (str_equal(json, STR("null"))) {
         /* What did not arrive is looked for in the fetch's requests. */
@@ -399,6 +399,7 @@ enum answer_verdict envelope_read(struct execution *e, struct subgraph_request *
     }
     e->answer_bytes += body.len;
     request->answer = body;
+    request->errors = r.errors;
     request->first_stamp = savepoint.stamp;
     request->last_stamp = e->scanner.store.scan.stamp;
     if (r.errors || !has_succeeded(&r))
@@ -407,4 +408,34 @@ enum answer_verdict envelope_read(struct execution *e, struct subgraph_request *
     if (r.is_ill_fitting || (e->scanner.found_invalid && !request->changes.omissions))
         return ANSWER_ILL_FITTING;
     return r.errors ? ANSWER_WITH_ERRORS : ANSWER_GOOD;
+}
+
+bool execution_find_answers(struct execution *e, const struct subgraph_request *request, const char **answers)
+{
+    static const char null[sizeof "null" + BUFFER_PADDING] = "null";
+    const struct entity *entities = request->lists->entities;
+    bool is_in_order = true;
+    bool is_whole = !request->changes.omissions && !request->changes.is_probe;
+    for (const struct entity_list *list = request->lists; list < request->lists + request->list_count;
+         list++) {
+        for (const struct entity *entity = list->entities; entity < list->entities + list->count; entity++) {
+            bool is_sound = is_whole && list->arrived && !entity->is_taken_over && !entity->cause;
+            answers[entity - entities] = !is_sound ? NULL : entity->answer ? entity->answer : null;
+        }
+        for (uint32_t i = 0; list->owners && i < list->owner_count; i++)
+            is_in_order &= list->owners[i] == &list->entities[i];
+    }
+    bool are_placed = true;
+    struct reported_error error;
+    for (struct error_reader reader = request->errors ? subgraph_errors_open(request->errors)
+                                                      : (struct error_reader){ 0 };
+         request->errors && are_placed && subgraph_errors_next(e, &reader, &error);) {
+        const struct entity *entity = subgraph_errors_trace(e, request, &error).entity;
+        if ((are_placed = entity != NULL))
+            answers[entity - entities] = NULL;
+    }
+    /* With entities out of order, a path may count them as they were sent or as they came. */
+    if (!are_placed || (request->errors && !is_in_order) || execution_is_spent(e))
+        memset(answers, 0, (request->entity_count > 0 ? request->entity_count : 1) * sizeof *answers);
+    return is_in_order;
 }

@@ -69,6 +69,7 @@ struct subgraph_request {
 
     /* The rest is the executor's own. */
     struct str body;
+    const char *errors;        /* in `answer`, or NULL */
     struct entity_list *lists; /* their entities lie side by side */
     uint32_t list_count;
     const char *representations; /* what the entities' offsets count from */
@@ -90,6 +91,7 @@ struct requested_entity {
     size_t key_len;      /* of its start, up to the last field of the key; @requires has the rest */
     struct str contexts; /* its values for @fromContext, each ended by a NUL */
     const struct program_target *target; /* has its type, and the shape of what is selected of it */
+    uint32_t list;                       /* which of the request's `list_count` lists has it */
     bool is_left;
 };
 
@@ -139,17 +141,24 @@ bool execution_write_identity(const struct execution *e, const struct subgraph_r
                               uint32_t index, const struct program_scan *field, size_t max_bytes,
                               struct buffer *out);
 
-/* What an answer held for one field of an entity, or of a root, whose index is 0. */
+/* Once the request has been answered, with the verdict GOOD or WITH_ERRORS: gives for each entity, or for the
+ * root, the start of its object or of its null in the answer. That is NULL if an error may concern it, or if
+ * it was asked for less than the program has. Returns whether they came in the order in which they were sent.
+ */
+bool execution_find_answers(struct execution *e, const struct subgraph_request *request,
+                            const char **answers);
+
+/* One member of a checked object in an answer. */
 struct answered_field {
-    const struct program_scan *scan; /* among those of the entity's shape */
+    const struct program_scan *scan; /* among those of the object's shape */
     struct str json;
 };
 
-/* Moves `field`, which starts zeroed, to the next one. False at the end, or if the entity has not arrived. */
-bool execution_next_field(struct execution *e, const struct subgraph_request *request, uint32_t index,
+/* Moves `field`, which starts zeroed, to the next member that the shape has. False at the end. */
+bool execution_next_field(struct execution *e, const struct program_shape *shape, const char *object,
                           struct answered_field *field);
 
-/* The next two take entities that are left out of a request; the others keep their indexes. A body made
+/* The next three take entities that are left out of a request; the others keep their indexes. A body made
  * before must no longer be answered. With its last entity the request ends, and is neither answered nor
  * failed. */
 
@@ -159,10 +168,25 @@ bool execution_next_field(struct execution *e, const struct subgraph_request *re
 bool execution_answer_entity(struct execution *e, struct subgraph_request *request, uint32_t index,
                              struct blob *holder, struct str json);
 
+/* The same for what is known to be the entity's, and need not have its key; or for a root's `data`. `json` is
+ * padded, and lasts as long as the execution. */
+bool execution_restore_entity(struct execution *e, struct subgraph_request *request, uint32_t index,
+                              struct str json);
+
 /* Moves one or more entities, whose `indexes` rise, to a request of their own, which counts as handed out.
  * NULL, with nothing moved, if memory ran out. */
 struct subgraph_request *execution_fork(struct execution *e, struct subgraph_request *request,
                                         const uint32_t *indexes, uint32_t count);
+
+/* Makes its body leave out the fetch's lists in which it has no entity, rather than send them empty. */
+void execution_omit_empty_lists(struct subgraph_request *request);
+
+/* Copies entities, left or not, or a root with the index 0, into an execution of their own, which serves only
+ * to have `*detached` answered, and borrows nothing from this one but the program and the options. NULL if
+ * memory ran out. */
+struct execution *execution_detach(const struct execution *e, const struct subgraph_request *request,
+                                   const uint32_t *indexes, uint32_t count, struct arena *arena,
+                                   struct subgraph_request **detached);
 
 /* For the entities that are left. Takes its own reference to `body`, whatever the HTTP status was. */
 enum answer_verdict execution_answer(struct execution *e, struct subgraph_request *request, int http_status,

@@ -26,35 +26,106 @@ struct requested_entity execution_entity(const struct execution *e, const struct
 {
     const struct entity *entity = &request->lists->entities[index];
     const struct program_target *target = entity->first->target;
+    if (request->entity_count == 0)
+        return (struct requested_entity){ .target = target, .is_left = true };
+    const struct entity_list *list = subgraph_request_list_of(request, entity);
     struct str representation = representation_of(request, entity);
     const char *end = representation.ptr + target->opening.len;
     PROGRAM_EACH (member, e->program, members, target->members)
         if (member->is_key && end)
             end = json_scan_value(end + member->key.len);
-    return (struct requested_entity){ representation, end ? (size_t)(end - representation.ptr) : 0,
-                                      subgraph_request_list_of(request, entity)->contexts, target,
+    return (struct requested_entity){ representation,
+                                      end ? (size_t)(end - representation.ptr) : 0,
+                                      list->contexts,
+                                      target,
+                                      (uint32_t)(list - request->lists),
                                       !entity->is_taken_over };
 }
 
-bool execution_next_field(struct execution *e, const struct subgraph_request *request, uint32_t index,
+bool execution_next_field(struct execution *e, const struct program_shape *shape, const char *object,
                           struct answered_field *field)
 {
-    const struct entity *entity = &request->lists->entities[index];
-    const char *at = field->scan ? field->json.ptr + field->json.len : entity->answer;
-    for (bool more = field->scan ? json_scan_next(&at, '}') : at && json_scan_enter(&at, '}'); more;
+    const char *at = field->scan ? field->json.ptr + field->json.len : object;
+    for (bool more = field->scan ? json_scan_next(&at, '}') : json_scan_enter(&at, '}'); more;
          more = json_scan_next(&at, '}')) {
         struct str key;
         const char *value = json_scan_key(at, &e->scanner.decoded, &key);
         if (!value)
             break;
-        const struct program_scan *scan = scanner_find(e->program, entity_shape(e, entity), key);
+        const struct program_scan *scan = scanner_find(e->program, shape, key);
         at = json_scan_value(value);
-        if (scan && scan->kind != SCAN_KEY) {
+        if (scan && at) {
             *field = (struct answered_field){ scan, { value, (size_t)(at - value) } };
             return true;
         }
     }
     return false;
+}
+
+void execution_omit_empty_lists(struct subgraph_request *request)
+{
+    request->changes.is_part = true;
+    request->body = STR("");
+}
+
+/* Those that the program sends. If memory runs out, the arena has failed. */
+static struct variable_values copy_values(const struct execution *e, struct arena *arena)
+{
+    uint32_t count = 1;
+    VEC_EACH (piece, e->program->pieces)
+        count = piece.kind == PIECE_VARIABLE && piece.index >= count ? piece.index + 1 : count;
+    struct str *json = arena_alloc(arena, count * sizeof *json);
+    if (!json)
+        return (struct variable_values){ 0 };
+    memset(json, 0, count * sizeof *json);
+    VEC_EACH (piece, e->program->pieces)
+        if (piece.kind == PIECE_VARIABLE && !json[piece.index].ptr)
+            json[piece.index] = arena_try_copy(arena, e->values.json[piece.index]);
+    return (struct variable_values){ json };
+}
+
+/* Gives the entity one row of its own, which has nothing but its type. */
+static bool detach_entity(struct execution *e, struct entity *entity)
+{
+    const struct occurrence *old = entity->first;
+    const struct program_shape whole = { .table = old->target->table,
+                                         .row_cells =
+                                             e->program->tables.items[old->target->table].cell_count };
+    struct occurrence *own = arena_alloc(e->arena, sizeof *own);
+    struct row *row = rows_add(&e->scanner.store, &whole, *cell_value(&old->row->self), NULL);
+    if (!own || !row)
+        return false;
+    *own = (struct occurrence){ row, old->target, NULL };
+    *entity = (struct entity){ own, own, .offset = entity->offset, .len = entity->len, .row_count = 1 };
+    return true;
+}
+
+struct execution *execution_detach(const struct execution *e, const struct subgraph_request *request,
+                                   const uint32_t *indexes, uint32_t count, struct arena *arena,
+                                   struct subgraph_request **detached)
+{
+    struct execution *own = execution_start(arena, e->program, copy_values(e, arena), e->options);
+    struct subgraph_request *copy = own ? subgraph_request_copy(own, request, indexes, count) : NULL;
+    if (!copy)
+        return NULL;
+    struct buffer representations = buffer_in(arena);
+    for (struct entity *entity = copy->lists->entities; entity < copy->lists->entities + count; entity++) {
+        if (!detach_entity(own, entity))
+            return NULL;
+        struct str text = request->entity_count > 0 ? representation_of(request, entity) : STR("");
+        entity->offset = (uint32_t)representations.len;
+        buffer_append(&representations, text);
+    }
+    for (struct entity_list *list = copy->lists; list < copy->lists + copy->list_count; list++)
+        if (list->contexts.ptr)
+            list->contexts = arena_try_copy(arena, list->contexts);
+    if (!buffer_terminate(&representations) || arena->failed)
+        return NULL;
+    copy->representations = representations.data;
+    subgraph_request_open(own, copy);
+    own->outstanding++;
+    *detached = copy;
+    return own;
 }
 
 struct subgraph_request *subgraph_request_copy(struct execution *e, const struct subgraph_request *from,

@@ -14,6 +14,9 @@ struct plan_options {
     bool rounds_percent_labels;       /* percent(n) is on from 50 up, whatever the dice say */
     const bool *unbatched_subgraphs;  /* by subgraph index: give each entity fetch its own request; or NULL */
     const bool *unverified_subgraphs; /* the same: take its entities by position, and ask for no key back */
+    /* The same: ask the entities within its answers for their keys, and those in any mutation's result. NULL
+     * without a response cache. */
+    const bool *cached_subgraphs;
 };
 
 enum { PLAN_DEFAULT_MAX_STEPS = 10 * 1000 * 1000 };

@@ -11,6 +11,7 @@
     FEATURE(persisted)                                                                                       \
     FEATURE(cost)                                                                                            \
     FEATURE(headers)                                                                                         \
+    FEATURE(cache)                                                                                           \
     FEATURE(deduplication)                                                                                   \
     FEATURE(sigv4)                                                                                           \
     FEATURE(splitting)                                                                                       \

@@ -233,6 +233,13 @@ struct schema_costs {
     const struct diag *problem;
 };
 
+/* One @cacheTag, as one subgraph has it. */
+struct cache_tag {
+    uint32_t subgraph;
+    struct str format;
+    const struct cache_tag *next; /* on the same type or field */
+};
+
 /* Something doubtful in the supergraph, and what the router makes of it. */
 struct schema_warning {
     size_t offset;
@@ -252,6 +259,7 @@ struct schema {
     VEC(const struct override_label *) labels;
     struct map fixed_arguments; /* the names of fields to which some field set gives arguments */
     struct schema_costs costs;
+    struct map cache_tags; /* the scope is the element, and the key empty */
     VEC(const struct permission *) permissions;
     struct map permissions_by_name[PERMISSION_KIND_COUNT];
     uint32_t access_rule_count;
@@ -275,6 +283,13 @@ static inline const struct list_size *schema_list_sizes(const struct schema *sch
                                                         const struct schema_field *field)
 {
     return map_get(&schema->costs.list_sizes, &field->element, STR(""));
+}
+
+/* Of a type or a field. NULL if it has none. */
+static inline const struct cache_tag *schema_cache_tags(const struct schema *schema,
+                                                        const struct schema_element *element)
+{
+    return map_get(&schema->cache_tags, element, STR(""));
 }
 
 /* These find hidden elements too, in constant time, and return NULL for an unknown name. */

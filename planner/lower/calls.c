@@ -10,6 +10,8 @@
 #include "planner/arguments.h"
 
 enum { FEW_CALLS = 16 };
+/* Past this, the cache does without the keys at an abstract position. */
+enum { MAX_KEYED_TYPES = 32 };
 
 static int compare_numbers(uint32_t a, uint32_t b)
 {
@@ -338,4 +340,89 @@ void key_fields_print(const key_fields *fields, struct buffer *out)
         key_fields_print(&field->children, out);
         buffer_append_char(out, '}');
     }
+}
+
+/* Any write to a type outdates the lists of that type, so the keys of their items would tell nothing. */
+static bool cache_wants_keys(const struct planner *planner, const struct source *source)
+{
+    const struct plan_options *options = planner->request->options;
+    enum operation_kind kind = planner->request->operation->definition->kind;
+    if (!options->cached_subgraphs || kind == OPERATION_SUBSCRIPTION ||
+        (options->unverified_subgraphs && options->unverified_subgraphs[source->subgraph]))
+        return false;
+    return kind == OPERATION_MUTATION || (options->cached_subgraphs[source->subgraph] &&
+                                          source->node->edges.items[0]->definition->type.list_depth == 0);
+}
+
+static bool has_field(const key_fields *fields, const struct key_field *wanted)
+{
+    VEC_EACH (field, *fields)
+        if (str_equal(field->name, wanted->name))
+            return true;
+    return false;
+}
+
+static bool has_plain_call(const call_list *calls, const struct key_field *wanted)
+{
+    guard_spend(calls->count);
+    VEC_EACH (call, *calls) {
+        const struct field *field = call->selection->field;
+        if (call->is_direct && !call->selection->child && str_equal(call->key, wanted->name) &&
+            str_equal(call->name, wanted->name) &&
+            call->arguments.len + field->directives.len + field->fragment_directives.len == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A mutation is also asked for the keys by which other subgraphs know the type. */
+static key_fields missing_key_fields(struct builder *builder, uint32_t subgraph,
+                                     const struct schema_type *type, const call_list *calls)
+{
+    key_fields missing = { 0 };
+    VEC_EACH (join, type->joins) {
+        bool is_own = join->subgraph == subgraph;
+        VEC_EACH (key, join->keys) {
+            key_fields fields = { 0 };
+            if ((!is_own && !planner_keeps_order(builder->planner)) ||
+                !add_fields(builder, subgraph, type, key.fields, &fields))
+                continue;
+            VEC_EACH (field, fields) {
+                const struct join_field *local =
+                    plain_join(builder->planner->schema, type, field->name, subgraph);
+                if ((is_own || (!local->is_external && !local->label && field->children.count == 0)) &&
+                    !has_field(&missing, field) && !has_plain_call(calls, field))
+                    VEC_PUSH(builder->arena, missing, field);
+            }
+        }
+    }
+    return missing;
+}
+
+key_fields key_fields_print_for_cache(struct builder *builder, const struct source *source,
+                                      const call_list *calls, struct buffer *out)
+{
+    key_fields known = { 0 };
+    if (!cache_wants_keys(builder->planner, source))
+        return known;
+    if (!shapes_reads_typename(source)) {
+        key_fields fields = missing_key_fields(builder, source->subgraph, source->local_type, calls);
+        key_fields_assign_keys(builder, &fields, calls, &known);
+        key_fields_print(&fields, out);
+        return known;
+    }
+    const schema_types *types = source_types(source);
+    for (uint32_t i = 0; types->count <= MAX_KEYED_TYPES && i < types->count; i++) {
+        const struct schema_type *type = types->items[i];
+        key_fields fields = type_is_abstract(type) || source_interface_object(source, type)
+                                ? (key_fields){ 0 }
+                                : missing_key_fields(builder, source->subgraph, type, calls);
+        if (fields.count == 0)
+            continue;
+        key_fields_assign_keys(builder, &fields, calls, &known);
+        buffer_format(out, " ...on %.*s{", STR_ARG(type->element.name));
+        key_fields_print(&fields, out);
+        buffer_append_char(out, '}');
+    }
+    return known;
 }

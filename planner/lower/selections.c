@@ -166,12 +166,19 @@ static void print_nested(struct builder *builder, struct subquery *subquery)
     key_fields_assign_keys(builder, &key, &calls, &(key_fields){ 0 });
     if (calls.count > 0)
         calls_restore_order(builder, &calls, calls.items[0]->branches.items[0]);
-    subquery->shape = shapes_add(builder, source, &calls, &key);
+    struct buffer for_cache = buffer_in(builder->arena);
+    key_fields cache_key =
+        key.count > 0 ? key : key_fields_print_for_cache(builder, source, &calls, &for_cache);
+    subquery->shape = shapes_add(builder, source, &calls, &cache_key);
+    if (key.count > 0)
+        builder->shapes.items[subquery->shape].origin_cell = tables_origin_cell(builder, source->node);
 
     struct buffer *text = intern_begin(builder->planner);
     buffer_append_char(text, '{');
     selections_print(builder, source, &calls, text);
     key_fields_print(&key, text);
+    if (buffer_need(&for_cache).len > 0)
+        buffer_format(text, " %.*s", STR_ARG(str_trim(buffer_str(&for_cache))));
     buffer_append_char(text, '}');
     struct map_entry *entry = intern_finish(builder->planner, source->local_type);
     subquery->printed = printed_set_at(builder, entry, !shapes_reads_typename(source), &calls);

@@ -65,6 +65,11 @@ key_fields key_fields_find(struct builder *builder, const struct source *entry, 
 /* For a list that more than one fetch fills: a key that all of them can give, or else nothing. */
 key_fields key_fields_of_items(struct builder *builder, const struct source *source);
 
+/* For a response cache, which must know the entities in what it stores and in what a mutation returns: prints
+ * the fields of their keys that `calls` lack, and returns them. `calls` have their keys. */
+key_fields key_fields_print_for_cache(struct builder *builder, const struct source *source,
+                                      const call_list *calls, struct buffer *out);
+
 /* Aliases those that would clash in their list, with its `calls` or with the fields in `known`, which this
  * adds to. */
 void key_fields_assign_keys(struct builder *builder, const key_fields *fields, const call_list *calls,

@@ -284,7 +284,5 @@ uint32_t shapes_add(struct builder *builder, const struct source *source, const 
         struct program_range cases = add_cases(builder, source, shape, &in_order);
         builder->shapes.items[shape].cases = cases;
     }
-    if (source->kind == SOURCE_PARENT && key->count > 0)
-        builder->shapes.items[shape].origin_cell = tables_origin_cell(builder, source->node);
     return shape;
 }

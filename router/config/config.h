@@ -59,6 +59,18 @@ enum config_socket_access {
 };
 enum config_http_client { CONFIG_HTTP_CLIENT_AUTO, CONFIG_HTTP_CLIENT_CURL };
 
+enum config_scope { CONFIG_SCOPE_UNSET, CONFIG_SCOPE_PRIVATE, CONFIG_SCOPE_PUBLIC };
+
+/* For how long, and with whom, the answers for a type or a field may be shared; see router/core/sharing.h. */
+struct config_rule {
+    struct str name;
+    struct str type, field; /* its parts; `field` may be empty */
+    size_t offset;
+    struct config_bound ttl_ms;
+    enum config_scope scope;
+    struct config_strings evicts;
+};
+
 /* One subgraph's settings: those under `all`, then those under its name. */
 struct config_subgraph {
     struct str name;                  /* unset in the settings of a subgraph that the file does not name */
@@ -90,6 +102,15 @@ struct config_subgraph {
         struct str certificate_chain, key;  /* both or neither */
         bool insecure_skip_verify;
     } tls;
+
+    struct config_strings ignored_headers; /* in lower case */
+    struct {
+        bool enabled; /* if `caches_responses` is too */
+        struct {
+            const struct config_rule *items;
+            uint32_t count;
+        } rules; /* those of `all` come first */
+    } cache;
 
     bool batch_entity_fetches, verify_entity_keys;
     size_t max_answer_bytes; /* 0 follows `limits.max_subgraph_response_bytes` */
@@ -187,6 +208,7 @@ struct config {
         uint32_t max_size;
     } batching;
     struct config_redis redis;
+    bool caches_responses;
     struct config_client_headers client_name_headers, client_version_headers;
     /* How callers present tokens. The feature that verifies them fills this in. */
     struct {

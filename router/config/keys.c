@@ -9,8 +9,8 @@ enum { MAX_LISTED_KEYS = 8 };
 struct settings_tables setting_tables(struct arena *arena, const struct settings_table *const *features)
 {
     static const struct settings_table *const core[] = {
-        &serving_table, &limits_and_time_outs_table, &traffic_table, &tls_table, &errors_table,
-        &redis_table,   &logs_and_metrics_table,
+        &serving_table, &limits_and_time_outs_table, &traffic_table,     &tls_table, &errors_table,
+        &redis_table,   &logs_and_metrics_table,     &cache_rules_table,
     };
     VEC(const struct settings_table *) tables = { 0 };
     for (size_t i = 0; i < COUNT_OF(core); i++)

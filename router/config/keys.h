@@ -10,7 +10,7 @@
 #define IN_SUBGRAPH(member) IN(struct config_subgraph, member)
 
 extern const struct settings_table serving_table, limits_and_time_outs_table, traffic_table, tls_table;
-extern const struct settings_table errors_table, redis_table, logs_and_metrics_table;
+extern const struct settings_table errors_table, cache_rules_table, redis_table, logs_and_metrics_table;
 
 struct setting_key {
     struct str name;

@@ -11,7 +11,6 @@ static const struct setting_type path_pattern = {
 };
 
 #define PLANNING "supergraph.query_planning"
-#define NO_CACHE "subgraph answers are not cached"
 #define PLANNING_BUDGET "limits.max_planning_steps bounds planning"
 #define NO_EFFECT "there is no such feature"
 
@@ -114,9 +113,7 @@ static const struct setting serving_rows[] = {
     { IGNORED("homepage", "no landing page is served"), .off_when = "enabled=false" },
     { IGNORED("license_enforcement", "no licence is needed") },
     { IGNORED("plugins.\"experimental.record\"", "requests are not recorded"), .off_when = "enabled=false" },
-    { IGNORED("preview_entity_cache", NO_CACHE), .off_when = "enabled=false" },
     { IGNORED("preview_file_uploads", "file uploads are refused"), .off_when = "enabled=false" },
-    { IGNORED("response_cache", NO_CACHE), .off_when = "enabled=false" },
     { IGNORED("supergraph.early_cancel", "a query is cancelled when its client resets, a mutation never") },
     { IGNORED("supergraph.experimental_log_on_broken_pipe", NO_EFFECT), .off_when = "=false" },
     { IGNORED("supergraph.generate_query_fragments", "the planner decides where to use fragments") },
@@ -156,6 +153,7 @@ static const struct config_move serving_moves[] = {
     { GONE(PLANNING, "legacy_introspection_caching") },
     { GONE("coprocessor.subgraph.all.response", "uri") },
     { MOVED("", "preview_response_cache", "response_cache") },
+    { MOVED("", "preview_entity_cache", "response_cache") },
     { 0 },
 };
 

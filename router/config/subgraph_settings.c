@@ -1,6 +1,8 @@
-/* The core's settings for subgraphs: traffic, TLS (with the listener's), and what clients see of errors. */
+/* The core's settings for subgraphs: traffic, TLS (with the listener's), what clients see of errors, and the
+ * rules by which answers are shared. */
 #include "net/client/url.h"
 #include "router/config/keys.h"
+#include "schema/schema.h"
 
 /* Traffic */
 
@@ -66,6 +68,8 @@ static const struct setting traffic_rows[] = {
     { "traffic_shaping.{all}.verify_entity_keys", &setting_boolean, IN_SUBGRAPH(verify_entity_keys),
       "Asks for each entity's key back, so that an answer in another order goes to the right objects.",
       .default_value = "true" },
+    { "traffic_shaping.{all}.ignored_headers", &setting_header_names, IN_SUBGRAPH(ignored_headers),
+      "Headers to the subgraph that do not count when fetches are shared, merged or cached." },
     { "traffic_shaping.{all}.retry.max_attempts", &setting_count, IN_SUBGRAPH(retry.max_attempts),
       "Attempts for a query, the first included. A mutation is retried only if it never arrived.",
       .default_value = "1", .min = "1", .max = "100" },
@@ -93,6 +97,8 @@ static void refuse_traffic_restrictions(struct config_reader *reader, const stru
     const struct config_subgraph *all = &reader->config->all;
     if (own->retry.max_attempts == 1 && all->retry.max_attempts > 1)
         config_refuse_restriction(reader, own, "traffic_shaping", ".retry");
+    if (config_count_shared(all->ignored_headers, own->ignored_headers) < all->ignored_headers.count)
+        config_refuse_restriction(reader, own, "traffic_shaping", ".ignored_headers");
     if (own->verify_entity_keys > all->verify_entity_keys)
         config_refuse_restriction(reader, own, "traffic_shaping", ".verify_entity_keys");
 }
@@ -254,3 +260,111 @@ static void refuse_error_restrictions(struct config_reader *reader, const struct
 
 const struct settings_table errors_table = { "Errors", error_rows,
                                              .refuse_restrictions = refuse_error_restrictions };
+
+/* The rules of the response cache, which the planner and the merging of fetches need too */
+
+static void convert_ttl(struct config_reader *reader, const void *from, void *to)
+{
+    (void)reader;
+    uint64_t ttl_ms = *(const uint64_t *)from;
+    *(struct config_bound *)to = (struct config_bound){ true, (uint32_t)ttl_ms };
+}
+
+static void convert_scope(struct config_reader *reader, const void *from, void *to)
+{
+    (void)reader;
+    *(enum config_scope *)to = *(const uint64_t *)from ? CONFIG_SCOPE_PUBLIC : CONFIG_SCOPE_PRIVATE;
+}
+
+static bool is_name(struct str text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (!is_name_character(text.ptr[i]))
+            return false;
+    return text.len > 0;
+}
+
+static void split_rule_name(struct config_reader *reader, void *value)
+{
+    struct config_rule *rule = value;
+    rule->offset = reader->node->offset;
+    rule->field = rule->name;
+    rule->type = str_cut(&rule->field, '.');
+    if (!is_name(rule->type) || (rule->type.len < rule->name.len && !is_name(rule->field)))
+        config_fail(reader, rule->offset, "A rule is named Type or Type.field, and %s is neither.",
+                    config_quote(reader->scratch, rule->name));
+}
+
+static const struct setting_type rule_ttl = { SETTING_DURATION, .convert = convert_ttl };
+static const struct setting_type rule_scope = { SETTING_CHOICE, .convert = convert_scope };
+static const struct setting_type type_names = { SETTING_LIST, "string or list", .item = &setting_string,
+                                                .takes_one = true };
+
+static const struct setting rule_rows[] = {
+    { "ttl", &rule_ttl, IN(struct config_rule, ttl_ms), "How long answers are kept. 0s keeps none.",
+      .max = "1000h" },
+    { "scope", &rule_scope, IN(struct config_rule, scope),
+      "`public` serves one caller's answer to all, past the subgraph's own login. If unset, `private`.",
+      .choices = "private|public" },
+    { "evicts", &type_names, IN(struct config_rule, evicts), "Of a mutation field: further types to evict." },
+    { 0 },
+};
+
+static const struct setting_type cache_rule = { SETTING_MAPPING, .size = sizeof(struct config_rule),
+                                                .rows = rule_rows, .after = split_rule_name };
+static const struct setting_type cache_rules = { SETTING_BY_NAME,
+                                                 .expected = "a mapping from Type or Type.field",
+                                                 .item = &cache_rule, .extends = true };
+
+static const struct setting cache_rule_rows[] = {
+    { "response_cache.enabled", &setting_boolean, IN_CONFIG(caches_responses),
+      "Keep the answers of subgraphs. See [Caching](caching.md).", .default_value = "false" },
+    { "response_cache.subgraph.{all}.enabled", &setting_boolean, IN_SUBGRAPH(cache.enabled),
+      "Whether that holds for the subgraph.", .default_value = "true" },
+    { "response_cache.subgraph.{all}.rules", &cache_rules, IN_SUBGRAPH(cache.rules),
+      "Lifetimes and scopes, by `Type` or `Type.field`. What no rule covers follows `Cache-Control`." },
+    { 0 },
+};
+
+static void check_rule(struct config_reader *reader, const struct schema *schema,
+                       const struct config_rule *rule, struct config_strings types)
+{
+    VEC_EACH (evicted, rule->evicts)
+        config_check_name(reader, "type", evicted, rule->offset, types);
+    if (!config_check_name(reader, "type", rule->type, rule->offset, types) || rule->field.len == 0)
+        return;
+    VEC(struct str) fields = { 0 };
+    VEC_EACH (field, schema_find_type(schema, rule->type)->fields)
+        VEC_PUSH(
+            reader->scratch, fields,
+            arena_format(reader->scratch, "%.*s.%.*s", STR_ARG(rule->type), STR_ARG(field->element.name)));
+    config_check_name(reader, "field", rule->name, rule->offset,
+                      (struct config_strings){ fields.items, fields.count });
+}
+
+static void check_rules(struct config_reader *reader, const struct schema *schema)
+{
+    VEC(struct str) names = { 0 };
+    VEC_EACH (type, schema->types)
+        VEC_PUSH(reader->scratch, names, type->element.name);
+    const struct config_strings types = { names.items, names.count };
+    const struct config_subgraph *all = &reader->config->all;
+    VEC_EACH (rule, all->cache.rules)
+        check_rule(reader, schema, &rule, types);
+    VEC_EACH (named, reader->config->named_subgraphs)
+        for (uint32_t i = all->cache.rules.count; i < named->cache.rules.count; i++)
+            check_rule(reader, schema, &named->cache.rules.items[i], types);
+}
+
+static void refuse_cache_restrictions(struct config_reader *reader, const struct config_subgraph *own)
+{
+    const struct config_subgraph *all = &reader->config->all;
+    if (reader->config->caches_responses && own->cache.enabled < all->cache.enabled)
+        config_refuse_restriction(reader, own, "response_cache.subgraph", ".enabled");
+    if (all->cache.rules.count > 0 && own->cache.rules.count > all->cache.rules.count)
+        config_refuse_restriction(reader, own, "response_cache.subgraph", ".rules");
+}
+
+const struct settings_table cache_rules_table = { "Response cache", cache_rule_rows,
+                                                  .cross_check = check_rules,
+                                                  .refuse_restrictions = refuse_cache_restrictions };

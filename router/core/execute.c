@@ -122,7 +122,8 @@ static enum step_result shed(struct fetch *fetch)
 static enum step_result take_result(struct fetch *fetch, void *state)
 {
     uncount_fetch(fetch, state);
-    settle(fetch);
+    if (!fetch->is_settled)
+        settle(fetch);
     return STEP_CONTINUE;
 }
 

@@ -31,7 +31,7 @@ struct settings_table;
 struct site;
 struct worker_state;
 
-enum { MAX_FEATURES = 16 };
+enum { MAX_FEATURES = 20 };
 
 enum phase {
     PHASE_NONE,
@@ -52,6 +52,7 @@ enum phase {
     /* The fetch chain, on the way out. */
     PHASE_GUARD,
     PHASE_HEADERS, /* must not suspend on the way out, which also runs alone */
+    PHASE_CACHE,
     PHASE_SPLIT,
     PHASE_OBSERVE,
     PHASE_BODY,  /* turns entities into a body, and on the way back gives the execution the result */
@@ -97,6 +98,7 @@ struct fetch_step {
     void (*cancel)(struct fetch *fetch, void *state);
     size_t state_size;
     bool (*applies_to)(const struct generation *generation, uint32_t subgraph); /* NULL for all */
+    void (*fork)(void *state); /* a later step has forked a part, which has this copy of the state */
 };
 
 struct payload_step {

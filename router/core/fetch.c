@@ -134,6 +134,9 @@ bool fetch_fork(struct fetch *fetch, const uint32_t *indexes, uint32_t count)
     memcpy(part, fetch, fetch->size);
     part->asked = asked;
     list_insert_after(&fetch->link, &part->link);
+    for (size_t i = 0, offset = 0; part->first + i < part->step; offset += fetch_step_size(part->first[i++]))
+        if (part->first[i]->fetch.fork)
+            part->first[i]->fetch.fork((char *)part->states + offset);
     advance(part);
     fetch_start(part);
     return true;

@@ -105,8 +105,10 @@ struct plan_options config_plan_options(const struct config *config, const struc
         enabled[label->index] = config_strings_contain(config->enabled_labels, label->name);
     bool *unbatched = ARENA_ARRAY(arena, bool, schema->subgraphs.count);
     bool *unverified = ARENA_ARRAY(arena, bool, schema->subgraphs.count);
+    bool *cached = ARENA_ARRAY(arena, bool, schema->subgraphs.count);
     VEC_EACH (subgraph, schema->subgraphs) {
         const struct config_subgraph *settings = config_subgraph(config, subgraph->name);
+        cached[subgraph->index] = settings->cache.enabled;
         unbatched[subgraph->index] = !settings->batch_entity_fetches;
         unverified[subgraph->index] = !settings->verify_entity_keys;
     }
@@ -115,6 +117,7 @@ struct plan_options config_plan_options(const struct config *config, const struc
         .enabled_labels = enabled,
         .unbatched_subgraphs = unbatched,
         .unverified_subgraphs = unverified,
+        .cached_subgraphs = config->caches_responses ? cached : NULL,
     };
 }
 

@@ -87,6 +87,20 @@ struct request_times {
     bool was_plan_cached;
 };
 
+/* What the response cache did for one request to a subgraph. */
+struct cache_note {
+    struct cache_note *next;
+    uint32_t fetch, subgraph;
+    uint32_t hits, stale_hits, misses, stored; /* entities; a root counts as one */
+    const char *unstored_reason;               /* of the first that was not stored, or NULL */
+    uint64_t start_ns, end_ns;                 /* of the lookup, with any wait for another's fetch */
+};
+
+static inline const char *cache_note_status(const struct cache_note *note)
+{
+    return note->hits + note->stale_hits == 0 ? "miss" : note->misses > 0 ? "partial_hit" : "hit";
+}
+
 struct request {
     /* Set by the adapter, which leaves the rest zero. */
     const struct request_adapter *adapter;
@@ -134,6 +148,7 @@ struct request {
     bool varies_by_client;       /* the client's name has chosen the operation */
     uint32_t retry_after_s;      /* for the response, unless it is 0 */
     struct request_times *times; /* filled in, if a step asks for them */
+    struct cache_note *cache_notes; /* in the order of the lookups */
     void *states[MAX_FEATURES];
 };
 

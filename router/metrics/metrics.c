@@ -222,13 +222,19 @@ static uint16_t intern(struct str name)
     return subgraph_count;
 }
 
-uint16_t metrics_subgraph_label(struct str name)
+uint16_t metrics_type_label(struct str name)
 {
     if (!metrics_are_on)
         return 0;
     pthread_mutex_lock(&lock);
     uint16_t label = intern(name);
     pthread_mutex_unlock(&lock);
+    return label;
+}
+
+uint16_t metrics_subgraph_label(struct str name)
+{
+    uint16_t label = metrics_type_label(name);
     for (const struct metric *metric = __start_metrics; metric < __stop_metrics; metric++) {
         if (metric->labels[0].kind == LABEL_SUBGRAPH && !metric->labels[1].name)
             metrics_add(metric, label, 0);

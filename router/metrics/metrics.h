@@ -61,6 +61,7 @@ extern struct metric __start_metrics[], __stop_metrics[];
 #define WORD_LABEL(name, words) { name, LABEL_WORD, words, COUNT_OF(words) }
 #define STATUS_LABEL { .name = "http_response_status_code", .kind = LABEL_NUMBER }
 #define SUBGRAPH_LABEL { .name = "subgraph_name", .kind = LABEL_SUBGRAPH }
+#define TYPE_LABEL { .name = "type", .kind = LABEL_SUBGRAPH }
 #define FAILURE_LABEL { "result", LABEL_WORD, (const char *const[]){ "success", "failure" }, 2 }
 /* clang-format on */
 
@@ -72,6 +73,8 @@ bool metrics_start(const struct metrics_bounds *bounds, uint32_t cardinality_lim
 /* The label value that stands for a subgraph from now on. Past METRICS_MAX_SUBGRAPHS names, the rest share
  * one. Takes a lock. */
 uint16_t metrics_subgraph_label(struct str name);
+/* The same for TYPE_LABEL, whose names count among those. */
+uint16_t metrics_type_label(struct str name);
 
 /* A series is a metric and its labels' values, of 16 bits each. Those that a metric lacks are 0. */
 static inline uint64_t series_of(const struct metric *metric, unsigned first, unsigned second, unsigned third)

@@ -1,3 +1,4 @@
+/* The directives that @join__directive may wrap: @cost, @listSize and @cacheTag. */
 #include "schema/supergraph/loader.h"
 
 #include <stdlib.h>
@@ -112,5 +113,41 @@ void cost_directives_read(struct loader *loader)
         loader->schema->costs.problem = problem;
     } else if (result != GUARD_DONE) {
         guard_stop(result);
+    }
+}
+
+/* A tag changes no answer, so one that cannot be read is passed over. */
+static void read_cache_tags(struct loader *loader, const struct schema_element *element,
+                            ast_directives directives)
+{
+    guard_spend(1 + directives.count);
+    VEC_EACH (directive, directives) {
+        bool is_wrapped = links_role(loader, directive) == ROLE_JOIN_DIRECTIVE;
+        const struct ast_value *name = is_wrapped ? argument_find(directive->arguments, "name") : NULL;
+        const struct ast_value *arguments = name ? argument_find(directive->arguments, "args") : NULL;
+        const struct ast_value *format = arguments ? argument_find(arguments->fields, "format") : NULL;
+        if (!format ||
+            !(str_equal(name->text, STR("federation__cacheTag")) || str_equal(name->text, STR("cacheTag"))))
+            continue;
+        argument_items graphs = argument_list(loader, directive, "graphs");
+        VEC_EACH (graph, graphs) {
+            const struct subgraph *subgraph = map_get(&loader->subgraphs, NULL, graph->text);
+            struct map_entry *entry = map_entry(&loader->schema->cache_tags, loader->arena, element, STR(""));
+            if (subgraph)
+                entry->value = ARENA_COPY(
+                    loader->arena,
+                    (struct cache_tag){ subgraph->index, loader_keep(loader, format->text), entry->value });
+        }
+    }
+}
+
+void cache_tags_read(struct loader *loader)
+{
+    if (!loader->may_have_costs)
+        return;
+    VEC_EACH (draft, loader->drafts) {
+        read_cache_tags(loader, &draft->type->element, draft->syntax->directives);
+        VEC_EACH (field, draft->type->fields)
+            read_cache_tags(loader, &field->element, draft->syntax->members.items[field_index]->directives);
     }
 }

@@ -135,6 +135,7 @@ static void load(void *context)
     type_rules_check(loader);
     joins_read(loader);
     cost_directives_read(loader);
+    cache_tags_read(loader);
     access_directives_read(loader);
 
     const struct schema_type **roots = loader->schema->roots;

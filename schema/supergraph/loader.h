@@ -168,6 +168,9 @@ void federation_1_infer(struct loader *loader);
  * One that is wrong does not fail the load; see `struct schema_costs`. */
 void cost_directives_read(struct loader *loader);
 
+/* Reads the uses of @cacheTag that @join__directive records. */
+void cache_tags_read(struct loader *loader);
+
 /* Reads @authenticated, @requiresScopes and @policy, and works out what each field requires.
  * Sets the fields' `access`. The types must have been built and checked, and their joins read. */
 void access_directives_read(struct loader *loader);

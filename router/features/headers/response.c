@@ -1,138 +1,59 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "net/http/cache_control.h"
 #include "router/features/headers/cookies.h"
 #include "router/features/headers/headers.h"
 
 /* Merges the Cache-Control headers of several answers into one that allows nothing that any of them forbids
- * (RFC 9111, section 5.2.2). Directives that are not known are dropped. */
-
-enum directive {
-    NO_STORE,
-    PUBLIC,
-    PRIVATE,
-    NO_CACHE,
-    MAX_AGE,
-    S_MAXAGE,
-    MUST_REVALIDATE,
-    PROXY_REVALIDATE,
-    NO_TRANSFORM,
-    IMMUTABLE,
-    STALE_WHILE_REVALIDATE,
-    STALE_IF_ERROR,
-    CACHE_DIRECTIVE_COUNT,
-};
-
-/* A zeroed one has merged nothing. */
-struct cache_control {
-    bool has_merged;
-    bool is_present[CACHE_DIRECTIVE_COUNT];
-    uint32_t seconds[CACHE_DIRECTIVE_COUNT];
-};
-
-static const struct {
-    struct str name;
-    bool has_seconds;
-    bool is_permission; /* it holds only if every answer grants it */
-} directives[] = {
-    [NO_STORE] = { STR_INIT("no-store"), false, false },
-    [PUBLIC] = { STR_INIT("public"), false, true },
-    [PRIVATE] = { STR_INIT("private"), false, false },
-    [NO_CACHE] = { STR_INIT("no-cache"), false, false },
-    [MAX_AGE] = { STR_INIT("max-age"), true, false },
-    [S_MAXAGE] = { STR_INIT("s-maxage"), true, false },
-    [MUST_REVALIDATE] = { STR_INIT("must-revalidate"), false, false },
-    [PROXY_REVALIDATE] = { STR_INIT("proxy-revalidate"), false, false },
-    [NO_TRANSFORM] = { STR_INIT("no-transform"), false, false },
-    [IMMUTABLE] = { STR_INIT("immutable"), false, true },
-    [STALE_WHILE_REVALIDATE] = { STR_INIT("stale-while-revalidate"), true, true },
-    [STALE_IF_ERROR] = { STR_INIT("stale-if-error"), true, true },
-};
-
-/* What is not a number counts as already stale. */
-static uint32_t parse_seconds(struct str text)
-{
-    if (text.len >= 2 && text.ptr[0] == '"' && text.ptr[text.len - 1] == '"')
-        text = (struct str){ text.ptr + 1, text.len - 2 };
-    uint64_t seconds = 0;
-    for (size_t i = 0; i < text.len; i++) {
-        if (text.ptr[i] < '0' || text.ptr[i] > '9')
-            return 0;
-        seconds = seconds * 10 + (uint64_t)(text.ptr[i] - '0');
-        if (seconds > INT32_MAX)
-            seconds = INT32_MAX;
-    }
-    return (uint32_t)seconds;
-}
-
-static void restrict_to(struct cache_control *control, size_t directive, uint32_t seconds)
-{
-    if (!control->is_present[directive] || seconds < control->seconds[directive])
-        control->seconds[directive] = seconds;
-    control->is_present[directive] = true;
-}
-
-static struct cache_control parse_cache_control(struct http_headers answer)
-{
-    struct cache_control control = { .has_merged = true };
-    bool says_something = false;
-    struct http_items items = { answer, .name = STR("cache-control") };
-    for (struct str item; http_items_next(&items, &item);) {
-        struct str name = str_trim(str_cut(&item, '='));
-        for (size_t i = 0; i < COUNT_OF(directives); i++) {
-            if (str_equal_ignoring_case(name, directives[i].name)) {
-                restrict_to(&control, i, parse_seconds(str_trim(item)));
-                says_something = true;
-            }
-        }
-    }
-    control.is_present[NO_STORE] |= !says_something;
-    return control;
-}
+ * (RFC 9111, section 5.2.2). A zeroed one has merged nothing. */
 
 /* For shared caches, max-age stands in for a missing s-maxage. */
 static void spell_out_shared_age(struct cache_control *control)
 {
-    if (!control->is_present[S_MAXAGE])
-        restrict_to(control, S_MAXAGE, control->is_present[MAX_AGE] ? control->seconds[MAX_AGE] : 0);
+    if (!control->is_present[CACHE_S_MAXAGE])
+        cache_control_restrict(control, CACHE_S_MAXAGE,
+                               control->is_present[CACHE_MAX_AGE] ? control->seconds[CACHE_MAX_AGE] : 0);
 }
 
 /* Takes the Cache-Control lines among one answer's headers. An answer that says nothing of how it may be
  * cached counts as no-store. */
 static void cache_control_merge(struct cache_control *merged, struct http_headers answer)
 {
-    struct cache_control next = parse_cache_control(answer);
-    if (!merged->has_merged) {
+    struct cache_control next = cache_control_parse(answer);
+    if (!next.is_known)
+        cache_control_restrict(&next, CACHE_NO_STORE, 0);
+    if (!merged->is_known) {
         *merged = next;
         return;
     }
-    if (merged->is_present[S_MAXAGE] || next.is_present[S_MAXAGE]) {
+    if (merged->is_present[CACHE_S_MAXAGE] || next.is_present[CACHE_S_MAXAGE]) {
         spell_out_shared_age(merged);
         spell_out_shared_age(&next);
     }
-    for (size_t i = 0; i < COUNT_OF(directives); i++) {
-        if (directives[i].is_permission && !(merged->is_present[i] && next.is_present[i]))
+    for (enum cache_directive i = 0; i < CACHE_DIRECTIVE_COUNT; i++) {
+        if (cache_directives[i].is_permission && !(merged->is_present[i] && next.is_present[i]))
             merged->is_present[i] = false;
         else if (next.is_present[i])
-            restrict_to(merged, i, next.seconds[i]);
+            cache_control_restrict(merged, i, next.seconds[i]);
     }
 }
 
 static void cache_control_write(const struct cache_control *merged, struct buffer *out)
 {
     size_t start = out->len;
-    for (size_t i = 0; i < COUNT_OF(directives) && !merged->is_present[NO_STORE]; i++) {
-        if (!merged->is_present[i] || (i == PUBLIC && merged->is_present[PRIVATE]))
+    for (enum cache_directive i = 0; i < CACHE_DIRECTIVE_COUNT && !merged->is_present[CACHE_NO_STORE]; i++) {
+        if (!merged->is_present[i] || (i == CACHE_PUBLIC && merged->is_present[CACHE_PRIVATE]))
             continue;
         buffer_append(out, out->len > start ? STR(", ") : STR(""));
-        buffer_append(out, directives[i].name);
-        if (directives[i].has_seconds) {
+        buffer_append(out, cache_directives[i].name);
+        if (cache_directives[i].has_seconds) {
             buffer_append_char(out, '=');
             buffer_append_decimal(out, merged->seconds[i]);
         }
     }
     if (out->len == start)
-        buffer_append(out, directives[NO_STORE].name);
+        buffer_append(out, cache_directives[CACHE_NO_STORE].name);
 }
 
 /* Subgraphs are not trusted, and one request may fetch from them many times. */
@@ -477,8 +398,8 @@ static struct str cache_control_of(const struct response_headers *response, stru
         return STR("no-store");
     struct buffer value = buffer_in(arena);
     struct cache_control control = merge->cache_control;
-    control.is_present[PRIVATE] |= response->is_private;
-    control.is_present[S_MAXAGE] &= !response->is_private;
+    control.is_present[CACHE_PRIVATE] |= response->is_private;
+    control.is_present[CACHE_S_MAXAGE] &= !response->is_private;
     cache_control_write(&control, &value);
     return buffer_need(&value);
 }

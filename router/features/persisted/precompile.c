@@ -31,7 +31,7 @@ static void add_flags(struct digester *digester, const bool *flags, uint32_t cou
         digester_add_number(digester, flags[i]);
 }
 
-static_assert(sizeof(struct plan_options) == 5 * sizeof(int64_t), "each option belongs in the next function");
+static_assert(sizeof(struct plan_options) == 6 * sizeof(int64_t), "each option belongs in the next function");
 
 static struct digest digest_settings(const struct plan_options *options, const struct schema *schema)
 {
@@ -41,6 +41,8 @@ static struct digest digest_settings(const struct plan_options *options, const s
     add_flags(&digester, options->enabled_labels, schema->labels.count);
     add_flags(&digester, options->unbatched_subgraphs, schema->subgraphs.count);
     add_flags(&digester, options->unverified_subgraphs, schema->subgraphs.count);
+    if (options->cached_subgraphs)
+        add_flags(&digester, options->cached_subgraphs, schema->subgraphs.count);
     return digester_finish(&digester);
 }
 

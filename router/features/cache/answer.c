@@ -1,0 +1,204 @@
+/* Stores the fields of an answer, each as an entry. */
+#include "base/json_scan.h"
+#include "router/features/cache/lookup.h"
+
+static METRIC unstored_answers = { COUNTER("router_cache_unstored_answers_total",
+                                           "Answers of which the response cache did not keep everything."),
+                                   { SUBGRAPH_LABEL } };
+
+struct writing {
+    struct lookup *lookup;
+    const struct subgraph_request *asked;
+    uint64_t asked_ns;
+    struct answer_terms terms;
+    struct buffer vary;
+    const char *objection; /* to all of it */
+    bool is_incomplete;
+    const char *labels; /* the subgraph's list of tags for the entity in hand, or NULL */
+    struct tagger tagger;
+    struct buffer tags;
+};
+
+bool vary_read(struct http_headers headers, struct buffer *vary)
+{
+    struct http_items items = { headers, .name = STR("vary") };
+    for (struct str name; http_items_next(&items, &name);) {
+        if (str_equal(name, STR("*")) || !http_is_token(name))
+            return false;
+        for (size_t i = 0; i < name.len; i++)
+            buffer_append_char(vary, str_lower_char(name.ptr[i]));
+        buffer_append_char(vary, ',');
+    }
+    return !vary->failed;
+}
+
+static void pass_over(struct writing *w, const char *reason)
+{
+    struct cache_note *note = &w->lookup->note;
+    note->unstored_reason = note->unstored_reason ? note->unstored_reason : reason;
+    w->is_incomplete = true;
+}
+
+static void add_labels(struct writing *w)
+{
+    const char *at = w->labels;
+    for (bool more = at && *at == '[' && json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
+        struct str text;
+        if (*at == '"' && json_scan_text(at, &w->tagger.scratch, &text))
+            tags_add_text(&w->tagger, text);
+        at = json_scan_value(at);
+    }
+}
+
+/* The buffer has the entity's own tags, and is left so. `json` is empty if the entity was not found. */
+static const char *store_field(struct writing *w, const struct keyed_entity *entity,
+                               struct planned_field *field, struct str json)
+{
+    struct lookup *lookup = w->lookup;
+    struct entry entry = { json, .asked_ns = w->asked_ns, .subgraph_label = lookup_subgraph_label(lookup),
+                           .type_label = field->facts.type_label };
+    const char *objection =
+        freshness_decide(&w->terms, field->facts.policy, lookup_now_ms(lookup), &entry.freshness);
+    objection = objection ? objection : w->objection;
+    if (!objection && lookup->serves) {
+        lookup_narrow_audience(
+            lookup, field,
+            (struct audience){ freshness_has(&entry.freshness, CACHE_PRIVATE), buffer_str(&w->vary) });
+        if (field->audience.is_private)
+            freshness_add(&entry.freshness, CACHE_PRIVATE);
+        objection = field->has_key ? NULL : "it is private, and the caller has no private_id";
+    }
+    freshness_merge(&lookup->freshness, &entry.freshness);
+    uint64_t hash = field->facts.name_hash;
+    uint64_t *mark = &lookup_worker(lookup)->unstored[hash % UNSTORED_SLOTS];
+    *mark = objection && lookup->may_write ? hash : *mark == hash ? 0 : *mark;
+    bool is_kept = !objection && lookup->serves;
+    bool is_advised = !is_kept && !field->facts.policy.has_ttl && !w->terms.says_no_store &&
+                      cache_settings(lookup->worker_state->generation->config)->advises;
+    if (!is_kept && !is_advised)
+        return objection;
+
+    struct buffer tags = { 0 };
+    buffer_append(&tags, buffer_str(&w->tags));
+    w->tagger.tags = &tags;
+    if (json.len > 0)
+        tags_of_value(&w->tagger, field->selection, json.ptr);
+    if (field->call)
+        tags_of_call(&w->tagger, field->facts.field, field->call);
+    w->tagger.tags = &w->tags;
+    entry.tags = tag_list_from(&tags);
+    const struct entry_key key = lookup_key(lookup, entity, field);
+    if (tags.failed || w->tags.failed)
+        objection = "its tags could not be worked out";
+    else if (is_kept)
+        objection = store_write(&key, &entry);
+    else
+        advice_observe(lookup, field, key, entry);
+    buffer_free(&tags);
+    return objection;
+}
+
+static void store_entity(struct writing *w, uint32_t index, const char *answer)
+{
+    struct lookup *lookup = w->lookup;
+    const struct keyed_entity entity = lookup_entity(lookup, w->asked, index);
+    struct entity_plan *plan = entity.plan;
+    if (!answer || !plan) {
+        freshness_add(&lookup->freshness, CACHE_NO_STORE);
+        pass_over(w, plan ? "the answer has an error" : "its selection is too large");
+        return;
+    }
+    w->tags.len = 0;
+    tags_of_owner(&w->tagger, plan->selection, entity.requested.representation.ptr, answer);
+    add_labels(w);
+    const char *objection = NULL;
+    for (uint32_t i = 0; (plan->is_whole || *answer != '{') && i < plan->field_count; i++) {
+        struct str json = { answer, *answer == '{' ? (size_t)(json_scan_value(answer) - answer) : 0 };
+        const char *own = store_field(w, &entity, &plan->fields[i], json);
+        objection = objection ? objection : own;
+    }
+    for (struct answered_field member = { 0 };
+         !plan->is_whole && *answer == '{' &&
+         execution_next_field(lookup->execution, plan->selection.shape, answer, &member);) {
+        if (!scan_has_cell(member.scan))
+            continue;
+        struct planned_field *field = &plan->fields[member.scan - plan->fields->selection.only];
+        const char *own = store_field(w, &entity, field, member.json);
+        objection = objection ? objection : own;
+    }
+    if (objection)
+        pass_over(w, objection);
+    else
+        lookup->note.stored++;
+}
+
+/* The list with a list of tags for each entity, or NULL. */
+static const char *find_positional_tags(struct writing *w, bool is_in_order)
+{
+    const struct generation *generation = w->lookup->worker_state->generation;
+    const struct cache_generation *state = generation->states[cache_feature.index];
+    _Atomic enum positional_tags *use = &state->positional_tags[w->lookup->subgraph];
+    const char *list = find_extension(w->asked->answer, STR("apolloEntityCacheTags"));
+    if (!list || *list != '[') {
+        if (*use == POSITIONAL_TAGS_UNKNOWN)
+            atomic_compare_exchange_strong(use, &(enum positional_tags){ POSITIONAL_TAGS_UNKNOWN },
+                                           POSITIONAL_TAGS_UNSEEN);
+        return NULL;
+    }
+    *use = POSITIONAL_TAGS_SEEN;
+    uint32_t count = 0;
+    const char *at = list;
+    for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']'), count++)
+        at = json_scan_value(at);
+    if (count == w->asked->entity_count && w->asked->list_count == 1 && is_in_order)
+        return list;
+    w->objection = "apolloEntityCacheTags does not match the entities that were sent";
+    return NULL;
+}
+
+static void store_entities(struct writing *w, const char **answers)
+{
+    bool is_in_order = execution_find_answers(w->lookup->execution, w->asked, answers);
+    const char *at = NULL;
+    if (w->asked->entity_count == 0)
+        w->labels = find_extension(w->asked->answer, STR("apolloCacheTags"));
+    else if ((at = find_positional_tags(w, is_in_order)))
+        json_scan_enter(&at, ']');
+    for (uint32_t i = 0; i < asked_count(w->asked); i++) {
+        if (at) {
+            w->labels = at;
+            at = json_scan_value(at);
+            json_scan_next(&at, ']');
+        }
+        store_entity(w, i, answers[i]);
+    }
+}
+
+void lookup_write(struct lookup *lookup, const struct subgraph_request *asked,
+                  const struct fetch_result *result, enum answer_verdict verdict, uint64_t asked_ns)
+{
+    struct writing w = { lookup, asked, asked_ns, .vary = buffer_in(lookup->arena) };
+    const char **answers = arena_alloc(lookup->arena, asked_count(asked) * sizeof *answers);
+    if (!answers || !result->body || result->status / 100 != 2 || !asked->answer.ptr ||
+        (verdict != ANSWER_GOOD && verdict != ANSWER_WITH_ERRORS)) {
+        freshness_add(&lookup->freshness, CACHE_NO_STORE);
+        pass_over(&w, "the fetch failed, or its answer does not fit the schema");
+    } else {
+        w.terms = freshness_read(result->headers, cache_settings_for(lookup_settings(lookup))->ttl_ms,
+                                 lookup_now_ms(lookup));
+        if (!vary_read(result->headers, &w.vary)) {
+            w.objection = "Vary is * or malformed";
+            freshness_add(&lookup->freshness, CACHE_NO_STORE);
+        } else if (!lookup->may_write) {
+            w.objection = "the request's Cache-Control says no-store";
+        }
+        w.tagger = (struct tagger){ lookup->worker_state->generation->schema, lookup->execution,
+                                    lookup->subgraph, .tags = &w.tags };
+        store_entities(&w, answers);
+        buffer_append(&lookup->vary, buffer_str(&w.vary));
+        buffer_free(&w.tags);
+        buffer_free(&w.tagger.scratch);
+    }
+    if (w.is_incomplete && lookup->serves)
+        metrics_add(&unstored_answers, lookup_subgraph_label(lookup), 1);
+}

@@ -1,0 +1,121 @@
+#include "router/features/cache/settings.h"
+
+static void convert_context_key(struct config_reader *reader, const void *from, void *to)
+{
+    *(struct private_id *)to = (struct private_id){ .context_key = *(const struct str *)from };
+    config_warn(
+        reader, reader->node->offset,
+        "%.*s names a key of the context, which nothing sets, so no private answer is stored. To take "
+        "it from the token, write {claim: sub}.",
+        STR_ARG(reader->path));
+}
+
+static void convert_claim(struct config_reader *reader, const void *from, void *to)
+{
+    (void)reader;
+    *(struct private_id *)to = *(const struct private_id *)from;
+}
+
+static const struct setting claim_rows[] = {
+    { "claim", &setting_string, IN(struct private_id, claim), "The claim of a verified token that holds it.",
+      .is_required = true },
+    { 0 },
+};
+
+static const struct setting_type claim = { SETTING_MAPPING, .size = sizeof(struct private_id),
+                                           .rows = claim_rows, .convert = convert_claim };
+static const struct setting_type context_key = { SETTING_TEXT, .convert = convert_context_key };
+static const struct setting_type private_id = { SETTING_FORMS, "string or mapping",
+                                                .forms = { &claim, &context_key } };
+
+static void convert_index(struct config_reader *reader, const void *from, void *to)
+{
+    (void)reader;
+    *(bool *)to = !*(const uint64_t *)from;
+}
+
+/* A subgraph's block replaces that of `all` whole, so it may lack a key although that has one. */
+static void convert_invalidation(struct config_reader *reader, const void *from, void *to)
+{
+    const struct invalidation_settings *given = from;
+    *(struct invalidation_settings *)to = *given;
+    if (given->enabled && given->shared_key.len == 0)
+        config_fail(reader, reader->node->offset, "%.*s needs a \"shared_key\" that is not empty.",
+                    STR_ARG(reader->path));
+    if (!given->enabled)
+        return;
+    struct cache_settings *settings = config_settings(reader->config, &cache_table);
+    settings->takes_invalidations = true;
+    if (reader->config->caches_responses && !settings->listen.ptr &&
+        !config_find(reader->root, "response_cache.invalidation"))
+        config_warn(reader, reader->node->offset,
+                    "%.*s has no effect without response_cache.invalidation.listen and .path.",
+                    STR_ARG(reader->path));
+}
+
+static const struct setting_type index_switch = { SETTING_BOOLEAN, .convert = convert_index };
+
+#define IN_INVALIDATION(member) IN(struct invalidation_settings, member)
+
+static const struct setting invalidation_rows[] = {
+    { "enabled", &setting_boolean, IN_INVALIDATION(enabled), "Opens the invalidation endpoint." },
+    { "shared_key", &setting_string, IN_INVALIDATION(shared_key),
+      "What its callers send as `Authorization`. That of `all` serves for any subgraph." },
+    { "indexes.subgraph", &index_switch, IN_INVALIDATION(refuses_subgraph),
+      "If false, the endpoint refuses this kind." },
+    { "indexes.type", &index_switch, IN_INVALIDATION(refuses_type), "Likewise." },
+    { "indexes.cache_tag", &index_switch, IN_INVALIDATION(refuses_cache_tag), "Likewise." },
+    { 0 },
+};
+
+static const struct setting_type invalidation = { SETTING_MAPPING,
+                                                  .size = sizeof(struct invalidation_settings),
+                                                  .rows = invalidation_rows,
+                                                  .convert = convert_invalidation };
+
+#define SUBGRAPH "response_cache.subgraph.{all}."
+#define IN_SETTINGS(member) IN(struct cache_settings, member)
+#define IN_SUBGRAPH(member) IN(struct subgraph_cache_settings, member)
+#define NO_SCAN "an invalidation scans nothing"
+
+static const struct setting rows[] = {
+    { "response_cache.advise", &setting_boolean, IN_SETTINGS(advises),
+      "Count what a cache would have saved, and log the `rules` that are worth adding.",
+      .default_value = "false", .dev_value = "true" },
+    { "response_cache.memory.max_size", &setting_size, IN_SETTINGS(max_bytes),
+      "The most that entries take, over all workers; at most half of the memory budget.",
+      .default_value = "64MB" },
+    { "response_cache.include_cache_control_header_on_router_response", &setting_boolean,
+      IN_SETTINGS(tells_clients), "Send clients the strictest `Cache-Control` of all that a response holds.",
+      .default_value = "true" },
+    { "response_cache.invalidation.listen", &setting_listen_address, IN_SETTINGS(listen),
+      "Where the invalidation endpoint listens. It may be the main listener.", .needs = "path",
+      .change = SETTING_CHANGE_REFUSES },
+    { "response_cache.invalidation.path", &setting_http_path, IN_SETTINGS(path), "Its path.",
+      .needs = "listen" },
+    { SUBGRAPH "ttl", &setting_duration, IN_SUBGRAPH(ttl_ms),
+      "The lifetime for a `Cache-Control` that allows storing, but names none.", .default_value = "24h",
+      .max = "100000h" },
+    { SUBGRAPH "stale_while_revalidate", &setting_duration, IN_SUBGRAPH(stale_while_revalidate_ms),
+      "For this long after its lifetime, an entry is served while it is fetched again.",
+      .default_value = "0s", .max = "100000h" },
+    { SUBGRAPH "stale_if_error", &setting_duration, IN_SUBGRAPH(stale_if_error_ms),
+      "For this long after its lifetime, an entry is served if the subgraph is down.", .default_value = "0s",
+      .max = "100000h" },
+    { SUBGRAPH "private_id", &private_id, IN_SUBGRAPH(private_id),
+      "What private entries are keyed by, in place of the forwarded headers." },
+    { SUBGRAPH "invalidation", &invalidation, IN_SUBGRAPH(invalidation) },
+    { IGNORED(SUBGRAPH "redis", "entries are kept in memory only") },
+    { IGNORED("response_cache.cdn_invalidation", "no header lists a response's tags"),
+      .off_when = "enabled=false" },
+    { IGNORED("response_cache.debug", "the explorer shows what the cache did"), .off_when = "=false" },
+    { IGNORED("response_cache.expose_keys_in_context", "there is no context"), .off_when = "=false" },
+    { IGNORED("response_cache.invalidation.concurrent_requests", NO_SCAN) },
+    { IGNORED("response_cache.invalidation.scan_count", NO_SCAN) },
+    { IGNORED("response_cache.metrics", "hits and misses are always counted"), .off_when = "enabled=false" },
+    { IGNORED("response_cache.private_queries_buffer_size", "memory.max_size bounds all that is kept") },
+    { 0 },
+};
+
+struct settings_table cache_table = { "Response cache", rows, .size = sizeof(struct cache_settings),
+                                      .subgraph_size = sizeof(struct subgraph_cache_settings) };

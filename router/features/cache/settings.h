@@ -1,0 +1,43 @@
+/* The cache's settings, but for its switches and its rules, which are the core's: see router/core/sharing.h.
+ */
+#ifndef ROUTER_FEATURES_CACHE_SETTINGS_H
+#define ROUTER_FEATURES_CACHE_SETTINGS_H
+
+#include "router/config/setting.h"
+
+struct cache_settings {
+    bool advises, tells_clients;
+    size_t max_bytes;
+    struct str listen, path; /* of the invalidation endpoint */
+    bool takes_invalidations;
+};
+
+struct private_id {
+    struct str claim, context_key; /* at most one is set */
+};
+
+struct invalidation_settings {
+    bool enabled;
+    struct str shared_key;
+    bool refuses_subgraph, refuses_type, refuses_cache_tag;
+};
+
+struct subgraph_cache_settings {
+    uint64_t ttl_ms, stale_while_revalidate_ms, stale_if_error_ms;
+    struct private_id private_id;
+    struct invalidation_settings invalidation;
+};
+
+extern struct settings_table cache_table;
+
+static inline const struct cache_settings *cache_settings(const struct config *config)
+{
+    return config_settings(config, &cache_table);
+}
+
+static inline const struct subgraph_cache_settings *cache_settings_for(const struct config_subgraph *subgraph)
+{
+    return config_settings_for(subgraph, &cache_table);
+}
+
+#endif
