@@ -24,6 +24,8 @@ ssize_t socket_receive(int fd, void *to, size_t room)
 
 ssize_t socket_send(int fd, struct iovec *parts, size_t count)
 {
+    if (count == 1)
+        return CALL(sendto, fd, parts->iov_base, parts->iov_len, MSG_NOSIGNAL, NULL, 0);
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
         total += parts[i].iov_len;

@@ -13,10 +13,6 @@ fi
 paths=$(grep -o '/[^ ]*' <<<"$libraries")
 mapfile -t files <<<"$paths"
 cp --parents --dereference "${files[@]}" /etc/ssl/certs/ca-certificates.crt /etc/os-release "$root"
-# libcurl knows that file by name. OpenSSL, which serves Redis and subscriptions, looks in a folder of its own.
-mkdir -p "$root/usr/lib/ssl"
-ln -sfn /etc/ssl/certs/ca-certificates.crt "$root/usr/lib/ssl/cert.pem"
-ln -sfn /etc/ssl/certs "$root/usr/lib/ssl/certs"
 # iconv loads what it needs for files in UTF-16.
 cp --parents /usr/lib/*/gconv/{gconv-modules,UTF-16.so} "$root"
 echo 'hosts: files dns' >"$root/etc/nsswitch.conf"

@@ -8,6 +8,8 @@ enum {
     MAX_GUESS_BYTES = 256 * 1024 - 2 * BUFFER_PADDING, /* reserved on the strength of earlier answers */
     MAX_ANNOUNCED_BYTES = 2 * 1024 * 1024,             /* reserved on the strength of a Content-Length */
     MAX_WASTED_BYTES = 64 * 1024,
+    MAX_JOINED_BYTES = 2048, /* of a request that is sent in one piece */
+    MAX_FRAMING_BYTES = 64,
     GUESS_DECAY = 64,
     READS_PER_TURN = 16,
     CLOSING_TIMEOUT_MS = 200,
@@ -22,7 +24,7 @@ enum connection_state {
 };
 
 struct connection {
-    struct http_connection base; /* its stream's output is the request's head, until all is sent */
+    struct http_connection base; /* its stream's output has the request's own headers, until all is sent */
     struct http_call *call;
     enum connection_state state;
     bool is_reused, is_last_request;
@@ -52,50 +54,60 @@ static void lose(struct connection *connection)
     give_up(connection);
 }
 
-static void write_head(struct connection *connection)
+/* For a request that has headers of its own. False if memory ran out. */
+static bool write_head(const struct transport *transport, const struct http_call *call, struct buffer *head)
 {
-    const struct transport *transport = connection->base.transport;
-    const struct http_request *request = &connection->call->request;
-    struct buffer *head = &connection->base.stream.output;
     buffer_reserve(head, transport->origin->plain_head.len + 64);
-    if (request->headers.count == 0 && request->coding == CODING_IDENTITY) {
-        buffer_append(head, transport->origin->plain_head);
-    } else {
-        buffer_append(head, transport->origin->request_line);
-        struct http_header header;
-        for (uint32_t at = 0; transport_next_header(transport, connection->call, &at, &header);) {
-            buffer_append(head, header.name);
-            buffer_append(head, STR(": "));
-            buffer_append(head, header.value);
-            buffer_append(head, STR("\r\n"));
-        }
+    buffer_append(head, transport->origin->request_line);
+    struct http_header header;
+    for (uint32_t at = 0; transport_next_header(transport, call, &at, &header);) {
+        buffer_append(head, header.name);
+        buffer_append(head, STR(": "));
+        buffer_append(head, header.value);
+        buffer_append(head, STR("\r\n"));
     }
-    if (connection->is_last_request)
-        buffer_append(head, STR("connection: close\r\n"));
-    buffer_append(head, STR("content-length: "));
-    buffer_append_decimal(head, request->body.len);
-    buffer_append(head, STR("\r\n\r\n"));
+    return !head->failed;
+}
+
+static char *put(char *to, struct str text)
+{
+    return mempcpy(to, str_bytes(text), text.len);
 }
 
 /* False if the connection is broken. The state tells whether all was sent. */
 static bool send_request(struct connection *connection)
 {
     struct client_stream *stream = &connection->base.stream;
-    struct str head = buffer_str(&stream->output);
+    struct str head = stream->output.data ? buffer_str(&stream->output) : stream->origin->plain_head;
     struct str body = connection->call->request.body;
-    size_t head_sent = connection->sent < head.len ? connection->sent : head.len;
-    size_t body_sent = connection->sent - head_sent;
-    struct iovec parts[] = { { (char *)head.ptr + head_sent, head.len - head_sent },
-                             { (char *)str_bytes(body) + body_sent, body.len - body_sent } };
-    ssize_t count = client_stream_send(stream, parts, COUNT_OF(parts));
+    bool is_small = head.len + body.len <= MAX_JOINED_BYTES;
+    char joined[MAX_JOINED_BYTES + MAX_FRAMING_BYTES], digits[BUFFER_DECIMAL_BYTES];
+    char *end = is_small ? put(joined, head) : joined;
+    if (connection->is_last_request)
+        end = put(end, STR("connection: close\r\n"));
+    end = put(end, STR("content-length: "));
+    end = put(end, buffer_decimal(digits, body.len));
+    end = put(end, STR("\r\n\r\n"));
+    end = is_small ? put(end, body) : end;
+
+    struct iovec parts[] = { { (char *)head.ptr, head.len },
+                             { joined, (size_t)(end - joined) },
+                             { (char *)body.ptr, body.len } };
+    struct iovec *first = is_small ? &parts[1] : parts, *last = is_small ? &parts[1] : &parts[2];
+    size_t total = parts[1].iov_len + (is_small ? 0 : head.len + body.len), skipped = connection->sent;
+    for (; skipped >= first->iov_len; first++)
+        skipped -= first->iov_len;
+    *first = (struct iovec){ (char *)first->iov_base + skipped, first->iov_len - skipped };
+    ssize_t count = client_stream_send(stream, first, (size_t)(last - first) + 1);
     if (count <= 0)
         return count == 0;
 
     connection->call->was_sent = true;
     connection->sent += (size_t)count;
-    if (connection->sent == head.len + body.len) {
+    if (connection->sent == total) {
         connection->state = CONNECTION_RECEIVING;
-        buffer_free(&stream->output);
+        if (stream->output.data)
+            buffer_free(&stream->output);
     }
     return true;
 }
@@ -261,8 +273,8 @@ static void carry(struct connection *connection, struct http_call *call)
     connection->is_last_request = pool_is_last_request(&connection->base.transport->pool);
     connection->reader = (struct http1_reader){ 0 };
     connection->sent = 0;
-    write_head(connection);
-    if (connection->base.stream.output.failed) {
+    bool is_plain = call->request.headers.count == 0 && call->request.coding == CODING_IDENTITY;
+    if (!is_plain && !write_head(connection->base.transport, call, &connection->base.stream.output)) {
         http_answer_fail_out_of_memory(call);
         give_up(connection);
     } else if (!sends_later(connection) && !send_request(connection)) {

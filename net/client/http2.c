@@ -10,6 +10,7 @@ enum {
     STREAM_WINDOW = 8 << 20,
     CONNECTION_WINDOW = 64 << 20,
     EXTRA_FIELDS = 5,
+    FIRST_ANSWER_BYTES = 1024 - 2 * BUFFER_PADDING,
     READ_BYTES = 32 * 1024,
     WRITE_BYTES = 64 * 1024,
     READS_PER_TURN = 64,
@@ -123,6 +124,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     struct str name = { (const char *)name_bytes, name_length };
     struct str value = { (const char *)value_bytes, value_length };
     if (str_equal(name, STR(":status"))) {
+        (void)buffer_reserve(&call->input, FIRST_ANSWER_BYTES); /* a failure shows below */
         stream->is_interim = str_starts_with(value, STR("1"));
         return http_answer_add_status(call, value) ? 0 : give_up(stream);
     }
@@ -305,19 +307,20 @@ static const char *write_frames(struct connection *connection)
     struct client_stream *socket = &connection->base.stream;
     struct buffer *output = &socket->output;
     for (bool has_more = true; has_more;) {
-        while (has_more && output->len < WRITE_BYTES) {
+        while (output->len < WRITE_BYTES) {
             const uint8_t *data;
             ssize_t count = nghttp2_session_mem_send(connection->session, &data);
             if (count < 0)
                 return nghttp2_strerror((int)count);
+            if (!(has_more = count > 0))
+                break;
             memory_begin_overdraft();
             buffer_append(output, (struct str){ (const char *)data, (size_t)count });
             memory_end_overdraft();
             if (output->failed)
                 return "the router is out of memory";
-            has_more = count > 0;
         }
-        if (output->len == 0 && !socket->tls)
+        if (output->len == 0 && !(socket->tls && tls_unsent(socket->tls) > 0))
             break;
         ssize_t sent = client_stream_send(socket, &(struct iovec){ output->data, output->len }, 1);
         if (sent < 0)
