@@ -155,6 +155,14 @@ bool http_answer_add_to_head(struct http_call *call, struct str text)
     return false;
 }
 
+bool http_answer_add_field(struct http_call *call, struct str name, struct str value)
+{
+    buffer_append(&call->input, name);
+    buffer_append(&call->input, STR(": "));
+    buffer_append(&call->input, value);
+    return http_answer_add_to_head(call, STR("\r\n"));
+}
+
 bool http_answer_end_head(struct http_call *call)
 {
     call->head_length = call->input.len + 2;

@@ -31,6 +31,7 @@ void http_answer_fail_out_of_memory(struct http_call *call);
  * starts the head anew, and the head must be ended before the body begins. */
 bool http_answer_add_status(struct http_call *call, struct str status);
 bool http_answer_add_to_head(struct http_call *call, struct str text);
+bool http_answer_add_field(struct http_call *call, struct str name, struct str value);
 bool http_answer_end_head(struct http_call *call);
 bool http_answer_add_to_body(struct http_call *call, struct str bytes, size_t max_bytes);
 

@@ -128,9 +128,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
         stream->is_interim = str_starts_with(value, STR("1"));
         return http_answer_add_status(call, value) ? 0 : give_up(stream);
     }
-    bool is_added = http_answer_add_to_head(call, name) && http_answer_add_to_head(call, STR(": ")) &&
-                    http_answer_add_to_head(call, value) && http_answer_add_to_head(call, STR("\r\n"));
-    return is_added ? 0 : give_up(stream);
+    return http_answer_add_field(call, name, value) ? 0 : give_up(stream);
 }
 
 static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *data, size_t length,

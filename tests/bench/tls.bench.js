@@ -1,8 +1,8 @@
 // What TLS and HTTP/2 add to the router's CPU time for a small request with one fetch, on warm connections. The
-// subgraph is nginx with a fixed answer. Fails if the default for https:// costs twice as much as clear text.
+// subgraph is a fixed answer behind nginx. Fails if the default for https:// costs twice as much as clear text.
 import assert from 'node:assert/strict';
 import { outsideTest } from '../e2e/lib/cleanup.js';
-import { compose, startRouter, tempFile } from '../e2e/lib/index.js';
+import { compose, startRouter, tempFile, tempPath } from '../e2e/lib/index.js';
 import { startNginx } from '../e2e/lib/nginx.js';
 import { Child } from '../e2e/lib/process.js';
 import { createAuthority, createCertificate } from '../e2e/subgraph/certificates.js';
@@ -23,7 +23,12 @@ const CASES = {
 };
 
 async function start(t, { server, client = 'auto' }) {
-  const { url } = await startNginx(t, `default_type application/json; return 200 '${ANSWER}';`, { ...server, http: 'keepalive_requests 1000000;' });
+  // A bare `return` would not read the request, and over HTTP/2 would say so in a record of its own.
+  const socket = tempPath('app.sock');
+  const http = `keepalive_requests 1000000;
+    upstream app { server unix:${socket}; keepalive 64; keepalive_requests 1000000; }
+    server { listen unix:${socket}; default_type application/json; return 200 '${ANSWER}'; }`;
+  const { url } = await startNginx(t, 'proxy_pass http://app; proxy_http_version 1.1; proxy_set_header connection "";', { ...server, http });
   const config = {
     tls: { subgraph: { all: { certificate_authorities: authority.cert } } },
     traffic_shaping: { all: { http_client: client, connection_reuse: 'always' } },
