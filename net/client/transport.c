@@ -147,7 +147,9 @@ static void on_slow_handshake(struct timer *timer)
     struct http_connection *connection = CONTAINER_OF(timer, struct http_connection, timer);
     struct transport *transport = connection->transport;
     transport_wake(transport);
-    if (loop_now_ms(transport->loop) < connection->handshake_ms + HANDSHAKE_TIMEOUT_MS)
+    /* A new one may be in a busy server's queue, but one that has served answers at once or is dead. */
+    if (connection->pooled.state != POOLED_BUSY &&
+        loop_now_ms(transport->loop) < connection->handshake_ms + HANDSHAKE_TIMEOUT_MS)
         loop_arm_timer(transport->loop, timer, HANDSHAKE_TIMEOUT_MS);
     else
         transport->methods->close(&connection->pooled);

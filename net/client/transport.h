@@ -97,7 +97,7 @@ void transport_disconnect(struct http_connection *connection);
 void transport_close_all(struct transport *transport);
 
 /* One that has taken this long may be waiting for a host that is gone, so no call counts on it. */
-enum { TRANSPORT_SLOW_HANDSHAKE_MS = 1000 };
+enum { TRANSPORT_SLOW_HANDSHAKE_MS = 2000 };
 /* Lists the connection in `handshakes`, and closes it if it stays there for long. */
 void transport_begin_handshake(struct http_connection *connection);
 void transport_end_handshake(struct http_connection *connection);

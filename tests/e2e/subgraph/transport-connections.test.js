@@ -12,6 +12,7 @@ import { startEcho, times } from './echo.js';
 
 const authority = createAuthority('test');
 const identity = createCertificate(authority);
+const stranger = createCertificate(createAuthority('other'));
 const config = { ...METRICS, tls: { subgraph: { all: { certificate_authorities: authority.cert } } } };
 
 /** For `startEcho`. `listeners` are for the server's events. */
@@ -100,7 +101,7 @@ const CASES = {
     let pings = 0;
     const relay = await startRelay(t);
     const session = (own) => own.on('ping', () => pings++);
-    const shaping = { experimental_http2_keep_alive_interval: '30ms', experimental_http2_keep_alive_timeout: '1500ms' };
+    const shaping = { experimental_http2_keep_alive_interval: '30ms', experimental_http2_keep_alive_timeout: '2s' };
     const { subgraph, store } = await startEcho(t, { ...secure(http2.createSecureServer, {}, { session }), url: relay.url, shaping });
     subgraph.behaveOnce(() => {});
     const answer = store();
@@ -113,12 +114,12 @@ const CASES = {
 
   async 'after a long silence, a mutation keeps a connection that answers and passes by one that is dead'(t) {
     const relay = await startRelay(t);
-    const { subgraph, store } = await startEcho(t, { ...secure(http2.createSecureServer), url: relay.url });
+    const { subgraph, store } = await startEcho(t, { ...secure(http2.createSecureServer), url: relay.url, shaping: { timeout: '9s' } });
     await store();
     await sleep(1100);
     assert.equal(await store(), 'hello');
-    const kept = subgraph.requests.at(-1).connection;
-    assert.equal(kept, 1);
+    const [{ connection: kept }, second] = subgraph.requests;
+    assert.equal(second.connection, kept);
     relay.cut();
     await sleep(1100);
     assert.equal(await store(), 'hello');
@@ -154,7 +155,7 @@ const CASES = {
   },
 
   async 'a mutation whose handshake failed is known not to have run'(t) {
-    const servers = [secure(https.createServer, createCertificate(createAuthority('other'))), secure(https.createServer, { requestCert: true, ca: authority.cert })];
+    const servers = [secure(https.createServer, stranger), secure(https.createServer, { requestCert: true, ca: authority.cert })];
     for (const [options, client] of servers.flatMap((server) => [[server, 'auto'], [server, 'curl']])) {
       const { subgraph, store } = await startEcho(t, { ...options, shaping: { http_client: client, retry: { max_attempts: 2, backoff: '1ms' } } });
       assert.match(await store(), /certificate/);
