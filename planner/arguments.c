@@ -8,7 +8,12 @@ static const char by_name, by_value;
 
 struct subgraph_variable *arguments_find_variable(const struct planner *planner, struct str name)
 {
-    return map_get(&planner->interned, &by_name, name);
+    if (planner->variables.count > OPERATION_FEW_VARIABLES)
+        return map_get(&planner->interned, &by_name, name);
+    VEC_EACH (variable, planner->variables)
+        if (str_equal(variable->name, name))
+            return variable;
+    return NULL;
 }
 
 static void name_variable(struct planner *planner, struct subgraph_variable *variable, struct str wish)
@@ -27,6 +32,7 @@ static void name_variable(struct planner *planner, struct subgraph_variable *var
     }
     entry->value = variable;
     variable->name = entry->key;
+    VEC_PUSH(planner->arena, planner->variables, variable);
 }
 
 /* The identity is the type, then the template from `type_length` on. */
@@ -134,8 +140,7 @@ static enum literal_outcome print_in_place(struct planner *planner, const struct
     bool is_valid = true;
     guard_spend(2 + (int64_t)value->text.len / 8);
     if (value->kind == AST_VARIABLE) {
-        const struct operation_variable *variable =
-            map_get(&request->operation->variables_by_name, NULL, value->text);
+        const struct operation_variable *variable = operation_find_variable(request->operation, value->text);
         if (!literal_is_changed_by_json(request->operation, request->values, value, variable->type))
             return print_as_variable(planner, value, type.named ? type : variable->type, STR("value"), out);
         return print_in_place(planner,

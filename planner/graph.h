@@ -258,6 +258,7 @@ struct planner {
     const struct schema *schema;
     const struct plan_request *request;
     struct map interned;
+    VEC(struct subgraph_variable *) variables;
     struct buffer identity;
     uint32_t mark; /* a new value for each walk that marks what it has seen */
     uint32_t node_count, field_count;

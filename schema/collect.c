@@ -93,8 +93,7 @@ static struct str condition_value(const struct collector *collector, const struc
     if (value->kind != AST_VARIABLE)
         return value->text;
     guard_spend(2 + (int64_t)(value->text.len / NAME_BYTES_PER_STEP));
-    const struct operation_variable *variable =
-        map_get(&collector->operation->variables_by_name, NULL, value->text);
+    const struct operation_variable *variable = operation_find_variable(collector->operation, value->text);
     return collector->values.json[variable->index];
 }
 

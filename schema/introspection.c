@@ -181,7 +181,7 @@ static struct str argument_text(const struct writer *w, const struct field_group
         return literal->text;
 
     const struct operation_variable *variable =
-        map_get(&w->collector->operation->variables_by_name, NULL, literal->text);
+        operation_find_variable(w->collector->operation, literal->text);
     struct str json = w->collector->values.json[variable->index];
     if (json.len == 0)
         return STR("");

@@ -87,6 +87,15 @@ struct operation {
     struct str distinctions;    /* of a summary */
 };
 
+/* Up to here, comparing with each name beats hashing, and `variables_by_name` is empty. */
+enum { OPERATION_FEW_VARIABLES = 8 };
+
+/* NULL if there is none. */
+const struct operation_variable *operation_find_variable(const struct operation *operation, struct str name);
+
+/* Copies it, and gives it the next index. Runs under the caller's guard. */
+void operation_add_variable(struct operation *operation, struct operation_variable variable);
+
 enum { OPERATION_DEFAULT_MAX_STEPS = 10 * 1000 * 1000 };
 
 struct operation_options {

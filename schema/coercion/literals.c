@@ -52,7 +52,7 @@ static const struct operation_variable *variable_of(const struct literal_writer 
                                                     const struct ast_value *value)
 {
     spend_on(value->text);
-    return writer->operation ? map_get(&writer->operation->variables_by_name, NULL, value->text) : NULL;
+    return writer->operation ? operation_find_variable(writer->operation, value->text) : NULL;
 }
 
 static bool is_absent(const struct literal_writer *writer, const struct ast_value *value)

@@ -9,8 +9,7 @@
 
 enum {
     MAX_ERRORS = 50,
-    FEW_VARIABLES = 8, /* up to here, comparing with each name beats hashing */
-    FEW_FIELDS = 16,   /* up to here, looking at each field of a type beats remembering which matter */
+    FEW_FIELDS = 16, /* up to here, looking at each field of a type beats remembering which matter */
     /* Only defaults and exponents spend steps, so these bound how far they can swell a request. */
     BASE_STEPS = 4 * 1000 * 1000,
     STEPS_PER_GIVEN_BYTE = 4,
@@ -414,16 +413,6 @@ static bool rewrite_the_rest(const struct operation *operation, const struct jso
     return refused == 0;
 }
 
-static const struct operation_variable *find_variable(const struct operation *operation, struct str name)
-{
-    if (operation->variables.count > FEW_VARIABLES)
-        return map_get(&operation->variables_by_name, NULL, name);
-    VEC_EACH (variable, operation->variables)
-        if (str_equal(variable->name, name))
-            return variable;
-    return NULL;
-}
-
 bool coerce_variables(const struct operation *operation, const struct json_value *given, struct arena *arena,
                       struct variable_values *values, struct request_errors *errors)
 {
@@ -441,7 +430,7 @@ bool coerce_variables(const struct operation *operation, const struct json_value
     memset(members, 0, count * sizeof(const struct json_value *));
     if (given && given->kind == JSON_KIND_OBJECT) {
         for (const struct json_value *member = given->first; member; member = member->next) {
-            const struct operation_variable *variable = find_variable(operation, member->key);
+            const struct operation_variable *variable = operation_find_variable(operation, member->key);
             if (variable)
                 members[variable->index] = member;
         }

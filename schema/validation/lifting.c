@@ -302,17 +302,6 @@ struct copying {
     const struct literals *literals;
 };
 
-static struct operation_variable *add_variable(struct operation *operation,
-                                               struct operation_variable variable)
-{
-    struct operation_variable *added = ARENA_NEW(&operation->arena, struct operation_variable);
-    *added = variable;
-    added->index = operation->variables.count;
-    VEC_PUSH(&operation->arena, operation->variables, added);
-    map_entry(&operation->variables_by_name, &operation->arena, NULL, variable.name)->value = added;
-    return added;
-}
-
 static struct str text_in(const struct operation *summary, const struct operation *whole, struct str text)
 {
     return text.ptr ? (struct str){ summary->source.ptr + (text.ptr - whole->source.ptr), text.len } : text;
@@ -337,7 +326,7 @@ static void summarize(void *context)
             copy.default_value = ast_copy_value(arena, copy.default_value);
             copy.default_json = arena_copy(arena, copy.default_json);
         }
-        add_variable(summary, copy);
+        operation_add_variable(summary, copy);
     }
     if (!job->literals)
         return;
@@ -380,8 +369,8 @@ static void lift(void *context)
         whole->variables.items[variable_index] = variable;
     for (uint32_t i = 0; i < summary->slot_count; i++) {
         struct str name = arena_copy(&whole->arena, buffer_decimal((char[BUFFER_DECIMAL_BYTES]){ 0 }, i));
-        add_variable(whole, (struct operation_variable){ name, .type = summary->slots[i].type,
-                                                         .default_json = job->literals->json[i] });
+        operation_add_variable(whole, (struct operation_variable){ name, .type = summary->slots[i].type,
+                                                                   .default_json = job->literals->json[i] });
     }
     for (uint32_t i = 0; i < summary->slot_count; i++) {
         uint32_t source = summary->slots[i].source;

@@ -57,14 +57,34 @@ static struct str coerce_default(struct preparation *preparation, const struct d
     return arena_copy(&preparation->operation->arena, buffer_need(&json));
 }
 
+const struct operation_variable *operation_find_variable(const struct operation *operation, struct str name)
+{
+    if (operation->variables.count > OPERATION_FEW_VARIABLES)
+        return map_get(&operation->variables_by_name, NULL, name);
+    VEC_EACH (variable, operation->variables)
+        if (str_equal(variable->name, name))
+            return variable;
+    return NULL;
+}
+
+void operation_add_variable(struct operation *operation, struct operation_variable variable)
+{
+    struct arena *arena = &operation->arena;
+    variable.index = operation->variables.count;
+    VEC_PUSH(arena, operation->variables, ARENA_COPY(arena, variable));
+    while (variable.index >= OPERATION_FEW_VARIABLES &&
+           map_count(&operation->variables_by_name) <= variable.index) {
+        const struct operation_variable *next =
+            operation->variables.items[map_count(&operation->variables_by_name)];
+        map_entry(&operation->variables_by_name, arena, NULL, next->name)->value = (void *)next;
+    }
+}
+
 static void keep_variables(struct preparation *preparation, const struct outline *outline)
 {
-    struct operation *operation = preparation->operation;
     VEC_EACH (defined, outline->variables) {
-        struct operation_variable *variable = ARENA_NEW(&operation->arena, struct operation_variable);
-        *variable = (struct operation_variable){
+        const struct operation_variable variable = {
             .name = defined->node->name.text,
-            .index = defined_index,
             .offset = defined->node->offset,
             .type = defined->type,
             .default_value = defined->node->default_value,
@@ -73,8 +93,7 @@ static void keep_variables(struct preparation *preparation, const struct outline
             .null_is_error = defined->null_is_error,
             .is_condition = defined->is_condition,
         };
-        VEC_PUSH(&operation->arena, operation->variables, variable);
-        map_entry(&operation->variables_by_name, &operation->arena, NULL, variable->name)->value = variable;
+        operation_add_variable(preparation->operation, variable);
     }
 }
 

@@ -34,8 +34,7 @@ static struct input resolve(const struct evaluation *evaluation, const struct as
         struct parse_limits any = { UINT32_MAX, UINT32_MAX }; /* it has passed the real ones */
         return (struct input){ .literal = parse_constant(evaluation->arena, text, &any) };
     }
-    const struct operation_variable *variable =
-        map_get(&evaluation->operation->variables_by_name, NULL, value->text);
+    const struct operation_variable *variable = operation_find_variable(evaluation->operation, value->text);
     const struct json_value **given = &evaluation->given[variable->index];
     if (*given && !(*given = json_unfold(evaluation->arena, *given)))
         guard_stop(GUARD_OUT_OF_MEMORY);
@@ -244,7 +243,7 @@ static void evaluate(void *context)
     evaluation->given = ARENA_ARRAY(evaluation->arena, const struct json_value *, operation->variables.count);
     for (const struct json_value *member = evaluation->variables ? evaluation->variables->first : NULL;
          member; member = member->next) {
-        const struct operation_variable *variable = map_get(&operation->variables_by_name, NULL, member->key);
+        const struct operation_variable *variable = operation_find_variable(operation, member->key);
         if (variable)
             evaluation->given[variable->index] = member;
     }

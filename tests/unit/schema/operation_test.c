@@ -82,8 +82,8 @@ static void variables_are_described(void **state)
     };
     assert_int_equal(operation->variables.count, COUNT_OF(expected));
     VEC_EACH (variable, operation->variables) {
-        assert_ptr_equal(
-            map_get(&operation->variables_by_name, NULL, str_from(expected[variable_index].name)), variable);
+        assert_ptr_equal(operation_find_variable(operation, str_from(expected[variable_index].name)),
+                         variable);
         assert_int_equal(variable->index, variable_index);
         assert_string_equal(str_bytes(variable->default_json), expected[variable_index].default_json);
         assert_int_equal(variable->decides_shape, expected[variable_index].decides_shape);
