@@ -466,7 +466,7 @@ static void write_extensions(struct execution *e, struct writer *w, bool is_firs
 static void warm_inputs(const struct execution *e)
 {
     enum { MIN_BYTES = 2 * 1024, MAX_BYTES = 192 * 1024 };
-    if (e->answer_bytes < MIN_BYTES || e->answer_bytes > MAX_BYTES || !e->answers->next)
+    if (e->answer_bytes < MIN_BYTES || e->answer_bytes > MAX_BYTES || !e->answers || !e->answers->next)
         return;
     for (const struct held_answer *held = e->answers; held; held = held->next)
         simd_warm(held->blob->bytes);

@@ -8,3 +8,13 @@ subscription:
     passthrough:
       subgraphs:
         products: {protocol: actioncable}
+
+# Ruby's products are the same for everybody. A mutation through the router evicts what it returns.
+response_cache:
+  enabled: true
+  subgraph:
+    subgraphs:
+      products:
+        rules:
+          Product: {ttl: 5m, scope: public}
+          Query.products: {ttl: 5m, scope: public}

@@ -72,6 +72,10 @@ body="{\"query\":\"$query\"}"
 answer=$(curl -q --silent --show-error --noproxy '*' --max-time 60 "$url" -H 'content-type: application/json' -d "$body")
 [[ $answer == '{"data":'* && $answer != *'"errors":'* ]] || fail "the query failed: $answer"
 
+again=$(curl -q --silent --show-error --noproxy '*' --max-time 60 "$url" -H 'content-type: application/json' -d "$body" \
+    -H 'apollo-expose-query-plan: true')
+[[ $again == *'"subgraph":"products","status":"hit"'* ]] || fail "the cache did not answer: $again"
+
 cat <<TEXT
 
   products   graphql-ruby on Puma      http://127.0.0.1:$PRODUCTS_PORT/graphql
@@ -84,11 +88,14 @@ Names and prices come from Ruby; stock and shipping come from Perl, which needs 
 
   ${answer//\},\{/\},$'\n'                       \{}
 
+Asked a second time, it did not reach Ruby: the rules in configs/demo/router.yaml cache its products.
+
 To ask it yourself, and see each plan and where its time goes, open $url in a browser. Or:
 
   curl $url -H 'content-type: application/json' -d '$body'
 
-To follow prices, which Ruby publishes by ActionCable, and then change one from another terminal:
+To follow prices, which Ruby publishes by ActionCable, and then change one from another terminal, which the
+cache sees at once:
 
   curl -N -H 'accept: text/event-stream' -H 'content-type: application/json' $url \\
     -d '{"query":"subscription { priceChanged { name price inStock } }"}'

@@ -1,5 +1,6 @@
 // Compares the router with graphql-js on one generated supergraph.
 import assert from 'node:assert/strict';
+import { isCompositeType } from 'graphql';
 import { withDefers } from './generate/defer.js';
 import { randomOperation } from './generate/operation.js';
 import { randomSupergraph } from './generate/supergraph/index.js';
@@ -7,6 +8,7 @@ import { Bench } from './judge/bench.js';
 import { shrink } from './judge/shrink.js';
 import { hash, Random } from './random.js';
 import { loadSupergraph } from './schema/supergraph.js';
+import { CASE_HEADER } from './subgraphs/server.js';
 
 const json = (value) => (JSON.stringify(value) ?? 'nothing').slice(0, 1500);
 
@@ -40,4 +42,32 @@ export async function checkSeed(t, seed, operations) {
     }
   }
   assert(judged >= operations, `only ${judged} of ${2 * operations} cases had a single right answer`);
+}
+
+/**
+ * The same with the response cache on. All operations share two worlds, each of which is a caller with private entries.
+ * Each goes twice, and then with @defer. `more` adds to `traffic_shaping.all`.
+ */
+export async function checkCached(t, seed, operations, more = {}) {
+  const graph = loadSupergraph(randomSupergraph(seed).sdl);
+  const types = Object.values(graph.api.getTypeMap()).filter((type) => isCompositeType(type) && !type.name.startsWith('__'));
+  const bench = await Bench.open(t, graph, {
+    response_cache: { enabled: true, subgraph: { all: { rules: Object.fromEntries(types.map(({ name }) => [name, { ttl: '1h' }])) } } },
+    headers: { all: { request: [CASE_HEADER, 'x-world'].map((named) => ({ propagate: { named } })) } },
+    traffic_shaping: { all: { ignored_headers: [CASE_HEADER], ...more } },
+  });
+  const sent = [0, 0, 0];
+  for (let index = 0; index < operations; index++) {
+    const request = randomOperation(graph, hash('operation', seed, index));
+    for (const worldName of [String(seed), `${seed}:faults`]) {
+      bench.caller = { headers: { 'x-world': worldName } };
+      for (const round of sent.keys()) {
+        const outcome = await bench.run(request, worldName, round === 2 ? withDefers(graph.api, request, new Random(seed, index, worldName)) : undefined);
+        if (outcome.skipped) break;
+        if (outcome.finding) assert.fail(`${describe(outcome)}\nagain: make differential ARGS="--cache --seed ${seed} --count 1 --operations ${index + 1}"`);
+        sent[round] += outcome.trace.requests.length;
+      }
+    }
+  }
+  assert(sent[1] < sent[0], `the cache saved none of ${sent[0]} requests`);
 }

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { compose } from '../e2e/lib/index.js';
-import { checkSeed } from './check.js';
+import { checkCached, checkSeed } from './check.js';
 import { Bench } from './judge/bench.js';
 import { compare } from './judge/compare.js';
 import { compareParts } from './judge/parts.js';
@@ -13,6 +13,10 @@ const OPERATIONS = 15;
 
 for (let seed = 1; seed <= SUPERGRAPHS; seed++) {
   test(`the router answers as graphql-js does on supergraph ${seed}`, (t) => checkSeed(t, seed, OPERATIONS));
+}
+
+for (const seed of [1, 2, 3]) {
+  test(`the response cache changes no answer on supergraph ${seed}`, (t) => checkCached(t, seed, OPERATIONS));
 }
 
 test('the judge notices what is wrong', async (t) => {

@@ -304,6 +304,17 @@ static enum step_result serve_stale(struct fetch *fetch, void *state)
     return STEP_CONTINUE;
 }
 
+/* A cache in front can tell callers apart only by what they sent themselves. */
+static void note_vary(const struct request *request, struct http_headers sent, const struct buffer *vary)
+{
+    struct cache_request *state = request->states[cache_feature.index];
+    buffer_append(&state->vary, buffer_str(vary));
+    state->vary.failed |= vary->failed;
+    for (uint32_t i = 0; vary->len > 0 && i < sent.count; i++)
+        state->hides_vary |= vary_has(buffer_str(vary), sent.items[i].name) &&
+                             !str_equal(http_headers_value(request->headers, sent.items[i].name), sent.items[i].value);
+}
+
 /* For a fetch that the cache leaves alone. */
 static void note_terms(struct fetch *fetch, struct cache_request *state)
 {
@@ -311,11 +322,11 @@ static void note_terms(struct fetch *fetch, struct cache_request *state)
     const struct answer_terms terms =
         freshness_read(result->headers, cache_settings_for(fetch_settings(fetch))->ttl_ms,
                        loop_now_ms(fetch->worker_state->host->loop));
-    size_t start = state->vary.len;
+    struct buffer vary = buffer_in(fetch->arena);
     freshness_merge(&state->freshness, &terms.freshness);
-    if (!result->body || !vary_read(result->headers, &state->vary))
+    if (!result->body || !vary_read(result->headers, &vary))
         freshness_add(&state->freshness, CACHE_NO_STORE);
-    state->hides_vary |= state->vary.len > start && fetch->outgoing.headers.count > 0;
+    note_vary(fetch->request, fetch->outgoing.headers, &vary);
 }
 
 static enum step_result take_result(struct fetch *fetch, void *state)
@@ -353,20 +364,6 @@ static void count_part(void *state)
 
 /* The client's Cache-Control */
 
-/* A cache in front can tell callers apart only by what they sent themselves. */
-static void gather_lookup(const struct request *request, const struct lookup *lookup,
-                          struct cache_request *state)
-{
-    freshness_merge(&state->freshness, &lookup->freshness);
-    buffer_append(&state->vary, buffer_str(&lookup->vary));
-    state->vary.failed |= lookup->vary.failed;
-    for (uint32_t i = 0; lookup->vary.len > 0 && i < lookup->headers.count; i++) {
-        const struct http_header *header = &lookup->headers.items[i];
-        state->hides_vary |= vary_has(buffer_str(&lookup->vary), header->name) &&
-                             !str_equal(http_headers_value(request->headers, header->name), header->value);
-    }
-}
-
 static void add_vary(struct request *request, struct payload *payload, struct str vary)
 {
     struct buffer names = buffer_in(request->arena);
@@ -386,8 +383,11 @@ static enum step_result tell_client(struct request *request, struct payload *pay
     if (!state || !payload->is_first || payload->outcome != OUTCOME_EXECUTED || request->response->is_batch ||
         (payload->kind != PAYLOAD_RESULT && payload->kind != PAYLOAD_PART))
         return STEP_CONTINUE;
-    for (const struct cache_note *note = request->cache_notes; note; note = note->next)
-        gather_lookup(request, CONTAINER_OF(note, struct lookup, note), state);
+    for (const struct cache_note *note = request->cache_notes; note; note = note->next) {
+        const struct lookup *lookup = CONTAINER_OF(note, struct lookup, note);
+        freshness_merge(&state->freshness, &lookup->freshness);
+        note_vary(request, lookup->headers, &lookup->vary);
+    }
     struct freshness *freshness = &state->freshness;
     uint64_t now_ms = loop_now_ms(request->host->loop);
     if (http_headers_find(payload->headers, STR("cache-control"))) {

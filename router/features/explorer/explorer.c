@@ -125,6 +125,22 @@ static void write_request(const struct recorded_request *request, const struct p
     out->failed |= request->errors.failed;
 }
 
+static void write_cache_notes(const struct request *client, struct buffer *out)
+{
+    for (const struct cache_note *note = client->cache_notes; note; note = note->next) {
+        buffer_append(out, note == client->cache_notes ? STR(",\"cache\":[") : STR(","));
+        buffer_format(out, "{\"fetch\":%u,\"subgraph\":", note->fetch + 1);
+        json_write_string(out, client->worker_state->client->items[note->subgraph].endpoint->name);
+        buffer_format(out, ",\"status\":\"%s\",\"hits\":%u,\"stale_hits\":%u,\"misses\":%u,\"stored\":%u",
+                      cache_note_status(note), note->hits, note->stale_hits, note->misses, note->stored);
+        if (note->unstored_reason) {
+            buffer_append(out, STR(",\"not_stored_because\":"));
+            json_write_string(out, str_from(note->unstored_reason));
+        }
+        buffer_append(out, note->next ? STR("}") : STR("}]"));
+    }
+}
+
 static void add_trace(struct timeline *timeline, const struct request *client, struct buffer *out)
 {
     extensions_add(out, STR("queryTrace"));
@@ -132,6 +148,7 @@ static void add_trace(struct timeline *timeline, const struct request *client, s
     buffer_format(out, "{\"duration_us\":%" PRIu64, timeline->end_us);
     if (timeline->first_part_us > 0)
         buffer_format(out, ",\"first_part_us\":%" PRIu64, timeline->first_part_us);
+    write_cache_notes(client, out);
     buffer_append(out, STR(",\"requests\":["));
     for (const struct recorded_request *request = timeline->first; request; request = request->next) {
         write_request(request, client->program, out);

@@ -349,12 +349,31 @@ static void record_inner_span(const struct request *request, struct span span)
 }
 
 /* Once it is planned, or else as it ends. */
+static void record_lookup(const struct request *request, const struct cache_note *note)
+{
+    struct fields fields = { { LOG_STR("subgraph.name",
+                                       request->worker_state->client->items[note->subgraph].endpoint->name),
+                               LOG_TEXT("cache.status", cache_note_status(note)),
+                               LOG_INT("cache.hits", note->hits), LOG_INT("cache.stale_hits", note->stale_hits),
+                               LOG_INT("cache.misses", note->misses) },
+                             5 };
+    if (note->unstored_reason)
+        add(&fields, LOG_TEXT("cache.not_stored_because", note->unstored_reason));
+    record_inner_span(request, (struct span){ .name = STR("response_cache.lookup"),
+                                              .start_ns = note->end_ns > 0 ? note->start_ns : 0,
+                                              .end_ns = note->end_ns,
+                                              .attributes = fields.items,
+                                              .attribute_count = fields.count });
+}
+
 static void record_times(struct request *request)
 {
     const struct request_times *times = request->times;
     if (!times)
         return;
     request->times = NULL;
+    for (const struct cache_note *note = request->cache_notes; note; note = note->next)
+        record_lookup(request, note);
     record_inner_span(request, (struct span){ .name = STR("parse_query"),
                                               .start_ns = times->parsing_start_ns,
                                               .end_ns = times->parsing_end_ns,

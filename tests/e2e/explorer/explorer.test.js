@@ -57,15 +57,20 @@ test('the explorer', async (t) => {
   await step('a query from Perl to Ruby and back has its plan, its reasons and its waterfall', async () => {
     const query = 'query Stock($express: Boolean) {\n  warehouses {\n    city\n    products {\n      name\n      shippingCost(express: $express)\n    }\n  }\n}';
     await demo.data(query);
+    await demo.query('mutation { changePrice(input: {upc: 9, price: 1}) { upc } }'); // its error empties the cache
     const response = await explorer.run(query, { express: true });
     assert.deepEqual([Object.keys(response), response.data.warehouses[0].products[0]], [['data'], { name: 'Coffee grinder', shippingCost: 960 }]);
     assert.deepEqual(await explorer.texts('.box.critical .subgraph'), ['inventory', 'products', 'inventory']);
     assert.deepEqual((await explorer.texts('.picture .label')).sort(), ['@requires weight', 'key upc', 'key upc']);
     assert.deepEqual(await explorer.texts('.entities'), ['–', '4 → 3', '4 → 3']);
-    assert.deepEqual(await explorer.texts('.reasons'), [
+    assert.deepEqual(await explorer.texts('.reasons:not(.cache)'), [
       'For Query.warehouses.',
       'For Product.name, Product.weight at warehouses[].products[], found by the key upc. weight is only for the @requires of fetch 3.',
       'For Product.shippingCost at warehouses[].products[], found by the key upc. shippingCost @requires weight.',
+    ]);
+    assert.deepEqual((await explorer.texts('.cache')).slice(0, 2), [
+      'Cache: 0 hits, 1 miss. Not stored: neither a rule nor Cache-Control gives a lifetime.',
+      'Cache: 0 hits, 3 misses.',
     ]);
     await explorer.screenshot('demo');
     await page.locator('.box').nth(1).click();

@@ -13,6 +13,7 @@ function joinFetches({ plan, trace }) {
   return fetches.map((fetch) => ({
     ...fetch,
     isCritical: fetch.requests.some(({ critical }) => critical),
+    lookups: (trace?.cache ?? []).filter((lookup) => lookup.fetch === fetch.id),
     wasSkipped: Boolean(trace) && fetch.requests.length === 0,
   }));
 }

@@ -6,7 +6,8 @@ import { layOut } from './layout.js';
 
 const boxOf = ({ x, y, width, height }) => ({ left: x - width / 2, top: y, width, height });
 
-function timeOf({ requests, wasSkipped }) {
+function timeOf({ requests, lookups, wasSkipped }) {
+  if (requests.length === 0 && lookups.length > 0) return 'cached';
   if (requests.length === 0) return wasSkipped ? 'not sent' : '';
   return formatTime(requests.reduce((end, { start_us, duration_us }) => Math.max(end, start_us + duration_us), 0) - requests[0].start_us);
 }

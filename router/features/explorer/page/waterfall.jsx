@@ -56,6 +56,15 @@ function Errors({ request: { status, errors, error_count } }) {
   );
 }
 
+function Lookup({ hits, stale_hits, misses, not_stored_because }) {
+  return (
+    <p className="reasons cache">
+      Cache: {count(hits + stale_hits, 'hit')}{stale_hits > 0 && ` (${stale_hits} stale)`}, {count(misses, 'miss', 'misses')}.
+      {not_stored_because && ` Not stored: ${not_stored_because}.`}
+    </p>
+  );
+}
+
 function Fetch({ fetch, fetches, trace, isOpen, select }) {
   const element = useRef();
   useEffect(() => {
@@ -73,12 +82,13 @@ function Fetch({ fetch, fetches, trace, isOpen, select }) {
   return (
     <article ref={element} className={cn('fetch', { open: isOpen, skipped: fetch.wasSkipped })} style={colourOf(fetch.subgraph)}>
       <button type="button" aria-expanded={isOpen} title="Show the operation" onClick={() => select(fetch.id)}>
-        {requests.length === 0 && <span className="line">{name}<span className="quiet">{fetch.wasSkipped && 'Not sent: there was nothing to fetch.'}</span></span>}
+        {requests.length === 0 && <span className="line">{name}<span className="quiet">{fetch.wasSkipped && `Not sent: ${fetch.lookups.length > 0 ? 'the cache had it all' : 'there was nothing to fetch'}.`}</span></span>}
         {requests.map((request, index) => (
           <span key={index} className="line">{index === 0 ? name : <span />}<Measures request={request} trace={trace} /></span>
         ))}
       </button>
       {hidden > 0 && <p className="reasons">And {count(hidden, 'more request')}.</p>}
+      {fetch.lookups.map((lookup, index) => <Lookup key={index} {...lookup} />)}
       <Reasons fetch={fetch} fetches={fetches} />
       {requests.map((request, index) => request.error_count > 0 && <Errors key={index} request={request} />)}
       {isOpen && <pre>{Object.entries(fetch.variables).map(([variable, value]) => `# $${variable} = ${value}\n`)}{fetch.operation}</pre>}
