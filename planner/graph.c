@@ -31,20 +31,18 @@ static void gather_leaves(struct planner *planner, const need_fields *fields, fi
     }
 }
 
-const field_list *need_leaves(struct planner *planner, struct need *need)
+const field_list *need_gather_leaves(struct planner *planner, struct need *need)
 {
     static struct field never = { .step = NEVER }, *just_never = &never;
     static const field_list unreachable = { &just_never, 1, 1 };
     if (!need->is_filled)
         return &unreachable;
-    if (need->leaves.count == 0 || need->exclusions != planner->exclusions) {
-        need->exclusions = planner->exclusions;
-        need->leaves.count = 0;
-        gather_leaves(planner, &need->fields, &need->leaves);
-        /* A key of nothing but __typename still has to wait for the rows. */
-        if (need->leaves.count == 0 && need->branch->node->presence)
-            VEC_PUSH(planner->arena, need->leaves, need->branch->node->presence);
-    }
+    need->exclusions = planner->exclusions;
+    need->leaves.count = 0;
+    gather_leaves(planner, &need->fields, &need->leaves);
+    /* A key of nothing but __typename still has to wait for the rows. */
+    if (need->leaves.count == 0 && need->branch->node->presence)
+        VEC_PUSH(planner->arena, need->leaves, need->branch->node->presence);
     return &need->leaves;
 }
 

@@ -101,8 +101,8 @@ struct field {
     struct branch *branch; /* NULL for FIELD_PRESENCE */
     const struct schema_field *definition;
     const struct field_group *group; /* NULL unless the client asked for it */
-    struct str name;                 /* the response key that it was made for, or else the field's name */
-    struct str arguments;            /* as subgraphs get them, without the parentheses */
+
+    struct str arguments; /* as subgraphs get them, without the parentheses */
     struct str directives, fragment_directives;
     struct str text;
     VEC(struct route *) routes;
@@ -280,11 +280,16 @@ struct phase {
 /* Whether any of its values may be null. */
 bool need_is_nullable(const need_fields *fields);
 
-/* The fields that must be fetched for it. One that is not filled has a leaf whose step is NEVER. */
-const field_list *need_leaves(struct planner *planner, struct need *need);
-
+const field_list *need_gather_leaves(struct planner *planner, struct need *need);
 field_list route_gather_inputs(struct planner *planner, const struct route *route);
 void fields_append(struct planner *planner, field_list *list, field_list more);
+
+/* The fields that must be fetched for it. One that is not filled has a leaf whose step is NEVER. */
+static inline const field_list *need_leaves(struct planner *planner, struct need *need)
+{
+    bool is_current = need->leaves.count > 0 && need->exclusions == planner->exclusions;
+    return is_current ? &need->leaves : need_gather_leaves(planner, need);
+}
 
 static inline bool route_has_inputs(const struct route *route)
 {

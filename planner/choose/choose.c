@@ -48,11 +48,9 @@ struct demand {
 
 struct chooser {
     struct planner *planner;
-    /* Most changes are at the depth of the demand in hand. Estimates above it stay valid, so they have an
-     * epoch of their own. */
-    uint32_t near_epoch, far_epoch, near_depth;
-    uint32_t track;                  /* of the demand in hand */
-    int least_depth, least_deadline; /* the horizon of the choice in hand */
+    uint32_t epochs[2 * HORIZON + 1]; /* of the estimates at each depth from the horizon on */
+    uint32_t track;                   /* of the demand in hand */
+    int least_depth, least_deadline;  /* the horizon of the choice in hand */
     VEC(struct demand) demands[URGENCY_COUNT];
     int last_step;
     bool **requests; /* by subgraph and step: whether it has entities asked of it; NULL if never */
@@ -80,18 +78,24 @@ static struct estimate plus(struct estimate estimate, int cost)
     return estimate;
 }
 
+/* The last serves all that lie deeper. */
+static uint32_t *epoch_at(struct chooser *chooser, uint32_t depth)
+{
+    return &chooser->epochs[step_min(step_max((int)depth - chooser->least_depth, 0), 2 * HORIZON)];
+}
+
 static void forget_from(struct chooser *chooser, uint32_t depth)
 {
-    chooser->near_epoch = ++chooser->planner->mark;
-    if (depth < chooser->near_depth)
-        chooser->far_epoch = chooser->near_epoch;
+    uint32_t epoch = ++chooser->planner->mark;
+    for (uint32_t *at = epoch_at(chooser, depth); at < chooser->epochs + COUNT_OF(chooser->epochs); at++)
+        *at = epoch;
 }
 
 /* The estimate for the deadline; or else room for it, whose cost is negative. */
 static struct estimate *recall(struct chooser *chooser, struct cache **caches, const struct node *node,
                                int deadline)
 {
-    uint32_t epoch = node->depth < chooser->near_depth ? chooser->far_epoch : chooser->near_epoch;
+    uint32_t epoch = *epoch_at(chooser, node->depth);
     /* The valid ones come first. */
     for (; *caches && (*caches)->epoch == epoch; caches = &(*caches)->next)
         if ((*caches)->deadline == deadline)
@@ -148,6 +152,16 @@ static int least_cost(const struct chooser *chooser, const struct source *source
                                                                                   : COST_PART + COST_REQUEST;
 }
 
+static inline void weigh(struct chooser *chooser, struct route *route, int deadline, struct route **best,
+                         struct estimate *estimate)
+{
+    struct estimate candidate = estimate_route(chooser, route, deadline);
+    if (!*best || is_better(candidate, *estimate)) {
+        *best = route;
+        *estimate = candidate;
+    }
+}
+
 /* Among the routes to `child`, or among all if that is NULL. Those in use go first: they are quick to judge,
  * and hard to beat. */
 static struct route *best_route(struct chooser *chooser, const struct field *field,
@@ -156,17 +170,20 @@ static struct route *best_route(struct chooser *chooser, const struct field *fie
     struct route *best = NULL;
     *estimate = impossible;
     guard_spend(1 + field->routes.count);
-    for (int round = 0; round < 2 && estimate->cost > 0; round++) {
-        VEC_EACH (route, field->routes) {
-            if ((child && route->child != child) || (route->source->subqueries.count == 0) != round ||
-                route->step > deadline || (round == 1 && least_cost(chooser, route->source) > estimate->cost))
-                continue;
-            struct estimate candidate = estimate_route(chooser, route, deadline);
-            if (!best || is_better(candidate, *estimate)) {
-                best = route;
-                *estimate = candidate;
-            }
-        }
+    bool has_unused = false;
+    VEC_EACH (route, field->routes) {
+        if ((child && route->child != child) || route->step > deadline)
+            continue;
+        if (route->source->subqueries.count > 0)
+            weigh(chooser, route, deadline, &best, estimate);
+        else
+            has_unused = true;
+    }
+    for (uint32_t i = 0; has_unused && estimate->cost > 0 && i < field->routes.count; i++) {
+        struct route *route = field->routes.items[i];
+        if ((!child || route->child == child) && route->step <= deadline &&
+            route->source->subqueries.count == 0 && least_cost(chooser, route->source) <= estimate->cost)
+            weigh(chooser, route, deadline, &best, estimate);
     }
     return best;
 }
@@ -386,9 +403,8 @@ static void meet(struct chooser *chooser, struct demand demand)
     if (field->subquery && field->subquery->step <= demand.deadline &&
         field->subquery->track <= field->due_track)
         return;
-    if (chooser->track != field->due_track || chooser->near_depth != field->node->depth)
-        chooser->near_epoch = chooser->far_epoch = ++chooser->planner->mark;
-    chooser->near_depth = field->node->depth;
+    if (chooser->track != field->due_track)
+        forget_from(chooser, 0);
     chooser->track = field->due_track;
     field->route = choose_route(chooser, field, NULL, demand.deadline);
     field->subquery = open_route(chooser, field->route, demand.deadline);
@@ -428,7 +444,8 @@ void choose_routes(struct planner *planner, const struct phase *phase)
     /* It never falls from track to track, so that all that is open already is in time. */
     int deadline = phase->depth;
     for (uint32_t track = 0; track <= planner->last_track; track++) {
-        struct chooser chooser = { .planner = planner, .near_epoch = ++planner->mark, .track = track };
+        struct chooser chooser = { .planner = planner, .track = track };
+        forget_from(&chooser, 0);
         chooser.requests = ARENA_ARRAY(planner->arena, bool *, planner->schema->subgraphs.count);
         guard_spend(planner->schema->subgraphs.count + phase->goals.count / 2);
         VEC_EACH (goal, phase->goals)

@@ -127,7 +127,7 @@ static struct field *plain_field(struct expander *expander, struct branch *branc
     }
     field = field_new(expander, FIELD_PLAIN, branch->node, branch);
     field->definition = definition;
-    field->name = group->key;
+    field->group = group;
     field->arguments = arguments;
     field->directives = directives;
     field->fragment_directives = enclosing;

@@ -44,7 +44,6 @@ static struct field *field_for(struct expander *expander, struct branch *branch,
 
     struct field *field = field_new(expander, FIELD_PLAIN, branch->node, branch);
     field->definition = definition;
-    field->name = definition->element.name;
     field->arguments = arguments;
     VEC_PUSH(expander->arena, branch->needed_fields, field);
     routes_find(expander, field);

@@ -19,9 +19,10 @@ struct pin {
 static struct pin *pin_of(struct attempts *attempts, struct field *field)
 {
     if (field && !field->pin) {
-        guard_spend(10 + (int64_t)field->name.len / 16);
-        struct map_entry *entry = map_entry(&attempts->pins, &attempts->arena,
-                                            pin_of(attempts, field_above(field->node)), field->name);
+        struct str name = field->group ? field->group->key : field->definition->element.name;
+        guard_spend(10 + (int64_t)name.len / 16);
+        struct map_entry *entry =
+            map_entry(&attempts->pins, &attempts->arena, pin_of(attempts, field_above(field->node)), name);
         field->pin = entry->value = entry->value ? entry->value : ARENA_NEW(&attempts->arena, struct pin);
     }
     return field ? field->pin : NULL;

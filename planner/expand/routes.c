@@ -288,7 +288,8 @@ void routes_add_detours(struct expander *expander, struct field *field)
 void routes_find(struct expander *expander, struct field *field)
 {
     const source_list *sources = &field->node->sources;
-    VEC_RESERVE(expander->arena, field->routes, 2 * field->definition->joins.count);
+    uint32_t joins = field->definition->joins.count;
+    VEC_RESERVE(expander->arena, field->routes, joins + (sources->count < joins ? sources->count : joins));
     VEC_EACH (source, *sources) {
         const struct join_field *join =
             routes_join_from_parent(expander, source, field->branch->type, field->definition);
