@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/simd.h"
 
@@ -38,6 +40,9 @@ static char *take_from_new_chunk(struct arena *arena, size_t size, size_t first_
     if (!chunk)
         return NULL;
 
+    if (arena->fills_chunks && chunk_size == MAX_CHUNK)
+        (void)madvise((char *)chunk - (uintptr_t)chunk % (uintptr_t)getpagesize(), chunk_size,
+                      MADV_POPULATE_WRITE);
     *chunk = (struct arena_chunk){ arena->chunks, chunk_size };
     arena->chunks = chunk;
     arena->size += chunk_size;

@@ -18,10 +18,11 @@ struct arena {
     char *next;
     size_t room;
     struct arena_chunk *chunks;
-    size_t size;  /* bytes charged to the budget */
-    size_t limit; /* of `size`, if it is not 0 */
-    bool failed;  /* sticky: an allocation was refused */
-    bool is_full; /* sticky: for the sake of `limit` */
+    size_t size;       /* bytes charged to the budget */
+    size_t limit;      /* of `size`, if it is not 0 */
+    bool fills_chunks; /* so the pages of a large one are mapped in one go, not one fault at a time */
+    bool failed;       /* sticky: an allocation was refused */
+    bool is_full;      /* sticky: for the sake of `limit` */
 };
 
 void *arena_alloc_slowly(struct arena *arena, size_t size);

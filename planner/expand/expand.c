@@ -387,7 +387,7 @@ bool expand_operation(struct planner *planner, struct attempts *attempts, struct
     const struct schema *schema = request->operation->schema;
     for (;;) {
         arena_free(arena);
-        arena->limit = attempts->max_bytes;
+        *arena = (struct arena){ .limit = attempts->max_bytes, .fills_chunks = true };
         *planner = (struct planner){ arena, schema, request, .identity = buffer_in(arena) };
         struct expander expander = {
             planner,
