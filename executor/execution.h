@@ -133,6 +133,9 @@ struct str execution_body(struct execution *e, struct subgraph_request *request)
 struct requested_entity execution_entity(const struct execution *e, const struct subgraph_request *request,
                                          uint32_t index);
 
+/* The index of the first later entity that has another target or other contexts, or else the count. */
+uint32_t execution_run_end(const struct subgraph_request *request, uint32_t index);
+
 /* Appends the *identity* of a field of the entity's shape, or with NULL that of all its fields: what is asked
  * of which type, down to the leaves, with the values of its arguments and contexts. It has none of the
  * client's names, so an answer serves any field with the same identity. False if it is longer than

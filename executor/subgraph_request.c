@@ -42,6 +42,15 @@ struct requested_entity execution_entity(const struct execution *e, const struct
                                       !entity->is_taken_over };
 }
 
+uint32_t execution_run_end(const struct subgraph_request *request, uint32_t index)
+{
+    const struct entity *first = &request->lists->entities[index], *next = first + 1;
+    const struct entity_list *list = subgraph_request_list_of(request, first);
+    while (next < list->entities + list->count && next->first->target == first->first->target)
+        next++;
+    return (uint32_t)(next - request->lists->entities);
+}
+
 bool execution_next_field(struct execution *e, const struct program_shape *shape, const char *object,
                           struct answered_field *field)
 {

@@ -125,7 +125,7 @@ static struct lookup *begin_lookup(struct fetch *fetch, bool serves, const struc
                                .note = { .fetch = fetch->asked->fetch, .subgraph = fetch->subgraph } };
     lookup_init(lookup);
     if (serves) {
-        lookup->note.start_ns = request->times ? clock_now_ns() : 0;
+        lookup->note.start_ns = request->is_traced ? clock_now_ns() : 0;
         *state->notes_end = &lookup->note;
         state->notes_end = &lookup->note.next;
     }

@@ -2,7 +2,7 @@
 #include "router/features/cache/lookup.h"
 #include "base/clock.h"
 
-enum { MAX_REFRESH_MS = 60 * 1000 };
+enum { MAX_REFRESH_MS = 60 * 1000, MIN_JOINED_ENTITIES = 16, MAX_JOINED_RUNS = 64 };
 
 enum entry_state { ENTRY_FRESH, ENTRY_STALE, ENTRY_MISSING };
 
@@ -11,21 +11,27 @@ static METRIC lookups = { COUNTER("router_cache_lookups_total",
                                   "Entities and roots that were looked for in the response cache."),
                           { SUBGRAPH_LABEL, TYPE_LABEL, WORD_LABEL("result", results) } };
 
-static void count(struct lookup *lookup, const struct entity_plan *plan, enum entry_state state)
+static void count(struct lookup *lookup, const struct entity_plan *plan, enum entry_state state, uint32_t amount)
 {
     struct cache_note *note = &lookup->note;
-    ++*(state == ENTRY_FRESH ? &note->hits : state == ENTRY_STALE ? &note->stale_hits : &note->misses);
+    *(state == ENTRY_FRESH ? &note->hits : state == ENTRY_STALE ? &note->stale_hits : &note->misses) += amount;
     if (metrics_are_on)
-        series_add(series_of(&lookups, lookup_subgraph_label(lookup),
-                             plan ? plan->fields->facts.type_label : 0, state),
-                   1);
+        series_add(series_of(&lookups, lookup_subgraph_label(lookup), plan ? plan->fields->facts.type_label : 0,
+                             state),
+                   amount);
+}
+
+static void note_vary(struct lookup *lookup, const struct entity_plan *plan)
+{
+    for (uint32_t i = 0; i < plan->field_count; i++)
+        buffer_append(&lookup->vary, plan->fields[i].audience.vary);
 }
 
 void lookup_count_misses(struct lookup *lookup, const struct subgraph_request *asked, const uint32_t *indexes,
                          uint32_t entity_count)
 {
     for (uint32_t i = 0; i < entity_count; i++)
-        count(lookup, metrics_are_on ? lookup_entity(lookup, asked, indexes[i]).plan : NULL, ENTRY_MISSING);
+        count(lookup, metrics_are_on ? lookup_entity(lookup, asked, indexes[i]).plan : NULL, ENTRY_MISSING, 1);
 }
 
 /* What the store has of one entity. */
@@ -89,9 +95,8 @@ static void read_entity(struct lookup *lookup, const struct keyed_entity *entity
 /* Reads the entities that are left, and gives the execution those that are there. Returns a reading for each,
  * and their number; or NULL if memory ran out. */
 static struct reading *serve(struct lookup *lookup, struct subgraph_request *asked, uint64_t stale_ms,
-                             uint32_t *reading_count)
+                             struct buffer *json, uint32_t *reading_count)
 {
-    struct buffer json = buffer_in(lookup->arena);
     struct reading *readings = arena_alloc(lookup->arena, asked_count(asked) * sizeof *readings);
     struct reading *end = readings;
     for (uint32_t i = 0; readings && i < asked_count(asked); i++) {
@@ -99,23 +104,23 @@ static struct reading *serve(struct lookup *lookup, struct subgraph_request *ask
         if (!entity.requested.is_left)
             continue;
         *end = (struct reading){ .index = i };
-        read_entity(lookup, &entity, stale_ms, &json, end++);
+        read_entity(lookup, &entity, stale_ms, json, end++);
     }
-    if (!readings || !buffer_terminate(&json))
+    if (!readings || !buffer_terminate(json))
         return NULL;
     const struct entity_plan *last = NULL;
     for (struct reading *reading = readings; reading < end; reading++) {
         if (reading->state == ENTRY_MISSING)
             continue;
         if (!execution_restore_entity(lookup->execution, asked, reading->index,
-                                      (struct str){ json.data + reading->start, reading->len })) {
+                                      (struct str){ json->data + reading->start, reading->len })) {
             *reading = (struct reading){ reading->index, ENTRY_MISSING, .plan = reading->plan };
             continue;
         }
-        count(lookup, reading->plan, reading->state);
+        count(lookup, reading->plan, reading->state, 1);
         freshness_merge(&lookup->freshness, &reading->freshness);
-        for (uint32_t i = 0; reading->plan != last && i < reading->plan->field_count; i++)
-            buffer_append(&lookup->vary, reading->plan->fields[i].audience.vary);
+        if (reading->plan != last)
+            note_vary(lookup, reading->plan);
         last = reading->plan;
     }
     *reading_count = (uint32_t)(end - readings);
@@ -126,7 +131,8 @@ uint32_t lookup_read_stale(struct lookup *lookup, struct subgraph_request *asked
 {
     uint64_t stale_ms = cache_settings_for(lookup_settings(lookup))->stale_if_error_ms;
     uint32_t reading_count = 0, served = 0;
-    const struct reading *readings = stale_ms > 0 ? serve(lookup, asked, stale_ms, &reading_count) : NULL;
+    struct buffer json = buffer_in(lookup->arena);
+    const struct reading *readings = stale_ms > 0 ? serve(lookup, asked, stale_ms, &json, &reading_count) : NULL;
     for (uint32_t i = 0; readings && i < reading_count; i++)
         served += readings[i].state != ENTRY_MISSING;
     return served;
@@ -185,19 +191,99 @@ static void sort_misses(struct lookup *lookup, const struct subgraph_request *as
     flights_unlock();
 }
 
+/* Looking up each field of a long list costs more than a fetch does. So one that is served whole twice, with no
+ * write between, is also kept *joined*: as one entry under the request's body, with each entity's JSON after its
+ * length. */
+
+/* False if the request is not such a list. */
+static bool key_joined(struct lookup *lookup, struct subgraph_request *asked, struct entry_key *key)
+{
+    if (asked->entities_left < MIN_JOINED_ENTITIES || asked->entities_left < asked->entity_count ||
+        asked->changes.omissions || !lookup->may_read)
+        return false;
+    struct digester digester;
+    digester_start(&digester);
+    for (uint32_t i = 0, runs = 0; i < asked->entity_count; i = execution_run_end(asked, i)) {
+        const struct entity_plan *plan = lookup_entity(lookup, asked, i).plan;
+        if (!plan || !plan->has_keys || ++runs > MAX_JOINED_RUNS)
+            return false;
+        digester_add_number(&digester, i);
+        for (const struct planned_field *field = plan->fields; field < plan->fields + plan->field_count; field++)
+            digester_add(&digester, (struct str){ (const char *)&field->name, sizeof field->name });
+    }
+    const struct digest digest = digester_finish(&digester);
+    memcpy(&key->name, digest.bytes, sizeof key->name);
+    key->entity = execution_body(lookup->execution, asked);
+    key->hash = hash_bytes(key->entity, hash_bytes(digest_str(&digest), 0));
+    return key->entity.len > 0;
+}
+
+static void serve_joined(struct lookup *lookup, struct subgraph_request *asked, const struct entry_key *key)
+{
+    struct buffer json = buffer_in(lookup->arena);
+    struct freshness freshness;
+    if (!store_read(key, &freshness, &json) || freshness.until_ms <= lookup_now_ms(lookup) ||
+        !buffer_terminate(&json))
+        return;
+    freshness_merge(&lookup->freshness, &freshness);
+    const char *at = json.data;
+    for (uint32_t i = 0; i < asked->entity_count;) {
+        const struct entity_plan *plan = lookup_entity(lookup, asked, i).plan;
+        uint32_t served = 0;
+        for (uint32_t end = execution_run_end(asked, i), len; i < end; i++, at += len) {
+            memcpy(&len, at, sizeof len);
+            at += sizeof len;
+            served += plan && execution_restore_entity(lookup->execution, asked, i, (struct str){ at, len });
+        }
+        count(lookup, plan, ENTRY_FRESH, served);
+        if (plan)
+            note_vary(lookup, plan);
+    }
+}
+
+static void keep_joined(struct lookup *lookup, const struct entry_key *key, uint64_t version, const char *json,
+                        const struct reading *readings, uint32_t reading_count)
+{
+    uint64_t *mark = &lookup_worker(lookup)->served_lists[key->hash % SERVED_LIST_SLOTS];
+    bool was_served = *mark == (key->hash ^ version);
+    *mark = key->hash ^ version;
+    if (!was_served || !lookup->may_write)
+        return;
+    struct buffer joined = { 0 };
+    struct freshness freshness = FRESHNESS_UNLIMITED;
+    for (const struct reading *reading = readings; reading < readings + reading_count; reading++) {
+        uint32_t len = (uint32_t)reading->len;
+        buffer_append(&joined, (struct str){ (const char *)&len, sizeof len });
+        buffer_append(&joined, (struct str){ json + reading->start, len });
+        freshness_merge(&freshness, &reading->freshness);
+    }
+    if (!joined.failed)
+        store_write_joined(key, buffer_str(&joined), freshness, version);
+    buffer_free(&joined);
+}
+
 bool lookup_read(struct lookup *lookup, struct subgraph_request *asked, struct flight_waiter *waiter,
                  uint64_t *horizon, struct findings *findings)
 {
+    *findings = (struct findings){ 0 };
+    struct entry_key key;
+    uint64_t version = store_version();
+    bool is_long = key_joined(lookup, asked, &key);
+    if (is_long)
+        serve_joined(lookup, asked, &key);
+    if (is_long && asked->entities_left == 0)
+        return true;
+
     uint64_t stale_ms = cache_settings_for(lookup_settings(lookup))->stale_while_revalidate_ms;
     uint32_t reading_count = 0, fresh_count = 0;
-    const struct reading *readings = serve(lookup, asked, stale_ms, &reading_count);
-    *findings = (struct findings){ 0 };
+    struct buffer json = buffer_in(lookup->arena);
+    const struct reading *readings = serve(lookup, asked, stale_ms, &json, &reading_count);
     if (!readings)
         return false;
-    for (uint32_t i = 0; i < reading_count; i++) {
+    for (uint32_t i = 0; i < reading_count; i++)
         fresh_count += readings[i].state == ENTRY_FRESH;
-        findings->served_count += readings[i].state != ENTRY_MISSING;
-    }
+    if (is_long && fresh_count == asked->entity_count)
+        keep_joined(lookup, &key, version, json.data, readings, reading_count);
     if (fresh_count == reading_count)
         return true;
     findings->to_send = arena_alloc(lookup->arena, reading_count * sizeof(uint32_t));

@@ -28,7 +28,7 @@ struct cache_generation {
     _Atomic enum positional_tags *positional_tags; /* by subgraph index */
 };
 
-enum { UNSTORED_SLOTS = 256 };
+enum { UNSTORED_SLOTS = 256, SERVED_LIST_SLOTS = 256 };
 
 /* And in a worker state. */
 struct cache_worker {
@@ -36,6 +36,7 @@ struct cache_worker {
     struct cache identities; /* to what follows from each */
     /* Of fields whose last answer was not stored, and for which no fetch should wait for another. */
     uint64_t unstored[UNSTORED_SLOTS];
+    uint64_t served_lists[SERVED_LIST_SLOTS]; /* hashes of long lists that were all hits, and of when */
     struct list refreshes;
     struct timer advice_timer;
     bool is_advice_due;
@@ -163,7 +164,6 @@ bool vary_has(struct str vary, struct str name);
 struct findings {
     uint32_t *to_send, *to_refresh;
     uint32_t send_count, refresh_count;
-    uint32_t served_count;
     bool waits;            /* for another's flight, with the entities that are left besides */
     struct flight *flight; /* has claimed those to send; may be NULL */
 };

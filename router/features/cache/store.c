@@ -21,6 +21,7 @@ struct stored {
     struct freshness freshness;
     uint32_t tag_count, json_len;
     uint16_t subgraph_label, type_label;
+    bool is_joined;
     bool is_dead;    /* it has been invalidated or replaced */
     uint64_t tags[]; /* the JSON follows */
 };
@@ -90,7 +91,8 @@ static bool is_valid(struct stored *stored)
 {
     uint64_t count = invalidations;
     if (stored->checked_at != count && !stored->is_dead &&
-        is_outdated((struct tag_list){ stored->tags, stored->tag_count }, stored->asked_ns))
+        (stored->is_joined ||
+ is_outdated((struct tag_list){ stored->tags, stored->tag_count }, stored->asked_ns)))
         bury(stored, 1);
     stored->checked_at = count;
     return !stored->is_dead;
@@ -173,11 +175,9 @@ static void put(struct cache *cache, const struct cache_key *key, struct cache_v
     cache_unpin(cache, entry);
 }
 
-const char *store_write(const struct entry_key *key, const struct entry *entry)
+static const char *write_entry(const struct entry_key *key, const struct entry *entry, uint64_t count,
+ bool is_joined)
 {
-    uint64_t count = invalidations;
-    if (is_outdated(entry->tags, entry->asked_ns))
-        return "a write or an invalidation came while it was fetched";
     size_t size = size_for(entry->tags.count, entry->json.len);
     struct stored *stored = entry->json.len <= UINT32_MAX ? memory_alloc(size) : NULL;
     if (!stored)
@@ -185,7 +185,8 @@ const char *store_write(const struct entry_key *key, const struct entry *entry)
     *stored = (struct stored){ entry->asked_ns,           count,
                                entry->freshness,          entry->tags.count,
                                (uint32_t)entry->json.len, entry->subgraph_label,
-                               entry->type_label,         false };
+                               entry->type_label,         is_joined,
+ false };
     VEC_EACH (tag, entry->tags)
         stored->tags[tag_index] = tag;
     memcpy(stored->tags + stored->tag_count, str_bytes(entry->json), entry->json.len);
@@ -200,6 +201,24 @@ const char *store_write(const struct entry_key *key, const struct entry *entry)
         return NULL;
     memory_free(stored, size);
     return "it is too large for memory.max_size";
+}
+
+const char *store_write(const struct entry_key *key, const struct entry *entry)
+{
+    uint64_t count = invalidations;
+    return is_outdated(entry->tags, entry->asked_ns) ? "a write or an invalidation came while it was fetched"
+                                                     : write_entry(key, entry, count, false);
+}
+
+uint64_t store_version(void)
+{
+    return invalidations;
+}
+
+void store_write_joined(const struct entry_key *key, struct str json, struct freshness freshness,
+                        uint64_t version)
+{
+    write_entry(key, &(struct entry){ .json = json, .freshness = freshness }, version, true);
 }
 
 static int compare_tags(const void *left, const void *right)

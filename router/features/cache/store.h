@@ -47,6 +47,12 @@ bool store_read(const struct entry_key *key, struct freshness *freshness, struct
 /* Copies both. Returns why it was not stored, or NULL. */
 const char *store_write(const struct entry_key *key, const struct entry *entry);
 
+/* Rises with each invalidation. */
+uint64_t store_version(void);
+/* For what was put together from entries that were read after `version`: any invalidation outdates it. */
+void store_write_joined(const struct entry_key *key, struct str json, struct freshness freshness,
+                        uint64_t version);
+
 /* Outdates all that has one of the tags, and all whose fetch begins within `hold_ms`. */
 void store_invalidate(struct tag_list tags, uint32_t hold_ms);
 void store_invalidate_all(void);

@@ -335,7 +335,8 @@ static enum step_result note_operation(struct request *request)
 
 static enum step_result ask_for_times(struct request *request)
 {
-    if (recorded_trace(observation_of(request->response)))
+    request->is_traced = recorded_trace(observation_of(request->response)) != NULL;
+    if (request->is_traced)
         request->times = request_add_state(request, &telemetry_feature, sizeof *request->times);
     return STEP_CONTINUE;
 }
@@ -372,8 +373,6 @@ static void record_times(struct request *request)
     if (!times)
         return;
     request->times = NULL;
-    for (const struct cache_note *note = request->cache_notes; note; note = note->next)
-        record_lookup(request, note);
     record_inner_span(request, (struct span){ .name = STR("parse_query"),
                                               .start_ns = times->parsing_start_ns,
                                               .end_ns = times->parsing_end_ns,
@@ -385,6 +384,13 @@ static void record_times(struct request *request)
                                      .has_failed = !request->program,
                                      .attributes = &LOG_BOOL("router.cache_hit", times->was_plan_cached),
                                      .attribute_count = 1 });
+}
+
+static void record_inner_spans(struct request *request)
+{
+    record_times(request);
+    for (const struct cache_note *note = request->cache_notes; note && request->is_traced; note = note->next)
+        record_lookup(request, note);
 }
 
 static enum step_result note_plan(struct request *request)
@@ -507,7 +513,7 @@ static bool exports_spans(const struct generation *generation)
 }
 
 static const struct step steps[] = {
-    { PHASE_ADMIT, exports_spans, .request = { ask_for_times, record_times, .is_skipped_on_recheck = true } },
+    { PHASE_ADMIT, exports_spans, .request = { ask_for_times, record_inner_spans, .is_skipped_on_recheck = true } },
     { PHASE_PARSE, .request = { note_operation, .is_skipped_on_recheck = true } },
     { PHASE_PLAN, exports_spans, .request = { note_plan, .is_skipped_on_recheck = true } },
     { PHASE_OBSERVE,

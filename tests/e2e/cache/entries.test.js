@@ -59,6 +59,18 @@ test('entries are per entity and field', async (t) => {
     assert.equal(await cost(query, { ...ADA, 'x-tenant': 'other' }), 1);
   });
 
+  await t.test('a long list stays private', async () => {
+    for (let id = 10; id < 30; id++) db.products.push({ id: String(id) });
+    await router.data('mutation { add(id: 30) { id } }');
+    for (let round = 0; round < 6; round++) {
+      for (const caller of [ADA, BOB]) {
+        assert.deepEqual((await router.data('{ products { mine } }', {}, caller)).products, db.products.map(() => ({ mine: caller.cookie })));
+      }
+    }
+    db.products.length = 4;
+    await router.data('mutation { rename(id: 1, name: "name 1") { id } }');
+  });
+
   await t.test('errors and no-store are never stored', async () => {
     const query = '{ products { broken } }';
     const first = await router.query(query);

@@ -55,6 +55,15 @@ test('writes are seen', async (t) => {
     assert.deepEqual([data.products.at(-1), data.shelf.edges.at(-1).node, data.product, data.featured], [{ id: '7' }, { id: '7' }, { name: 'new' }, { name: 'new' }]);
   });
 
+  await t.test('in a long list that has been served again and again', async () => {
+    const ids = Array.from({ length: 20 }, (_, id) => id);
+    const read = async () => (await router.data('query($ids: [ID!]!) { picks(ids: $ids) { name } }', { ids })).picks.map(({ name }) => name);
+    const first = await read();
+    for (let i = 0; i < 8; i++) assert.deepEqual(await read(), first);
+    await router.data('mutation { rename(id: 3, name: "long") { name } }');
+    assert.deepEqual(await read(), first.map((name, id) => (id === 3 ? 'long' : name)));
+  });
+
   await t.test('a type without keys goes whole', async () => {
     await router.data('{ settings { theme } }');
     await router.data('mutation { setTheme(theme: "dark") { theme } }');
