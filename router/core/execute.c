@@ -142,11 +142,18 @@ static enum step_result build_body(struct fetch *fetch, void *state)
     return STEP_CONTINUE;
 }
 
+static void count_mutation(const struct fetch *fetch)
+{
+    fetch_ended_mutations++;
+    if (!fetch->worker_state->generation->config->caches_responses)
+        fetch_uncached_mutations++;
+}
+
 static void on_call_done(void *context, const struct fetch_result *result)
 {
     struct fetch *fetch = context;
     if (fetch->outgoing.is_mutation)
-        fetch_ended_mutations++;
+        count_mutation(fetch);
     fetch_resume_with(fetch, result);
 }
 
@@ -163,7 +170,7 @@ static void cancel_call(struct fetch *fetch, void *call)
 {
     subgraph_call_cancel(call);
     if (fetch->outgoing.is_mutation)
-        fetch_ended_mutations++;
+        count_mutation(fetch);
 }
 
 static void on_fetch_done(struct fetch *fetch)

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-_Atomic uint64_t fetch_ended_mutations;
+_Atomic uint64_t fetch_ended_mutations, fetch_uncached_mutations;
 
 /* On the way out, `step` is the one that runs; on the way back, it is the one before. */
 

@@ -34,8 +34,11 @@ struct fetch {
     uint64_t states[];
 };
 
-/* How many fetches of mutations have ended in this process, whatever came of them. */
+/* How many fetches of mutations have ended in this process, whatever came of them. An invalidation of the
+ * response cache counts as one. */
 extern _Atomic uint64_t fetch_ended_mutations;
+/* Those of them whose generation has no response cache. One may end after a reload has switched that on. */
+extern _Atomic uint64_t fetch_uncached_mutations;
 
 /* One that is to pass the steps from that phase on. NULL if memory ran out. */
 struct fetch *fetch_create(struct worker_state *worker_state, uint32_t subgraph, enum phase first);

@@ -145,7 +145,7 @@ struct request {
     const struct caller *caller; /* NULL if anonymous */
     const char *access;          /* for `plan_request.access` */
     bool is_private;             /* another caller could get another response, whatever the subgraphs say */
-    bool is_traced; /* its spans are exported */
+    bool is_traced;              /* its spans are exported */
     bool varies_by_client;       /* the client's name has chosen the operation */
     uint32_t retry_after_s;      /* for the response, unless it is 0 */
     struct request_times *times; /* filled in, if a step asks for them */

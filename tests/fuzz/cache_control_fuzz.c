@@ -1,5 +1,5 @@
-/* Reads lines as an answer's Cache-Control, Age and Vary. What the client is told must be fit to send, and when read
- * back must allow no more than the answer did. */
+/* Reads lines as an answer's Cache-Control, Age and Vary. What the client is told must be fit to send, and
+ * when read back must allow no more than the answer did. */
 #include <stdlib.h>
 
 #include "router/features/cache/lookup.h"

@@ -1,5 +1,5 @@
-/* Reads a list of invalidations, as the endpoint and as an answer's `extensions` would. No list that outdates anything
- * may pass with a wrong key. */
+/* Reads a list of invalidations, as the endpoint and as an answer's `extensions` would. No list that outdates
+ * anything may pass with a wrong key. */
 #include <stdlib.h>
 
 #include "router/features/cache/lookup.h"

@@ -14,9 +14,10 @@ struct writing {
     struct buffer vary;
     const char *objection; /* to all of it */
     bool is_incomplete;
-    const char *labels; /* the subgraph's list of tags for the entity in hand, or NULL */
+    const char *given_tags; /* the subgraph's list of tags for the entity in hand, or NULL */
     struct tagger tagger;
     struct buffer tags;
+    struct buffer lines; /* its labels for a CDN */
 };
 
 bool vary_read(struct http_headers headers, struct buffer *vary)
@@ -39,9 +40,9 @@ static void pass_over(struct writing *w, const char *reason)
     w->is_incomplete = true;
 }
 
-static void add_labels(struct writing *w)
+static void add_given_tags(struct writing *w)
 {
-    const char *at = w->labels;
+    const char *at = w->given_tags;
     for (bool more = at && *at == '[' && json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
         struct str text;
         if (*at == '"' && json_scan_text(at, &w->tagger.scratch, &text))
@@ -75,9 +76,10 @@ static const char *store_field(struct writing *w, const struct keyed_entity *ent
     bool is_kept = !objection && lookup->serves;
     bool is_advised = !is_kept && !field->facts.policy.has_ttl && !w->terms.says_no_store &&
                       cache_settings(lookup->worker_state->generation->config)->advises;
-    if (!is_kept && !is_advised)
+    if (!is_kept && !is_advised && !w->tagger.labels)
         return objection;
 
+    size_t own_lines = w->lines.len;
     struct buffer tags = { 0 };
     buffer_append(&tags, buffer_str(&w->tags));
     w->tagger.tags = &tags;
@@ -88,11 +90,18 @@ static const char *store_field(struct writing *w, const struct keyed_entity *ent
     w->tagger.tags = &w->tags;
     entry.tags = tag_list_from(&tags);
     const struct entry_key key = lookup_key(lookup, entity, field);
-    if (tags.failed || w->tags.failed)
+    if (w->tagger.labels) {
+        buffer_append(&lookup->labels, buffer_str(&w->lines));
+        buffer_append_char(&w->lines, '\0');
+        buffer_append(&w->lines, json);
+        entry.json = is_kept ? buffer_str(&w->lines) : json;
+        w->lines.len = own_lines;
+    }
+    if (tags.failed || w->tags.failed || w->lines.failed)
         objection = "its tags could not be worked out";
     else if (is_kept)
         objection = store_write(&key, &entry);
-    else
+    else if (is_advised)
         advice_observe(lookup, field, key, entry);
     buffer_free(&tags);
     return objection;
@@ -108,9 +117,13 @@ static void store_entity(struct writing *w, uint32_t index, const char *answer)
         pass_over(w, plan ? "the answer has an error" : "its selection is too large");
         return;
     }
-    w->tags.len = 0;
+    w->tags.len = w->lines.len = 0;
+    struct str subgraph = lookup->worker_state->client->items[lookup->subgraph].endpoint->name;
+    if (w->tagger.labels)
+        buffer_format(&w->lines, "1subgraph-%.*s\n2type-%.*s-%.*s\n", STR_ARG(subgraph), STR_ARG(subgraph),
+                      STR_ARG(plan->selection.type->element.name));
     tags_of_owner(&w->tagger, plan->selection, entity.requested.representation.ptr, answer);
-    add_labels(w);
+    add_given_tags(w);
     const char *objection = NULL;
     for (uint32_t i = 0; (plan->is_whole || *answer != '{') && i < plan->field_count; i++) {
         struct str json = { answer, *answer == '{' ? (size_t)(json_scan_value(answer) - answer) : 0 };
@@ -161,12 +174,12 @@ static void store_entities(struct writing *w, const char **answers)
     bool is_in_order = execution_find_answers(w->lookup->execution, w->asked, answers);
     const char *at = NULL;
     if (w->asked->entity_count == 0)
-        w->labels = find_extension(w->asked->answer, STR("apolloCacheTags"));
+        w->given_tags = find_extension(w->asked->answer, STR("apolloCacheTags"));
     else if ((at = find_positional_tags(w, is_in_order)))
         json_scan_enter(&at, ']');
     for (uint32_t i = 0; i < asked_count(w->asked); i++) {
         if (at) {
-            w->labels = at;
+            w->given_tags = at;
             at = json_scan_value(at);
             json_scan_next(&at, ']');
         }
@@ -192,11 +205,13 @@ void lookup_write(struct lookup *lookup, const struct subgraph_request *asked,
         } else if (!lookup->may_write) {
             w.objection = "the request's Cache-Control says no-store";
         }
-        w.tagger = (struct tagger){ lookup->worker_state->generation->schema, lookup->execution,
-                                    lookup->subgraph, .tags = &w.tags };
+        w.tagger =
+            (struct tagger){ lookup->worker_state->generation->schema, lookup->execution, lookup->subgraph,
+                             .tags = &w.tags, .labels = lookup_keeps_labels(lookup) ? &w.lines : NULL };
         store_entities(&w, answers);
         buffer_append(&lookup->vary, buffer_str(&w.vary));
         buffer_free(&w.tags);
+        buffer_free(&w.lines);
         buffer_free(&w.tagger.scratch);
     }
     if (w.is_incomplete && lookup->serves)

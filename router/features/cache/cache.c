@@ -1,5 +1,5 @@
-/* The response cache's steps: a query's fetches are served from the store and fill it, a mutation's outdate
- * it, and the client is told how long the response stays fresh. docs/caching.md has the rules. */
+/* The response cache's steps: a query's fetches are served from the store and fill it, and a mutation's
+ * outdate it. docs/caching.md has the rules. */
 #include "base/clock.h"
 #include "router/features/cache/lookup.h"
 
@@ -8,14 +8,6 @@ enum {
     MAX_SPLIT_LISTS = 16,
     /* For this long, a mutation that may still be running keeps its types out of the store. */
     RUNNING_MUTATION_MS = 30 * 1000,
-};
-
-struct cache_request {
-    struct freshness freshness; /* of the fetches that have no lookup */
-    struct buffer vary;
-    struct buffer written; /* the tags that its mutations have outdated so far */
-    struct cache_note **notes_end;
-    bool hides_vary; /* it varies on a header that is not the client's own */
 };
 
 struct waiting {
@@ -37,7 +29,8 @@ static struct cache_request *need_state(struct request *request)
     struct cache_request *state = request->states[cache_feature.index];
     if (!state && (state = request_add_state(request, &cache_feature, sizeof *state)))
         *state = (struct cache_request){ FRESHNESS_UNLIMITED, buffer_in(request->arena),
-                                         buffer_in(request->arena), &request->cache_notes, false };
+                                         .written = buffer_in(request->arena),
+                                         .notes_end = &request->cache_notes };
     return state;
 }
 
@@ -92,6 +85,17 @@ static void see_write(struct fetch *fetch)
     if (state->written.failed)
         store_invalidate_all();
     buffer_free(&tagger.scratch);
+}
+
+/* A mutation that began before a reload switched the cache on has passed none of its steps. */
+static void see_earlier_writes(void)
+{
+    static _Atomic uint64_t seen;
+    uint64_t count = fetch_uncached_mutations;
+    if (seen == count)
+        return;
+    store_invalidate_all();
+    seen = count;
 }
 
 /* Reads */
@@ -164,7 +168,7 @@ static enum step_result await_flight(struct fetch *fetch, struct waiting *waitin
     return STEP_SUSPEND;
 }
 
-/* The headers' step is to see a fetch that forbids nothing, since `tell_client` knows better. */
+/* The headers' step is to see a fetch that forbids nothing, since `client_tell_freshness` knows better. */
 static enum step_result answer_from_store(struct fetch *fetch)
 {
     static struct blob no_body = { .references = 1 };
@@ -270,6 +274,7 @@ static enum step_result send_fetch(struct fetch *fetch, void *state)
                                  fetch,
                                  .timer.on_expiry = on_waited_out };
     own->waiting = waiting;
+    see_earlier_writes();
     return read_store(fetch, own);
 }
 
@@ -304,31 +309,6 @@ static enum step_result serve_stale(struct fetch *fetch, void *state)
     return STEP_CONTINUE;
 }
 
-/* A cache in front can tell callers apart only by what they sent themselves. */
-static void note_vary(const struct request *request, struct http_headers sent, const struct buffer *vary)
-{
-    struct cache_request *state = request->states[cache_feature.index];
-    buffer_append(&state->vary, buffer_str(vary));
-    state->vary.failed |= vary->failed;
-    for (uint32_t i = 0; vary->len > 0 && i < sent.count; i++)
-        state->hides_vary |= vary_has(buffer_str(vary), sent.items[i].name) &&
-                             !str_equal(http_headers_value(request->headers, sent.items[i].name), sent.items[i].value);
-}
-
-/* For a fetch that the cache leaves alone. */
-static void note_terms(struct fetch *fetch, struct cache_request *state)
-{
-    const struct fetch_result *result = fetch->result;
-    const struct answer_terms terms =
-        freshness_read(result->headers, cache_settings_for(fetch_settings(fetch))->ttl_ms,
-                       loop_now_ms(fetch->worker_state->host->loop));
-    struct buffer vary = buffer_in(fetch->arena);
-    freshness_merge(&state->freshness, &terms.freshness);
-    if (!result->body || !vary_read(result->headers, &vary))
-        freshness_add(&state->freshness, CACHE_NO_STORE);
-    note_vary(fetch->request, fetch->outgoing.headers, &vary);
-}
-
 static enum step_result take_result(struct fetch *fetch, void *state)
 {
     struct cached_fetch *own = state;
@@ -340,7 +320,7 @@ static enum step_result take_result(struct fetch *fetch, void *state)
         lookup_write(own->lookup, fetch->asked, fetch->result,
                      fetch->is_settled ? fetch->verdict : ANSWER_MALFORMED, own->asked_ns);
     if (!own->lookup || !own->lookup->serves)
-        note_terms(fetch, fetch->request->states[cache_feature.index]);
+        client_note_answer(fetch);
     flight_land(own->flight, false);
     return STEP_CONTINUE;
 }
@@ -362,54 +342,6 @@ static void count_part(void *state)
         own->flight->parts++;
 }
 
-/* The client's Cache-Control */
-
-static void add_vary(struct request *request, struct payload *payload, struct str vary)
-{
-    struct buffer names = buffer_in(request->arena);
-    while (vary.len > 0) {
-        struct str name = str_cut(&vary, ',');
-        if (!vary_has(buffer_str(&names), name))
-            buffer_append(&names, (struct str){ name.ptr, name.len + 1 });
-    }
-    payload->json.failed |=
-        names.failed || !http_headers_append(&payload->headers, request->arena, STR("vary"),
-                                             (struct str){ names.data, names.len - 1 });
-}
-
-static enum step_result tell_client(struct request *request, struct payload *payload)
-{
-    struct cache_request *state = request->states[cache_feature.index];
-    if (!state || !payload->is_first || payload->outcome != OUTCOME_EXECUTED || request->response->is_batch ||
-        (payload->kind != PAYLOAD_RESULT && payload->kind != PAYLOAD_PART))
-        return STEP_CONTINUE;
-    for (const struct cache_note *note = request->cache_notes; note; note = note->next) {
-        const struct lookup *lookup = CONTAINER_OF(note, struct lookup, note);
-        freshness_merge(&state->freshness, &lookup->freshness);
-        note_vary(request, lookup->headers, &lookup->vary);
-    }
-    struct freshness *freshness = &state->freshness;
-    uint64_t now_ms = loop_now_ms(request->host->loop);
-    if (http_headers_find(payload->headers, STR("cache-control"))) {
-        /* What the header rules have made of it holds too. That of a GET may say only "private". */
-        struct answer_terms ruled = freshness_read(payload->headers, INT32_MAX * UINT64_C(1000), now_ms);
-        ruled.freshness.directives &= ~(1U << CACHE_PUBLIC | 1U << CACHE_MAX_AGE);
-        freshness_merge(freshness, &ruled.freshness);
-        http_headers_remove(&payload->headers, STR("cache-control"));
-    }
-    if (request->is_private || state->hides_vary || http_headers_find(payload->headers, STR("set-cookie")))
-        freshness_add(freshness, CACHE_PRIVATE);
-    if (payload->has_errors || request->has_mutated || !payload->is_last || state->vary.failed)
-        freshness_add(freshness, CACHE_NO_STORE);
-    struct buffer value = buffer_in(request->arena);
-    freshness_write(freshness, now_ms, &value);
-    payload->json.failed |= value.failed || !http_headers_append(&payload->headers, request->arena,
-                                                                 STR("cache-control"), buffer_str(&value));
-    if (state->vary.len > 0 && !freshness_has(freshness, CACHE_NO_STORE))
-        add_vary(request, payload, buffer_str(&state->vary));
-    return STEP_CONTINUE;
-}
-
 /* The feature */
 
 static bool sees_fetches(const struct generation *generation)
@@ -420,6 +352,11 @@ static bool sees_fetches(const struct generation *generation)
 static bool tells_clients(const struct generation *generation)
 {
     return generation->config->caches_responses && cache_settings(generation->config)->tells_clients;
+}
+
+static bool tells_cdn(const struct generation *generation)
+{
+    return generation->config->caches_responses && cache_settings(generation->config)->cdn.enabled;
 }
 
 static bool may_serve_stale(const struct generation *generation, uint32_t subgraph)
@@ -452,12 +389,9 @@ static bool create(void *own, const void *previous, struct generation *generatio
     return state->positional_tags || diag_out_of_memory(&build->diag);
 }
 
-/* A mutation that began while the cache was off may have ended since it was switched on. */
 static void destroy(void *own)
 {
     struct cache_generation *state = own;
-    if (state->is_blind)
-        store_invalidate_all();
     memory_free((void *)state->positional_tags, (state->subgraph_count + 1) * sizeof *state->positional_tags);
 }
 
@@ -475,8 +409,6 @@ static void activate(void *state)
 {
     const struct generation *generation = ((struct cache_worker *)state)->worker_state->generation;
     size_t max_bytes = MIN(cache_settings(generation->config)->max_bytes, memory_budget() / 2);
-    if (!sees_fetches(generation))
-        ((struct cache_generation *)generation->states[cache_feature.index])->is_blind = true;
     store_resize(sees_fetches(generation) ? max_bytes : 0);
 }
 
@@ -501,7 +433,8 @@ static const struct step steps[] = {
     { PHASE_CACHE, sees_fetches,
       .fetch = { send_fetch, take_result, cancel_fetch, sizeof(struct cached_fetch), .fork = count_part } },
     { PHASE_BODY, .fetch = { .back = serve_stale, .applies_to = may_serve_stale } },
-    { PHASE_PAYLOAD_HEADERS, tells_clients, .payload.run = tell_client },
+    { PHASE_PAYLOAD_HEADERS, tells_clients, .payload.run = client_tell_freshness },
+    { PHASE_PAYLOAD_HEADERS, tells_cdn, .payload.run = client_tell_labels },
     { PHASE_SERVE, has_endpoint, .serve = invalidation_serve },
     { 0 },
 };

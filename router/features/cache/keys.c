@@ -10,7 +10,8 @@ enum { MAX_IDENTITY_BYTES = 64 << 10, MAX_SEARCHED_PLANS = 16, MAX_VARY_BYTES = 
 void lookup_init(struct lookup *lookup)
 {
     lookup->freshness = FRESHNESS_UNLIMITED;
-    lookup->vary = lookup->spelling = lookup->required = lookup->scratch = buffer_in(lookup->arena);
+    lookup->vary = lookup->labels = lookup->spelling = lookup->required = lookup->scratch =
+        buffer_in(lookup->arena);
 }
 
 /* Fields */
@@ -77,6 +78,7 @@ static bool derive_facts(const struct lookup *lookup, struct asked_selection sel
     digester_add(&f.digester, identity);
     digester_add_number(&f.digester, facts->policy.ttl_ms);
     digester_add_number(&f.digester, facts->policy.is_private);
+    digester_add_number(&f.digester, lookup_keeps_labels(lookup));
     digester_add_number(&f.digester,
                         facts->policy.has_ttl ? UINT64_MAX : cache_settings_for(settings)->ttl_ms);
     if (!selection_walk(selection, add_definition, &f) || (selection.only && !join))

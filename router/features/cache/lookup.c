@@ -11,13 +11,16 @@ static METRIC lookups = { COUNTER("router_cache_lookups_total",
                                   "Entities and roots that were looked for in the response cache."),
                           { SUBGRAPH_LABEL, TYPE_LABEL, WORD_LABEL("result", results) } };
 
-static void count(struct lookup *lookup, const struct entity_plan *plan, enum entry_state state, uint32_t amount)
+static void count(struct lookup *lookup, const struct entity_plan *plan, enum entry_state state,
+                  uint32_t amount)
 {
     struct cache_note *note = &lookup->note;
-    *(state == ENTRY_FRESH ? &note->hits : state == ENTRY_STALE ? &note->stale_hits : &note->misses) += amount;
+    *(state == ENTRY_FRESH   ? &note->hits
+      : state == ENTRY_STALE ? &note->stale_hits
+                             : &note->misses) += amount;
     if (metrics_are_on)
-        series_add(series_of(&lookups, lookup_subgraph_label(lookup), plan ? plan->fields->facts.type_label : 0,
-                             state),
+        series_add(series_of(&lookups, lookup_subgraph_label(lookup),
+                             plan ? plan->fields->facts.type_label : 0, state),
                    amount);
 }
 
@@ -31,7 +34,8 @@ void lookup_count_misses(struct lookup *lookup, const struct subgraph_request *a
                          uint32_t entity_count)
 {
     for (uint32_t i = 0; i < entity_count; i++)
-        count(lookup, metrics_are_on ? lookup_entity(lookup, asked, indexes[i]).plan : NULL, ENTRY_MISSING, 1);
+        count(lookup, metrics_are_on ? lookup_entity(lookup, asked, indexes[i]).plan : NULL, ENTRY_MISSING,
+              1);
 }
 
 /* What the store has of one entity. */
@@ -49,6 +53,14 @@ static bool may_be_served(const struct freshness *freshness, uint64_t stale_ms, 
     return now_ms < freshness->until_ms ||
            (now_ms - freshness->until_ms < stale_ms && !freshness_has(freshness, CACHE_MUST_REVALIDATE) &&
             !freshness_has(freshness, CACHE_PROXY_REVALIDATE));
+}
+
+static void take_labels(struct lookup *lookup, struct buffer *out, size_t start)
+{
+    struct str json = { out->data + start, out->len - start };
+    buffer_append(&lookup->labels, str_cut(&json, '\0'));
+    memmove(out->data + start, str_bytes(json), json.len);
+    out->len = start + json.len;
 }
 
 /* Joins the entity's fields into an object. The entries of one that was not found are empty. */
@@ -77,6 +89,8 @@ static void read_entity(struct lookup *lookup, const struct keyed_entity *entity
             reading->state = ENTRY_STALE;
             reading->lacking = key.hash;
         }
+        if (lookup_keeps_labels(lookup) && !out->failed)
+            take_labels(lookup, out, start);
         empty_count += out->len == start;
         freshness_merge(&reading->freshness, &freshness);
     }
@@ -132,7 +146,8 @@ uint32_t lookup_read_stale(struct lookup *lookup, struct subgraph_request *asked
     uint64_t stale_ms = cache_settings_for(lookup_settings(lookup))->stale_if_error_ms;
     uint32_t reading_count = 0, served = 0;
     struct buffer json = buffer_in(lookup->arena);
-    const struct reading *readings = stale_ms > 0 ? serve(lookup, asked, stale_ms, &json, &reading_count) : NULL;
+    const struct reading *readings =
+        stale_ms > 0 ? serve(lookup, asked, stale_ms, &json, &reading_count) : NULL;
     for (uint32_t i = 0; readings && i < reading_count; i++)
         served += readings[i].state != ENTRY_MISSING;
     return served;
@@ -191,15 +206,15 @@ static void sort_misses(struct lookup *lookup, const struct subgraph_request *as
     flights_unlock();
 }
 
-/* Looking up each field of a long list costs more than a fetch does. So one that is served whole twice, with no
- * write between, is also kept *joined*: as one entry under the request's body, with each entity's JSON after its
- * length. */
+/* Looking up each field of a long list costs more than a fetch does. So one that is served whole twice, with
+ * no write between, is also kept *joined*: as one entry under the request's body, with each entity's JSON
+ * after its length. */
 
 /* False if the request is not such a list. */
 static bool key_joined(struct lookup *lookup, struct subgraph_request *asked, struct entry_key *key)
 {
     if (asked->entities_left < MIN_JOINED_ENTITIES || asked->entities_left < asked->entity_count ||
-        asked->changes.omissions || !lookup->may_read)
+        asked->changes.omissions || !lookup->may_read || lookup_keeps_labels(lookup))
         return false;
     struct digester digester;
     digester_start(&digester);
@@ -208,7 +223,8 @@ static bool key_joined(struct lookup *lookup, struct subgraph_request *asked, st
         if (!plan || !plan->has_keys || ++runs > MAX_JOINED_RUNS)
             return false;
         digester_add_number(&digester, i);
-        for (const struct planned_field *field = plan->fields; field < plan->fields + plan->field_count; field++)
+        for (const struct planned_field *field = plan->fields; field < plan->fields + plan->field_count;
+             field++)
             digester_add(&digester, (struct str){ (const char *)&field->name, sizeof field->name });
     }
     const struct digest digest = digester_finish(&digester);
@@ -241,8 +257,8 @@ static void serve_joined(struct lookup *lookup, struct subgraph_request *asked, 
     }
 }
 
-static void keep_joined(struct lookup *lookup, const struct entry_key *key, uint64_t version, const char *json,
-                        const struct reading *readings, uint32_t reading_count)
+static void keep_joined(struct lookup *lookup, const struct entry_key *key, uint64_t version,
+                        const char *json, const struct reading *readings, uint32_t reading_count)
 {
     uint64_t *mark = &lookup_worker(lookup)->served_lists[key->hash % SERVED_LIST_SLOTS];
     bool was_served = *mark == (key->hash ^ version);

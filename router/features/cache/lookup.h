@@ -23,7 +23,6 @@ enum positional_tags { POSITIONAL_TAGS_UNKNOWN, POSITIONAL_TAGS_UNSEEN, POSITION
 
 /* The feature's state in a generation. */
 struct cache_generation {
-    atomic_bool is_blind; /* it has served with the cache off, and so has seen no writes */
     uint32_t subgraph_count;
     _Atomic enum positional_tags *positional_tags; /* by subgraph index */
 };
@@ -94,6 +93,7 @@ struct lookup {
 
     struct freshness freshness; /* of all that it has served or been answered */
     struct buffer vary;         /* likewise; names may repeat */
+    struct buffer labels;       /* likewise, for a CDN */
     struct cache_note note;
 
     /* keys.c */
@@ -121,6 +121,12 @@ static inline uint64_t lookup_now_ms(const struct lookup *lookup)
 static inline uint16_t lookup_subgraph_label(const struct lookup *lookup)
 {
     return lookup->worker_state->client->items[lookup->subgraph].endpoint->label;
+}
+
+/* Then an entry starts with the lines of its labels, and a NUL. */
+static inline bool lookup_keeps_labels(const struct lookup *lookup)
+{
+    return lookup->serves && cache_settings(lookup->worker_state->generation->config)->cdn.enabled;
 }
 
 /* A root counts as one. */
@@ -208,6 +214,24 @@ int invalidation_parse(const struct schema *schema, const struct config *config,
 
 /* Where a member of the `extensions` of such an answer starts, or NULL. */
 const char *find_extension(struct str answer, struct str name);
+
+/* client.c */
+
+/* What a request's fetches have gathered, besides its lookups. */
+struct cache_request {
+    struct freshness freshness;
+    struct buffer vary;
+    bool hides_vary;       /* it varies on a header that is not the client's own */
+    struct buffer written; /* the tags that its mutations have outdated so far */
+    struct cache_note **notes_end;
+};
+
+/* For a fetch that has come back, and that the cache leaves alone. */
+void client_note_answer(const struct fetch *fetch);
+/* The steps that give a response its Cache-Control, and its labels for a CDN. Each label is a line, which
+ * starts with a digit for its group. */
+enum step_result client_tell_freshness(struct request *request, struct payload *payload);
+enum step_result client_tell_labels(struct request *request, struct payload *payload);
 
 /* advice.c */
 

@@ -73,6 +73,15 @@ static const struct setting_type invalidation = { SETTING_MAPPING,
                                                   .rows = invalidation_rows,
                                                   .convert = convert_invalidation };
 
+static bool is_delimiter(struct str text)
+{
+    return text.len > 0 && http_field_value_length(text) == text.len;
+}
+
+static const struct setting_type delimiter = { SETTING_TEXT, .expected = "text that a header may hold",
+                                               .is_valid = is_delimiter };
+
+#define CDN "response_cache.cdn_invalidation."
 #define SUBGRAPH "response_cache.subgraph.{all}."
 #define IN_SETTINGS(member) IN(struct cache_settings, member)
 #define IN_SUBGRAPH(member) IN(struct subgraph_cache_settings, member)
@@ -93,6 +102,18 @@ static const struct setting rows[] = {
       .change = SETTING_CHANGE_REFUSES },
     { "response_cache.invalidation.path", &setting_http_path, IN_SETTINGS(path), "Its path.",
       .needs = "listen" },
+    { CDN "enabled", &setting_boolean, IN_SETTINGS(cdn.enabled),
+      "List the subgraphs, types and tags of each response in a header, by which a CDN can purge it.",
+      .default_value = "false" },
+    { CDN "header_name", &setting_own_header_name, IN_SETTINGS(cdn.header_name), "That header.",
+      .default_value = "cache-tag" },
+    { CDN "header_delimiter", &delimiter, IN_SETTINGS(cdn.delimiter), "What stands between its labels.",
+      .default_value = "," },
+    { CDN "max_bytes", &setting_size, IN_SETTINGS(cdn.max_bytes), "The most that it holds.",
+      .default_value = "16384" },
+    { CDN "experimental_on_overflow", &setting_choice, IN_SETTINGS(cdn.drops_overflow),
+      "Past that, whether the last labels are left out, or the header.", .default_value = "truncate",
+      .choices = "truncate|drop" },
     { SUBGRAPH "ttl", &setting_duration, IN_SUBGRAPH(ttl_ms),
       "The lifetime for a `Cache-Control` that allows storing, but names none.", .default_value = "24h",
       .max = "100000h" },
@@ -106,8 +127,6 @@ static const struct setting rows[] = {
       "What private entries are keyed by, in place of the forwarded headers." },
     { SUBGRAPH "invalidation", &invalidation, IN_SUBGRAPH(invalidation) },
     { IGNORED(SUBGRAPH "redis", "entries are kept in memory only") },
-    { IGNORED("response_cache.cdn_invalidation", "no header lists a response's tags"),
-      .off_when = "enabled=false" },
     { IGNORED("response_cache.debug", "the explorer shows what the cache did"), .off_when = "=false" },
     { IGNORED("response_cache.expose_keys_in_context", "there is no context"), .off_when = "=false" },
     { IGNORED("response_cache.invalidation.concurrent_requests", NO_SCAN) },

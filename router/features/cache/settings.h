@@ -10,6 +10,11 @@ struct cache_settings {
     size_t max_bytes;
     struct str listen, path; /* of the invalidation endpoint */
     bool takes_invalidations;
+    struct {
+        bool enabled, drops_overflow;
+        struct str header_name, delimiter;
+        size_t max_bytes;
+    } cdn;
 };
 
 struct private_id {

@@ -92,7 +92,7 @@ static bool is_valid(struct stored *stored)
     uint64_t count = invalidations;
     if (stored->checked_at != count && !stored->is_dead &&
         (stored->is_joined ||
- is_outdated((struct tag_list){ stored->tags, stored->tag_count }, stored->asked_ns)))
+         is_outdated((struct tag_list){ stored->tags, stored->tag_count }, stored->asked_ns)))
         bury(stored, 1);
     stored->checked_at = count;
     return !stored->is_dead;
@@ -176,17 +176,21 @@ static void put(struct cache *cache, const struct cache_key *key, struct cache_v
 }
 
 static const char *write_entry(const struct entry_key *key, const struct entry *entry, uint64_t count,
- bool is_joined)
+                               bool is_joined)
 {
     size_t size = size_for(entry->tags.count, entry->json.len);
     struct stored *stored = entry->json.len <= UINT32_MAX ? memory_alloc(size) : NULL;
     if (!stored)
         return "memory ran out";
-    *stored = (struct stored){ entry->asked_ns,           count,
-                               entry->freshness,          entry->tags.count,
-                               (uint32_t)entry->json.len, entry->subgraph_label,
-                               entry->type_label,         is_joined,
- false };
+    *stored = (struct stored){ entry->asked_ns,
+                               count,
+                               entry->freshness,
+                               entry->tags.count,
+                               (uint32_t)entry->json.len,
+                               entry->subgraph_label,
+                               entry->type_label,
+                               is_joined,
+                               false };
     VEC_EACH (tag, entry->tags)
         stored->tags[tag_index] = tag;
     memcpy(stored->tags + stored->tag_count, str_bytes(entry->json), entry->json.len);

@@ -43,6 +43,8 @@ void tags_add_subgraph(struct tagger *t)
 /* Tags that differ in case are different ones. */
 void tags_add_text(struct tagger *t, struct str text)
 {
+    if (t->labels && text.len > 0 && http_is_field_value(text))
+        buffer_format(t->labels, "3%.*s\n", STR_ARG(text));
     struct digest digest = digest_of(text);
     uint64_t number;
     memcpy(&number, digest.bytes, sizeof number);

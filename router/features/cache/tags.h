@@ -18,6 +18,7 @@ struct tagger {
     struct execution *execution; /* that has the answer; NULL if there is none */
     uint32_t subgraph;
     struct buffer *tags;
+    struct buffer *labels; /* if set, it gets each text as a line for `client_tell_labels` */
     struct buffer scratch; /* its maker frees it */
     bool has_met_entity;
 };

@@ -352,12 +352,12 @@ static void record_inner_span(const struct request *request, struct span span)
 /* Once it is planned, or else as it ends. */
 static void record_lookup(const struct request *request, const struct cache_note *note)
 {
-    struct fields fields = { { LOG_STR("subgraph.name",
-                                       request->worker_state->client->items[note->subgraph].endpoint->name),
-                               LOG_TEXT("cache.status", cache_note_status(note)),
-                               LOG_INT("cache.hits", note->hits), LOG_INT("cache.stale_hits", note->stale_hits),
-                               LOG_INT("cache.misses", note->misses) },
-                             5 };
+    struct fields fields = {
+        { LOG_STR("subgraph.name", request->worker_state->client->items[note->subgraph].endpoint->name),
+          LOG_TEXT("cache.status", cache_note_status(note)), LOG_INT("cache.hits", note->hits),
+          LOG_INT("cache.stale_hits", note->stale_hits), LOG_INT("cache.misses", note->misses) },
+        5
+    };
     if (note->unstored_reason)
         add(&fields, LOG_TEXT("cache.not_stored_because", note->unstored_reason));
     record_inner_span(request, (struct span){ .name = STR("response_cache.lookup"),
@@ -513,7 +513,8 @@ static bool exports_spans(const struct generation *generation)
 }
 
 static const struct step steps[] = {
-    { PHASE_ADMIT, exports_spans, .request = { ask_for_times, record_inner_spans, .is_skipped_on_recheck = true } },
+    { PHASE_ADMIT, exports_spans,
+      .request = { ask_for_times, record_inner_spans, .is_skipped_on_recheck = true } },
     { PHASE_PARSE, .request = { note_operation, .is_skipped_on_recheck = true } },
     { PHASE_PLAN, exports_spans, .request = { note_plan, .is_skipped_on_recheck = true } },
     { PHASE_OBSERVE,

@@ -65,6 +65,7 @@ test('tags and invalidations', async (t) => {
   const invalidation = { enabled: true, shared_key: 'for all' };
   const config = cacheConfig({
     cache: {
+      cdn_invalidation: { enabled: true, max_bytes: 120 },
       invalidation: { listen: '127.0.0.1:0', path: '/invalidation' },
       subgraph: { all: { invalidation, rules: { Query: PUBLIC, Product: PUBLIC } }, subgraphs: { stock: { invalidation: { enabled: true, shared_key: 'for stock' } } } },
     },
@@ -100,6 +101,14 @@ test('tags and invalidations', async (t) => {
   const byTag = (subgraph, cache_tag) => () => invalidate([{ kind: 'cache_tag', subgraphs: [subgraph], cache_tag }]);
   assert.equal((await refetched('{ product(id: 2) { name } }', byTag('products', 'page-1'))).products, 0);
   assert.equal((await refetched('{ product(id: 2) { name } }', byTag('products', 'page-2'))).products, 1);
+
+  await t.test('a CDN is told the labels of fetches and of hits, as far as they fit', async () => {
+    const labels = async (query) => (await router.post({ query })).headers['cache-tag'];
+    const groups = 'subgraph-products,subgraph-stock,type-products-Query,type-stock-Product';
+    for (let i = 0; i < 2; i++) assert.equal(await labels('{ product(id: 3) { mine } }'), `${groups},page-3,stock-3`);
+    assert.equal(await labels('{ a: product(id: 1) { mine } b: product(id: 2) { mine } products { mine } }'), `${groups},page-1,page-2,stock-1,stock-2,stock-3,stock-a&b`);
+    assert.equal(await labels('{ product(id: 333) { id } a: product(id: 1) { mine } b: product(id: 2) { mine } products { mine } }'), `${groups},page-1,page-2,page-333,stock-1,stock-2,stock-3`);
+  });
 
   await t.test('in the extensions', async () => {
     products.behave(answer({}, { apolloCacheTags: ['me'] }));

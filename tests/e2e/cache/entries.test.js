@@ -184,7 +184,7 @@ test('stale entries keep pages up while a subgraph is down, but not past a refus
 
 test('a reload keeps what it does not touch', async (t) => {
   const rules = { 'Query.products': PUBLIC, 'Query.whoami': PUBLIC };
-  const { router, cost } = await startCatalog(t, { rules });
+  const { router, products, db, cost } = await startCatalog(t, { rules });
   const reload = (settings) => {
     replace(router.files.config, JSON.stringify(cacheConfig(settings)));
     return hangUp(router);
@@ -195,9 +195,21 @@ test('a reload keeps what it does not touch', async (t) => {
   assert.deepEqual(await router.data('{ whoami }', {}, BOB), { whoami: 'bob' });
 
   await reload({ rules, cache: { enabled: false } });
-  await router.data('mutation { rename(id: 1, name: "unseen") { name } }');
+  const [mutation, query] = [delayed(), delayed()];
+  const early = [];
+  for (const [held, text] of [[mutation, 'mutation { rename(id: 1, name: "name 1") { name } }'], [query, '{ whoami }']]) {
+    products.behaveOnce(held.behaviour);
+    early.push(router.data(text));
+    await held.arrived;
+  }
   await reload({ rules });
-  assert.equal((await router.data('{ products { name } }')).products[0].name, 'unseen');
+  await cost('{ products { name } }');
+  db.products[0].name = 'late';
+  mutation.release();
+  await early[0];
+  assert.equal((await router.data('{ products { name } }')).products[0].name, 'late', 'a mutation from before the cache was on');
+  query.release();
+  await early[1];
 });
 
 test('memory is bounded, and a scan does not flush what is in use', async (t) => {

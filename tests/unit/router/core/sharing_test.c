@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "router/core/sharing.h"
 #include "router/core/feature.h"
+#include "router/core/sharing.h"
 #include "tests/unit/executor/graph.h"
 
 static struct config *load(const char *opening, const char *text)
@@ -42,8 +42,8 @@ static void the_strictest_rule_governs_a_selection(void **state)
     struct arena arena = { 0 };
     struct compiled compiled = test_compile(&arena, STR("{ all: items { id } }"), NULL);
     const struct program *program = compiled.program;
-    const struct asked_selection selection =
-        selection_of_target(test_graph(), program, &program->targets.items[program->fetches.items[0].root_target]);
+    const struct asked_selection selection = selection_of_target(
+        test_graph(), program, &program->targets.items[program->fetches.items[0].root_target]);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct config *config = load("response_cache: {subgraph: {all: {rules: ", cases[i].rules);
         struct sharing_policy got = sharing_policy_of(&config->all, selection), wanted = cases[i].policy;

@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "router/features/cache/store.h"
 #include "base/clock.h"
+#include "router/features/cache/store.h"
 
 static const uint64_t one = 0x1111122222333331U, other = 0x4444455555666662U;
 
