@@ -479,8 +479,10 @@ void redis_client_release(struct redis_client *client)
 bool redis_send(struct redis_client *client, const struct str *words, size_t count, struct redis_call *call)
 {
     struct redis_command *command = make_command(REDIS_FOR_CALLER, words, count);
-    /* A script and the number of its keys come before those. */
-    size_t key = str_starts_with(words[0], STR("EVAL")) ? 3 : 1;
+    /* A script and the number of its keys come before those, and XREAD's options before its stream. */
+    size_t key = str_starts_with(words[0], STR("EVAL")) ? 3
+                 : str_equal(words[0], STR("XREAD"))    ? count - 2
+                                                        : 1;
     if (command && key < count && client->server->topology == REDIS_CLUSTER)
         command->slot = slot_of(words[key]);
     if (!command || !(client->state == TOPOLOGY_AWAITED ? park : send_to_owner)(client, command)) {
