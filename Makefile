@@ -205,7 +205,7 @@ build/tools/helm/bin/helm:
 
 logs = $(foreach flavor,$(1),$(patsubst %,build/$(flavor)/%.log,$(call only,$(2))))
 RELEASE_ONLY := $(BROWSER_TEST) tests/e2e/shipping/hardening.test.js tests/e2e/shipping/setup.test.js
-RELEASE_ONLY += $(foreach name,install kubernetes helm dashboard shapes warm removal,$(filter %/$(name).test.js,$(E2E_TESTS)))
+RELEASE_ONLY += $(foreach name,install kubernetes helm dashboard shapes footprint warm removal,$(filter %/$(name).test.js,$(E2E_TESTS)))
 build/release/tests/e2e/executor/shapes.test.js.log: build/release/tests/bench/executor_bench
 build/release/tests/e2e/core/warm.test.js.log: build/release/call_counter.so
 build/release/call_counter.so: tests/tools/call_counter.c build/release/flags

@@ -6,8 +6,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/simd.h"
-
 #ifdef MEMORY_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
 enum { RED_ZONE = 8 };
@@ -76,16 +74,6 @@ static void *allocate(struct arena *arena, size_t size, size_t first_chunk)
     }
     ASAN_UNPOISON_MEMORY_REGION(memory, size);
     return memory;
-}
-
-void arena_prefetch(const struct arena *arena)
-{
-    if (arena->size > MAX_CHUNK)
-        return;
-    for (const struct arena_chunk *chunk = arena->chunks; chunk; chunk = chunk->next) {
-        bool is_current = (const char *)chunk + chunk->size == arena->next + arena->room;
-        simd_prefetch(chunk, chunk->size - (is_current ? arena->room : 0));
-    }
 }
 
 void *arena_alloc_slowly(struct arena *arena, size_t size)

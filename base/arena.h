@@ -49,9 +49,6 @@ void *arena_start_small(struct arena *arena, size_t size);
 /* Followed by a NUL. `ptr` is NULL, with `failed` set, past the memory budget. */
 struct str arena_try_copy(struct arena *arena, struct str text);
 
-/* Asks the processor for what has been allocated, unless that is too much for its cache. */
-void arena_prefetch(const struct arena *arena);
-
 /* Frees everything, and leaves the arena empty and ready. */
 void arena_free(struct arena *arena);
 

@@ -150,11 +150,7 @@ bool json_repair(struct str text, struct buffer *out)
 
 static const char *scan_digits(const char *at)
 {
-    if (!json_is_digit(*at))
-        return NULL;
-    while (json_is_digit(*at))
-        at++;
-    return at;
+    return json_is_digit(*at) ? json_skip_digits(at) : NULL;
 }
 
 const char *json_scan_number(const char *at)

@@ -51,40 +51,51 @@ static ALWAYS_INLINE const char *json_scan_string(const char *at)
     return LIKELY(*at == '"') ? at + 1 : json_scan_string_rest(at);
 }
 
+static ALWAYS_INLINE const char *json_skip_digits(const char *at)
+{
+    for (size_t run = SIMD_WIDTH; run == SIMD_WIDTH; at += run)
+        run = simd_find_non_digits(at).first;
+    return at;
+}
+
 /* The sign and digits that start a number. */
 static inline const char *json_scan_integer(const char *at)
 {
     at += *at == '-';
     if (*at == '0')
         return at + 1;
-    if (!json_is_digit(*at))
-        return NULL;
-    while (json_is_digit(*++at)) {
-    }
-    return at;
+    return json_is_digit(*at) ? json_skip_digits(at) : NULL;
 }
 
 const char *json_scan_number(const char *at);
 
-/* A number without an exponent and with at most JSON_SCAN_SHORT_DIGITS before any point, so that its whole
- * part fits in 32 bits. NULL for any other, also for a valid one. */
-static ALWAYS_INLINE const char *json_scan_short_number(const char *at, bool may_have_fraction)
+/* A number without an exponent, and with at most `max_digits`, which is below SIMD_WIDTH, before any point.
+ * NULL for any other, also for a valid one. */
+static ALWAYS_INLINE const char *json_scan_number_within(const char *at, size_t max_digits,
+                                                         bool may_have_fraction)
 {
-    if (UNLIKELY(*at == '-')) {
-        __asm__ volatile(""); /* as a branch, it does not delay the search */
-        at++;
+    if (UNLIKELY((uint8_t)(*at - '1') > '9' - '1')) {
+        at += *at == '-';
+        if (!json_is_digit(*at) || (*at == '0' && json_is_digit(at[1])))
+            return NULL;
     }
     struct simd_non_digits stops = simd_find_non_digits(at);
-    if (UNLIKELY(stops.first - 1 >= (*at == '0' ? 1 : JSON_SCAN_SHORT_DIGITS)))
+    if (UNLIKELY(stops.first > max_digits))
         return NULL;
     const char *end = at + stops.first;
     if (may_have_fraction && *end == '.') {
-        if (UNLIKELY(stops.second == stops.first + 1))
+        end = LIKELY(stops.second < SIMD_WIDTH) ? at + stops.second : json_skip_digits(end + 1);
+        if (UNLIKELY(end[-1] == '.'))
             return NULL;
-        for (end = at + stops.second; *end != ',' && json_is_digit(*end);)
-            end++;
     }
     return LIKELY(*end == ',') || (*end != '.' && (*end | 0x20) != 'e') ? end : NULL;
+}
+
+/* The same for one that surely fits: in 32 bits, or if it may have a fraction, in a double. */
+static ALWAYS_INLINE const char *json_scan_short_number(const char *at, bool may_have_fraction)
+{
+    return json_scan_number_within(at, may_have_fraction ? SIMD_WIDTH - 1 : JSON_SCAN_SHORT_DIGITS,
+                                   may_have_fraction);
 }
 
 /* Any value that nests at most JSON_SCAN_MAX_DEPTH deep. Keys may repeat. */

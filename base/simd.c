@@ -152,3 +152,98 @@ size_t simd_printable_blocks(struct str text)
 }
 
 #endif
+
+#ifdef SIMD_SSE2
+
+/* Items one by one would each wait for the end of the one before. These check up to a block at a time, with a
+ * bit for each byte, and go on from its last comma. They read no vector after one in which the list may end.
+ */
+
+static uint64_t bits_of(simd_bytes comparison, size_t offset)
+{
+    return (uint64_t)simd_mask_of(comparison) << offset;
+}
+
+static uint64_t bits_below(uint64_t bits)
+{
+    return (bits - 1) & ~bits;
+}
+
+const char *simd_skip_string_list(const char *at)
+{
+    for (at += 2; at[-1] == '"';) {
+        uint64_t quotes = 0, commas = 0, stops = 0;
+#pragma GCC unroll 4
+        for (size_t offset = 0; offset < SIMD_BLOCK; offset += SIMD_WIDTH) {
+            simd_bytes bytes = simd_load(at + offset);
+            quotes |= bits_of(bytes == '"', offset);
+            commas |= bits_of(bytes == ',', offset);
+            stops |= bits_of((bytes < ' ') | (bytes == '\\') | (bytes == ']'), offset);
+            if (stops)
+                break;
+        }
+        uint64_t gaps = quotes & commas >> 1 & quotes >> 2 & bits_below(stops);
+        uint64_t ends = stops | (quotes & ~(gaps | gaps << 2));
+        size_t end = ends ? (size_t)__builtin_ctzll(ends) : SIMD_BLOCK;
+        if (gaps & gaps << 2)
+            return NULL;
+        if (end < SIMD_BLOCK && at[end] == '"' && at[end + 1] == ']')
+            return at + end + 1;
+        if (!(gaps &= bits_below(ends)))
+            return NULL;
+        at += SIMD_BLOCK - 1 - __builtin_clzll(gaps) + sizeof "\",\"" - 1;
+    }
+    return NULL;
+}
+
+const char *simd_skip_number_list(const char *at, bool may_have_fractions)
+{
+    for (at++;;) {
+        uint64_t digits = 0, zeros = 0, commas = 0, points = 0, stops = 0;
+#pragma GCC unroll 4
+        for (size_t offset = 0; offset < SIMD_BLOCK; offset += SIMD_WIDTH) {
+            simd_bytes bytes = simd_load(at + offset);
+            simd_bytes digit = simd_add(bytes, INT8_MAX - '9') > INT8_MAX - 10;
+            simd_bytes comma = bytes == ',', point = bytes == '.';
+            digits |= bits_of(digit, offset);
+            zeros |= bits_of(bytes == '0', offset);
+            commas |= bits_of(comma, offset);
+            points |= bits_of(point, offset);
+            stops = (uint64_t)(simd_mask_of(digit | comma | point) ^ SIMD_ALL_BYTES) << offset;
+            if (stops)
+                break;
+        }
+        if (!stops && !commas)
+            return NULL;
+        size_t end =
+            stops ? (size_t)__builtin_ctzll(stops) : SIMD_BLOCK - 1 - (size_t)__builtin_clzll(commas);
+        uint64_t last = (uint64_t)1 << end, starts = commas << 1 | 1;
+        uint64_t runs = digits & digits >> 1;
+        uint64_t faults = ((commas | points | last) & ~(digits << 1)) | (zeros & starts & runs) |
+                          (may_have_fractions ? (digits + (points << 1)) & points : points);
+        runs &= runs >> 2;
+        faults |= runs & runs >> 4 & runs >> 6;
+        if (faults & (last | (last - 1)))
+            return NULL;
+        if (stops)
+            return at[end] == ']' ? at + end : NULL;
+        at += end + 1;
+    }
+}
+
+#else
+
+const char *simd_skip_string_list(const char *at)
+{
+    (void)at;
+    return NULL;
+}
+
+const char *simd_skip_number_list(const char *at, bool may_have_fractions)
+{
+    (void)at;
+    (void)may_have_fractions;
+    return NULL;
+}
+
+#endif

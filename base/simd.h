@@ -24,6 +24,7 @@
  */
 #define ALWAYS_INLINE __attribute__((always_inline)) inline
 #define NEVER_INLINE __attribute__((noinline))
+#define NO_STACK_GUARD __attribute__((no_stack_protector)) /* only where the frame has no array */
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
@@ -35,6 +36,11 @@ const char *portable_skip_text(const char *at);
 
 /* `simd_skip_plain` for long runs: a call, which uses AVX2 if the processor has it. */
 const char *simd_skip_long_plain(const char *at);
+
+/* Each takes the `[` of a JSON list without white space, and gives the `]` if all items are plain strings, or
+ * numbers without an exponent and with at most nine digits in a row. They may give NULL even then. */
+const char *simd_skip_string_list(const char *at);
+const char *simd_skip_number_list(const char *at, bool may_have_fractions);
 
 /* How many bytes at the start of `text` are plain. Needs no padding. */
 size_t simd_plain_length(struct str text);
@@ -64,6 +70,14 @@ static inline const char *portable_skip_short_plain(const char *at)
     while (length < SIMD_PADDING && portable_is_plain(at[length]))
         length++;
     return at + length;
+}
+
+static inline size_t portable_short_length_to(const char *at, char c)
+{
+    size_t length = 0;
+    while (length < SIMD_PADDING && at[length] != c)
+        length++;
+    return length;
 }
 
 static inline const char *portable_skip_blanks(const char *at)
@@ -114,6 +128,12 @@ static inline bool portable_starts_with(const char *at, const char *prefix, size
     return true;
 }
 
+/* Up to SIMD_WIDTH bytes, ready to be compared. */
+struct simd_prefix {
+    char bytes[SIMD_WIDTH];
+    uint64_t places; /* those that count, as a mask, or without vectors as a count */
+};
+
 #if defined(SIMD_SSE2) || defined(SIMD_NEON)
 
 /* C's operators work on each byte of these, and a comparison gives all ones where it holds. The instruction
@@ -141,7 +161,16 @@ static inline simd_bytes simd_without(simd_bytes a, simd_bytes b)
 /* The place of the first byte in a mask that is not empty. */
 static inline size_t simd_first(simd_mask mask)
 {
-    return (unsigned)__builtin_ctz(mask);
+    size_t place; /* the builtin's result is an int, which gcc would widen again */
+    __asm__("rep bsfl %1, %k0" : "=r"(place) : "r"(mask) : "cc");
+    return place;
+}
+
+static inline size_t simd_run_of_two(simd_mask first, simd_mask second)
+{
+    size_t place;
+    __asm__("rep bsfq %1, %0" : "=r"(place) : "r"(~(uint64_t)(second << SIMD_WIDTH | first)) : "cc");
+    return place;
 }
 
 #else
@@ -199,10 +228,24 @@ static inline simd_mask simd_plain_bytes(simd_bytes bytes)
 /* Skips no more than SIMD_PADDING bytes. Most strings end within them. */
 static ALWAYS_INLINE const char *simd_skip_short_plain(const char *at)
 {
-    simd_mask special = simd_plain_bytes(simd_load(at)) ^ SIMD_ALL_BYTES;
-    if (LIKELY(special))
-        return at + simd_first(special);
+    simd_mask first = simd_plain_bytes(simd_load(at));
+#ifdef SIMD_SSE2
+    /* Both at once, since the lengths of strings upset a branch. */
+    return at + simd_run_of_two(first, simd_plain_bytes(simd_load(at + SIMD_WIDTH)));
+#else
+    if (LIKELY(first != SIMD_ALL_BYTES))
+        return at + simd_run(first);
     return at + SIMD_WIDTH + simd_run(simd_plain_bytes(simd_load(at + SIMD_WIDTH)));
+#endif
+}
+
+/* How many bytes come before the first `c`, up to SIMD_PADDING. A NUL does not stop it. */
+static ALWAYS_INLINE size_t simd_short_length_to(const char *at, char c)
+{
+    simd_mask found = simd_mask_of(simd_load(at) == (signed char)c);
+    if (LIKELY(found))
+        return simd_first(found);
+    return SIMD_WIDTH + simd_run(simd_mask_of(simd_load(at + SIMD_WIDTH) != (signed char)c));
 }
 
 static inline const char *simd_skip_plain(const char *at)
@@ -215,12 +258,11 @@ static inline const char *simd_skip_plain(const char *at)
 }
 
 /* Unlike a loop, it has no branch for the length of a number to upset. */
-static inline struct simd_non_digits simd_find_non_digits(const char *at)
+static ALWAYS_INLINE struct simd_non_digits simd_find_non_digits(const char *at)
 {
-    uint64_t others = ~(uint64_t)simd_mask_of(simd_add(simd_load(at), INT8_MAX - '9') > INT8_MAX - 10);
+    simd_mask others = ~simd_mask_of(simd_add(simd_load(at), INT8_MAX - '9') > INT8_MAX - 10);
 #ifdef SIMD_SSE2
-    return (struct simd_non_digits){ (unsigned)__builtin_ctzll(others),
-                                     (unsigned)__builtin_ctzll(others & (others - 1)) };
+    return (struct simd_non_digits){ simd_first(others), simd_first(others & (others - 1)) };
 #else
     others &= SIMD_ALL_BYTES / 0xf;
     return (struct simd_non_digits){ simd_first(others), simd_first(others & (others - 1)) + !others };
@@ -256,7 +298,7 @@ static inline const char *simd_skip_blanks(const char *at)
 
 /* Stops at the first difference, so `at` may be shorter than `len` if it ends in a NUL that `prefix` lacks.
  */
-static inline bool simd_starts_with(const char *at, const char *prefix, size_t len)
+static ALWAYS_INLINE bool simd_starts_with(const char *at, const char *prefix, size_t len)
 {
     for (;; at += SIMD_WIDTH, prefix += SIMD_WIDTH, len -= SIMD_WIDTH) {
         size_t matched = simd_run(simd_mask_of(simd_load(at) == simd_load(prefix)));
@@ -267,13 +309,41 @@ static inline bool simd_starts_with(const char *at, const char *prefix, size_t l
     }
 }
 
+/* `len` is from 1 to SIMD_WIDTH. */
+static ALWAYS_INLINE struct simd_prefix simd_prefix_of(const char *text, size_t len)
+{
+    struct simd_prefix prefix = { .places = SIMD_ALL_BYTES >> (SIMD_WIDTH - len) * SIMD_MASK_BITS };
+    memcpy(prefix.bytes, text, SIMD_WIDTH);
+    return prefix;
+}
+
+static ALWAYS_INLINE bool simd_has_prefix(const char *at, const struct simd_prefix *prefix, bool skips_first)
+{
+    simd_mask same = simd_mask_of(simd_load(at) == simd_load(prefix->bytes));
+    return (~(same | (((simd_mask)skips_first << SIMD_MASK_BITS) - skips_first)) &
+            (simd_mask)prefix->places) == 0;
+}
+
 #else
+
+static inline struct simd_prefix simd_prefix_of(const char *text, size_t len)
+{
+    struct simd_prefix prefix = { .places = len };
+    memcpy(prefix.bytes, text, SIMD_WIDTH);
+    return prefix;
+}
+
+static inline bool simd_has_prefix(const char *at, const struct simd_prefix *prefix, bool skips_first)
+{
+    return portable_starts_with(at + skips_first, prefix->bytes + skips_first, prefix->places - skips_first);
+}
 
 #define simd_skip_text portable_skip_text
 #define simd_skip_long_plain portable_skip_plain
 #define simd_plain_length portable_plain_length
 #define simd_printable_blocks portable_printable_blocks
 #define simd_skip_short_plain portable_skip_short_plain
+#define simd_short_length_to portable_short_length_to
 #define simd_skip_plain portable_skip_plain
 #define simd_find_non_digits portable_find_non_digits
 #define simd_count_printable portable_count_printable
@@ -283,14 +353,28 @@ static inline bool simd_starts_with(const char *at, const char *prefix, size_t l
 
 #endif
 
-/* Copies in whole vectors, which compilers make of these calls on any target. Returns `to + len`. */
-static inline char *simd_copy(char *to, const char *from, size_t len)
+/* Copies SIMD_PADDING bytes, in the vectors that compilers make of these calls on any target. What lies past
+ * the text that is meant may overlap the copy. */
+static ALWAYS_INLINE void simd_copy_short(char *to, const char *from)
 {
-    memcpy(to, from, SIMD_PADDING);
+    char __attribute__((vector_size(SIMD_WIDTH))) first, second;
+    memcpy(&first, from, sizeof first);
+    memcpy(&second, from + sizeof first, sizeof second);
+    memcpy(to, &first, sizeof first);
+    memcpy(to + sizeof first, &second, sizeof second);
+}
+
+/* Returns `to + len`. */
+static ALWAYS_INLINE char *simd_copy(char *to, const char *from, size_t len)
+{
+    enum { LONG = 128 }; /* libc has wider vectors */
+    simd_copy_short(to, from);
     if (LIKELY(len <= SIMD_PADDING))
         return to + len;
+    if (len > LONG)
+        return (char *)memcpy(to, from, len) + len;
     for (size_t done = SIMD_PADDING; done < len; done += SIMD_PADDING)
-        memcpy(to + done, from + done, SIMD_PADDING);
+        simd_copy_short(to + done, from + done);
     return to + len;
 }
 
@@ -305,13 +389,6 @@ static ALWAYS_INLINE void simd_prefetch(const void *start, size_t size)
 {
     for (size_t offset = 0; offset < size; offset += SIMD_CACHE_LINE)
         simd_prefetch_line((const char *)start + offset);
-}
-
-/* Brings the bytes into the cache by reading them: a processor drops prefetches that come too fast. */
-static inline void simd_warm(struct str bytes)
-{
-    for (size_t offset = 0; offset < bytes.len; offset += SIMD_CACHE_LINE)
-        (void)*(const volatile char *)(bytes.ptr + offset);
 }
 
 #endif

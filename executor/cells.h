@@ -130,6 +130,12 @@ static ALWAYS_INLINE bool cell_is_plain(struct cell cell)
     return (int16_t)cell.bits > 0;
 }
 
+/* Whether it is a CELL_INTEGER_ID whose detail is its length. */
+static ALWAYS_INLINE bool cell_is_short_id(struct cell cell)
+{
+    return cell_tag(cell) - cell_tag(cell_of_number(CELL_INTEGER_ID, 1, 0)) < CELL_MAX_DETAIL;
+}
+
 static inline bool cell_is_boxed(struct cell cell)
 {
     return !cell_is_plain(cell) && cell_detail(cell) == 0;

@@ -5,8 +5,7 @@
 #include "executor/subgraph_request.h"
 
 enum {
-    CACHED_ROWS = 2048, /* the keys of this many rows fit in the cache together */
-    FEW_ROWS = 4,       /* are sooner looked through for each type than sorted */
+    FEW_ROWS = 4, /* are sooner looked through for each type than sorted */
     ENTITIES_FOR_ESTIMATE = 32,
     MAX_ESTIMATE_BYTES = 1 << 20,
 };
@@ -20,40 +19,38 @@ struct hash_slot {
 struct sorter {
     struct execution *e;
     struct entity *entities;
-    uint32_t count, row_count;
-    uint32_t group_rows;
+    uint32_t count, max_count, row_count;
+    uint32_t group_first, group_rows;
     uint32_t shared_len; /* of the opening that all of the group's texts have, and that is not compared */
     bool is_distinct;    /* it is known that no two are equal */
     bool keeps_repeats;  /* below a mutation, where each occurrence may have its own effect */
     struct entity *previous;
-    struct hash_slot *slots; /* NULL while the group has one entity at most */
+    struct hash_slot *slots; /* NULL until they are needed */
     uint32_t slot_mask;
 };
 
 static void open_group(struct sorter *sorter, uint32_t row_count, uint32_t shared_len, bool is_distinct)
 {
     sorter->shared_len = shared_len;
+    sorter->group_first = sorter->count;
     sorter->group_rows = row_count;
     sorter->is_distinct = is_distinct;
     sorter->previous = NULL;
     sorter->slots = NULL;
 }
 
-static struct str text_of(const struct sorter *sorter, const struct entity *entity)
+/* Whether the entity has `text` after its first `before` bytes, and then `after` more. */
+static ALWAYS_INLINE bool has_text(const struct sorter *sorter, const struct entity *entity, struct str text,
+                                   size_t before, size_t after)
 {
-    return (struct str){ sorter->e->scratch.data + entity->offset + sorter->shared_len,
-                         entity->len - sorter->shared_len };
-}
-
-static inline bool has_text(const struct sorter *sorter, const struct entity *entity, struct str text)
-{
-    return entity->len - sorter->shared_len == text.len &&
-           simd_starts_with(text_of(sorter, entity).ptr, text.ptr, text.len);
+    return entity->len == before + text.len + after &&
+           simd_starts_with(sorter->e->scratch.data + entity->offset + before, text.ptr, text.len);
 }
 
 /* The slot of the entity with this text, or the empty one where it belongs. Equal hashes are not enough: a
  * collision would give one entity another's data. */
-static ALWAYS_INLINE struct hash_slot *find_slot(const struct sorter *sorter, struct str text)
+static ALWAYS_INLINE struct hash_slot *find_slot(const struct sorter *sorter, struct str text, size_t before,
+                                                 size_t after)
 {
     uint32_t hash = (uint32_t)hash_bytes(text, 0);
     for (uint32_t i = hash;; i++) {
@@ -62,12 +59,13 @@ static ALWAYS_INLINE struct hash_slot *find_slot(const struct sorter *sorter, st
             slot->hash = hash;
             return slot;
         }
-        if (slot->hash == hash && has_text(sorter, &sorter->entities[slot->entity - 1], text))
+        if (slot->hash == hash && has_text(sorter, &sorter->entities[slot->entity - 1], text, before, after))
             return slot;
     }
 }
 
-static bool make_slots(struct sorter *sorter)
+/* With the group's entities so far. */
+static bool fill_slots(struct sorter *sorter, size_t before, size_t after)
 {
     size_t count = 4;
     while (count < 2 * (size_t)sorter->group_rows)
@@ -77,7 +75,11 @@ static bool make_slots(struct sorter *sorter)
         return false;
     sorter->slots = memset(memory->data, 0, count * sizeof(struct hash_slot));
     sorter->slot_mask = (uint32_t)(count - 1);
-    find_slot(sorter, text_of(sorter, sorter->previous))->entity = sorter->count;
+    for (uint32_t i = sorter->group_first; i < sorter->count; i++) {
+        const struct entity *entity = &sorter->entities[i];
+        struct str text = { sorter->e->scratch.data + entity->offset + before, entity->len - before - after };
+        find_slot(sorter, text, before, after)->entity = i + 1;
+    }
     return true;
 }
 
@@ -87,12 +89,12 @@ static struct entity *find_entity(struct sorter *sorter, struct str text)
     if (sorter->is_distinct)
         return NULL;
     if (!sorter->slots) {
-        if (!sorter->previous || has_text(sorter, sorter->previous, text))
+        if (!sorter->previous || has_text(sorter, sorter->previous, text, sorter->shared_len, 0))
             return sorter->previous;
-        if (!make_slots(sorter))
+        if (!fill_slots(sorter, sorter->shared_len, 0))
             return NULL;
     }
-    struct hash_slot *slot = find_slot(sorter, text);
+    struct hash_slot *slot = find_slot(sorter, text, sorter->shared_len, 0);
     if (slot->entity > 0)
         return &sorter->entities[slot->entity - 1];
     slot->entity = sorter->count + 1;
@@ -100,9 +102,9 @@ static struct entity *find_entity(struct sorter *sorter, struct str text)
 }
 
 /* Spares the copying that doubling would take. Numbered keys grow longer, hence the slack. */
-static void reserve_for_group(const struct sorter *sorter, size_t text_len)
+static void reserve_for_all(const struct sorter *sorter, size_t text_len)
 {
-    size_t estimate = sorter->group_rows * (text_len + 4);
+    size_t estimate = sorter->max_count * (text_len + 4);
     buffer_reserve(&sorter->e->scratch, estimate < MAX_ESTIMATE_BYTES ? estimate : MAX_ESTIMATE_BYTES);
 }
 
@@ -120,7 +122,7 @@ static struct entity *file_text(struct sorter *sorter, size_t start)
         entity = &sorter->entities[sorter->count++];
         *entity = (struct entity){ .offset = (uint32_t)start, .len = (uint32_t)text.len };
         if (UNLIKELY(sorter->count == ENTITIES_FOR_ESTIMATE))
-            reserve_for_group(sorter, text.len);
+            reserve_for_all(sorter, text.len);
     }
     return sorter->previous = entity;
 }
@@ -161,34 +163,6 @@ static ALWAYS_INLINE void prefetch_key_text(const struct row *row, uint32_t key)
         simd_prefetch_line(cell_address(row->cells[key]));
 }
 
-/* Runs ahead of the sorting of a long chain: first for the cell of each key, and then for its text. */
-struct lookahead {
-    const struct occurrence *far, *near;
-};
-
-static struct lookahead start_lookahead(const struct entity *rows)
-{
-    struct lookahead ahead = { 0 };
-    if (rows->row_count <= CACHED_ROWS)
-        return ahead;
-    ahead.far = ahead.near = rows->first;
-    for (int i = 0; i < ROWS_AHEAD; i++)
-        ahead = (struct lookahead){ ahead.far->next->next, ahead.near->next };
-    return ahead;
-}
-
-static ALWAYS_INLINE void look_ahead(const struct program *program, struct lookahead *ahead)
-{
-    if (!ahead->far || !ahead->near)
-        return;
-    uint32_t key = key_cell(program, ahead->far->target);
-    if (key != PROGRAM_NONE && ahead->near->target == ahead->far->target) {
-        simd_prefetch_line(&ahead->far->row->cells[key]);
-        prefetch_key_text(ahead->near->row, key);
-    }
-    *ahead = (struct lookahead){ ahead->far->next, ahead->near->next };
-}
-
 /* The last of the occurrences from `first` on that plainly have its representation, which need then be
  * written only once. Adds the number of repeats to `count`. */
 static inline struct occurrence *skip_repeats(struct execution *e, struct occurrence *first, uint32_t *count)
@@ -219,10 +193,8 @@ static void sort_rows(struct sorter *sorter, const struct entity *rows,
                       const struct program_fetch *by_contexts)
 {
     struct execution *e = sorter->e;
-    struct lookahead ahead = start_lookahead(rows);
     sorter->row_count += rows->row_count;
     for (struct occurrence *occurrence = rows->first, *next; occurrence; occurrence = next) {
-        look_ahead(e->program, &ahead);
         size_t start = e->scratch.len;
         struct field_error *cause;
         bool is_whole = by_contexts ? representation_write_contexts(e, by_contexts, occurrence->row, &cause)
@@ -244,6 +216,107 @@ static void sort_rows(struct sorter *sorter, const struct entity *rows,
     }
 }
 
+/* Keys often come in their order, and for as long as they do, none can be a repeat. */
+static ALWAYS_INLINE bool rises(const struct sorter *sorter, struct str value, size_t before)
+{
+    if (sorter->count == sorter->group_first)
+        return true;
+    const struct entity *last = &sorter->entities[sorter->count - 1];
+    size_t len = last->len - before - 1;
+    return value.len == len ? memcmp(value.ptr, sorter->e->scratch.data + last->offset + before, len) > 0
+                            : value.len > len;
+}
+
+/* NULL if memory ran out. */
+static ALWAYS_INLINE struct entity *entity_of_key(struct sorter *sorter, struct str opening, struct str name,
+                                                  struct str value)
+{
+    size_t before = opening.len + name.len;
+    if (!sorter->is_distinct && !sorter->slots && !rises(sorter, value, before) &&
+        !fill_slots(sorter, before, 1))
+        return NULL;
+    struct hash_slot *slot = sorter->slots ? find_slot(sorter, value, before, 1) : NULL;
+    if (slot && slot->entity > 0)
+        return &sorter->entities[slot->entity - 1];
+    struct buffer *out = &sorter->e->scratch;
+    size_t len = before + value.len + 1;
+    if (UNLIKELY(sorter->count == ENTITIES_FOR_ESTIMATE))
+        reserve_for_all(sorter, len);
+    if (UNLIKELY(!buffer_reserve(out, len + 1)))
+        return NULL;
+    char *at = simd_copy(simd_copy(out->data + out->len, opening.ptr, opening.len), name.ptr, name.len);
+    at = simd_copy(at, value.ptr, value.len);
+    at[0] = '}';
+    at[1] = ',';
+    struct entity *entity = &sorter->entities[sorter->count++];
+    *entity = (struct entity){ .offset = (uint32_t)out->len, .len = (uint32_t)len };
+    out->len += len + 1;
+    if (slot)
+        slot->entity = sorter->count;
+    return entity;
+}
+
+/* Most groups have a lone leaf for a representation, the same at each position. Rows can then be told apart
+ * by its bytes in the answer, and only a new entity's text is written. False, with nothing done, for any
+ * other group. */
+NEVER_INLINE static bool sort_by_key(struct sorter *sorter, const struct entity *rows)
+{
+    struct execution *e = sorter->e;
+    const struct program *program = e->program;
+    const struct program_target *target = NULL;
+    struct str opening = program_str(program, rows->first->target->opening), name = { 0 };
+    uint32_t key = 0;
+    size_t size = 0;
+    for (const struct occurrence *each = rows->first; each; each = each->next) {
+        if (UNLIKELY(each->target != target)) {
+            target = each->target;
+            if (target->members.count != 1 || (key = key_cell(program, target)) == PROGRAM_NONE)
+                return false;
+            struct str own = program_str(program, program->members.items[target->members.first].key);
+            if (name.ptr && !str_equal(name, own))
+                return false;
+            name = own;
+        }
+        struct cell cell = each->row->cells[key];
+        if (UNLIKELY(!cell_is_plain(cell) && !cell_is_short_id(cell)))
+            return false;
+        size += cell_span(cell).len;
+    }
+    if (!execution_spend(e, size))
+        return true;
+
+    size_t before = opening.len + name.len;
+    struct entity *entity = NULL;
+    struct cell last = { 0 }, copy = { 0 };
+    const struct occurrence *ahead = rows->row_count > CACHED_ROWS ? rows->first : NULL;
+    for (int i = 0; ahead && i < 2 * ROWS_AHEAD; i++)
+        ahead = ahead->next;
+    for (struct occurrence *each = rows->first, *next; each; each = next) {
+        next = each->next;
+        if (UNLIKELY(each->target != target))
+            key = key_cell(program, target = each->target);
+        if (ahead && ahead->target == target)
+            prefetch_key_text(ahead->row, key);
+        ahead = ahead ? ahead->next : NULL;
+        struct cell *cell = &each->row->cells[key];
+        if (cell->bits != last.bits || sorter->is_distinct) {
+            struct str value = cell_span(last = *cell);
+            if (sorter->is_distinct || !entity || !has_text(sorter, entity, value, before, 1))
+                entity = entity_of_key(sorter, opening, name, value);
+            if (UNLIKELY(!entity))
+                return true;
+            /* Later passes then find the keys side by side, and equal ones at one address. */
+            copy = cell_is_plain(last) ? cell_of_span(e->scratch.data + entity->offset + before,
+                                                      e->scratch.data + entity->offset + entity->len - 1)
+                                       : last;
+        }
+        *cell = copy;
+        add_occurrences(entity, each, each, 1);
+    }
+    sorter->row_count += rows->row_count;
+    return true;
+}
+
 /* Several subgraphs are often asked about the same rows. If their keys differed once, they are not compared
  * again. */
 static void sort_group(struct sorter *sorter, const struct entity *rows)
@@ -253,12 +326,13 @@ static void sort_group(struct sorter *sorter, const struct entity *rows)
     const struct program_target *target = rows->first->target;
     struct row_table *table = &sorter->e->scanner.store.tables[target->table];
     uint32_t key = rows->last->target == target ? key_cell(sorter->e->program, target) : PROGRAM_NONE;
-    uint32_t count_before = sorter->count;
     open_group(sorter, rows->row_count, target->opening.len,
                sorter->keeps_repeats ||
                    (table->distinct_count == table->count && table->distinct_cell == key));
-    sort_rows(sorter, rows, NULL);
-    if (key != PROGRAM_NONE && target->members.count == 1 && sorter->count - count_before == table->count) {
+    if (rows->row_count == 1 || !sort_by_key(sorter, rows))
+        sort_rows(sorter, rows, NULL);
+    if (key != PROGRAM_NONE && target->members.count == 1 &&
+        sorter->count - sorter->group_first == table->count) {
         table->distinct_count = table->count;
         table->distinct_cell = key;
     }
@@ -368,6 +442,7 @@ static void gather_root(struct execution *e, const struct program_fetch *fetch,
 static struct sorter start_sorter(struct execution *e, const struct program_fetch *fetch, size_t row_count)
 {
     return (struct sorter){ .e = e,
+                            .max_count = (uint32_t)row_count,
                             .keeps_repeats = fetch->operation == OPERATION_MUTATION,
                             .entities = arena_alloc(e->arena, row_count * sizeof(struct entity)) };
 }

@@ -16,31 +16,13 @@ const char *leaves_scan_misfit(struct scanner *s, const char *at, struct cell *c
     return json_scan_value(at);
 }
 
-NEVER_INLINE static struct scanned_name scan_any_name(struct scanner *s, const char *at,
-                                                      const struct program_scan *scan)
+struct scanned_name leaves_scan_any_name(struct scanner *s, const char *at, const struct program_scan *scan)
 {
     struct str text;
     if (*at != '"')
         return (struct scanned_name){ json_scan_value(at), NULL };
     const char *end = json_scan_text(at, &s->decoded, &text);
     return (struct scanned_name){ end, end ? scanner_find_name(s->store.program, scan->values, text) : NULL };
-}
-
-static ALWAYS_INLINE struct scanned_name scan_name(struct scanner *s, const char *at,
-                                                   const struct program_scan *scan)
-{
-    if (LIKELY(*at == '"')) {
-        struct str text = scanner_short_text(at);
-        const struct program_name *name = scanner_find_name(s->store.program, scan->values, text);
-        if (LIKELY(name && text.ptr[text.len] == '"'))
-            return (struct scanned_name){ text.ptr + text.len + 1, name };
-    }
-    return scan_any_name(s, at, scan);
-}
-
-struct scanned_name leaves_scan_name(struct scanner *s, const char *at, const struct program_scan *scan)
-{
-    return scan_name(s, at, scan);
 }
 
 /* Perl puts __typename anywhere in an object. A search for it notes that of each object that it passes, so
@@ -113,7 +95,7 @@ static const char *keep_marked(struct scanner *s, enum cell_state state, const c
 NEVER_INLINE static const char *scan_enum(struct scanner *s, const char *at, const struct program_scan *scan,
                                           struct cell *cell)
 {
-    struct scanned_name value = scan_name(s, at, scan);
+    struct scanned_name value = leaves_scan_name(s, at, scan);
     if (UNLIKELY(!value.name))
         return leaves_scan_misfit(s, at, cell);
     return value.name->hidden ? keep_marked(s, CELL_HIDDEN, at, value.end, cell)
@@ -165,11 +147,9 @@ NEVER_INLINE static const char *scan_float(struct scanner *s, const char *at, st
     const char *end = json_scan_number(at);
     if (!end)
         return leaves_scan_misfit(s, at, cell);
-    const char *last = end;
-    while (last > at && json_is_digit(last[-1]))
-        last--;
-    bool is_huge =
-        end - at >= FINITE_LENGTH || (last > at && end - last > 2 && last[-1] != '.' && last[-1] != '-');
+    bool is_huge = end - at >= FINITE_LENGTH ||
+                   (end - at > 4 && json_is_digit(end[-2]) && json_is_digit(end[-3]) &&
+                    (memchr(at, 'e', (size_t)(end - at)) || memchr(at, 'E', (size_t)(end - at))));
     return is_huge && !isfinite(strtod(at, NULL)) ? leaves_scan_misfit(s, at, cell)
                                                   : leaves_keep_span(s, at, end, cell);
 }
@@ -267,6 +247,11 @@ const char *leaves_scan_compact_list(struct scanner *s, const char *at, const st
                                      struct cell *cell)
 {
     const char *opening = at;
+    const char *closing = scan->kind <= SCAN_ID      ? simd_skip_string_list(at)
+                          : scan->kind <= SCAN_FLOAT ? simd_skip_number_list(at, scan->kind == SCAN_FLOAT)
+                                                     : NULL;
+    if (LIKELY(closing))
+        return leaves_keep_span(s, at, closing + 1, cell);
     at = at[1] == ']' ? at + 1 : skip_plain_items_of_kind(at, scan->kind);
     while (at == opening || *at == ',') {
         const char *start = at + 1;

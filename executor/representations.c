@@ -182,7 +182,7 @@ bool representation_write(struct execution *e, const struct program_target *targ
     const struct program_member *member = e->program->members.items + target->members.first;
     for (const struct program_member *end = member + target->members.count; member < end; member++) {
         struct cell cell = member->kind == MEMBER_LEAF ? row->cells[member->cell] : (struct cell){ 0 };
-        if (UNLIKELY(!cell_is_plain(cell) && cell_state(cell) != CELL_INTEGER_ID))
+        if (UNLIKELY(!cell_is_plain(cell) && !cell_is_short_id(cell)))
             return write_any_representation(e, target, row, cause);
         struct str value = cell_span(cell);
         size += (size_t)member->key.len + value.len;

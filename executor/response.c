@@ -301,8 +301,7 @@ static bool write_item(struct execution *e, struct writer *w, const struct defer
     size_t data = out->len;
     if (cell_notes(object->row->self))
         reporter_add_notes(&w->reporter, cell_notes(object->row->self), NULL);
-    if (!writer_write(w, object->row,
-                      e->program->branches.items[increment->first_branch + object->branch].outputs))
+    if (!writer_write(w, object->row, increment->first_branch + object->branch, NULL))
         return false;
     w->reporter.path = STR("");
     if (object == e->increments[object->increment].deferred || !object->next)
@@ -365,12 +364,13 @@ static void increments_close_part(struct execution *e, struct writer *w)
 
 /* The response as a whole. */
 
-/* At most `count` of them, from `first` on. */
-static struct program_range root_outputs(const struct program *program, uint32_t first, uint32_t count)
+/* At most `count` of the root's outputs, from `first` on. */
+static bool write_root(struct execution *e, struct writer *w, uint32_t first, uint32_t count)
 {
-    struct program_range outputs = program_root_outputs(program);
-    return (struct program_range){ outputs.first + first,
-                                   outputs.count - first < count ? outputs.count - first : count };
+    struct program_range all = program_root_outputs(e->program);
+    struct program_range outputs = { all.first + first,
+                                     all.count - first < count ? all.count - first : count };
+    return writer_write(w, e->root, 0, &outputs);
 }
 
 bool response_nulls_data(struct execution *e, uint32_t first, uint32_t count)
@@ -378,16 +378,17 @@ bool response_nulls_data(struct execution *e, uint32_t first, uint32_t count)
     e->scratch.len = 0;
     struct writer w = writer_start(e, &e->scratch);
     w.reporter = (struct reporter){ 0 };
-    return !writer_write(&w, e->root, root_outputs(e->program, first, count)) || e->scratch.data[0] != '{';
+    return !write_root(e, &w, first, count) || e->scratch.data[0] != '{';
 }
 
 static bool write_data(struct execution *e, struct writer *w)
 {
-    buffer_reserve(w->out, e->answer_bytes < e->bytes_left ? e->answer_bytes : e->bytes_left);
+    enum { SPARE = 1024 }; /* the writer asks for more room than it uses */
+    buffer_reserve(w->out, (e->answer_bytes < e->bytes_left ? e->answer_bytes : e->bytes_left) + SPARE);
     buffer_append(w->out, STR("{\"data\":"));
     if (cell_notes(e->root->self))
         reporter_add_notes(&w->reporter, cell_notes(e->root->self), NULL);
-    if (!writer_write(w, e->root, root_outputs(e->program, 0, e->root_outputs)))
+    if (!write_root(e, w, 0, e->root_outputs))
         return false;
     if (e->options->denials == DENIALS_IN_ERRORS)
         reporter_list_denials(&w->reporter);
@@ -461,21 +462,8 @@ static void write_extensions(struct execution *e, struct writer *w, bool is_firs
     }
 }
 
-/* Answers and rows have gone cold while other requests were served. Read all at once, they arrive several
- * times sooner than one miss after another. More than the cache holds would only push itself out. */
-static void warm_inputs(const struct execution *e)
-{
-    enum { MIN_BYTES = 2 * 1024, MAX_BYTES = 192 * 1024 };
-    if (e->answer_bytes < MIN_BYTES || e->answer_bytes > MAX_BYTES || !e->answers || !e->answers->next)
-        return;
-    for (const struct held_answer *held = e->answers; held; held = held->next)
-        simd_warm(held->blob->bytes);
-    arena_prefetch(e->arena);
-}
-
 static bool write_whole(struct execution *e, struct writer *w)
 {
-    warm_inputs(e);
     /* Fetches come after their prerequisites, so the blame flows from inputs to what depends on them. */
     for (uint32_t i = 0; e->has_losses && i < e->program->fetches.count; i++)
         losses_explain_fetch(e, i);

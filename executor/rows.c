@@ -1,6 +1,6 @@
 #include "executor/rows.h"
 
-enum { FIRST_CAPACITY = 8, FAST_GROWTH_UNTIL = 2048 };
+enum { FIRST_CAPACITY = 8, FAST_GROWTH_UNTIL = 2048, FIRST_SLAB = 256, MAX_SLAB = 1024 };
 
 /* Either a cell with what it held, or a row to sweep. */
 struct journal_entry {
@@ -21,6 +21,44 @@ struct cell *row_cell(const struct program *program, struct row *row, const stru
     bool is_own = scan_has_cell(scan) && (cell_awaits_type(*cell_value(&row->self)) ||
                                           program_has_branch(program, scan->branches, row_branch(row)));
     return is_own ? &row->cells[scan->cell] : NULL;
+}
+
+/* The sanitizer gets a slab for each row, so that it sees a cell that the row lacks. */
+bool rows_add_slab(struct row_store *store, size_t size)
+{
+#ifndef MEMORY_ADDRESS_SANITIZER
+    store->slab_size = store->slab_size == 0         ? FIRST_SLAB
+                       : store->slab_size < MAX_SLAB ? 2 * store->slab_size
+                                                     : MAX_SLAB;
+    size *= store->slab_size / size + 1;
+#endif
+    char *slab = arena_alloc(store->arena, size);
+    if (!slab)
+        return false;
+    store->next = memset(slab, 0, size);
+    store->end = slab + size;
+    return true;
+}
+
+struct row_pattern rows_pattern(const struct row_store *store, const struct program_shape *shape)
+{
+    return (struct row_pattern){
+        .size = sizeof(struct row) + shape->row_cells * sizeof(struct cell),
+        .self = shape->type == PROGRAM_NONE ? (struct cell){ 0 }
+                                            : cell_of_type(&store->program->names.items[shape->type]),
+        .table = shape->table,
+        .taken = shape->is_taken ? &store->tables[shape->table] : NULL,
+    };
+}
+
+struct row *rows_add_alone(struct row_store *store, uint32_t table, struct cell self)
+{
+    const struct row_pattern pattern = {
+        .size = sizeof(struct row) + store->program->tables.items[table].cell_count * sizeof(struct cell),
+        .table = table,
+        .taken = table == PROGRAM_ROOT_TABLE ? &store->tables[table] : NULL,
+    };
+    return rows_add(store, &pattern, self, NULL);
 }
 
 bool rows_grow(struct row_store *store, struct row_table *table)

@@ -37,6 +37,8 @@ struct row_store {
     struct arena *arena;
     const struct program *program;
     struct row_table *tables;
+    char *next, *end; /* zeroed room for rows, which so lie side by side */
+    size_t slab_size;
     struct row_savepoint scan; /* the latest */
     struct journal_entry *journal;
     uint32_t changes; /* rises when rows change their types, or go */
@@ -71,7 +73,7 @@ struct cell *row_cell(const struct program *program, struct row *row, const stru
 
 /* Rows go cold while other requests are served, so a pass over them asks for each one this many rows ahead.
  */
-enum { ROWS_AHEAD = 8 };
+enum { ROWS_AHEAD = 8, CACHED_ROWS = 2048 /* this many, with their values, fit in the cache */ };
 
 static ALWAYS_INLINE void row_prefetch(const struct row *row)
 {
@@ -80,34 +82,40 @@ static ALWAYS_INLINE void row_prefetch(const struct row *row)
     simd_prefetch_line((const char *)row + 2 * SIMD_CACHE_LINE);
 }
 
+bool rows_add_slab(struct row_store *store, size_t size);
 bool rows_grow(struct row_store *store, struct row_table *table);
 
-/* A row of the shape's table, whose cells are absent. */
-static ALWAYS_INLINE struct row *rows_add(struct row_store *store, const struct program_shape *shape,
+/* How the rows of a shape are made. */
+struct row_pattern {
+    size_t size;
+    struct cell self;
+    uint32_t table;
+    struct row_table *taken; /* NULL unless a target takes them */
+};
+
+struct row_pattern rows_pattern(const struct row_store *store, const struct program_shape *shape);
+
+/* Its cells are absent. */
+static ALWAYS_INLINE struct row *rows_add(struct row_store *store, const struct row_pattern *pattern,
                                           struct cell self, struct row *parent)
 {
-    /* With `self`, the cells are cleared in pairs. */
-    const size_t pair = 2 * sizeof(struct cell);
-    size_t size = offsetof(struct row, self) + ((size_t)shape->row_cells / 2 + 1) * pair;
-    struct row *row = arena_alloc(store->arena, size);
-    if (UNLIKELY(!row))
+    if (UNLIKELY((uintptr_t)store->next + pattern->size > (uintptr_t)store->end) &&
+        !rows_add_slab(store, pattern->size))
         return NULL;
-    do {
-        memset((char *)row + (size -= pair), 0, pair);
-        __asm__ volatile(""); /* or the loop becomes a call, which costs more than a few cells do */
-    } while (size > offsetof(struct row, self));
-    row->parent = parent;
-    row->table = shape->table;
-    row->stamp = store->scan.stamp;
-    row->self = self;
-    if (!shape->is_taken)
+    struct row *row = (struct row *)(void *)store->next;
+    store->next += pattern->size;
+    *row = (struct row){ parent, pattern->table, store->scan.stamp, self };
+    struct row_table *table = pattern->taken;
+    if (!table)
         return row;
-    struct row_table *table = &store->tables[shape->table];
     if (UNLIKELY(table->count == table->capacity) && !rows_grow(store, table))
         return NULL;
     table->rows[table->count++] = row;
     return row;
 }
+
+/* One without a parent, which has all of the table's cells. */
+struct row *rows_add_alone(struct row_store *store, uint32_t table, struct cell self);
 
 struct row_list {
     struct row *const *rows;

@@ -1,42 +1,20 @@
-#include "executor/scanner.h"
+#include "executor/matchers.h"
 
-/* Where a value goes: into the member `scan` of `row`. */
-struct slot {
-    const struct program_scan *scan;
-    struct row *row;
-};
+/* The processor's own prefetching stops at each page of an answer. */
+enum { BYTES_AHEAD = 1024 };
 
-static const char *scan_in_order(struct scanner *s, const char *at, const struct program_shape *shape,
-                                 struct row *row, const struct program_scan *scan);
-static const char *scan_in_any_order(struct scanner *s, const char *at, const struct program_shape *shape,
-                                     struct row *row, const struct program_scan *next);
-static const char *scan_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
+static const char *scan_into(struct scanner *s, const char *at, const struct program_shape *shape,
+                             struct row *row);
+static const char *scan_object(struct scanner *s, const char *at, struct matcher *matcher, struct row *parent,
+                               struct cell *cell);
+static const char *scan_rows(struct scanner *s, const char *at, struct matcher *matcher, struct row *parent,
                              struct cell *cell);
+static const char *scan_value(struct scanner *s, const char *at, const struct program_scan *scan,
+                              struct row *row, uint32_t depth, struct cell *cell);
 
-static ALWAYS_INLINE const struct program_scan *first_scan(const struct scanner *s,
-                                                           const struct program_shape *shape)
-{
-    return s->store.program->scans.items + shape->scans.first;
-}
-
-static ALWAYS_INLINE const struct program_shape *shape_below(const struct scanner *s,
-                                                             const struct program_scan *scan)
+static const struct program_shape *shape_below(const struct scanner *s, const struct program_scan *scan)
 {
     return &s->store.program->shapes.items[scan->shape];
-}
-
-/* Whether the object at `at` opens with this member, without white space. */
-static ALWAYS_INLINE bool opens_with(const struct scanner *s, const char *at, const struct program_scan *scan)
-{
-    return simd_starts_with(at + 1, s->store.program->text.ptr + scan->key.offset + 1, scan->key.len - 1);
-}
-
-static ALWAYS_INLINE const char *scan_members(struct scanner *s, const char *at,
-                                              const struct program_shape *shape, struct row *row)
-{
-    const struct program_scan *scan = first_scan(s, shape);
-    return LIKELY(opens_with(s, at, scan)) ? scan_in_order(s, at, shape, row, scan)
-                                           : scan_in_any_order(s, at, shape, row, NULL);
 }
 
 static struct cell cell_of_fault(struct scanner *s, enum cell_fault fault)
@@ -78,73 +56,7 @@ static const struct program_name *find_type(struct scanner *s, const char *at,
                                             const struct program_shape *shape)
 {
     const char *value = leaves_find_typename(s, at);
-    return value ? leaves_scan_name(s, value, first_scan(s, shape)).name : NULL;
-}
-
-/* A row whose type stays unknown has room for any. */
-NEVER_INLINE static const char *scan_unusual_abstract(struct scanner *s, const char *at,
-                                                      const struct program_shape *shape, struct row *parent,
-                                                      struct cell *cell)
-{
-    const struct program_name *name = find_type(s, at, shape);
-    const struct program_shape *own = name ? program_shape_for(s->store.program, shape, name->branch) : NULL;
-    struct row *row =
-        rows_add(&s->store, own && !name->is_interface_object ? own : shape, cell_of_name(s, name), parent);
-    if (!row)
-        return NULL;
-    *cell = cell_of_address(CELL_ROW, 0, row);
-    return own ? scan_members(s, at, own, row) : json_scan_value(at);
-}
-
-NEVER_INLINE static const char *scan_abstract(struct scanner *s, const char *at,
-                                              const struct program_shape *shape, struct row *parent,
-                                              struct cell *cell)
-{
-    const struct program *program = s->store.program;
-    const struct program_scan *scan = first_scan(s, shape);
-    struct scanned_name type = { 0 };
-    if (LIKELY(opens_with(s, at, scan)))
-        type = leaves_scan_name(s, at + scan->key.len, scan);
-    if (UNLIKELY(!type.name || type.name->is_interface_object))
-        return scan_unusual_abstract(s, at, shape, parent, cell);
-    shape = program_shape_for(program, shape, type.name->branch);
-    struct row *row = rows_add(&s->store, shape, cell_of_type(type.name), parent);
-    if (UNLIKELY(!row))
-        return NULL;
-    *cell = cell_of_address(CELL_ROW, 0, row);
-    scan = first_scan(s, shape) + 1;
-    if (LIKELY(shape->scans.count > 1 &&
-               simd_starts_with(type.end, program->text.ptr + scan->key.offset, scan->key.len)))
-        return scan_in_order(s, type.end, shape, row, scan);
-    return scan_in_any_order(s, type.end, shape, row, scan);
-}
-
-static ALWAYS_INLINE const char *scan_object(struct scanner *s, const char *at,
-                                             const struct program_shape *shape, struct row *parent,
-                                             struct cell *cell)
-{
-    if (shape->cases.count > 0)
-        return scan_abstract(s, at, shape, parent, cell);
-    struct cell self = { 0 };
-    if (LIKELY(shape->type != PROGRAM_NONE))
-        self = cell_of_type(&s->store.program->names.items[shape->type]);
-    struct row *row = rows_add(&s->store, shape, self, parent);
-    if (UNLIKELY(!row))
-        return NULL;
-    *cell = cell_of_address(CELL_ROW, 0, row);
-    return scan_members(s, at, shape, row);
-}
-
-/* Fills a cell whatever it held. `depth` is the number of lists that are still to open. */
-NEVER_INLINE static const char *scan_value(struct scanner *s, const char *at, struct slot slot,
-                                           uint32_t depth, struct cell *cell)
-{
-    if (depth > 0)
-        return *at == '[' ? scan_list(s, at, slot, depth - 1, cell) : leaves_scan_misfit(s, at, cell);
-    if (slot.scan->kind != SCAN_OBJECT)
-        return leaves_scan(s, at, slot.scan, cell);
-    return *at == '{' ? scan_object(s, at, shape_below(s, slot.scan), slot.row, cell)
-                      : leaves_scan_misfit(s, at, cell);
+    return value ? leaves_scan_name(s, value, &s->store.program->scans.items[shape->scans.first]).name : NULL;
 }
 
 static struct cell_list *new_list(struct scanner *s, size_t count)
@@ -155,50 +67,10 @@ static struct cell_list *new_list(struct scanner *s, size_t count)
     return list;
 }
 
-NEVER_INLINE static const char *scan_items(struct scanner *s, const char *at, struct slot slot,
-                                           uint32_t depth, struct cell *cell)
-{
-    struct buffer *stack = &s->open_lists;
-    size_t base = stack->len;
-    bool holds_rows = depth == 0 && slot.scan->kind == SCAN_OBJECT;
-    const struct program_shape *shape = holds_rows ? shape_below(s, slot.scan) : NULL;
-    for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
-        /* The list's own cell holds each item for a moment, since the stack may move. */
-        const char *start = at;
-        at = shape && *at == '{' ? scan_object(s, at, shape, slot.row, cell)
-                                 : scan_value(s, at, slot, depth, cell);
-        if (UNLIKELY(!at || !buffer_reserve(stack, sizeof *cell)))
-            return NULL;
-        if (shape && UNLIKELY(shape->origin_cell != PROGRAM_NONE) && cell_is(*cell, CELL_ROW))
-            rows_box_span(&s->store, CELL_ORIGIN, (struct str){ start, slot.scan->shape },
-                          &cell_row(*cell, shape->table)->cells[shape->origin_cell]);
-        memcpy(stack->data + stack->len, cell, sizeof *cell);
-        stack->len += sizeof *cell;
-    }
-    size_t size = stack->len - base;
-    stack->len = base;
-    struct cell_list *list = at ? new_list(s, size / sizeof *cell) : NULL;
-    if (!list)
-        return NULL;
-    if (size > 0)
-        memcpy(list->items, stack->data + base, size);
-    *cell = cell_of_address(CELL_LIST, 0, list);
-    return at;
-}
-
-static const char *scan_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
-                             struct cell *cell)
-{
-    const char *end = depth == 0 && slot.scan->kind != SCAN_OBJECT
-                          ? leaves_scan_compact_list(s, at, slot.scan, cell)
-                          : NULL;
-    return end ? end : scan_items(s, at, slot, depth, cell);
-}
-
 /* Adding to rows that exist. */
 
-static const char *merge_value(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
-                               struct cell *cell);
+static const char *merge_value(struct scanner *s, const char *at, const struct program_scan *scan,
+                               struct row *row, uint32_t depth, struct cell *cell);
 
 static const char *disagree(struct scanner *s, const char *end, struct cell *value)
 {
@@ -207,10 +79,10 @@ static const char *disagree(struct scanner *s, const char *end, struct cell *val
 
 /* Items that are joined by key take the new answer's order, which the paths of its errors refer to. With
  * @defer the client may have the old one already. */
-static const char *merge_list(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
-                              struct cell *value)
+static const char *merge_list(struct scanner *s, const char *at, const struct program_scan *scan,
+                              struct row *row, uint32_t depth, struct cell *value)
 {
-    const struct program_shape *shape = shape_below(s, slot.scan);
+    const struct program_shape *shape = shape_below(s, scan);
     struct cell_list *list = cell_list(*value);
     const uint32_t *places = NULL;
     if (depth == 0 && shape->origin_cell != PROGRAM_NONE && !(places = s->join_by_key(s, at, shape, list)))
@@ -228,7 +100,7 @@ static const char *merge_list(struct scanner *s, const char *at, struct slot slo
     size_t count = 0;
     for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']'), count++)
         at = count < list->count
-                 ? merge_value(s, at, slot, depth, &list->items[places ? places[count] : count])
+                 ? merge_value(s, at, scan, row, depth, &list->items[places ? places[count] : count])
                  : json_scan_value(at);
     return count == list->count ? at : disagree(s, at, value);
 }
@@ -246,7 +118,7 @@ NEVER_INLINE static const char *merge_abstract(struct scanner *s, const char *at
         branch = name ? name->branch : PROGRAM_NONE;
     }
     if (branch != PROGRAM_NONE)
-        return scan_members(s, at, program_shape_for(s->store.program, shape, branch), row);
+        return scan_into(s, at, program_shape_for(s->store.program, shape, branch), row);
     s->doubts_key = true;
     return json_scan_value(at);
 }
@@ -259,29 +131,29 @@ static const char *merge_object(struct scanner *s, const char *at, const struct 
     if (shape->cases.count > 0)
         return merge_abstract(s, at, shape, row);
     if (shape->type == PROGRAM_NONE)
-        return scan_members(s, at, shape, row);
+        return scan_into(s, at, shape, row);
     const struct program_name *type = &s->store.program->names.items[shape->type];
     if (!set_type(s, row, type))
         return NULL;
-    return row_branch(row) == type->branch ? scan_members(s, at, shape, row) : json_scan_value(at);
+    return row_branch(row) == type->branch ? scan_into(s, at, shape, row) : json_scan_value(at);
 }
 
-static const char *merge_value(struct scanner *s, const char *at, struct slot slot, uint32_t depth,
-                               struct cell *cell)
+static const char *merge_value(struct scanner *s, const char *at, const struct program_scan *scan,
+                               struct row *row, uint32_t depth, struct cell *cell)
 {
     struct cell *value = cell_value(cell);
     if (cell_is_absent(*value))
-        return scan_value(s, at, slot, depth, value);
+        return scan_value(s, at, scan, row, depth, value);
     if (cell_is_null(*value))
         return json_scan_value(at);
-    if (slot.scan->kind == SCAN_OBJECT) {
-        const struct program_shape *shape = shape_below(s, slot.scan);
+    if (scan->kind == SCAN_OBJECT) {
+        const struct program_shape *shape = shape_below(s, scan);
         if (depth > 0 && *at == '[' && cell_list(*value))
-            return merge_list(s, at, slot, depth - 1, value);
+            return merge_list(s, at, scan, row, depth - 1, value);
         if (depth == 0 && *at == '{' && cell_row(*value, shape->table))
             return merge_object(s, at, shape, cell_address(*value));
     }
-    return rows_remember_cell(&s->store, value) ? scan_value(s, at, slot, depth, value) : NULL;
+    return rows_remember_cell(&s->store, value) ? scan_value(s, at, scan, row, depth, value) : NULL;
 }
 
 /* Members. */
@@ -292,15 +164,13 @@ static ALWAYS_INLINE const char *scan_key(struct scanner *s, const char *at, con
 {
     if (LIKELY(scan->cell != PROGRAM_NONE)) {
         struct cell cell = row->cells[scan->cell];
-        if (LIKELY(cell_is_plain(cell) || cell_state(cell) == CELL_INTEGER_ID)) {
+        if (LIKELY(cell_is_plain(cell) || cell_is_short_id(cell))) {
             struct str sent = cell_span(cell);
             if (LIKELY(simd_starts_with(at, sent.ptr, sent.len) &&
                        (at[sent.len] == '}' || at[sent.len] == ',')))
                 return at + sent.len;
         }
-    } else if (*at == '"' &&
-               simd_starts_with(at + 1, s->store.program->text.ptr + s->entity_type.offset,
-                                s->entity_type.len) &&
+    } else if (*at == '"' && simd_starts_with(at + 1, s->entity_type.ptr, s->entity_type.len) &&
                at[s->entity_type.len + 1] == '"') {
         return at + s->entity_type.len + 2;
     }
@@ -313,7 +183,7 @@ NEVER_INLINE static const char *scan_any_member(struct scanner *s, const char *a
 {
     at = json_scan_space(at);
     if (scan_has_cell(scan))
-        return merge_value(s, at, (struct slot){ scan, row }, scan->list_depth, &row->cells[scan->cell]);
+        return merge_value(s, at, scan, row, scan->list_depth, &row->cells[scan->cell]);
     if (scan->kind == SCAN_KEY)
         return scan_key(s, at, scan, row);
     if (scan->kind == SCAN_IGNORE)
@@ -322,78 +192,75 @@ NEVER_INLINE static const char *scan_any_member(struct scanner *s, const char *a
     return type.end && set_type(s, row, type.name) ? type.end : NULL;
 }
 
-/* All but the shortest leaves. What is usual gets there with a jump. */
-NEVER_INLINE static const char *scan_other_member(struct scanner *s, const char *at,
-                                                  const struct program_scan *scan, struct row *row)
+static ALWAYS_INLINE const char *fill(struct cell *cell, struct cell value, const char *end)
 {
-    if (scan->kind == SCAN_KEY && (uint8_t)*at > ' ')
-        return scan_key(s, at, scan, row);
-    if (UNLIKELY(!scan_has_cell(scan) || row->cells[scan->cell].bits != 0 || (uint8_t)*at <= ' '))
-        return scan_any_member(s, at, scan, row);
-    struct cell *cell = &row->cells[scan->cell];
-    if (json_starts_null(at)) {
-        *cell = cell_of_number(CELL_NULL, 0, s->store.scan.stamp);
-        return at + 4;
-    }
-    if (scan->list_depth == 0 && scan->kind != SCAN_OBJECT)
-        return leaves_scan(s, at, scan, cell);
-    return scan_value(s, at, (struct slot){ scan, row }, scan->list_depth, cell);
+    *cell = value;
+    return end;
 }
 
-/* Tells the kinds of lists from all others, so that one comparison does for both. */
-static ALWAYS_INLINE uint64_t kind_with_depth(const struct program_scan *scan)
+static ALWAYS_INLINE const char *scan_string(struct scanner *s, const char *at, struct cell *cell)
 {
-    return scan->kind | (uint64_t)scan->list_depth << 32;
+    const char *end = simd_skip_short_plain(at + 1);
+    if (LIKELY(*end == '"'))
+        return fill(cell, cell_of_span(at, end + 1), end + 1);
+    return (end = json_scan_string_rest(end)) ? leaves_keep_span(s, at, end, cell) : NULL;
 }
 
-/* The end of a leaf that is short and plainly right as it stands, or NULL. */
-static ALWAYS_INLINE const char *scan_short_leaf(const char *at, uint64_t kind)
+static ALWAYS_INLINE struct matcher *inner_of(struct scanner *s, struct step *step)
 {
-    if (kind == SCAN_INT)
-        return json_scan_short_number(at, false);
-    return kind == SCAN_FLOAT ? json_scan_short_number(at, true) : json_scan_boolean(at);
+    return LIKELY(step->inner) ? step->inner : (step->inner = matcher_of(s, step->scan->shape));
 }
 
-/* `at` follows the key's colon. */
-static ALWAYS_INLINE const char *scan_member(struct scanner *s, const char *at,
-                                             const struct program_scan *scan, struct row *row)
+/* For a step whose cell is absent. `at` follows the key's colon. */
+static ALWAYS_INLINE const char *scan_field(struct scanner *s, const char *at, struct step *step,
+                                            unsigned kind, struct row *row, struct cell *cell)
 {
-    uint64_t kind = kind_with_depth(scan);
+    const char *end;
     if (LIKELY(kind <= SCAN_ID)) {
-        struct cell *cell = &row->cells[scan->cell];
-        if (LIKELY(*at == '"' && cell->bits == 0)) {
-            const char *end = simd_skip_short_plain(at + 1);
-            if (UNLIKELY(*end != '"'))
-                return (end = json_scan_string_rest(end)) ? leaves_keep_span(s, at, end, cell) : NULL;
-            *cell = cell_of_span(at, end + 1);
-            return end + 1;
-        }
-    } else if (LIKELY(kind <= SCAN_BOOLEAN)) {
-        struct cell *cell = &row->cells[scan->cell];
-        const char *end = scan_short_leaf(at, kind);
-        if (LIKELY(end && cell->bits == 0)) {
-            *cell = cell_of_span(at, end);
+        if (LIKELY(*at == '"'))
+            return scan_string(s, at, cell);
+        if (kind == SCAN_ID && (end = json_scan_number_within(at, SIMD_WIDTH - 1, false)))
+            return fill(cell, cell_of_address(CELL_INTEGER_ID, (unsigned)(end - at), at), end);
+    } else if (kind == SCAN_INT) {
+        /* A Unix time has one digit more. */
+        if (LIKELY(end = json_scan_short_number(at, false)) ||
+            (*at == '1' && (end = json_scan_number_within(at, JSON_SCAN_SHORT_DIGITS + 1, false))))
+            return fill(cell, cell_of_span(at, end), end);
+    } else if (kind == SCAN_FLOAT) {
+        if (LIKELY(end = json_scan_short_number(at, true)))
+            return leaves_keep_span(s, at, end, cell);
+    } else if (kind == SCAN_BOOLEAN) {
+        if (LIKELY(end = json_scan_boolean(at)))
+            return fill(cell, cell_of_span(at, end), end);
+    } else if (kind == SCAN_OBJECT) {
+        if (LIKELY(*at == '{'))
+            return inner_of(s, step) ? scan_object(s, at, step->inner, row, cell) : NULL;
+    } else if (kind == STEP_ROWS) {
+        if (LIKELY(*at == '['))
+            return inner_of(s, step) ? scan_rows(s, at, step->inner, row, cell) : NULL;
+    } else if (kind == STEP_LEAVES) {
+        if (LIKELY(*at == '[' && (end = leaves_scan_compact_list(s, at, step->scan, cell))))
             return end;
-        }
+        cell->bits = 0;
+    } else if (kind == SCAN_CUSTOM && *at == '"') {
+        return scan_string(s, at, cell);
     }
-    return scan_other_member(s, at, scan, row);
+    if (json_starts_null(at))
+        return fill(cell, cell_of_number(CELL_NULL, 0, s->store.scan.stamp), at + 4);
+    if (kind <= SCAN_CUSTOM && (uint8_t)*at > ' ')
+        return leaves_scan(s, at, step->scan, cell);
+    return scan_any_member(s, at, step->scan, row);
 }
 
-/* The hot loop. Subgraphs mostly answer in the order in which they were asked, and without white space, so
- * all that lies between two values is compared at once. `at` is at the bracket or comma before the key of
- * `scan`, which has been seen to follow. */
-static const char *scan_in_order(struct scanner *s, const char *at, const struct program_shape *shape,
-                                 struct row *row, const struct program_scan *scan)
+static ALWAYS_INLINE struct cell *cell_of_step(struct row *row, const struct step *step)
 {
-    const char *text = s->store.program->text.ptr;
-    const struct program_scan *end = first_scan(s, shape) + shape->scans.count;
-    do {
-        if (UNLIKELY(!(at = scan_member(s, at + scan->key.len, scan, row))))
-            return NULL;
-        if (++scan == end && LIKELY(*at == '}'))
-            return at + 1;
-    } while (LIKELY(scan < end && simd_starts_with(at, text + scan->key.offset, scan->key.len)));
-    return scan_in_any_order(s, at, shape, row, scan);
+    return (struct cell *)(void *)((char *)row + step->offset);
+}
+
+static ALWAYS_INLINE bool has_long_key(const struct scanner *s, const char *at, const struct step *step)
+{
+    return simd_starts_with(at + SIMD_WIDTH, s->store.program->text.ptr + step->scan->key.offset + SIMD_WIDTH,
+                            step->lead_len - SIMD_WIDTH);
 }
 
 NEVER_INLINE static void mark_missing(struct scanner *s, const struct program_shape *shape, struct row *row)
@@ -406,63 +273,229 @@ NEVER_INLINE static void mark_missing(struct scanner *s, const struct program_sh
 }
 
 struct found_member {
-    const char *value;               /* NULL if the key is malformed */
-    const struct program_scan *scan; /* NULL if it is unknown */
+    const char *value; /* NULL if the key is malformed */
+    struct step *step; /* NULL if it is unknown */
 };
 
-NEVER_INLINE static struct found_member find_any_member(struct scanner *s, const char *at,
-                                                        const struct program_shape *shape)
+NEVER_INLINE static struct found_member find_member(struct scanner *s, const char *at,
+                                                    struct matcher *matcher)
 {
+    const struct program *program = s->store.program;
     struct str key;
     at = json_scan_key(at, &s->decoded, &key);
-    return (struct found_member){ at, at ? scanner_find(s->store.program, shape, key) : NULL };
+    const struct program_scan *scan = at ? scanner_find(program, matcher->shape, key) : NULL;
+    return (struct found_member){ at, scan ? &matcher->steps[scan - matcher->steps->scan] : NULL };
 }
 
-/* Perl sends keys in any order, so a key without escapes gets a path that calls nothing. */
-static ALWAYS_INLINE struct found_member find_member(struct scanner *s, const char *at,
-                                                     const struct program_shape *shape)
+/* For Perl, and for white space. `at` follows a value, and the first `done` scans have come. If that is 0, it
+ * is at the bracket. */
+NEVER_INLINE static const char *scan_in_any_order(struct scanner *s, const char *at, struct matcher *matcher,
+                                                  struct row *row, ptrdiff_t done)
 {
-    if (LIKELY(*at == '"')) {
-        struct str key = scanner_short_text(at);
-        const struct program_scan *scan = scanner_find(s->store.program, shape, key);
-        if (LIKELY(scan && key.ptr[key.len] == '"'))
-            return (struct found_member){ json_scan_colon(key.ptr + key.len + 1), scan };
-    }
-    return find_any_member(s, at, shape);
-}
-
-/* `at` follows a value, and all scans before `next` have come. If that is NULL, it is at the bracket. */
-NEVER_INLINE static const char *scan_in_any_order(struct scanner *s, const char *at,
-                                                  const struct program_shape *shape, struct row *row,
-                                                  const struct program_scan *next)
-{
-    const struct program_scan *fields = s->store.program->scans.items + shape->fields.first;
+    const struct program_shape *shape = matcher->shape;
+    if (UNLIKELY(!matcher->has_guesses))
+        matcher_make_guesses(matcher);
     /* Only filling a cell counts, so a repeated key cannot stand in for a missing one. */
-    ptrdiff_t missing = shape->fields.count - (next && next > fields ? next - fields : 0);
-    for (bool more = next ? json_scan_next(&at, '}') : json_scan_enter(&at, '}'); more;
+    ptrdiff_t passed = done - ((ptrdiff_t)shape->fields.first - shape->scans.first);
+    ptrdiff_t missing = shape->fields.count - (passed > 0 ? passed : 0);
+    for (bool more = done > 0 ? json_scan_next(&at, '}') : json_scan_enter(&at, '}'); more;
          more = json_scan_next(&at, '}')) {
-        struct found_member found = find_member(s, at, shape);
-        if (UNLIKELY(!found.value))
-            return NULL;
-        if (UNLIKELY(!found.scan)) {
-            at = json_scan_value(found.value);
-            continue;
+        struct step *step = &matcher->steps[matcher->guesses[matcher_guess_place(at + 1)]];
+        if (LIKELY(simd_has_prefix(at - 1, &step->lead, true) &&
+                   (step->kind != STEP_LONG_KEY || has_long_key(s, at - 1, step)))) {
+            at = json_scan_space(at - 1 + step->lead_len);
+        } else {
+            struct found_member found = find_member(s, at, matcher);
+            at = found.value;
+            if (!(step = found.step)) {
+                at = at ? json_scan_value(at) : NULL;
+                continue;
+            }
         }
-        missing -= scan_has_cell(found.scan) && row->cells[found.scan->cell].bits == 0;
-        at = scan_member(s, found.value, found.scan, row);
+        if (LIKELY(step->value_kind < STEP_KEY && cell_of_step(row, step)->bits == 0)) {
+            missing--;
+            at = scan_field(s, at, step, step->value_kind, row, cell_of_step(row, step));
+        } else {
+            at = scan_any_member(s, at, step->scan, row);
+        }
     }
     if (missing > 0 && at)
         mark_missing(s, shape, row);
     return at;
 }
 
+/* The hot loop. Subgraphs mostly answer in the order in which they were asked, and without white space, so
+ * all that lies between two values is compared at once. `at` is at the step's lead, whose first byte is known
+ * to be right. The cells of a row that `is_new` are known to be absent. */
+static ALWAYS_INLINE const char *scan_steps(struct scanner *s, const char *at, struct matcher *matcher,
+                                            struct row *row, struct step *step, bool is_new)
+{
+    if (UNLIKELY(!simd_has_prefix(at, &step->lead, true)))
+        return scan_in_any_order(s, at, matcher, row, step - matcher->steps);
+    do {
+        unsigned kind = step->kind;
+        if (UNLIKELY(kind >= STEP_KEY)) {
+            if (kind == STEP_END)
+                return at + 1;
+            if (kind == STEP_LONG_KEY && !has_long_key(s, at, step))
+                break;
+            kind = step->value_kind;
+        }
+        at += step->lead_len;
+        simd_prefetch_line(at + BYTES_AHEAD);
+        if (LIKELY(kind < STEP_KEY && (is_new || cell_of_step(row, step)->bits == 0)))
+            at = scan_field(s, at, step, kind, row, cell_of_step(row, step));
+        else if (!is_new && kind == STEP_KEY && (uint8_t)*at > ' ')
+            at = scan_key(s, at, step->scan, row);
+        else
+            at = scan_any_member(s, at, step->scan, row);
+        if (UNLIKELY(!at))
+            return NULL;
+    } while (LIKELY(simd_has_prefix(at, &(++step)->lead, false)));
+    return scan_in_any_order(s, at, matcher, row, step - matcher->steps);
+}
+
+static const char *scan_into(struct scanner *s, const char *at, const struct program_shape *shape,
+                             struct row *row)
+{
+    struct matcher *matcher = matcher_of(s, (uint32_t)(shape - s->store.program->shapes.items));
+    return matcher ? scan_in_any_order(s, at, matcher, row, 0) : NULL;
+}
+
+/* New rows. */
+
+static ALWAYS_INLINE struct matcher *case_of(struct scanner *s, const struct matcher *matcher,
+                                             const struct program_name *type)
+{
+    return matcher_of(s, s->store.program->indexes.items[matcher->shape->cases.first + type->branch]);
+}
+
+/* A row whose type stays unknown has room for any. */
+NEVER_INLINE static const char *scan_unusual_abstract(struct scanner *s, const char *at,
+                                                      struct matcher *matcher, struct row *parent,
+                                                      struct cell *cell)
+{
+    const struct program_name *name = find_type(s, at, matcher->shape);
+    struct matcher *own = name ? case_of(s, matcher, name) : NULL;
+    struct row *row = rows_add(&s->store, own && !name->is_interface_object ? &own->row : &matcher->row,
+                               cell_of_name(s, name), parent);
+    if (!row || (name && !own))
+        return NULL;
+    *cell = cell_of_address(CELL_ROW, 0, row);
+    return own ? scan_in_any_order(s, at, own, row, 0) : json_scan_value(at);
+}
+
+static ALWAYS_INLINE const char *scan_new_row(struct scanner *s, const char *at, struct matcher *matcher,
+                                              struct row *parent, struct cell *cell)
+{
+    struct step *step = matcher->steps;
+    struct cell self = matcher->row.self;
+    if (matcher->has_cases) {
+        struct scanned_name type = { 0 };
+        if (LIKELY(simd_has_prefix(at, &step->lead, true) && step->kind != STEP_LONG_KEY))
+            type = leaves_scan_name(s, at + step->lead_len, step->scan);
+        struct matcher *own =
+            type.name && !type.name->is_interface_object ? case_of(s, matcher, type.name) : NULL;
+        if (UNLIKELY(!own || *type.end != own->steps[1].lead.bytes[0]))
+            return scan_unusual_abstract(s, at, matcher, parent, cell);
+        matcher = own;
+        self = cell_of_type(type.name);
+        at = type.end;
+        step = matcher->steps + 1;
+    }
+    struct row *row = rows_add(&s->store, &matcher->row, self, parent);
+    if (UNLIKELY(!row))
+        return NULL;
+    *cell = cell_of_address(CELL_ROW, 0, row);
+    return scan_steps(s, at, matcher, row, step, true);
+}
+
+NEVER_INLINE static const char *scan_object(struct scanner *s, const char *at, struct matcher *matcher,
+                                            struct row *parent, struct cell *cell)
+{
+    return scan_new_row(s, at, matcher, parent, cell);
+}
+
+/* Lists. Their items wait on a stack, which may move, so the list's own cell holds each for a moment. */
+
+static ALWAYS_INLINE bool push_item(struct scanner *s, struct cell item)
+{
+    size_t len = s->open_lists.len;
+    if (UNLIKELY(!buffer_reserve(&s->open_lists, sizeof item)))
+        return false;
+    s->open_lists.len = len + sizeof item;
+    *(struct cell *)(void *)(s->open_lists.data + len) = item;
+    return true;
+}
+
+static const char *close_list(struct scanner *s, const char *end, size_t base, struct cell *cell)
+{
+    size_t size = s->open_lists.len - base;
+    struct cell_list *list = end ? new_list(s, size / sizeof *cell) : NULL;
+    if (!list)
+        return NULL;
+    if (size > 0)
+        memcpy(list->items, s->open_lists.data + base, size);
+    s->open_lists.len = base;
+    *cell = cell_of_address(CELL_LIST, 0, list);
+    return end;
+}
+
+NEVER_INLINE static const char *scan_rows(struct scanner *s, const char *at, struct matcher *matcher,
+                                          struct row *parent, struct cell *cell)
+{
+    size_t base = s->open_lists.len;
+    for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
+        at =
+            LIKELY(*at == '{') ? scan_new_row(s, at, matcher, parent, cell) : leaves_scan_misfit(s, at, cell);
+        if (UNLIKELY(!at || !push_item(s, *cell)))
+            return NULL;
+    }
+    return close_list(s, at, base, cell);
+}
+
+NEVER_INLINE static const char *scan_items(struct scanner *s, const char *at, const struct program_scan *scan,
+                                           struct row *row, uint32_t depth, struct cell *cell)
+{
+    size_t base = s->open_lists.len;
+    for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
+        struct str origin = { at, scan->shape };
+        if (!(at = scan_value(s, at, scan, row, depth, cell)) || !push_item(s, *cell))
+            return NULL;
+        uint32_t origin_cell =
+            depth == 0 && cell_is(*cell, CELL_ROW) ? shape_below(s, scan)->origin_cell : PROGRAM_NONE;
+        if (origin_cell != PROGRAM_NONE &&
+            !rows_box_span(&s->store, CELL_ORIGIN, origin,
+                           &((struct row *)cell_address(*cell))->cells[origin_cell]))
+            return NULL;
+    }
+    return close_list(s, at, base, cell);
+}
+
+/* Fills a cell whatever it held. `depth` is the number of lists that are still to open. */
+static const char *scan_value(struct scanner *s, const char *at, const struct program_scan *scan,
+                              struct row *row, uint32_t depth, struct cell *cell)
+{
+    bool is_leaf = scan->kind != SCAN_OBJECT;
+    if (depth == 0 && is_leaf)
+        return leaves_scan(s, at, scan, cell);
+    if (*at != (depth > 0 ? '[' : '{'))
+        return leaves_scan_misfit(s, at, cell);
+    if (depth == 0)
+        return matcher_of(s, scan->shape) ? scan_object(s, at, s->matchers[scan->shape], row, cell) : NULL;
+    const char *end = depth == 1 && is_leaf ? leaves_scan_compact_list(s, at, scan, cell) : NULL;
+    return end ? end : scan_items(s, at, scan, row, depth - 1, cell);
+}
+
 const char *scanner_scan_entity(struct scanner *s, const char *at, const struct program_target *target,
                                 struct row *row)
 {
-    const struct program_shape *shape = &s->store.program->shapes.items[target->shape];
+    struct matcher *matcher = matcher_of(s, target->shape);
     s->entity = row;
-    s->entity_type = target->type_name;
+    s->entity_type = program_str(s->store.program, target->type_name);
     s->doubts_key = false;
     s->open_lists.len = s->typenames.len = 0;
-    return shape->cases.count > 0 ? merge_abstract(s, at, shape, row) : scan_members(s, at, shape, row);
+    if (UNLIKELY(!matcher || matcher->has_cases))
+        return matcher ? merge_abstract(s, at, matcher->shape, row) : NULL;
+    return scan_steps(s, at, matcher, row, matcher->steps, false);
 }

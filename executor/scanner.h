@@ -11,15 +11,16 @@
 #include "base/json_scan.h"
 #include "executor/rows.h"
 
-/* Zeroed but for the store, the buffers, which are the arena's, and `join_by_key`. It lasts for the whole
- * execution. */
+/* Zeroed but for the store, `matchers`, the buffers, which are the arena's, and `join_by_key`. It lasts for
+ * the whole execution. */
 struct scanner {
     struct row_store store;
-    struct buffer decoded;    /* the last string that had escapes */
-    struct buffer open_lists; /* a stack of the items of lists that have not ended */
-    struct buffer typenames;  /* of the objects that the last search for one has passed */
-    const struct row *entity; /* the row that the outermost object is being scanned into */
-    struct program_text entity_type;
+    struct matcher **matchers; /* by shape; made on demand */
+    struct buffer decoded;     /* the last string that had escapes */
+    struct buffer open_lists;  /* a stack of the items of lists that have not ended */
+    struct buffer typenames;   /* of the objects that the last search for one has passed */
+    const struct row *entity;  /* the row that the outermost object is being scanned into */
+    struct str entity_type;
     /* `keys_join`: comparing keys needs the execution, which the scanner does not know. */
     const uint32_t *(*join_by_key)(struct scanner *s, const char *at, const struct program_shape *shape,
                                    struct cell_list *list);
@@ -34,7 +35,7 @@ const char *scanner_scan_entity(struct scanner *s, const char *at, const struct 
 /* All of the string at `at` if a quote follows the result. */
 static ALWAYS_INLINE struct str scanner_short_text(const char *at)
 {
-    return (struct str){ at + 1, (size_t)(simd_skip_short_plain(at + 1) - (at + 1)) };
+    return (struct str){ at + 1, simd_short_length_to(at + 1, '"') };
 }
 
 /* NULL if the shape has no such member. `key` is bare and padded. */
@@ -74,7 +75,19 @@ struct scanned_name {
     const struct program_name *name; /* NULL if the value is not among the scan's */
 };
 
-struct scanned_name leaves_scan_name(struct scanner *s, const char *at, const struct program_scan *scan);
+struct scanned_name leaves_scan_any_name(struct scanner *s, const char *at, const struct program_scan *scan);
+
+static ALWAYS_INLINE struct scanned_name leaves_scan_name(struct scanner *s, const char *at,
+                                                          const struct program_scan *scan)
+{
+    if (LIKELY(*at == '"')) {
+        struct str text = scanner_short_text(at);
+        const struct program_name *name = scanner_find_name(s->store.program, scan->values, text);
+        if (LIKELY(name && text.ptr[text.len] == '"'))
+            return (struct scanned_name){ text.ptr + text.len + 1, name };
+    }
+    return leaves_scan_any_name(s, at, scan);
+}
 
 /* The value of the __typename of the object at `at`. NULL if it has none before it ends or is malformed. */
 const char *leaves_find_typename(struct scanner *s, const char *at);

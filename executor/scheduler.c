@@ -21,6 +21,7 @@ static size_t response_budget(size_t max_response_bytes)
 static struct execution *allocate(struct arena *arena, const struct program *program)
 {
     size_t size = sizeof(struct execution) + program->tables.count * sizeof(struct row_table) +
+                  (program->shapes.count + program->branches.count) * sizeof(void *) +
                   program->targets.count * sizeof(struct target_state) +
                   program->increments.count * sizeof(struct increment_state) +
                   program->fetches.count * (sizeof(struct fetch_state) + sizeof(uint32_t));
@@ -29,7 +30,9 @@ static struct execution *allocate(struct arena *arena, const struct program *pro
         return NULL;
     memset(e, 0, size);
     e->scanner.store.tables = (struct row_table *)(void *)(e + 1);
-    e->targets = (struct target_state *)(void *)(e->scanner.store.tables + program->tables.count);
+    e->scanner.matchers = (struct matcher **)(void *)(e->scanner.store.tables + program->tables.count);
+    e->templates = (struct row_template **)(void *)(e->scanner.matchers + program->shapes.count);
+    e->targets = (struct target_state *)(void *)(e->templates + program->branches.count);
     e->increments = (struct increment_state *)(void *)(e->targets + program->targets.count);
     e->fetches = (struct fetch_state *)(void *)(e->increments + program->increments.count);
     e->ready = (uint32_t *)(void *)(e->fetches + program->fetches.count);
@@ -54,15 +57,12 @@ struct execution *execution_start(struct arena *arena, const struct program *pro
     e->work_left = (int64_t)e->bytes_left * WORK_PER_RESPONSE_BYTE + WORK_FOR_ANY_RESPONSE;
     e->errors_left = execution_max_errors(e);
 
-    const struct program_table *table = &program->tables.items[PROGRAM_ROOT_TABLE];
-    const struct program_shape root = { .table = PROGRAM_ROOT_TABLE,
-                                        .row_cells = table->cell_count,
-                                        .is_taken = true };
-    e->root = rows_add(&e->scanner.store, &root, (struct cell){ 0 }, NULL);
+    struct program_range types = program->tables.items[PROGRAM_ROOT_TABLE].types;
+    e->root = rows_add_alone(&e->scanner.store, PROGRAM_ROOT_TABLE,
+                             types.count > 0 ? cell_of_type(&program->names.items[types.first])
+                                             : (struct cell){ 0 });
     if (!e->root)
         return NULL;
-    if (table->types.count > 0)
-        e->root->self = cell_of_type(&program->names.items[table->types.first]);
     for (uint32_t i = 0; i < program->fetches.count; i++)
         if (program->fetches.items[i].prerequisite_count == 0)
             e->ready[e->ready_end++] = i;

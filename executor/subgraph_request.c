@@ -97,11 +97,8 @@ static struct variable_values copy_values(const struct execution *e, struct aren
 static bool detach_entity(struct execution *e, struct entity *entity)
 {
     const struct occurrence *old = entity->first;
-    const struct program_shape whole = { .table = old->target->table,
-                                         .row_cells =
-                                             e->program->tables.items[old->target->table].cell_count };
     struct occurrence *own = arena_alloc(e->arena, sizeof *own);
-    struct row *row = rows_add(&e->scanner.store, &whole, *cell_value(&old->row->self), NULL);
+    struct row *row = rows_add_alone(&e->scanner.store, old->target->table, *cell_value(&old->row->self));
     if (!own || !row)
         return false;
     *own = (struct occurrence){ row, old->target, NULL };

@@ -4,15 +4,59 @@
  * too large, or memory has run out. A value that is null where it may not be counts in `violations`,
  * until the list or object around it has become null. */
 static char *write_cell(struct writer *w, char *at, struct cell *cell, const struct position *position);
-static ALWAYS_INLINE char *write_row(struct writer *w, char *at, struct row *row,
-                                     const struct position *position);
+static char *write_row(struct writer *w, char *at, struct row *row, const struct position *up);
 static char *write_list(struct writer *w, char *at, struct cell *cell, const struct position *up);
 
 static const struct str null = { (const char[SIMD_PADDING]){ "null" }, 4 };
 
-/* A key or a value of up to SHORT bytes is copied in one go, and two of them fit in the buffer's padding. */
+/* A key or a value of up to SHORT bytes is copied in one go. */
 enum { SHORT = SIMD_PADDING };
-_Static_assert(2 * SHORT <= BUFFER_PADDING, "a short member needs no room of its own");
+
+struct template_member {
+    char key[SHORT]; /* after its comma or bracket; in the last, which has no output, the closing bracket */
+    size_t key_len;
+    ptrdiff_t offset; /* of its cell in the row; that of `self`, which is no span, if it has none */
+    const struct program_output *output;
+};
+
+/* A branch's outputs made ready for the writer's loop, when an execution first writes such a row. */
+struct row_template {
+    size_t room; /* for all members, if their values are short */
+    struct template_member members[];
+};
+
+static struct row_template *make_template(struct writer *w, struct program_range outputs)
+{
+    struct row_template *form =
+        arena_alloc(w->e->arena, sizeof *form + ((size_t)outputs.count + 1) * sizeof(struct template_member));
+    if (!form)
+        return NULL;
+    struct template_member *member = form->members;
+    size_t keys_len = 0;
+    PROGRAM_EACH (output, w->program, outputs, outputs) {
+        bool is_quick = output->cell != PROGRAM_NONE && output->key.len <= SHORT;
+        memcpy(member->key, w->program->text.ptr + output->key.offset, SHORT);
+        member->key[0] = keys_len == 0 ? '{' : ',';
+        member->key_len = output->key.len;
+        member->offset = is_quick ? offsetof(struct row, cells) + output->cell * sizeof(struct cell)
+                                  : offsetof(struct row, self);
+        member->output = output;
+        keys_len += member++->key_len;
+    }
+    *member = (struct template_member){ .key = "{}",
+                                        .key_len = keys_len == 0 ? 2 : 1,
+                                        .offset = offsetof(struct row, self) };
+    member->key[0] = keys_len == 0 ? '{' : '}';
+    form->room = keys_len + ((size_t)outputs.count + 1) * SHORT;
+    return form;
+}
+
+static ALWAYS_INLINE const struct row_template *template_of(struct writer *w, uint32_t branch)
+{
+    if (UNLIKELY(!w->templates[branch]))
+        w->templates[branch] = make_template(w, w->program->branches.items[branch].outputs);
+    return w->templates[branch];
+}
 
 static void set_end(struct writer *w)
 {
@@ -20,44 +64,37 @@ static void set_end(struct writer *w)
     w->end = w->data + (w->out->capacity < w->max_len ? w->out->capacity : w->max_len);
 }
 
-NEVER_INLINE static char *grow(struct writer *w, const char *at, size_t size)
+NEVER_INLINE static char *grow(struct writer *w, const char *at, size_t size, size_t spare)
 {
     struct buffer *out = w->out;
-    size_t len = (size_t)(at - w->data);
-    if (len + size > w->max_len)
+    out->len = (size_t)(at - w->data);
+    if (out->len + size > w->max_len || !buffer_reserve(out, size + spare))
         return NULL;
-    /* A buffer does not take its padding along. */
-    char overhang[BUFFER_PADDING];
-    out->len = len < out->capacity ? len : out->capacity;
-    memcpy(overhang, out->data + out->len, len - out->len);
-    if (!buffer_reserve(out, len - out->len + size))
-        return NULL;
-    memcpy(out->data + out->len, overhang, len - out->len);
     set_end(w);
-    return w->data + len;
+    return w->data + out->len;
 }
 
-/* Where to write `size` bytes, which is elsewhere if the buffer has moved. */
-static ALWAYS_INLINE char *make_room(struct writer *w, char *at, size_t size)
+/* For `size` bytes, and perhaps `spare` more. Moves `at` if the buffer does. */
+static ALWAYS_INLINE bool make_room(struct writer *w, char **at, size_t size, size_t spare)
 {
-    return LIKELY((uintptr_t)at + size <= (uintptr_t)w->end) ? at : grow(w, at, size);
+    return LIKELY((uintptr_t)*at + size + spare <= (uintptr_t)w->end) || (*at = grow(w, *at, size, spare));
 }
 
 static ALWAYS_INLINE char *write_padded(struct writer *w, char *at, struct str text)
 {
-    return LIKELY(at = make_room(w, at, text.len)) ? simd_copy(at, text.ptr, text.len) : NULL;
+    return make_room(w, &at, text.len, 0) ? simd_copy(at, text.ptr, text.len) : NULL;
 }
 
-static ALWAYS_INLINE char *write_char(struct writer *w, char *at, char c)
+static char *write_char(struct writer *w, char *at, char c)
 {
-    if (LIKELY(at = make_room(w, at, 1)))
+    if (make_room(w, &at, 1, 0))
         *at++ = c;
     return at;
 }
 
 static ALWAYS_INLINE char *write_quoted(struct writer *w, char *at, struct str text)
 {
-    if (UNLIKELY(!(at = make_room(w, at, text.len + 2))))
+    if (!make_room(w, &at, text.len + 2, 0))
         return NULL;
     *at = '"';
     at = simd_copy(at + 1, text.ptr, text.len);
@@ -176,15 +213,6 @@ NEVER_INLINE static char *rewind_to_null(struct writer *w, const char *at, size_
     return write_null(w, w->data + start, position);
 }
 
-/* Each member or item was written after a comma; the first comma becomes the opening bracket. */
-static ALWAYS_INLINE char *close_container(struct writer *w, char *at, size_t start, const char brackets[2])
-{
-    if (UNLIKELY(at == w->data + start) && !(at = write_char(w, at, ',')))
-        return NULL;
-    w->data[start] = brackets[0];
-    return write_char(w, at, brackets[1]);
-}
-
 NEVER_INLINE static char *write_output(struct writer *w, char *at, struct row *row,
                                        const struct position *position)
 {
@@ -215,76 +243,71 @@ NEVER_INLINE static char *write_output(struct writer *w, char *at, struct row *r
     return write_plain_null(w, at, position);
 }
 
-/* An output without a cell gets the row's `self`, which is neither a span nor a row nor a list. */
-static ALWAYS_INLINE struct cell *cell_of_output(struct row *row, const struct program_output *output)
+/* The general way, from the key on. */
+NEVER_INLINE static char *write_member(struct writer *w, char *at, struct row *row,
+                                       const struct template_member *member, const struct position *position)
 {
-    _Static_assert((int32_t)PROGRAM_NONE == -1, "`self` lies before the first cell");
-    return (struct cell *)(void *)((char *)row + offsetof(struct row, cells)) + (int32_t)output->cell;
+    if (!(at = write_padded(w, at, program_str(w->program, member->output->key))))
+        return NULL;
+    if (member->key_len > 0)
+        at[-(ptrdiff_t)member->key_len] = member->key[0];
+    return write_output(w, at, row, position);
 }
 
-/* All but a plain leaf. */
-NEVER_INLINE static char *write_member(struct writer *w, char *at, struct row *row,
-                                       const struct position *position)
+/* What is usual but for a short leaf. The key has been copied to `at`. */
+static ALWAYS_INLINE char *write_longer(struct writer *w, char *at, struct row *row, struct cell *cell,
+                                        const struct template_member *member, struct position *position)
 {
-    const struct program_output *output = position->output;
-    struct cell *cell = cell_of_output(row, output);
-    if (UNLIKELY(!(at = write_padded(w, at, program_str(w->program, output->key)))))
-        return NULL;
-    if (output->kind == OUTPUT_OBJECT) {
-        if (output->list_depth == 0 && cell_row(*cell, output->table))
-            return write_row(w, at, cell_address(*cell), position);
-        if (output->list_depth > 0 && cell_list(*cell))
-            return write_list(w, at, cell, position);
-    } else if (output->kind == OUTPUT_LEAF && cell_state(*cell) == CELL_INTEGER_ID) {
-        return write_quoted(w, at, cell_span(*cell));
-    } else if (output->kind == OUTPUT_TYPENAME && cell_is(*cell, CELL_TYPE)) {
-        return write_quoted(w, at, program_str(w->program, cell_name(*cell)->text));
-    }
-    if (cell_is(*cell, CELL_NULL) && output->kind <= OUTPUT_OBJECT && !(output->non_null & 1) &&
-        !w->has_parts)
-        return write_padded(w, at, null);
-    return write_output(w, at, row, position);
+    const struct program_output *output = position->output = member->output;
+    char *value = at + member->key_len;
+    if (cell_is_plain(*cell))
+        return write_padded(w, value, cell_span(*cell));
+    if (cell_row(*cell, output->table) && output->list_depth == 0)
+        return write_row(w, value, cell_address(*cell), position);
+    if (cell_is_short_id(*cell))
+        return write_quoted(w, value, (struct str){ cell_address(*cell), cell_detail(*cell) });
+    if (cell_is(*cell, CELL_LIST) && output->list_depth > 0)
+        return write_list(w, value, cell, position);
+    if (cell_is(*cell, CELL_NULL) && cell != &row->self && !(output->non_null & 1) && !w->has_parts)
+        return (char *)memcpy(value, null.ptr, null.len) + null.len;
+    if (cell_is(*cell, CELL_TYPE) && output->kind == OUTPUT_TYPENAME && member->key_len <= SHORT)
+        return write_quoted(w, value, program_str(w->program, cell_name(*cell)->text));
+    return write_member(w, at, row, member, position);
 }
 
 /* The hot loop. It goes on after a null that will null the object, to report the errors in the rest. */
 static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row *row,
-                                         struct program_range outputs, struct position *position)
+                                         const struct row_template *form, struct position *position)
 {
-    const char *text = w->program->text.ptr;
-    const struct program_output *output = w->program->outputs.items + outputs.first;
     size_t start = (size_t)(at - w->data);
     size_t violations = w->violations;
-    for (const struct program_output *end = output + outputs.count; output < end; output++) {
-        struct cell cell = *cell_of_output(row, output);
-        size_t key_len = output->key.len, len = cell_tag(cell);
-        const char *key = text + output->key.offset;
-        if (LIKELY(len - 1 < SHORT && key_len <= SHORT && at <= w->end)) {
-            memcpy(at, key, SHORT);
-            memcpy(at + key_len, cell_address(cell), SHORT);
-            at += key_len + len;
-        } else if (cell_is_plain(cell) && (uintptr_t)at + key_len + len <= (uintptr_t)w->end) {
-            at = simd_copy(simd_copy(at, key, key_len), cell_address(cell), len);
-        } else {
-            position->output = output;
-            if (UNLIKELY(!(at = write_member(w, at, row, position))))
-                return NULL;
+    if (UNLIKELY(!form || !make_room(w, &at, 0, form->room)))
+        return NULL;
+    for (const struct template_member *member = form->members;; member++) {
+        struct cell *cell = (struct cell *)(void *)((char *)row + member->offset);
+        struct cell value = *cell;
+        size_t key_len = member->key_len;
+        simd_copy_short(at, member->key);
+        if (LIKELY(cell_tag(value) - 1 < SHORT)) {
+            simd_copy_short(at + key_len, cell_address(value));
+            at += key_len + cell_tag(value);
+        } else if (!member->output) {
+            at += key_len;
+            break;
+        } else if (UNLIKELY(!(at = write_longer(w, at, row, cell, member, position)) ||
+                            !make_room(w, &at, 0, form->room))) {
+            return NULL;
         }
     }
     if (UNLIKELY(w->violations != violations))
         return rewind_to_null(w, at, start, violations, &row->self, position->up);
-    return close_container(w, at, start, "{}");
+    return at;
 }
 
 NEVER_INLINE static char *write_outputs(struct writer *w, char *at, struct row *row,
-                                        struct program_range outputs, const struct position *up)
+                                        const struct row_template *form, const struct position *up)
 {
-    return write_members(w, at, row, outputs, &(struct position){ .up = up });
-}
-
-static ALWAYS_INLINE struct program_range outputs_of(const struct program *program,
-                                                     const struct program_output *output, uint32_t branch)
-{
-    return program->branches.items[output->first_branch + branch].outputs;
+    return write_members(w, at, row, form, &(struct position){ .up = up });
 }
 
 NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct row *row,
@@ -301,40 +324,70 @@ NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct r
         cell_is_type(self) ? cell_name(self)->branch : w->program->tables.items[row->table].untyped_branch;
     if (branch == PROGRAM_NONE || cell_state(self) == CELL_INVALID)
         return write_untyped(w, at, self, position);
-    return write_outputs(w, at, row, outputs_of(w->program, position->output, branch), position);
+    return write_outputs(w, at, row, template_of(w, position->output->first_branch + branch), position);
 }
 
-static ALWAYS_INLINE char *write_row(struct writer *w, char *at, struct row *row,
-                                     const struct position *position)
+NEVER_INLINE NO_STACK_GUARD static char *write_row(struct writer *w, char *at, struct row *row,
+                                                   const struct position *up)
 {
     if (UNLIKELY(!cell_is(row->self, CELL_TYPE)))
-        return write_unusual_row(w, at, row, position);
-    return write_outputs(w, at, row, outputs_of(w->program, position->output, cell_name(row->self)->branch),
-                         position);
+        return write_unusual_row(w, at, row, up);
+    return write_members(w, at, row, template_of(w, up->output->first_branch + cell_name(row->self)->branch),
+                         &(struct position){ .up = up });
 }
 
-NEVER_INLINE static char *write_list(struct writer *w, char *at, struct cell *cell, const struct position *up)
+/* The processor's own prefetching stops at each page, of each answer. */
+NEVER_INLINE static void prefetch_values(const struct writer *w, struct cell item,
+                                         const struct program_output *output, const char *at)
+{
+    enum { OUTPUT_AHEAD = 2048, OUTPUT_LINES = 6, MEMBER_STRIDE = 3 };
+    simd_prefetch(at + OUTPUT_AHEAD, OUTPUT_LINES * SIMD_CACHE_LINE);
+    struct row *row = cell_row(item, output->table);
+    if (!row || !cell_is(row->self, CELL_TYPE))
+        return;
+    simd_prefetch((const char *)row + OUTPUT_AHEAD, MEMBER_STRIDE * SIMD_CACHE_LINE);
+    uint32_t count =
+        w->program->branches
+            .items[w->program->tables.items[row->table].branches.first + cell_name(row->self)->branch]
+            .cell_count;
+    for (uint32_t i = 0; i < count; i += MEMBER_STRIDE)
+        simd_prefetch_line(cell_address(row->cells[i]));
+}
+
+NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, struct cell *cell,
+                                                    const struct position *up)
 {
     const struct program_output *output = up->output;
     struct cell_list *list = cell_address(*cell);
     struct position position = { .up = up, .output = output, .level = up->level + 1 };
+    struct position inner = { .up = &position };
     bool holds_rows = output->kind == OUTPUT_OBJECT && position.level == output->list_depth;
     uint32_t table = holds_rows ? output->table : PROGRAM_NONE;
     size_t start = (size_t)(at - w->data);
     size_t violations = w->violations;
-    for (struct cell *item = list->items, *end = item + list->count; item < end; item++, position.index++) {
-        if (end - item > ROWS_AHEAD)
-            row_prefetch(cell_address(item[ROWS_AHEAD]));
-        if (UNLIKELY(!(at = write_char(w, at, ','))))
+    uint32_t cold_count = list->count > CACHED_ROWS ? list->count : 0;
+    for (; position.index < list->count; position.index++) {
+        struct row *row = cell_row(list->items[position.index], table);
+        if (position.index + ROWS_AHEAD < cold_count)
+            prefetch_values(w, list->items[position.index + ROWS_AHEAD], output, at);
+        if (UNLIKELY(!make_room(w, &at, 1, 0)))
             return NULL;
-        at = LIKELY(cell_row(*item, table)) ? write_row(w, at, cell_address(*item), &position)
-                                            : write_cell(w, at, item, &position);
+        *at++ = ',';
+        if (LIKELY(row && cell_is(row->self, CELL_TYPE)))
+            at = write_members(w, at, row,
+                               template_of(w, output->first_branch + cell_name(row->self)->branch), &inner);
+        else
+            at = write_cell(w, at, &list->items[position.index], &position);
         if (UNLIKELY(!at))
             return NULL;
     }
     if (UNLIKELY(w->violations != violations))
         return rewind_to_null(w, at, start, violations, cell, up);
-    return close_container(w, at, start, "[]");
+    /* Each item was written after a comma, and the first of those becomes the opening bracket. */
+    if (list->count == 0 && !(at = write_char(w, at, ',')))
+        return NULL;
+    w->data[start] = '[';
+    return write_char(w, at, ']');
 }
 
 NEVER_INLINE static char *write_noted(struct writer *w, char *at, struct noted_cell *noted,
@@ -386,6 +439,7 @@ struct writer writer_start(struct execution *e, struct buffer *out)
     return (struct writer){
         .e = e,
         .program = e->program,
+        .templates = e->templates,
         .out = out,
         .max_len = out->len + e->bytes_left,
         .pending = buffer_in(e->arena),
@@ -402,12 +456,13 @@ struct writer writer_start(struct execution *e, struct buffer *out)
     };
 }
 
-bool writer_write(struct writer *w, struct row *row, struct program_range outputs)
+bool writer_write(struct writer *w, struct row *row, uint32_t branch, const struct program_range *outputs)
 {
     if (!buffer_reserve(w->out, 0))
         return false;
+    const struct row_template *form = outputs ? make_template(w, *outputs) : template_of(w, branch);
     set_end(w);
-    char *at = write_outputs(w, w->data + w->out->len, row, outputs, NULL);
+    char *at = write_outputs(w, w->data + w->out->len, row, form, NULL);
     if (at)
         w->out->len = (size_t)(at - w->data);
     return at != NULL;

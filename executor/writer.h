@@ -30,9 +30,10 @@ struct sent_null {
 struct writer {
     struct execution *e;
     const struct program *program;
+    struct row_template **templates; /* the execution's */
     struct buffer *out;
     char *data;     /* of `out` */
-    char *end;      /* of what is allowed, and leaves room for a short member */
+    char *end;      /* of the room that is there and allowed */
     size_t max_len; /* of `out`; rewound bytes are taken off, so that it bounds the work too */
     size_t violations;
     struct reporter reporter;
@@ -46,8 +47,9 @@ struct writer {
 /* A writer that may add what is left of the response's size to `out`, and what is left of its errors. */
 struct writer writer_start(struct execution *e, struct buffer *out);
 
-/* Appends an object of the row's `outputs`, or null. False if it is too large, or memory ran out. */
-bool writer_write(struct writer *w, struct row *row, struct program_range outputs);
+/* Appends the row as the branch has it, or else with just those `outputs`; or null. False if it is too large,
+ * or memory ran out. */
+bool writer_write(struct writer *w, struct row *row, uint32_t branch, const struct program_range *outputs);
 
 /* Unless there are none, appends `opening`, the items, which each follow a comma, and `]`, and forgets them.
  * Returns whether there were any. */

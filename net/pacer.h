@@ -17,7 +17,7 @@
 #include "base/list.h"
 
 enum {
-    PACER_TURN_US = 500, /* what a turn touches in this time stays in the cache */
+    PACER_TURN_US = 200, /* what a turn touches in this time stays in the cache */
     PACER_MIN_QUOTA = 2,
     PACER_MAX_QUOTA = 64,
     PACER_PLANNING_SHARE = 5, /* while others wait, a client may plan for one part in so many of the time */

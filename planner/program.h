@@ -339,20 +339,19 @@ program_shape_for(const struct program *program, const struct program_shape *sha
                : shape;
 }
 
-/* `key` is bare and padded. Keys come from the schema, not from clients, so the hash needs no secret. */
+/* `key` is bare and padded. Keys come from the schema, not from clients, so the hash needs no secret, and can
+ * do with the first and last eight bytes. */
 static inline uint32_t program_key_hash(struct str key)
 {
     const uint64_t multiplier = 0x9e3779b97f4a7c15U;
-    uint64_t hash = key.len;
-    uint64_t word;
-    for (; key.len > sizeof word; key.ptr += sizeof word, key.len -= sizeof word) {
-        memcpy(&word, key.ptr, sizeof word);
-        hash = (hash ^ le64toh(word)) * multiplier;
-        hash ^= hash >> 32;
-    }
-    memcpy(&word, key.ptr, sizeof word);
-    uint64_t last_bytes = le64toh(word) & (((uint64_t)1 << 4 * key.len << 4 * key.len) - 1);
-    return (uint32_t)__builtin_bswap64((hash ^ last_bytes) * multiplier);
+    uint64_t first, last;
+    size_t width = key.len < sizeof first ? key.len : sizeof first;
+    unsigned unused_bits = -8 * width & 63;
+    memcpy(&first, key.ptr, sizeof first);
+    memcpy(&last, key.ptr + key.len - width, sizeof last);
+    uint64_t mixed =
+        (le64toh(first) << unused_bits) * multiplier + __builtin_bswap64(le64toh(last) << unused_bits);
+    return (uint32_t)__builtin_bswap64(mixed * multiplier);
 }
 
 #endif

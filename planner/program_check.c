@@ -443,7 +443,7 @@ static void check_output(struct check *c, const struct program_output *output, s
     bool is_sound = false;
     switch (output->kind) {
     case OUTPUT_LEAF:
-        is_sound = has_cell;
+        is_sound = has_cell && output->table == PROGRAM_NONE;
         break;
     case OUTPUT_OBJECT:
         is_sound = has_cell;

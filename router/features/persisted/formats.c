@@ -10,7 +10,7 @@
 
 #define APOLLO_FORMAT "apollo-persisted-query-manifest"
 #define FORMAT "router-programs"
-#define VERSION "2"
+#define VERSION "1"
 
 enum { MAX_MANIFEST_DEPTH = 64, MAX_DEPTH = 32 };
 

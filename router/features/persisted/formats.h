@@ -6,7 +6,7 @@
  *
  * The file that `router compile` writes and `--programs` reads:
  *
- *     {"format": "router-programs", "version": 2,
+ *     {"format": "router-programs", "version": 1,
  *      "compiledFor": {"router": "...", "layout": "...", "supergraph": "SHA-256", "settings": "SHA-256"},
  *      "operations": [{"id": "...", "clientName": "...", "body": "...", "programs": [...]}],
  *      "checksum": "SHA-256"}

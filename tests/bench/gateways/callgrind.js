@@ -12,8 +12,8 @@ const tell = (pid, command) => execFileSync('vgdb', [`--pid=${pid}`, command], {
 // By the path of a function's source file. The first that matches counts.
 export const PARTS = {
   Planning: /\/(schema|planner)\//,
-  Scanning: /\/executor\/(scanner|leaves|envelope|rows)\.|\/base\/(json_scan|simd)\./,
-  Representations: /\/executor\/(entities|representation|requests)\./,
+  Scanning: /\/executor\/(scanner|matchers|leaves|envelope|rows|cells)\.|\/base\/(json_scan|simd)\./,
+  Representations: /\/executor\/(entities|representations|bodies)\./,
   Writing: /\/executor\/(writer|response|reporter)\./,
   HTTP: /\/net\/|\/router\/(inbound|subgraph)\//,
   Other: /^/,

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { cpus, release } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import { countShapes } from '../shapes.js';
+import { CEILINGS, countShapes } from '../shapes.js';
 import { PARTS } from './callgrind.js';
 import { drawChart } from './chart.js';
 import { figure, percent } from './report.js';
@@ -66,8 +66,8 @@ const runBenchmark = (name) => execFileSync(fileURLToPath(new URL(`../../../buil
 
 function shapes() {
   const times = new Map([...runBenchmark('executor_bench').matchAll(/^(\S+) .* ([\d.]+) ns/gm)].map(([, name, ns]) => [name, ns]));
-  const rows = countShapes().map(({ name, instructions, cost }) => [`\`${name}\``, instructions.toFixed(0), `${cost.toFixed(2)}×`, times.get(name)]);
-  return table(['Shape', 'Instructions per value', 'Against `plain`', 'ns per value'], rows);
+  const rows = countShapes().map(({ name, instructions }) => [`\`${name}\``, instructions.toFixed(0), CEILINGS[name], times.get(name)]);
+  return table(['Shape', 'Instructions per value', 'Ceiling', 'ns per value'], rows);
 }
 
 function planning() {

@@ -1,13 +1,14 @@
-// The executor's speed must not depend much on how subgraphs spell their answers. Instructions are counted, not timed.
+// The executor must stay fast however subgraphs spell their answers. Instructions are counted, not timed.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { MAX_COST, countShapes } from '../../bench/shapes.js';
+import { CEILINGS, countShapes } from '../../bench/shapes.js';
 
-const REQUIRED = ['plain', 'shuffled', 'pretty', 'escapes', 'japanese', 'aliases', 'nulls', 'abstract', 'errors', 'chunked'];
+// Other processors have no instruction that makes a bit of each byte, and so check lists item by item.
+const ALLOWANCE = process.arch === 'x64' ? 1 : 1.5;
 
-test(`no shape costs more than ${MAX_COST} times the plain one for each value`, (t) => {
+test('no shape takes more instructions for each value than its ceiling', (t) => {
   const shapes = countShapes();
-  for (const { name, instructions, cost } of shapes) t.diagnostic(`${name}: ${instructions.toFixed(0)} instructions, ${cost.toFixed(2)} times`);
-  assert.deepEqual(REQUIRED.filter((wanted) => !shapes.some(({ name }) => name === wanted)), []);
-  assert.deepEqual(shapes.filter(({ cost }) => !(cost <= MAX_COST)), []);
+  for (const { name, instructions } of shapes) t.diagnostic(`${name}: ${instructions.toFixed(0)}`);
+  assert.deepEqual(shapes.map(({ name }) => name), Object.keys(CEILINGS));
+  assert.deepEqual(shapes.filter(({ name, instructions }) => !(instructions <= ALLOWANCE * CEILINGS[name])), []);
 });

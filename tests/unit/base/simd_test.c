@@ -1,6 +1,7 @@
 #include "base/simd.h"
 
 #include <ctype.h>
+#include <regex.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -106,6 +107,8 @@ static void compare_searches(const char *text)
     assert_ptr_equal(simd_skip_long_plain(text), plain_end);
     assert_twins(skip_text(text), text_end);
     assert_twins(skip_blanks(text), text + span(text, ' ', ' '));
+    const char *quote = memchr(text, '"', SIMD_PADDING);
+    assert_twins(short_length_to(text, '"'), quote ? (size_t)(quote - text) : SIMD_PADDING);
     size_t first = MIN(span(text, '0', '9'), SIMD_WIDTH);
     size_t second = MIN(first + 1 + span(text + first + 1, '0', '9'), MAX(SIMD_WIDTH, first + 1));
     assert_twins(find_non_digits(text).first, first);
@@ -241,6 +244,78 @@ static void prefixes_are_copied_and_compared(void **state)
     for_each_text("abcdefg", compare_prefixes);
 }
 
+static void a_short_prefix_is_compared_in_each_place(void **state)
+{
+    (void)state;
+    static const char text[2 * SIMD_WIDTH] = "0123456789abcdefghij";
+    for (size_t len = 1; len <= SIMD_WIDTH; len++) {
+        struct simd_prefix prefix = simd_prefix_of(text, len);
+        for (size_t wrong = 0; wrong <= SIMD_WIDTH; wrong++) {
+            char *other = memcpy(page, text, sizeof text);
+            other[wrong] = '-';
+            assert_int_equal(simd_has_prefix(other, &prefix, false), wrong >= len);
+            assert_int_equal(simd_has_prefix(other, &prefix, true), wrong >= len || wrong == 0);
+        }
+    }
+}
+
+/* Lists of good items, some with a byte or two changed, end at the page's end with only the promised padding.
+ */
+static void compare_lists(const char *pattern, const char *const items[4],
+                          const char *(*skip_list)(const char *at))
+{
+    enum { LISTS = 20000, MAX_ITEMS = 24 };
+    static const char noise[] = "\",]0.1-e \\\x80\n";
+    regex_t regex;
+    assert_int_equal(regcomp(&regex, pattern, REG_EXTENDED), 0);
+    unsigned seed = 1, clean = 0, skipped = 0;
+    for (int i = 0; i < LISTS; i++) {
+        char list[MAX_ITEMS * SIMD_PADDING], *end = list;
+        for (int left = 1 + rand_r(&seed) % MAX_ITEMS; left > 0; left--)
+            end = stpcpy(stpcpy(end, end == list ? "[" : ","), items[rand_r(&seed) % 4]);
+        size_t len = (size_t)(stpcpy(end, "],\"next\":[1]") - list);
+        for (int changes = i % 3; changes > 0; changes--)
+            list[1 + (size_t)rand_r(&seed) % (len - 1)] = noise[(size_t)rand_r(&seed) % (sizeof noise - 1)];
+        const char *closing = skip_list(strcpy(page_end - SIMD_PADDING - 1 - len, list));
+        regmatch_t match;
+        if (closing && (regexec(&regex, list, 1, &match, 0) != 0 ||
+                        closing != page_end - SIMD_PADDING - 2 - len + match.rm_eo))
+            fail_msg("%s", list);
+        clean += i % 3 == 0;
+        skipped += i % 3 == 0 && closing;
+    }
+    regfree(&regex);
+#ifdef SIMD_SSE2
+    assert_int_equal(skipped, clean);
+#else
+    assert_true(skipped <= clean);
+#endif
+}
+
+static const char *skip_integers(const char *at)
+{
+    return simd_skip_number_list(at, false);
+}
+
+static const char *skip_decimals(const char *at)
+{
+    return simd_skip_number_list(at, true);
+}
+
+#define LIST_OF(item) "^\\[" item "(," item ")*\\]"
+
+static void only_valid_lists_are_skipped_whole(void **state)
+{
+    (void)state;
+    compare_lists(LIST_OF("(0|[1-9][0-9]{0,8})"), (const char *[]){ "0", "10", "305", "123456789" },
+                  skip_integers);
+    compare_lists(LIST_OF("(0|[1-9][0-9]{0,8})(\\.[0-9]{1,9})?"),
+                  (const char *[]){ "0", "0.05", "10.5", "123456789.25" }, skip_decimals);
+    compare_lists(LIST_OF("\"([] !#-[^-~])*\""),
+                  (const char *[]){ "\"\"", "\"a\"", "\"one, two\"", "\"a longer one, with spaces\"" },
+                  simd_skip_string_list);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -249,6 +324,8 @@ int main(void)
         cmocka_unit_test(every_byte_is_classed_alike),
         cmocka_unit_test(plain_length_needs_no_padding),
         cmocka_unit_test(prefixes_are_copied_and_compared),
+        cmocka_unit_test(a_short_prefix_is_compared_in_each_place),
+        cmocka_unit_test(only_valid_lists_are_skipped_whole),
         cmocka_unit_test(printable_blocks_agree_with_their_twin),
         cmocka_unit_test(counts_of_letters_and_printables_agree_with_their_twins),
     };

@@ -103,6 +103,93 @@ static void types_are_checked(void **state)
     scripts_check(scripts, COUNT_OF(scripts));
 }
 
+#define BLOCKS(fields) "{ blocks { ... on Block01 { " fields " a01 } ... on Block02 { " fields " a02 } } }"
+
+static void types_keep_their_own_cells(void **state)
+{
+    (void)state;
+    static const struct script scripts[] = {
+        { "another type's key after its own",
+          BLOCKS(""),
+          { { "a", DATA("'blocks':[{'__typename':'Block01','a01':1,'a02':2},{'a01':3,'a02':4,'__typename':'"
+                        "Block02'}]") } },
+          "{'blocks':[{'a01':1},{'a02':4}]}" },
+        { "an error at another type's field",
+          BLOCKS(""),
+          { { "a",
+              WITH_ERRORS("{'blocks':[{'__typename':'Block01','a01':null}]}", BOOM("'blocks',0,'a02'")) } },
+          "{'blocks':[{'a01':null}]}",
+          "blocks.0.a02: boom" },
+        { "two names for one object",
+          BLOCKS(""),
+          { { "a", DATA("'blocks':[{'__typename':'Block01','a01':1,'__typename':'Block02','a02':2}]") } },
+          "{'blocks':[null]}",
+          "blocks.0: " INVALID },
+        { "names that come last, at every depth",
+          BLOCKS("inner { ... on Block03 { a03 inner { __typename } } }"),
+          { { "a",
+              DATA("'blocks':[{'inner_1':{'x':[{'__typename':'Block09'}],'inner':{'__typename':'Block04'},'"
+                   "a03':3,"
+                   "'__typename':'Block03'},'a02':2,'__typename':'Block02'},{'a01':1,'__typename':'Block01',"
+                   "'inner':{'a03':4,'inner':null,'__typename':'Block03'}}]") } },
+          "{'blocks':[{'inner':{'a03':3,'inner':{'__typename':'Block04'}},'a02':2},"
+          "{'inner':{'a03':4,'inner':null},'a01':1}]}" },
+        { "entities of several types, one of which fails",
+          "{ blocks { ... on Block01 { a01 b01 } ... on Block02 { b02 } } }",
+          { { "a",
+              DATA("'blocks':[{'__typename':'Block02','id':'1'},{'__typename':'Block01','a01':1,'id':'1'},"
+                   "{'__typename':'Block03'},{'__typename':'Block02','id':'2'},{'__typename':'Block02','id':'"
+                   "1'}]") },
+            { "b",
+              ENTITIES_WITH_ERRORS(
+                  "{'b01':5,'id':'1','__typename':'Block01'},{'b02':6,'id':'1','__typename':'Block02'},null",
+                  BOOM("'_entities',2")),
+              "[{'__typename':'Block01','id':'1'},{'__typename':'Block02','id':'1'},{'__typename':'Block02','"
+              "id':'2'}]" } },
+          "{'blocks':[{'b02':6},{'a01':1,'b01':5},{},{'b02':null},{'b02':6}]}",
+          "blocks.3.b02: boom" },
+        { "a repeat after keys that rise",
+          "{ items { rating } }",
+          { { "a", DATA("'items':[{'id':'8'},{'id':'9'},{'id':'10'},{'id':9},{'id':'9'},{'id':'8'}]") },
+            { "b", ENTITIES("{'rating':1},{'rating':2},{'rating':3},{'rating':2}"),
+              "[" ITEM(8) "," ITEM(9) "," ITEM(10) ",{'__typename':'Item','id':9}]" } },
+          "{'items':[{'rating':1},{'rating':2},{'rating':3},{'rating':2},{'rating':2},{'rating':1}]}" },
+    };
+    scripts_check(scripts, COUNT_OF(scripts));
+}
+
+/* Around the lengths at which a span no longer fits its cell. A malformed answer must take it back too. */
+static void values_of_any_length_arrive_whole(void **state)
+{
+    (void)state;
+    static const int lengths[] = { 30, 31, 255, 256, 32765, 32766, 32767, 32768, 70000 };
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        struct buffer digits = { 0 }, answer = { 0 }, expected = { 0 };
+        for (int j = 0; j < lengths[i]; j++)
+            buffer_append_char(&digits, (char)('1' + j % 9));
+        assert_true(buffer_terminate(&digits));
+        const char *d = digits.data;
+        buffer_format(&answer, DATA("'leaves':{'float':0.%s,'id':%s,'ids':['%s'],'string':'%s'}"), d, d, d,
+                      d);
+        buffer_format(&expected, DATA("'leaves':{'float':0.%s,'id':'%s','ids':['%s'],'string':'%s'}"), d, d,
+                      d, d);
+        struct script script = { "long", "{ leaves { float id ids string } }", { { "a", answer.data } } };
+        struct script_result result = script_run(&script);
+        assert_true(script_text_is("long", buffer_str(&result.response), expected.data));
+        buffer_free(&result.response);
+
+        answer.len = 0;
+        buffer_format(&answer, DATA("'motto':'%s'") " and more", d);
+        scripts_check(
+            &(struct script){
+                "undone", "{ motto }", { { "a", answer.data } }, "{'motto':null}", "motto: " MALFORMED },
+            1);
+        buffer_free(&digits);
+        buffer_free(&answer);
+        buffer_free(&expected);
+    }
+}
+
 static void two_fetches_fill_one_object(void **state)
 {
     (void)state;
@@ -156,6 +243,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(objects_may_be_spelt_in_any_way),
         cmocka_unit_test(types_are_checked),
+        cmocka_unit_test(types_keep_their_own_cells),
+        cmocka_unit_test(values_of_any_length_arrive_whole),
         cmocka_unit_test(two_fetches_fill_one_object),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

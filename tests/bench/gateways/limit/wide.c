@@ -22,6 +22,9 @@ static void start(struct job *job)
 
 static const char *scan_strings(const char *at)
 {
+    const char *closing = *at == '[' ? simd_skip_string_list(at) : NULL;
+    if (closing)
+        return closing + 1;
     FOR_EACH_ITEM (at)
         at = scan_string(at);
     return at;
@@ -29,6 +32,9 @@ static const char *scan_strings(const char *at)
 
 static const char *scan_numbers(const char *at)
 {
+    const char *closing = *at == '[' ? simd_skip_number_list(at, true) : NULL;
+    if (closing)
+        return closing + 1;
     FOR_EACH_ITEM (at)
         at = scan_number(at);
     return at;

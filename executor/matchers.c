@@ -1,0 +1,53 @@
+#include "executor/matchers.h"
+
+static unsigned kind_of(const struct program *program, const struct program_scan *scan)
+{
+    if (scan->list_depth > 1 || !scan_has_cell(scan))
+        return scan->kind == SCAN_KEY ? STEP_KEY : STEP_OTHER;
+    if (scan->list_depth == 0)
+        return scan->kind;
+    if (scan->kind != SCAN_OBJECT)
+        return STEP_LEAVES;
+    return program->shapes.items[scan->shape].origin_cell == PROGRAM_NONE ? STEP_ROWS : STEP_OTHER;
+}
+
+struct matcher *matcher_make(struct scanner *s, uint32_t index)
+{
+    static const char end[SIMD_WIDTH] = "}";
+    const struct program *program = s->store.program;
+    const struct program_shape *shape = &program->shapes.items[index];
+    /* Only the first scan of one with cases is ever used. */
+    struct program_range scans = { shape->scans.first, shape->cases.count > 0 ? 1 : shape->scans.count };
+    struct matcher *matcher =
+        arena_alloc(s->store.arena, sizeof *matcher + ((size_t)scans.count + 1) * sizeof(struct step));
+    if (!matcher)
+        return NULL;
+    matcher->row = rows_pattern(&s->store, shape);
+    matcher->shape = shape;
+    matcher->has_cases = shape->cases.count > 0;
+    matcher->has_guesses = false;
+    struct step *step = matcher->steps;
+    PROGRAM_EACH (scan, program, scans, scans) {
+        bool is_long = scan->key.len > SIMD_WIDTH;
+        uint16_t kind = (uint16_t)kind_of(program, scan);
+        *step++ = (struct step){
+            .lead =
+                simd_prefix_of(program->text.ptr + scan->key.offset, is_long ? SIMD_WIDTH : scan->key.len),
+            .kind = is_long ? STEP_LONG_KEY : kind,
+            .value_kind = kind,
+            .lead_len = scan->key.len,
+            .offset = offsetof(struct row, cells) + scan->cell * sizeof(struct cell),
+            .scan = scan,
+        };
+    }
+    *step = (struct step){ .lead = simd_prefix_of(end, 1), .kind = STEP_END, .lead_len = 1 };
+    return s->matchers[index] = matcher;
+}
+
+void matcher_make_guesses(struct matcher *matcher)
+{
+    memset(matcher->guesses, 0, sizeof matcher->guesses);
+    for (size_t i = 0; i <= UINT8_MAX && matcher->steps[i].kind != STEP_END; i++)
+        matcher->guesses[matcher_guess_place(matcher->steps[i].lead.bytes + 2)] = (uint8_t)i;
+    matcher->has_guesses = true;
+}

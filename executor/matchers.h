@@ -1,0 +1,54 @@
+/* A matcher is a shape made ready for the scanner's loop: a flat list of steps, with addresses in place of
+ * indexes. An execution makes one when it first meets such an object, which keeps cached programs small. */
+#ifndef EXECUTOR_MATCHERS_H
+#define EXECUTOR_MATCHERS_H
+
+#include "executor/scanner.h"
+
+/* Below these are the kinds of scans, for single values. */
+enum step_kind {
+    STEP_ROWS = SCAN_OBJECT + 1, /* a list of objects */
+    STEP_LEAVES,                 /* a list of leaves */
+    STEP_KEY,
+    STEP_OTHER,
+    STEP_LONG_KEY, /* its `lead` is only the start of it */
+    STEP_END,
+};
+
+struct step {
+    struct simd_prefix lead; /* all that lies between the last value and its own: `,"key":`, or `}` */
+    uint16_t kind, value_kind;
+    uint32_t lead_len;
+    size_t offset; /* of its cell in the row */
+    const struct program_scan *scan;
+    struct matcher *inner; /* NULL until it is needed */
+};
+
+enum { MATCHER_GUESS_BITS = 6 };
+
+struct matcher {
+    struct row_pattern row;
+    const struct program_shape *shape;
+    bool has_cases, has_guesses;
+    uint8_t guesses[1 << MATCHER_GUESS_BITS]; /* the step that a key most likely belongs to */
+    struct step steps[];                      /* one for each scan, and the end */
+};
+
+/* NULL if memory ran out. */
+struct matcher *matcher_make(struct scanner *s, uint32_t index);
+void matcher_make_guesses(struct matcher *matcher);
+
+static ALWAYS_INLINE struct matcher *matcher_of(struct scanner *s, uint32_t index)
+{
+    return LIKELY(s->matchers[index]) ? s->matchers[index] : matcher_make(s, index);
+}
+
+/* By four bytes of what follows the key's opening quote, so without waiting for its length. */
+static ALWAYS_INLINE size_t matcher_guess_place(const char *key)
+{
+    uint32_t start;
+    memcpy(&start, key, sizeof start);
+    return start * 0x9e3779b1U >> (32 - MATCHER_GUESS_BITS);
+}
+
+#endif
