@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/arena.h"
+#include "base/clock.h"
 
 static uint64_t key[3] = { 0x9e3779b97f4a7c15, 0xc2b2ae3d27d4eb4f, 0xd6e8feb86659fd93 };
 
@@ -15,6 +16,17 @@ __attribute__((constructor)) static void draw_key(void)
     (void)!getrandom(drawn, sizeof drawn, GRND_NONBLOCK);
     for (size_t i = 0; i < COUNT_OF(key); i++)
         key[i] ^= drawn[i];
+}
+
+uint64_t random_number(void)
+{
+    static _Thread_local uint64_t drawn[128];
+    static _Thread_local size_t left;
+    if (left == 0) {
+        ssize_t bytes = getrandom(drawn, sizeof drawn, GRND_NONBLOCK);
+        left = bytes > 0 ? (size_t)bytes / sizeof drawn[0] : 0;
+    }
+    return left > 0 ? drawn[--left] : hash_bytes(STR("random"), clock_now_ns());
 }
 
 static uint64_t fold(uint64_t a, uint64_t b)

@@ -16,6 +16,9 @@
  * equal bytes of different meaning. */
 uint64_t hash_bytes(struct str bytes, uint64_t seed);
 
+/* From the kernel, which each thread asks for many at a time. */
+uint64_t random_number(void);
+
 struct arena;
 
 struct hash_entry {

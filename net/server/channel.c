@@ -17,6 +17,7 @@ void *channel_open(const struct channel_owner *owner, struct http_service *servi
     channel->timer.on_expiry = owner->on_timer;
     channel->owner = owner;
     channel->service = service;
+    channel->peer = remote_of_socket(fd);
     list_push_back(&service->connections, &channel->link);
     return channel;
 }

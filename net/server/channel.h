@@ -39,6 +39,7 @@ struct channel {
     struct tls_session *tls; /* NULL in clear text */
     struct list_link link;   /* in the service's connections */
     struct pacer_client client;
+    struct remote peer;
     bool may_read; /* no read has come up short since the loop's last report */
     bool peer_closed;
     bool watches_writes;

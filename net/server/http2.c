@@ -51,7 +51,9 @@ struct http2_stream *http2_stream_open(struct http2_connection *connection, int3
     if (!stream)
         return NULL;
     *stream = (struct http2_stream){
-        .exchange = { .arena = arena, .client = &connection->channel.client },
+        .exchange = { .arena = arena,
+                      .client = &connection->channel.client,
+                      .peer = connection->channel.peer },
         .connection = connection,
         .id = id,
         .is_open = true,

@@ -11,6 +11,7 @@
 #include "base/buffer.h"
 #include "base/list.h"
 #include "net/http/parser.h"
+#include "net/remote.h"
 
 struct server_exchange;
 struct loop;
@@ -38,6 +39,7 @@ struct server_exchange {
     const struct server_protocol *protocol;
     struct arena arena;
     struct pacer_client *client; /* lasts until `on_abort`, or the last payload */
+    struct remote peer;
 
     struct str method, path, query;
     struct http_headers headers;

@@ -14,6 +14,7 @@
 #include "net/client/options.h"
 #include "net/http/coding.h"
 #include "net/redis/server.h"
+#include "net/remote.h"
 #include "net/tls_context.h"
 #include "router/metrics/metrics.h"
 
@@ -71,6 +72,12 @@ struct config_rule {
     struct config_strings evicts;
 };
 
+/* Which headers selectors hide. */
+struct config_masking {
+    bool enabled, replaces_defaults;
+    struct config_strings names;
+};
+
 /* One subgraph's settings: those under `all`, then those under its name. */
 struct config_subgraph {
     struct str name;                  /* unset in the settings of a subgraph that the file does not name */
@@ -104,6 +111,9 @@ struct config_subgraph {
     } tls;
 
     struct config_strings ignored_headers; /* in lower case */
+    /* The feature that has the rules for headers fills in these three. */
+    struct config_strings request_id_headers; /* that are sent nothing but the request's id */
+    struct config_masking request_masking, response_masking;
     struct {
         bool enabled; /* if `caches_responses` is too */
         struct {
@@ -172,6 +182,10 @@ struct config {
     struct str listen; /* HOST:PORT, [IPV6]:PORT or the path of a unix socket */
     enum config_socket_access socket_access;
     struct str path; /* a pattern; if unset, / and /graphql serve */
+    struct {
+        const struct remote_range *items;
+        uint32_t count;
+    } trusted_proxies;
     bool introspection, defer_support;
     bool redacts_validation_errors, reports_coercion_errors;
     uint32_t workers;             /* 0 follows the CPUs */
@@ -209,6 +223,7 @@ struct config {
     } batching;
     struct config_redis redis;
     bool caches_responses;
+    bool reads_actual_cost; /* a selector does */
     struct config_client_headers client_name_headers, client_version_headers;
     /* How callers present tokens. The feature that verifies them fills this in. */
     struct {

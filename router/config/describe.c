@@ -114,6 +114,8 @@ static json_t *schema_of_value(const struct setting_key *key)
     case SETTING_BY_NAME:
         return json_pack("{ss so}", "type", "object", "additionalProperties",
                          type->item->before ? json_true() : schema_of_value(key->item));
+    case SETTING_ANY:
+        return json_object();
     case SETTING_FORMS:
         break;
     }

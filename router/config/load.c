@@ -257,7 +257,7 @@ static void read_value(struct loader *loader, const struct setting_key *key, con
         is_sound = read_mapping(loader, key, node, type->convert ? value : item);
     else if (type->item)
         is_sound = read_list(loader, key, node, value);
-    else
+    else if (type->kind != SETTING_ANY)
         config_read_scalar(reader, key->row, type, node, value,
                            type->convert ? sizeof(uint64_t) : key->row->size);
     reader->node = node;
@@ -340,6 +340,13 @@ static void load(struct config_reader *reader, const void *features)
             config_try(reader, read_member,
                        &(struct visit){ loader, block.key, NULL, block.map, entry_index });
         }
+    }
+    VEC_EACH (table, config->tables) {
+        if (!table->finish_subgraph || reader->faults.count > 0)
+            continue;
+        table->finish_subgraph(reader, &config->all);
+        VEC_EACH (subgraph, config->named_subgraphs)
+            table->finish_subgraph(reader, subgraph);
     }
     /* In the order of the file, whatever that of the tables. */
     if (config->warnings.count > 0)

@@ -10,6 +10,18 @@ static const struct setting_type path_pattern = {
     .is_valid = path_pattern_is_valid
 };
 
+static void convert_range(struct config_reader *reader, const void *from, void *to)
+{
+    struct str text = *(const struct str *)from;
+    if (!remote_range_parse(str_trim(text), to))
+        config_fail_expecting(reader, reader->node, "an IP address, a range such as 10.0.0.0/8, or unix",
+                              text);
+}
+
+static const struct setting_type range = { SETTING_TEXT, .size = sizeof(struct remote_range),
+                                           .convert = convert_range };
+static const struct setting_type ranges = { SETTING_LIST, .item = &range };
+
 #define PLANNING "supergraph.query_planning"
 #define PLANNING_BUDGET "limits.max_planning_steps bounds planning"
 #define NO_EFFECT "there is no such feature"
@@ -62,6 +74,9 @@ static const struct setting serving_rows[] = {
       .kubernetes_default = "5s" },
     { "supergraph.connection_shutdown_timeout", &setting_duration, IN_CONFIG(shutdown_timeout_ms),
       "How long running requests then have to finish.", .default_value = "60s" },
+    { "server.trusted_proxies", &ranges, IN_CONFIG(trusted_proxies),
+      "The addresses whose `X-Forwarded-*` headers count. See [Who is asking](clients.md).",
+      .default_value = "[]" },
     { "server.http.http2", &setting_boolean, IN_CONFIG(http.serves_http2),
       "Serve HTTP/2 too: by ALPN over TLS, and by prior knowledge without.", .default_value = "true" },
     { "server.streams.heartbeat_interval", &setting_duration, IN_CONFIG(streams.heartbeat_ms),

@@ -136,6 +136,7 @@ enum setting_kind {
     SETTING_LIST,     /* a struct of `items` and `count`, as `struct config_strings` is */
     SETTING_BY_NAME,  /* a mapping with keys of the user's, as a list whose items start with their key */
     SETTING_FORMS,    /* the first of `forms` that fits, or else the last */
+    SETTING_ANY,      /* whatever the type's `after` makes of the reader's node */
 };
 
 struct setting_type {
@@ -261,6 +262,8 @@ struct settings_table {
 
     /* Checks and completes what follows from several keys, before the blocks of named subgraphs are read. */
     void (*finish)(struct config_reader *reader);
+    /* The same for `all`, and for each named subgraph once it has been read. */
+    void (*finish_subgraph)(struct config_reader *reader, struct config_subgraph *subgraph);
     /* Warns of what does not fit the supergraph. */
     void (*cross_check)(struct config_reader *reader, const struct schema *schema);
     /* For a block that names no subgraph of the supergraph: calls `config_refuse_restriction` for each way in

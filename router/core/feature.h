@@ -184,6 +184,9 @@ struct feature {
     bool (*sign)(const struct generation *generation, uint32_t subgraph, struct str method, struct str target,
                  struct outgoing *outgoing, struct arena *arena);
 
+    /* Appends the JSON of an enum context_key, if that is its own and the request has a value. */
+    void (*write_context)(const struct request *request, int key, struct buffer *json);
+
     /* For a worker state, on its loop's thread, and likewise. `activate` says that it now takes its worker's
      * new requests. */
     size_t worker_size;

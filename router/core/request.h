@@ -101,11 +101,14 @@ static inline const char *cache_note_status(const struct cache_note *note)
     return note->hits + note->stale_hits == 0 ? "miss" : note->misses > 0 ? "partial_hit" : "hit";
 }
 
+struct context;
+
 struct request {
     /* Set by the adapter, which leaves the rest zero. */
     const struct request_adapter *adapter;
     struct arena *arena;
     struct response *response; /* NULL if no client reads its payloads, which then pass no step */
+    struct asker *asker;       /* NULL if it is no one client's, as an event of a subscription is not */
     struct pacer_ticket turn;  /* only its client, without which it takes no turns */
     struct request_params params;
     struct http_headers headers;
@@ -143,6 +146,7 @@ struct request {
 
     /* What steps tell each other. */
     const struct caller *caller; /* NULL if anonymous */
+    struct context *context;     /* NULL unless a step may write to it */
     const char *access;          /* for `plan_request.access` */
     bool is_private;             /* another caller could get another response, whatever the subgraphs say */
     bool is_traced;              /* its spans are exported */

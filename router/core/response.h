@@ -7,9 +7,10 @@
 #ifndef ROUTER_CORE_RESPONSE_H
 #define ROUTER_CORE_RESPONSE_H
 
+#include "router/core/asker.h"
 #include "router/core/worker_state.h"
 
-enum { RESPONSE_MAX_STEPS = 6 };
+enum { RESPONSE_MAX_STEPS = 8 };
 
 /* What came of its operations. Where there are several, the later name prevails. */
 enum response_result {
@@ -41,6 +42,7 @@ struct response {
     struct server_exchange *exchange; /* NULL on a WebSocket */
     struct str method, path;
     struct http_headers request_headers;
+    struct asker asker;
     bool is_batch;
     bool is_endless;      /* from its first part on, if it has no end of its own */
     struct buffer unsent; /* where it frames the next part, also while the flow is blocked */

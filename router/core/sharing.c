@@ -4,10 +4,16 @@
 
 enum { MAX_WALK_STEPS = 20000 };
 
+bool sharing_is_request_id(const struct config_subgraph *settings, struct str name)
+{
+    return http_word_is(name, STR("x-request-id")) ||
+           config_strings_contain(settings->request_id_headers, name);
+}
+
 static bool is_ignored(const struct config_subgraph *settings, struct str name)
 {
     if (http_word_is(name, STR("traceparent")) || http_word_is(name, STR("tracestate")) ||
-        http_word_is(name, STR("x-request-id")))
+        sharing_is_request_id(settings, name))
         return true;
     VEC_EACH (ignored, settings->ignored_headers)
         if (str_equal_ignoring_case(name, ignored))

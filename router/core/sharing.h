@@ -9,6 +9,9 @@
 #include "router/config/config.h"
 #include "schema/schema.h"
 
+/* Whether a header to the subgraph holds nothing but the request's id. */
+bool sharing_is_request_id(const struct config_subgraph *settings, struct str name);
+
 /* The next of a fetch's headers that may make its answer differ, or NULL: any but trace context, the
  * request's id and the subgraph's `ignored_headers`. `index` starts at 0. */
 const struct http_header *sharing_next_header(const struct config_subgraph *settings,

@@ -33,8 +33,14 @@ struct response *reply_open(struct server_exchange *exchange)
         reply_shed(exchange);
         return NULL;
     }
-    *response = (struct response){ &over_http,       &exchange->arena, exchange,
-                                   exchange->method, exchange->path,   .request_headers = exchange->headers };
+    *response = (struct response){ &over_http,
+                                   &exchange->arena,
+                                   exchange,
+                                   exchange->method,
+                                   exchange->path,
+                                   .request_headers = exchange->headers,
+                                   .asker = { &exchange->headers, &exchange->peer, exchange->method,
+                                              &exchange->arena } };
     exchange->context = response;
     exchange->on_drained = on_drained;
     exchange->on_abort = on_abort;

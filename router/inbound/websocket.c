@@ -26,6 +26,7 @@ enum {
 /* Asks the steps that identify a caller what they make of the greeting. */
 struct probe {
     struct request request;
+    struct asker asker;
     struct arena arena; /* holds it */
     struct socket_connection *connection;
 };
@@ -135,9 +136,11 @@ bool connection_identify(struct socket_connection *connection, uint64_t deadline
     *probe = (struct probe){
         .request = { .adapter = &adapter,
                      .arena = &probe->arena,
+                     .asker = &probe->asker,
                      .headers = connection->greeting->headers,
                      .connection_init = connection->greeting->init,
                      .deadline_ms = deadline_ms },
+        .asker = { &connection->greeting->headers, &connection->peer, STR("GET"), &probe->arena },
         .arena = arena,
         .connection = connection,
     };
@@ -335,6 +338,7 @@ void websocket_open(struct server_exchange *exchange, struct request_host *host)
         .host = host,
         .greeting = greeting_make(exchange->path, exchange->headers, (struct http_header){ .value = STR("") },
                                   STR("")),
+        .peer = exchange->peer,
         .protocol = is_legacy ? SOCKET_LEGACY : SOCKET_CURRENT,
         .timer.on_expiry = on_timer,
     };

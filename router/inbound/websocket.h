@@ -21,6 +21,7 @@ struct socket_connection {
     struct server_websocket *socket; /* NULL once it has closed */
     struct request_host *host;
     struct greeting *greeting;
+    struct remote peer;
     enum socket_protocol protocol;
     enum socket_state state;
     uint32_t operation_count; /* with mutations that the client has stopped, but whose work goes on */

@@ -36,7 +36,8 @@ static void run_rules(const struct config *config)
     struct http_headers out;
     for (uint32_t i = 0; i <= config->named_subgraphs.count; i++) {
         const struct config_subgraph *subgraph = i == 0 ? &config->all : config->named_subgraphs.items[i - 1];
-        if (!request_headers_build(header_settings(subgraph)->request, &source, &arena, &out) ||
+        if (!request_headers_build(header_settings(subgraph)->request,
+                                   &(struct scope){ &source, .arena = &arena }, &out) ||
             !response_headers_add(
                 &response,
                 &(struct answer_headers){ &source.headers, header_settings(subgraph), .request = &source },

@@ -95,7 +95,8 @@ static void prepare(void *context)
             offers_subscriptions(survey->schema, subgraph->index);
         conversation->entities_body = entities_body(survey, subgraph->index);
         if (!request_headers_build(header_settings(config_subgraph(survey->config, subgraph->name))->request,
-                                   &(struct request){ 0 }, survey->arena, &survey->headers[subgraph->index]))
+                                   &(struct scope){ &(struct request){ 0 }, .arena = survey->arena },
+                                   &survey->headers[subgraph->index]))
             guard_stop(GUARD_OUT_OF_MEMORY);
     }
 }

@@ -1,7 +1,10 @@
 /* Demand control: the step that estimates an operation's cost, and those that follow it through its
  * execution. */
+#include <float.h>
 #include <stdio.h>
+#include <sys/param.h>
 
+#include "router/core/context.h"
 #include "router/core/fetch.h"
 #include "router/features/cost/model.h"
 #include "router/metrics/metrics.h"
@@ -185,7 +188,8 @@ static enum step_result limit_cost(struct request *request)
     struct request_cost *cost = request_add_state(request, &cost_feature, sizeof *cost);
     if (!cost)
         return request_refuse_for_memory(request);
-    cost->counts_actual = metrics_are_on || settings(request)->has_response_headers;
+    cost->counts_actual = metrics_are_on || settings(request)->has_response_headers || request->context ||
+                          request_config(request)->reads_actual_cost;
     enum guard_result result = find_model(request);
     if (result == GUARD_DONE)
         result = cost_estimate(cost->model, request->operation, request->params.variables,
@@ -255,6 +259,17 @@ static enum step_result report(struct request *request, struct payload *payload)
     return STEP_CONTINUE;
 }
 
+static void write_context(const struct request *request, int key, struct buffer *json)
+{
+    const struct request_cost *cost = cost_of(request);
+    if (cost && key == CONTEXT_COST_RESULT)
+        json_write_string(json, str_from(codes[cost->result]));
+    else if (cost && (key == CONTEXT_ESTIMATED_COST || (key == CONTEXT_ACTUAL_COST && cost->has_response)))
+        buffer_format(
+            json, "%.15g",
+            MIN(key == CONTEXT_ACTUAL_COST ? cost->actual : cost->estimate.columns[0], DBL_MAX / 2));
+}
+
 static bool is_on(const struct generation *generation)
 {
     return cost_settings(generation->config)->enabled;
@@ -293,6 +308,7 @@ static void disconnect(void *state)
 struct feature cost_feature = {
     .settings = &cost_table,
     .steps = steps,
+    .write_context = write_context,
     .check = check_directives,
     .worker_size = sizeof(struct cache),
     .connect = connect_worker,

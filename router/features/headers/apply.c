@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/vec.h"
-#include "schema/language/ast.h"
 
 struct application {
     struct header_rules rules;
@@ -19,6 +18,7 @@ struct application {
     VEC(struct http_header) out;
     VEC(struct str) propagated; /* by earlier rules, whether or not they are still in `out` */
     bool is_trial;              /* nothing is sent, so nothing is logged */
+    const struct fetch *fetch;  /* may be NULL */
 };
 
 static const struct request no_request;
@@ -52,11 +52,10 @@ static void add(struct application *application, struct str name, struct str val
         VEC_PUSH(application->arena, application->out, (struct http_header){ name, value });
 }
 
-/* Subgraphs trust a header that carries a claim, so no rule passes on the client's, in whatever order. */
-static bool carries_claim(const struct application *application, struct str name)
+static bool is_vouched(const struct application *application, struct str name)
 {
     VEC_EACH (rule, application->rules)
-        if (rule.claim.ptr && header_names_are_twins(rule.name, name))
+        if (rule.is_vouched && header_names_are_twins(rule.name, name))
             return true;
     return false;
 }
@@ -64,7 +63,7 @@ static bool carries_claim(const struct application *application, struct str name
 static void propagate_named(struct application *application, const struct header_rule *rule)
 {
     uint32_t before = application->out.count;
-    if (is_set(application, before, rule->rename) || carries_claim(application, rule->rename))
+    if (is_set(application, before, rule->rename) || is_vouched(application, rule->rename))
         return;
     if (!map_get(&application->hop_by_hop, NULL, rule->name)) {
         VEC_EACH (header, application->source)
@@ -99,7 +98,7 @@ static void propagate_matching(struct application *application, const struct hea
         if (memchr(name.ptr, '_', name.len))
             log_underscore(application, name);
         else if (!is_set(application, before, name) && !map_get(&application->hop_by_hop, NULL, name) &&
-                 !carries_claim(application, name))
+                 !is_vouched(application, name))
             add(application, name, header.value);
     }
 }
@@ -184,43 +183,52 @@ static struct str find_in_body(struct application *application, const struct hea
 }
 
 /* A header would lose the space in " admin", and so name another user. */
+static struct str unless_padded(struct str text)
+{
+    return str_trim(text).len == text.len ? text : (struct str){ 0 };
+}
+
 static struct str find_in_token(struct application *application, struct str claim)
 {
     const struct caller *caller = application->request->caller;
     if (!caller)
         return (struct str){ 0 };
-    struct str text = text_of(application, claim.len > 0 ? caller_find_claim(caller, claim) : caller->claims);
-    return str_trim(text).len == text.len ? text : (struct str){ 0 };
+    return unless_padded(
+        text_of(application, claim.len > 0 ? caller_find_claim(caller, claim) : caller->claims));
 }
 
-static struct str find_in_context(const struct request *request, enum header_context context)
+static struct str complete(const struct header_rule *rule, struct str found, struct arena *arena)
 {
-    switch (request->operation ? context : CONTEXT_NONE) {
-    case CONTEXT_NONE:
-        break;
-    case CONTEXT_OPERATION_NAME:
-        return request->operation->definition->name.text;
-    case CONTEXT_OPERATION_KIND:
-        return keyword_of_operation(request->operation->definition->kind);
-    case CONTEXT_CLIENT_NAME:
-        return request_client_name(request);
-    case CONTEXT_CLIENT_VERSION:
-        return request_client_version(request);
-    }
-    return (struct str){ 0 };
+    if (!found.ptr || found.len > HEADER_MAX_INSERTED_BYTES || !http_is_field_value(str_trim(found)))
+        return rule->value;
+    if (rule->prefix.len == 0)
+        return str_trim(found);
+    struct buffer value = buffer_in(arena);
+    buffer_append(&value, rule->prefix);
+    buffer_append(&value, str_trim(found));
+    return str_trim(buffer_str(&value));
+}
+
+struct str header_rule_value(const struct header_rule *rule, const struct scope *scope)
+{
+    struct str found = selector_evaluate(rule->source, scope).text;
+    return complete(rule, rule->is_vouched ? unless_padded(found) : found, scope->arena);
 }
 
 /* It replaces the header even when there is no value to insert, so that a client cannot supply one. */
 static void insert(struct application *application, const struct header_rule *rule)
 {
     remove_chosen(application, rule);
-    struct str found = rule->path_length > 0 ? find_in_body(application, rule)
-                                             : find_in_context(application->request, rule->context);
-    if (rule->claim.ptr)
+    struct str found = { 0 };
+    if (rule->path_length > 0)
+        found = find_in_body(application, rule);
+    else if (rule->claim.ptr)
         found = find_in_token(application, rule->claim);
-    bool is_usable =
-        found.ptr && found.len <= HEADER_MAX_INSERTED_BYTES && http_is_field_value(str_trim(found));
-    add(application, rule->name, is_usable ? str_trim(found) : rule->value);
+    const struct scope scope = { application->request, application->arena, .fetch = application->fetch };
+    add(application, rule->name,
+        rule->source ? header_rule_value(rule, &scope) : complete(rule, found, application->arena));
+    if (application->arena->failed)
+        guard_stop(GUARD_OUT_OF_MEMORY);
 }
 
 static void run(void *context)
@@ -243,9 +251,11 @@ static void run(void *context)
 }
 
 struct http_headers header_rules_apply(struct header_rules rules, struct http_headers answer,
-                                       struct arena *arena)
+                                       const struct scope *scope)
 {
-    struct application application = { rules, answer, &no_request, HEADERS_TO_CLIENT, .arena = arena };
+    struct application application = { rules,          answer,
+                                       scope->request, HEADERS_TO_CLIENT,
+                                       scope->arena,   .fetch = scope->fetch };
     run(&application);
     return (struct http_headers){ application.out.items, application.out.count };
 }
@@ -267,11 +277,11 @@ struct http_headers header_rules_trace(struct header_rules rules, struct http_he
     return lines;
 }
 
-bool request_headers_build(struct header_rules rules, const struct request *request, struct arena *arena,
-                           struct http_headers *out)
+bool request_headers_build(struct header_rules rules, const struct scope *scope, struct http_headers *out)
 {
-    struct application application = { rules, request->headers, request, HEADERS_TO_SUBGRAPH,
-                                       .arena = arena };
+    struct application application = { rules,          scope->request->headers,
+                                       scope->request, HEADERS_TO_SUBGRAPH,
+                                       scope->arena,   .fetch = scope->fetch };
     bool is_done = rules.count == 0 || guard_run(GUARD_UNLIMITED, run, &application) == GUARD_DONE;
     *out = (struct http_headers){ application.out.items, is_done ? application.out.count : 0 };
     return is_done;

@@ -219,7 +219,7 @@ void cookie_jar_update(const cookie_jar *jar, struct str name, struct arena *are
     bool *is_written = ARENA_ARRAY(arena, bool, jar->count);
     struct buffer cookies = buffer_in(arena);
     VEC_EACH (header, *headers) {
-        if (!str_equal(header.name, name)) {
+        if (!str_equal_ignoring_case(header.name, name)) {
             updated.items[updated.count++] = header;
             continue;
         }

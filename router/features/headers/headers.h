@@ -3,8 +3,7 @@
 #define ROUTER_FEATURES_HEADERS_HEADERS_H
 
 #include "net/http/header_names.h"
-#include "router/config/setting.h"
-#include "router/core/request.h"
+#include "router/conditions/conditions.h"
 
 struct header_pattern;
 
@@ -12,15 +11,6 @@ struct header_pattern;
 enum { HEADER_MAX_INSERTED_BYTES = 8000 };
 
 enum header_action { HEADER_PROPAGATE, HEADER_INSERT, HEADER_REMOVE };
-
-/* What an insert may take from Apollo Router's context, besides the claims. */
-enum header_context {
-    CONTEXT_NONE,
-    CONTEXT_OPERATION_NAME,
-    CONTEXT_OPERATION_KIND,
-    CONTEXT_CLIENT_NAME,
-    CONTEXT_CLIENT_VERSION,
-};
 
 struct header_rule {
     enum header_action action;
@@ -30,10 +20,20 @@ struct header_rule {
     struct str value;                     /* to insert, or the default; `ptr` is NULL if there is none */
     const struct str *path;               /* of an insert that takes its value from the request's body */
     uint32_t path_length;
-    enum header_context context;
+    struct str prefix;             /* of an inserted value, but not of the default */
+    const struct selector *source; /* of an insert that takes its value from the request or its context */
+    struct dependence dependence;  /* of that */
+    bool is_vouched; /* subgraphs trust the header, so no rule passes on the client's, in whatever order */
+    bool is_for_every_response; /* also for one that needed no fetch */
     struct str
         claim; /* if `ptr` is set, the value is this claim of the token, or all of them if it is empty */
 };
+
+/* Whether what it inserts in a response must reach no other client. */
+static inline bool header_rule_is_personal(const struct header_rule *rule)
+{
+    return rule->dependence.on_caller || rule->dependence.headers.count > 0;
+}
 
 /* Applied in order. A zeroed list passes nothing. */
 struct header_rules {
@@ -43,6 +43,7 @@ struct header_rules {
 
 struct header_settings {
     struct header_rules request, response;
+    struct config_masking request_masking, response_masking;
 };
 
 extern struct settings_table headers_table;
@@ -52,21 +53,23 @@ static inline const struct header_settings *header_settings(const struct config_
     return subgraph->structs[headers_table.index];
 }
 
-/* What passes of a subgraph's answer. It has its names in lower case, lives in `arena`, and borrows from the
- * rules and the answer. Runs under a guard. */
+/* What passes of a subgraph's answer. It has its names in lower case, lives in the scope's arena, and borrows
+ * from the rules, the answer and the scope. Runs under a guard. */
 struct http_headers header_rules_apply(struct header_rules rules, struct http_headers answer,
-                                       struct arena *arena);
+                                       const struct scope *scope);
+
+/* What an insert with a `source` sets; `ptr` is NULL if nothing. The arena shows if memory ran out. */
+struct str header_rule_value(const struct header_rule *rule, const struct scope *scope);
 
 /* The lines in which the rules would send a subgraph the client's header `name`, if it came beside `others`.
  * Each has `name` as its value. Runs under a guard. */
 struct http_headers header_rules_trace(struct header_rules rules, struct http_headers others, struct str name,
                                        struct arena *arena);
 
-/* Makes a subgraph request's headers. The result is fit to send, lives in `arena`, and borrows from the rules
- * and the request, which may be zeroed. Returns false if memory ran out. Needs no guard, and allocates
- * nothing if there are no rules. */
-bool request_headers_build(struct header_rules rules, const struct request *request, struct arena *arena,
-                           struct http_headers *out);
+/* Makes a subgraph request's headers. The result is fit to send, lives in the scope's arena, and borrows from
+ * the rules and its request, which may be zeroed. Returns false if memory ran out. Needs no guard, and
+ * allocates nothing if there are no rules. */
+bool request_headers_build(struct header_rules rules, const struct scope *scope, struct http_headers *out);
 
 /* Gathers the headers of the client's response from the answers of subgraphs. Zero it for each request.
  *
@@ -89,6 +92,7 @@ struct answer_headers {
     const struct http_headers *headers; /* NULL if the fetch failed */
     const struct header_settings *settings;
     const struct request *request;
+    const struct fetch *fetch; /* may be NULL */
     bool is_mutation;
     uint32_t answers_before; /* `answer_count` when the fetch began */
 };
@@ -100,6 +104,10 @@ bool response_headers_add(struct response_headers *response, const struct answer
 /* Applies the cookies that the client is to get to `headers`, which are about to ask for `answer`. */
 bool response_headers_update_cookies(struct response_headers *response, const struct answer_headers *answer,
                                      struct arena *arena, struct http_headers *headers);
+
+/* The same for `headers` that are the client's own. */
+bool response_headers_update_client(struct response_headers *response, struct arena *arena,
+                                    struct http_headers *headers);
 
 /* Merges what a member of a batch has responded with. Its cookies must lie in the same arena. */
 bool response_headers_merge(struct response_headers *response, const struct response_headers *member,

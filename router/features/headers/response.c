@@ -226,10 +226,16 @@ static void vary_on_each(struct rule_run *run, struct config_client_headers name
 static void vary_on_inserted(struct rule_run *run, const struct header_rule *rule,
                              const struct config *config)
 {
-    if (rule->context == CONTEXT_CLIENT_NAME)
-        vary_on_each(run, config->client_name_headers);
-    if (rule->context == CONTEXT_CLIENT_VERSION)
-        vary_on_each(run, config->client_version_headers);
+    enum context_key key =
+        rule->dependence.on_client_name ? context_key_named(rule->source->name) : CONTEXT_OTHER;
+    if (key != CONTEXT_OTHER)
+        vary_on_each(run, key == CONTEXT_CLIENT_NAME ? config->client_name_headers
+                                                     : config->client_version_headers);
+    VEC_EACH (name, rule->dependence.headers) {
+        vary_on(run, name);
+        run->response->merge->has_credentials |=
+            http_headers_find(run->answer->request->headers, name) != NULL;
+    }
     if (!rule->claim.ptr)
         return;
     VEC_EACH (name, config->tokens.carriers)
@@ -247,10 +253,10 @@ static void note_dependence(struct rule_run *run)
         run->response->merge->has_credentials |=
             http_headers_find(answer->request->headers, credentials[i]) && is_sent(run, credentials[i]);
     VEC_EACH (rule, answer->settings->request)
-        run->response->is_private |= rule.claim.ptr && answer->request->caller;
+        run->response->is_private |= rule.dependence.on_caller || (rule.claim.ptr && answer->request->caller);
     bool is_listed = has_rule(answer->settings->response, HEADER_INSERT, STR("vary"), STR(""));
     VEC_EACH (rule, answer->settings->request) {
-        if (is_listed && !rule.claim.ptr)
+        if (is_listed && !rule.claim.ptr && rule.dependence.headers.count == 0)
             continue;
         if (rule.action == HEADER_PROPAGATE && rule.pattern)
             run->response->is_private = true;
@@ -289,8 +295,11 @@ static void add_answer(void *context)
     struct rule_run *run = context;
     const struct answer_headers *answer = run->answer;
     struct header_rules rules = answer->settings->response;
-    struct http_headers passed = header_rules_apply(
-        rules, answer->headers ? *answer->headers : (struct http_headers){ 0 }, run->arena);
+    struct http_headers passed =
+        header_rules_apply(rules, answer->headers ? *answer->headers : (struct http_headers){ 0 },
+                           &(struct scope){ answer->request, run->arena, .fetch = answer->fetch });
+    VEC_EACH (rule, rules)
+        run->response->is_private |= header_rule_is_personal(&rule);
     begin_merging(run, passed);
     VEC_EACH (header, passed) {
         if (str_equal(header.name, STR("set-cookie")) ||
@@ -342,6 +351,20 @@ bool response_headers_update_cookies(struct response_headers *response, const st
     struct rule_run run = { response, arena, answer, .headers = headers };
     return !response->merge || response->merge->jar.count == 0 ||
            guard_run(GUARD_UNLIMITED, update_cookies, &run) == GUARD_DONE;
+}
+
+static void update_client(void *context)
+{
+    const struct rule_run *run = context;
+    cookie_jar_update(&run->response->merge->jar, STR("cookie"), run->arena, run->headers);
+}
+
+bool response_headers_update_client(struct response_headers *response, struct arena *arena,
+                                    struct http_headers *headers)
+{
+    struct rule_run run = { response, arena, .headers = headers };
+    return !response->merge || response->merge->jar.count == 0 ||
+           guard_run(GUARD_UNLIMITED, update_client, &run) == GUARD_DONE;
 }
 
 static const struct cookie *find_cookie(const struct response_merge *merge, struct http_header line)

@@ -37,33 +37,22 @@ static void check_claim(struct config_reader *reader, void *value)
         config_fail(reader, reader->node->offset, "from_claim needs the name of a claim, such as sub.");
 }
 
-/* Apollo Router's keys, under their present names and their former ones. */
-static void read_context(struct config_reader *reader, const struct config_node *node,
-                         struct header_rule *rule)
+static void read_source(struct config_reader *reader, struct config_entry entry, struct header_rule *rule)
 {
-    static const struct {
-        const char *present, *former;
-        enum header_context context; /* none for the claims */
-    } keys[] = {
-        { "apollo::authentication::jwt_claims", "apollo_authentication::JWT::claims", CONTEXT_NONE },
-        { "apollo::supergraph::operation_name", "operation_name", CONTEXT_OPERATION_NAME },
-        { "apollo::supergraph::operation_kind", "operation_kind", CONTEXT_OPERATION_KIND },
-        { "apollo::telemetry::client_name", "apollo_telemetry::client_name", CONTEXT_CLIENT_NAME },
-        { "apollo::telemetry::client_version", "apollo_telemetry::client_version", CONTEXT_CLIENT_VERSION },
-    };
-    struct str key = config_expand(reader, node);
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (str_equal(key, str_from(keys[i].present)) || str_equal(key, str_from(keys[i].former))) {
-            rule->context = keys[i].context;
-            if (rule->context == CONTEXT_NONE)
-                rule->claim = STR("");
-            return;
-        }
-    }
-    config_warn(reader, node->offset,
-                "Nothing sets the context key %s, so subgraphs get no header \"%.*s\" but its default. Use "
-                "\"value\", \"path\" or \"from_claim\".",
-                config_quote(reader->scratch, key), STR_ARG(rule->name));
+    struct arena *arena = &reader->config->arena;
+    struct config_node node = { NODE_MAP, entry.offset, .entries = { &entry, 1, 1 } };
+    rule->source = ARENA_COPY(arena, selector_compile(reader, &node, SCOPE_FETCH));
+    selector_trace(rule->source, &rule->dependence, arena);
+    enum selector_kind kind = rule->source->kind;
+    rule->is_vouched = rule->dependence.on_caller || kind == SELECT_SCHEME || kind == SELECT_HOST;
+    if (kind == SELECT_COOKIE && !http_is_token(rule->source->name))
+        config_fail_expecting(reader, entry.value, "the name of a cookie", rule->source->name);
+    if (kind == SELECT_CONTEXT && context_key_named(rule->source->name) == CONTEXT_OTHER &&
+        config_is_empty(config_find(reader->root, "coprocessor")))
+        config_warn(reader, entry.value->offset,
+                    "Nothing sets the context key %s, so there is no header \"%.*s\" but its default. Use "
+                    "\"value\", \"from_request\", \"from_claim\" or a coprocessor.",
+                    config_quote(reader->scratch, rule->source->name), STR_ARG(rule->name));
 }
 
 static void check_choice_of_headers(struct config_reader *reader)
@@ -109,26 +98,53 @@ static void finish_remove(struct config_reader *reader, void *value)
 static void finish_insert(struct config_reader *reader, void *value)
 {
     struct header_rule *rule = value;
+    bool has_value = config_find(reader->node, "value");
+    int origins = has_value + !!config_find(reader->node, "path");
+    VEC_EACH (entry, reader->node->entries) {
+        if (!str_starts_with(entry.key, STR("from_")) || entry.value->kind == NODE_NULL)
+            continue;
+        origins++;
+        if (!str_equal(entry.key, STR("from_claim")) && entry.value->kind == NODE_SCALAR &&
+            !config_has_fault(reader, reader->path.ptr))
+            read_source(reader, entry, rule);
+    }
+    if (origins != 1 || (has_value && config_find(reader->node, "default")))
+        config_fail(reader, reader->node->offset,
+                    "%.*s takes \"name\" and \"value\", or \"name\", one source such as \"from_request\", "
+                    "and perhaps "
+                    "\"default\".",
+                    STR_ARG(reader->path));
+    if (has_value && rule->prefix.len > 0)
+        rule->value = str_trim(
+            arena_format(&reader->config->arena, "%.*s%.*s", STR_ARG(rule->prefix), STR_ARG(rule->value)));
+    rule->is_vouched |= rule->claim.ptr != NULL;
     rule->action = HEADER_INSERT;
     warn_if_reserved(reader, rule->name);
 }
 
+/* All claims are read as one is, so that a response is private only for a caller who has any. */
 static void finish_request_insert(struct config_reader *reader, void *value)
 {
-    const struct config_node *context = config_find(reader->node, "from_context");
-    bool has_value = config_find(reader->node, "value");
-    int origins = has_value + !!config_find(reader->node, "path") +
-                  !!config_find(reader->node, "from_claim") + !!context;
-    if (origins != 1 || (has_value && config_find(reader->node, "default")))
-        config_fail(reader, reader->node->offset,
-                    "%.*s takes \"name\" and \"value\", or \"name\", \"path\" or \"from_claim\", and perhaps "
-                    "\"default\".",
-                    STR_ARG(reader->path));
-    if (context)
-        read_context(reader, context, value);
-    finish_insert(reader, value);
+    struct header_rule *rule = value;
+    finish_insert(reader, rule);
+    if (rule->source && rule->source->kind == SELECT_CONTEXT &&
+        context_key_named(rule->source->name) == CONTEXT_CLAIMS) {
+        rule->source = NULL;
+        rule->dependence = (struct dependence){ 0 };
+        rule->claim = STR("");
+    }
 }
 
+/* Unlike a value, it may end in a space. */
+static void check_prefix(struct config_reader *reader, void *value)
+{
+    struct str *text = value;
+    if (!http_is_field_value(str_trim(*text)))
+        config_fail(reader, reader->node->offset,
+                    "A header's value cannot hold a line break or a control character.");
+}
+
+static const struct setting_type prefix = { SETTING_TEXT, .after = check_prefix };
 static const struct setting_type body_path = { SETTING_TEXT, .convert = convert_body_path };
 static const struct setting_type claim = { SETTING_TEXT, .after = check_claim };
 
@@ -149,22 +165,34 @@ static const struct setting remove_rows[] = {
     { 0 },
 };
 
+#define SOURCE_ROWS                                                                                          \
+    { "from_request", &setting_choice,                                                                       \
+      .description = "In place of `value`, [who is asking](clients.md), or for what.",                       \
+      .choices = "id|client_ip|scheme|host|operation_name|subgraph" },                                       \
+        { "from_cookie", &setting_string,                                                                    \
+          .description = "In place of `value`, one of the client's cookies." },                              \
+        { "from_context", &setting_string,                                                                   \
+          .description = "In place of `value`, a key of the request's [context](rules.md#context)." },       \
+    {                                                                                                        \
+        "prefix", &prefix, IN_RULE(prefix), "Goes before the value, but not before the default."             \
+    }
+
 static const struct setting request_insert_rows[] = {
     { "name", &setting_header_name, IN_RULE(name), "The header to set.", .is_required = true },
     { "value", &setting_header_value, IN_RULE(value), "Its value." },
     { "path", &body_path, WHOLE_RULE, "In place of that, where the request's body has it." },
-    { "default", &setting_header_value, IN_RULE(value),
-      "The value if the body, the token or the context has none." },
+    { "default", &setting_header_value, IN_RULE(value), "The value if the source has none." },
     { "from_claim", &claim, IN_RULE(claim), "In place of `value`, a claim of the token." },
-    { "from_context", &setting_string,
-      .description = "In place of `value`, a key of Apollo Router's context." },
+    SOURCE_ROWS,
     { 0 },
 };
 
-/* A response has no request body to take a path from, and the client has its own claims. */
+/* The client has its own request's body, and its own claims. */
 static const struct setting response_insert_rows[] = {
     { "name", &setting_header_name, IN_RULE(name), "The header to set.", .is_required = true },
-    { "value", &setting_header_value, IN_RULE(value), "Its value.", .is_required = true },
+    { "value", &setting_header_value, IN_RULE(value), "Its value." },
+    { "default", &setting_header_value, IN_RULE(value), "The value if the source has none." },
+    SOURCE_ROWS,
     { 0 },
 };
 
@@ -233,28 +261,29 @@ static const struct setting_type response_rules = { SETTING_LIST,    "rules",
                                                     RULES,           .item = &response_rule,
                                                     .extends = true, .after = drop_idle_rules };
 
-/* No header's value is ever logged, so there is nothing to keep. */
+static const struct setting_type more_names = { SETTING_LIST, .item = &setting_header_name, .extends = true };
+
 static const struct setting masking_rows[] = {
-    { "enabled", .type = &setting_boolean },
-    { "replace_defaults", .type = &setting_boolean },
-    { "sensitive_headers", .type = &setting_header_names },
+    { "enabled", &setting_boolean, IN(struct config_masking, enabled),
+      "Selectors read sensitive headers as `***MASKED***`.", .default_value = "true" },
+    { "sensitive_headers", &more_names, IN(struct config_masking, names), "Further such headers." },
+    { "replace_defaults", &setting_boolean, IN(struct config_masking, replaces_defaults),
+      "Those are the only ones.", .default_value = "false" },
     { 0 },
 };
 
 static const struct setting_type masking = { SETTING_MAPPING, .rows = masking_rows };
 
-#define MASKING                                                                                              \
-    "`enabled`, `sensitive_headers` and `replace_defaults` are met whatever they say: no header's value is " \
-    "logged."
+#define MASKING "What [selectors](rules.md#masking) hide. The router logs no header's value."
 
 static const struct setting rows[] = {
     { "headers.{all}.request.operations", &request_rules, IN(struct header_settings, request),
       "Which headers subgraphs get. See [Headers](headers.md).", .may_be_bare = true },
-    { "headers.{all}.request.masking", &masking, .description = MASKING },
+    { "headers.{all}.request.masking", &masking, IN(struct header_settings, request_masking), MASKING },
     { "headers.{all}.response.operations", &response_rules, IN(struct header_settings, response),
       "Which of the subgraphs' headers clients get. The list may stand directly under `response`.",
       .may_be_bare = true },
-    { "headers.{all}.response.masking", &masking, .description = MASKING },
+    { "headers.{all}.response.masking", &masking, IN(struct header_settings, response_masking), MASKING },
     { IGNORED("headers.connector", "connectors are not implemented") },
     { 0 },
 };
@@ -303,5 +332,48 @@ static void refuse_restrictions(struct config_reader *reader, const struct confi
         config_refuse_restriction(reader, own, "headers", ".response");
 }
 
-struct settings_table headers_table = { "Headers", rows, moves, .refuse_restrictions = refuse_restrictions,
+/* Whether another rule could give the header of that one another value. An insert replaces what is before it.
+ */
+static bool is_contested(struct header_rules rules, uint32_t index)
+{
+    struct header_rule own = rules.items[index];
+    guard_spend(rules.count);
+    VEC_EACH (other, rules) {
+        bool is_harmless = own.action == HEADER_INSERT
+                               ? other_index <= index || other.action == HEADER_PROPAGATE
+                               : other_index == index;
+        if (!is_harmless && overlap(own, other))
+            return true;
+    }
+    return false;
+}
+
+static void finish_subgraph(struct config_reader *reader, struct config_subgraph *subgraph)
+{
+    const struct header_settings *settings = header_settings(subgraph);
+    subgraph->request_masking = settings->request_masking;
+    subgraph->response_masking = settings->response_masking;
+    VEC(struct str) names = { 0 };
+    VEC_EACH (rule, settings->request) {
+        bool sends_id = rule.action == HEADER_PROPAGATE
+                            ? str_equal(rule.name, STR("x-request-id"))
+                            : rule.source && rule.source->kind == SELECT_REQUEST_ID;
+        if (sends_id && !is_contested(settings->request, rule_index))
+            VEC_PUSH(&reader->config->arena, names,
+                     rule.action == HEADER_PROPAGATE ? rule.rename : rule.name);
+    }
+    subgraph->request_id_headers = (struct config_strings){ names.items, names.count };
+    if (subgraph != &reader->config->all)
+        return;
+    VEC_EACH (rule, settings->response)
+        ((struct header_rule *)settings->response.items)[rule_index].is_for_every_response =
+            rule.source && rule.source->kind != SELECT_SUBGRAPH &&
+            !is_contested(settings->response, rule_index);
+}
+
+struct settings_table headers_table = { "Headers",
+                                        rows,
+                                        moves,
+                                        .finish_subgraph = finish_subgraph,
+                                        .refuse_restrictions = refuse_restrictions,
                                         .subgraph_size = sizeof(struct header_settings) };

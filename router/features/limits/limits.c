@@ -292,8 +292,13 @@ static enum step_result limit_rate(struct request *request)
 }
 
 /* A repeated header names no client: the router might count one value, and a subgraph believe the other. */
-static struct str client_name(const struct request *request, const struct config_client_key *key)
+static struct str client_name(const struct request *request, const struct config_client_key *key,
+                              struct remote *address)
 {
+    if (key->is_address) {
+        *address = asker_address(request->asker, request_config(request));
+        return remote_network(address);
+    }
     if (key->claim.len > 0)
         return caller_claim_text(request->caller, key->claim);
     const struct http_header *header = http_headers_find(request->headers, key->header);
@@ -304,15 +309,17 @@ static struct str client_name(const struct request *request, const struct config
     return http_headers_find(rest, key->header) ? STR("") : header->value;
 }
 
-static enum step_result limit_client(struct request *request)
+static enum step_result limit_by(struct request *request, bool is_address)
 {
+    struct remote address;
     const struct limiter *limiters = limiters_of(request->worker_state->generation);
     const struct limit_settings *config = limit_settings(request_config(request));
     struct request_rates *rates = need_rates(request);
     if (!rates)
         return request_refuse_for_memory(request);
-    if (limiters[LIMITER_IN_FLIGHT].counters && !rates->in_flight) {
-        uint64_t client = counters_client(client_name(request, &config->concurrency_key));
+    if (limiters[LIMITER_IN_FLIGHT].counters && config->concurrency_key.is_address == is_address &&
+        !rates->in_flight) {
+        uint64_t client = counters_client(client_name(request, &config->concurrency_key, &address));
         rates->in_flight =
             counters_enter(limiters[LIMITER_IN_FLIGHT].counters, client, config->client_concurrency);
         if (!rates->in_flight)
@@ -320,15 +327,28 @@ static enum step_result limit_client(struct request *request)
                           "This client has too many requests in flight "
                           "(traffic_shaping.router.client_concurrency_limit). Try again later.");
     }
-    if (!limiters[LIMITER_CLIENT_RATE].counters)
+    if (!limiters[LIMITER_CLIENT_RATE].counters || config->client_key.is_address != is_address)
         return STEP_CONTINUE;
     return ask(request, &rates->client, &limiters[LIMITER_CLIENT_RATE],
-               client_name(request, &config->client_key), LIMIT_CLIENT_RATE,
+               client_name(request, &config->client_key, &address), LIMIT_CLIENT_RATE,
                "This client has sent too many requests (traffic_shaping.router.client_rate_limit). "
                "Try again later.");
 }
 
-/* For both of those steps, so it may run twice. */
+/* It comes before the caller is identified, which may take a call or a signature. A WebSocket's greeting
+ * counts only where that is so. */
+static enum step_result limit_address(struct request *request)
+{
+    return request->response || request_config(request)->tokens.are_verified ? limit_by(request, true)
+                                                                             : STEP_CONTINUE;
+}
+
+static enum step_result limit_client(struct request *request)
+{
+    return limit_by(request, false);
+}
+
+/* For each of those steps, so it may run again. */
 static void end_rates(struct request *request)
 {
     struct request_rates *rates = rates_of(request);
@@ -478,6 +498,12 @@ static bool has_client_limit(const struct generation *generation)
            limiters_of(generation)[LIMITER_IN_FLIGHT].counters;
 }
 
+static bool has_address_limit(const struct generation *generation)
+{
+    const struct limit_settings *settings = limit_settings(generation->config);
+    return settings->client_key.is_address || settings->concurrency_key.is_address;
+}
+
 static bool has_operation_limit(const struct generation *generation)
 {
     return limit_settings(generation->config)->forbid_mutations || generation->operation_options.is_measured;
@@ -495,6 +521,8 @@ static bool has_rate(const struct generation *generation, uint32_t subgraph)
 
 static const struct step steps[] = {
     { PHASE_ADMIT, has_global_rate, .request = { limit_rate, end_rates, .is_skipped_on_recheck = true } },
+    { PHASE_IDENTIFY, has_address_limit,
+      .request = { limit_address, end_rates, .is_skipped_on_recheck = true } },
     { PHASE_THROTTLE, has_client_limit,
       .request = { limit_client, end_rates, .is_skipped_on_recheck = true } },
     { PHASE_CHECK_OPERATION, has_operation_limit, .request.run = limit_operation },

@@ -17,6 +17,8 @@ static const struct setting client_key_rows[] = {
       "The header that names the client. Requests without it count as one client.", .needs = "capacity" },
     { "claim", &setting_string, IN(struct config_client_key, claim),
       "The claim that names the client, in place of a header.", .needs = "capacity" },
+    { "client_ip", &setting_boolean, IN(struct config_client_key, is_address),
+      "In place of those, tell clients apart by [their address](clients.md).", .needs = "capacity" },
     { 0 },
 };
 
@@ -72,8 +74,9 @@ static void check_client_key(struct config_reader *reader, const char *path,
     const struct config_node *block = config_find(reader->root, path);
     if (!config_find(block, "capacity") || config_has_fault(reader, path))
         return;
-    if ((key->header.ptr != NULL) == (key->claim.len > 0))
-        config_note_fault(reader, block->offset, "%s takes either \"header\" or \"claim\".", path);
+    if ((key->header.ptr != NULL) + (key->claim.len > 0) + key->is_address != 1)
+        config_note_fault(reader, block->offset,
+                          "%s takes either \"header\" or \"claim\", or else \"client_ip: true\".", path);
     if (key->claim.len > 0 && !config_has_fault(reader, "authentication") &&
         config_is_empty(config_find(reader->root, "authentication.router.jwt.jwks")))
         config_note_fault(reader, block->offset,

@@ -9,9 +9,10 @@ struct config_rate {
     uint32_t interval_ms;
 };
 
-/* What tells clients apart: one of the two is set. */
+/* What tells clients apart: one of the three is set. */
 struct config_client_key {
     struct str header, claim;
+    bool is_address;
 };
 
 struct limit_settings {

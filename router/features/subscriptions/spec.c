@@ -4,6 +4,7 @@
 #include "net/client/origin.h"
 #include "planner/program_layout.h"
 #include "router/core/fetch.h"
+#include "router/core/sharing.h"
 #include "router/features/subscriptions/members.h"
 #include "router/inbound/socket_message.h"
 #include "router/subgraph/subgraphs.h"
@@ -37,10 +38,13 @@ static bool build_headers(struct request *request, uint32_t subgraph, struct are
     return true;
 }
 
-static void add_headers(struct digester *key, struct http_headers headers, struct config_strings ignored)
+static void add_headers(struct digester *key, const struct subscription_spec *spec, uint32_t subgraph,
+                        struct config_strings ignored)
 {
+    struct http_headers headers = spec->headers[subgraph];
     for (uint32_t i = 0; i < headers.count; i++) {
-        bool is_ignored = false;
+        bool is_ignored =
+            sharing_is_request_id(spec->generation->subgraph_settings[subgraph], headers.items[i].name);
         VEC_EACH (name, ignored)
             is_ignored |= str_equal_ignoring_case(name, headers.items[i].name);
         if (!is_ignored) {
@@ -78,7 +82,7 @@ static struct digest make_upstream_key(const struct subscription_spec *spec, con
     digester_add_number(&key, options->skips_verification);
     digester_add_number(&key, passthrough ? 1 + (uint64_t)passthrough->protocol : 0);
     digester_add_number(&key, spec->is_shared); /* so a reload that forbids sharing parts those who share */
-    add_headers(&key, spec->headers[spec->subgraph], sharing->ignored_headers);
+    add_headers(&key, spec, spec->subgraph, sharing->ignored_headers);
     return digester_finish(&key);
 }
 
@@ -209,7 +213,7 @@ static bool make_keys(struct request *request, const struct digest *program, str
         is_in_key[subgraph] = true;
         if (!build_headers(request, subgraph, arena, &headers[subgraph]))
             return false;
-        add_headers(&key, headers[subgraph], (struct config_strings){ 0 });
+        add_headers(&key, spec, subgraph, (struct config_strings){ 0 });
     }
     spec->group_key = digester_finish(&key);
     return true;

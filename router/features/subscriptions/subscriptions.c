@@ -414,8 +414,9 @@ static void recheck(struct subscriber *subscriber)
     *probe = (struct probe){
         .request = { .adapter = &adapter,
                      .arena = &probe->arena,
+                     .asker = own->asker,
                      .params = own->params,
-                     .headers = own->headers,
+                     .headers = own->asker ? *own->asker->headers : own->headers,
                      .can_subscribe = true,
                      .connection_init = own->connection_init,
                      .dice = own->dice },

@@ -79,6 +79,14 @@ static const struct setting_type propagation = { SETTING_BOOLEAN, .convert = con
 static const struct setting rows[] = {
     { "telemetry.access_log", &setting_boolean, IN_SETTINGS(access_log),
       "Log a line, at level info, for each request to the GraphQL endpoint.", .default_value = "false" },
+    { "telemetry.request_id", &setting_choice, IN_SETTINGS(request_id),
+      "Whether that line and the request's span have its id. `auto`: if the client or a rule has given it "
+      "one.",
+      .default_value = "auto", .choices = "auto|always|never" },
+    { "telemetry.client_ip", &setting_choice, IN_SETTINGS(client_ip),
+      "Likewise the client's address. `auto`: with `server.trusted_proxies`, or if a rule or a limit has "
+      "read it.",
+      .default_value = "auto", .choices = "auto|always|never" },
     { TRACING "otlp.enabled", &setting_boolean, IN_SETTINGS(tracing.exporter.enabled),
       "Export spans to an OpenTelemetry collector.", .default_value = "false",
       .change = SETTING_CHANGE_WAITS },

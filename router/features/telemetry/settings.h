@@ -55,8 +55,11 @@ struct config_tracing {
     } response_trace_id;
 };
 
+enum config_mention { CONFIG_MENTION_IF_USED, CONFIG_MENTION_ALWAYS, CONFIG_MENTION_NEVER };
+
 struct telemetry_settings {
     bool access_log;
+    enum config_mention request_id, client_ip;
     struct config_tracing tracing;
 };
 

@@ -82,7 +82,7 @@ static void trace_record(const struct trace *trace, struct span span)
 
 extern struct feature telemetry_feature;
 
-enum { STATUS_UPGRADED = 101, STATUS_CLIENT_LEFT = 499, MAX_NAME_BYTES = 128, MAX_FIELDS = 10 };
+enum { STATUS_UPGRADED = 101, STATUS_CLIENT_LEFT = 499, MAX_NAME_BYTES = 128, MAX_FIELDS = 12 };
 
 enum request_method { METHOD_GET, METHOD_POST, METHOD_OPTIONS, METHOD_OTHER };
 enum fetch_fault {
@@ -130,6 +130,8 @@ struct observation {
     uint16_t status;
     uint8_t operation_type; /* as its label has it */
     bool is_logged, has_ended;
+    uint8_t mentions_id, mentions_address; /* each an enum config_mention */
+    struct remote address;
 };
 
 /* NULL if there is nothing to note, or memory ran out. Accepts NULL. */
@@ -170,8 +172,26 @@ static struct str word(const char *text)
     return str_from(text ? text : "");
 }
 
+static struct str mentioned_id(struct response *response)
+{
+    enum config_mention mention = observation_of(response)->mentions_id;
+    if (mention == CONFIG_MENTION_NEVER)
+        return STR("");
+    return mention == CONFIG_MENTION_ALWAYS || response->asker.is_id_used ? asker_id(&response->asker)
+                                                                          : asker_given_id(&response->asker);
+}
+
+static struct str mentioned_address(const struct response *response, char room[INET6_ADDRSTRLEN])
+{
+    const struct observation *observation = observation_of(response);
+    bool is_mentioned = observation->mentions_address == CONFIG_MENTION_IF_USED
+                            ? response->asker.is_address_used
+                            : observation->mentions_address == CONFIG_MENTION_ALWAYS;
+    return is_mentioned ? remote_format(&observation->address, room) : STR("");
+}
+
 /* The path is the endpoint's, and the query string, which may hold variables, is no part of it. */
-static void write_access_log(const struct response *response, uint64_t end_ns)
+static void write_access_log(struct response *response, uint64_t end_ns)
 {
     const struct observation *observation = observation_of(response);
     struct fields fields = { .count = 0 };
@@ -184,6 +204,9 @@ static void write_access_log(const struct response *response, uint64_t end_ns)
     add(&fields, LOG_INT("duration_us", (end_ns - observation->start_ns) / NS_PER_US));
     add(&fields, LOG_INT("response_bytes", observation->response_bytes));
     add(&fields, LOG_INT("fetches", observation->fetch_count));
+    char address[INET6_ADDRSTRLEN];
+    add(&fields, LOG_STR("request_id", mentioned_id(response)));
+    add(&fields, LOG_STR("client_ip", mentioned_address(response, address)));
     char id[TRACE_ID_TEXT_BYTES];
     if (observation->trace)
         add(&fields, LOG_STR("trace_id", trace_id_format(observation->trace->context.trace_id,
@@ -191,7 +214,7 @@ static void write_access_log(const struct response *response, uint64_t end_ns)
     log_write(LOG_LEVEL_INFO, NULL, "Request", fields.items, fields.count);
 }
 
-static void record_span(const struct response *response, uint64_t end_ns)
+static void record_span(struct response *response, uint64_t end_ns)
 {
     const struct observation *observation = observation_of(response);
     struct str type = word(operation_types[observation->operation_type]);
@@ -202,6 +225,9 @@ static void record_span(const struct response *response, uint64_t end_ns)
     add(&fields, LOG_STR("graphql.operation.type", type));
     add(&fields, LOG_STR("graphql.operation.name", observation->operation_name));
     add(&fields, LOG_STR("router.result", word(results[response->result])));
+    char address[INET6_ADDRSTRLEN];
+    add(&fields, LOG_STR("request.id", mentioned_id(response)));
+    add(&fields, LOG_STR("client.address", mentioned_address(response, address)));
 
     char text[sizeof "subscription " + MAX_NAME_BYTES];
     char *end = mempcpy(text, type.ptr, type.len);
@@ -293,6 +319,16 @@ static void end_observation(struct response *response)
     report(response);
 }
 
+/* Now, since the response may outlive the config. To look is not to use the address. */
+static void note_asker(struct observation *observation, struct asker asker, const struct config *config)
+{
+    observation->mentions_id = (uint8_t)telemetry_settings(config)->request_id;
+    observation->mentions_address = (uint8_t)telemetry_settings(config)->client_ip;
+    if (observation->mentions_address == CONFIG_MENTION_IF_USED && config->trusted_proxies.count > 0)
+        observation->mentions_address = CONFIG_MENTION_ALWAYS;
+    observation->address = asker_address(&asker, config);
+}
+
 static enum step_result begin_observation(struct response *response, const struct worker_state *worker_state)
 {
     const struct config *config = worker_state->generation->config;
@@ -310,6 +346,8 @@ static enum step_result begin_observation(struct response *response, const struc
     metrics_add(&active_requests, 0, 1);
     if (may_have_trace)
         observation->trace = trace_begin(response->request_headers, tracing, response->arena);
+    if (observation->is_logged || recorded_trace(observation))
+        note_asker(observation, response->asker, config);
     if (observation->trace && tracing->response_trace_id.enabled) {
         observation->trace_id_header =
             arena_try_copy(response->arena, tracing->response_trace_id.header_name);

@@ -1,10 +1,7 @@
 #include "router/features/telemetry/tracing.h"
 
-#include <sys/random.h>
-
 #include "base/arena.h"
 #include "base/buffer.h"
-#include "base/clock.h"
 #include "base/codec.h"
 #include "base/hash.h"
 
@@ -139,13 +136,7 @@ bool trace_context_write(const struct trace_context *context, struct arena *aren
 /* IDs are published, so they come from the kernel and give away nothing of the key of base/hash.h. */
 uint64_t trace_new_id(void)
 {
-    static _Thread_local uint64_t drawn[128];
-    static _Thread_local size_t left;
-    if (left == 0) {
-        ssize_t bytes = getrandom(drawn, sizeof drawn, GRND_NONBLOCK);
-        left = bytes > 0 ? (size_t)bytes / sizeof drawn[0] : 0;
-    }
-    uint64_t id = left > 0 ? drawn[--left] : hash_bytes(STR("span"), clock_now_ns());
+    uint64_t id = random_number();
     return id != 0 ? id : 1;
 }
 

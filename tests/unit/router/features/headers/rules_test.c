@@ -105,7 +105,7 @@ static void builds_request_headers(void **state)
         };
         struct http_headers out;
         assert_true(request_headers_build(header_settings(config_subgraph(config, STR("a")))->request,
-                                          &source, &arena, &out));
+                                          &(struct scope){ &source, .arena = &arena }, &out));
         expect_headers(request_cases[i].yaml, out, request_cases[i].expected);
         arena_free(&arena);
         config_free(config);
@@ -207,7 +207,8 @@ static void allocates_nothing_without_rules(void **state)
     static const struct header_settings settings;
     struct response_headers response = { 0 };
     struct http_headers out;
-    assert_true(request_headers_build((struct header_rules){ 0 }, &source, &arena, &out));
+    assert_true(
+        request_headers_build((struct header_rules){ 0 }, &(struct scope){ &source, .arena = &arena }, &out));
     assert_true(response_headers_add(
         &response, &(struct answer_headers){ .headers = &source.headers, .settings = &settings }, &arena));
     assert_true(response_headers_finish(&response, true, &arena, &out));
