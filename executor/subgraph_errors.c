@@ -136,6 +136,7 @@ struct trail {
     struct cell *anchor; /* the deepest cell that the client asked for; `scratch` has the rest of its path */
     bool is_hidden;      /* the path has left the client's operation */
     bool is_protected, is_key;
+    bool is_spare_key;               /* of an object below the entity, which only a response cache wants */
     const struct program_scan *scan; /* of the last field */
     bool is_nulled;                  /* the object here, or one above it, has not arrived */
     bool has_lost_others;            /* such an object has fields beside the path */
@@ -193,6 +194,7 @@ static enum step_result step_to_member(struct trail *trail, const char **at)
     trail->is_nulled |= !trail->row;
     trail->has_lost_others |= trail->is_nulled && !trail->is_hidden && has_other_fields(trail, scan);
     trail->is_key = scan->kind == SCAN_KEY && !trail->scan;
+    trail->is_spare_key = scan->kind == SCAN_KEY && trail->scan && trail->shape->origin_cell == PROGRAM_NONE;
     trail->scan = scan;
     if (!scan_has_cell(scan))
         return STEP_ENDS_PATH;
@@ -363,7 +365,8 @@ struct error_place subgraph_errors_trace(struct execution *e, const struct subgr
     place.scan = trail.scan;
     place.is_key = trail.is_key;
     /* In a list, the other items would lose the field too if it were left out. */
-    place.has_cost_more = trail.is_hidden && trail.has_lost_others && !trail.is_in_list;
+    place.has_cost_more =
+        trail.has_lost_others && (trail.is_spare_key || (trail.is_hidden && !trail.is_in_list));
     return place;
 }
 

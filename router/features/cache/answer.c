@@ -2,7 +2,7 @@
 #include "base/json_scan.h"
 #include "router/features/cache/lookup.h"
 
-static METRIC unstored_answers = { COUNTER("router_cache_unstored_answers_total",
+static METRIC unstored_answers = { COUNTER("router_response_cache_unstored_answers_total",
                                            "Answers of which the response cache did not keep everything."),
                                    { SUBGRAPH_LABEL } };
 

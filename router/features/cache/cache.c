@@ -252,8 +252,10 @@ static enum step_result send_fetch(struct fetch *fetch, void *state)
         .is_unsent = true,
     };
     struct cached_fetch *own = state;
-    if (own->waiting)
+    if (own->waiting) {
+        own->lookup->plans = NULL; /* the answer that it waited for may have narrowed their audiences */
         return read_store(fetch, own);
+    }
     if (!need_state(fetch->request))
         return fetch_answer(fetch, &fetch_out_of_memory);
     const struct config *config = request_config(fetch->request);

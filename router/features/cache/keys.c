@@ -5,10 +5,11 @@
 #include "base/json_scan.h"
 #include "router/features/cache/lookup.h"
 
-enum { MAX_IDENTITY_BYTES = 64 << 10, MAX_SEARCHED_PLANS = 16, MAX_VARY_BYTES = 512 };
+enum { MAX_IDENTITY_BYTES = 256 << 10, MAX_SEARCHED_PLANS = 16, MAX_VARY_BYTES = 512 };
 
 void lookup_init(struct lookup *lookup)
 {
+    lookup->identity_bytes_left = MAX_IDENTITY_BYTES;
     lookup->freshness = FRESHNESS_UNLIMITED;
     lookup->vary = lookup->labels = lookup->spelling = lookup->required = lookup->scratch =
         buffer_in(lookup->arena);
@@ -239,9 +240,12 @@ static bool plan_field(struct lookup *lookup, const struct subgraph_request *ask
 {
     struct buffer *identity = &lookup->scratch;
     identity->len = 0;
-    if (!execution_write_identity(lookup->execution, asked, index, field->selection.only, MAX_IDENTITY_BYTES,
-                                  identity) ||
-        !find_facts(lookup, field, buffer_str(identity)))
+    bool is_known = lookup->identity_bytes_left > 0 &&
+                    execution_write_identity(lookup->execution, asked, index, field->selection.only,
+                                             lookup->identity_bytes_left, identity) &&
+                    find_facts(lookup, field, buffer_str(identity));
+    lookup->identity_bytes_left = is_known ? lookup->identity_bytes_left - identity->len : 0;
+    if (!is_known)
         return false;
     const struct schema_field *definition = field->facts.field;
     if (asked->entity_count == 0 && definition &&

@@ -7,7 +7,7 @@ enum { MAX_REFRESH_MS = 60 * 1000, MIN_JOINED_ENTITIES = 16, MAX_JOINED_RUNS = 6
 enum entry_state { ENTRY_FRESH, ENTRY_STALE, ENTRY_MISSING };
 
 static const char *const results[] = { "hit", "stale", "miss" };
-static METRIC lookups = { COUNTER("router_cache_lookups_total",
+static METRIC lookups = { COUNTER("router_response_cache_lookups_total",
                                   "Entities and roots that were looked for in the response cache."),
                           { SUBGRAPH_LABEL, TYPE_LABEL, WORD_LABEL("result", results) } };
 

@@ -97,7 +97,8 @@ struct lookup {
     struct cache_note note;
 
     /* keys.c */
-    struct entity_plan *plans; /* the newest first */
+    struct entity_plan *plans;  /* the newest first */
+    size_t identity_bytes_left; /* fragments may multiply a selection */
     enum { OWNER_UNKNOWN, OWNER_KNOWN, OWNER_NONE } owner_state;
     struct digest owner;
     struct buffer spelling, required, scratch;

@@ -10,10 +10,11 @@
 enum { SHARD_BITS = 4, SLOT_BITS = 18, MAX_COUNTED_ENTRIES = 20000 };
 
 static const char *const causes[] = { "size", "invalidated" };
-static METRIC evictions = { COUNTER("router_cache_evictions_total",
+static METRIC evictions = { COUNTER("router_response_cache_evictions_total",
                                     "Entries that made room, or were found to be invalidated."),
                             { SUBGRAPH_LABEL, TYPE_LABEL, WORD_LABEL("cause", causes) } };
-static METRIC held_bytes = { GAUGE("router_cache_bytes", "What the response cache holds in memory.") };
+static METRIC held_bytes = { GAUGE("router_response_cache_bytes",
+                                   "What the response cache holds in memory.") };
 
 struct stored {
     uint64_t asked_ns;

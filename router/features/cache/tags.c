@@ -4,7 +4,7 @@
 
 enum tag_kind { TAG_SUBGRAPH = 1, TAG_TYPE, TAG_WRITES, TAG_ENTITY, TAG_TEXT };
 
-enum { EVERY_SUBGRAPH = INT32_MAX, MAX_PAYLOAD_DEPTH = 3 };
+enum { EVERY_SUBGRAPH = INT32_MAX, MAX_PAYLOAD_DEPTH = 3, MAX_TAG_BYTES = 4 << 20 };
 
 /* FNV-1a, which needs no secret: tags must agree between processes, and a collision only evicts more. It
  * ignores letter case, as many databases do in keys. */
@@ -25,8 +25,9 @@ static void add(struct tagger *t, uint64_t tag)
 {
     tag = (tag ^ tag >> 32) * 0x9e3779b97f4a7c15U;
     tag ^= tag >> 29;
-    buffer_append(t->tags, (struct str){ (const char *)&tag, sizeof tag });
-    t->tags->failed |= t->scratch.failed;
+    t->tags->failed |= t->scratch.failed || t->tags->len >= MAX_TAG_BYTES;
+    if (!t->tags->failed)
+        buffer_append(t->tags, (struct str){ (const char *)&tag, sizeof tag });
 }
 
 static void add_of_type(struct tagger *t, uint32_t subgraph, enum tag_kind kind,
@@ -69,7 +70,8 @@ static bool is_root(const struct tagger *t, const struct schema_type *type)
 
 static void walk(struct tagger *t, struct asked_selection selection, selection_visitor *visit)
 {
-    t->tags->failed |= !selection_walk(selection, visit, t);
+    if (!t->tags->failed && !selection_walk(selection, visit, t))
+        t->tags->failed = true;
 }
 
 /* Keys */

@@ -1,8 +1,9 @@
 // What is stored, and whom it serves, with several workers.
 import assert from 'node:assert/strict';
 import test from 'node:test';
+import { as, officeConfig, startOffice } from '../auth/office.js';
 import { authentication, bearer, createKey, keySetFile } from '../auth/tokens.js';
-import { eventually, faults } from '../lib/index.js';
+import { eventually, faults, startGraph } from '../lib/index.js';
 import { hangUp, METRICS, metric, replace } from '../process/versions.js';
 import { answer, cacheConfig, delayed, lastIds, PUBLIC, RAILS, startCatalog } from './catalog.js';
 
@@ -112,7 +113,7 @@ test('concurrent misses make one fetch, and a refusal reaches only its own calle
     return { leader: await leader, others: await Promise.all(others) };
   }
 
-  const shared = await crowd(1, delayed(200, { 'set-cookie': 'session=ada' }));
+  const shared = await crowd(1, delayed(200, { 'set-cookie': 'session=ada', vary: 'Accept' }));
   assert.equal(products.requests.length, 1);
   assert.match(String(shared.leader.headers['set-cookie']), /ada/);
   for (const { json, headers: own } of shared.others) assert.deepEqual([json, own['set-cookie']], [{ data: { product: { name: 'name 1' } } }, undefined]);
@@ -134,6 +135,46 @@ test('private_id comes from a verified claim, and a caller without one shares no
     costs.push(await cost('{ whoami }', claims ? bearer(key.sign(claims)) : {}));
   }
   assert.deepEqual(costs, [1, 0, 1, 1, 1, 1, 1, 1]);
+});
+
+test('directives apply to each hit', async (t) => {
+  const { router, people } = await startOffice(t);
+  replace(router.files.config, JSON.stringify({ ...officeConfig(), response_cache: { enabled: true, subgraph: { all: { rules: { Query: PUBLIC } } } } }));
+  await hangUp(router);
+  const query = '{ open users { name } strict }';
+  for (let i = 0; i < 2; i++) {
+    const { json, headers } = await router.post({ query }, as({ sub: 'a' }));
+    assert.equal(json.data.strict, 'secret');
+    assert.doesNotMatch(headers['cache-control'], /public/);
+  }
+  assert.doesNotMatch(JSON.stringify(await router.query(query)), /secret/);
+  assert.equal((await router.data('{ users { name } }')).users.length, 2);
+  assert.equal(people.requests.length, 1);
+
+  await t.test('and a key that only the cache wants costs the client nothing if it fails', async () => {
+    assert.deepEqual(await router.data('{ me { name } }', {}, as({ sub: 'a' })), { me: { name: 'secret me' } });
+  });
+});
+
+test('values from a context tell entries apart, also when they are refreshed', async (t) => {
+  const shops = ['EUR', 'USD'].map((currency) => ({ id: currency, currency, offers: [{ id: '1' }] }));
+  let price = 5;
+  const rules = { Offer: { ttl: '1ms', scope: 'public' } };
+  const { router } = await startGraph(t, {
+    shops: {
+      sdl: 'type Query { shops: [Shop] } type Shop @key(fields: "id") { id: ID!, currency: String @shareable, offers: [Offer] } type Offer @key(fields: "id") { id: ID! }',
+      resolvers: { Query: { shops: () => shops } },
+    },
+    prices: {
+      sdl: `type Shop @key(fields: "id") @context(name: "shop") { id: ID!, currency: String @shareable }
+        type Offer @key(fields: "id") { id: ID!, price(currency: String @fromContext(field: "$shop { currency }")): String }`,
+      resolvers: { Offer: { price: (_, { currency }) => `${price} ${currency}` } },
+    },
+  }, { config: cacheConfig({ rules, all: { stale_while_revalidate: '1h' } }) });
+  const prices = async () => (await router.data('{ shops { offers { price } } }')).shops.map(({ offers }) => offers[0].price).join();
+  for (let i = 0; i < 2; i++) assert.equal(await prices(), '5 EUR,5 USD');
+  price = 6;
+  await eventually('both new prices', async () => (await prices()) === '6 EUR,6 USD');
 });
 
 test('stale entries hide a refresh', async (t) => {
@@ -218,7 +259,7 @@ test('memory is bounded, and a scan does not flush what is in use', async (t) =>
   await cost(hot);
   await cost(hot);
   await router.data('query($ids: [ID!]!) { picks(ids: $ids) { name } }', { ids: Array.from({ length: 3000 }, (_, i) => `x${i}`) });
-  assert(await metric(router, 'router_cache_bytes') <= 200_000);
-  assert(await metric(router, 'router_cache_evictions_total{subgraph_name="products",type="Product",cause="size"}') > 1000);
+  assert(await metric(router, 'router_response_cache_bytes') <= 200_000);
+  assert(await metric(router, 'router_response_cache_evictions_total{subgraph_name="products",type="Product",cause="size"}') > 1000);
   assert.equal(await cost(hot), 1, 'only the root, which has no rule');
 });

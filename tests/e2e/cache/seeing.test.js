@@ -30,12 +30,12 @@ test('hits, misses and the reason for not storing are shown', async (t) => {
 
   await router.data('mutation { rename(id: 1, name: "x") { name } }');
   await router.data('{ picks(ids: [1]) { name } }');
-  const ofProducts = (name, label) => metric(router, `router_cache_${name}_total{subgraph_name="products",type="Product",${label}}`);
+  const ofProducts = (name, label) => metric(router, `router_response_cache_${name}_total{subgraph_name="products",type="Product",${label}}`);
   assert.deepEqual(
     [await ofProducts('lookups', 'result="hit"'), await ofProducts('lookups', 'result="miss"'), await ofProducts('evictions', 'cause="invalidated"')],
     [2, 4, 1],
   );
-  assert.equal(await metric(router, 'router_cache_unstored_answers_total{subgraph_name="stock"}'), 3);
+  assert.equal(await metric(router, 'router_response_cache_unstored_answers_total{subgraph_name="stock"}'), 3);
 });
 
 test('advice names the rules that are worth adding, and serves nothing', async (t) => {

@@ -160,6 +160,14 @@ test('metrics of several workers', async (t) => {
   });
 
   await t.test('promtool accepts them, and the manual lists each', async () => {
+    // A series that has a type is there only once it has counted.
+    const rules = { Query: { ttl: '1h' } };
+    replace(router.files.config, JSON.stringify({ ...config, response_cache: { enabled: true, subgraph: { all: { rules } } } }));
+    await hangUp(router);
+    for (const query of ['{ me { name } }', 'mutation { rename(id: 1, name: "Ada") { id } }', '{ me { name } }']) await router.data(query);
+    replace(router.files.config, JSON.stringify(config));
+    await hangUp(router);
+
     const metrics = await scrape(router);
     metrics.check();
     const served = [...metrics.text.matchAll(/^# TYPE (\w+) (\w+)$/gm)].map(([, name, type]) => `${name} ${type}`);
