@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 
-enum { NEW_SHARE = 8, BYTES_PER_TRACE = 2048, MIN_TRACES = 64, MAX_TRACES = 1 << 16 };
+enum { NEW_SHARE = 8, BYTES_PER_TRACE = 2048, MIN_TRACES = 64, MAX_TRACES = 1 << 16, MIN_NEW_COUNT = 32 };
 
 void cache_init(struct cache *cache, size_t max_bytes)
 {
@@ -107,6 +107,21 @@ static void account(struct cache *cache, const struct cache_entry *entry, int ch
         cache->on_change(entry, change, bytes);
 }
 
+static bool has_too_many_new(const struct cache *cache)
+{
+    return cache->new_count + cache->unused_new_count > cache->max_new_count;
+}
+
+/* In a long scan, keeping few new entries lets each take memory that is still in the processor's cache. */
+static void adapt(struct cache *cache, bool has_come_back)
+{
+    if (has_come_back)
+        cache->unused_new_count -= MIN(cache->unused_new_count, MIN_NEW_COUNT);
+    else if (cache->new_count + cache->unused_new_count + MIN_NEW_COUNT / 2 > cache->max_new_count &&
+             cache->unused_new_count + MIN_NEW_COUNT < cache->max_new_count)
+        cache->unused_new_count++;
+}
+
 struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, struct cache_value value)
 {
     struct cache_entry *entry =
@@ -119,6 +134,7 @@ struct cache_entry *cache_add(struct cache *cache, const struct cache_key *key, 
     *entry = (struct cache_entry){
         .key = *key, .value = value, .pins = 1, .uses = 1 + has_trace(cache, key->hash)
     };
+    adapt(cache, entry->uses > 1);
     entry->key.name = copy_to(entry->key_bytes, key->name);
     entry->key.text = copy_to(entry->key_bytes + key->name.len, key->text);
 
@@ -177,14 +193,13 @@ static void evict(struct cache *cache, struct cache_entry *entry)
 
 static bool is_overfull(const struct cache *cache)
 {
-    return cache->bytes > cache->max_bytes || cache->new_count > cache->max_new_count;
+    return cache->bytes > cache->max_bytes || has_too_many_new(cache);
 }
 
 static void shrink(struct cache *cache)
 {
     while (is_overfull(cache)) {
-        bool takes_new = cache->new_count > cache->max_new_count ||
-                         cache->new_bytes > cache->max_bytes / NEW_SHARE ||
+        bool takes_new = has_too_many_new(cache) || cache->new_bytes > cache->max_bytes / NEW_SHARE ||
                          list_is_empty(&cache->proven_entries);
         struct list_link *last = list_last(takes_new ? &cache->new_entries : &cache->proven_entries);
         if (!last)

@@ -47,8 +47,8 @@ struct cache_entry {
 
 struct cache {
     size_t max_bytes, bytes;
-    size_t
-        max_new_count; /* of entries, so that a scan need not take all the room; at first there is no limit */
+    /* Of entries, so that a scan need not take all the room. At first there is no limit. */
+    size_t max_new_count;
     /* Told of each entry that comes (1) or goes (-1), and of its bytes. Set it while the cache is empty. */
     void (*on_change)(const struct cache_entry *entry, int change, int64_t bytes);
     struct hash_table table;
@@ -56,7 +56,8 @@ struct cache {
     /* The rest is its own. The lists hold what is not pinned, the most recently used first. */
     struct list new_entries, proven_entries;
     size_t new_bytes, new_count;
-    uint32_t *traces; /* a part of the hash of some keys that it does not have */
+    size_t unused_new_count; /* of the maximum, while what is evicted does not come back */
+    uint32_t *traces;        /* a part of the hash of some keys that it does not have */
     size_t trace_count;
 };
 

@@ -179,6 +179,21 @@ static void new_entries_are_limited_but_those_that_come_back_get_in(void **state
     assert_int_equal(use_all(cache, "loop", 50), 50);
 }
 
+static void a_long_scan_keeps_ever_fewer_until_entries_come_back(void **state)
+{
+    struct cache *cache = *state;
+    cache->max_bytes = (size_t)2000 * VALUE_BYTES;
+    cache->max_new_count = 200;
+    use_all(cache, "first", 150);
+    assert_int_equal(live_values, 150);
+    use_all(cache, "scan", 1000);
+    assert_in_range(live_values, 1, 32);
+    for (int round = 0; round < 3; round++)
+        use_all(cache, "loop", 100);
+    use_all(cache, "later", 150);
+    assert_int_equal(use_all(cache, "later", 150), 150);
+}
+
 static void what_is_no_longer_used_gives_way(void **state)
 {
     struct cache *cache = *state;
@@ -242,6 +257,7 @@ int main(void)
         CACHE_TEST(a_value_that_cannot_be_added_is_destroyed),
         CACHE_TEST(a_scan_does_not_flush_what_is_in_use),
         CACHE_TEST(new_entries_are_limited_but_those_that_come_back_get_in),
+        CACHE_TEST(a_long_scan_keeps_ever_fewer_until_entries_come_back),
         CACHE_TEST(what_is_no_longer_used_gives_way),
         CACHE_TEST(an_adopted_entry_leaves_with_its_owner),
     };
