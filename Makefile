@@ -29,7 +29,7 @@ clean:
 
 # ---- Sources
 
-FOLDERS := base schema planner executor net router
+FOLDERS := base schema planner composer executor net router
 FILES := $(sort $(shell find $(wildcard $(FOLDERS) tests configs .ci) -name node_modules -prune -o -type f -print))
 C_FILES := $(filter %.c %.h,$(FILES))
 SOURCES := $(filter-out tests/% router/main.c,$(filter %.c,$(FILES)))
@@ -39,7 +39,7 @@ BENCHES := $(basename $(filter tests/bench/%_bench.c,$(FILES)))
 GATEWAYS := tests/bench/gateways
 SUPPORT := $(filter tests/unit/%.c tests/fuzz/%.c tests/bench/%.c,$(FILES))
 SUPPORT := $(filter-out %_test.c %_fuzz.c %_bench.c $(GATEWAYS)/%,$(SUPPORT))
-CORE := $(foreach folder,base schema planner executor,$(folder)/% tests/unit/$(folder)/%)
+CORE := $(foreach folder,base schema planner composer executor,$(folder)/% tests/unit/$(folder)/%)
 E2E_TESTS := $(filter tests/%.test.js,$(FILES))
 
 only = $(foreach path,$(1),$(if $(findstring $(or $(ONLY),/),$(path)),$(path)))

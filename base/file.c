@@ -94,6 +94,13 @@ bool file_read_text(const char *path, size_t max_bytes, struct buffer *out, stru
     return file_read(path, max_bytes, out, diag) && file_decode_text(out, diag);
 }
 
+bool file_is_same(const char *a, const char *b)
+{
+    struct stat first, second;
+    return a && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 bool file_is_stream(const char *path)
 {
     struct stat status;

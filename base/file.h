@@ -29,6 +29,9 @@ bool file_write(const char *path, struct str bytes, struct diag *diag);
 /* Waits for room, even on a non-blocking descriptor. False with errno set. */
 bool file_write_all(int fd, struct str bytes);
 
+/* Whether both paths lead to one regular file. `a` may be NULL. */
+bool file_is_same(const char *a, const char *b);
+
 /* True for standard input, pipes and devices, which may block, and cannot be read again. */
 bool file_is_stream(const char *path);
 

@@ -104,6 +104,11 @@ static bool run(const struct arguments *arguments, struct buffer *out)
     case COMMAND_VERSION:
         buffer_append(out, STR("router " ROUTER_VERSION "\n"));
         break;
+    case COMMAND_COMPOSE: {
+        bool ok = compose_command(arguments, out);
+        background_stop();
+        return ok;
+    }
     default:
         return load_and_run(arguments, out);
     }
@@ -129,7 +134,7 @@ int main(int argc, char **argv)
     }
     struct buffer out = { 0 };
     bool ok = run(&arguments, &out);
-    if (ok || arguments.command == COMMAND_DOCTOR)
+    if (ok || arguments.command == COMMAND_DOCTOR || arguments.command == COMMAND_COMPOSE)
         ok &= print(&out);
     buffer_free(&out);
     memory_release_spares();

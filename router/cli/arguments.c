@@ -8,6 +8,7 @@
 #include "net/client/poller.h"
 #include "router/cli/commands.h"
 #include "router/config/quantity.h"
+#include "router/config/subgraph_list.h"
 #include "router/features/persisted/settings.h"
 
 #define FAIL(diag, ...) diag_fail(diag, DIAG_NO_OFFSET, __VA_ARGS__)
@@ -31,6 +32,7 @@ enum flag_id {
     FLAG_MANIFEST,
     FLAG_OUTPUT,
     FLAG_TIMEOUT,
+    FLAG_SUBGRAPH,
     FIRST_APOLLO_FLAG,
 };
 
@@ -39,6 +41,7 @@ enum flag_group {
     FLAGS_OF_PLAN,
     FLAGS_OF_COMPILE,
     FLAGS_OF_DOCTOR,
+    FLAGS_OF_COMPOSE,
     FLAGS_SATISFIED, /* Apollo Router's, asking for what is always so */
     FLAGS_IGNORED,   /* Apollo Router's, with a warning */
 };
@@ -49,13 +52,15 @@ struct flag {
     const char *value_name; /* NULL for a switch */
     const char *variable;   /* in the environment */
     const char *help;
+    const char *help_for_compose; /* if that takes it too */
 };
 
 static const struct flag flags[] = {
     [FLAG_SUPERGRAPH] = { FLAGS_GENERAL, "--supergraph", "-s", "FILE", "APOLLO_ROUTER_SUPERGRAPH_PATH",
                           "The composed supergraph schema; may be a URL" },
     [FLAG_CONFIG] = { FLAGS_GENERAL, "--config", "-c", "FILE", "APOLLO_ROUTER_CONFIG_PATH",
-                      "The YAML config, with Apollo Router's keys" },
+                      "The YAML config, with Apollo Router's keys",
+                      "rover's supergraph.yaml, which lists the subgraphs" },
     [FLAG_PROGRAMS] = { FLAGS_GENERAL, "--programs", NULL, "FILE",
                         .help = "Persisted operations from \"router compile\"" },
     [FLAG_HOT_RELOAD] = { FLAGS_GENERAL, "--hot-reload", "--hr", NULL, "APOLLO_ROUTER_HOT_RELOAD",
@@ -77,16 +82,22 @@ static const struct flag flags[] = {
                          .help = "Variables; needed only for @skip and @include" },
     [FLAG_OPERATION_NAME] = { FLAGS_OF_PLAN, "--operation-name", NULL, "NAME",
                               .help = "The operation, if the file has several" },
-    [FLAG_FORMAT] = { FLAGS_OF_PLAN, "--format", NULL, "FORMAT", .help = "text (default), json or mermaid" },
+    [FLAG_FORMAT] = { FLAGS_OF_PLAN, "--format", NULL, "FORMAT", .help = "text (default), json or mermaid",
+                      "text (default) or json" },
     [FLAG_STAGE] = { FLAGS_OF_PLAN, "--stage", NULL, "plan|program",
                      .help = "The fetch plan (default) or the compiled program" },
 
     [FLAG_MANIFEST] = { FLAGS_OF_COMPILE, "--manifest", NULL, "FILE",
                         .help = "In Apollo's or Relay's format; may be repeated" },
-    [FLAG_OUTPUT] = { FLAGS_OF_COMPILE, "--output", "-o", "FILE", .help = "Where to save the programs" },
+    [FLAG_OUTPUT] = { FLAGS_OF_COMPILE, "--output", "-o", "FILE", .help = "Where to save the programs",
+                      "Where to save the supergraph (default: print it)" },
 
     [FLAG_TIMEOUT] = { FLAGS_OF_DOCTOR, "--timeout", NULL, "DURATION",
-                       .help = "How long to wait for each answer (default 5s)" },
+                       .help = "How long to wait for each answer (default 5s)",
+                       "How long to wait for the subgraphs (default 30s)" },
+
+    [FLAG_SUBGRAPH] = { FLAGS_OF_COMPOSE, "--subgraph", NULL, "NAME=URL",
+                        .help = "A running subgraph, in place of a file; repeatable" },
 
     { FLAGS_SATISFIED, .name = "--anonymous-telemetry-disabled" },
     { FLAGS_IGNORED, "--license", NULL, "FILE", .variable = "APOLLO_ROUTER_LICENSE_PATH" },
@@ -116,6 +127,7 @@ static const struct {
     [COMMAND_CHECK] = { "check", NULL, 0, SIZE_MAX, true },
     [COMMAND_DOCTOR] = { "doctor", NULL, 0, 0, true },
     [COMMAND_COMPILE] = { "compile", NULL, 0, 0, true },
+    [COMMAND_COMPOSE] = { "compose", NULL, 0, 0, false },
     [COMMAND_CONFIG_VALIDATE] = { "config", "validate", 0, 1, false },
     [COMMAND_CONFIG_SCHEMA] = { "config", "schema", 0, 0, false },
     [COMMAND_CONFIG_REFERENCE] = { "config", "reference", 0, 0, false },
@@ -165,7 +177,19 @@ static bool take_flag(char ***next, struct given *given, struct diag *diag)
     return true;
 }
 
-/* The one flag that may be repeated. */
+/* This flag and the next may be repeated. */
+static bool keep_subgraph(struct given *given, struct arguments *arguments, struct diag *diag)
+{
+    const char *value = given[FLAG_SUBGRAPH].value;
+    uint32_t count = arguments->subgraph_count;
+    if (!value || (count > 0 && arguments->subgraphs[count - 1].ptr == value))
+        return true;
+    if (count == COUNT_OF(arguments->subgraphs))
+        return FAIL(diag, "--subgraph can be given %u times at most. A file can list more.", count);
+    arguments->subgraphs[arguments->subgraph_count++] = str_from(value);
+    return subgraph_list_check_flag(str_from(value), diag);
+}
+
 static bool keep_manifest(struct given *given, struct arguments *arguments, struct diag *diag)
 {
     const char *path = given[FLAG_MANIFEST].value;
@@ -190,7 +214,8 @@ static bool take_flags(char **words, struct given *given, struct arguments *argu
         } else if (is(*next, "--")) {
             flags_ended = true;
             next++;
-        } else if (!take_flag(&next, given, diag) || !keep_manifest(given, arguments, diag)) {
+        } else if (!take_flag(&next, given, diag) || !keep_manifest(given, arguments, diag) ||
+                   !keep_subgraph(given, arguments, diag)) {
             return false;
         }
     }
@@ -226,7 +251,8 @@ static bool take_command(struct arguments *arguments, struct diag *diag)
     }
     if (strpbrk(word, "./"))
         return FAIL(diag, "Unexpected argument \"%s\". Did you mean --supergraph %s?", word, word);
-    return FAIL(diag, "Unknown command \"%s\". The commands are plan, check, compile, doctor and config.",
+    return FAIL(diag,
+                "Unknown command \"%s\". The commands are compose, plan, check, compile, doctor and config.",
                 word);
 }
 
@@ -256,6 +282,8 @@ static bool read_listing(struct given stage, struct given given, struct argument
         return fail_on_value(stage, "plan or program", diag);
     if (is(given.value, "json"))
         arguments->format = EXPLAIN_JSON;
+    else if (arguments->command == COMMAND_COMPOSE && given.value && !is(given.value, "text"))
+        return fail_on_value(given, "text or json", diag);
     else if (is(given.value, "mermaid"))
         arguments->format = EXPLAIN_MERMAID;
     else if (given.value && !is(given.value, "text"))
@@ -264,13 +292,15 @@ static bool read_listing(struct given stage, struct given given, struct argument
            FAIL(diag, "--format mermaid draws the plan, so it does not go with --stage program.");
 }
 
-static bool read_timeout(struct given given, uint32_t *timeout_ms, struct diag *diag)
+static bool read_timeout(struct given given, struct arguments *arguments, struct diag *diag)
 {
+    /* An application in development mode loads its code for the first request. */
+    const char *usual = arguments->command == COMMAND_DOCTOR ? "5s" : "30s";
     uint64_t value;
-    if (!quantity_parse(QUANTITY_MILLISECONDS, str_from(given.value ? given.value : "5s"), &value) ||
+    if (!quantity_parse(QUANTITY_MILLISECONDS, str_from(given.value ? given.value : usual), &value) ||
         value == 0 || value > UINT32_MAX)
         return fail_on_value(given, "a duration, such as 500ms or 30s", diag);
-    *timeout_ms = (uint32_t)value;
+    arguments->timeout_ms = (uint32_t)value;
     return true;
 }
 
@@ -320,15 +350,19 @@ static bool check_groups(struct given *given, struct arguments *arguments, struc
 {
     static const enum command owners[FLAGS_IGNORED + 1] = { [FLAGS_OF_PLAN] = COMMAND_PLAN,
                                                             [FLAGS_OF_COMPILE] = COMMAND_COMPILE,
-                                                            [FLAGS_OF_DOCTOR] = COMMAND_DOCTOR };
+                                                            [FLAGS_OF_DOCTOR] = COMMAND_DOCTOR,
+                                                            [FLAGS_OF_COMPOSE] = COMMAND_COMPOSE };
     for (size_t i = 0; i < FLAG_COUNT; i++) {
         bool is_on = given[i].value != NULL;
         if (!flags[i].value_name && !read_switch(given[i], &is_on, diag))
             return false;
         given[i].value = is_on ? given[i].value : NULL;
         enum command owner = owners[flags[i].group];
-        if (is_on && owner != COMMAND_SERVE && owner != arguments->command)
-            return FAIL(diag, "%s is a flag of \"router %s\".", flags[i].name, commands[owner].word);
+        bool is_shared = flags[i].help_for_compose != NULL;
+        if (is_on && owner != COMMAND_SERVE && owner != arguments->command &&
+            !(is_shared && arguments->command == COMMAND_COMPOSE))
+            return FAIL(diag, "%s is a flag of \"router %s\"%s.", flags[i].name, commands[owner].word,
+                        is_shared ? " and \"router compose\"" : "");
         if (is_on && flags[i].group == FLAGS_IGNORED)
             arguments->ignored_flags[arguments->ignored_flag_count++] = given[i].name;
     }
@@ -353,6 +387,9 @@ static bool check_files(struct arguments *arguments, struct diag *diag)
     if (arguments->command == COMMAND_COMPILE && !arguments->output)
         return FAIL(diag,
                     "A file for the programs is needed: pass -o FILE, or \"-o -\" for standard output.");
+    if (arguments->command == COMMAND_COMPOSE && !arguments->config == (arguments->subgraph_count == 0))
+        return FAIL(diag,
+                    "Name the subgraphs either with --config supergraph.yaml, or with --subgraph NAME=URL.");
     size_t from_standard_input =
         is(arguments->supergraph, "-") + is(arguments->config, "-") + is(persisted_flags.programs_path, "-");
     for (size_t i = 0; i < persisted_flags.manifests.count; i++)
@@ -401,7 +438,9 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
         arguments->command = given[FLAG_HELP].value ? COMMAND_HELP : COMMAND_VERSION;
         return true;
     }
-    for (size_t i = 0; i < FLAG_COUNT; i++) {
+    /* The variables are about serving: the config that they name is not a list of subgraphs. */
+    bool composes = arguments->file_count > 0 && is(arguments->files[0], commands[COMMAND_COMPOSE].word);
+    for (size_t i = 0; i < FLAG_COUNT && !composes; i++) {
         const char *value = flags[i].variable ? getenv(flags[i].variable) : NULL;
         if (!given[i].value && value && *value)
             given[i] = (struct given){ value, flags[i].variable };
@@ -416,8 +455,7 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
                     read_overrides(given, &arguments->overrides, diag) &&
                     read_log_level(given[FLAG_LOG], &arguments->log_level, diag) &&
                     read_listing(given[FLAG_STAGE], given[FLAG_FORMAT], arguments, diag) &&
-                    read_timeout(given[FLAG_TIMEOUT], &arguments->timeout_ms, diag) &&
-                    check_files(arguments, diag);
+                    read_timeout(given[FLAG_TIMEOUT], arguments, diag) && check_files(arguments, diag);
     arguments->hot_reloads = given[FLAG_HOT_RELOAD].value;
     if (is_valid && given[FLAG_CONTAINER].value && !arguments->config)
         prepare_container(arguments);
@@ -426,14 +464,14 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
 
 enum { HELP_COLUMN = 30 };
 
-static void write_flag(struct buffer *out, const struct flag *flag)
+static void write_flag(struct buffer *out, const struct flag *flag, const char *help)
 {
     size_t start = out->len;
     bool has_letter = flag->alias && strlen(flag->alias) == 2;
     buffer_format(out, "  %2s%s %s %s", has_letter ? flag->alias : "", has_letter ? "," : " ", flag->name,
                   flag->value_name ? flag->value_name : "");
-    buffer_format(out, "%*s%s\n", HELP_COLUMN - (int)(out->len - start), "", flag->help);
-    if (flag->variable)
+    buffer_format(out, "%*s%s\n", HELP_COLUMN - (int)(out->len - start), "", help);
+    if (flag->variable && help == flag->help)
         buffer_format(out, "%*s[%s]\n", HELP_COLUMN, "", flag->variable);
 }
 
@@ -441,8 +479,8 @@ static void write_group(struct buffer *out, const char *title, enum flag_group g
 {
     buffer_format(out, "\n%s\n", title);
     for (size_t i = 0; i < FLAG_COUNT; i++)
-        if (flags[i].group == group)
-            write_flag(out, &flags[i]);
+        if (flags[i].group == group || (group == FLAGS_OF_COMPOSE && flags[i].help_for_compose))
+            write_flag(out, &flags[i], flags[i].group == group ? flags[i].help : flags[i].help_for_compose);
 }
 
 void arguments_write_help(struct buffer *out)
@@ -452,6 +490,8 @@ void arguments_write_help(struct buffer *out)
                            "Usage:\n"
                            "  router --supergraph FILE [OPTIONS]\n"
                            "      Serve the graph at /graphql and /, and a health check at /health\n"
+                           "  router compose (--config FILE | --subgraph NAME=URL...) [-o FILE]\n"
+                           "      Compose a supergraph from the subgraphs' schemas\n"
                            "  router plan --supergraph FILE [OPTIONS] QUERY_FILE\n"
                            "      Print the fetches that an operation needs\n"
                            "  router check --supergraph FILE [--config FILE] [FILE_OR_DIRECTORY...]\n"
@@ -467,6 +507,7 @@ void arguments_write_help(struct buffer *out)
                            "  router config reference\n"
                            "      Print every setting with its default, as Markdown\n"));
     write_group(out, "Options [and the environment variables that stand in for them]:", FLAGS_GENERAL);
+    write_group(out, "Options of compose:", FLAGS_OF_COMPOSE);
     write_group(out, "Options of plan:", FLAGS_OF_PLAN);
     write_group(out, "Options of compile:", FLAGS_OF_COMPILE);
     write_group(out, "Options of doctor:", FLAGS_OF_DOCTOR);

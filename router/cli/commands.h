@@ -15,6 +15,7 @@ enum command {
     COMMAND_CHECK,
     COMMAND_DOCTOR,
     COMMAND_COMPILE,
+    COMMAND_COMPOSE,
     COMMAND_CONFIG_VALIDATE,
     COMMAND_CONFIG_SCHEMA,
     COMMAND_CONFIG_REFERENCE,
@@ -42,6 +43,9 @@ struct arguments {
     struct str manifests[64];
     const char *output;
 
+    struct str subgraphs[256]; /* each NAME=URL */
+    uint32_t subgraph_count;
+
     char **files;
     size_t file_count;
 };
@@ -65,6 +69,9 @@ bool compile_command(const struct arguments *arguments, struct inputs *inputs, s
 /* The part of that which `check` shares. The caller frees `*list` either way. */
 struct operation_list;
 bool compile_manifests(struct inputs *inputs, bool shows_progress, struct operation_list **list);
+
+/* Composes a supergraph. With `--format json`, the errors are in `out` too. */
+bool compose_command(const struct arguments *arguments, struct buffer *out);
 
 /* Asks each subgraph whether it is what the supergraph expects. The report is in `out` even if one is not. */
 bool doctor_command(const struct arguments *arguments, const struct inputs *inputs, struct buffer *out);

@@ -1,7 +1,6 @@
 #include "router/cli/commands.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -37,20 +36,13 @@ bool compile_manifests(struct inputs *inputs, bool shows_progress, struct operat
     return !faulty && persisted_print_problems(*list);
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return a && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
 static bool is_input(const struct inputs *inputs, const char *path)
 {
     VEC_EACH (manifest, persisted_manifests(inputs)) {
-        if (is_same_file(manifest.ptr, path))
+        if (file_is_same(manifest.ptr, path))
             return true;
     }
-    return is_same_file(inputs->supergraph.path, path) || is_same_file(inputs->config_file.path, path);
+    return file_is_same(inputs->supergraph.path, path) || file_is_same(inputs->config_file.path, path);
 }
 
 static bool save(const struct operation_list *list, const char *path, struct buffer *out)

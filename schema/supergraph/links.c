@@ -3,14 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct version {
-    uint32_t major, minor;
-};
-
 struct specification {
     const char *name;
     /* The versions that are implemented: none if both are zero, and then its directives are refused. */
-    struct version oldest, newest;
+    struct specification_version oldest, newest;
     /* Its directive of the same name guards data, so it counts even where the link is missing. */
     bool guards_data;
 };
@@ -20,13 +16,6 @@ struct known_directive {
     const char *name;
     enum role role;
     const char *arguments; /* separated by spaces */
-};
-
-/* A link's address, as in https://specs.apollo.dev/join/v0.3. */
-struct specification_url {
-    struct str name; /* empty if it has none */
-    struct version version;
-    bool is_apollos;
 };
 
 static const struct specification specifications[] = {
@@ -64,18 +53,18 @@ static const struct known_directive known_directives[] = {
 };
 
 /* As in "v0.3". */
-static bool parse_version(struct str text, struct version *version)
+static bool parse_version(struct str text, struct specification_version *version)
 {
     char copy[sizeof "v999999.999999"] = "", major[7], minor[7];
     int length = 0;
     memcpy(copy, str_bytes(text), text.len < sizeof copy ? text.len : 0);
     if (sscanf(copy, "v%6[0-9].%6[0-9]%n", major, minor, &length) != 2 || (size_t)length != text.len)
         return false;
-    *version = (struct version){ (uint32_t)strtoul(major, NULL, 10), (uint32_t)strtoul(minor, NULL, 10) };
+    *version = (struct specification_version){ (uint32_t)strtoul(major, NULL, 10), (uint32_t)strtoul(minor, NULL, 10) };
     return true;
 }
 
-static uint64_t rank(struct version version)
+static uint64_t rank(struct specification_version version)
 {
     return (uint64_t)version.major << 32 | version.minor;
 }
@@ -91,13 +80,15 @@ static struct str cut_last_segment(struct str *path)
     return (struct str){ str_bytes(*path) + path->len, end - path->len };
 }
 
-static struct specification_url specification_parse_url(struct str url)
+struct specification_url specification_parse_url(struct str url)
 {
     struct str without_fragment = str_cut(&url, '#');
     struct str path = str_cut(&without_fragment, '?');
     struct specification_url parsed = { .name = cut_last_segment(&path) };
-    if (parse_version(parsed.name, &parsed.version))
+    parsed.has_version = parse_version(parsed.name, &parsed.version);
+    if (parsed.has_version)
         parsed.name = cut_last_segment(&path);
+    parsed.identity = (struct str){ path.ptr, path.len + parsed.name.len };
     parsed.is_apollos = str_equal_ignoring_case(path, STR("https://specs.apollo.dev/")) ||
                         str_equal_ignoring_case(path, STR("http://specs.apollo.dev/"));
     return parsed;
@@ -292,7 +283,7 @@ static const struct link *implied_link(struct loader *loader, struct str name)
         return NULL;
     struct link *link = ARENA_NEW(&loader->scratch, struct link);
     link->address = arena_format(&loader->scratch, "https://specs.apollo.dev/%s", specification->name);
-    link->url = (struct specification_url){ name, specification->newest, true };
+    link->url = (struct specification_url){ name, specification->newest, .is_apollos = true };
     link->specification = specification;
     return link;
 }

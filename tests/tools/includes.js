@@ -7,14 +7,15 @@ const USES = {
   base: [],
   schema: ['base/'],
   planner: ['base/', 'schema/'],
+  composer: ['base/', 'schema/', 'planner/'],
   executor: ['base/', 'schema/', 'planner/program.h'],
   net: ['base/'],
-  router: ['base/', 'schema/', 'planner/', 'executor/', 'net/'],
+  router: ['base/', 'schema/', 'planner/', 'composer/', 'executor/', 'net/'],
 };
 // A feature is reached through its `struct feature`. Only subcommands may know more of one.
 const FEATURES = 'router/features/';
 const MAY_NAME_FEATURES = ['router/cli/', 'tests/'];
-const WITHOUT_IO = ['schema', 'planner', 'executor'];
+const WITHOUT_IO = ['schema', 'planner', 'composer', 'executor'];
 const IO_HEADER = /^(curl\/|nghttp2\/|openssl\/ssl|netinet\/|sys\/(socket|epoll)\.h|netdb\.h)/;
 
 const files = process.argv.slice(2);

@@ -7,12 +7,12 @@ import { ROOT, startShop, tempPath } from '../lib/index.js';
 
 const REMOVED = ['cost', 'explorer', 'compression', 'splitting', 'deduplication'];
 // With the objects and their times, so that little is compiled again.
-const COPIED = ['Makefile', 'base', 'schema', 'planner', 'executor', 'net', 'router', 'tests/tools', 'build/setup', 'build/release/flags'];
+const COPIED = ['Makefile', 'base', 'schema', 'planner', 'composer', 'executor', 'net', 'router', 'tests/tools', 'build/setup', 'build/release/flags'];
 
 function buildWithout(features) {
   const tree = tempPath('tree');
   mkdirSync(tree);
-  const objects = ['base', 'schema', 'planner', 'executor', 'net', 'router'].map((folder) => `build/release/obj/${folder}`);
+  const objects = ['base', 'schema', 'planner', 'composer', 'executor', 'net', 'router'].map((folder) => `build/release/obj/${folder}`);
   execFileSync('cp', ['-a', '--parents', ...COPIED, ...objects, tree], { cwd: ROOT });
   let list = readFileSync(`${tree}/router/features.c`, 'utf8');
   for (const name of features) {

@@ -63,7 +63,7 @@ static void names_other_kinds_of_file(void **state)
         { "type Query { a: Int }", "This is a plain schema or a subgraph's, not a supergraph" },
         { "type T @key(fields: \"id\") { id: ID }", "This is a subgraph's schema, not a supergraph. Compose" },
         { "extend type Query { a: Int }", "This is a subgraph's schema" },
-        { "extend schema" LINK("federation/v2.9", "") "type Query { a: Int }", "rover supergraph compose" },
+        { "extend schema" LINK("federation/v2.9", "") "type Query { a: Int }", "router compose" },
         { BASE "^{ q }", "cannot hold operations" },
         { BASE "type T { a ^Int }", "Syntax Error: Expected \":\"" },
     };
