@@ -200,3 +200,16 @@ const char *json_scan_value(const char *at)
 {
     return scan_value(at, JSON_SCAN_MAX_DEPTH);
 }
+
+bool json_next_member(struct json_members *members)
+{
+    const char *at =
+        members->json.ptr ? members->json.ptr + members->json.len : json_scan_space(members->object);
+    if (!(members->json.ptr ? json_scan_next(&at, '}') : *at == '{' && json_scan_enter(&at, '}')))
+        return false;
+    const char *value = json_scan_key(at, members->scratch, &members->key);
+    const char *end = value ? json_scan_value(value) : NULL;
+    if (end)
+        members->json = (struct str){ value, (size_t)(end - value) };
+    return end;
+}

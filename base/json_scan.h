@@ -162,4 +162,14 @@ static ALWAYS_INLINE bool json_scan_next(const char **at, char closing)
     return false;
 }
 
+/* The members of a checked value, which has none unless it is an object. Set the first two members. */
+struct json_members {
+    const char *object;
+    struct buffer *scratch;
+    struct str key, json; /* the key as by `json_scan_text` */
+};
+
+/* False at the end, or if `scratch` has failed. */
+bool json_next_member(struct json_members *members);
+
 #endif

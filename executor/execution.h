@@ -21,6 +21,9 @@ struct error_policy {
     bool shows_extensions; /* all but `extension_keys`; if false, only `extension_keys` */
     const struct str *extension_keys;
     uint32_t extension_key_count;
+    /* Without `shows_message`: that of an error with a code shows, and any other has no extension but its
+     * code. */
+    bool shows_coded;
 };
 
 /* Where a response tells of the fields that its caller may not see. */

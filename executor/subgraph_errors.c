@@ -110,10 +110,41 @@ static bool copy_extensions(const struct error_source *source, const char *at, s
     return has_service;
 }
 
+/* Servers give that one code to whatever was raised and not caught. The last of repeated keys counts. */
+static bool is_meant_to_show(const struct error_source *source, const char *extensions)
+{
+    struct buffer scratch = buffer_in(source->arena);
+    bool is_meant = false;
+    for (struct json_members members = { extensions, .scratch = &scratch }; json_next_member(&members);) {
+        struct str code;
+        if (str_equal(members.key, STR("code")))
+            is_meant = members.json.ptr[0] == '"' && json_scan_text(members.json.ptr, &scratch, &code) &&
+                       code.len > 0 && !str_equal_ignoring_case(code, STR("INTERNAL_SERVER_ERROR"));
+    }
+    return is_meant;
+}
+
+/* The policy for one of the subgraph's own errors. */
+static struct error_policy policy_for(const struct error_source *source, const char *extensions)
+{
+    static const struct str code = STR_INIT("code");
+    struct error_policy policy = *source->policy;
+    if (!policy.shows_coded)
+        return policy;
+    policy.shows_message = extensions && is_meant_to_show(source, extensions);
+    return policy.shows_message
+               ? policy
+               : (struct error_policy){ .extension_keys = &code,
+                                        .extension_key_count = shows_extension(&policy, code) };
+}
+
 /* A subgraph's own. `message` and `extensions` point at checked JSON of any kind, or are NULL. */
-static struct field_error *field_error_of_subgraph(const struct error_source *source, const char *message,
+static struct field_error *field_error_of_subgraph(const struct error_source *any, const char *message,
                                                    const char *extensions)
 {
+    const struct error_policy policy = policy_for(any, extensions);
+    const struct error_source *source =
+        &(struct error_source){ any->arena, any->service, &policy, any->fetch, any->http_status };
     struct buffer shown = buffer_in(source->arena);
     if (!extensions || *extensions != '{' || !copy_extensions(source, extensions, &shown))
         append_if_shown(&shown, source->policy, STR("service"), source->service);

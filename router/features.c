@@ -12,6 +12,7 @@
     FEATURE(cost)                                                                                            \
     FEATURE(headers)                                                                                         \
     FEATURE(cache)                                                                                           \
+    FEATURE(rules)                                                                                           \
     FEATURE(deduplication)                                                                                   \
     FEATURE(sigv4)                                                                                           \
     FEATURE(splitting)                                                                                       \

@@ -85,6 +85,8 @@ struct config_subgraph {
     void *structs[CONFIG_MAX_TABLES]; /* the features' settings, by the `index` of their tables */
     struct str url;                   /* override_subgraph_url */
 
+    struct config_strings route_urls; /* where else it is asked; the feature that chooses fills it in */
+
     uint32_t timeout_ms;
     uint32_t restart_grace_ms;
     uint32_t pool_idle_timeout_ms, max_connection_age_ms;

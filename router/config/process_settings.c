@@ -113,7 +113,10 @@ static const struct setting serving_rows[] = {
       .default_value = "100", .min = "1", .max = "10000", .lowers_to_max = true },
 
     { REFUSED("coprocessor", "the coprocessor would not be called") },
-    { REFUSED("rhai", "the scripts would not run"), .is_on_when_empty = true },
+    { REFUSED(
+          "rhai",
+          "the scripts would not run (docs/rhai.md gives the rule or coprocessor for each common script)"),
+      .is_on_when_empty = true },
     { REFUSED("plugins.*", "the plugin would not run"), .is_on_when_empty = true },
     { IGNORED("batching.subgraph", "each member of a batch makes its own fetches"),
       .off_when = "all.enabled=false" },

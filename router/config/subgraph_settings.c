@@ -171,13 +171,27 @@ const struct settings_table tls_table = { "TLS", tls_rows, .finish = check_serve
 
 /* An error policy as the file has it. The items of a list that is not given are NULL. */
 struct error_keys {
-    bool redacts_message;
+    enum { REDACTS_NO_MESSAGE, REDACTS_EVERY_MESSAGE, REDACTS_UNLESS_CODE } redaction;
     struct config_strings allowed, denied, excluded;
 };
 
+static void read_redaction(struct config_reader *reader, const void *from, void *to)
+{
+    static const char *const words[] = { "false", "true", "unless_code" };
+    struct str word = str_trim(*(const struct str *)from);
+    unsigned *redaction = to;
+    for (*redaction = 0; *redaction < COUNT_OF(words); ++*redaction)
+        if (str_equal_ignoring_case(word, str_from(words[*redaction])))
+            return;
+    config_fail_expecting(reader, reader->node, "true or false, or unless_code", word);
+}
+
+static const struct setting_type redaction = { SETTING_TEXT, "boolean or `unless_code`",
+                                               .convert = read_redaction };
+
 static const struct setting error_key_rows[] = {
-    { "redact_message", &setting_boolean, IN(struct error_keys, redacts_message),
-      "Hide the errors' messages." },
+    { "redact_message", &redaction, IN(struct error_keys, redaction),
+      "Hide the errors' messages. `unless_code` shows those that have a code of the application's." },
     { "allow_extensions_keys", &setting_strings, IN(struct error_keys, allowed),
       "The only members of their `extensions` that clients see." },
     { "deny_extensions_keys", &setting_strings, IN(struct error_keys, denied),
@@ -192,8 +206,10 @@ static void convert_error_keys(struct config_reader *reader, const void *from, v
 {
     const struct error_keys *given = from;
     struct error_policy *policy = to;
-    if (config_find(reader->node, "redact_message"))
-        policy->shows_message = !given->redacts_message;
+    if (config_find(reader->node, "redact_message")) {
+        policy->shows_message = given->redaction == REDACTS_NO_MESSAGE;
+        policy->shows_coded = given->redaction == REDACTS_UNLESS_CODE;
+    }
     if (given->allowed.items && given->denied.items)
         config_fail(reader, config_offset(reader->node, "deny_extensions_keys"),
                     "%.*s takes allow_extensions_keys or deny_extensions_keys, not both.",
@@ -245,7 +261,7 @@ static bool hides_more(struct error_policy own, struct error_policy all)
 {
     struct config_strings own_keys = { own.extension_keys, own.extension_key_count };
     struct config_strings all_keys = { all.extension_keys, all.extension_key_count };
-    if (all.shows_message && !own.shows_message)
+    if (!own.shows_message && (all.shows_message || all.shows_coded > own.shows_coded))
         return true;
     if (all.shows_extensions)
         return !own.shows_extensions || config_count_shared(own_keys, all_keys) < own_keys.count;

@@ -76,7 +76,7 @@ static bool divide_places(void *state, const void *previous, struct worker_state
         places = MIN(places, admission->connections);
     struct place_shares *shares = state;
     shares->allowance = UINT32_MAX;
-    if (admission->taken && places >= MANY_PART && worker_state->client->count > 1)
+    if (admission->taken && places >= MANY_PART && worker_state->client->link_count > 1)
         *shares = (struct place_shares){ places - MAX(places / RESERVED_PART, 1), places / MANY_PART,
                                          places / MANY_PART / admission->worker_count };
     return true;
@@ -86,7 +86,7 @@ static bool divide_places(void *state, const void *previous, struct worker_state
 static bool count_fetch(const struct fetch *fetch)
 {
     const struct place_shares *shares = fetch->worker_state->states[execute_feature.index];
-    struct subgraph_link *link = &fetch->worker_state->client->items[fetch->subgraph];
+    struct subgraph_link *link = fetch_link(fetch);
     if (link->fetches >= shares->allowance) {
         if (link->endpoint->surplus >= shares->many &&
             *fetch->request->host->admission.taken > shares->unreserved)
@@ -101,7 +101,7 @@ static void uncount_fetch(struct fetch *fetch, void *state)
 {
     (void)state;
     const struct place_shares *shares = fetch->worker_state->states[execute_feature.index];
-    struct subgraph_link *link = &fetch->worker_state->client->items[fetch->subgraph];
+    struct subgraph_link *link = fetch_link(fetch);
     if (--link->fetches >= shares->allowance)
         link->endpoint->surplus--;
 }
@@ -196,6 +196,8 @@ static bool start_fetches(struct request *request)
         fetch->outgoing.deadline_ms = request->deadline_ms;
         if (request->subgraph_headers)
             fetch->outgoing.headers = request->subgraph_headers[asked->subgraph];
+        if (request->subgraph_routes)
+            fetch->outgoing.route = request->subgraph_routes[asked->subgraph];
         list_push_back(&request->fetches, &fetch->link);
         fetch_start(fetch);
     }

@@ -62,6 +62,7 @@ enum phase {
     PHASE_SEND,
 
     /* The response chain: for each payload, */
+    PHASE_EXTEND, /* also runs alone, for an event that is written once for many clients */
     PHASE_PAYLOAD,
     PHASE_PAYLOAD_HEADERS,
     /* and for the bytes, which pass these in reverse. */
@@ -181,8 +182,8 @@ struct feature {
     bool (*has_programs)(const struct generation *generation, struct str document);
     /* Does to the headers of a request that passes no fetch chain, such as a subscription's handshake, what
      * its step of PHASE_SIGN would. For any thread. False if memory ran out. */
-    bool (*sign)(const struct generation *generation, uint32_t subgraph, struct str method, struct str target,
-                 struct outgoing *outgoing, struct arena *arena);
+    bool (*sign)(const struct generation *generation, uint32_t subgraph, struct str method,
+                 struct str authority, struct str target, struct outgoing *outgoing, struct arena *arena);
 
     /* Appends the JSON of an enum context_key, if that is its own and the request has a value. */
     void (*write_context)(const struct request *request, int key, struct buffer *json);

@@ -142,18 +142,19 @@ bool fetch_fork(struct fetch *fetch, const uint32_t *indexes, uint32_t count)
     return true;
 }
 
-bool fetch_derive_headers(struct request *request, uint32_t subgraph, struct arena *arena,
-                          struct http_headers *headers)
+bool fetch_derive(struct request *request, uint32_t subgraph, struct arena *arena, struct outgoing *outgoing)
 {
     struct fetch *fetch = fetch_create(request->worker_state, subgraph, PHASE_HEADERS);
     if (!fetch)
         return false;
     fetch->request = request;
     fetch->arena = arena;
+    fetch->outgoing.is_subscription =
+        request->is_subscription && subgraph == request->program->fetches.items[0].subgraph;
     bool has_headers = true;
     for (; has_headers && (*fetch->step)->phase == PHASE_HEADERS; advance(fetch))
         has_headers = (*fetch->step)->fetch.out(fetch, state_of(fetch)) == STEP_CONTINUE;
-    *headers = fetch->outgoing.headers;
+    *outgoing = fetch->outgoing;
     destroy(fetch);
     return has_headers;
 }

@@ -60,18 +60,18 @@ void fetch_resume_with(struct fetch *fetch, const struct fetch_result *result);
  * False if memory ran out. */
 bool fetch_fork(struct fetch *fetch, const uint32_t *indexes, uint32_t count);
 
-/* The headers that PHASE_HEADERS would give a fetch of this request, in `arena`. False if memory ran out. */
-bool fetch_derive_headers(struct request *request, uint32_t subgraph, struct arena *arena,
-                          struct http_headers *headers);
+/* The headers and the route that PHASE_HEADERS would give a fetch of this request, in `arena`. False if
+ * memory ran out. */
+bool fetch_derive(struct request *request, uint32_t subgraph, struct arena *arena, struct outgoing *outgoing);
 
 static inline const struct config_subgraph *fetch_settings(const struct fetch *fetch)
 {
     return fetch->worker_state->generation->subgraph_settings[fetch->subgraph];
 }
 
-static inline const struct subgraph_link *fetch_link(const struct fetch *fetch)
+static inline struct subgraph_link *fetch_link(const struct fetch *fetch)
 {
-    return &fetch->worker_state->client->items[fetch->subgraph];
+    return subgraphs_link(fetch->worker_state->client, fetch->subgraph, fetch->outgoing.route);
 }
 
 #endif

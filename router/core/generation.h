@@ -28,7 +28,7 @@ struct chains {
     step_chain identify;       /* the ones that would refuse a caller */
     step_chain execute;        /* the one that runs a program */
     struct fetch_chain *fetch; /* by subgraph index */
-    step_chain payload, response;
+    step_chain payload, event, response;
     step_chain serve, add_headers, socket;
 };
 

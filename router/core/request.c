@@ -309,6 +309,8 @@ void request_send(struct request *request, struct payload *payload)
     step_chain step = request->response && request->worker_state
                           ? request->worker_state->generation->chains.payload
                           : no_steps;
+    if (request->event)
+        step = request->worker_state->generation->chains.event;
     bool was_last = payload->is_last;
     payload->is_first = !request->is_streaming;
     request->is_streaming = true;

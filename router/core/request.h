@@ -39,6 +39,7 @@ enum outcome {
     OUTCOME_UNAUTHENTICATED, /* the token is bad, or one is required */
     OUTCOME_RATE_LIMITED,    /* this client is past a limit of its own, and others are served */
     OUTCOME_OVERLOADED,
+    OUTCOME_REFUSED, /* for a reason of the operator's, with the payload's own status */
 };
 
 enum payload_kind {
@@ -50,7 +51,8 @@ enum payload_kind {
 
 struct payload {
     enum payload_kind kind;
-    enum outcome outcome;        /* of the first payload only, as are the headers */
+    enum outcome outcome;        /* of the first payload only, as are the status and the headers */
+    int status;                  /* for HTTP; 0 follows from the outcome */
     struct http_headers headers; /* they last as long as the request */
     struct buffer json;          /* if it has failed, memory ran out, and the adapter says so */
     struct str shared;           /* in place of `json`, for all but a result; borrowed for the call */
@@ -64,6 +66,17 @@ struct payload {
 static inline struct str payload_json(const struct payload *payload)
 {
     return payload->shared.len > 0 ? payload->shared : buffer_str(&payload->json);
+}
+
+static inline int payload_status(const struct payload *payload)
+{
+    static const int statuses[] = {
+        [OUTCOME_EXECUTED] = 200,        [OUTCOME_MALFORMED] = 400,    [OUTCOME_INVALID] = 400,
+        [OUTCOME_NEEDS_QUERY] = 200, /* some clients look for this error only under 200 */
+        [OUTCOME_UNSAFE_MUTATION] = 405, [OUTCOME_NEEDS_STREAM] = 406, [OUTCOME_UNAUTHENTICATED] = 401,
+        [OUTCOME_RATE_LIMITED] = 429,    [OUTCOME_OVERLOADED] = 503,   [OUTCOME_REFUSED] = 403,
+    };
+    return payload->status != 0 ? payload->status : statuses[payload->outcome];
 }
 
 /* What an adapter says in place of a last payload that has failed, once it has no status to say it with. */
@@ -119,6 +132,8 @@ struct request {
     uint64_t deadline_ms;          /* follows from the config unless it is set */
     uint64_t dice;                 /* for percent(n) labels; rolled unless it is set */
     const struct http_headers *subgraph_headers; /* by subgraph index; if set, no step derives them */
+    const uint32_t *subgraph_routes;             /* likewise; NULL for the usual ones */
+    const struct subgraph_request *event;        /* if it writes a subscription's event: what that answers */
 
     /* Where it is. */
     struct request_host *host;

@@ -15,17 +15,12 @@ struct http_operation {
     struct loop_task leaving; /* a send has found the client gone, or has ended the stream early */
 };
 
-static const int statuses[] = {
-    [OUTCOME_EXECUTED] = 200,        [OUTCOME_MALFORMED] = 400,    [OUTCOME_INVALID] = 400,
-    [OUTCOME_NEEDS_QUERY] = 200, /* some clients look for this error only under 200 */
-    [OUTCOME_UNSAFE_MUTATION] = 405, [OUTCOME_NEEDS_STREAM] = 406, [OUTCOME_UNAUTHENTICATED] = 401,
-    [OUTCOME_RATE_LIMITED] = 429,    [OUTCOME_OVERLOADED] = 503,
-};
-
 /* With application/json, a client could not tell a 400 of ours from one of a proxy's. */
-static int status_for(enum outcome outcome, enum response_media media)
+static int status_for(const struct payload *payload, enum response_media media)
 {
-    return outcome == OUTCOME_INVALID && media != MEDIA_GRAPHQL_RESPONSE ? 200 : statuses[outcome];
+    bool is_softened =
+        payload->status == 0 && payload->outcome == OUTCOME_INVALID && media != MEDIA_GRAPHQL_RESPONSE;
+    return is_softened ? 200 : payload_status(payload);
 }
 
 /* It follows each part at once, since only that shows a client that the part is whole. */
@@ -190,7 +185,8 @@ static void begin_stream(struct http_operation *http, const struct payload *firs
     buffer_append(&response->unsent, framings[http->format].start);
 
     /* Without it, nginx collects a stream before it passes it on. */
-    struct http_response head = { 200, framings[http->format].content_type, first->headers };
+    struct http_response head = { first->status != 0 ? first->status : 200,
+                                  framings[http->format].content_type, first->headers };
     response->unsent.failed |=
         !http_headers_append(&head.headers, response->arena, STR("x-accel-buffering"), STR("no"));
     /* What later payloads would allow a cache is not known yet. */
@@ -223,7 +219,7 @@ static bool send_payload(struct request *request, struct payload *payload)
     if (payload->is_first)
         http->format = stream_format_for(http->accepted, payload);
     if (http->format == STREAM_NONE) {
-        struct http_response head = { status_for(payload->outcome, http->accepted.media),
+        struct http_response head = { status_for(payload, http->accepted.media),
                                       media_content_type(http->accepted.media), payload->headers };
         struct http_header allow = { STR("allow"), STR("POST") };
         if (payload->outcome == OUTCOME_UNSAFE_MUTATION)
@@ -282,7 +278,7 @@ struct member {
     struct request request;
     struct batch *batch;
     bool is_running;
-    enum outcome outcome;
+    int status; /* that the batch has if all members do; 0 if it speaks only for itself */
     struct buffer json;
     const char *stand_in; /* for a response that was lost; NULL otherwise */
 };
@@ -310,14 +306,12 @@ static const char no_memory_after_effects[] = ERROR_RESPONSE(
 /* Members answer for themselves, unless the client as a whole has been turned away. */
 static int status_of(const struct batch *batch)
 {
-    enum outcome shared = batch->members[0].outcome;
+    int shared = batch->members[0].status;
     for (uint32_t i = 1; i < batch->count; i++) {
-        if (batch->members[i].outcome != shared)
+        if (batch->members[i].status != shared)
             return 200;
     }
-    bool is_turned_away = shared == OUTCOME_UNAUTHENTICATED || shared == OUTCOME_RATE_LIMITED ||
-                          (shared == OUTCOME_OVERLOADED && !batch->response->had_effects);
-    return is_turned_away ? statuses[shared] : 200;
+    return shared == 0 || (shared == 503 && batch->response->had_effects) ? 200 : shared;
 }
 
 static void respond(struct batch *batch)
@@ -354,7 +348,9 @@ static bool keep_payload(struct request *request, struct payload *payload)
     struct member *member = CONTAINER_OF(request, struct member, request);
     struct batch *batch = member->batch;
     batch->answered++;
-    member->outcome = payload->outcome;
+    bool is_turned_away = payload->outcome == OUTCOME_UNAUTHENTICATED ||
+                          payload->outcome == OUTCOME_RATE_LIMITED || payload->outcome == OUTCOME_OVERLOADED;
+    member->status = is_turned_away ? payload_status(payload) : payload->status;
     if (payload->json.failed)
         member->stand_in = request->has_mutated ? no_memory_after_effects : no_memory;
     else if (payload->outcome == OUTCOME_EXECUTED && payload->json.len > batch->room)

@@ -15,6 +15,7 @@ struct outgoing {
     bool is_mutation;       /* or any fetch that follows one: it is sent at most once, and never shared */
     bool is_untimed;        /* its sender cancels it in time, and the deadline only ends its retries */
     atomic_bool *is_queued; /* may be NULL; a queue clears it before it sends, unless it is cancelled */
+    uint32_t route;         /* see `subgraphs_link` */
     enum coding coding;     /* that `body` already has */
 };
 

@@ -30,11 +30,12 @@ static void count_connection(unsigned label, int change)
     metrics_add(&opened_connections, label, change > 0);
 }
 
-static struct http_options options_for(const struct subgraph *subgraph, const struct config *config)
+static struct http_options options_for(const struct subgraph *subgraph, struct str url,
+                                       const struct config *config)
 {
     const struct config_subgraph *settings = config_subgraph(config, subgraph->name);
     return (struct http_options){
-        .url = settings->url.ptr ? settings->url : subgraph->url,
+        .url = url,
         .proxy = settings->proxy,
         .headers = { graphql_headers, COUNT_OF(graphql_headers) },
         .max_answer_bytes = settings->max_answer_bytes ? settings->max_answer_bytes
@@ -102,11 +103,12 @@ static bool open_endpoint(struct endpoint *endpoint, const struct subgraph *subg
 }
 
 /* A reference to `previous`, which may be NULL, if it still fits, and otherwise to a new endpoint. */
-static struct endpoint *endpoint_create(const struct subgraph *subgraph, const struct config *config,
-                                        struct endpoint *previous, struct diag *diag)
+static struct endpoint *endpoint_create(const struct subgraph *subgraph, struct str url,
+                                        const struct config *config, struct endpoint *previous,
+                                        struct diag *diag)
 {
     const struct config_subgraph *settings = config_subgraph(config, subgraph->name);
-    const struct http_options options = options_for(subgraph, config);
+    const struct http_options options = options_for(subgraph, url, config);
     if (previous && has_policy(previous, settings) && http_origin_has_options(previous->origin, &options))
         return endpoint_retain(previous);
 
@@ -126,7 +128,7 @@ static struct endpoint *endpoint_create(const struct subgraph *subgraph, const s
         .retry_budget.second = clock_monotonic_ms() / 1000 - 1,
         .grace.length_ms = settings->restart_grace_ms,
     };
-    if (previous && str_equal(previous->origin->options.url, options.url))
+    if (previous)
         endpoint->grace.ends_ms = atomic_load(&previous->grace.ends_ms);
     if (open_endpoint(endpoint, subgraph, settings, &options, diag))
         return endpoint;
@@ -154,58 +156,101 @@ static size_t size_for(uint32_t count)
     return sizeof(struct subgraphs) + count * sizeof(struct subgraph_link);
 }
 
-/* Zeroed if there is none. */
-static struct subgraph_link find_link(const struct subgraphs *subgraphs, struct str name)
+/* NULL if there is none. */
+static const struct subgraph_link *find_link(const struct subgraphs *subgraphs, struct str name,
+                                             struct str url)
 {
-    for (uint32_t i = 0; subgraphs && i < subgraphs->count; i++) {
-        if (str_equal(subgraphs->items[i].endpoint->name, name))
-            return subgraphs->items[i];
+    for (uint32_t i = 0; subgraphs && i < subgraphs->link_count; i++) {
+        const struct endpoint *endpoint = subgraphs->items[i].endpoint;
+        if (endpoint && str_equal(endpoint->name, name) && str_equal(endpoint->origin->options.url, url))
+            return &subgraphs->items[i];
     }
-    return (struct subgraph_link){ 0 };
+    return NULL;
+}
+
+bool subgraphs_find_route(const struct subgraphs *subgraphs, uint32_t subgraph, struct str url,
+                          uint32_t *route)
+{
+    const struct subgraph_link *link = find_link(subgraphs, subgraphs->items[subgraph].endpoint->name, url);
+    *route = link && link != &subgraphs->items[subgraph] ? (uint32_t)(link - subgraphs->items) : 0;
+    return link;
+}
+
+static bool make_link(struct subgraph_link *link, const struct subgraph *subgraph, struct str url,
+                      const struct config *config, const struct subgraphs *previous, struct diag *diag)
+{
+    const struct subgraph_link *before = find_link(previous, subgraph->name, url);
+    uint32_t timeout_ms = config_subgraph(config, subgraph->name)->timeout_ms;
+    *link = (struct subgraph_link){
+        .endpoint = endpoint_create(subgraph, url, config, before ? before->endpoint : NULL, diag),
+        .timeout_ms = timeout_ms,
+        /* No fetch has all of a request's time, since something comes before it. */
+        .overdue_ms =
+            MIN(timeout_ms - timeout_ms / 10, config->request_timeout_ms - config->request_timeout_ms / 4),
+    };
+    return link->endpoint;
+}
+
+static struct str usual_url(const struct subgraph *subgraph, const struct config *config)
+{
+    const struct config_subgraph *settings = config_subgraph(config, subgraph->name);
+    return settings->url.ptr ? settings->url : subgraph->url;
+}
+
+/* Routes with one URL share a link, and so its pool, its queue and its health. */
+static bool is_new_url(const struct subgraph *subgraph, const struct config *config, uint32_t index)
+{
+    struct config_strings urls = config_subgraph(config, subgraph->name)->route_urls;
+    return !str_equal(urls.items[index], usual_url(subgraph, config)) &&
+           !config_strings_contain((struct config_strings){ urls.items, index }, urls.items[index]);
 }
 
 struct subgraphs *subgraphs_create(const struct schema *schema, const struct config *config,
                                    const struct subgraphs *previous, struct diag *diag)
 {
-    struct subgraphs *subgraphs = memory_alloc(size_for(schema->subgraphs.count));
+    uint32_t link_count = schema->subgraphs.count;
+    VEC_EACH (subgraph, schema->subgraphs)
+        for (uint32_t i = 0; i < config_subgraph(config, subgraph->name)->route_urls.count; i++)
+            link_count += is_new_url(subgraph, config, i);
+    struct subgraphs *subgraphs = memory_alloc(size_for(link_count));
     if (!subgraphs) {
         diag_out_of_memory(diag);
         return NULL;
     }
-    subgraphs->count = schema->subgraphs.count;
-    for (uint32_t i = 0; i < subgraphs->count; i++) {
-        const struct subgraph *subgraph = schema->subgraphs.items[i];
-        uint32_t timeout_ms = config_subgraph(config, subgraph->name)->timeout_ms;
-        subgraphs->items[i].timeout_ms = timeout_ms;
-        /* No fetch has all of a request's time, since something comes before it. */
-        subgraphs->items[i].overdue_ms =
-            MIN(timeout_ms - timeout_ms / 10, config->request_timeout_ms - config->request_timeout_ms / 4);
-        subgraphs->items[i].endpoint =
-            endpoint_create(subgraph, config, find_link(previous, subgraph->name).endpoint, diag);
-        if (!subgraphs->items[i].endpoint) {
-            subgraphs_destroy(subgraphs);
-            return NULL;
-        }
+    *subgraphs = (struct subgraphs){ schema->subgraphs.count, link_count };
+    struct subgraph_link *route = &subgraphs->items[subgraphs->count];
+    bool is_made = true;
+    VEC_EACH (subgraph, schema->subgraphs) {
+        is_made = is_made && make_link(&subgraphs->items[subgraph->index], subgraph,
+                                       usual_url(subgraph, config), config, previous, diag);
+        VEC_EACH (url, config_subgraph(config, subgraph->name)->route_urls)
+            is_made = is_made && (!is_new_url(subgraph, config, url_index) ||
+                                  make_link(route++, subgraph, url, config, previous, diag));
     }
-    return subgraphs;
+    if (is_made)
+        return subgraphs;
+    subgraphs_destroy(subgraphs);
+    return NULL;
 }
 
 struct subgraphs *subgraphs_connect(const struct subgraphs *subgraphs, struct loop *loop,
                                     const struct subgraphs *previous)
 {
-    struct subgraphs *copy = memory_alloc(size_for(subgraphs->count));
+    struct subgraphs *copy = memory_alloc(size_for(subgraphs->link_count));
     if (!copy)
         return NULL;
-    copy->count = subgraphs->count;
-    for (uint32_t i = 0; i < copy->count; i++) {
+    *copy = *subgraphs;
+    for (uint32_t i = 0; i < copy->link_count; i++) {
         struct subgraph_link *link = &copy->items[i];
         *link = subgraphs->items[i];
         link->loop = loop;
         if (endpoint_retain(link->endpoint)->queue)
             continue;
-        const struct subgraph_link before = find_link(previous, link->endpoint->name);
-        link->client = before.endpoint == link->endpoint ? http_client_retain(before.client)
-                                                         : http_client_create(link->endpoint->origin, loop);
+        const struct subgraph_link *before =
+            find_link(previous, link->endpoint->name, link->endpoint->origin->options.url);
+        link->client = before && before->endpoint == link->endpoint
+                           ? http_client_retain(before->client)
+                           : http_client_create(link->endpoint->origin, loop);
         if (!link->client) {
             subgraphs_destroy(copy);
             return NULL;
@@ -218,9 +263,9 @@ void subgraphs_destroy(struct subgraphs *subgraphs)
 {
     if (!subgraphs)
         return;
-    for (uint32_t i = 0; i < subgraphs->count; i++) {
+    for (uint32_t i = 0; i < subgraphs->link_count; i++) {
         http_client_destroy(subgraphs->items[i].client);
         endpoint_release(subgraphs->items[i].endpoint);
     }
-    memory_free(subgraphs, size_for(subgraphs->count));
+    memory_free(subgraphs, size_for(subgraphs->link_count));
 }

@@ -11,9 +11,20 @@ struct diag;
 struct schema;
 
 struct subgraphs {
-    uint32_t count;
-    struct subgraph_link items[]; /* by subgraph index */
+    uint32_t count, link_count;
+    struct subgraph_link items[]; /* by subgraph index, and then one for each other URL of a subgraph's */
 };
+
+/* A route is 0 for the subgraph's usual URL, and otherwise a place among the items. */
+static inline struct subgraph_link *subgraphs_link(struct subgraphs *subgraphs, uint32_t subgraph,
+                                                   uint32_t route)
+{
+    return &subgraphs->items[route != 0 ? route : subgraph];
+}
+
+/* False if the subgraph has no link with that URL. */
+bool subgraphs_find_route(const struct subgraphs *subgraphs, uint32_t subgraph, struct str url,
+                          uint32_t *route);
 
 /* `previous`, which may be NULL, is the generation that this one replaces: a subgraph whose transport
  * settings stay the same keeps one connection cap and one circuit breaker across the two. Opens no

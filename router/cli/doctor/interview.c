@@ -113,8 +113,9 @@ static void ask(struct conversation *conversation)
                                                                : STR("{\"query\":\"{ __typename }\"}");
     struct outgoing outgoing = { body, survey->headers[conversation->subgraph],
                                  .deadline_ms = loop_now_ms(survey->loop) + survey->timeout_ms };
-    survey->out_of_memory |=
-        !sigv4_sign_outgoing(&survey->generation, conversation->subgraph, &outgoing, survey->arena);
+    survey->out_of_memory |= !sigv4_sign_outgoing(&survey->generation, conversation->subgraph,
+                                                  survey->client->items[conversation->subgraph].endpoint,
+                                                  &outgoing, survey->arena);
     conversation->asked_ns = clock_now_ns();
     conversation->call = (struct subgraph_call){ .done = on_answer, .context = conversation };
     subgraph_call_start(&conversation->call, &survey->client->items[conversation->subgraph], &outgoing);

@@ -126,6 +126,7 @@ static struct lookup *begin_lookup(struct fetch *fetch, bool serves, const struc
                                serves,
                                .may_read = !control->is_present[CACHE_NO_CACHE],
                                .may_write = !control->is_present[CACHE_NO_STORE],
+                               .route = fetch->outgoing.route,
                                .note = { .fetch = fetch->asked->fetch, .subgraph = fetch->subgraph } };
     lookup_init(lookup);
     if (serves) {

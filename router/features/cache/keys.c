@@ -75,7 +75,8 @@ static bool derive_facts(const struct lookup *lookup, struct asked_selection sel
     struct fingerprint f = { .schema = selection.schema, .subgraph = lookup->subgraph };
     digester_start(&f.digester);
     digester_add(&f.digester, subgraph->name);
-    digester_add(&f.digester, settings->url.ptr ? settings->url : subgraph->url);
+    digester_add(&f.digester, subgraphs_link(lookup->worker_state->client, lookup->subgraph, lookup->route)
+                                  ->endpoint->origin->options.url);
     digester_add(&f.digester, identity);
     digester_add_number(&f.digester, facts->policy.ttl_ms);
     digester_add_number(&f.digester, facts->policy.is_private);
@@ -96,7 +97,8 @@ static void free_facts(void *facts)
 static bool find_facts(const struct lookup *lookup, struct planned_field *field, struct str identity)
 {
     struct cache *known = &lookup_worker(lookup)->identities;
-    const struct cache_key key = cache_key(NULL, (int)lookup->subgraph, identity, STR(""));
+    const struct cache_key key =
+        cache_key(NULL, (int)(lookup->route != 0 ? lookup->route : lookup->subgraph), identity, STR(""));
     struct cache_entry *entry = cache_find(known, &key);
     if (entry) {
         field->facts = *(const struct field_facts *)cache_entry_value(entry);

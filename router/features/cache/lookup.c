@@ -354,13 +354,10 @@ static bool detach(struct refresh *refresh, struct lookup *from, const struct su
 {
     struct lookup *lookup = &refresh->lookup;
     lookup_owner(from);
-    *lookup = (struct lookup){ from->worker_state,
-                               from->subgraph,
-                               &refresh->arena,
-                               .program = from->program,
-                               .serves = true,
-                               .may_write = true,
-                               .owner_state = from->owner_state,
+    *lookup = (struct lookup){ from->worker_state,   from->subgraph,
+                               &refresh->arena,      .program = from->program,
+                               .serves = true,       .may_write = true,
+                               .route = from->route, .owner_state = from->owner_state,
                                .owner = from->owner };
     lookup_init(lookup);
     program_retain((struct program *)lookup->program);
@@ -408,7 +405,8 @@ void lookup_refresh(struct lookup *lookup, const struct subgraph_request *asked,
     refresh->asked_ns = clock_now_ns();
     fetch->outgoing = (struct outgoing){ .body = body,
                                          .headers = refresh->lookup.headers,
-                                         .deadline_ms = lookup_now_ms(lookup) + MAX_REFRESH_MS };
+                                         .deadline_ms = lookup_now_ms(lookup) + MAX_REFRESH_MS,
+                                         .route = lookup->route };
     fetch->done = on_refreshed;
     fetch->context = refresh;
     fetch_start(fetch);

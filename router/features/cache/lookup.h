@@ -90,6 +90,7 @@ struct lookup {
     const struct caller *caller;
     bool serves; /* and does not only advise */
     bool may_read, may_write;
+    uint32_t route;
 
     struct freshness freshness; /* of all that it has served or been answered */
     struct buffer vary;         /* likewise; names may repeat */

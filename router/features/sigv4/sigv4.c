@@ -343,19 +343,14 @@ static struct signer *signer_of(const struct generation *generation, uint32_t su
 }
 
 /* Credentials that seem to have expired sign too: the clock may be wrong, and otherwise AWS says so. */
-static bool sign(const struct generation *generation, uint32_t subgraph, struct str method, struct str target,
-                 struct outgoing *outgoing, struct arena *arena)
+static bool sign(const struct generation *generation, uint32_t subgraph, struct str method,
+                 struct str authority, struct str target, struct outgoing *outgoing, struct arena *arena)
 {
     struct signer *signer = signer_of(generation, subgraph);
     if (!signer)
         return true;
     const struct sigv4_request request = {
-        method,
-        generation->subgraphs->items[subgraph].endpoint->origin->url.authority,
-        target,
-        outgoing->body,
-        signer->settings.region,
-        signer->settings.service,
+        method,    authority, target, outgoing->body, signer->settings.region, signer->settings.service,
         time(NULL)
     };
     pthread_mutex_lock(&signer->lock);
@@ -367,10 +362,9 @@ static bool sign(const struct generation *generation, uint32_t subgraph, struct 
     return has_key && !arena->failed && sigv4_sign(&request, &credentials, &copy, &outgoing->headers, arena);
 }
 
-bool sigv4_sign_outgoing(const struct generation *generation, uint32_t subgraph, struct outgoing *outgoing,
-                         struct arena *arena)
+bool sigv4_sign_outgoing(const struct generation *generation, uint32_t subgraph,
+                         const struct endpoint *endpoint, struct outgoing *outgoing, struct arena *arena)
 {
-    const struct endpoint *endpoint = generation->subgraphs->items[subgraph].endpoint;
     if (endpoint->compression != CODING_IDENTITY && signer_of(generation, subgraph)) {
         struct buffer compressed = buffer_in(arena);
         if (!coding_compress(endpoint->compression, outgoing->body, &compressed))
@@ -378,7 +372,8 @@ bool sigv4_sign_outgoing(const struct generation *generation, uint32_t subgraph,
         outgoing->body = buffer_str(&compressed);
         outgoing->coding = endpoint->compression;
     }
-    return sign(generation, subgraph, STR("POST"), endpoint->origin->url.target, outgoing, arena);
+    return sign(generation, subgraph, STR("POST"), endpoint->origin->url.authority,
+                endpoint->origin->url.target, outgoing, arena);
 }
 
 /* Retries send the same bytes, within the minutes for which a signature holds. */
@@ -398,8 +393,8 @@ static enum step_result sign_fetch(struct fetch *fetch, void *state)
 {
     struct signing *signing = state;
     signing->given = fetch->outgoing;
-    if (sigv4_sign_outgoing(fetch->worker_state->generation, fetch->subgraph, &fetch->outgoing,
-                            &signing->arena))
+    if (sigv4_sign_outgoing(fetch->worker_state->generation, fetch->subgraph, fetch_link(fetch)->endpoint,
+                            &fetch->outgoing, &signing->arena))
         return STEP_CONTINUE;
     put_back(fetch, state);
     return fetch_answer(fetch, &fetch_out_of_memory);

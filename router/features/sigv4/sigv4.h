@@ -62,7 +62,7 @@ extern struct feature sigv4_feature;
 /* What the feature's step does, for whoever has no fetch chain: compresses the body as the subgraph's
  * endpoint would, and signs that. It does nothing for a subgraph without settings. False if memory ran out.
  */
-bool sigv4_sign_outgoing(const struct generation *generation, uint32_t subgraph, struct outgoing *outgoing,
-                         struct arena *arena);
+bool sigv4_sign_outgoing(const struct generation *generation, uint32_t subgraph,
+                         const struct endpoint *endpoint, struct outgoing *outgoing, struct arena *arena);
 
 #endif

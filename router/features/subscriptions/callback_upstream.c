@@ -108,9 +108,12 @@ static bool send_registration(struct callback_upstream *own, const struct subscr
     struct fetch *fetch = own->fetch = fetch_create(own->worker_state, spec->subgraph, PHASE_LIMIT);
     if (!fetch)
         return false;
-    fetch->outgoing = (struct outgoing){ buffer_str(&body), headers,
+    fetch->outgoing = (struct outgoing){ buffer_str(&body),
+                                         headers,
                                          loop_now_ms(own->thread->loop) + config->request_timeout_ms,
-                                         .is_subscription = true, .is_mutation = true };
+                                         .is_subscription = true,
+                                         .is_mutation = true,
+                                         .route = spec_route(spec) };
     fetch->done = on_answer;
     fetch->context = own;
     fetch_start(fetch);

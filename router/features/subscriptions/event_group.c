@@ -277,7 +277,8 @@ static void run_event(struct event_group *group, struct blob *event, bool is_ref
                      .arena = &run->arena,
                      .program = spec->program,
                      .values = spec->values,
-                     .subgraph_headers = spec->headers },
+                     .subgraph_headers = spec->headers,
+                     .subgraph_routes = spec->routes },
         .arena = arena,
         .group = group,
         .spec = spec,
@@ -287,6 +288,7 @@ static void run_event(struct event_group *group, struct blob *event, bool is_ref
     struct request *request = group->running = &run->request;
     struct subgraph_request *root = spec_start_execution(spec, request->arena, &request->execution);
     request->out_of_memory = !root;
+    request->event = root;
     if (root) {
         enum answer_verdict verdict = execution_answer(request->execution, root, 200, event);
         if (verdict == ANSWER_MALFORMED || verdict == ANSWER_ILL_FITTING)

@@ -12,7 +12,7 @@
 
 struct endpoint *spec_endpoint(const struct subscription_spec *spec)
 {
-    return spec->generation->subgraphs->items[spec->subgraph].endpoint;
+    return subgraphs_link(spec->generation->subgraphs, spec->subgraph, spec_route(spec))->endpoint;
 }
 
 struct subgraph_request *spec_start_execution(const struct subscription_spec *spec, struct arena *arena,
@@ -24,10 +24,13 @@ struct subgraph_request *spec_start_execution(const struct subscription_spec *sp
 
 /* Clients send the same headers in different orders, and only that within a name means something. */
 static bool build_headers(struct request *request, uint32_t subgraph, struct arena *arena,
-                          struct http_headers *headers)
+                          struct http_headers *headers, uint32_t *route)
 {
-    if (!fetch_derive_headers(request, subgraph, arena, headers))
+    struct outgoing outgoing;
+    if (!fetch_derive(request, subgraph, arena, &outgoing))
         return false;
+    *headers = outgoing.headers;
+    *route = outgoing.route;
     for (uint32_t i = 1; i < headers->count; i++) {
         struct http_header header = headers->items[i];
         uint32_t place = i;
@@ -189,13 +192,16 @@ static bool make_keys(struct request *request, const struct digest *program, str
                       struct subscription_spec *spec)
 {
     uint32_t subgraph_count = spec->generation->subgraphs->count;
-    struct http_headers *headers = arena_alloc(arena, subgraph_count * (sizeof *headers + sizeof(bool)));
+    size_t size = subgraph_count * (sizeof(struct http_headers) + sizeof(uint32_t) + sizeof(bool));
+    struct http_headers *headers = arena_alloc(arena, size);
     if (!headers)
         return false;
-    memset(headers, 0, subgraph_count * (sizeof *headers + sizeof(bool)));
-    bool *is_in_key = (bool *)(headers + subgraph_count);
+    memset(headers, 0, size);
+    uint32_t *routes = (uint32_t *)(headers + subgraph_count);
+    bool *is_in_key = (bool *)(routes + subgraph_count);
+    spec->routes = routes;
     spec->headers = headers;
-    if (!build_headers(request, spec->subgraph, arena, &headers[spec->subgraph]) ||
+    if (!build_headers(request, spec->subgraph, arena, &headers[spec->subgraph], &routes[spec->subgraph]) ||
         !forward_connection_init(request, arena, spec))
         return false;
     spec->upstream_key = make_upstream_key(spec, request->caller);
@@ -211,8 +217,12 @@ static bool make_keys(struct request *request, const struct digest *program, str
         if (is_in_key[subgraph])
             continue;
         is_in_key[subgraph] = true;
-        if (!build_headers(request, subgraph, arena, &headers[subgraph]))
+        if (subgraph != spec->subgraph &&
+            !build_headers(request, subgraph, arena, &headers[subgraph], &routes[subgraph]))
             return false;
+        if (routes[subgraph] != 0)
+            digester_add(&key,
+                         spec->generation->subgraphs->items[routes[subgraph]].endpoint->origin->options.url);
         add_headers(&key, spec, subgraph, (struct config_strings){ 0 });
     }
     spec->group_key = digester_finish(&key);
@@ -259,7 +269,7 @@ struct subscription_spec *spec_copy(const struct subscription_spec *spec)
     size_t size = sizeof *spec + spec->body.len + spec->connection_init.len;
     for (uint32_t i = 0; i < subgraph_count; i++) {
         header_count += spec->headers[i].count;
-        size += sizeof(struct http_headers) + message_headers_size(spec->headers[i]);
+        size += sizeof(struct http_headers) + sizeof(uint32_t) + message_headers_size(spec->headers[i]);
     }
     for (uint32_t i = 0; i < spec->value_count; i++)
         size += sizeof(struct str) + spec->values.json[i].len;
@@ -270,13 +280,15 @@ struct subscription_spec *spec_copy(const struct subscription_spec *spec)
     struct http_headers *headers = (void *)(copy + 1);
     struct str *values = (void *)(headers + subgraph_count);
     struct http_header *items = (void *)(values + spec->value_count);
-    char *next = (char *)(items + header_count);
+    uint32_t *routes = (void *)(items + header_count);
+    char *next = (char *)(routes + subgraph_count);
     for (uint32_t i = 0; i < subgraph_count; items += headers[i++].count)
         headers[i] = message_copy_headers(spec->headers[i], items, &next);
     for (uint32_t i = 0; i < spec->value_count; i++)
         values[i] = message_copy_text(spec->values.json[i], &next);
     *copy = *spec;
     copy->headers = headers;
+    copy->routes = spec->routes ? memcpy(routes, spec->routes, subgraph_count * sizeof *routes) : NULL;
     copy->values.json = values;
     copy->body = message_copy_text(spec->body, &next);
     copy->connection_init = message_copy_text(spec->connection_init, &next);

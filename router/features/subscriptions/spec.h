@@ -23,6 +23,7 @@ struct subscription_spec {
     struct variable_values values;
     uint32_t value_count;
     const struct http_headers *headers; /* by subgraph index */
+    const uint32_t *routes;             /* likewise; NULL for the usual ones */
 
     uint32_t subgraph;                            /* that sends the events */
     const struct config_passthrough *passthrough; /* NULL if it uses callbacks */
@@ -59,6 +60,11 @@ struct subscription_spec *spec_revise(const struct subscription_spec *spec, stru
                                       uint32_t count);
 struct subscription_spec *spec_retain(struct subscription_spec *spec);
 void spec_release(struct subscription_spec *spec); /* Accepts NULL. */
+
+static inline uint32_t spec_route(const struct subscription_spec *spec)
+{
+    return spec->routes ? spec->routes[spec->subgraph] : 0;
+}
 
 struct endpoint *spec_endpoint(const struct subscription_spec *spec);
 /* Returns the request that opens the stream; NULL if none is sent, or memory ran out. */

@@ -116,9 +116,9 @@ void connection_open(struct connection *connection, struct loop *loop, const str
                                  .headers = spec->headers[spec->subgraph] };
     FEATURES_EACH (feature)
         if (feature->sign && !out->failed)
-            out->failed = !feature->sign(spec->generation, spec->subgraph, str_from(method),
-                                         (struct str){ out->data + target_start, out->len - target_start },
-                                         &outgoing, &arena);
+            out->failed = !feature->sign(
+                spec->generation, spec->subgraph, str_from(method), origin->url.authority,
+                (struct str){ out->data + target_start, out->len - target_start }, &outgoing, &arena);
     struct http_headers given = outgoing.headers;
     buffer_append(out, STR(" HTTP/1.1\r\n"));
     for (uint32_t i = 0; i < origin->headers.count; i++) {
