@@ -400,6 +400,7 @@ enum answer_verdict envelope_read(struct execution *e, struct subgraph_request *
     e->answer_bytes += body.len;
     request->answer = body;
     request->errors = r.errors;
+    request->has_misfits = e->scanner.found_invalid;
     request->first_stamp = savepoint.stamp;
     request->last_stamp = e->scanner.store.scan.stamp;
     if (r.errors || !has_succeeded(&r))
@@ -415,7 +416,10 @@ bool execution_find_answers(struct execution *e, const struct subgraph_request *
     static const char null[sizeof "null" + BUFFER_PADDING] = "null";
     const struct entity *entities = request->lists->entities;
     bool is_in_order = true;
-    bool is_whole = !request->changes.omissions && !request->changes.is_probe;
+    bool is_whole = !request->changes.is_probe && !request->has_misfits;
+    /* A key that is not asked back takes nothing from the answer. */
+    for (const struct omission *each = request->changes.omissions; each; each = each->next)
+        is_whole &= each->target && !each->scan;
     for (const struct entity_list *list = request->lists; list < request->lists + request->list_count;
          list++) {
         for (const struct entity *entity = list->entities; entity < list->entities + list->count; entity++) {

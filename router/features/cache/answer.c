@@ -97,7 +97,7 @@ static const char *store_field(struct writing *w, const struct keyed_entity *ent
         entry.json = is_kept ? buffer_str(&w->lines) : json;
         w->lines.len = own_lines;
     }
-    if (tags.failed || w->tags.failed || w->lines.failed)
+    if (tags.failed || w->tags.failed || w->lines.failed || lookup->arena->failed)
         objection = "its tags could not be worked out";
     else if (is_kept)
         objection = store_write(&key, &entry);

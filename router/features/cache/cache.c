@@ -82,7 +82,7 @@ static void see_write(struct fetch *fetch)
         store_invalidate(tag_list_from(&state->written),
                          may_be_running && fetch->asked->is_mutation ? RUNNING_MUTATION_MS : 0);
     }
-    if (state->written.failed)
+    if (state->written.failed || fetch->arena->failed)
         store_invalidate_all();
     buffer_free(&tagger.scratch);
 }

@@ -37,6 +37,7 @@ test('writes are seen', async (t) => {
   await t.test('with the key', () => check('rename(id: 1, name: $name) { id }'));
   await t.test('without the key', () => check('rename(id: 1, name: $name) { name }'));
   await t.test('with the key\'s name on another field', () => check('rename(id: 1, name: $name) { id: name }'));
+  await t.test('with a field from another subgraph', () => check('rename(id: 1, name: $name) { name count }'));
   await t.test('within a payload', () => check('renameIn(id: 1, name: $name) { product { __typename } }'));
   await t.test('within a union', () => check('renameAny(id: 1, name: $name) { __typename }'));
   await t.test('from a payload whose entity is not selected', () => check('renameIn(id: 1, name: $name) { ok }', { isWhole: true }));
