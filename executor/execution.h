@@ -68,6 +68,7 @@ struct subgraph_request {
     uint32_t entity_count;  /* indexes run below it; 0 for a root fetch */
     uint32_t entities_left; /* that were neither answered one by one nor forked */
     uint32_t row_count;     /* of those, before de-duplication */
+    uint32_t reused_count;  /* entities that left it, since earlier answers had all their fields */
     struct str answer;      /* once it has a GraphQL response: that, as valid and padded JSON */
 
     /* The rest is the executor's own. */
@@ -207,8 +208,17 @@ struct subgraph_request *execution_reopen(struct execution *e, struct subgraph_r
 /* There will be no answer. Copies what it needs of `failure`. */
 void execution_fail(struct execution *e, struct subgraph_request *request, struct fetch_failure failure);
 
+/* Needs no execution. Writes to `out`, an empty buffer in an arena, the key of one of the target's entities,
+ * from its checked representation or its answer, in a spelling that is the same for both. False if a part of
+ * it is null, or was not asked back. */
+bool execution_spell_key(const struct program *program, const struct program_target *target, const char *json,
+                         bool is_answer, struct buffer *out);
+
 /* Gives up every fetch that has not been handed out yet, with this error; for a deadline. */
 void execution_abandon(struct execution *e, const char *code, struct str reason);
+
+/* How many entities were not asked for, since earlier answers had all their fields. */
+uint32_t execution_reused_count(const struct execution *e);
 
 /* True once `execution_next_request` has returned NULL with no request outstanding. */
 bool execution_is_done(const struct execution *e);

@@ -132,6 +132,16 @@ bool keys_agree(struct execution *e, const struct subgraph_request *request, con
     return !out->failed && out->len == 2 * half && memcmp(out->data, out->data + half, half) == 0;
 }
 
+bool execution_spell_key(const struct program *program, const struct program_target *target, const char *json,
+                         bool is_answer, struct buffer *out)
+{
+    struct execution e = { .program = program, .scanner.decoded.arena = out->arena, .work_left = INT64_MAX };
+    spell_object(&(struct speller){ .e = &e, .out = out, .is_answer = is_answer }, json,
+                 &program->shapes.items[target->shape]);
+    out->failed |= e.scanner.decoded.failed;
+    return out->len > 0 && !memchr(out->data, '\xfe', out->len);
+}
+
 struct matching {
     struct execution *e;
     const struct subgraph_request *request;

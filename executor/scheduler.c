@@ -6,6 +6,7 @@
 #include "executor/keys.h"
 #include "executor/response.h"
 #include "executor/retries.h"
+#include "executor/reuse.h"
 #include "executor/subgraph_request.h"
 
 /* Keys and requirements are handled but not written, so there may be more work than response. */
@@ -151,7 +152,9 @@ struct subgraph_request *execution_next_request(struct execution *e)
             envelope_fail(e, request, e->abandon_code, e->abandon_reason);
         } else {
             e->outstanding++;
-            return request;
+            if (fetch_of(e, request)->sources.count == 0 || !reuse_entities(e, request))
+                return request;
+            continue;
         }
         end_request(e, request);
     }
@@ -268,6 +271,11 @@ void execution_abandon(struct execution *e, const char *code, struct str reason)
     e->abandon_code = copy.data;
     e->abandon_reason = (struct str){ copy.data + code_size, reason.len };
     execution_next_request(e);
+}
+
+uint32_t execution_reused_count(const struct execution *e)
+{
+    return e ? e->reused_count : 0;
 }
 
 bool execution_is_done(const struct execution *e)

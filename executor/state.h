@@ -130,7 +130,9 @@ struct execution {
     /* Repeated entities multiply work that no answer's size bounds. It is counted in bytes handled. */
     int64_t work_left;
     size_t answer_bytes;
-    bool has_losses; /* some row may lack cells */
+    size_t reread_bytes;   /* of those, in search of entities to reuse */
+    uint32_t reused_count; /* entities */
+    bool has_losses;       /* some row may lack cells */
 
     size_t bytes_left; /* of the response, over all of its parts */
     uint32_t errors_left;

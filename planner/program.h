@@ -27,6 +27,7 @@
 enum {
     PROGRAM_ROOT_TABLE = 0,    /* has one row from the start */
     PROGRAM_TEXT_PADDING = 64, /* readable bytes after the last text */
+    PROGRAM_MAX_SOURCE_PATH = 32,
 };
 
 struct program_text {
@@ -184,6 +185,17 @@ struct program_group {
     struct program_range targets;
 };
 
+/* Objects in an earlier answer that may have fields which a group asks for; see executor/reuse.h. The last
+ * three ranges are of `indexes`, and name scans. */
+struct program_source {
+    uint32_t group;
+    uint32_t fetch;
+    struct program_range targets; /* of that fetch, whose entities or root the path starts from */
+    struct program_range path;
+    struct program_range keys;   /* by member of the group's first target; if empty, representations tell */
+    struct program_range fields; /* by field of that target's shape; PROGRAM_NONE for one that they lack */
+};
+
 /* The key of a fetch's first list. Each other has `_` and its index after that. */
 #define PROGRAM_LIST_KEY "_entities"
 
@@ -238,6 +250,7 @@ struct program_fetch {
     /* A rescue fetch takes the rows that the fetch `rescues` left out: for the fields whose own inputs are
      * intact, or by another key. It has the same prerequisites and comes later in `fetches`. */
     uint32_t rescues;
+    struct program_range sources; /* group by group; usually empty */
 };
 
 /* With @defer: the first is the response's first part, and each other a deferred fragment at one position.
@@ -255,6 +268,7 @@ struct program_increment {
     X(struct program_piece, pieces)                                                                          \
     X(struct program_list, lists)                                                                            \
     X(struct program_group, groups)                                                                          \
+    X(struct program_source, sources)                                                                        \
     X(struct program_target, targets)                                                                        \
     X(struct program_context, contexts)                                                                      \
     X(struct program_projection, projections)                                                                \
@@ -294,6 +308,10 @@ void program_release(struct program *program); /* Accepts NULL. */
 
 /* Whether the first part of the response leaves without the fetch. */
 bool program_fetch_is_deferred(const struct program *program, uint32_t fetch);
+
+/* The shape, or its case, that scans objects of that type. NULL if there are none here. */
+const struct program_shape *program_shape_of_type(const struct program *program,
+                                                  const struct program_shape *shape, struct str type_name);
 
 static inline struct str program_str(const struct program *program, struct program_text text)
 {

@@ -357,6 +357,26 @@ static void check_list(struct check *c, const struct program_list *list)
 }
 
 /* The request has room to note each representation once. */
+static void check_source(struct check *c, const struct program_source *source)
+{
+    const struct program *program = c->program;
+    const struct program_group *group = ITEM(c, groups, source->group, "group");
+    need(c, group->targets.count > 0 && source->fetch < program->fetches.count, "group or fetch");
+    const struct program_target *target = &program->targets.items[group->targets.first];
+    need(c, source->path.count <= PROGRAM_MAX_SOURCE_PATH, "path");
+    PROGRAM_EACH (index, program, indexes, source->path)
+        need(c, ITEM(c, scans, *index, "path")->kind == SCAN_OBJECT, "path");
+    need(c, source->keys.count == 0 || source->keys.count == target->members.count, "number of keys");
+    PROGRAM_EACH (index, program, indexes, source->keys)
+        need(c, *index < program->scans.count, "key");
+    need(c,
+         source->fields.count > 0 &&
+             source->fields.count == program->shapes.items[target->shape].fields.count,
+         "number of fields");
+    PROGRAM_EACH (index, program, indexes, source->fields)
+        need(c, is_none_or_below(*index, program->scans.count), "field");
+}
+
 static void check_body(struct check *c, const struct program_fetch *fetch)
 {
     bool *is_sent = ARENA_ARRAY(&c->arena, bool, fetch->lists.count);
@@ -518,6 +538,7 @@ static void check_program(void *context)
     CHECK_ALL(c, targets, check_target)
     CHECK_ALL(c, groups, check_group)
     CHECK_ALL(c, lists, check_list)
+    CHECK_ALL(c, sources, check_source)
     c->prerequisite_counts = ARENA_ARRAY(&c->arena, uint32_t, c->program->fetches.count);
     CHECK_ALL(c, fetches, check_fetch)
 }

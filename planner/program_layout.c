@@ -11,10 +11,13 @@
     NUMBER(T, subgraph) TEXT(T, subgraph_name) NUMBER(T, step) FLAG(T, is_mutation) \
     NUMBER(T, operation) RANGE(T, body, pieces) \
     NUMBER(T, root_target) RANGE(T, lists, lists) RANGE(T, contexts, contexts) NUMBER(T, prerequisite_count) \
-    RANGE(T, dependents, indexes) NUMBER(T, earlier_outputs) NUMBER(T, rescues)
+    RANGE(T, dependents, indexes) NUMBER(T, earlier_outputs) NUMBER(T, rescues) RANGE(T, sources, sources)
 #define FIELDS_pieces(T, NUMBER, FLAG, TEXT, RANGE) NUMBER(T, kind) TEXT(T, text) NUMBER(T, index)
 #define FIELDS_lists(T, NUMBER, FLAG, TEXT, RANGE) TEXT(T, key) RANGE(T, groups, groups)
 #define FIELDS_groups(T, NUMBER, FLAG, TEXT, RANGE) RANGE(T, targets, targets)
+#define FIELDS_sources(T, NUMBER, FLAG, TEXT, RANGE) \
+    NUMBER(T, group) NUMBER(T, fetch) RANGE(T, targets, targets) RANGE(T, path, indexes) RANGE(T, keys, indexes) \
+    RANGE(T, fields, indexes)
 #define FIELDS_targets(T, NUMBER, FLAG, TEXT, RANGE) \
     NUMBER(T, table) RANGE(T, branches, indexes) FLAG(T, takes_untyped) NUMBER(T, shape) TEXT(T, opening) \
     TEXT(T, type_name) RANGE(T, members, members) FLAG(T, shares_children) NUMBER(T, rescues)
@@ -44,7 +47,7 @@
 
 #define STRUCT_ARRAYS(X) \
     X(fetches) X(pieces) X(lists) X(groups) X(targets) X(contexts) X(projections) X(members) X(shapes) \
-    X(scans) X(tables) X(branches) X(outputs) X(increments) X(names)
+    X(scans) X(tables) X(branches) X(outputs) X(increments) X(names) X(sources)
 
 #define ITEM_OF(name) __typeof__(((struct program *)0)->name.items[0])
 

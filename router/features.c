@@ -13,6 +13,7 @@
     FEATURE(headers)                                                                                         \
     FEATURE(cache)                                                                                           \
     FEATURE(rules)                                                                                           \
+    FEATURE(merging)                                                                                         \
     FEATURE(deduplication)                                                                                   \
     FEATURE(sigv4)                                                                                           \
     FEATURE(splitting)                                                                                       \

@@ -47,6 +47,9 @@ struct fetch_plan {
 
 void fetches_add_phase(struct builder *builder, struct fetch_plan *plan, const struct phase *phase);
 
+/* Gives the program's fetches their `sources`, once all else is written. */
+void sources_find(struct builder *builder);
+
 /* Lowers the views to outputs, and finds the fetches that each increment waits for. After `tables_write`. */
 void increments_write(struct builder *builder, const fetch_list *fetches);
 

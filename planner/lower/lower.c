@@ -442,5 +442,6 @@ struct program *lower_graph(struct planner *planner, const struct graph *graph)
         add_fetch(&builder, fetch, &body);
     tables_write(&builder);
     increments_write(&builder, &plan.fetches);
+    sources_find(&builder);
     return builder_finish(&builder);
 }

@@ -5,6 +5,10 @@
 #include "base/log.h"
 #include "base/simd.h"
 #include "router/core/fetch.h"
+#include "router/metrics/metrics.h"
+
+static METRIC reused_entities = { COUNTER("router_reused_entities_total",
+                                          "Entities whose fields the same query had fetched already.") };
 
 static bool has_succeeded(const struct fetch_result *result)
 {
@@ -257,12 +261,17 @@ static void end_execution(struct request *request)
 {
     for (struct list_link *link; (link = list_first(&request->fetches));)
         fetch_cancel(CONTAINER_OF(link, struct fetch, link));
+    if (metrics_are_on)
+        metrics_add(&reused_entities, 0, execution_reused_count(request->execution));
     execution_end(request->execution);
 }
 
 static const struct step steps[] = {
     { PHASE_EXECUTE, .request = { .run = execute, .end = end_execution } },
-    { PHASE_BODY, .fetch = { .out = build_body, .back = take_result, .cancel = uncount_fetch } },
+    { PHASE_BODY, .fetch = { .out = build_body,
+                             .back = take_result,
+                             .cancel = uncount_fetch,
+                             .follow = fetch_follow_idly } },
     { PHASE_SEND,
       .fetch = { start_call, .cancel = cancel_call, .state_size = sizeof(struct subgraph_call) } },
     { 0 },

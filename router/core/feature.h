@@ -62,7 +62,8 @@ enum phase {
     PHASE_SEND,
 
     /* The response chain: for each payload, */
-    PHASE_EXTEND, /* also runs alone, for an event that is written once for many clients */
+    PHASE_WRITTEN, /* sees it as the execution left it, and changes nothing */
+    PHASE_EXTEND,  /* also runs alone, for an event that is written once for many clients */
     PHASE_PAYLOAD,
     PHASE_PAYLOAD_HEADERS,
     /* and for the bytes, which pass these in reverse. */
@@ -100,6 +101,11 @@ struct fetch_step {
     size_t state_size;
     bool (*applies_to)(const struct generation *generation, uint32_t subgraph); /* NULL for all */
     void (*fork)(void *state); /* a later step has forked a part, which has this copy of the state */
+    /* For a request that is given another's response, in place of all the others: `fetch` has only its
+     * request, its subgraph, its headers, its result and its verdict. Executions are shared only where each
+     * step above PHASE_SHARE has this, so leave it out if the step may treat requests with equal forwarded
+     * headers and claims differently. */
+    void (*follow)(struct fetch *fetch);
 };
 
 struct payload_step {

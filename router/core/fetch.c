@@ -142,6 +142,11 @@ bool fetch_fork(struct fetch *fetch, const uint32_t *indexes, uint32_t count)
     return true;
 }
 
+void fetch_follow_idly(struct fetch *fetch)
+{
+    (void)fetch;
+}
+
 bool fetch_derive(struct request *request, uint32_t subgraph, struct arena *arena, struct outgoing *outgoing)
 {
     struct fetch *fetch = fetch_create(request->worker_state, subgraph, PHASE_HEADERS);

@@ -26,6 +26,11 @@ struct fetch {
     bool is_settled;                   /* the execution has the result */
     enum answer_verdict verdict;       /* then, if that has a body */
 
+    /* What steps tell each other. */
+    bool is_shared;        /* an equal fetch of another client's was sent in its place */
+    uint32_t merged_count; /* of fetches that its answer's request carried, if those were several */
+    uint32_t max_entities; /* that one request may have; 0 for any number */
+
     /* The rest is its own. */
     step_chain first, step;
     size_t size, state_offset;
@@ -59,6 +64,9 @@ void fetch_resume_with(struct fetch *fetch, const struct fetch_result *result);
  * part that goes on from the next step. The steps so far see it come back, each with a copy of its state.
  * False if memory ran out. */
 bool fetch_fork(struct fetch *fetch, const uint32_t *indexes, uint32_t count);
+
+/* As `follow`, for a step that has nothing to do then. */
+void fetch_follow_idly(struct fetch *fetch);
 
 /* The headers and the route that PHASE_HEADERS would give a fetch of this request, in `arena`. False if
  * memory ran out. */

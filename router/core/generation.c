@@ -72,7 +72,7 @@ static void make_chains(void *context)
         .identify = CHAIN(PHASE_IDENTIFY, PHASE_IDENTIFY),
         .execute = CHAIN(PHASE_EXECUTE, PHASE_EXECUTE),
         .fetch = ARENA_ARRAY(&generation->arena, struct fetch_chain, generation->subgraphs->count),
-        .payload = CHAIN(PHASE_EXTEND, PHASE_PAYLOAD_HEADERS),
+        .payload = CHAIN(PHASE_WRITTEN, PHASE_PAYLOAD_HEADERS),
         .event = CHAIN(PHASE_EXTEND, PHASE_EXTEND),
         .response = CHAIN(PHASE_RECORD, PHASE_RESPOND),
         .serve = CHAIN(PHASE_SERVE, PHASE_SERVE),

@@ -135,7 +135,8 @@ void request_hand_over(struct request *request, step_chain steps)
 
 void request_abandon(struct request *request)
 {
-    if (!request->has_mutated)
+    request->is_abandoned = true;
+    if (!request->has_mutated && !request->is_awaited)
         end(request);
     else
         request_drained(request);

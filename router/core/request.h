@@ -143,6 +143,8 @@ struct request {
     uint32_t entered;          /* the steps that have run, of which the last may be suspended */
     bool is_streaming;         /* a payload has been sent */
     bool is_behind;            /* the client is */
+    bool is_abandoned;         /* its client has gone */
+    atomic_bool is_awaited;    /* by other requests, on any thread, so it runs on even then */
     bool is_answered;          /* it only waits for `held` to leave */
     struct held_payload *held; /* the first that waits at a suspended step */
 
@@ -192,7 +194,7 @@ void request_hand_over(struct request *request, step_chain steps);
 /* For a suspended step that has sent the last payload. The request may have ended on return. */
 void request_finish(struct request *request);
 
-/* The client has gone. A query ends at once, but a mutation under way runs to its end. */
+/* The client has gone. It ends at once, unless it has begun to mutate or is awaited. */
 void request_abandon(struct request *request);
 
 /* For adapters. Resumes the request if it was held back; it may have ended on return. */

@@ -54,6 +54,17 @@ bool sharing_headers_equal(const struct config_subgraph *settings, struct http_h
     }
 }
 
+struct http_headers sharing_answer_headers(const struct config_subgraph *settings, struct http_headers answer,
+                                           struct arena *arena)
+{
+    struct http_headers kept = { arena_alloc(arena, (answer.count + 1) * sizeof *answer.items), 0 };
+    uint32_t index = 0;
+    for (const struct http_header *header;
+         kept.items && (header = sharing_next_header(settings, answer, &index));)
+        kept.items[kept.count++] = *header;
+    return kept;
+}
+
 /* Selections */
 
 struct asked_selection selection_of_target(const struct schema *schema, const struct program *program,

@@ -1,7 +1,7 @@
 /* When one answer of a subgraph may serve several callers: if they send it the same headers, or if the
  * config's rules call all that is asked public. For the features that share, merge or cache fetches.
  *
- * Threads: any. Nothing here allocates, or needs a guard. */
+ * Threads: any. Nothing here needs a guard. */
 #ifndef ROUTER_CORE_SHARING_H
 #define ROUTER_CORE_SHARING_H
 
@@ -22,6 +22,11 @@ uint64_t sharing_hash_headers(const struct config_subgraph *settings, struct htt
                               uint64_t seed);
 bool sharing_headers_equal(const struct config_subgraph *settings, struct http_headers a,
                            struct http_headers b);
+
+/* An answer's headers as they may reach a caller whose own were equal to those sent: without those that did
+ * not count, which a subgraph may echo. Empty, and the arena has failed, if memory ran out. */
+struct http_headers sharing_answer_headers(const struct config_subgraph *settings, struct http_headers answer,
+                                           struct arena *arena);
 
 /* Some of what a program asks of a subgraph, in the schema's terms. */
 struct asked_selection {

@@ -8,8 +8,8 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "router/config/setting.h"
-#include "router/core/fetch.h"
-#include "router/metrics/metrics.h"
+#include "router/core/sharing.h"
+#include "router/features/deduplication/executions.h"
 
 static const struct setting rows[] = {
     { "traffic_shaping.{all}.deduplicate_query", &setting_boolean, .size = sizeof(bool),
@@ -33,10 +33,6 @@ static void refuse_restrictions(struct config_reader *reader, const struct confi
 
 static struct settings_table table = { "Subgraph traffic", rows, .subgraph_size = sizeof(bool),
                                        .refuse_restrictions = refuse_restrictions };
-
-static METRIC shared_fetches = { COUNTER("router_subgraph_deduplicated_requests_total",
-                                         "Fetches that joined an equal one."),
-                                 { SUBGRAPH_LABEL } };
 
 struct flight {
     struct worker_state *worker_state;
@@ -69,39 +65,6 @@ struct waiter {
 /* Messages are posted under it too, so that their receiver can withdraw them, and leave. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct hash_table joinable;
-
-/* The next header that may make an answer differ, or NULL. */
-static const struct http_header *next_header(struct http_headers headers, uint32_t *index)
-{
-    while (*index < headers.count) {
-        const struct http_header *header = &headers.items[(*index)++];
-        if (!str_equal_ignoring_case(header->name, STR("traceparent")) &&
-            !str_equal_ignoring_case(header->name, STR("tracestate")))
-            return header;
-    }
-    return NULL;
-}
-
-static uint64_t hash_request(const struct outgoing *request)
-{
-    uint64_t hash = hash_bytes(request->body, 0);
-    uint32_t index = 0;
-    for (const struct http_header *header; (header = next_header(request->headers, &index));)
-        hash = hash_bytes(header->value, hash);
-    return hash;
-}
-
-static bool requests_equal(const struct outgoing *a, const struct outgoing *b)
-{
-    for (uint32_t a_index = 0, b_index = 0;;) {
-        const struct http_header *left = next_header(a->headers, &a_index);
-        const struct http_header *right = next_header(b->headers, &b_index);
-        if (!left || !right)
-            return !left && !right && str_equal(a->body, b->body);
-        if (!str_equal_ignoring_case(left->name, right->name) || !str_equal(left->value, right->value))
-            return false;
-    }
-}
 
 static struct loop *loop_of(const struct worker_state *worker_state)
 {
@@ -188,7 +151,8 @@ static struct flight *find_equal(const struct fetch *fetch, uint64_t hash)
 {
     HASH_TABLE_EACH (flight, &joinable, hash, struct flight, entry) {
         if (flight->endpoint != fetch_link(fetch)->endpoint ||
-            !requests_equal(flight->outgoing, &fetch->outgoing))
+            !str_equal(flight->outgoing->body, fetch->outgoing.body) ||
+            !sharing_headers_equal(fetch_settings(fetch), flight->outgoing->headers, fetch->outgoing.headers))
             continue;
         uint64_t mutations = fetch_ended_mutations; /* first, since the queue may send it at any moment */
         if (flight->is_queued)
@@ -220,6 +184,13 @@ static void leave(struct fetch *fetch, void *state)
     fetch_result_free(waiter->result);
 }
 
+static void resume_with_shared(struct fetch *fetch, struct fetch_result result)
+{
+    fetch->is_shared = true;
+    result.headers = sharing_answer_headers(fetch_settings(fetch), result.headers, fetch->arena);
+    fetch_resume_with(fetch, result.headers.items ? &result : &fetch_out_of_memory);
+}
+
 static void on_reply(struct loop_message *message)
 {
     struct waiter *waiter = CONTAINER_OF(message, struct waiter, reply);
@@ -233,10 +204,12 @@ static void on_reply(struct loop_message *message)
                        loop_now_ms(loop) < (fetch->outgoing.began_ms + waiter->deadline_ms) / 2;
     if (starts_over)
         *waiter = (struct waiter){ 0 };
-    if (result && !starts_over)
-        fetch_resume_with(fetch, result);
-    else
+    if (!result || starts_over)
         fetch_resume(fetch);
+    else if (waiter->has_joined && fetch->request)
+        resume_with_shared(fetch, *result);
+    else
+        fetch_resume_with(fetch, result);
     fetch_result_free(result);
 }
 
@@ -253,14 +226,15 @@ static void on_timeout(struct timer *timer)
 static enum step_result share(struct fetch *fetch, void *state)
 {
     struct waiter *waiter = state;
-    if (fetch->outgoing.is_mutation || waiter->fetch ||
+    if (fetch->outgoing.is_mutation || waiter->fetch || executions_was_refused(fetch) ||
         breaker_is_open(&fetch_link(fetch)->endpoint->breaker))
         return STEP_CONTINUE;
     uint64_t now_ms = loop_now_ms(loop_of(fetch->worker_state));
     /* Should it have to ask again, that is within the same time-out. */
     *waiter = (struct waiter){ fetch, subgraph_start_clock(fetch_link(fetch), &fetch->outgoing, now_ms),
                                .timer.on_expiry = on_timeout, .reply.deliver = on_reply };
-    uint64_t hash = hash_request(&fetch->outgoing);
+    uint64_t hash = sharing_hash_headers(fetch_settings(fetch), fetch->outgoing.headers,
+                                         hash_bytes(fetch->outgoing.body, 0));
     pthread_mutex_lock(&lock);
     struct flight *equal = find_equal(fetch, hash);
     struct flight *flight = waiter->flight = equal ? equal : create(waiter, hash);
@@ -273,7 +247,7 @@ static enum step_result share(struct fetch *fetch, void *state)
     loop_arm_timer(loop_of(fetch->worker_state), &waiter->timer, MAX(waiter->deadline_ms, now_ms) - now_ms);
     waiter->has_joined = equal;
     if (equal)
-        metrics_add(&shared_fetches, fetch_link(fetch)->endpoint->label, 1);
+        count_shared_fetches(fetch_link(fetch), 1);
     else
         fetch_start(flight->fetch);
     return STEP_SUSPEND;
@@ -284,8 +258,20 @@ static bool shares_queries(const struct generation *generation, uint32_t subgrap
     return is_enabled(generation->subgraph_settings[subgraph]);
 }
 
+static bool shares_any(const struct generation *generation)
+{
+    for (uint32_t i = 0; i < generation->subgraphs->count; i++)
+        if (shares_queries(generation, i))
+            return true;
+    return false;
+}
+
 static const struct step steps[] = {
+    { PHASE_DISPATCH, shares_any, .request = { executions_join, executions_leave } },
+    { PHASE_GUARD, .fetch = { executions_begin_fetch, executions_end_fetch, .applies_to = shares_queries,
+                              .follow = fetch_follow_idly } },
     { PHASE_SHARE, .fetch = { share, NULL, leave, sizeof(struct waiter), shares_queries } },
+    { PHASE_WRITTEN, shares_any, .payload.run = executions_publish },
     { 0 },
 };
 

@@ -52,6 +52,8 @@ struct recorded_request {
     int status; /* 0 without an answer */
     size_t response_bytes;
     uint32_t error_count;
+    uint32_t merged_count;
+    bool is_shared;
     struct buffer errors; /* JSON objects with commas between them; may be fewer than `error_count` */
 };
 
@@ -116,6 +118,12 @@ static void write_request(const struct recorded_request *request, const struct p
     if (fetch->root_target == PROGRAM_NONE)
         buffer_format(out, ",\"entities\":{\"needed\":%u,\"sent\":%u}", asked->row_count,
                       asked->entity_count);
+    if (asked->reused_count > 0)
+        buffer_format(out, ",\"reused_entities\":%u", asked->reused_count);
+    if (request->merged_count > 0)
+        buffer_format(out, ",\"merged_fetches\":%u", request->merged_count);
+    if (request->is_shared)
+        buffer_append(out, STR(",\"deduplicated\":true"));
     buffer_format(out, ",\"request_bytes\":%zu", asked->body.len);
     if (request->status != 0)
         buffer_format(out, ",\"response_bytes\":%zu,\"status\":%d", request->response_bytes, request->status);
@@ -149,6 +157,8 @@ static void add_trace(struct timeline *timeline, const struct request *client, s
     if (timeline->first_part_us > 0)
         buffer_format(out, ",\"first_part_us\":%" PRIu64, timeline->first_part_us);
     write_cache_notes(client, out);
+    if (execution_reused_count(client->execution) > 0)
+        buffer_format(out, ",\"reused_entities\":%u", execution_reused_count(client->execution));
     buffer_append(out, STR(",\"requests\":["));
     for (const struct recorded_request *request = timeline->first; request; request = request->next) {
         write_request(request, client->program, out);
@@ -251,6 +261,8 @@ static enum step_result record_result(struct fetch *fetch, void *state)
     enum answer_verdict verdict = fetch->verdict;
     recorded->end_us = elapsed_us(fetch->request->states[explorer_feature.index]);
     recorded->has_ended = true;
+    recorded->is_shared = fetch->is_shared;
+    recorded->merged_count = fetch->merged_count;
     bool shows_messages = fetch_settings(fetch)->errors.shows_message;
     if (!result->body) {
         add_error(recorded, shows_messages ? result->reason : STR("No answer came."), NULL);

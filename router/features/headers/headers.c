@@ -67,6 +67,11 @@ static enum step_result take_headers(struct fetch *fetch, void *state)
     return STEP_CONTINUE;
 }
 
+static void follow(struct fetch *fetch)
+{
+    take_headers(fetch, &(uint32_t){ 0 });
+}
+
 /* Puts what was gathered before the payload's own headers. False if memory ran out. */
 static bool finish(struct request *request, struct payload *payload)
 {
@@ -217,7 +222,8 @@ static bool takes_batches(const struct generation *generation)
 }
 
 static const struct step steps[] = {
-    { PHASE_HEADERS, has_rules, .fetch = { send_headers, take_headers, .state_size = sizeof(uint32_t) } },
+    { PHASE_HEADERS, has_rules,
+      .fetch = { send_headers, take_headers, .state_size = sizeof(uint32_t), .follow = follow } },
     { PHASE_PAYLOAD_HEADERS, inserts_in_every_response, .payload.run = insert_at_payload },
     { PHASE_PAYLOAD_HEADERS, .payload.run = add_to_payload },
     { PHASE_PAYLOAD_HEADERS, takes_batches, .payload.run = add_to_batch },

@@ -20,7 +20,7 @@ static enum step_result split(struct fetch *fetch, void *state)
 {
     (void)state;
     const struct subgraph_request *asked = fetch->asked;
-    uint32_t max = maximum_of(fetch_settings(fetch));
+    uint32_t max = fetch->max_entities = maximum_of(fetch_settings(fetch));
     if (asked->entities_left <= max)
         return STEP_CONTINUE;
     uint32_t *indexes = arena_alloc(fetch->arena, max * sizeof *indexes);
@@ -40,7 +40,7 @@ static bool has_maximum(const struct generation *generation, uint32_t subgraph)
 }
 
 static const struct step steps[] = {
-    { PHASE_SPLIT, .fetch = { split, .applies_to = has_maximum } },
+    { PHASE_SPLIT, .fetch = { split, .applies_to = has_maximum, .follow = fetch_follow_idly } },
     { 0 },
 };
 

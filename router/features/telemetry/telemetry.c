@@ -480,6 +480,12 @@ static void record_fetch(const struct fetch *fetch, const struct observed_fetch 
     if (status != 0)
         add(&fields, LOG_INT("http.response.status_code", status));
     add(&fields, LOG_STR("error.type", word(faults[fault])));
+    if (fetch->is_shared)
+        add(&fields, LOG_BOOL("router.deduplicated", true));
+    if (fetch->merged_count > 0)
+        add(&fields, LOG_INT("router.merged_fetches", fetch->merged_count));
+    if (fetch->asked->reused_count > 0)
+        add(&fields, LOG_INT("router.reused_entities", fetch->asked->reused_count));
     trace_record(trace, (struct span){ .context.span_id = observed->span_id,
                                        .name = STR("subgraph"),
                                        .kind = SPAN_CLIENT,
@@ -520,6 +526,18 @@ static void cancel_fetch(struct fetch *fetch, void *state)
     record_fetch(fetch, state, 0, FAULT_CANCELLED);
 }
 
+/* For all that its request can tell, the fetch took as long as that has waited. */
+static void follow_fetch(struct fetch *fetch)
+{
+    struct observation *observation = observation_of(fetch->request->response);
+    if (!observation)
+        return;
+    observation->fetch_count++;
+    metrics_add(&active_fetches, fetch_link(fetch)->endpoint->label, 1);
+    end_fetch(fetch, &(struct observed_fetch){ observation->start_ns,
+                                               recorded_trace(observation) ? trace_new_id() : 0 });
+}
+
 #define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 static char *metrics_path; /* of the first config, since a change needs a restart */
@@ -555,8 +573,8 @@ static const struct step steps[] = {
       .request = { ask_for_times, record_inner_spans, .is_skipped_on_recheck = true } },
     { PHASE_PARSE, .request = { note_operation, .is_skipped_on_recheck = true } },
     { PHASE_PLAN, exports_spans, .request = { note_plan, .is_skipped_on_recheck = true } },
-    { PHASE_OBSERVE,
-      .fetch = { start_fetch, end_fetch, cancel_fetch, .state_size = sizeof(struct observed_fetch) } },
+    { PHASE_OBSERVE, .fetch = { start_fetch, end_fetch, cancel_fetch,
+                                .state_size = sizeof(struct observed_fetch), .follow = follow_fetch } },
     { PHASE_RECORD, .response = { begin_observation, observe_part, end_observation } },
     { PHASE_SERVE, has_metrics, .serve = serve_metrics },
     { 0 },

@@ -65,6 +65,16 @@ function Lookup({ hits, stale_hits, misses, not_stored_because }) {
   );
 }
 
+/** What the router spared the subgraph. */
+function Savings({ request: { merged_fetches, deduplicated, reused_entities } }) {
+  const notes = [
+    merged_fetches && `Merged: one request carried this and ${merged_fetches - 1} more.`,
+    deduplicated && 'Deduplicated: an equal request was in flight.',
+    reused_entities && `Entities that an earlier answer had, and that were not sent: ${reused_entities}.`,
+  ].filter(Boolean);
+  return notes.length > 0 && <p className="reasons">{notes.join(' ')}</p>;
+}
+
 function Fetch({ fetch, fetches, trace, isOpen, select }) {
   const element = useRef();
   useEffect(() => {
@@ -89,6 +99,7 @@ function Fetch({ fetch, fetches, trace, isOpen, select }) {
       </button>
       {hidden > 0 && <p className="reasons">And {count(hidden, 'more request')}.</p>}
       {fetch.lookups.map((lookup, index) => <Lookup key={index} {...lookup} />)}
+      {requests.map((request, index) => <Savings key={index} request={request} />)}
       <Reasons fetch={fetch} fetches={fetches} />
       {requests.map((request, index) => request.error_count > 0 && <Errors key={index} request={request} />)}
       {isOpen && <pre>{Object.entries(fetch.variables).map(([variable, value]) => `# $${variable} = ${value}\n`)}{fetch.operation}</pre>}
@@ -101,6 +112,7 @@ export function Waterfall({ fetches, trace, selected, select }) {
     <div className="waterfall" role="group" aria-label="Run">
       {trace && <Heading trace={trace} />}
       {fetches.map((fetch) => <Fetch key={fetch.id} fetch={fetch} fetches={fetches} trace={trace} isOpen={selected === fetch.id} select={select} />)}
+      {trace?.reused_entities > 0 && <p className="footnote">Entities taken from earlier answers of this query: {trace.reused_entities}.</p>}
       {trace?.first_part_us > 0 && <p className="footnote"><i className="first-part" /> The first part of the response left at {formatTime(trace.first_part_us)}.</p>}
     </div>
   );

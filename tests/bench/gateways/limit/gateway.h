@@ -7,7 +7,7 @@
 #include "base/json_scan.h"
 #include "tests/bench/gateways/native/util.h"
 
-enum { MAX_FETCHES = 6 };
+enum { MAX_FETCHES = 4 };
 
 /* One client request. Jobs are recycled with their memory, the most recently used first. */
 struct job {

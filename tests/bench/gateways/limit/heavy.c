@@ -1,13 +1,12 @@
-/* It keeps each distinct user and product once, and knows that they are few enough for a linear search. */
+/* It knows that the roots bring every user and product, and that those are few enough for a linear search. */
 #include "tests/bench/gateways/limit/gateway.h"
 
-enum { USERS, TOP_PRODUCTS, REVIEWS, AUTHOR_NAMES, PRODUCT_FIELDS, INVENTORY };
+enum { USERS, TOP_PRODUCTS, REVIEWS, INVENTORY };
 enum { MAX_ENTITIES = 16, MAX_REVIEWS = 1024 };
 
 struct product {
     struct str upc, name, price, weight, in_stock, shipping_estimate;
-    const struct product *stock; /* the first product with the same representation for the inventory */
-    struct review *reviews;      /* of a top product */
+    struct review *reviews;
 };
 
 struct user {
@@ -26,16 +25,16 @@ struct review {
 };
 
 struct state {
-    size_t user_count, author_count, top_count, product_count, review_count;
-    struct user users[MAX_ENTITIES], authors[MAX_ENTITIES];
-    struct product products[MAX_ENTITIES]; /* the top products, then those of reviews */
+    size_t user_count, top_count, review_count;
+    struct user users[MAX_ENTITIES];
+    struct product products[MAX_ENTITIES];
     struct review reviews[MAX_REVIEWS];
 };
 
 static void start(struct job *job)
 {
     struct state *state = job->state;
-    state->user_count = state->author_count = state->product_count = state->review_count = 0;
+    state->user_count = state->top_count = state->review_count = 0;
     char *out = gateway_begin(job, 0);
     gateway_fetch(job, USERS, STR("accounts"),
                   PUT(out, ROOT_FETCH("Heavy__accounts__1", "users{id name(tag:$tag) username}")));
@@ -55,22 +54,20 @@ static const char *read_users(struct state *state, const char *at)
     return EXPECT(at, "}");
 }
 
-static const char *read_product(const char *at, struct product *product, bool is_top)
+static const char *read_product(const char *at, struct product *product)
 {
     at = READ(at, "{\"name\":", scan_string, &product->name);
     at = READ(at, ",\"price\":", scan_number, &product->price);
-    if (is_top)
-        at = READ(at, ",\"upc\":", scan_string, &product->upc);
+    at = READ(at, ",\"upc\":", scan_string, &product->upc);
     at = READ(at, ",\"weight\":", scan_number, &product->weight);
-    return EXPECT(is_top ? at : EXPECT_KEY(at, ",\"upc\":", product->upc), "}");
+    return EXPECT(at, "}");
 }
 
 static const char *read_top_products(struct state *state, const char *at)
 {
     at = EXPECT(at, "{\"topProducts\":");
     FOR_EACH_ITEM (at)
-        at = read_product(at, &state->products[next_index(&state->product_count, MAX_ENTITIES)], true);
-    state->top_count = state->product_count;
+        at = read_product(at, &state->products[next_index(&state->top_count, MAX_ENTITIES)]);
     return EXPECT(at, "}");
 }
 
@@ -79,24 +76,20 @@ static bool same(struct str a, struct str b)
     return a.len == b.len && simd_starts_with(a.ptr, b.ptr, a.len);
 }
 
-static const struct product *find_product(struct state *state, struct str upc)
+static const struct product *find_product(const struct state *state, struct str upc)
 {
-    size_t i = state->top_count;
-    while (i < state->product_count && !same(state->products[i].upc, upc))
-        i++;
-    if (i == state->product_count)
-        state->products[next_index(&state->product_count, MAX_ENTITIES)].upc = upc;
-    return &state->products[i];
+    for (size_t i = 0; i < state->top_count; i++)
+        if (same(state->products[i].upc, upc))
+            return &state->products[i];
+    die("a product is not among the top ones");
 }
 
-static const struct user *find_author(struct state *state, struct str id)
+static const struct user *find_author(const struct state *state, struct str id)
 {
-    size_t i = 0;
-    while (i < state->author_count && !same(state->authors[i].id, id))
-        i++;
-    if (i == state->author_count)
-        state->authors[next_index(&state->author_count, MAX_ENTITIES)].id = id;
-    return &state->authors[i];
+    for (size_t i = 0; i < state->user_count; i++)
+        if (same(state->users[i].id, id))
+            return &state->users[i];
+    die("an author is not among the users");
 }
 
 static const char *read_product_reviews(struct state *state, const char *at, struct review **link);
@@ -159,15 +152,8 @@ static const char *read_entities(struct state *state, int number, const char *at
         at = read_product_reviews(state, EXPECT(skip_comma(at), "{\"reviews\":"), &products[i].reviews);
         at = EXPECT(EXPECT_KEY(at, ",\"upc\":", products[i].upc), ",\"__typename\":\"Product\"}");
     }
-    for (size_t i = 0; number == AUTHOR_NAMES && i < state->author_count; i++) {
-        at = READ(skip_comma(at), "{\"name\":", scan_string, &state->authors[i].name);
-        at = EXPECT(EXPECT_KEY(at, ",\"id\":", state->authors[i].id), "}");
-    }
-    for (size_t i = state->top_count; number == PRODUCT_FIELDS && i < state->product_count; i++)
-        at = read_product(skip_comma(at), &products[i], false);
-    for (size_t i = 0; number == INVENTORY && i < state->product_count; i++)
-        if (products[i].stock == &products[i])
-            at = read_stock(skip_comma(at), &products[i]);
+    for (size_t i = 0; number == INVENTORY && i < state->top_count; i++)
+        at = read_stock(skip_comma(at), &products[i]);
     return at;
 }
 
@@ -208,32 +194,13 @@ static void fetch_reviews(struct job *job, const struct state *state)
     gateway_fetch_entities(job, REVIEWS, STR("reviews"), out);
 }
 
-static void fetch_fields(struct job *job, const struct state *state)
-{
-    char *body = gateway_begin(job, 0);
-    char *out = PUT(body, ENTITY_FETCH("Heavy__accounts__4", "...on User{name(tag:$tag) id}", ""));
-    out = put_user_keys(out, state->authors, state->author_count);
-    gateway_fetch_entities(job, AUTHOR_NAMES, STR("accounts"), out);
-
-    out = PUT(body, ENTITY_FETCH("Heavy__products__5", "...on Product{name(tag:$tag) price weight upc}", ""));
-    out = put_product_keys(out, state->products + state->top_count, state->product_count - state->top_count);
-    gateway_fetch_entities(job, PRODUCT_FIELDS, STR("products"), out);
-}
-
-static void fetch_inventory(struct job *job, struct state *state)
+static void fetch_inventory(struct job *job, const struct state *state)
 {
     char *out = gateway_begin(job, 0);
     out = PUT(out, ENTITY_FETCH("Heavy__inventory__6",
                                 "...on Product{inStock(tag:$tag) shippingEstimate upc}", ""));
-    for (struct product *product = state->products; product < state->products + state->product_count;
+    for (const struct product *product = state->products; product < state->products + state->top_count;
          product++) {
-        const struct product *first = state->products;
-        while (!same(first->upc, product->upc) || !same(first->price, product->price) ||
-               !same(first->weight, product->weight))
-            first++;
-        product->stock = first;
-        if (first != product)
-            continue;
         out = PUT_VALUE(out, "{\"__typename\":\"Product\",\"upc\":", product->upc);
         out = PUT_VALUE(out, ",\"price\":", product->price);
         out = PUT(PUT_VALUE(out, ",\"weight\":", product->weight), "},");
@@ -243,10 +210,10 @@ static void fetch_inventory(struct job *job, struct state *state)
 
 static char *put_item(char *out, const struct product *product)
 {
-    out = PUT_VALUE(out, "{\"inStock\":", product->stock->in_stock);
+    out = PUT_VALUE(out, "{\"inStock\":", product->in_stock);
     out = PUT_VALUE(out, ",\"name\":", product->name);
     out = PUT_VALUE(out, ",\"price\":", product->price);
-    out = PUT_VALUE(out, ",\"shippingEstimate\":", product->stock->shipping_estimate);
+    out = PUT_VALUE(out, ",\"shippingEstimate\":", product->shipping_estimate);
     out = PUT_VALUE(out, ",\"upc\":", product->upc);
     return PUT_VALUE(out, ",\"weight\":", product->weight);
 }
@@ -286,8 +253,8 @@ static char *put_product_reviews(char *out, const struct review *review)
 static void respond(struct job *job, const struct state *state)
 {
     /* A review gains a product or a user, which can be no longer than the answers that they came in. */
-    size_t entity_bytes = job->answers[AUTHOR_NAMES].length + job->answers[PRODUCT_FIELDS].length +
-                          job->answers[INVENTORY].length;
+    size_t entity_bytes =
+        job->answers[USERS].length + job->answers[TOP_PRODUCTS].length + job->answers[INVENTORY].length;
     char *out = PUT(gateway_begin(job, state->review_count * entity_bytes), "{\"data\":{\"users\":[");
     for (const struct user *user = state->users; user < state->users + state->user_count; user++)
         out = PUT(put_user_reviews(put_person(out, user, user->username), user->reviews, true), "},");
@@ -303,11 +270,9 @@ static void proceed(struct job *job, int number)
     if (number == USERS || number == TOP_PRODUCTS)
         fetch_reviews(job, job->state);
     else if (number == REVIEWS)
-        fetch_fields(job, job->state);
-    else if (number == INVENTORY)
-        respond(job, job->state);
-    else
         fetch_inventory(job, job->state);
+    else
+        respond(job, job->state);
 }
 
 const struct workload heavy_workload = { "heavy", sizeof(struct state), start, read_data, proceed };

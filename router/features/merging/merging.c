@@ -1,0 +1,660 @@
+/* While a subgraph is busy, entity fetches wait at its gate, and leave as one request when a place is free.
+ *
+ * That request is a fetch of its own, a flight, which has no client. It runs on the worker of its oldest
+ * fetch, and has that one's headers. Whoever gets no sound answer from it asks for itself. */
+#include <pthread.h>
+#include <sys/param.h>
+
+#include "base/memory.h"
+#include "router/config/setting.h"
+#include "router/core/fetch.h"
+#include "router/core/sharing.h"
+#include "router/features/merging/congestion.h"
+#include "router/features/merging/merger.h"
+#include "router/metrics/metrics.h"
+
+static const struct setting rows[] = {
+    { "traffic_shaping.{all}.merge_entity_fetches", &setting_boolean, .size = sizeof(bool),
+      "Entity fetches that wait for a busy subgraph leave as one request. See [Merging](merging.md).",
+      .default_value = "false" },
+    { 0 },
+};
+
+static struct settings_table table;
+
+static bool is_enabled(const struct config_subgraph *subgraph)
+{
+    return *(const bool *)config_settings_for(subgraph, &table);
+}
+
+static void refuse_restrictions(struct config_reader *reader, const struct config_subgraph *own)
+{
+    if (is_enabled(own) < is_enabled(&reader->config->all))
+        config_refuse_restriction(reader, own, "traffic_shaping", ".merge_entity_fetches");
+}
+
+static struct settings_table table = { "Subgraph traffic", rows, .subgraph_size = sizeof(bool),
+                                       .refuse_restrictions = refuse_restrictions };
+
+static METRIC waiting_fetches = {
+    GAUGE("router_merge_waiting_fetches", "Entity fetches that wait for a busy subgraph."), { SUBGRAPH_LABEL }
+};
+static METRIC merged_requests = {
+    COUNTER("router_merge_requests_total", "Requests that carried several fetches."), { SUBGRAPH_LABEL }
+};
+static METRIC merged_fetches = { COUNTER("router_merge_fetches_total", "Fetches that those carried."),
+                                 { SUBGRAPH_LABEL } };
+static METRIC merged_entities = { COUNTER("router_merge_entities_total",
+                                          "Entities of those fetches, repeats included."),
+                                  { SUBGRAPH_LABEL, TYPE_LABEL } };
+static METRIC repeated_fetches = { COUNTER("router_merge_fallbacks_total",
+                                           "Merged fetches that then had to ask for themselves."),
+                                   { SUBGRAPH_LABEL } };
+
+enum {
+    /* Of one flight. Common servers refuse a body of 100 KB. */
+    MAX_BYTES = 64 << 10,
+    MAX_ENTITIES = 256,
+    MAX_FETCHES = 128,
+    MAX_FORMS = 16,
+    MAX_CANDIDATES = 512, /* that are looked at for it */
+    PATIENT_PART = 4,     /* of its time, at most, a fetch waits at the gate */
+};
+
+/* Of one URL of a subgraph, in one generation. Under the lock. */
+struct gate {
+    struct list waiting;
+    uint32_t in_flight, with_entities;
+    uint32_t called; /* waiters that have been told to leave, and have yet to */
+    struct congestion congestion;
+    struct usual_time usual;
+    bool has_tags;
+};
+
+enum waiter_state {
+    WAITER_AT_GATE, /* -> CALLED, ABOARD */
+    WAITER_CALLED,  /* its message is to make it lead a flight -> ABOARD, ALONE */
+    WAITER_ABOARD,  /* -> LANDED, ALONE */
+    WAITER_LANDED,  /* its message brings the result, if there is one */
+    WAITER_ALONE,
+};
+
+struct waiter {
+    struct fetch *fetch;                   /* others may read it under the lock, while it is at the gate */
+    const struct program_target **targets; /* of its entities */
+    struct form_summary form;
+    uint64_t header_hash, deadline_ms;
+    bool is_public;
+    struct timer timer;
+    struct loop_message message;
+
+    /* Under the lock. */
+    enum waiter_state state;
+    struct list_link link;
+    struct flight *flight;
+    uint32_t seat, merged_count;
+    const struct fetch_result *result;
+};
+
+struct flight {
+    struct merger merger; /* whose arena holds all else */
+    struct worker_state *worker_state;
+    struct fetch *fetch;
+    struct loop_message abandon; /* from the last waiter to leave */
+
+    /* Under the lock. */
+    struct waiter *seats[MAX_FETCHES]; /* NULL where it has left */
+    uint32_t taken_seats;
+};
+
+extern struct feature merging_feature;
+
+/* Messages are posted under it too, so that their receiver can withdraw them, and leave. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct gate *gate_of(const struct fetch *fetch)
+{
+    struct gate *const *gates = fetch->worker_state->generation->states[merging_feature.index];
+    return *gates + (fetch_link(fetch) - fetch->worker_state->client->items);
+}
+
+static struct loop *loop_of(const struct fetch *fetch)
+{
+    return fetch->worker_state->host->loop;
+}
+
+static uint16_t label_of(const struct fetch *fetch)
+{
+    return fetch_link(fetch)->endpoint->label;
+}
+
+/* Under the lock: whether so many requests, and those that are about to leave, keep the subgraph busy. */
+static bool is_busy(const struct fetch *fetch, uint32_t count)
+{
+    const struct gate *gate = gate_of(fetch);
+    uint32_t places = fetch_settings(fetch)->max_connections;
+    return count + gate->called >=
+           (places > 0 ? places : congestion_limit(&gate->congestion, loop_now_ms(loop_of(fetch))));
+}
+
+/* Under the lock. */
+static void leave_gate(struct waiter *waiter, enum waiter_state state)
+{
+    list_remove(&waiter->link);
+    waiter->state = state;
+    gate_of(waiter->fetch)->called += state == WAITER_CALLED;
+    metrics_add(&waiting_fetches, label_of(waiter->fetch), -1);
+}
+
+/* Under the lock. */
+static void call_next(const struct fetch *fetch, uint32_t count)
+{
+    struct list_link *first = list_first(&gate_of(fetch)->waiting);
+    if (!first || is_busy(fetch, count))
+        return;
+    struct waiter *waiter = CONTAINER_OF(first, struct waiter, link);
+    leave_gate(waiter, WAITER_CALLED);
+    loop_post(loop_of(waiter->fetch), &waiter->message);
+}
+
+/* Flights */
+
+static void destroy(struct flight *flight)
+{
+    for (uint32_t i = 0; i < flight->merger.count; i++)
+        program_release(flight->merger.fetches[i].program);
+    loop_withdraw(flight->worker_state->host->loop, &flight->abandon);
+    flight->worker_state->host->awaited_replies--;
+    worker_state_release(flight->worker_state);
+    struct arena arena = flight->merger.arena;
+    arena_free(&arena);
+}
+
+static void on_abandoned(struct loop_message *message)
+{
+    struct flight *flight = CONTAINER_OF(message, struct flight, abandon);
+    fetch_cancel(flight->fetch);
+    destroy(flight);
+}
+
+/* Takes over the result, which is NULL if the fetch is to ask for itself. */
+static void land_seat(struct flight *flight, uint32_t seat, const struct fetch_result *result)
+{
+    pthread_mutex_lock(&lock);
+    struct waiter *waiter = flight->seats[seat];
+    if (waiter) {
+        waiter->state = WAITER_LANDED;
+        waiter->result = result;
+        waiter->merged_count = flight->merger.count;
+        loop_post(loop_of(waiter->fetch), &waiter->message);
+    }
+    pthread_mutex_unlock(&lock);
+    if (!waiter)
+        fetch_result_free(result);
+}
+
+/* What another caller's answer tells a cache, and nothing else of it. */
+static struct http_headers caching_limits(struct http_headers headers, struct arena *arena)
+{
+    struct http_headers limits = { 0 };
+    VEC_EACH (header, headers)
+        if (http_word_is(header.name, STR("vary")))
+            http_headers_append(&limits, arena, header.name, header.value);
+    struct http_items directives = { headers, .name = STR("cache-control") };
+    for (struct str directive; http_items_next(&directives, &directive);)
+        if (http_word_is(directive, STR("no-store")))
+            http_headers_append(&limits, arena, STR("cache-control"), directive);
+    return limits;
+}
+
+/* Whether the answer says that it depends on a header in which the two requests differ. */
+static bool varies(struct http_headers answer, struct http_headers sent, struct http_headers own)
+{
+    struct http_items names = { answer, .name = STR("vary") };
+    for (struct str name; http_items_next(&names, &name);)
+        if (str_equal(name, STR("*")) ||
+            !str_equal(http_headers_value(sent, name), http_headers_value(own, name)))
+            return true;
+    return false;
+}
+
+static void on_landed(struct fetch *fetch)
+{
+    struct flight *flight = fetch->context;
+    struct merger *merger = &flight->merger;
+    const struct fetch_result *whole = fetch->result;
+    bool is_sound = whole->body && whole->status / 100 == 2 && merger_read_answer(merger, whole->body);
+    const struct http_headers for_equals =
+        sharing_answer_headers(fetch_settings(fetch), whole->headers, &merger->arena);
+    const struct http_headers for_others = caching_limits(whole->headers, &merger->arena);
+    /* A cookie may start a session, to which the answer's private values then belong. */
+    bool sets_cookie = http_headers_find(whole->headers, STR("set-cookie"));
+    pthread_mutex_lock(&lock);
+    gate_of(fetch)->has_tags |= merger->has_tags;
+    pthread_mutex_unlock(&lock);
+    for (uint32_t i = 0; i < merger->count; i++) {
+        struct merged_fetch *own = &merger->fetches[i];
+        struct fetch_result result = *whole;
+        if (i > 0) {
+            own->has_sent_headers &= !sets_cookie;
+            result.headers = own->has_sent_headers ? for_equals : for_others;
+            result.status = own->has_sent_headers ? whole->status : 200;
+        }
+        bool may_share =
+            is_sound && !merger->arena.failed &&
+            (own->has_sent_headers ||
+             (own->is_public && !varies(whole->headers, merger->fetches->headers, own->headers)));
+        result.body = may_share ? merger_write_answer(merger, own) : NULL;
+        land_seat(flight, i, result.body ? fetch_result_copy(&result) : NULL);
+        blob_release(result.body);
+    }
+    destroy(flight);
+}
+
+/* Under the lock. */
+struct boarding {
+    const struct waiter *leader;
+    struct waiter *waiters[MAX_FETCHES];
+    uint32_t count, entity_count, max_entities;
+    size_t bytes;
+};
+
+static bool has_equal_headers(const struct waiter *a, const struct waiter *b)
+{
+    return a->header_hash == b->header_hash &&
+           sharing_headers_equal(fetch_settings(a->fetch), a->fetch->outgoing.headers,
+                                 b->fetch->outgoing.headers);
+}
+
+static bool may_board(const struct boarding *b, const struct waiter *waiter)
+{
+    return b->count < MAX_FETCHES && b->bytes + waiter->fetch->outgoing.body.len <= MAX_BYTES &&
+           b->entity_count + waiter->fetch->asked->entity_count <= b->max_entities &&
+           ((b->leader->is_public && waiter->is_public) || has_equal_headers(b->leader, waiter));
+}
+
+static void board(struct boarding *b, struct waiter *waiter)
+{
+    b->waiters[b->count++] = waiter;
+    b->bytes += waiter->fetch->outgoing.body.len;
+    b->entity_count += waiter->fetch->asked->entity_count;
+}
+
+static uint32_t max_entities(const struct fetch *fetch)
+{
+    return fetch->max_entities > 0 ? MIN(fetch->max_entities, MAX_ENTITIES) : MAX_ENTITIES;
+}
+
+/* Form by form, since one more entity costs a subgraph far less than one more selection. */
+static void choose_companions(struct boarding *b, const struct gate *gate)
+{
+    bool mixes = fetch_settings(b->leader->fetch)->batch_entity_fetches && !gate->has_tags &&
+                 !b->leader->form.is_exclusive;
+    struct waiter *candidates[MAX_CANDIDATES];
+    uint32_t count = 0;
+    for (struct list_link *at = list_first(&gate->waiting); at && count < MAX_CANDIDATES;
+         at = list_next(&gate->waiting, at))
+        candidates[count++] = CONTAINER_OF(at, struct waiter, link);
+    const struct waiter *like = b->leader;
+    for (uint32_t forms = 0; like && forms < MAX_FORMS; forms++) {
+        uint32_t kept = 0;
+        for (uint32_t i = 0; i < count; i++) {
+            struct waiter *waiter = candidates[i];
+            if (!may_board(b, waiter))
+                continue;
+            if (waiter->form.hash == like->form.hash)
+                board(b, waiter);
+            else if (mixes && !waiter->form.is_exclusive)
+                candidates[kept++] = waiter;
+        }
+        like = kept > 0 ? candidates[0] : NULL;
+        count = kept;
+    }
+}
+
+static struct http_headers copy_headers(struct http_headers headers, struct arena *arena)
+{
+    struct http_header *storage = arena_alloc(arena, message_headers_size(headers) + 1);
+    char *texts = storage ? (char *)(storage + headers.count) : NULL;
+    return storage ? message_copy_headers(headers, storage, &texts) : (struct http_headers){ 0 };
+}
+
+/* Its client may leave at any time, so the flight borrows nothing. */
+static struct merged_fetch copy_fetch(const struct waiter *waiter, const struct waiter *leader,
+                                      struct arena *arena)
+{
+    const struct fetch *fetch = waiter->fetch;
+    uint32_t count = fetch->asked->entity_count;
+    const struct program_target **targets = arena_alloc(arena, count * sizeof(void *));
+    if (targets)
+        memcpy(targets, waiter->targets, count * sizeof(void *));
+    return (struct merged_fetch){ arena_try_copy(arena, fetch->outgoing.body),
+                                  (struct program *)fetch->request->program,
+                                  targets,
+                                  count,
+                                  copy_headers(fetch->outgoing.headers, arena),
+                                  has_equal_headers(waiter, leader),
+                                  .is_public = waiter->is_public };
+}
+
+/* Under the lock. NULL if the leader has no companion, or memory ran out. */
+static struct flight *create(struct waiter *leader)
+{
+    struct boarding b = { leader, .max_entities = max_entities(leader->fetch) };
+    board(&b, leader);
+    choose_companions(&b, gate_of(leader->fetch));
+    if (b.count == 1)
+        return NULL;
+    struct arena arena = { 0 };
+    struct flight *flight = arena_alloc(&arena, sizeof *flight);
+    struct merged_fetch *fetches = arena_alloc(&arena, b.count * sizeof *fetches);
+    for (uint32_t i = 0; !arena.failed && i < b.count; i++)
+        fetches[i] = copy_fetch(b.waiters[i], leader, &arena);
+    if (arena.failed) {
+        arena_free(&arena);
+        return NULL;
+    }
+    *flight = (struct flight){ { arena, fetches, .count = b.count },
+                               worker_state_retain(leader->fetch->worker_state),
+                               .abandon.deliver = on_abandoned,
+                               .taken_seats = b.count };
+    flight->worker_state->host->awaited_replies++;
+    for (uint32_t i = 0; i < b.count; i++) {
+        struct waiter *waiter = flight->seats[i] = b.waiters[i];
+        if (waiter != leader)
+            leave_gate(waiter, WAITER_ABOARD);
+        waiter->flight = flight;
+        waiter->seat = i;
+        program_retain(fetches[i].program);
+    }
+    return flight;
+}
+
+static void count_flight(const struct merger *merger, uint16_t label)
+{
+    metrics_add(&merged_requests, label, 1);
+    metrics_add(&merged_fetches, label, merger->count);
+    struct str name = STR("");
+    uint16_t type = 0;
+    for (const struct merged_fetch *own = merger->fetches; own < merger->fetches + merger->count; own++) {
+        for (uint32_t i = 0; metrics_are_on && i < own->entity_count; i++) {
+            struct str next = program_str(own->program, own->targets[i]->type_name);
+            if (!str_equal(next, name))
+                type = metrics_type_label(name = next);
+            series_add(series_of(&merged_entities, label, type, 0), 1);
+        }
+    }
+}
+
+static void start(struct flight *flight, const struct fetch *first)
+{
+    struct str body = merger_write_body(&flight->merger);
+    struct fetch *fetch =
+        body.len > 0 ? fetch_create(first->worker_state, first->subgraph, PHASE_SIGN) : NULL;
+    if (!fetch) {
+        for (uint32_t i = 0; i < flight->merger.count; i++)
+            land_seat(flight, i, NULL);
+        destroy(flight);
+        return;
+    }
+    flight->fetch = fetch;
+    fetch->outgoing = first->outgoing;
+    fetch->outgoing.body = body;
+    fetch->outgoing.headers = flight->merger.fetches->headers;
+    fetch->outgoing.is_untimed = true;
+    fetch->done = on_landed;
+    fetch->context = flight;
+    count_flight(&flight->merger, label_of(fetch));
+    fetch_start(fetch);
+}
+
+/* For a waiter that is called. It keeps its place until its request has taken one. */
+static void lead(struct waiter *waiter)
+{
+    struct fetch *fetch = waiter->fetch;
+    pthread_mutex_lock(&lock);
+    struct flight *flight = create(waiter);
+    waiter->state = flight ? WAITER_ABOARD : WAITER_ALONE;
+    pthread_mutex_unlock(&lock);
+    if (flight) {
+        start(flight, fetch);
+    } else {
+        loop_cancel_timer(loop_of(fetch), &waiter->timer);
+        fetch_resume(fetch); /* on the way out, which does not end it */
+    }
+    pthread_mutex_lock(&lock);
+    gate_of(fetch)->called--;
+    call_next(fetch, gate_of(fetch)->in_flight);
+    pthread_mutex_unlock(&lock);
+}
+
+/* Waiters */
+
+static void leave(struct fetch *fetch, void *state)
+{
+    struct waiter *waiter = state;
+    if (!waiter->fetch)
+        return;
+    pthread_mutex_lock(&lock);
+    switch (waiter->state) {
+    case WAITER_AT_GATE:
+        leave_gate(waiter, WAITER_ALONE);
+        break;
+    case WAITER_CALLED:
+        gate_of(fetch)->called--;
+        call_next(fetch, gate_of(fetch)->with_entities);
+        break;
+    case WAITER_ABOARD:
+        waiter->flight->seats[waiter->seat] = NULL;
+        if (--waiter->flight->taken_seats == 0)
+            loop_post(waiter->flight->worker_state->host->loop, &waiter->flight->abandon);
+        break;
+    case WAITER_LANDED:
+    case WAITER_ALONE:
+        break;
+    }
+    waiter->state = WAITER_ALONE;
+    pthread_mutex_unlock(&lock);
+    loop_withdraw(loop_of(fetch), &waiter->message);
+    loop_cancel_timer(loop_of(fetch), &waiter->timer);
+    fetch_result_free(waiter->result);
+    waiter->result = NULL;
+}
+
+static void ask_alone(struct waiter *waiter)
+{
+    metrics_add(&repeated_fetches, label_of(waiter->fetch), 1);
+    leave(waiter->fetch, waiter);
+    fetch_resume(waiter->fetch);
+}
+
+static void on_message(struct loop_message *message)
+{
+    struct waiter *waiter = CONTAINER_OF(message, struct waiter, message);
+    const struct fetch_result *result = waiter->result;
+    if (waiter->state == WAITER_CALLED) {
+        lead(waiter);
+    } else if (!result) {
+        ask_alone(waiter);
+    } else {
+        loop_cancel_timer(loop_of(waiter->fetch), &waiter->timer);
+        waiter->fetch->merged_count = waiter->merged_count;
+        fetch_resume_with(waiter->fetch, result);
+        fetch_result_free(result);
+    }
+}
+
+/* First its patience ends. Halfway through its time it gives up a flight that takes unusually long, as one
+ * may for another's entity. */
+static void on_timer(struct timer *timer)
+{
+    struct waiter *waiter = CONTAINER_OF(timer, struct waiter, timer);
+    struct fetch *fetch = waiter->fetch;
+    uint64_t now_ms = loop_now_ms(loop_of(fetch));
+    uint64_t halfway_ms = (fetch->outgoing.began_ms + waiter->deadline_ms) / 2;
+    pthread_mutex_lock(&lock);
+    enum waiter_state state = waiter->state;
+    if (state == WAITER_AT_GATE)
+        leave_gate(waiter, WAITER_CALLED);
+    uint64_t usual_ms = gate_of(fetch)->usual.mean_us / 1000;
+    pthread_mutex_unlock(&lock);
+
+    if (state == WAITER_ABOARD && now_ms >= waiter->deadline_ms) {
+        char reason[TIMEOUT_REASON_BYTES];
+        const struct fetch_result result =
+            subgraph_time_out(fetch_link(fetch), waiter->deadline_ms - fetch->outgoing.began_ms, reason);
+        leave(fetch, waiter);
+        fetch_resume_with(fetch, &result);
+    } else if (state == WAITER_ABOARD && now_ms >= halfway_ms &&
+               now_ms + 2 * usual_ms < waiter->deadline_ms) {
+        ask_alone(waiter);
+    } else {
+        uint64_t due_ms = now_ms < halfway_ms ? halfway_ms : waiter->deadline_ms;
+        loop_arm_timer(loop_of(fetch), timer, MAX(due_ms, now_ms + 1) - now_ms);
+        if (state == WAITER_AT_GATE)
+            lead(waiter);
+    }
+}
+
+/* One that goes again, or without its keys, has had trouble already. */
+static bool may_merge(const struct fetch *fetch)
+{
+    const struct subgraph_request *asked = fetch->asked;
+    return fetch->request && asked->entity_count > 0 && asked->entity_count < max_entities(fetch) &&
+           !fetch->outgoing.is_mutation && fetch->outgoing.body.len < MAX_BYTES &&
+           asked->changes.repeats == 0 && !asked->changes.omissions &&
+           !breaker_is_open(&fetch_link(fetch)->endpoint->breaker);
+}
+
+/* False if memory ran out. */
+static bool describe(struct waiter *waiter, const struct fetch *fetch)
+{
+    const struct request *request = fetch->request;
+    const struct schema *schema = fetch->worker_state->generation->schema;
+    waiter->targets = arena_alloc(fetch->arena, fetch->asked->entity_count * sizeof(void *));
+    waiter->header_hash = sharing_hash_headers(fetch_settings(fetch), fetch->outgoing.headers, 0);
+    waiter->is_public = true;
+    for (uint32_t i = 0; waiter->targets && i < fetch->asked->entity_count; i++) {
+        const struct program_target *target = execution_entity(request->execution, fetch->asked, i).target;
+        waiter->targets[i] = target;
+        if (waiter->is_public && (i == 0 || target != waiter->targets[i - 1]))
+            waiter->is_public = sharing_policy_of(fetch_settings(fetch),
+                                                  selection_of_target(schema, request->program, target))
+                                    .is_public;
+    }
+    return waiter->targets && merger_summarise(fetch->outgoing.body, fetch->arena, &waiter->form);
+}
+
+static enum step_result merge(struct fetch *fetch, void *state)
+{
+    struct waiter *waiter = state;
+    if (waiter->fetch || !may_merge(fetch))
+        return STEP_CONTINUE;
+    struct gate *gate = gate_of(fetch);
+    fetch->outgoing.is_mergeable = true;
+    pthread_mutex_lock(&lock);
+    bool must_wait = is_busy(fetch, gate->in_flight);
+    pthread_mutex_unlock(&lock);
+    if (!must_wait || !describe(waiter, fetch))
+        return STEP_CONTINUE;
+
+    uint64_t now_ms = loop_now_ms(loop_of(fetch));
+    waiter->fetch = fetch;
+    waiter->deadline_ms = subgraph_start_clock(fetch_link(fetch), &fetch->outgoing, now_ms);
+    waiter->timer.on_expiry = on_timer;
+    waiter->message.deliver = on_message;
+    uint64_t patience_ms = (MAX(waiter->deadline_ms, now_ms) - now_ms) / PATIENT_PART;
+    pthread_mutex_lock(&lock);
+    /* That it is busy may be a wrong guess, or what holds the places may hang. */
+    if (fetch_settings(fetch)->max_connections == 0)
+        patience_ms = MIN(patience_ms, 2 * gate->usual.mean_us / 1000 + 1);
+    list_push_back(&gate->waiting, &waiter->link);
+    metrics_add(&waiting_fetches, label_of(fetch), 1);
+    call_next(fetch, gate->in_flight);
+    pthread_mutex_unlock(&lock);
+    loop_arm_timer(loop_of(fetch), &waiter->timer, patience_ms);
+    return STEP_SUSPEND;
+}
+
+/* Every request to the subgraph is counted as it leaves. */
+
+struct departure {
+    uint64_t sent_us;
+    uint32_t in_flight;
+};
+
+static enum step_result count_request(struct fetch *fetch, void *state)
+{
+    struct gate *gate = gate_of(fetch);
+    pthread_mutex_lock(&lock);
+    *(struct departure *)state = (struct departure){ loop_now_us(loop_of(fetch)), ++gate->in_flight };
+    gate->with_entities += fetch->outgoing.is_mergeable;
+    pthread_mutex_unlock(&lock);
+    return STEP_CONTINUE;
+}
+
+/* Other requests pass the gate at will, so they must not keep it shut. */
+static void uncount_request(struct fetch *fetch, void *state)
+{
+    const struct departure *departure = state;
+    struct gate *gate = gate_of(fetch);
+    uint64_t took_us = loop_now_us(loop_of(fetch)) - departure->sent_us;
+    bool was_answered = fetch->result && fetch->result->body;
+    pthread_mutex_lock(&lock);
+    if (was_answered)
+        usual_time_add(&gate->usual, took_us);
+    /* A flight is slow for its size, and would make the subgraph seem busy for ever. */
+    if (was_answered && fetch->done != on_landed && !fetch->outgoing.is_mutation)
+        congestion_note(&gate->congestion, departure->in_flight, took_us, loop_now_ms(loop_of(fetch)));
+    gate->in_flight--;
+    gate->with_entities -= fetch->outgoing.is_mergeable;
+    call_next(fetch, gate->with_entities);
+    pthread_mutex_unlock(&lock);
+}
+
+static enum step_result end_request(struct fetch *fetch, void *state)
+{
+    uncount_request(fetch, state);
+    return STEP_CONTINUE;
+}
+
+static bool merges(const struct generation *generation, uint32_t subgraph)
+{
+    return is_enabled(generation->subgraph_settings[subgraph]);
+}
+
+static const struct step steps[] = {
+    { PHASE_SHARE, .fetch = { merge, NULL, leave, sizeof(struct waiter), merges } },
+    { PHASE_SIGN,
+      .fetch = { count_request, end_request, uncount_request, sizeof(struct departure), merges } },
+    { 0 },
+};
+
+/* Under load a subgraph is never seen idle, so what is known of it must outlive a reload. */
+static bool create_gates(void *state, const void *previous, struct generation *generation,
+                         struct generation_build *build)
+{
+    const struct subgraphs *subgraphs = generation->subgraphs;
+    struct gate *gates = *(struct gate **)state =
+        arena_alloc(&generation->arena, (subgraphs->link_count + 1) * sizeof *gates);
+    if (!gates)
+        return diag_out_of_memory(&build->diag);
+    pthread_mutex_lock(&lock);
+    for (uint32_t i = 0; i < subgraphs->link_count; i++) {
+        gates[i] = (struct gate){ 0 };
+        list_init(&gates[i].waiting);
+        for (uint32_t j = 0; previous && j < build->previous->subgraphs->link_count; j++) {
+            const struct gate *old = *(struct gate *const *)previous + j;
+            if (build->previous->subgraphs->items[j].endpoint != subgraphs->items[i].endpoint)
+                continue;
+            gates[i].congestion = old->congestion;
+            gates[i].usual = old->usual;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    return true;
+}
+
+struct feature merging_feature = {
+    .settings = &table, .steps = steps, .generation_size = sizeof(struct gate *), .create = create_gates
+};
