@@ -234,7 +234,7 @@ fuzz: $(addprefix build/fuzz/,$(call only,$(FUZZERS)))
 
 # One at a time, after all building is done.
 bench: $(addprefix build/release/,$(call only,$(BENCHES))) $(call only,$(filter tests/bench/%.bench.js,$(FILES))) \
-		| build/router $(NODE_MODULES) build/setup/demo build/setup/bench
+		| build/router build/bench/cputime $(NODE_MODULES) build/setup/demo build/setup/bench
 	@set -e; for bench in $^; do echo "== $$bench"; case $$bench in *.js) node $$bench $(ARGS);; *) $$bench;; esac; done
 
 bench: | $(if $(call only,tests/bench/tls.bench.js),build/bench/cputime)

@@ -23,7 +23,7 @@ export class Contestant {
   #lastResponse;
   #totals = { requests: 0, fetches: 0, withTenant: 0, uncompressedSamples: 0 };
 
-  // arena: { workload, options, directory, backend, template, connections, rate, check, production, beside }, shared by all.
+  // arena: { workload, options, directory, backend, template, connections, rate, check, production, beside, isShared }, shared by all.
   constructor(name, arena) {
     this.#arena = arena;
     this.#directory = `${arena.directory}/gateway-${name}`;
@@ -31,11 +31,11 @@ export class Contestant {
   }
 
   async start({ profile } = {}) {
-    const { workload, options, backend, production } = this.#arena;
+    const { workload, options, backend, production, isShared } = this.#arena;
     const directory = this.#directory;
     mkdirSync(directory, { recursive: true });
     const port = (this.#port = await freePort());
-    const { command, env } = gateways[this.record.name].prepare({ ...backend, port, directory, options, workload, profile, production });
+    const { command, env } = gateways[this.record.name].prepare({ ...backend, port, directory, options, workload, profile, production, isShared });
 
     this.#process = startProcess(profile ? underCallgrind(profile, command) : command, {
       core: options.cores.gateway,

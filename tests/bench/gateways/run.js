@@ -36,7 +36,7 @@ async function time(entered, arena) {
   } finally {
     await Promise.all(contestants.map((contestant) => contestant.stop()));
   }
-  return summarise(contestants.map(({ record }) => record));
+  return summarise(contestants.map(({ record }) => record), arena.isShared);
 }
 
 async function count(entered, arena) {
@@ -53,11 +53,11 @@ export async function runWorkload(name, options, directory) {
   mkdirSync(directory);
   const backend = await startSubgraphs(graph, options, directory);
   const check = createChecker(backend.apiSchema, graph.root);
-  const template = requestTemplate(workload.operation);
+  const template = requestTemplate(workload.operation, workload.isShared ? 'equal' : undefined);
   const production = workload.isProduction ? prepareProduction(directory, backend.subgraphPort) : undefined;
   const beside = workload.beside && { ...workload.beside, template: requestTemplate(workload.beside.operation) };
-  const arena = { workload: name, options, directory, backend, connections, rate: workload.rate, check, template, production, beside };
-  const entered = options.gateways.filter((gateway) => gateways[gateway].runs?.(name) ?? !workload.isProduction);
+  const arena = { workload: name, options, directory, backend, connections, rate: workload.rate, check, template, production, beside, isShared: workload.isShared };
+  const entered = options.gateways.filter((gateway) => gateways[gateway].runs?.(name) ?? !(workload.isProduction || workload.isShared));
 
   try {
     const timed = options.measures.includes('time') ? await time(entered, arena) : {};

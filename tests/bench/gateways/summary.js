@@ -15,10 +15,11 @@ export const median = (numbers) => quantile(numbers, 0.5);
 const pairedRatio = (a, b, key) => median(a.rounds.map((round, index) => round[key] / b.rounds[index][key]));
 
 // Reasons why the figures must not be compared.
-function findFlags({ first, rounds }, medians) {
+function findFlags({ first, rounds }, medians, isShared) {
   const flags = [];
   if (first.fetches === 0) flags.push('skipped work: the first request reached no subgraph');
-  for (const counter of ['fetches', 'representations']) {
+  if (isShared && medians.fetches > first.fetches / 2) flags.push('little was shared');
+  for (const counter of isShared ? [] : ['fetches', 'representations']) {
     const lowest = Math.min(...rounds.map((round) => round[counter]));
     if (lowest < first[counter] * MIN_SHARE_OF_FIRST) {
       flags.push(`skipped work: ${lowest.toFixed(2)} ${counter} per request under load, ${first[counter]} alone`);
@@ -30,12 +31,12 @@ function findFlags({ first, rounds }, medians) {
   return flags;
 }
 
-function withMedians(record) {
+function withMedians(record, isShared) {
   if (record.failure) return record;
   const column = (key) => record.rounds.map((round) => round[key]);
   const medians = Object.fromEntries(Object.keys(record.first).map((key) => [key, median(column(key))]));
   const cpuSpread = (quantile(column('cpuUs'), 0.75) - quantile(column('cpuUs'), 0.25)) / 2 / medians.cpuUs;
-  return { ...record, ...medians, cpuSpread, flags: findFlags(record, medians) };
+  return { ...record, ...medians, cpuSpread, flags: findFlags(record, medians, isShared) };
 }
 
 const counts = (gateway) => gateway?.flags?.length === 0;
@@ -53,8 +54,8 @@ export const peersOf = (gateways) => Object.values(gateways).filter((gateway) =>
 export const fastestPeer = (gateways) => peersOf(gateways).sort((a, b) => a.cpuUs - b.cpuUs)[0];
 
 // Gives the gateways by name. `speedup` is against the fastest peer, and `share` is of the specialised gateway's speed.
-export function summarise(records) {
-  const gateways = Object.fromEntries(records.map((record) => [record.name, withMedians(record)]));
+export function summarise(records, isShared) {
+  const gateways = Object.fromEntries(records.map((record) => [record.name, withMedians(record, isShared)]));
   const { router, limit } = gateways;
   const peer = fastestPeer(gateways);
   if (counts(router) && counts(limit)) compareWork(limit, router);

@@ -2,7 +2,7 @@
 import { figure, percent } from './report.js';
 import { median, peersOf } from './summary.js';
 
-const SPEEDUPS = { heavy: 7, small: 4.5, single: 6, wide: 9, list10k: 6, cold: 10, blocks: 7, perl: 6, inline: 10, production: 4, 'production-single': 4 };
+const SPEEDUPS = { heavy: 7, small: 4.5, single: 6, wide: 9, list10k: 6, cold: 10, blocks: 7, perl: 6, inline: 10, shared: 2, production: 4, 'production-single': 4 };
 const SHARE_OF_LIMIT = 0.85;
 const TENFOLD_COST = 11;
 const MEMORY_PER_ANSWER = 8;

@@ -158,6 +158,8 @@ const plain = {
 
 export const workloads = {
   ...plain,
+  // The one workload whose requests are all equal, as the public benchmark's are.
+  shared: { ...plain.heavy, isShared: true },
   production: { ...plain.heavy, isProduction: true },
   'production-single': { ...plain.single, isProduction: true },
 

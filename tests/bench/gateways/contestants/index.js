@@ -1,6 +1,6 @@
 // A gateway is { prepare, peer?, isMissing?, runs?, isCounted? }. prepare({ port, directory, supergraphFile, subgraphs,
-// subgraphPort, options, workload, profile, production }) writes any configuration into the directory and returns { command, env }.
-// `peer` is the name of another maker's gateway. Without `runs`, it runs all but the production workloads.
+// subgraphPort, options, workload, profile, production, isShared }) writes any configuration into the directory and returns { command, env }.
+// `peer` is the name of another maker's gateway. Without `runs`, it runs all but the production and shared workloads.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { HOST } from '../loopback.js';
@@ -9,15 +9,16 @@ import { grafbase } from './grafbase.js';
 import { apolloRouter, hiveRouter } from './routers.js';
 
 // Callgrind slows the router so much that leases on connections would end every few requests.
-const WITHOUT_LEASES = { traffic_shaping: { all: { connection_reuse: 'always' } } };
+const WITHOUT_LEASES = { connection_reuse: 'always' };
 
 const router = {
   isCounted: true,
   runs: () => true,
-  prepare({ port, directory, supergraphFile, options, profile, production }) {
+  prepare({ port, directory, supergraphFile, options, profile, production, isShared }) {
     const config = join(directory, 'router.yaml');
-    writeFileSync(config, JSON.stringify({ ...(profile && WITHOUT_LEASES), ...production?.router(port) }));
-    const needsConfig = (profile || production) && !options.routerArgs.some((arg) => arg.startsWith('--config'));
+    const all = { ...(profile && WITHOUT_LEASES), ...(isShared && { deduplicate_query: true }) };
+    writeFileSync(config, JSON.stringify({ traffic_shaping: { all }, ...production?.router(port) }));
+    const needsConfig = (profile || production || isShared) && !options.routerArgs.some((arg) => arg.startsWith('--config'));
     return {
       command: [
         ...[options.router, '--supergraph', supergraphFile, '--listen', `${HOST}:${port}`, '--workers', '1'],

@@ -13,13 +13,13 @@ export const hiveRouter = {
   peer: 'Hive Router',
   isMissing: !existsSync(HIVE_ROUTER),
   runs: () => true,
-  prepare({ port, directory, supergraphFile, production }) {
+  prepare({ port, directory, supergraphFile, production, isShared }) {
     const config = join(directory, 'router.config.json');
     const settings = {
       supergraph: { source: 'file', path: supergraphFile },
       http: { host: HOST, port, workers: 1 },
       log: { level: 'error' },
-      traffic_shaping: { all: { dedupe_enabled: false } },
+      traffic_shaping: isShared ? { router: { dedupe: { enabled: true } } } : { all: { dedupe_enabled: false } },
       ...production?.hiveRouter,
     };
     writeFileSync(config, JSON.stringify(settings));
