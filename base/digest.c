@@ -8,7 +8,7 @@ struct digest digest_of(struct str bytes)
 {
     struct digester digester;
     digester_start(&digester);
-    SHA256_Update(&digester.state, str_bytes(bytes), bytes.len);
+    digester_add_raw(&digester, bytes);
     return digester_finish(&digester);
 }
 
@@ -23,6 +23,11 @@ void digester_add_number(struct digester *digester, uint64_t number)
     for (size_t i = 0; i < sizeof bytes; i++)
         bytes[i] = (uint8_t)(number >> (8 * i));
     SHA256_Update(&digester->state, bytes, sizeof bytes);
+}
+
+void digester_add_raw(struct digester *digester, struct str bytes)
+{
+    SHA256_Update(&digester->state, str_bytes(bytes), bytes.len);
 }
 
 void digester_add(struct digester *digester, struct str part)

@@ -23,6 +23,7 @@ struct digester {
 void digester_start(struct digester *digester);
 void digester_add(struct digester *digester, struct str part);
 void digester_add_number(struct digester *digester, uint64_t number);
+void digester_add_raw(struct digester *digester, struct str bytes); /* with no length */
 struct digest digester_finish(struct digester *digester);
 
 static inline struct str digest_str(const struct digest *digest)

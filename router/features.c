@@ -13,6 +13,7 @@
     FEATURE(headers)                                                                                         \
     FEATURE(cache)                                                                                           \
     FEATURE(rules)                                                                                           \
+    FEATURE(uploads)                                                                                         \
     FEATURE(merging)                                                                                         \
     FEATURE(deduplication)                                                                                   \
     FEATURE(sigv4)                                                                                           \

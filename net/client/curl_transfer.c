@@ -41,6 +41,42 @@ static size_t on_body(char *data, size_t size, size_t count, void *context)
     return is_added ? size * count : CURL_WRITEFUNC_ERROR;
 }
 
+static size_t read_source(char *to, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    struct body_source *source = transfer->call->request.source;
+    uint64_t left = source->length - transfer->source_offset;
+    size_t length = left < size * count ? left : size * count;
+    if (!source->read(source, transfer->source_offset, to, length))
+        return CURL_READFUNC_ABORT;
+    transfer->source_offset += length;
+    return length;
+}
+
+/* For a stream that was refused, and goes again. libcurl only ever counts from the start. */
+static int seek_source(void *context, curl_off_t offset, int origin)
+{
+    (void)origin;
+    ((struct transfer *)context)->source_offset = (uint64_t)offset;
+    return CURL_SEEKFUNC_OK;
+}
+
+static void set_body(struct transfer *transfer)
+{
+    CURL *easy = transfer->easy;
+    const struct http_request *request = &transfer->call->request;
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)http_request_length(request));
+    if (!request->source) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, str_bytes(request->body));
+        return;
+    }
+    curl_easy_setopt(easy, CURLOPT_POST, 1L);
+    curl_easy_setopt(easy, CURLOPT_READFUNCTION, read_source);
+    curl_easy_setopt(easy, CURLOPT_READDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, seek_source);
+    curl_easy_setopt(easy, CURLOPT_SEEKDATA, transfer);
+}
+
 /* Empties `line`. */
 static bool append_line(struct curl_slist **list, struct buffer *line)
 {
@@ -150,7 +186,6 @@ static void set_behaviour(struct transfer *transfer)
 {
     CURL *easy = transfer->easy;
     const struct http_origin *origin = transfer->transport->origin;
-    struct str body = transfer->call->request.body;
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -162,8 +197,7 @@ static void set_behaviour(struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)origin->options.idle_timeout_ms / MS_PER_SECOND + 1);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.len);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, str_bytes(body));
+    set_body(transfer);
     if (origin->options.downloads)
         curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(easy, CURLOPT_HTTP_CONTENT_DECODING, 0L);

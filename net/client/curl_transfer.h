@@ -20,6 +20,7 @@ struct transfer {
     const SSL *connection; /* and the HTTP/2 stream on it; 0 until that is known */
     unsigned long stream_id;
     size_t charged_bytes;
+    uint64_t source_offset;
     struct list_link link;
     char error[CURL_ERROR_SIZE];
 };

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <inttypes.h>
+#include <sys/param.h>
 
 enum {
     MIN_READ_BYTES = 1024,
@@ -12,6 +14,8 @@ enum {
     MAX_FRAMING_BYTES = 64,
     GUESS_DECAY = 64,
     READS_PER_TURN = 16,
+    SOURCE_PIECE_BYTES = 64 * 1024 - 2 * BUFFER_PADDING,
+    SOURCE_PIECES_PER_TURN = 4,
     CLOSING_TIMEOUT_MS = 200,
     REQUEST_TIMEOUT_STATUS = 408,
 };
@@ -29,7 +33,7 @@ struct connection {
     enum connection_state state;
     bool is_reused, is_last_request;
     struct http1_reader reader;
-    size_t sent;
+    uint64_t sent; /* of a source, what has gone into the output */
 };
 
 static_assert(sizeof(struct connection) <= HTTP_CONNECTION_BYTES, "it must fit its block");
@@ -55,8 +59,11 @@ static void lose(struct connection *connection)
 }
 
 /* For a request that has headers of its own. False if memory ran out. */
-static bool write_head(const struct transport *transport, const struct http_call *call, struct buffer *head)
+static bool write_head(struct connection *connection)
 {
+    const struct transport *transport = connection->base.transport;
+    const struct http_call *call = connection->call;
+    struct buffer *head = &connection->base.stream.output;
     buffer_reserve(head, transport->origin->plain_head.len + 64);
     buffer_append(head, transport->origin->request_line);
     struct http_header header;
@@ -66,7 +73,44 @@ static bool write_head(const struct transport *transport, const struct http_call
         buffer_append(head, header.value);
         buffer_append(head, STR("\r\n"));
     }
+    if (call->request.source) {
+        buffer_reserve(head, SOURCE_PIECE_BYTES); /* so that no lack of memory can cut the body short */
+        buffer_format(head, "%scontent-length: %" PRIu64 "\r\n\r\n",
+                      connection->is_last_request ? "connection: close\r\n" : "",
+                      call->request.source->length);
+    }
     return !head->failed;
+}
+
+/* As `send_request`. The head and then each piece of the body pass through the stream's output. */
+__attribute__((noinline)) static bool send_from_source(struct connection *connection)
+{
+    struct client_stream *stream = &connection->base.stream;
+    struct body_source *source = connection->call->request.source;
+    struct buffer *output = &stream->output;
+    for (unsigned i = 0; i < SOURCE_PIECES_PER_TURN; i++) {
+        ssize_t count = client_stream_send(stream, &(struct iovec){ output->data, output->len }, 1);
+        if (count <= 0)
+            return count == 0;
+        connection->call->was_sent = true;
+        buffer_drop_front(output, (size_t)count);
+        if (output->len > 0)
+            return true;
+        if (connection->sent == source->length) {
+            connection->state = CONNECTION_RECEIVING;
+            buffer_free(output);
+            return true;
+        }
+        output->len = MIN(source->length - connection->sent, SOURCE_PIECE_BYTES);
+        if (!source->read(source, connection->sent, output->data, output->len)) {
+            stream->error = errno;
+            stream->may_read = false;
+            return false;
+        }
+        connection->sent += output->len;
+    }
+    client_stream_flush(stream); /* lets others have their turn */
+    return true;
 }
 
 static char *put(char *to, struct str text)
@@ -77,6 +121,8 @@ static char *put(char *to, struct str text)
 /* False if the connection is broken. The state tells whether all was sent. */
 static bool send_request(struct connection *connection)
 {
+    if (connection->call->request.source)
+        return send_from_source(connection);
     struct client_stream *stream = &connection->base.stream;
     struct str head = stream->output.data ? buffer_str(&stream->output) : stream->origin->plain_head;
     struct str body = connection->call->request.body;
@@ -274,7 +320,7 @@ static void carry(struct connection *connection, struct http_call *call)
     connection->reader = (struct http1_reader){ 0 };
     connection->sent = 0;
     bool is_plain = call->request.headers.count == 0 && call->request.coding == CODING_IDENTITY;
-    if (!is_plain && !write_head(connection->base.transport, call, &connection->base.stream.output)) {
+    if (!is_plain && !write_head(connection)) {
         http_answer_fail_out_of_memory(call);
         give_up(connection);
     } else if (!sends_later(connection) && !send_request(connection)) {

@@ -14,6 +14,7 @@ enum {
     READ_BYTES = 32 * 1024,
     WRITE_BYTES = 64 * 1024,
     READS_PER_TURN = 64,
+    WRITES_PER_TURN = 16,
     /* All calls share a connection, so one to a vanished host must not outlast them by much. */
     UNACKNOWLEDGED_TIMEOUT_MS = 20000,
     /* After this much silence, a connection must answer a ping before it takes a call that cannot be
@@ -47,7 +48,7 @@ struct stream {
     struct connection *connection;
     struct http_call *call; /* NULL once it is settled or aborted */
     int32_t id;
-    size_t sent;
+    uint64_t sent;
     bool is_interim; /* the head being read is a 1xx */
     struct list_link link;
 };
@@ -94,11 +95,15 @@ static ssize_t read_body(nghttp2_session *session, int32_t id, uint8_t *out, siz
     struct stream *stream = live_stream(session, id);
     if (!stream)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    struct str body = stream->call->request.body;
-    size_t count = body.len - stream->sent < room ? body.len - stream->sent : room;
-    memcpy(out, str_bytes(body) + stream->sent, count);
+    const struct http_request *request = &stream->call->request;
+    uint64_t left = http_request_length(request) - stream->sent;
+    size_t count = left < room ? left : room;
+    if (!request->source)
+        memcpy(out, str_bytes(request->body) + stream->sent, count);
+    else if (!request->source->read(request->source, stream->sent, (char *)out, count))
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     stream->sent += count;
-    if (stream->sent == body.len)
+    if (count == left)
         *flags |= NGHTTP2_DATA_FLAG_EOF;
     return (ssize_t)count;
 }
@@ -261,7 +266,7 @@ static bool submit(struct stream *stream)
     const nghttp2_data_provider body = { .read_callback = read_body };
     stream->id = nghttp2_submit_request(
         stream->connection->session, NULL, fields,
-        list_fields(stream, buffer_decimal(digits, request->body.len), fields), &body, stream);
+        list_fields(stream, buffer_decimal(digits, http_request_length(request)), fields), &body, stream);
     memory_give_block(fields, size);
     return stream->id > 0;
 }
@@ -304,7 +309,12 @@ static const char *write_frames(struct connection *connection)
 {
     struct client_stream *socket = &connection->base.stream;
     struct buffer *output = &socket->output;
+    unsigned writes = 0;
     for (bool has_more = true; has_more;) {
+        if (writes++ == WRITES_PER_TURN) { /* lets others have their turn */
+            client_stream_flush(socket);
+            break;
+        }
         while (output->len < WRITE_BYTES) {
             const uint8_t *data;
             ssize_t count = nghttp2_session_mem_send(connection->session, &data);

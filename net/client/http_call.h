@@ -4,6 +4,7 @@
 
 #include "base/blob.h"
 #include "net/client/dialer.h"
+#include "net/http/body_source.h"
 #include "net/http/coding.h"
 #include "net/http/headers.h"
 
@@ -46,7 +47,13 @@ struct http_request {
     enum coding coding;          /* that `body` already has */
     struct http_headers headers; /* fit to send, and none about framing or the connection */
     bool is_repeatable;          /* if false, it only goes again if the server cannot have acted on it */
+    struct body_source *source;  /* in place of `body`, or NULL; `headers` then has its Content-Type */
 };
+
+static inline uint64_t http_request_length(const struct http_request *request)
+{
+    return request->source ? request->source->length : request->body.len;
+}
 
 /* The caller owns it and sets the first two members; the rest is the client's. */
 struct http_call {

@@ -16,6 +16,7 @@
 struct channel;
 
 enum {
+    CHANNEL_BODY_READ_BYTES = 64 * 1024 - BUFFER_PADDING,
     CHANNEL_LINGER_MS = 5000, /* for a client that is still sending to read its last response, and stop */
     CHANNEL_GRACE_MS = 500,   /* for that, or to finish what is on its way, when the server is leaving */
 };
@@ -77,6 +78,16 @@ void channel_reset_on_close(struct channel *channel);
 /* For a connection that mostly writes a little and waits: has the kernel give up on a client that has
  * vanished after the write time-out, and not after a quarter of an hour. */
 void channel_expect_acknowledgements(struct channel *channel);
+
+/* Whether the request, whose head has been read, is to be handed over with its body unread. */
+static inline bool channel_streams_body(const struct channel *channel, const struct server_exchange *exchange)
+{
+    if (!channel->service->limits.streams_forms)
+        return false;
+    struct str parameters = exchange->content_type;
+    return http_word_is(str_trim(str_cut(&parameters, ';')), STR("multipart/form-data")) &&
+           str_equal(exchange->method, STR("POST"));
+}
 
 /* The value of a Date header. */
 struct str channel_date(const struct channel *channel);

@@ -128,6 +128,65 @@ void http1_probe(struct http1_connection *connection)
         channel_arm(&connection->channel, PROBE_INTERVAL_MS);
 }
 
+bool http1_invite_body(struct http1_connection *connection)
+{
+    const struct str go_ahead = STR("HTTP/1.1 100 Continue\r\n\r\n");
+    /* If none of it fits, the client sends its body after a wait. Only a part of it would do harm. */
+    ssize_t written = channel_send_text(&connection->channel, go_ahead);
+    return written <= 0 || (size_t)written == go_ahead.len;
+}
+
+/* Appends bytes as they came. False if no more will. */
+static bool receive(struct http1_connection *connection, struct buffer *to)
+{
+    bool invites = connection->exchange->awaits_invitation && !connection->channel.peer_closed;
+    connection->exchange->awaits_invitation = false;
+    if (connection->input.len > 0) {
+        buffer_append(to, http1_unread(connection));
+        http1_free_input(connection);
+        return true;
+    }
+    if (invites && !http1_invite_body(connection))
+        return false;
+    if (!connection->channel.may_read || !buffer_reserve(to, CHANNEL_BODY_READ_BYTES / 2))
+        return true;
+    ssize_t count = channel_receive(&connection->channel, to->data + to->len, to->capacity - to->len);
+    to->len += count > 0 ? (size_t)count : 0;
+    return count >= 0;
+}
+
+static enum http_body_progress read_body(struct server_exchange *base, struct buffer *to)
+{
+    struct http1_exchange *exchange = CONTAINER_OF(base, struct http1_exchange, exchange);
+    struct http1_connection *connection = exchange->connection;
+    size_t start = to->len;
+    if (!connection || !receive(connection, to))
+        return HTTP_BODY_BROKEN;
+
+    struct str rest = { str_bytes(buffer_str(to)) + start, to->len - start };
+    enum http_result result;
+    to->len = start;
+    if (exchange->framing == HTTP_FRAMING_LENGTH) {
+        size_t taken = rest.len < exchange->content_length ? rest.len : exchange->content_length;
+        to->len += taken;
+        rest = (struct str){ rest.ptr + taken, rest.len - taken };
+        exchange->content_length -= taken;
+        result = exchange->content_length == 0 ? HTTP_DONE : HTTP_INCOMPLETE;
+    } else {
+        result = http_chunked_decode(&exchange->chunked, &rest, to->data, &to->len);
+    }
+    if (result == HTTP_INCOMPLETE && connection->channel.may_read)
+        channel_wake(&connection->channel);
+    if (result != HTTP_DONE)
+        return result == HTTP_INCOMPLETE ? HTTP_BODY_GOES_ON : HTTP_BODY_BROKEN;
+
+    base->has_unread_body = false;
+    buffer_append(&connection->input, rest); /* the next request */
+    if (connection->input.failed)
+        connection->ending = HTTP1_CLOSE_UNASKED;
+    return HTTP_BODY_ENDED;
+}
+
 static void append_header(struct buffer *out, struct str name, struct str value)
 {
     buffer_append(out, STR("\r\n"));
@@ -145,6 +204,8 @@ static void append_head(struct http1_connection *connection, const struct http_r
     connection->is_endless = connection->exchange->exchange.is_endless;
     if (connection->is_endless)
         channel_expect_acknowledgements(&connection->channel);
+    if (connection->exchange->exchange.has_unread_body)
+        connection->ending = HTTP1_CLOSE_UNASKED;
     /* HTTP/1.0 has no chunks: only a close can end a stream. */
     if (connection->ending == HTTP1_KEEP_ALIVE &&
         (channel_is_stopping(&connection->channel) || connection->channel.service->sends_clients_away ||
@@ -314,4 +375,4 @@ static void release_exchange(struct server_exchange *base)
     free_exchange(exchange);
 }
 
-const struct server_protocol http1_protocol = { send_payload, release_exchange };
+const struct server_protocol http1_protocol = { send_payload, release_exchange, read_body };

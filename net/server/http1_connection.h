@@ -22,9 +22,10 @@ struct http1_exchange {
     struct http1_connection *connection; /* NULL once the response is complete or the client has gone */
     struct buffer body;
     enum http_framing framing;
-    uint64_t content_length;
+    uint64_t content_length; /* of an unread body, what is left */
     struct http_chunked chunked;
     bool is_http_1_0, is_head;
+    bool awaits_invitation; /* to send its unread body */
 };
 
 /* A payload between its framing. The parts go out in one system call, with no copy. */
@@ -62,7 +63,16 @@ static inline void http1_enter(struct http1_connection *connection, enum http1_s
     channel_arm(&connection->channel, timeout_ms);
 }
 
+static inline struct str http1_unread(const struct http1_connection *connection)
+{
+    return (struct str){ str_bytes(buffer_str(&connection->input)) + connection->consumed,
+                         connection->input.len - connection->consumed };
+}
+
 void http1_free_input(struct http1_connection *connection);
+
+/* Answers "Expect: 100-continue". False if the connection is of no more use. */
+bool http1_invite_body(struct http1_connection *connection);
 
 /* For a client that has ended its input while its request is handled. One that has gone altogether answers
  * any byte with a reset, so this sends the next of those that every response starts with. */

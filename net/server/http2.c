@@ -1,10 +1,12 @@
 #include "net/server/http2.h"
+
+#include <sys/param.h>
+
 #include "net/http/http2_memory.h"
 
 enum {
-    /* A body is read whole in any case, so small windows would only slow it down. */
-    STREAM_WINDOW_BYTES = 1024 * 1024,
-    CONNECTION_WINDOW_BYTES = 4 * STREAM_WINDOW_BYTES,
+    /* Most bodies are read whole in any case, so small windows would only slow them down. */
+    CONNECTION_WINDOW_BYTES = 4 * HTTP2_STREAM_WINDOW_BYTES,
     FRAME_BYTES = 16 * 1024,
     READ_BYTES = 32 * 1024,
     MAX_READS_PER_TURN = 8,
@@ -35,7 +37,7 @@ static bool start_session(struct http2_connection *connection, const struct http
     const nghttp2_settings_entry settings[] = {
         { NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, connection->max_streams },
         { NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, (uint32_t)connection->max_header_bytes },
-        { NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW_BYTES },
+        { NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, HTTP2_STREAM_WINDOW_BYTES },
     };
     return connection->session &&
            nghttp2_submit_settings(connection->session, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) ==
@@ -117,12 +119,63 @@ void http2_stream_cancel(struct http2_stream *stream, uint32_t error_code)
                                                               stream->id, error_code));
 }
 
+/* nghttp2 renews no window of size 0, so the client can only use up what it has been granted. The
+ * connection's window is renewed all the same, and other streams go on. */
+static void set_window(struct http2_stream *stream, int32_t bytes)
+{
+    http2_check(stream->connection, nghttp2_session_set_local_window_size(
+                                        stream->connection->session, NGHTTP2_FLAG_NONE, stream->id, bytes));
+}
+
+void http2_stream_keep_data(struct http2_stream *stream, struct str data, bool is_last)
+{
+    if (stream->state != HTTP2_STREAM_COMPLETE && stream->state != HTTP2_STREAM_HANDLING)
+        return;
+    buffer_append(&stream->body, data);
+    stream->has_whole_body = is_last;
+    if (stream->body.len > CHANNEL_BODY_READ_BYTES)
+        set_window(stream, 0);
+    http2_stream_announce(stream);
+}
+
+enum http_body_progress http2_stream_read(struct server_exchange *exchange, struct buffer *to)
+{
+    struct http2_stream *stream = CONTAINER_OF(exchange, struct http2_stream, exchange);
+    struct buffer *body = &stream->body;
+    to->failed |= body->failed;
+    if (stream->state != HTTP2_STREAM_HANDLING || to->failed)
+        return HTTP_BODY_BROKEN;
+    if (stream->expects_continue)
+        http2_invite_body(stream);
+
+    size_t count = MIN(body->len - stream->body_taken, CHANNEL_BODY_READ_BYTES / 2);
+    buffer_append(to, (struct str){ str_bytes(buffer_str(body)) + stream->body_taken, count });
+    stream->body_taken += count;
+    if (stream->body_taken < body->len) {
+        http2_stream_announce(stream);
+        channel_wake(&stream->connection->channel);
+        return HTTP_BODY_GOES_ON;
+    }
+    if (body->len > CHANNEL_BODY_READ_BYTES)
+        set_window(stream, HTTP2_STREAM_WINDOW_BYTES);
+    buffer_free(body);
+    stream->body_taken = 0;
+    if (!stream->has_whole_body)
+        return HTTP_BODY_GOES_ON;
+    exchange->has_unread_body = false;
+    list_remove(&stream->news_link);
+    return HTTP_BODY_ENDED;
+}
+
 void http2_stream_release(struct server_exchange *exchange)
 {
     struct http2_stream *stream = CONTAINER_OF(exchange, struct http2_stream, exchange);
     stream->is_handled = false;
     list_remove(&stream->news_link);
     buffer_free(&stream->body);
+    /* A client may read no response until it has sent all. */
+    if (exchange->has_unread_body && stream->is_open)
+        set_window(stream, HTTP2_STREAM_WINDOW_BYTES);
     if (stream->state == HTTP2_STREAM_HANDLING)
         http2_stream_cancel(stream, NGHTTP2_INTERNAL_ERROR);
     free_if_unused(stream);
@@ -131,9 +184,10 @@ void http2_stream_release(struct server_exchange *exchange)
 static void hand_over(struct http2_stream *stream)
 {
     struct http_service *service = stream->connection->channel.service;
-    if (stream->body.len > 0)
+    if (stream->body.len > 0 && !stream->exchange.has_unread_body) {
         buffer_terminate(&stream->body);
-    stream->exchange.body = buffer_str(&stream->body);
+        stream->exchange.body = buffer_str(&stream->body);
+    }
     stream->state = HTTP2_STREAM_HANDLING;
     stream->is_handled = true;
     service->on_request(service, &stream->exchange);
@@ -143,12 +197,15 @@ static void hand_over(struct http2_stream *stream)
 static void tell_handler(struct http2_stream *stream)
 {
     struct server_exchange *exchange = &stream->exchange;
+    void (*report)(struct server_exchange *) = NULL;
     if (stream->state == HTTP2_STREAM_COMPLETE)
         hand_over(stream);
-    else if (stream->state == HTTP2_STREAM_HANDLING && exchange->on_drained)
-        exchange->on_drained(exchange);
-    else if (stream->state == HTTP2_STREAM_CANCELLED && exchange->on_abort)
-        exchange->on_abort(exchange);
+    else if (stream->state == HTTP2_STREAM_HANDLING)
+        report = exchange->has_unread_body ? exchange->on_readable : exchange->on_drained;
+    else if (stream->state == HTTP2_STREAM_CANCELLED)
+        report = exchange->on_abort;
+    if (report)
+        report(exchange);
 }
 
 static void tell_handlers(struct http2_connection *connection)
@@ -209,6 +266,8 @@ static void note_end_of_input(struct http2_connection *connection)
     for (struct list_link *link = list_first(streams); link; link = list_next(streams, link)) {
         struct http2_stream *stream = CONTAINER_OF(link, struct http2_stream, link);
         if (stream->state == HTTP2_STREAM_HEAD || stream->state == HTTP2_STREAM_BODY ||
+            (stream->state < HTTP2_STREAM_ANSWERED && stream->exchange.has_unread_body &&
+             !stream->has_whole_body) ||
             (stream->state == HTTP2_STREAM_HANDLING && stream->exchange.is_endless))
             http2_stream_cancel(stream, NGHTTP2_CANCEL);
     }

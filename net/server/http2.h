@@ -73,12 +73,14 @@ struct http2_stream {
     bool expects_continue;
     enum http_result fault; /* HTTP_DONE if there is none */
     struct buffer body;
+    size_t body_taken;   /* by the handler, if it reads the body itself */
+    bool has_whole_body; /* likewise */
 
     struct buffer payload;
     size_t sent;
 };
 
-enum { HTTP2_WRITE_BYTES = 96 * 1024 };
+enum { HTTP2_WRITE_BYTES = 96 * 1024, HTTP2_STREAM_WINDOW_BYTES = 1024 * 1024 };
 
 /* For the result of a call to nghttp2. */
 static inline void http2_check(struct http2_connection *connection, int result)
@@ -104,6 +106,10 @@ void http2_stream_release(struct server_exchange *exchange);
 /* Resets an open stream, and drops what it has received and not sent. */
 void http2_stream_cancel(struct http2_stream *stream, uint32_t error_code);
 
+/* For a stream whose handler reads the body itself. The first takes what has arrived. */
+void http2_stream_keep_data(struct http2_stream *stream, struct str data, bool is_last);
+enum http_body_progress http2_stream_read(struct server_exchange *exchange, struct buffer *to);
+
 static inline void http2_stream_arm(struct http2_stream *stream, uint32_t timeout_ms)
 {
     loop_arm_timer(stream->connection->channel.service->loop, &stream->timer, timeout_ms);
@@ -124,6 +130,9 @@ static inline void http2_stream_announce(struct http2_stream *stream)
 /* Turns HTTP/2 frames into requests, which look as they would over HTTP/1.1, and responses into frames. */
 
 void http2_set_callbacks(nghttp2_session_callbacks *callbacks);
+
+/* Answers "Expect: 100-continue". */
+void http2_invite_body(struct http2_stream *stream);
 
 /* Sends two GOAWAYs, a round trip apart, so that no request on its way is lost (RFC 9113, 6.8). */
 void http2_begin_leaving(struct http2_connection *connection);

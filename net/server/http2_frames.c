@@ -263,7 +263,8 @@ static enum http_flow send_payload(struct server_exchange *exchange, const struc
     return HTTP_FLOW_ENDED;
 }
 
-static const struct server_protocol http2_protocol = { send_payload, http2_stream_release };
+static const struct server_protocol http2_protocol = { send_payload, http2_stream_release,
+                                                       http2_stream_read };
 
 enum {
     FIELD_OVERHEAD_BYTES = 32, /* RFC 9113, 6.5.2 */
@@ -414,6 +415,22 @@ static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const 
     return 0;
 }
 
+void http2_invite_body(struct http2_stream *stream)
+{
+    const nghttp2_nv status = field(STR(":status"), STR("100"));
+    stream->expects_continue = false;
+    http2_check(stream->connection, nghttp2_submit_headers(stream->connection->session, NGHTTP2_FLAG_NONE,
+                                                           stream->id, NULL, &status, 1, NULL));
+}
+
+/* The handler hears only after the whole read, so a reset in the same read costs no work. */
+static void complete(struct http2_stream *stream)
+{
+    stream->state = HTTP2_STREAM_COMPLETE;
+    http2_stream_disarm(stream);
+    http2_stream_announce(stream);
+}
+
 static void end_head(struct http2_stream *stream, bool has_body)
 {
     const struct http_server_limits *limits = http2_limits(stream->connection);
@@ -428,15 +445,15 @@ static void end_head(struct http2_stream *stream, bool has_body)
         refuse(stream, HTTP_REFUSAL_OUT_OF_MEMORY);
     } else if (stream->fault != HTTP_DONE) {
         send_refusal(stream, (struct http_refusal){ HTTP_REFUSAL_MALFORMED, stream->fault });
+    } else if (has_body && channel_streams_body(&stream->connection->channel, &stream->exchange)) {
+        stream->exchange.has_unread_body = true;
+        complete(stream);
     } else if (stream->content_length > limits->max_body_bytes) {
         refuse(stream, HTTP_REFUSAL_BODY_TOO_LARGE);
     } else if (has_body) {
         http2_stream_arm(stream, limits->body_timeout_ms);
-        const nghttp2_nv status = field(STR(":status"), STR("100"));
         if (stream->expects_continue)
-            http2_check(stream->connection,
-                        nghttp2_submit_headers(stream->connection->session, NGHTTP2_FLAG_NONE, stream->id,
-                                               NULL, &status, 1, NULL));
+            http2_invite_body(stream);
     }
 }
 
@@ -445,8 +462,11 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
 {
     (void)flags;
     struct http2_stream *stream = nghttp2_session_get_stream_user_data(session, id);
-    if (!stream || stream->state != HTTP2_STREAM_BODY)
+    if (!stream || stream->state != HTTP2_STREAM_BODY) {
+        if (stream && stream->exchange.has_unread_body)
+            http2_stream_keep_data(stream, (struct str){ (const char *)bytes, length }, false);
         return 0;
+    }
     if (stream->body.len + length > http2_limits(context)->max_body_bytes) {
         refuse(stream, HTTP_REFUSAL_BODY_TOO_LARGE);
         return 0;
@@ -461,12 +481,10 @@ static void note_request_frame(struct http2_stream *stream, bool ends_stream)
 {
     if (stream->state == HTTP2_STREAM_HEAD)
         end_head(stream, !ends_stream);
-    if (stream->state != HTTP2_STREAM_BODY || !ends_stream)
-        return;
-    /* The handler hears only after the whole read, so a reset in the same read costs no work. */
-    stream->state = HTTP2_STREAM_COMPLETE;
-    http2_stream_disarm(stream);
-    http2_stream_announce(stream);
+    if (ends_stream && stream->state == HTTP2_STREAM_BODY)
+        complete(stream);
+    else if (ends_stream && stream->exchange.has_unread_body)
+        http2_stream_keep_data(stream, STR(""), true);
 }
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)

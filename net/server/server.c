@@ -11,7 +11,6 @@
 
 enum {
     HEAD_READ_BYTES = 16 * 1024 - BUFFER_PADDING,
-    BODY_READ_BYTES = 64 * 1024 - BUFFER_PADDING,
     MIN_READ_BYTES = 1024,
     MAX_READS_PER_TURN = 8,
     PROBE_DELAY_MS = 50, /* so that most answers to a half-closed client leave in one piece */
@@ -35,12 +34,6 @@ static enum step refuse_malformed(struct http1_connection *connection, enum http
     return STEP_STOP;
 }
 
-static struct str unread(const struct http1_connection *connection)
-{
-    return (struct str){ str_bytes(buffer_str(&connection->input)) + connection->consumed,
-                         connection->input.len - connection->consumed };
-}
-
 static void consume(struct http1_connection *connection, size_t count)
 {
     connection->consumed += count;
@@ -51,7 +44,7 @@ static void consume(struct http1_connection *connection, size_t count)
 static enum step read_more(struct http1_connection *connection)
 {
     struct buffer *input = &connection->input;
-    size_t room = connection->state == HTTP1_BODY ? BODY_READ_BYTES : HEAD_READ_BYTES;
+    size_t room = connection->state == HTTP1_BODY ? CHANNEL_BODY_READ_BYTES : HEAD_READ_BYTES;
     if (connection->consumed > 0) {
         buffer_drop_front(input, connection->consumed);
         connection->consumed = 0;
@@ -85,7 +78,7 @@ static struct http1_exchange *make_exchange(struct http1_connection *connection,
     struct arena arena = { 0 };
     size_t size = sizeof(struct http1_exchange) + headers_size + scanner->length;
     /* A new client may never send the body of its POST. */
-    bool may_stall = !connection->is_past_start && unread(connection).ptr[0] == 'P';
+    bool may_stall = !connection->is_past_start && http1_unread(connection).ptr[0] == 'P';
     memory_begin_overdraft();
     struct http1_exchange *exchange = may_stall ? arena_start_small(&arena, size) : arena_alloc(&arena, size);
     memory_end_overdraft();
@@ -93,7 +86,7 @@ static struct http1_exchange *make_exchange(struct http1_connection *connection,
         return NULL;
 
     struct http_header *headers = (struct http_header *)(exchange + 1);
-    char *bytes = memcpy(headers + scanner->header_count, unread(connection).ptr, scanner->length);
+    char *bytes = memcpy(headers + scanner->header_count, http1_unread(connection).ptr, scanner->length);
     *result = http_parse_request((struct str){ bytes, scanner->length }, headers, head);
     *exchange = (struct http1_exchange){
         .exchange = {
@@ -119,10 +112,7 @@ static struct http1_exchange *make_exchange(struct http1_connection *connection,
 
 static enum step invite_body(struct http1_connection *connection)
 {
-    const struct str go_ahead = STR("HTTP/1.1 100 Continue\r\n\r\n");
-    /* If none of it fits, the client sends its body after a wait. Only a part of it would do harm. */
-    ssize_t written = channel_send_text(&connection->channel, go_ahead);
-    if (written <= 0 || (size_t)written == go_ahead.len)
+    if (http1_invite_body(connection))
         return STEP_DONE;
     http1_close(connection);
     return STEP_STOP;
@@ -132,9 +122,9 @@ static enum step invite_body(struct http1_connection *connection)
 static enum step refuse_or_switch(struct http1_connection *connection, enum http_result fault)
 {
     if (connection->is_past_start || connection->channel.service->limits.max_streams == 0 ||
-        !str_starts_with(unread(connection), STR(HTTP2_PREFACE_HEAD)))
+        !str_starts_with(http1_unread(connection), STR(HTTP2_PREFACE_HEAD)))
         return refuse_malformed(connection, fault);
-    http2_take_over(&connection->channel, unread(connection));
+    http2_take_over(&connection->channel, http1_unread(connection));
     http1_close(connection);
     return STEP_STOP;
 }
@@ -142,7 +132,7 @@ static enum step refuse_or_switch(struct http1_connection *connection, enum http
 static enum step read_head(struct http1_connection *connection)
 {
     const struct http_server_limits *limits = &connection->channel.service->limits;
-    enum http_result result = http_scan_head(&connection->scanner, unread(connection), limits->head);
+    enum http_result result = http_scan_head(&connection->scanner, http1_unread(connection), limits->head);
     if (result == HTTP_INCOMPLETE)
         return STEP_NEEDS_INPUT;
     if (result != HTTP_DONE)
@@ -155,8 +145,14 @@ static enum step read_head(struct http1_connection *connection)
     connection->state = HTTP1_BODY;
     if (result != HTTP_DONE)
         return refuse_or_switch(connection, result);
-    if (head.head.content_length > limits->max_body_bytes)
+    struct http1_exchange *exchange = connection->exchange;
+    if (channel_streams_body(&connection->channel, &exchange->exchange)) {
+        exchange->exchange.has_unread_body = true;
+        exchange->awaits_invitation = head.expects_continue;
+        head.expects_continue = false;
+    } else if (head.head.content_length > limits->max_body_bytes) {
         return refuse(connection, HTTP_REFUSAL_BODY_TOO_LARGE);
+    }
 
     connection->ending = head.head.keep_alive ? HTTP1_KEEP_ALIVE : HTTP1_CLOSE_AS_ASKED;
     consume(connection, connection->scanner.length);
@@ -169,7 +165,7 @@ static enum step read_body(struct http1_connection *connection)
 {
     struct http1_exchange *exchange = connection->exchange;
     struct buffer *body = &exchange->body;
-    struct str input = unread(connection);
+    struct str input = http1_unread(connection);
     size_t taken = input.len;
     enum http_result result = HTTP_INCOMPLETE;
     if (exchange->framing == HTTP_FRAMING_LENGTH) {
@@ -196,7 +192,7 @@ static enum step read_body(struct http1_connection *connection)
 /* Some clients follow a body with a blank line, which does not start another request. */
 static bool request_has_begun(struct http1_connection *connection)
 {
-    while (str_starts_with(unread(connection), STR("\r\n"))) {
+    while (str_starts_with(http1_unread(connection), STR("\r\n"))) {
         connection->consumed += 2;
         connection->is_past_start = true;
     }
@@ -215,7 +211,7 @@ static enum step parse_input(struct http1_connection *connection)
     enum step step = before == HTTP1_BODY ? STEP_DONE : read_head(connection);
     if (step == STEP_NEEDS_INPUT && before == HTTP1_IDLE)
         http1_enter(connection, HTTP1_HEAD, limits->head_timeout_ms);
-    if (step != STEP_DONE)
+    if (step != STEP_DONE || connection->exchange->exchange.has_unread_body)
         return step;
 
     step = read_body(connection);
@@ -247,12 +243,20 @@ static void await_the_rest(struct http1_connection *connection)
         refuse(connection, HTTP_REFUSAL_OUT_OF_MEMORY);
 }
 
+static void offer_body(struct http1_exchange *exchange)
+{
+    if (exchange && exchange->exchange.has_unread_body && exchange->exchange.on_readable)
+        exchange->exchange.on_readable(&exchange->exchange);
+}
+
 /* Goes as far as the input allows, but handles at most one request. May free the connection. */
 static void read_request(struct http1_connection *connection)
 {
     /* Input waits in the socket while a request is under way, which holds back a client that pipelines. */
-    if (connection->state > HTTP1_BODY)
+    if (connection->state > HTTP1_BODY) {
+        offer_body(connection->exchange);
         return;
+    }
     enum step step = connection->input.len > 0 ? parse_input(connection) : STEP_NEEDS_INPUT;
     for (int reads = 0; step == STEP_NEEDS_INPUT && connection->channel.may_read; reads++) {
         if (reads == MAX_READS_PER_TURN) {
@@ -310,6 +314,12 @@ static void on_next_request(struct pacer_ticket *ticket)
     read_request(CONTAINER_OF(ticket, struct http1_connection, next_request));
 }
 
+static void note_half_close(struct http1_connection *connection)
+{
+    channel_arm(&connection->channel, PROBE_DELAY_MS);
+    offer_body(connection->exchange);
+}
+
 static void on_ready(struct loop_watcher *watcher, unsigned events)
 {
     struct http1_connection *connection = CONTAINER_OF(watcher, struct http1_connection, channel.watcher);
@@ -319,7 +329,7 @@ static void on_ready(struct loop_watcher *watcher, unsigned events)
     if (events & LOOP_BROKEN || (ends_input && connection->is_streaming && connection->exchange))
         abort_connection(channel);
     else if (ends_input && connection->state == HTTP1_HANDLING)
-        channel_arm(channel, PROBE_DELAY_MS);
+        note_half_close(connection);
     else if (events & LOOP_WRITABLE && connection->state == HTTP1_WRITING)
         write_more(connection);
     /* Other clients are read at once, so that a health check never waits behind operations. */

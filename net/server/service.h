@@ -29,10 +29,13 @@ enum http_flow {
     HTTP_FLOW_ENDED,   /* that was the last payload, or the client has gone */
 };
 
+enum http_body_progress { HTTP_BODY_GOES_ON, HTTP_BODY_ENDED, HTTP_BODY_BROKEN };
+
 struct server_protocol {
     enum http_flow (*send)(struct server_exchange *exchange, const struct http_response *response,
                            struct buffer *payload, bool is_last);
     void (*release)(struct server_exchange *exchange);
+    enum http_body_progress (*read)(struct server_exchange *exchange, struct buffer *to);
 };
 
 struct server_exchange {
@@ -46,8 +49,9 @@ struct server_exchange {
     struct str content_type, content_encoding; /* `ptr` is NULL if there is none */
     struct str body;                           /* followed by BUFFER_PADDING zero bytes, unless it is empty */
 
-    /* The rest is the handler's to set. */
+    /* The rest is the handler's to set, but for `has_unread_body`. */
     void *context;
+    void (*on_readable)(struct server_exchange *exchange);
     /* The client has closed the connection, reset the stream, or stopped reading. A half-close counts only in
      * the middle of a response that is endless or, in HTTP/1, has several payloads. */
     void (*on_abort)(struct server_exchange *exchange);
@@ -57,7 +61,17 @@ struct server_exchange {
     /* Set before the first payload of a response that has no end of its own. A server that is leaving then
      * hardly waits for the client to read the rest. */
     bool is_endless;
+    bool has_unread_body; /* in place of `body`; see `server_exchange_read` */
 };
+
+/* While it has an unread body: appends some of what has arrived, and sets `to->failed` if memory ran out.
+ * `on_readable` follows once there may be more. The client is held back until the next call, and the handler
+ * bounds the body's length and time. Until its end, a response must be a single payload. */
+static inline enum http_body_progress server_exchange_read(struct server_exchange *exchange,
+                                                           struct buffer *to)
+{
+    return exchange->protocol->read(exchange, to);
+}
 
 /* Sends the next part of the body; `response` goes with the first, and is NULL after that. Takes over the
  * memory of `payload`, which is not an arena's, and leaves it empty. If the payload has failed, the client is
@@ -86,6 +100,7 @@ struct http_server_limits {
     uint32_t handshake_timeout_ms; /* of TLS */
     uint32_t max_streams;          /* of an HTTP/2 connection; with 0, HTTP/2 is not served */
     size_t max_header_list_bytes;  /* as HTTP/2 counts them */
+    bool streams_forms;            /* a POST of multipart/form-data is handed over with its body unread */
 };
 
 enum http_refusal_kind {
@@ -145,7 +160,7 @@ struct http_service {
     bool is_shedding;        /* its clients are past the limit, which is the reason for every refusal */
     bool sends_clients_away; /* each response tells its client to close; may change at any time */
 
-    /* A whole request has arrived. */
+    /* A whole request has arrived, or the head of one that has an unread body. */
     void (*on_request)(struct http_service *service, struct server_exchange *exchange);
     /* Called once for each descriptor that the service was given. May be NULL. */
     void (*on_closed)(struct http_service *service);

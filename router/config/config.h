@@ -224,7 +224,7 @@ struct config {
         uint32_t max_size;
     } batching;
     struct config_redis redis;
-    bool caches_responses;
+    bool caches_responses, takes_uploads;
     bool reads_actual_cost; /* a selector does */
     struct config_client_headers client_name_headers, client_version_headers;
     /* How callers present tokens. The feature that verifies them fills this in. */

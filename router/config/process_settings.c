@@ -131,7 +131,6 @@ static const struct setting serving_rows[] = {
     { IGNORED("homepage", "no landing page is served"), .off_when = "enabled=false" },
     { IGNORED("license_enforcement", "no licence is needed") },
     { IGNORED("plugins.\"experimental.record\"", "requests are not recorded"), .off_when = "enabled=false" },
-    { IGNORED("preview_file_uploads", "file uploads are refused"), .off_when = "enabled=false" },
     { IGNORED("supergraph.early_cancel", "a query is cancelled when its client resets, a mutation never") },
     { IGNORED("supergraph.experimental_log_on_broken_pipe", NO_EFFECT), .off_when = "=false" },
     { IGNORED("supergraph.generate_query_fragments", "the planner decides where to use fragments") },

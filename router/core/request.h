@@ -168,6 +168,7 @@ struct request {
     bool is_private;             /* another caller could get another response, whatever the subgraphs say */
     bool is_traced;              /* its spans are exported */
     bool varies_by_client;       /* the client's name has chosen the operation */
+    bool has_files;              /* its variables hold placeholders for uploaded files */
     uint32_t retry_after_s;      /* for the response, unless it is 0 */
     struct request_times *times; /* filled in, if a step asks for them */
     struct cache_note *cache_notes; /* in the order of the lookups */

@@ -113,6 +113,7 @@ void service_configure(struct http_service *service, const struct config *config
         .handshake_timeout_ms = config->http.tls_handshake_timeout_ms,
         .max_streams = config->http.serves_http2 ? config->limits.http2_max_streams : 0,
         .max_header_list_bytes = config->limits.http2_max_header_bytes,
+        .streams_forms = config->takes_uploads,
     };
 }
 

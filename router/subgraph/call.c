@@ -245,9 +245,10 @@ static ALWAYS_INLINE void send_first(struct subgraph_call *call, const struct ou
     *request = (struct http_request){ .body = outgoing->body,
                                       .coding = outgoing->coding,
                                       .headers = outgoing->headers,
-                                      .is_repeatable = !outgoing->is_mutation };
+                                      .is_repeatable = !outgoing->is_mutation,
+                                      .source = outgoing->source };
     /* Without the memory to compress it, the body goes as it is. */
-    if (endpoint->compression != request->coding &&
+    if (endpoint->compression != request->coding && !request->source &&
         coding_compress(endpoint->compression, request->body, &call->compressed)) {
         request->body = buffer_str(&call->compressed);
         request->coding = endpoint->compression;
@@ -452,11 +453,14 @@ struct fetch_result subgraph_time_out(const struct subgraph_link *link, uint64_t
     return (struct fetch_result){ .code = "GATEWAY_TIMEOUT", .reason = str_from(reason), .timed_out = true };
 }
 
-/* A mutation that has left will run, so the time that it waited is not held against it. */
+/* A mutation that has left will run, so the time that it waited is not held against it. Nor is the time
+ * for which the subgraph has gone on reading its source. */
 static bool extend_time(struct subgraph_call *call)
 {
     uint64_t asked_ms = call->job ? call->job->call.asked_ms : call->asked_ms;
-    uint64_t deadline_ms = MIN(asked_ms + call->link->timeout_ms, call->last_deadline_ms);
+    const struct body_source *source = call->job ? call->job->outgoing->source : call->http.request.source;
+    uint64_t deadline_ms = MIN(asked_ms + call->link->timeout_ms, call->last_deadline_ms) +
+                           body_source_progress_ms(source, asked_ms);
     uint64_t now_ms = loop_now_ms(call->link->loop);
     if (!call->is_mutation || asked_ms == 0 || deadline_ms <= now_ms)
         return false;

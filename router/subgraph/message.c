@@ -46,13 +46,16 @@ const struct outgoing *outgoing_copy(const struct outgoing *outgoing)
     *copy = *outgoing;
     copy->headers = message_copy_headers(outgoing->headers, (void *)(copy + 1), &next);
     copy->body = message_copy_text(outgoing->body, &next);
+    body_source_retain(copy->source);
     return copy;
 }
 
 void outgoing_free(const struct outgoing *copy)
 {
-    if (copy)
-        memory_free((void *)copy, outgoing_size(copy));
+    if (!copy)
+        return;
+    body_source_release(copy->source);
+    memory_free((void *)copy, outgoing_size(copy));
 }
 
 static size_t result_size(const struct fetch_result *result)

@@ -3,6 +3,7 @@
 #define ROUTER_SUBGRAPH_MESSAGE_H
 
 #include "base/blob.h"
+#include "net/http/body_source.h"
 #include "net/http/coding.h"
 #include "net/http/headers.h"
 
@@ -12,12 +13,13 @@ struct outgoing {
     uint64_t deadline_ms;        /* on the loop's clock; the subgraph's own time-out may come first */
     uint64_t began_ms;           /* from when that counts; 0 until it does */
     bool is_subscription;        /* it opens one, and so waits for no restart */
-    bool is_mutation;       /* or any fetch that follows one: it is sent at most once, and never shared */
-    bool is_mergeable;      /* it asks for entities, which could have waited to go with others */
-    bool is_untimed;        /* its sender cancels it in time, and the deadline only ends its retries */
-    atomic_bool *is_queued; /* may be NULL; a queue clears it before it sends, unless it is cancelled */
-    uint32_t route;         /* see `subgraphs_link` */
-    enum coding coding;     /* that `body` already has */
+    bool is_mutation;           /* or any fetch that follows one: it is sent at most once, and never shared */
+    bool is_mergeable;          /* it asks for entities, which could have waited to go with others */
+    bool is_untimed;            /* its sender cancels it in time, and the deadline only ends its retries */
+    atomic_bool *is_queued;     /* may be NULL; a queue clears it before it sends, unless it is cancelled */
+    uint32_t route;             /* see `subgraphs_link` */
+    enum coding coding;         /* that `body` already has */
+    struct body_source *source; /* if set, it is sent in place of `body`, as it is, and as a mutation */
 };
 
 struct fetch_result {

@@ -106,7 +106,7 @@ static bool may_be_stored(const struct fetch *fetch)
 {
     const struct operation *operation = fetch->request->operation;
     return planned_fetch(fetch)->operation == OPERATION_QUERY && operation &&
-           operation->definition->directives.count == 0;
+           operation->definition->directives.count == 0 && !fetch->request->has_files;
 }
 
 static struct lookup *begin_lookup(struct fetch *fetch, bool serves, const struct cache_control *control)

@@ -173,7 +173,7 @@ static enum step_result prevent_forgery(struct response *response, const struct 
         needs_preflight |= http_headers_find(exchange->headers, name) != NULL;
     if (!needs_preflight && !(is_get && origin_admits_get(config, exchange->headers)))
         return refuse_as_forgeable(response, config);
-    if (!exchange->content_type.ptr)
+    if (!exchange->content_type.ptr || exchange->has_unread_body)
         return STEP_CONTINUE;
     /* Even a GET has no use for another type, and some browsers have let a few through without a preflight.
      */

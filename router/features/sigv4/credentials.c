@@ -191,7 +191,8 @@ static struct aws_credentials assume(const struct search *search, struct aws_rol
     if (!url_parse(text, arena, &url, &problem))
         FAIL(search, "Cannot ask STS. %s", problem.message);
     const struct sigv4_request unsigned_request = {
-        STR("POST"), url.authority, url.target, request.body, search->settings->region, STR("sts"), time(NULL)
+        STR("POST"), url.authority,     url.target, request.body, search->settings->region,
+        STR("sts"),  .time = time(NULL)
     };
     struct sigv4_key key = { 0 };
     if (caller && !(sigv4_derive_key(&key, caller->secret, &unsigned_request) &&

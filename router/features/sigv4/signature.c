@@ -135,7 +135,9 @@ bool sigv4_sign(const struct sigv4_request *request, const struct aws_credential
     bool is_s3 = str_equal(request->service, STR("s3"));
     /* VPC Lattice refuses a signed body. */
     bool is_lattice = str_equal(request->service, STR("vpc-lattice-svcs"));
-    struct str payload = is_lattice ? STR("UNSIGNED-PAYLOAD") : hex_of(digest_of(request->body), arena);
+    struct str payload =
+        is_lattice ? STR("UNSIGNED-PAYLOAD")
+                   : hex_of(request->body_digest ? *request->body_digest : digest_of(request->body), arena);
     char time_text[TIME_BYTES];
     struct str time = arena_try_copy(arena, write_time(request->time, time_text));
     /* In the order of their names. */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "base/thread.h"
 #include "net/client/origin.h"
 #include "net/client/poller.h"
 #include "net/loop_thread.h"
@@ -349,10 +350,14 @@ static bool sign(const struct generation *generation, uint32_t subgraph, struct 
     struct signer *signer = signer_of(generation, subgraph);
     if (!signer)
         return true;
-    const struct sigv4_request request = {
-        method,    authority, target, outgoing->body, signer->settings.region, signer->settings.service,
-        time(NULL)
-    };
+    const struct sigv4_request request = { method,
+                                           authority,
+                                           target,
+                                           outgoing->body,
+                                           signer->settings.region,
+                                           signer->settings.service,
+                                           time(NULL),
+                                           outgoing->source ? &outgoing->source->digest : NULL };
     pthread_mutex_lock(&signer->lock);
     const struct aws_credentials credentials = { arena_try_copy(arena, signer->credentials.key_id),
                                                  .token = arena_try_copy(arena, signer->credentials.token) };
@@ -365,7 +370,7 @@ static bool sign(const struct generation *generation, uint32_t subgraph, struct 
 bool sigv4_sign_outgoing(const struct generation *generation, uint32_t subgraph,
                          const struct endpoint *endpoint, struct outgoing *outgoing, struct arena *arena)
 {
-    if (endpoint->compression != CODING_IDENTITY && signer_of(generation, subgraph)) {
+    if (endpoint->compression != CODING_IDENTITY && !outgoing->source && signer_of(generation, subgraph)) {
         struct buffer compressed = buffer_in(arena);
         if (!coding_compress(endpoint->compression, outgoing->body, &compressed))
             return false;
@@ -374,6 +379,89 @@ bool sigv4_sign_outgoing(const struct generation *generation, uint32_t subgraph,
     }
     return sign(generation, subgraph, STR("POST"), endpoint->origin->url.authority,
                 endpoint->origin->url.target, outgoing, arena);
+}
+
+/* A source may have gigabytes, so the thread pool hashes it. */
+struct hashing {
+    struct thread_job job;
+    struct loop_message done;
+    struct request_host *host;
+    struct body_source *source;
+    uint64_t since_ms;
+    bool has_failed;
+    _Atomic(struct fetch *) fetch; /* NULL once that is cancelled */
+};
+
+static void hash_source(struct thread_job *job)
+{
+    struct hashing *hashing = CONTAINER_OF(job, struct hashing, job);
+    struct body_source *body = hashing->source;
+    struct digester digester;
+    char bytes[32 * 1024];
+    digester_start(&digester);
+    for (uint64_t at = 0; at < body->length && hashing->fetch && !hashing->has_failed; at += sizeof bytes) {
+        size_t count = MIN(sizeof bytes, body->length - at);
+        hashing->has_failed = !body->read(body, at, bytes, count);
+        digester_add_raw(&digester, (struct str){ bytes, count });
+    }
+    body->digest = digester_finish(&digester);
+    loop_post(hashing->host->loop, &hashing->done);
+}
+
+static void on_hashed(struct loop_message *message)
+{
+    struct hashing *hashing = CONTAINER_OF(message, struct hashing, done);
+    if (hashing->fetch)
+        fetch_resume(hashing->fetch);
+    hashing->host->awaited_replies--;
+    body_source_release(hashing->source);
+    memory_free(hashing, sizeof *hashing);
+}
+
+static enum step_result await_digest(struct fetch *fetch, void *state)
+{
+    static const struct fetch_result unread = { .code = "SUBREQUEST_HTTP_ERROR",
+                                                .reason =
+                                                    STR_INIT("its files could not be read to be signed"),
+                                                .is_unsent = true };
+    struct hashing **own = state;
+    struct hashing *hashing = *own;
+    struct request_host *host = fetch->worker_state->host;
+    if (!fetch->outgoing.source)
+        return STEP_CONTINUE;
+    if (hashing) {
+        *own = NULL;
+        fetch->outgoing.deadline_ms += loop_now_ms(host->loop) - hashing->since_ms;
+        return hashing->has_failed ? fetch_answer(fetch, &unread) : STEP_CONTINUE;
+    }
+    if (!(hashing = *own = memory_alloc(sizeof *hashing)))
+        return fetch_answer(fetch, &fetch_out_of_memory);
+    *hashing = (struct hashing){ .job.run = hash_source,
+                                 .done.deliver = on_hashed,
+                                 .host = host,
+                                 .source = fetch->outgoing.source,
+                                 .since_ms = loop_now_ms(host->loop),
+                                 .fetch = fetch };
+    body_source_retain(hashing->source);
+    host->awaited_replies++;
+    if (!thread_pool_run(&hashing->job)) {
+        hashing->has_failed = true;
+        loop_post(host->loop, &hashing->done);
+    }
+    return STEP_SUSPEND;
+}
+
+static void stop_hashing(struct fetch *fetch, void *state)
+{
+    (void)fetch;
+    struct hashing *hashing = *(struct hashing **)state;
+    if (hashing)
+        hashing->fetch = NULL;
+}
+
+static bool takes_uploads(const struct generation *generation)
+{
+    return generation->config->takes_uploads;
 }
 
 /* Retries send the same bytes, within the minutes for which a signature holds. */
@@ -412,6 +500,8 @@ static bool applies_to(const struct generation *generation, uint32_t subgraph)
 }
 
 static const struct step steps[] = {
+    { PHASE_SIGN, takes_uploads,
+      .fetch = { await_digest, NULL, stop_hashing, sizeof(struct hashing *), applies_to } },
     { PHASE_SIGN, .fetch = { sign_fetch, end_signing, put_back, sizeof(struct signing), applies_to } },
     { 0 },
 };

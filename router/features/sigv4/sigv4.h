@@ -32,6 +32,7 @@ struct sigv4_request {
     struct str method, host, target, body;
     struct str region, service;
     time_t time;
+    const struct digest *body_digest; /* in place of `body`, or NULL */
 };
 
 /* What a secret gives for one day, region and service. Zeroed, it is for none. */

@@ -41,10 +41,13 @@ static void signatures_are_those_of_the_published_examples(void **state)
     (void)state;
     const struct str secret = STR("wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct sigv4_request request = { str_from(cases[i].method), STR("example.amazonaws.com"),
-                                         str_from(cases[i].target), STR(""),
-                                         STR("us-east-1"),          STR("service"),
-                                         EXAMPLE_TIME - DAY_S };
+        struct sigv4_request request = { str_from(cases[i].method),
+                                         STR("example.amazonaws.com"),
+                                         str_from(cases[i].target),
+                                         STR(""),
+                                         STR("us-east-1"),
+                                         STR("service"),
+                                         .time = EXAMPLE_TIME - DAY_S };
         /* The key of the day before must not last. */
         struct sigv4_key key = { 0 };
         assert_true(sigv4_derive_key(&key, secret, &request));
