@@ -84,7 +84,7 @@ static const struct setting_type delimiter = { SETTING_TEXT, .expected = "text t
 #define CDN "response_cache.cdn_invalidation."
 #define SUBGRAPH "response_cache.subgraph.{all}."
 #define IN_SETTINGS(member) IN(struct cache_settings, member)
-#define IN_SUBGRAPH(member) IN(struct subgraph_cache_settings, member)
+#define IN_OWN_BLOCK(member) IN(struct subgraph_cache_settings, member)
 #define NO_SCAN "an invalidation scans nothing"
 
 static const struct setting rows[] = {
@@ -114,18 +114,18 @@ static const struct setting rows[] = {
     { CDN "experimental_on_overflow", &setting_choice, IN_SETTINGS(cdn.drops_overflow),
       "Past that, whether the last labels are left out, or the header.", .default_value = "truncate",
       .choices = "truncate|drop" },
-    { SUBGRAPH "ttl", &setting_duration, IN_SUBGRAPH(ttl_ms),
+    { SUBGRAPH "ttl", &setting_duration, IN_OWN_BLOCK(ttl_ms),
       "The lifetime for a `Cache-Control` that allows storing, but names none.", .default_value = "24h",
       .max = "100000h" },
-    { SUBGRAPH "stale_while_revalidate", &setting_duration, IN_SUBGRAPH(stale_while_revalidate_ms),
+    { SUBGRAPH "stale_while_revalidate", &setting_duration, IN_OWN_BLOCK(stale_while_revalidate_ms),
       "For this long after its lifetime, an entry is served while it is fetched again.",
       .default_value = "0s", .max = "100000h" },
-    { SUBGRAPH "stale_if_error", &setting_duration, IN_SUBGRAPH(stale_if_error_ms),
+    { SUBGRAPH "stale_if_error", &setting_duration, IN_OWN_BLOCK(stale_if_error_ms),
       "For this long after its lifetime, an entry is served if the subgraph is down.", .default_value = "0s",
       .max = "100000h" },
-    { SUBGRAPH "private_id", &private_id, IN_SUBGRAPH(private_id),
+    { SUBGRAPH "private_id", &private_id, IN_OWN_BLOCK(private_id),
       "What private entries are keyed by, in place of the forwarded headers." },
-    { SUBGRAPH "invalidation", &invalidation, IN_SUBGRAPH(invalidation) },
+    { SUBGRAPH "invalidation", &invalidation, IN_OWN_BLOCK(invalidation) },
     { IGNORED(SUBGRAPH "redis", "entries are kept in memory only") },
     { IGNORED("response_cache.debug", "the explorer shows what the cache did"), .off_when = "=false" },
     { IGNORED("response_cache.expose_keys_in_context", "there is no context"), .off_when = "=false" },
