@@ -18,12 +18,71 @@ enum {
     KEEPALIVE_IDLE_S = 30,
     KEEPALIVE_INTERVAL_S = 10,
     KEEPALIVE_PROBES = 3,
+    /* Each takes a millisecond of CPU, so this keeps a thread busy with a server that is 50 ms away. */
+    MAX_HANDSHAKES = 64,
 };
 
 static const char out_of_memory[] = "the router is out of memory";
 
+/* One thread's TLS handshakes with one server. Thousands of subscribers may come at once, and each has a
+ * stream of its own. */
+struct handshake_line {
+    const struct http_origin *origin;
+    uint32_t server, under_way;
+    struct list waiting;
+    struct handshake_line *next;
+};
+
+static _Thread_local struct handshake_line *lines;
+
+/* Where it is, or would be added. */
+static struct handshake_line **find_line(const struct client_stream *stream)
+{
+    struct handshake_line **place = &lines;
+    while (*place && ((*place)->origin != stream->origin || (*place)->server != stream->server))
+        place = &(*place)->next;
+    return place;
+}
+
+/* False if memory ran out. */
+static bool join_line(struct client_stream *stream)
+{
+    struct handshake_line **place = find_line(stream);
+    if (!*place) {
+        if (!(*place = memory_alloc(sizeof **place)))
+            return false;
+        **place = (struct handshake_line){ .origin = stream->origin, .server = stream->server };
+        list_init(&(*place)->waiting);
+    }
+    stream->line = *place;
+    if (stream->line->under_way < MAX_HANDSHAKES)
+        stream->line->under_way++;
+    else
+        list_push_back(&stream->line->waiting, &stream->line_link);
+    return true;
+}
+
+static void leave_line(struct client_stream *stream)
+{
+    struct handshake_line *line = stream->line;
+    if (!line)
+        return;
+    stream->line = NULL;
+    struct list_link *next = list_first(&line->waiting);
+    if (list_is_linked(&stream->line_link)) {
+        list_remove(&stream->line_link);
+    } else if (next) {
+        list_remove(next);
+        loop_defer(stream->loop, &CONTAINER_OF(next, struct client_stream, line_link)->task);
+    } else if (--line->under_way == 0) {
+        *find_line(stream) = line->next;
+        memory_free(line, sizeof *line);
+    }
+}
+
 static void shut(struct client_stream *stream)
 {
+    leave_line(stream);
     if (stream->state == CLIENT_STREAM_CONNECTING)
         stream->first_address += stream->dial.addresses_tried + 1;
     stream->state = CLIENT_STREAM_CLOSED;
@@ -183,9 +242,22 @@ static void move_bytes(struct client_stream *stream)
 
 static void shake_hands(struct client_stream *stream)
 {
+    bool has_place = stream->is_shared || stream->line || join_line(stream);
+    if (list_is_linked(&stream->line_link))
+        return;
+    if (has_place && !stream->tls)
+        stream->tls = tls_connect(tls_client_begin(stream->origin->tls, stream->server), stream->watcher.fd,
+                                  stream->protocols, !stream->is_shared);
+    if (!stream->tls) {
+        stream->error = ENOMEM;
+        lose(stream, "%s", out_of_memory);
+        return;
+    }
     enum tls_progress progress = tls_shake_hands(stream->tls, stream->peer_closed, &stream->may_read);
-    if (progress == TLS_ESTABLISHED)
+    if (progress == TLS_ESTABLISHED) {
         stream->state = CLIENT_STREAM_OPEN;
+        leave_line(stream);
+    }
     if (progress != TLS_ESTABLISHED && progress != TLS_WAITING)
         lose(stream, "TLS failed: %s%s", client_stream_problem(stream),
              tls_verdict(stream->tls) ? ", so the certificate is not accepted" : "");
@@ -195,17 +267,8 @@ static void shake_hands(struct client_stream *stream)
 
 static void reach_server(struct client_stream *stream)
 {
-    const struct http_origin *origin = stream->origin;
-    stream->state = origin->url.scheme == URL_HTTPS ? CLIENT_STREAM_SECURING : CLIENT_STREAM_OPEN;
+    stream->state = stream->origin->url.scheme == URL_HTTPS ? CLIENT_STREAM_SECURING : CLIENT_STREAM_OPEN;
     loop_defer(stream->loop, &stream->task);
-    if (stream->state == CLIENT_STREAM_OPEN)
-        return;
-    stream->tls = tls_connect(tls_client_begin(origin->tls, stream->server), stream->watcher.fd,
-                              stream->protocols, !stream->is_shared);
-    if (!stream->tls) {
-        stream->error = ENOMEM;
-        lose(stream, "%s", out_of_memory);
-    }
 }
 
 /* The server speaks only when it is spoken to, so nothing follows the proxy's head. */

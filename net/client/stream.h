@@ -17,7 +17,7 @@ enum client_stream_state {
     CLIENT_STREAM_STARTING,   /* -> CONNECTING */
     CLIENT_STREAM_CONNECTING, /* to one address after another -> any below */
     CLIENT_STREAM_TUNNELLING, /* waits for the proxy's answer -> SECURING, OPEN */
-    CLIENT_STREAM_SECURING,   /* -> OPEN */
+    CLIENT_STREAM_SECURING,   /* perhaps after a wait for other handshakes -> OPEN */
     CLIENT_STREAM_OPEN,
 };
 
@@ -50,6 +50,8 @@ struct client_stream {
     const struct http_origin *origin;
     struct loop *loop;
     struct tls_session *tls;
+    struct handshake_line *line; /* in which it shakes hands or waits, unless it is shared */
+    struct list_link line_link;  /* while it waits */
     struct buffer input;
     struct loop_watcher watcher;
     struct loop_task task;

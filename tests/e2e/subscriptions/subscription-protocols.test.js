@@ -1,9 +1,11 @@
 // Each protocol towards subgraphs, against the Node library that defines it.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import https from 'node:https';
+import net from 'node:net';
 import test from 'node:test';
 import { Client } from '../lib/client.js';
-import { eventually, startEventSubgraph, startGraph, startSubgraph, tempPath } from '../lib/index.js';
+import { defer, eventually, startEventSubgraph, startGraph, startSubgraph, tempPath } from '../lib/index.js';
 import { COMPLETE, freePort, lastCode, subscribe } from './client.js';
 import { post, posted, refuseForbidden, User, USERS } from './graph.js';
 import { createAuthority, createCertificate } from '../subgraph/certificates.js';
@@ -231,4 +233,35 @@ test('ways to a subgraph', async (t) => {
     const responses = [listener.post({}, {}, '/a/b/c'), router.post({}, {}, '/a/b/c'), listener.get('/health'), listener.post({ query: '{ me { id } }' })];
     assert.deepEqual((await Promise.all(responses)).map(({ status }) => status), [400, 404, 404, 404]);
   });
+});
+
+test('a crowd of subscribers takes turns at TLS handshakes, and holds up no other subgraph', async (t) => {
+  const [CROWD, AT_ONCE] = [100, 64];
+  const authority = createAuthority('test');
+  const secure = { scheme: 'https', createServer: (handler) => https.createServer(createCertificate(authority), handler) };
+  const [slow, other] = [await startNamed(t, 'slow', secure), await startNamed(t, 'other', secure)];
+  // Holds each connection, with what it has sent, until the test passes it on.
+  const held = [];
+  const door = net.createServer((socket) => held.push(socket.on('error', () => {})));
+  await once(door.listen(0, '127.0.0.1'), 'listening');
+  defer(t, () => (door.close(), held.forEach((socket) => socket.destroy())));
+  const config = {
+    override_subgraph_url: { slow: `https://127.0.0.1:${door.address().port}/graphql` },
+    tls: { subgraph: { all: { certificate_authorities: authority.cert } } },
+  };
+  const users = await startSubgraph(t, { sdl: USERS, resolvers: { User } });
+  const { router } = await startGraph(t, { users, slow, other }, { config, workers: 1 });
+  const greeted = () => held.filter((socket) => socket.bytesRead > 0);
+
+  for (let i = 0; i < CROWD; i++) subscribe(t, router, operationFor('slow'), { variables: { topic: `${i}` } }).catch(() => {});
+  await eventually('all to connect', () => held.length === CROWD && greeted().length >= AT_ONCE);
+  await subscribe(t, router, operationFor('other'));
+  await other.waitForSubscriptions(1);
+  assert.equal(greeted().length, AT_ONCE);
+
+  const failed = greeted().slice(0, 10);
+  for (const socket of failed) socket.destroy();
+  await eventually('failures to make way', () => greeted().length === AT_ONCE + failed.length);
+  for (const socket of held.filter((each) => !failed.includes(each))) socket.pipe(net.connect(slow.port, '127.0.0.1').on('error', () => {})).pipe(socket);
+  await slow.waitForSubscriptions(CROWD - failed.length);
 });
