@@ -1,10 +1,20 @@
 /* Lowers the views that @defer has divided the response into. */
 #include "planner/lower/fetches.h"
 
+#include <stdlib.h>
+
 #include "base/json.h"
+
+enum { FIRST_ROUND = 1 };
+
+struct fetch_note {
+    fetch_list prerequisites;
+    uint32_t round; /* the number, from 1, of the latest increment to need it */
+};
 
 struct lowering {
     struct builder *builder;
+    struct fetch_note *notes;           /* by fetch */
     VEC(struct increment *) increments; /* each after the one that starts it */
     VEC(struct view *) views;           /* in the order of their branches */
     uint32_t branch_count;
@@ -71,27 +81,44 @@ static void write_view(struct lowering *l, const struct view *view)
     }
 }
 
-/* The fetches that bring the leaves, with all that those wait for. */
-static struct program_range write_fetches(struct lowering *l, const fetch_list *fetches, bool *is_needed)
+static int by_index(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void need(struct lowering *l, struct fetch *fetch, fetch_list *needed)
+{
+    struct fetch_note *note = &l->notes[fetch->index];
+    uint32_t round = l->builder->increments.count + 1;
+    guard_spend(2);
+    if (note->round == FIRST_ROUND || note->round == round)
+        return;
+    note->round = round;
+    VEC_PUSH(l->builder->arena, *needed, fetch);
+}
+
+/* The fetches that bring the leaves, with all that those wait for. What the first increment has waited for is
+ * left out of the others, or each field of a mutation would list all the fields before it. */
+static struct program_range write_fetches(struct lowering *l)
 {
     struct builder *builder = l->builder;
     selection_list inputs = { 0 };
+    fetch_list needed = { 0 };
     schedule_find_leaves(builder->planner, &l->leaves, &inputs);
-    memset(is_needed, 0, fetches->count * sizeof *is_needed);
     VEC_EACH (input, inputs)
-        is_needed[input->fetch->index] = true;
-    for (uint32_t i = fetches->count; i-- > 0;) {
-        guard_spend(2 + fetches->items[i]->dependents.count);
-        VEC_EACH (dependent, fetches->items[i]->dependents)
-            is_needed[i] |= is_needed[dependent->index];
-    }
+        need(l, input->fetch, &needed);
     uint32_t first = builder->indexes.count;
-    VEC_EACH (fetch, *fetches) {
-        if (fetch->rescues)
-            is_needed[fetch_index] = is_needed[fetch->rescues->index];
-        if (is_needed[fetch_index])
-            BUILDER_PUSH(builder, indexes, fetch_index);
+    VEC_EACH (fetch, needed) {
+        VEC_EACH (prerequisite, l->notes[fetch->index].prerequisites)
+            need(l, prerequisite, &needed);
+        if (!fetch->rescues)
+            BUILDER_PUSH(builder, indexes, fetch->index);
+        VEC_EACH (rescuer, fetch->rescuers)
+            BUILDER_PUSH(builder, indexes, rescuer->index);
     }
+    if (builder->indexes.count - first > 1)
+        qsort(builder->indexes.items + first, builder->indexes.count - first, sizeof(uint32_t), by_index);
     return BUILDER_RANGE(builder, indexes, first);
 }
 
@@ -110,7 +137,10 @@ void increments_write(struct builder *builder, const fetch_list *fetches)
     if (builder->planner->last_track == 0)
         return;
     struct lowering l = { .builder = builder, .branch_count = builder->branches.count };
-    bool *is_needed = ARENA_ARRAY(builder->arena, bool, fetches->count + 1);
+    l.notes = ARENA_ARRAY(builder->arena, struct fetch_note, fetches->count + 1);
+    VEC_EACH (fetch, *fetches)
+        VEC_EACH (dependent, fetch->dependents)
+            VEC_PUSH(builder->arena, l.notes[dependent->index].prerequisites, fetch);
     number_increment(&l, builder->planner->initial);
     VEC_EACH (increment, l.increments) {
         l.views.count = l.leaves.count = 0;
@@ -119,7 +149,7 @@ void increments_write(struct builder *builder, const fetch_list *fetches)
                                              .first_branch = place_view(&l, increment->anchor) };
         VEC_EACH (view, l.views)
             write_view(&l, view);
-        lowered.fetches = write_fetches(&l, fetches, is_needed);
+        lowered.fetches = write_fetches(&l);
         BUILDER_PUSH(builder, increments, lowered);
     }
 }

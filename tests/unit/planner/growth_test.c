@@ -200,6 +200,7 @@ static void eight_times_the_operation_takes_at_most_eleven_times_the_steps(void 
         { "aliased objects", "{ t {", " a#: n% { f0 f1 y }", "", "", "} }" },
         { "requirements in a mutation", "mutation { m {", " a#: r(n: #)", "", "", "} }" },
         { "mutations", "mutation {", " a#: m { y }", "", "", "}" },
+        { "deferring mutations", "mutation {", " a#: m { x ... @defer { y } }", "", "", "}" },
     };
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
         struct operation *few = prepare(&patterns[i], FEW);
