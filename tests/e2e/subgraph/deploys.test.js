@@ -3,9 +3,10 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import test from 'node:test';
 import { eventually, faults, sleep } from '../lib/index.js';
-import { startEcho as startOnce, times, together } from './echo.js';
+import { inStep, startEcho as oneSubgraph, times, together } from './echo.js';
 import { SERVERS, startLedger } from './ledger.js';
 
+const startOnce = inStep(oneSubgraph);
 const REFUSED = /^SUBREQUEST_HTTP_ERROR.*cannot connect/;
 const PATIENT = { restart_grace: '25s' };
 

@@ -38,3 +38,14 @@ export const together = (declare) => (t) => {
   declare((name, body) => subtests.push(t.test(name, body)));
   return Promise.all(subtests);
 };
+
+const starts = [];
+
+/** Makes `start` also wait for the others under way. They block this process, which would hold up a timed answer. */
+export const inStep = (start) => async (...args) => {
+  const starting = start(...args);
+  starts.push(starting);
+  await starting;
+  await Promise.allSettled(starts);
+  return starting;
+};

@@ -9,7 +9,7 @@ export const SERVERS = {
 };
 
 /**
- * Gives `{ server, startAgain, send, runs }`. `send(isMutation)` gives `{ id, isMutation, error, endMs }`, and
+ * Gives `{ server, startAgain, send, runs }`. `send(isMutation)` gives `{ id, isMutation, error, askedMs, endMs }`, and
  * `runs()` a `{ id, startMs, endMs }` for each request that the server has run.
  */
 export async function startLedger(t, serverName, { msEach, shaping, routerShaping }) {
@@ -27,10 +27,11 @@ export async function startLedger(t, serverName, { msEach, shaping, routerShapin
   const send = async (isMutation) => {
     const id = `id${count++}`;
     const connection = idle.pop() ?? (await router.connect());
+    const askedMs = Date.now();
     const { json } = await connection.exchange(postRequest({ query: isMutation ? MUTATION : QUERY, variables: { text: id } }));
     idle.push(connection);
     const isRight = json.data?.[isMutation ? 'store' : 'echo'] === id;
-    return { id, isMutation, error: isRight ? undefined : JSON.stringify(json), endMs: Date.now() };
+    return { id, isMutation, error: isRight ? undefined : JSON.stringify(json), askedMs, endMs: Date.now() };
   };
   const runs = () => [...readFileSync(env.LEDGER, 'utf8').matchAll(/(\S+) (\S+) (\S+)\n/g)]
     .map(([, id, start, end]) => ({ id, startMs: start * 1000, endMs: end * 1000 }));

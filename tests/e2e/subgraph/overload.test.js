@@ -1,11 +1,13 @@
 // Subgraphs that are offered more than they can serve, or that hang, with several workers.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { eventually, faults, postRequest, sleep, startShop } from '../lib/index.js';
-import { startEcho as startTwo } from '../lib/echo.js';
+import { eventually, faults, postRequest, sleep, startShop as shop } from '../lib/index.js';
+import { startEcho as twoSubgraphs } from '../lib/echo.js';
 import { METRICS, metric } from '../process/versions.js';
-import { startEcho, times, together } from './echo.js';
-import { offer, startLedger } from './ledger.js';
+import { inStep, startEcho as oneSubgraph, times, together } from './echo.js';
+import { offer, startLedger as ledger } from './ledger.js';
+
+const [startEcho, startTwo, startShop, startLedger] = [oneSubgraph, twoSubgraphs, shop, ledger].map(inStep);
 
 const after = (ms) => async ({ execute, send }) => {
   await sleep(ms);
@@ -28,11 +30,16 @@ test('with max_connections', { concurrency: true }, together((it) => {
       for (const { error } of failures) assert.match(error, /GATEWAY_TIMEOUT/);
       assert.deepEqual(failures.filter(({ id, isMutation }) => isMutation && ran.has(id)), []);
 
-      // By the server's own clock, so that a slow machine has a lower capacity.
-      const [from, to] = [startMs + TIMEOUT_MS / 2, startMs + OFFERED_MS];
-      const overlap = (run) => Math.max(0, Math.min(run.endMs, to) - Math.max(run.startMs, from));
-      const usefulMs = results.filter(({ error }) => !error).reduce((sum, { id }) => sum + overlap(ran.get(id)), 0);
-      assert(usefulMs > 0.9 * PLACES * (to - from), `${usefulMs} ms of ${PLACES * (to - from)}`);
+      // Turns at the server are counted, not timed, so that a stall of the machine spoils only a few.
+      const starts = [...ran.values()].sort((a, b) => a.startMs - b.startMs);
+      const ends = starts.map(({ endMs }) => endMs).sort((a, b) => a - b);
+      const turns = starts.slice(PLACES)
+        .map((run, i) => ({ ...run, ...results.find(({ id }) => id === run.id), freedMs: ends[i] }))
+        .filter(({ freedMs }) => freedMs > startMs + TIMEOUT_MS / 2 && freedMs < results.at(-1).askedMs);
+      const useful = turns.filter(({ error, askedMs, freedMs }) => !error && askedMs < freedMs);
+      assert(useful.length > 0.9 * turns.length, `${useful.length} of ${turns.length} turns went to a fetch that was waiting, and succeeded`);
+      const prompt = turns.filter((turn) => turn.startMs - turn.freedMs < MS_EACH / 10);
+      assert(prompt.length > 0.75 * turns.length, `${prompt.length} of ${turns.length} turns began as soon as a place was free`);
     });
   }
 
@@ -47,11 +54,13 @@ test('with max_connections', { concurrency: true }, together((it) => {
   });
 
   it('a mutation that is sent has its whole time-out, however long it waited', async (t) => {
-    const { subgraph, echo, store } = await startEcho(t, { shaping: { max_connections: 1, timeout: '3s' } });
-    subgraph.behaveOnce(after(1000), after(2300));
-    const first = echo();
+    const { subgraph, store } = await startEcho(t, { shaping: { max_connections: 1, timeout: '4s' } });
+    // The first gets no answer, from which the queue could conclude that the second is too late.
+    subgraph.behaveOnce((exchange) => sleep(2000).then(() => faults.close(exchange)), after(2300));
+    const first = store();
     await subgraph.waitForRequests(1);
-    assert.deepEqual([await store(), await first], ['hello', 'hello']);
+    assert.equal(await store(), 'hello');
+    assert.match(await first, /without an answer/);
   });
 
   it("a request's later fetch goes before the first fetches of newer requests", async (t) => {
