@@ -8,7 +8,7 @@ import { needing } from '../shipping/tools.js';
 
 const keyCount = (server) => Number(server.call('-n', 2, 'DBSIZE')[0]);
 
-test('sentinels, with passwords and TLS', async (t) => {
+async function withSentinels(t) {
   const tls = createTls();
   const secure = { tls: tls.server, args: ['--tls-replication', 'yes'] };
   const data = { ...secure, password: PASSWORD, args: [...secure.args, '--masterauth', PASSWORD, '--repl-diskless-sync-delay', '0'] };
@@ -58,9 +58,9 @@ test('sentinels, with passwords and TLS', async (t) => {
     await pair.first.waitForLog(new RegExp(`not available.*:${sentinel.port}`), from);
     await pair.assertSharedLimits();
   });
-});
+}
 
-test("a primary that dies, watched by a sentinel that wants no password, in Apollo Router's keys too", async (t) => {
+async function withDeadPrimary(t) {
   const data = { password: PASSWORD, args: ['--masterauth', PASSWORD, '--repl-diskless-sync-delay', '0'] };
   const [old, pair, gone] = await Promise.all([startRedis(t, data), startPair(t), freePort(t)]);
   const heir = await startRedis(t, { ...data, args: [...data.args, '--replicaof', '127.0.0.1', old.port] });
@@ -77,11 +77,11 @@ test("a primary that dies, watched by a sentinel that wants no password, in Apol
   await pair.awaitSharedLimits();
   await pair.awaitSharedQuery();
   assert(heir.call('-n', 2, 'KEYS', 'apq:*').length > 0);
-});
+}
 
 const OWN_MOUNTS = ['unshare', '--map-root-user', '--mount'];
 
-test("a name's addresses", needing([...OWN_MOUNTS, 'true'], 'needs user namespaces'), async (t) => {
+async function withAddresses(t) {
   const hosts = ['127.0.0.1', '127.0.0.2', '127.0.0.3'];
   const table = tempFile('hosts', hosts.map((host) => `${host} redis.test\n`).join(''));
   const wrapper = [...OWN_MOUNTS, 'sh', '-c', 'mount --bind "$0" /etc/hosts && exec "$@"', table];
@@ -107,4 +107,11 @@ test("a name's addresses", needing([...OWN_MOUNTS, 'true'], 'needs user namespac
     await pair.awaitSharedLimits();
     assert(keyCount(first) > 0);
   });
-});
+}
+
+// Each has its own servers, and mostly waits.
+test('failover', { concurrency: true }, (t) => Promise.all([
+  t.test('sentinels, with passwords and TLS', withSentinels),
+  t.test("a primary that dies, watched by a sentinel that wants no password, in Apollo Router's keys too", withDeadPrimary),
+  t.test("a name's addresses", needing([...OWN_MOUNTS, 'true'], 'needs user namespaces'), withAddresses),
+]));

@@ -31,7 +31,7 @@ async function setUp(t) {
   return { a, b, sts, start, run, signer };
 }
 
-test('what is signed', async (t) => {
+async function checkSignatures(t) {
   const { a, b, start, run, signer } = await setUp(t);
   const router = await start(t, forAll(hardcoded('AKIA1')));
   const configure = (config) => {
@@ -91,9 +91,9 @@ test('what is signed', async (t) => {
     assert.deepEqual(new Set(plain.requests.map(signerOf)), new Set(['AKIA3 eu-west-1 lambda']));
     assert.match(plain.requests.at(-1).query, /^subscription/);
   });
-});
+}
 
-test('where credentials come from', async (t) => {
+async function checkSources(t) {
   const { sts, start, run, signer } = await setUp(t);
   const token = tempFile('token', '\ufeffa.b+c\r\n');
   const profiles = {
@@ -157,9 +157,9 @@ test('where credentials come from', async (t) => {
       assert.doesNotMatch(stdout + stderr, /t0ken|s3cret/);
     });
   }
-});
+}
 
-test('credentials are renewed before they expire, for all workers, and outlast a reload and an outage of STS', async (t) => {
+async function checkRenewal(t) {
   const { sts, start, signer } = await setUp(t);
   const token = tempFile('token', 'first');
   sts.lifetimeMs = 2000;
@@ -182,4 +182,11 @@ test('credentials are renewed before they expire, for all workers, and outlast a
   await signer(router);
   await router.stop();
   assert.doesNotMatch(router.log, /t0ken|s3cret/);
-});
+}
+
+// Each has its own servers, and mostly waits.
+test('signing', { concurrency: true }, (t) => Promise.all([
+  t.test('what is signed', checkSignatures),
+  t.test('where credentials come from', checkSources),
+  t.test('credentials are renewed before they expire, for all workers, and outlast a reload and an outage of STS', checkRenewal),
+]));
