@@ -120,6 +120,13 @@ const char *simd_skip_text(const char *at)
 #else
         carried = leads >> (ALL - ONE) | leads_of_3 >> (ALL - TWO) | leads_of_4 >> (ALL - THREE);
 #endif
+        /* Most text is plain but for a letter here and there. */
+        if (!carried && portable_is_plain(at[SIMD_WIDTH])) {
+            at = simd_skip_long_plain(at + SIMD_WIDTH);
+            if ((uint8_t)*at < 0x80)
+                return at;
+            at -= SIMD_WIDTH;
+        }
     }
 }
 

@@ -203,6 +203,8 @@ static ALWAYS_INLINE const char *scan_string(struct scanner *s, const char *at, 
     const char *end = simd_skip_short_plain(at + 1);
     if (LIKELY(*end == '"'))
         return fill(cell, cell_of_span(at, end + 1), end + 1);
+    if (end > at + SIMD_PADDING && LIKELY(*(end = simd_skip_long_plain(end)) == '"'))
+        return leaves_keep_span(s, at, end + 1, cell);
     return (end = json_scan_string_rest(end)) ? leaves_keep_span(s, at, end, cell) : NULL;
 }
 

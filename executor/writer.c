@@ -254,14 +254,12 @@ NEVER_INLINE static char *write_member(struct writer *w, char *at, struct row *r
     return write_output(w, at, row, position);
 }
 
-/* What is usual but for a short leaf. The key has been copied to `at`. */
+/* What is usual but for a plain leaf. The key has been copied to `at`. */
 static ALWAYS_INLINE char *write_longer(struct writer *w, char *at, struct row *row, struct cell *cell,
                                         const struct template_member *member, struct position *position)
 {
     const struct program_output *output = position->output = member->output;
     char *value = at + member->key_len;
-    if (cell_is_plain(*cell))
-        return write_padded(w, value, cell_span(*cell));
     if (cell_row(*cell, output->table) && output->list_depth == 0)
         return write_row(w, value, cell_address(*cell), position);
     if (cell_is_short_id(*cell))
@@ -291,6 +289,9 @@ static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row 
         if (LIKELY(cell_tag(value) - 1 < SHORT)) {
             simd_copy_short(at + key_len, cell_address(value));
             at += key_len + cell_tag(value);
+        } else if (cell_is_plain(value) &&
+                   (uintptr_t)at + cell_tag(value) + form->room <= (uintptr_t)w->end) {
+            at = simd_copy(at + key_len, cell_address(value), cell_tag(value));
         } else if (!member->output) {
             at += key_len;
             break;
