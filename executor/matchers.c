@@ -11,18 +11,18 @@ static unsigned kind_of(const struct program *program, const struct program_scan
     return program->shapes.items[scan->shape].origin_cell == PROGRAM_NONE ? STEP_ROWS : STEP_OTHER;
 }
 
-struct matcher *matcher_make(struct scanner *s, uint32_t index)
+struct matcher *matcher_make(const struct row_store *store, uint32_t index)
 {
     static const char end[SIMD_WIDTH] = "}";
-    const struct program *program = s->store.program;
+    const struct program *program = store->program;
     const struct program_shape *shape = &program->shapes.items[index];
     /* Only the first scan of one with cases is ever used. */
     struct program_range scans = { shape->scans.first, shape->cases.count > 0 ? 1 : shape->scans.count };
     struct matcher *matcher =
-        arena_alloc(s->store.arena, sizeof *matcher + ((size_t)scans.count + 1) * sizeof(struct step));
+        arena_alloc(store->arena, sizeof *matcher + ((size_t)scans.count + 1) * sizeof(struct step));
     if (!matcher)
         return NULL;
-    matcher->row = rows_pattern(&s->store, shape);
+    matcher->row = rows_pattern(store, shape);
     matcher->shape = shape;
     matcher->has_cases = shape->cases.count > 0;
     matcher->has_guesses = false;
@@ -41,7 +41,7 @@ struct matcher *matcher_make(struct scanner *s, uint32_t index)
         };
     }
     *step = (struct step){ .lead = simd_prefix_of(end, 1), .kind = STEP_END, .lead_len = 1 };
-    return s->matchers[index] = matcher;
+    return matcher;
 }
 
 void matcher_make_guesses(struct matcher *matcher)

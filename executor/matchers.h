@@ -3,7 +3,7 @@
 #ifndef EXECUTOR_MATCHERS_H
 #define EXECUTOR_MATCHERS_H
 
-#include "executor/scanner.h"
+#include "executor/rows.h"
 
 /* Below these are the kinds of scans, for single values. */
 enum step_kind {
@@ -34,14 +34,9 @@ struct matcher {
     struct step steps[];                      /* one for each scan, and the end */
 };
 
-/* NULL if memory ran out. */
-struct matcher *matcher_make(struct scanner *s, uint32_t index);
+/* For the shape of that index. NULL if memory ran out. */
+struct matcher *matcher_make(const struct row_store *store, uint32_t index);
 void matcher_make_guesses(struct matcher *matcher);
-
-static ALWAYS_INLINE struct matcher *matcher_of(struct scanner *s, uint32_t index)
-{
-    return LIKELY(s->matchers[index]) ? s->matchers[index] : matcher_make(s, index);
-}
 
 /* By four bytes of what follows the key's opening quote, so without waiting for its length. */
 static ALWAYS_INLINE size_t matcher_guess_place(const char *key)

@@ -1,3 +1,5 @@
+#include "executor/scanner.h"
+
 #include "executor/matchers.h"
 
 /* The processor's own prefetching stops at each page of an answer. */
@@ -11,6 +13,13 @@ static const char *scan_rows(struct scanner *s, const char *at, struct matcher *
                              struct cell *cell);
 static const char *scan_value(struct scanner *s, const char *at, const struct program_scan *scan,
                               struct row *row, uint32_t depth, struct cell *cell);
+
+/* NULL if memory ran out. */
+static ALWAYS_INLINE struct matcher *matcher_of(struct scanner *s, uint32_t shape)
+{
+    return LIKELY(s->matchers[shape]) ? s->matchers[shape]
+                                      : (s->matchers[shape] = matcher_make(&s->store, shape));
+}
 
 static const struct program_shape *shape_below(const struct scanner *s, const struct program_scan *scan)
 {

@@ -32,8 +32,8 @@ static struct execution *allocate(struct arena *arena, const struct program *pro
     memset(e, 0, size);
     e->scanner.store.tables = (struct row_table *)(void *)(e + 1);
     e->scanner.matchers = (struct matcher **)(void *)(e->scanner.store.tables + program->tables.count);
-    e->templates = (struct row_template **)(void *)(e->scanner.matchers + program->shapes.count);
-    e->targets = (struct target_state *)(void *)(e->templates + program->branches.count);
+    e->layouts = (struct row_layout **)(void *)(e->scanner.matchers + program->shapes.count);
+    e->targets = (struct target_state *)(void *)(e->layouts + program->branches.count);
     e->increments = (struct increment_state *)(void *)(e->targets + program->targets.count);
     e->fetches = (struct fetch_state *)(void *)(e->increments + program->increments.count);
     e->ready = (uint32_t *)(void *)(e->fetches + program->fetches.count);

@@ -109,7 +109,7 @@ struct execution {
     struct variable_values values;
     struct scanner scanner;
     struct row *root;
-    struct row_template **templates; /* the writer's, by branch; made on demand */
+    struct row_layout **layouts; /* the writer's, by branch; made on demand */
     struct buffer scratch;
     struct buffer hash_slots;
 

@@ -12,7 +12,7 @@ static const struct str null = { (const char[SIMD_PADDING]){ "null" }, 4 };
 /* A key or a value of up to SHORT bytes is copied in one go. */
 enum { SHORT = SIMD_PADDING };
 
-struct template_member {
+struct member_layout {
     char key[SHORT]; /* after its comma or bracket; in the last, which has no output, the closing bracket */
     size_t key_len;
     ptrdiff_t offset; /* of its cell in the row; that of `self`, which is no span, if it has none */
@@ -20,18 +20,18 @@ struct template_member {
 };
 
 /* A branch's outputs made ready for the writer's loop, when an execution first writes such a row. */
-struct row_template {
+struct row_layout {
     size_t room; /* for all members, if their values are short */
-    struct template_member members[];
+    struct member_layout members[];
 };
 
-static struct row_template *make_template(struct writer *w, struct program_range outputs)
+static struct row_layout *make_layout(struct writer *w, struct program_range outputs)
 {
-    struct row_template *form =
-        arena_alloc(w->e->arena, sizeof *form + ((size_t)outputs.count + 1) * sizeof(struct template_member));
-    if (!form)
+    struct row_layout *layout =
+        arena_alloc(w->e->arena, sizeof *layout + ((size_t)outputs.count + 1) * sizeof(struct member_layout));
+    if (!layout)
         return NULL;
-    struct template_member *member = form->members;
+    struct member_layout *member = layout->members;
     size_t keys_len = 0;
     PROGRAM_EACH (output, w->program, outputs, outputs) {
         bool is_quick = output->cell != PROGRAM_NONE && output->key.len <= SHORT;
@@ -43,19 +43,19 @@ static struct row_template *make_template(struct writer *w, struct program_range
         member->output = output;
         keys_len += member++->key_len;
     }
-    *member = (struct template_member){ .key = "{}",
-                                        .key_len = keys_len == 0 ? 2 : 1,
-                                        .offset = offsetof(struct row, self) };
+    *member = (struct member_layout){ .key = "{}",
+                                      .key_len = keys_len == 0 ? 2 : 1,
+                                      .offset = offsetof(struct row, self) };
     member->key[0] = keys_len == 0 ? '{' : '}';
-    form->room = keys_len + ((size_t)outputs.count + 1) * SHORT;
-    return form;
+    layout->room = keys_len + ((size_t)outputs.count + 1) * SHORT;
+    return layout;
 }
 
-static ALWAYS_INLINE const struct row_template *template_of(struct writer *w, uint32_t branch)
+static ALWAYS_INLINE const struct row_layout *layout_of(struct writer *w, uint32_t branch)
 {
-    if (UNLIKELY(!w->templates[branch]))
-        w->templates[branch] = make_template(w, w->program->branches.items[branch].outputs);
-    return w->templates[branch];
+    if (UNLIKELY(!w->layouts[branch]))
+        w->layouts[branch] = make_layout(w, w->program->branches.items[branch].outputs);
+    return w->layouts[branch];
 }
 
 static void set_end(struct writer *w)
@@ -245,7 +245,7 @@ NEVER_INLINE static char *write_output(struct writer *w, char *at, struct row *r
 
 /* The general way, from the key on. */
 NEVER_INLINE static char *write_member(struct writer *w, char *at, struct row *row,
-                                       const struct template_member *member, const struct position *position)
+                                       const struct member_layout *member, const struct position *position)
 {
     if (!(at = write_padded(w, at, program_str(w->program, member->output->key))))
         return NULL;
@@ -256,7 +256,7 @@ NEVER_INLINE static char *write_member(struct writer *w, char *at, struct row *r
 
 /* What is usual but for a plain leaf. The key has been copied to `at`. */
 static ALWAYS_INLINE char *write_longer(struct writer *w, char *at, struct row *row, struct cell *cell,
-                                        const struct template_member *member, struct position *position)
+                                        const struct member_layout *member, struct position *position)
 {
     const struct program_output *output = position->output = member->output;
     char *value = at + member->key_len;
@@ -275,13 +275,13 @@ static ALWAYS_INLINE char *write_longer(struct writer *w, char *at, struct row *
 
 /* The hot loop. It goes on after a null that will null the object, to report the errors in the rest. */
 static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row *row,
-                                         const struct row_template *form, struct position *position)
+                                         const struct row_layout *layout, struct position *position)
 {
     size_t start = (size_t)(at - w->data);
     size_t violations = w->violations;
-    if (UNLIKELY(!form || !make_room(w, &at, 0, form->room)))
+    if (UNLIKELY(!layout || !make_room(w, &at, 0, layout->room)))
         return NULL;
-    for (const struct template_member *member = form->members;; member++) {
+    for (const struct member_layout *member = layout->members;; member++) {
         struct cell *cell = (struct cell *)(void *)((char *)row + member->offset);
         struct cell value = *cell;
         size_t key_len = member->key_len;
@@ -290,13 +290,13 @@ static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row 
             simd_copy_short(at + key_len, cell_address(value));
             at += key_len + cell_tag(value);
         } else if (cell_is_plain(value) &&
-                   (uintptr_t)at + cell_tag(value) + form->room <= (uintptr_t)w->end) {
+                   (uintptr_t)at + cell_tag(value) + layout->room <= (uintptr_t)w->end) {
             at = simd_copy(at + key_len, cell_address(value), cell_tag(value));
         } else if (!member->output) {
             at += key_len;
             break;
         } else if (UNLIKELY(!(at = write_longer(w, at, row, cell, member, position)) ||
-                            !make_room(w, &at, 0, form->room))) {
+                            !make_room(w, &at, 0, layout->room))) {
             return NULL;
         }
     }
@@ -306,9 +306,9 @@ static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row 
 }
 
 NEVER_INLINE static char *write_outputs(struct writer *w, char *at, struct row *row,
-                                        const struct row_template *form, const struct position *up)
+                                        const struct row_layout *layout, const struct position *up)
 {
-    return write_members(w, at, row, form, &(struct position){ .up = up });
+    return write_members(w, at, row, layout, &(struct position){ .up = up });
 }
 
 NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct row *row,
@@ -325,7 +325,7 @@ NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct r
         cell_is_type(self) ? cell_name(self)->branch : w->program->tables.items[row->table].untyped_branch;
     if (branch == PROGRAM_NONE || cell_state(self) == CELL_INVALID)
         return write_untyped(w, at, self, position);
-    return write_outputs(w, at, row, template_of(w, position->output->first_branch + branch), position);
+    return write_outputs(w, at, row, layout_of(w, position->output->first_branch + branch), position);
 }
 
 NEVER_INLINE NO_STACK_GUARD static char *write_row(struct writer *w, char *at, struct row *row,
@@ -333,7 +333,7 @@ NEVER_INLINE NO_STACK_GUARD static char *write_row(struct writer *w, char *at, s
 {
     if (UNLIKELY(!cell_is(row->self, CELL_TYPE)))
         return write_unusual_row(w, at, row, up);
-    return write_members(w, at, row, template_of(w, up->output->first_branch + cell_name(row->self)->branch),
+    return write_members(w, at, row, layout_of(w, up->output->first_branch + cell_name(row->self)->branch),
                          &(struct position){ .up = up });
 }
 
@@ -375,8 +375,8 @@ NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, 
             return NULL;
         *at++ = ',';
         if (LIKELY(row && cell_is(row->self, CELL_TYPE)))
-            at = write_members(w, at, row,
-                               template_of(w, output->first_branch + cell_name(row->self)->branch), &inner);
+            at = write_members(w, at, row, layout_of(w, output->first_branch + cell_name(row->self)->branch),
+                               &inner);
         else
             at = write_cell(w, at, &list->items[position.index], &position);
         if (UNLIKELY(!at))
@@ -440,7 +440,7 @@ struct writer writer_start(struct execution *e, struct buffer *out)
     return (struct writer){
         .e = e,
         .program = e->program,
-        .templates = e->templates,
+        .layouts = e->layouts,
         .out = out,
         .max_len = out->len + e->bytes_left,
         .pending = buffer_in(e->arena),
@@ -461,9 +461,9 @@ bool writer_write(struct writer *w, struct row *row, uint32_t branch, const stru
 {
     if (!buffer_reserve(w->out, 0))
         return false;
-    const struct row_template *form = outputs ? make_template(w, *outputs) : template_of(w, branch);
+    const struct row_layout *layout = outputs ? make_layout(w, *outputs) : layout_of(w, branch);
     set_end(w);
-    char *at = write_outputs(w, w->data + w->out->len, row, form, NULL);
+    char *at = write_outputs(w, w->data + w->out->len, row, layout, NULL);
     if (at)
         w->out->len = (size_t)(at - w->data);
     return at != NULL;

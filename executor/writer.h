@@ -30,7 +30,7 @@ struct sent_null {
 struct writer {
     struct execution *e;
     const struct program *program;
-    struct row_template **templates; /* the execution's */
+    struct row_layout **layouts; /* the execution's */
     struct buffer *out;
     char *data;     /* of `out` */
     char *end;      /* of the room that is there and allowed */
