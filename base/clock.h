@@ -25,6 +25,11 @@ static inline uint64_t clock_monotonic_ms(void)
     return clock_now_ns() / NS_PER_MS;
 }
 
+static inline uint64_t clock_unix_ms(void)
+{
+    return clock_read_ns(CLOCK_REALTIME) / NS_PER_MS;
+}
+
 /* The processor time that the calling thread has used. */
 static inline uint64_t clock_thread_cpu_ms(void)
 {

@@ -24,7 +24,7 @@ static const char append_script[] = "redis.call('XTRIM', KEYS[1], 'MAXLEN', '~',
                                     "epoch = message:sub(1, 8) end "
                                     "redis.call('XADD', KEYS[1], '*', epoch, message) end";
 
-enum message_kind { KIND_TEXT = 'T', KIND_GAP = 'G', KIND_PROBE = 'P' };
+enum message_kind { KIND_TEXT = 'T', KIND_GAP = 'G' };
 enum { HEAD_BYTES = sizeof(uint64_t) + 1 };
 
 /* It is kept until its echo, since a failover can lose what Redis has acknowledged. */
@@ -79,8 +79,8 @@ static struct message *oldest(struct redis_channel *channel)
 
 static struct message *after(struct redis_channel *channel, struct message *message)
 {
-    struct list_link *link = message->link.next;
-    return link == &channel->waiting.ends ? NULL : CONTAINER_OF(link, struct message, link);
+    struct list_link *link = list_next(&channel->waiting, &message->link);
+    return link ? CONTAINER_OF(link, struct message, link) : NULL;
 }
 
 static void drop(struct redis_channel *channel, struct message *message)
@@ -265,7 +265,7 @@ static void hear(struct redis_channel *channel, const struct item *item)
     pthread_mutex_unlock(&channel->lock);
     if (is_gap)
         tell(channel, REDIS_CHANNEL_GAP, STR(""));
-    if (item->kind == KIND_TEXT)
+    if (item->kind != KIND_GAP)
         tell(channel, is_own ? REDIS_CHANNEL_ECHO : REDIS_CHANNEL_MESSAGE, item->text);
     pthread_mutex_lock(&channel->lock);
     if (oldest(channel) && oldest(channel)->number == item->number) {
@@ -355,7 +355,7 @@ static void on_retry(struct timer *timer)
         channel->writer = redis_client_create(channel->server, channel->loop, NULL);
     pthread_mutex_lock(&channel->lock);
     send_all_again(channel);
-    if (!oldest(channel) && !add(channel, KIND_PROBE, STR("")))
+    if (!oldest(channel) && !add(channel, KIND_TEXT, STR("")))
         channel->owes_gap = true;
     pthread_mutex_unlock(&channel->lock);
     read_items(channel);

@@ -21,7 +21,7 @@ enum redis_channel_event_kind {
 
 struct redis_channel_event {
     enum redis_channel_event_kind kind;
-    struct str text; /* whoever can write to Redis decides what it is */
+    struct str text; /* untrusted; a router sends an empty one as it gets in touch */
     /* Of the first three kinds. Positions rise within an epoch, and mean the same at every router. */
     uint64_t epoch, position;
 };

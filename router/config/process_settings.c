@@ -309,9 +309,24 @@ static const struct setting server_rows[] = {
 
 const struct setting_type setting_redis = { SETTING_MAPPING, .rows = server_rows };
 
+static void join_urls(struct config_reader *reader, const void *from, void *to)
+{
+    const struct config_strings *urls = from;
+    if (urls->count == 0)
+        config_fail_expecting(reader, reader->node, "a list of at least one URL", (struct str){ 0 });
+    struct buffer lines = buffer_in(&reader->config->arena);
+    VEC_EACH (url, *urls)
+        buffer_format(&lines, "%s%s", url_index > 0 ? "\n" : "", url.ptr);
+    *(struct str *)to = arena_copy(&reader->config->arena, buffer_need(&lines));
+}
+
+const struct setting_type setting_redis_urls = { SETTING_LIST, .item = &setting_string,
+                                                 .convert = join_urls };
+
 static const struct setting redis_rows[] = {
     { "redis.url", &setting_string, IN_CONFIG(redis.server.url),
-      "Where replicas share rate limits and persisted queries: `redis://[[USER:]PASSWORD@]HOST[:PORT]"
+      "Where replicas share rate limits, persisted queries and the response cache: "
+      "`redis://[[USER:]PASSWORD@]HOST[:PORT]"
       "[/DATABASE]`, `rediss://` for TLS, or `unix:///socket`; or [sentinels or a cluster](redis.md)." },
     { "redis.timeout", &setting_duration, IN_CONFIG(redis.server.timeout_ms),
       "The time to connect, and for each command. Past it, the server counts as down.",

@@ -175,6 +175,7 @@ extern const struct setting_type setting_bound;                         /* struc
 extern const struct setting_type setting_pattern;                       /* struct header_pattern * */
 extern const struct setting_type setting_strings, setting_header_names; /* struct config_strings */
 extern const struct setting_type setting_redis; /* struct config_redis, but for its URL and its time-out */
+extern const struct setting_type setting_redis_urls; /* a list, as the `url` of `struct redis_options` */
 
 /* These fill a `struct str`. Header names come in lower case; an own one is for the router to send. */
 extern const struct setting_type setting_string, setting_listen_address, setting_http_path, setting_proxy_url;

@@ -100,7 +100,7 @@ static const char *store_field(struct writing *w, const struct keyed_entity *ent
     if (tags.failed || w->tags.failed || w->lines.failed || lookup->arena->failed)
         objection = "its tags could not be worked out";
     else if (is_kept)
-        objection = store_write(&key, &entry);
+        objection = second_level_write(lookup, &key, &entry);
     else if (is_advised)
         advice_observe(lookup, field, key, entry);
     buffer_free(&tags);

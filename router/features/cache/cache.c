@@ -15,6 +15,7 @@ struct waiting {
     struct fetch *fetch;
     struct timer timer;
     uint64_t horizon;
+    struct second_level_read *read;
 };
 
 struct cached_fetch {
@@ -79,11 +80,11 @@ static void see_write(struct fetch *fetch)
                              fetch->subgraph, .tags = &state->written };
     if (tag_write(fetch, &tagger)) {
         bool may_be_running = !result || result->timed_out || result->status == 504;
-        store_invalidate(tag_list_from(&state->written),
+        peers_invalidate(tag_list_from(&state->written),
                          may_be_running && fetch->asked->is_mutation ? RUNNING_MUTATION_MS : 0);
     }
     if (state->written.failed || fetch->arena->failed)
-        store_invalidate_all();
+        peers_invalidate_all();
     buffer_free(&tagger.scratch);
 }
 
@@ -94,7 +95,7 @@ static void see_earlier_writes(void)
     uint64_t count = fetch_uncached_mutations;
     if (seen == count)
         return;
-    store_invalidate_all();
+    peers_invalidate_all();
     seen = count;
 }
 
@@ -140,6 +141,7 @@ static struct lookup *begin_lookup(struct fetch *fetch, bool serves, const struc
 static void stop_waiting(struct waiting *waiting)
 {
     flight_leave(&waiting->waiter);
+    second_level_cancel(waiting->read);
     loop_cancel_timer(waiting->waiter.loop, &waiting->timer);
 }
 
@@ -217,7 +219,7 @@ static bool fork_parts(struct fetch *fetch, struct cached_fetch *own, const stru
     return true;
 }
 
-/* A second level would be asked here, between memory and the claims: the step may suspend, and runs again. */
+/* It runs again when Redis has answered, and after each wait for another fetch. */
 static enum step_result read_store(struct fetch *fetch, struct cached_fetch *own)
 {
     struct lookup *lookup = own->lookup;
@@ -231,6 +233,12 @@ static enum step_result read_store(struct fetch *fetch, struct cached_fetch *own
         lookup->note.end_ns = clock_now_ns();
     if (found.send_count == 0 && !found.waits)
         return answer_from_store(fetch);
+    if (lookup->asks_redis) {
+        lookup->asks_redis = false;
+        waiting->horizon = 0;
+        waiting->read = second_level_read(lookup, fetch, found.to_send, found.send_count);
+        return waiting->read ? STEP_SUSPEND : read_store(fetch, own);
+    }
 
     lookup_count_misses(lookup, fetch->asked, found.to_send, found.send_count);
     *own = (struct cached_fetch){ lookup, found.flight, NULL, clock_now_ns() };
@@ -277,6 +285,7 @@ static enum step_result send_fetch(struct fetch *fetch, void *state)
                                  fetch,
                                  .timer.on_expiry = on_waited_out };
     own->waiting = waiting;
+    own->lookup->asks_redis = second_level_is_readable(own->lookup);
     see_earlier_writes();
     return read_store(fetch, own);
 }
@@ -383,34 +392,42 @@ static struct feature_address address(const struct config *config)
 static bool create(void *own, const void *previous, struct generation *generation,
                    struct generation_build *build)
 {
-    (void)previous;
     struct cache_generation *state = own;
+    const struct cache_generation *old = previous;
     state->subgraph_count = generation->subgraphs->count;
     if (!sees_fetches(generation))
         return true;
     state->positional_tags = memory_alloc((state->subgraph_count + 1) * sizeof *state->positional_tags);
-    return state->positional_tags || diag_out_of_memory(&build->diag);
+    if (!state->positional_tags)
+        return diag_out_of_memory(&build->diag);
+    return second_level_create(&state->second_level, old ? &old->second_level : NULL, generation, build);
 }
 
 static void destroy(void *own)
 {
     struct cache_generation *state = own;
+    second_level_destroy(&state->second_level);
     memory_free((void *)state->positional_tags, (state->subgraph_count + 1) * sizeof *state->positional_tags);
 }
 
 static bool connect_worker(void *state, const void *previous, struct worker_state *worker_state)
 {
-    (void)previous;
     struct cache_worker *worker = state;
+    const struct cache_worker *old = previous;
+    const struct cache_generation *shared = worker_state->generation->states[cache_feature.index];
     worker->worker_state = worker_state;
     cache_init(&worker->identities, IDENTITY_BYTES);
     list_init(&worker->refreshes);
-    return true;
+    return second_level_connect(&worker->redis, old ? &old->redis : NULL, &shared->second_level,
+                                worker_state->host->loop);
 }
 
 static void activate(void *state)
 {
-    const struct generation *generation = ((struct cache_worker *)state)->worker_state->generation;
+    struct cache_worker *worker = state;
+    const struct generation *generation = worker->worker_state->generation;
+    peers_set_ttl_without_redis(cache_settings(generation->config)->ttl_without_redis_ms);
+    second_level_activate(&worker->redis);
     size_t max_bytes = MIN(cache_settings(generation->config)->max_bytes, memory_budget() / 2);
     store_resize(sees_fetches(generation) ? max_bytes : 0);
 }
@@ -421,6 +438,7 @@ static void disconnect(void *state)
     if (!worker->worker_state)
         return;
     refreshes_cancel(worker);
+    second_level_disconnect(&worker->redis);
     if (worker->is_advice_due)
         loop_cancel_timer(worker->worker_state->host->loop, &worker->advice_timer);
     cache_free(&worker->identities);

@@ -160,8 +160,8 @@ void invalidation_obey(const struct generation *generation, struct str answer)
         log_limited(LOG_LEVEL_WARN, "A subgraph's extensions.invalidation is wrong",
                     LOG_TEXT("reason", diag.message));
     if (tags.failed)
-        store_invalidate_all();
-    store_invalidate(tag_list_from(&tags), 0);
+        peers_invalidate_all();
+    peers_invalidate(tag_list_from(&tags), 0);
     buffer_free(&tags);
 }
 
@@ -179,7 +179,7 @@ static void take_invalidations(struct response *response, const struct generatio
     } else {
         const struct tag_list list = tag_list_from(&tags);
         buffer_format(&body, "{\"count\":%llu}", (unsigned long long)store_count(list));
-        store_invalidate(list, 0);
+        peers_invalidate(list, 0);
         reply_with_body(response,
                         (struct http_response){ .status = 202, .content_type = STR("application/json") },
                         &body);

@@ -1,6 +1,5 @@
 /* Makes the keys of entries. A key holds all that an answer may depend on, so that neither a reload nor a
  * wrong guess about a field can make an entry serve where it must not. */
-#include "base/clock.h"
 #include "base/json.h"
 #include "base/json_scan.h"
 #include "router/features/cache/lookup.h"
@@ -231,7 +230,7 @@ void lookup_narrow_audience(struct lookup *lookup, struct planned_field *field, 
     name_entries(lookup, field);
     const struct entry_key key = audience_key(field);
     store_write(&key, &(struct entry){ .json = buffer_str(&text),
-                                       .asked_ns = clock_now_ns(),
+                                       .asked_ns = UINT64_MAX, /* no write outdates it */
                                        .freshness = FRESHNESS_UNLIMITED });
 }
 

@@ -153,8 +153,7 @@ uint32_t lookup_read_stale(struct lookup *lookup, struct subgraph_request *asked
     return served;
 }
 
-/* Whether the answer for the entity is likely to be stored whole. */
-static bool is_worth_sharing(const struct lookup *lookup, const struct entity_plan *plan)
+bool lookup_is_worth_sharing(const struct lookup *lookup, const struct entity_plan *plan)
 {
     if (!plan || !plan->has_keys || !lookup->may_write)
         return false;
@@ -188,7 +187,7 @@ static void sort_misses(struct lookup *lookup, const struct subgraph_request *as
     for (const struct reading *reading = readings; reading < readings + reading_count; reading++) {
         if (reading->state == ENTRY_FRESH)
             continue;
-        bool is_shared = is_worth_sharing(lookup, reading->plan);
+        bool is_shared = !lookup->asks_redis && lookup_is_worth_sharing(lookup, reading->plan);
         struct flight *other = reading->lacking != 0 ? flights_find(reading->lacking) : NULL;
         if (reading->state == ENTRY_STALE) {
             if (!other && lookup->may_write)

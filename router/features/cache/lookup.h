@@ -11,6 +11,7 @@
 
 #include "router/core/fetch.h"
 #include "router/features/cache/flights.h"
+#include "router/features/cache/second_level.h"
 #include "router/features/cache/settings.h"
 #include "router/features/cache/store.h"
 #include "router/features/cache/tags.h"
@@ -25,6 +26,7 @@ enum positional_tags { POSITIONAL_TAGS_UNKNOWN, POSITIONAL_TAGS_UNSEEN, POSITION
 struct cache_generation {
     uint32_t subgraph_count;
     _Atomic enum positional_tags *positional_tags; /* by subgraph index */
+    struct second_level second_level;
 };
 
 enum { UNSTORED_SLOTS = 256, SERVED_LIST_SLOTS = 256 };
@@ -37,6 +39,7 @@ struct cache_worker {
     uint64_t unstored[UNSTORED_SLOTS];
     uint64_t served_lists[SERVED_LIST_SLOTS]; /* hashes of long lists that were all hits, and of when */
     struct list refreshes;
+    struct second_level_clients redis;
     struct timer advice_timer;
     bool is_advice_due;
 };
@@ -91,6 +94,7 @@ struct lookup {
     bool serves; /* and does not only advise */
     bool may_read, may_write;
     uint32_t route;
+    bool asks_redis; /* first, so its misses are not yet claimed or waited for */
 
     struct freshness freshness; /* of all that it has served or been answered */
     struct buffer vary;         /* likewise; names may repeat */
@@ -180,6 +184,9 @@ struct findings {
  * number is below `*horizon`, which it sets if that is 0. False if memory ran out. */
 bool lookup_read(struct lookup *lookup, struct subgraph_request *asked, struct flight_waiter *waiter,
                  uint64_t *horizon, struct findings *findings);
+
+/* Whether the answer for such an entity is likely to be stored whole. */
+bool lookup_is_worth_sharing(const struct lookup *lookup, const struct entity_plan *plan);
 
 /* For a request that has failed: gives the execution the entities that `stale_if_error` allows. Returns how
  * many. */

@@ -1,5 +1,7 @@
 #include "router/features/cache/settings.h"
 
+#include <sys/param.h>
+
 static void convert_context_key(struct config_reader *reader, const void *from, void *to)
 {
     *(struct private_id *)to = (struct private_id){ .context_key = *(const struct str *)from };
@@ -73,6 +75,62 @@ static const struct setting_type invalidation = { SETTING_MAPPING,
                                                   .rows = invalidation_rows,
                                                   .convert = convert_invalidation };
 
+/* A subgraph's block replaces that of `all` whole, so no password goes to another's server. */
+static void convert_redis(struct config_reader *reader, const void *from, void *to)
+{
+    struct subgraph_cache_settings *settings = CONTAINER_OF(to, struct subgraph_cache_settings, redis);
+    struct cache_redis *own = &settings->redis;
+    *own = *(const struct cache_redis *)from;
+    uint32_t *timeout_ms = &own->block.server.timeout_ms;
+    *timeout_ms = MAX(*timeout_ms > 0 ? *timeout_ms : CACHE_INSERT_TIMEOUT_MS, own->fetch_timeout_ms);
+    if (own->block.ttl_ms > 0 && !config_find(reader->node->parent, "ttl") &&
+        !config_find(reader->root, "response_cache.subgraph.all.ttl"))
+        settings->ttl_ms = own->block.ttl_ms;
+    struct diag diag;
+    struct redis_server *server =
+        own->block.server.url.ptr ? redis_server_create(&own->block.server, NULL, &diag) : NULL;
+    redis_server_release(server);
+    if (own->block.server.url.ptr && !server)
+        config_fail(reader, reader->node->offset, "%.*s cannot be used. %s", STR_ARG(reader->path),
+                    diag.message);
+}
+
+#define IN_REDIS(member) IN(struct cache_redis, member)
+#define TIME_OUT .min = "1ms", .max = "1m", .lowers_to_max = true
+
+static const struct setting redis_rows[] = {
+    { "urls", &setting_redis_urls, IN_REDIS(block.server.url),
+      "As `redis.url`, which serves without this block. Several name nodes of one cluster, or sentinels." },
+    { "username", &setting_string, IN_REDIS(block.server.username), "As `redis.username`.", .needs = "urls" },
+    { "password", &setting_string, IN_REDIS(block.server.password), "As `redis.password`.", .needs = "urls" },
+    { "namespace", &setting_string, IN_REDIS(block.namespace), "As `redis.namespace`.", .needs = "urls" },
+    { "required_to_start", &setting_boolean, IN_REDIS(block.required_to_start),
+      "As `redis.required_to_start`.", .needs = "urls" },
+    { "tls.certificate_authorities", &setting_certificates, IN_REDIS(block.server.certificate_authorities),
+      "As under `redis`." },
+    { "tls.client_authentication.certificate_chain", &setting_certificates,
+      IN_REDIS(block.server.certificate_chain), "Likewise.", .needs = "key" },
+    { "tls.client_authentication.key", &setting_private_key, IN_REDIS(block.server.key), "Likewise.",
+      .needs = "certificate_chain" },
+    { "fetch_timeout", &setting_duration, IN_REDIS(fetch_timeout_ms),
+      "How long a miss waits for Redis before it goes to the subgraph; 150ms by default.", TIME_OUT },
+    { "timeout", &setting_duration, IN_REDIS(fetch_timeout_ms), "The same, in `preview_entity_cache`.",
+      TIME_OUT },
+    { "insert_timeout", &setting_duration, IN_REDIS(block.server.timeout_ms),
+      "As `redis.timeout`; 500ms by default. No request waits for a write.", TIME_OUT },
+    { "ttl", &setting_duration, IN_REDIS(block.ttl_ms), "Stands in for the subgraph's `ttl`.",
+      .max = "100000h" },
+    { IGNORED("invalidate_timeout", "an invalidation is sent until Redis has it") },
+    { IGNORED("maintenance_timeout", "there is no index to maintain") },
+    { IGNORED("metrics_interval", "Redis's metrics are always current") },
+    { IGNORED("pool_size", "each worker has one connection to each server") },
+    { IGNORED("reset_ttl", "reading an entry never lengthens its life"), .off_when = "=false" },
+    { 0 },
+};
+
+static const struct setting_type redis = { SETTING_MAPPING, .size = sizeof(struct cache_redis),
+                                           .rows = redis_rows, .convert = convert_redis };
+
 static bool is_delimiter(struct str text)
 {
     return text.len > 0 && http_field_value_length(text) == text.len;
@@ -94,6 +152,9 @@ static const struct setting rows[] = {
     { "response_cache.memory.max_size", &setting_size, IN_SETTINGS(max_bytes),
       "The most that entries take, over all workers; at most half of the memory budget.",
       .default_value = "64MB" },
+    { "response_cache.ttl_without_redis", &setting_duration, IN_SETTINGS(ttl_without_redis_ms),
+      "The longest that an entry serves while the router is cut off from Redis, and so hears of no writes.",
+      .default_value = "3s", .max = "1000h" },
     { "response_cache.include_cache_control_header_on_router_response", &setting_boolean,
       IN_SETTINGS(tells_clients), "Send clients the strictest `Cache-Control` of all that a response holds.",
       .default_value = "true" },
@@ -126,7 +187,7 @@ static const struct setting rows[] = {
     { SUBGRAPH "private_id", &private_id, IN_OWN_BLOCK(private_id),
       "What private entries are keyed by, in place of the forwarded headers." },
     { SUBGRAPH "invalidation", &invalidation, IN_OWN_BLOCK(invalidation) },
-    { IGNORED(SUBGRAPH "redis", "entries are kept in memory only") },
+    { SUBGRAPH "redis", &redis, IN_OWN_BLOCK(redis) },
     { IGNORED("response_cache.debug", "the explorer shows what the cache did"), .off_when = "=false" },
     { IGNORED("response_cache.expose_keys_in_context", "there is no context"), .off_when = "=false" },
     { IGNORED("response_cache.invalidation.concurrent_requests", NO_SCAN) },

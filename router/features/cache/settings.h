@@ -8,6 +8,7 @@
 struct cache_settings {
     bool advises, tells_clients;
     size_t max_bytes;
+    uint32_t ttl_without_redis_ms;
     struct str listen, path; /* of the invalidation endpoint */
     bool takes_invalidations;
     struct {
@@ -27,10 +28,18 @@ struct invalidation_settings {
     bool refuses_subgraph, refuses_type, refuses_cache_tag;
 };
 
+enum { CACHE_FETCH_TIMEOUT_MS = 150, CACHE_INSERT_TIMEOUT_MS = 500 };
+
+struct cache_redis {
+    struct config_redis block;
+    uint32_t fetch_timeout_ms; /* 0 for the default */
+};
+
 struct subgraph_cache_settings {
     uint64_t ttl_ms, stale_while_revalidate_ms, stale_if_error_ms;
     struct private_id private_id;
     struct invalidation_settings invalidation;
+    struct cache_redis redis;
 };
 
 extern struct settings_table cache_table;

@@ -37,6 +37,8 @@ static _Atomic uint64_t invalidated_ns[1 << SLOT_BITS];
 static _Atomic uint64_t all_invalidated_ns;
 static _Atomic uint64_t invalidations; /* raised after the times */
 
+static _Atomic uint64_t age_limit_ns = UINT64_MAX;
+
 static _Atomic uint64_t *slot_of(uint64_t tag, unsigned nth)
 {
     return &invalidated_ns[tag >> nth * SLOT_BITS & ((1 << SLOT_BITS) - 1)];
@@ -142,18 +144,29 @@ static struct shard *lock_shard(const struct entry_key *key, struct cache_key *o
     return shard;
 }
 
+void store_limit_age(uint64_t max_age_ns)
+{
+    age_limit_ns = max_age_ns;
+}
+
+static bool is_too_old(const struct stored *stored)
+{
+    uint64_t limit_ns = age_limit_ns, now_ns = limit_ns < UINT64_MAX ? clock_now_ns() : 0;
+    return now_ns > limit_ns && stored->asked_ns < now_ns - limit_ns;
+}
+
 bool store_read(const struct entry_key *key, struct freshness *freshness, struct buffer *out)
 {
     struct cache_key own;
     struct shard *shard = lock_shard(key, &own);
     struct cache_entry *found = cache_find(&shard->cache, &own);
     struct stored *stored = found ? cache_entry_value(found) : NULL;
-    bool is_there = stored && is_valid(stored);
-    if (is_there) {
+    bool is_there = stored && is_valid(stored) && !is_too_old(stored);
+    if (is_there)
         *freshness = stored->freshness;
+    if (is_there && out)
         buffer_append(out,
                       (struct str){ (const char *)(stored->tags + stored->tag_count), stored->json_len });
-    }
     cache_unpin(&shard->cache, found);
     pthread_mutex_unlock(&shard->lock);
     return is_there;

@@ -41,7 +41,10 @@ struct entry {
 /* With 0 it forgets all. */
 void store_resize(size_t max_bytes);
 
-/* Whether there is a valid entry, however old. If so, appends its JSON. */
+/* Until it is UINT64_MAX again, no entry is read whose fetch began longer ago. */
+void store_limit_age(uint64_t max_age_ns);
+
+/* Whether there is a valid entry, however old. If so, appends its JSON, unless `out` is NULL. */
 bool store_read(const struct entry_key *key, struct freshness *freshness, struct buffer *out);
 
 /* Copies both. Returns why it was not stored, or NULL. */

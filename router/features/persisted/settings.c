@@ -2,19 +2,6 @@
 
 struct persisted_flags persisted_flags;
 
-static void join_urls(struct config_reader *reader, const void *from, void *to)
-{
-    const struct config_strings *urls = from;
-    if (urls->count == 0)
-        config_fail_expecting(reader, reader->node, "a list of at least one URL", (struct str){ 0 });
-    struct buffer lines = buffer_in(&reader->config->arena);
-    VEC_EACH (url, *urls)
-        buffer_format(&lines, "%s%s", url_index > 0 ? "\n" : "", url.ptr);
-    *(struct str *)to = arena_copy(&reader->config->arena, buffer_need(&lines));
-}
-
-static const struct setting_type redis_urls = { SETTING_LIST, .item = &setting_string, .convert = join_urls };
-
 #define REDIS "apq.router.cache.redis"
 #define IN_SETTINGS(member) IN(struct persisted_settings, member)
 
@@ -26,7 +13,7 @@ static const struct setting rows[] = {
       .default_value = "0" },
     { "apq.router.cache.in_memory.limit", &setting_count, IN_SETTINGS(apq.max_count),
       "The most registered operations; 0 is no limit but `max_size`.", .default_value = "0" },
-    { REDIS ".urls", &redis_urls, IN_SETTINGS(apq_redis.server.url),
+    { REDIS ".urls", &setting_redis_urls, IN_SETTINGS(apq_redis.server.url),
       "As `redis.url`, for persisted queries alone. Several name nodes of one cluster, or sentinels." },
     { REDIS ".timeout", &setting_duration, IN_SETTINGS(apq_redis.server.timeout_ms), "As `redis.timeout`.",
       .default_value = "500ms", .min = "1ms", .max = "1m", .lowers_to_max = true, .needs = "urls" },
