@@ -210,14 +210,15 @@ struct binding {
 static struct str literal_json(struct binding *binding, struct str text, const struct literal_slot *slot)
 {
     struct type_ref type = slot->type;
+    struct validation *validation = &binding->validation;
+    /* Also one that stays, since the limits count them all together. */
+    struct ast_value *value = parse_constant(validation->scratch, text, &binding->limits);
+    if (!value)
+        guard_stop(GUARD_STOPPED);
     if (!type.named)
         return STR("");
-    struct validation *validation = &binding->validation;
-    struct ast_value *value = parse_constant(validation->scratch, text, &binding->limits);
-    if (value)
-        walk_value((struct walk){ .validation = validation }, value,
-                   &(struct value_position){ .type = type });
-    if (!value || validation->error_count > 0)
+    walk_value((struct walk){ .validation = validation }, value, &(struct value_position){ .type = type });
+    if (validation->error_count > 0)
         guard_stop(GUARD_STOPPED);
 
     const struct variable_values none = { 0 };

@@ -120,6 +120,12 @@ test('what depends on literals still does', async (t) => {
     assert.match(await messageOf(`{ echo(json: ${'['.repeat(8)}${']'.repeat(8)}) }`), /more than 8 levels/);
   });
 
+  await t.test('and what stays in the text together with what is lifted', async () => {
+    const query = (staying, lifted) => `query($v: Int) { echo(json: [$v, [${'1 '.repeat(staying)}]], ints: [${'1 '.repeat(lifted)}]) }`;
+    for (const counts of [[0, 0], [20, 0], [0, 20]]) assert.match(await messageOf(query(...counts)), /none/);
+    assert.match(await messageOf(query(20, 20)), /more than 60 tokens/);
+  });
+
   await t.test("a header rule reads the client's own text", async () => {
     for (const query of [1, 2, 2, 2].map((int) => `{ echo(int: ${int}) }`)) {
       await router.data(query);
@@ -229,6 +235,18 @@ test('random literals give the data of graphql-js, and the errors of a text that
     }
   }
   assert.ok(counts.valid > 100 && counts.refused > 100, JSON.stringify(counts));
+});
+
+test('variables are checked in place, however their keys are spelled', async (t) => {
+  const { router } = await start(t);
+  const query = JSON.stringify('query($o: Order) { echo(order: $o) }');
+  const ask = async (order) => (await router.exchange(postRequest(`{"query":${query},"variables":{"o":${order}}}`))).json;
+  for (const span of ['{"to":1,"to":2}', '{"to":1,"t\\u006f":2}', '{ "from" : 1 , "from":1}']) {
+    assert.match((await ask(`{"more":[{"span":${span}}]}`)).errors[0].message, /Duplicate key/, span);
+  }
+  assert.deepEqual(await ask('{ "h\\u0065at" : "L\\u004fW" , "more":{"span":{ "fr\\u006fm": -0.0e3 }}, "note": { "a b" : [ " " ] } }'), {
+    data: { echo: echo({ order: { heat: ['LOW'], more: [{ span: { from: 0, to: 9 } }], note: { 'a b': [' '] } }, usual: 3 }) },
+  });
 });
 
 test('a flood of one-off texts leaves the programs in use', async (t) => {
