@@ -88,3 +88,14 @@ struct str percent_decode_form(struct str text, char *room)
     }
     return (struct str){ room, length };
 }
+
+void percent_append(struct buffer *out, struct str text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.ptr[i], letter = str_lower_char(c);
+        if ((letter >= 'a' && letter <= 'z') || (c >= '0' && c <= '9') || (c && strchr("-._~", c)))
+            buffer_append_char(out, c);
+        else
+            buffer_format(out, "%%%02X", (uint8_t)c);
+    }
+}

@@ -27,6 +27,8 @@ struct str base64_decode(struct arena *arena, struct str text);
 /* Likewise, but only the form of RFC 7515, section 2, so that no two texts give the same bytes. */
 struct str base64url_decode(struct arena *arena, struct str text);
 
+/* Escapes all but letters, digits and "-._~". */
+void percent_append(struct buffer *out, struct str text);
 /* Takes an escape, or else one byte, off `rest`, which is not empty. */
 char percent_take(struct str *rest);
 /* Decodes a name or a value of a form into `room`, which is as long. `ptr` is NULL if an escape is malformed.

@@ -8,6 +8,7 @@
     FEATURE(limits)                                                                                          \
     FEATURE(cors)                                                                                            \
     FEATURE(auth)                                                                                            \
+    FEATURE(sessions)                                                                                        \
     FEATURE(persisted)                                                                                       \
     FEATURE(cost)                                                                                            \
     FEATURE(headers)                                                                                         \

@@ -198,7 +198,7 @@ static void set_behaviour(struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)origin->options.idle_timeout_ms / MS_PER_SECOND + 1);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     set_body(transfer);
-    if (origin->options.downloads)
+    if (origin->options.downloads || origin->options.sends_get)
         curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(easy, CURLOPT_HTTP_CONTENT_DECODING, 0L);
     curl_easy_setopt(easy, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)origin->options.max_answer_bytes);

@@ -240,7 +240,7 @@ static size_t list_fields(const struct stream *stream, struct str content_length
     const struct url *url = &transport->origin->url;
     const struct http_header *host = http_headers_find(stream->call->request.headers, STR("host"));
     size_t count = 0;
-    fields[count++] = field(STR(":method"), STR("POST"));
+    fields[count++] = field(STR(":method"), transport->origin->options.sends_get ? STR("GET") : STR("POST"));
     fields[count++] = field(STR(":scheme"), url->scheme == URL_HTTPS ? STR("https") : STR("http"));
     fields[count++] = field(STR(":authority"), host ? host->value : url->authority);
     fields[count++] = field(STR(":path"), url->target);

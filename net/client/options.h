@@ -40,6 +40,7 @@ struct http_options {
 
     /* Sends GET, by libcurl, and words a failure the same each time, so that it can be logged once. */
     bool downloads;
+    bool sends_get; /* in place of POST, by any transport */
     bool uses_curl; /* also where no proxy calls for it */
     enum http_versions versions;
     enum address_families families;

@@ -49,7 +49,8 @@ static void copy_and_render(void *context)
     if (origin->has_proxy && origin->next_hop.credentials.len > 0)
         origin->proxy_authorization = basic_authorization(&origin->arena, origin->next_hop.credentials);
     list_headers(origin);
-    origin->request_line = arena_format(&origin->arena, "POST %s HTTP/1.1\r\n", origin->url.target.ptr);
+    origin->request_line = arena_format(&origin->arena, "%s %s HTTP/1.1\r\n",
+                                        options->sends_get ? "GET" : "POST", origin->url.target.ptr);
     struct buffer head = buffer_in(&origin->arena);
     buffer_append(&head, origin->request_line);
     for (uint32_t i = 0; i < origin->headers.count; i++)

@@ -1,5 +1,5 @@
-/* Who sent a request: the claims of a token that has been verified. NULL stands for an anonymous caller, and
- * every function here accepts it.
+/* Who sent a request: the claims of a verified token, or of a session. NULL stands for an anonymous caller,
+ * and every function here accepts it.
  *
  * Lifetime: a request's caller lasts as long as the request does. Threads: that of its worker. */
 #ifndef ROUTER_CORE_CALLER_H
@@ -18,11 +18,17 @@ struct caller {
     const struct json_value *claims; /* an object */
     int64_t valid_from_s;            /* Unix time: `nbf` less the leeway */
     int64_t valid_until_s;           /* Unix time: `exp` and the leeway, or CALLER_NEVER_EXPIRES */
-    const uint8_t *permissions;      /* among those of its worker state's schema; see schema/schema.h */
-    /* It must be verified again once the two differ, as after a key has changed. */
-    const atomic_int *current_version; /* its generation's */
+    uint64_t recheck_ms;        /* on the loop's clock: when a session is to be asked about again; else 0 */
+    const uint8_t *permissions; /* among those of its worker state's schema; see schema/schema.h */
+    /* It must be verified again once the two differ, as after a key has changed or a logout. */
+    const atomic_int *current_version; /* lasts as long as its generation */
     int version;
 };
+
+static inline bool caller_is_outdated(const struct caller *caller)
+{
+    return caller && caller->current_version && caller->version != atomic_load(caller->current_version);
+}
 
 /* The claim of that name. If there is none, dots in the name lead into objects, as in "realm_access.roles".
  * NULL if it is absent or null. */

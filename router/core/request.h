@@ -164,6 +164,7 @@ struct request {
     /* What steps tell each other. */
     const struct caller *caller; /* NULL if anonymous */
     struct context *context;     /* NULL unless a step may write to it */
+    bool has_bad_token;          /* a JWT that was not accepted is still among its headers */
     const char *access;          /* for `plan_request.access` */
     bool is_private;             /* another caller could get another response, whatever the subgraphs say */
     bool is_traced;              /* its spans are exported */

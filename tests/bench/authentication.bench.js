@@ -1,7 +1,8 @@
 // What a token adds to the instructions of a small request, as callgrind counts them, against a router that reads
-// no tokens and a request that has none. Fails if one that was seen before adds 20% or more.
+// no tokens and a request that has none. Fails if one that was seen before, or a session, adds 20% or more.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
+import { startWhoami } from '../e2e/auth/application.js';
 import { authentication, bearer, createKey, keySetFile } from '../e2e/auth/tokens.js';
 import { outsideTest } from '../e2e/lib/cleanup.js';
 import { SHOP, compose, postRequest, startRouter, startSubgraph, tempPath } from '../e2e/lib/index.js';
@@ -31,10 +32,14 @@ await outsideTest(async (t) => {
   const guarded = supergraph.replace(/^ {2}me: User/m, '$& @authenticated @requiresScopes(scopes: [["admin"], ["read:name"]])');
   assert.notEqual(guarded, supergraph);
   const seen = bearer(tokenOf(0));
+  const whoami = await startWhoami(t);
+  const external = { authentication: { router: { external: { url: whoami.url, cache_for: '1h', timeout: '30s' } } } };
+  const session = { cookie: `${whoami.signIn({ ...claims, sub: 'ada' }).headers.cookie}; rest=`.padEnd(seen.authorization.length, 'x') };
   const cases = {
     'no token': { supergraph },
     'token seen before': { supergraph, config: jwt, headersFor: () => seen, isBounded: true },
     'the same, with two rules': { supergraph: guarded, config: jwt, headersFor: () => seen, isBounded: true },
+    'session seen before': { supergraph, config: external, headersFor: () => session, isBounded: true },
     'new token': { supergraph, config: jwt, headersFor: (i) => bearer(tokenOf(i)) },
   };
 

@@ -59,8 +59,8 @@ static void verify_as_sent(struct str key_set, struct str value)
                 each->verdict = verify(each->token, keys, false);
             good += each->verdict == JWT_VALID;
         }
-        if (!credentials_drop_bad(&found, &sent, &arena) || !credentials_find(&settings, sent, &found) ||
-            found.count != good)
+        if (!credentials_drop_bad(&found, false, &sent, &arena) ||
+            !credentials_find(&settings, sent, &found) || found.count != good)
             abort();
     }
     arena_free(&arena);

@@ -3,9 +3,8 @@
  * variant, and a program neither fetches nor writes what they deny. */
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/json.h"
 #include "base/log.h"
-#include "router/core/request.h"
+#include "router/features/auth/identity.h"
 #include "router/features/auth/keyring.h"
 #include "router/metrics/metrics.h"
 #include "schema/schema.h"
@@ -19,8 +18,6 @@ static METRIC denied_operations = { COUNTER("router_denied_operations_total",
 
 enum { KEY_RETRY_MS = 20 };
 
-static const char token_required[] = "This router serves only authenticated requests. Send a token.";
-
 /* The state of a request whose token's key may be on its way. */
 struct key_wait {
     struct timer timer;
@@ -31,7 +28,7 @@ struct key_wait {
 
 struct identity {
     const struct caller *caller;
-    bool has_bad, lacks_key;
+    bool has_bad, has_opaque, lacks_key;
     struct credentials credentials;
 };
 
@@ -44,68 +41,6 @@ static const struct keyring *keyring_of(const struct worker_state *worker_state)
 static struct cache *tokens_of(const struct worker_state *worker_state)
 {
     return worker_state->states[auth_feature.index];
-}
-
-/* The values in a claim: a list's items, the words of a string of scopes, or else the claim itself. */
-struct values {
-    const struct json_value *next;
-    bool is_list;
-    struct str words;
-};
-
-static struct values values_of(const struct caller *caller, struct str name, const struct config *config)
-{
-    const struct json_value *claim = caller_find_claim(caller, name);
-    if (claim && claim->kind == JSON_KIND_STRING && str_equal(name, auth_settings(config)->jwt.scope_claim))
-        return (struct values){ .words = claim->text };
-    bool is_list = claim && claim->kind == JSON_KIND_LIST;
-    return (struct values){ .next = is_list ? claim->first : claim, .is_list = is_list };
-}
-
-static bool next_value(struct values *values, struct str *text)
-{
-    while (values->words.len > 0)
-        if ((*text = str_cut(&values->words, ' ')).len > 0)
-            return true;
-    while (values->next) {
-        const struct json_value *value = values->next;
-        values->next = values->is_list ? value->next : NULL;
-        *text = value->kind == JSON_KIND_STRING ? value->text : value->raw;
-        if (value->kind == JSON_KIND_STRING || value->kind == JSON_KIND_NUMBER ||
-            value->kind == JSON_KIND_BOOLEAN)
-            return true;
-    }
-    return false;
-}
-
-static void grant(uint8_t *permissions, const struct permission *permission)
-{
-    if (permission && !access_has(permissions, permission->index))
-        access_toggle(permissions, permission->index);
-}
-
-/* Turns a token's claims into the permissions that the supergraph's rules ask for. False if memory ran out.
- */
-static bool permissions_grant(struct caller *caller, const struct schema *schema, const struct config *config,
-                              struct arena *arena)
-{
-    size_t size = access_set_bytes(schema->permissions.count);
-    uint8_t *permissions = arena_alloc(arena, size);
-    if (!permissions)
-        return false;
-    caller->permissions = memset(permissions, 0, size);
-    grant(permissions, schema_find_permission(schema, PERMISSION_AUTHENTICATED, STR("")));
-
-    struct str value;
-    for (struct values scopes = values_of(caller, auth_settings(config)->jwt.scope_claim, config);
-         next_value(&scopes, &value);)
-        grant(permissions, schema_find_permission(schema, PERMISSION_SCOPE, value));
-    VEC_EACH (policy, auth_settings(config)->authorization.policies) {
-        for (struct values values = values_of(caller, policy.claim, config); next_value(&values, &value);)
-            if (config_strings_contain(policy.any_of, value))
-                grant(permissions, schema_find_permission(schema, PERMISSION_POLICY, policy.name));
-    }
-    return true;
 }
 
 /* These are 192 bits of the signature. Hashing no more is quick, and the comparison of whole tokens, whose
@@ -133,8 +68,8 @@ static enum jwt_verdict add_token(struct worker_state *worker_state, const struc
     enum jwt_verdict verdict =
         token ? keyring_verify(keyring_of(worker_state), key->text, &arena, &token->caller)
               : JWT_OUT_OF_MEMORY;
-    if (verdict == JWT_VALID &&
-        !permissions_grant(&token->caller, generation->schema, generation->config, &arena))
+    if (verdict == JWT_VALID && !identity_grant(&token->caller, generation,
+                                                auth_settings(generation->config)->jwt.scope_claim, &arena))
         verdict = JWT_OUT_OF_MEMORY;
     if (verdict != JWT_VALID) {
         arena_free(&arena);
@@ -197,6 +132,9 @@ static enum jwt_verdict verify_all(struct worker_state *worker_state, struct ide
     for (uint32_t i = 0; i < identity->credentials.count; i++) {
         struct credential *credential = &identity->credentials.items[i];
         const struct caller *caller = NULL;
+        identity->has_opaque |= credential->verdict == JWT_OPAQUE;
+        if (credential->verdict == JWT_OPAQUE)
+            continue;
         if (credential->verdict == JWT_VALID)
             credential->verdict = verify(worker_state, credential->token, &caller);
         if (caller && credential->source < best_source) {
@@ -215,19 +153,6 @@ static enum jwt_verdict verify_all(struct worker_state *worker_state, struct ide
     }
     /* A browser sends the password of a proxy in front beside the cookie. */
     return fault == JWT_WRONG_PREFIX && identity->caller ? JWT_VALID : fault;
-}
-
-static enum step_result refuse(struct request *request, const char *problem)
-{
-    /* RFC 6750, section 3. */
-    static struct http_header missing = { STR_INIT("www-authenticate"), STR_INIT("Bearer") };
-    static struct http_header invalid = { STR_INIT("www-authenticate"),
-                                          STR_INIT("Bearer error=\"invalid_token\"") };
-    struct payload payload = { .outcome = OUTCOME_UNAUTHENTICATED,
-                               .headers = { problem == token_required ? &missing : &invalid, 1 },
-                               .reason = str_from(problem) };
-    error_response_write(&payload.json, "AUTH_ERROR", "", "%s", problem);
-    return request_respond(request, &payload);
 }
 
 static void on_key_timer(struct timer *timer)
@@ -252,9 +177,10 @@ static enum step_result authenticate(struct request *request)
     struct worker_state *worker_state = request->worker_state;
     const struct config *config = request_config(request);
     const struct keyring *keyring = keyring_of(worker_state);
-    bool admits_anonymous = !auth_settings(config)->authorization.require_authentication;
+    const struct config_external *external = &auth_settings(config)->external;
+    bool admits_anonymous = external->url.ptr || !auth_settings(config)->authorization.require_authentication;
     if (!keyring->settings.items)
-        return admits_anonymous ? STEP_CONTINUE : refuse(request, token_required);
+        return admits_anonymous ? STEP_CONTINUE : identity_refuse(request, NULL);
 
     const struct key_wait *wait = request->states[auth_feature.index];
     bool may_wait = loop_now_ms(request->host->loop) < request->deadline_ms;
@@ -263,8 +189,10 @@ static enum step_result authenticate(struct request *request)
         return await_keys(request, wait->since_ns, version);
     struct identity identity; /* too large to zero for every request */
     identity.caller = NULL;
-    identity.has_bad = identity.lacks_key = false;
+    identity.has_bad = identity.has_opaque = identity.lacks_key = false;
     bool is_bounded = credentials_find(&auth_settings(config)->jwt, request->headers, &identity.credentials);
+    if (is_bounded && external->url.ptr)
+        credentials_mark_opaque(&identity.credentials, request->headers, external->headers);
     enum jwt_verdict verdict = is_bounded ? verify_all(worker_state, &identity) : JWT_AMBIGUOUS;
     if (may_wait && identity.lacks_key) {
         uint64_t since_ns = wait ? wait->since_ns : clock_now_ns();
@@ -281,18 +209,22 @@ static enum step_result authenticate(struct request *request)
         forget(worker_state, &identity.caller);
         return request_refuse_for_memory(request);
     }
-    const char *problem = verdict == JWT_VALID ? token_required : jwt_verdict_message(verdict);
+    const char *problem = verdict == JWT_VALID ? NULL : jwt_verdict_message(verdict);
     if (verdict != JWT_VALID)
         log_limited(LOG_LEVEL_INFO, "A token was not accepted", LOG_TEXT("reason", problem));
     bool is_tolerated =
         verdict == JWT_VALID || (is_bounded && auth_settings(config)->jwt.on_error == CONFIG_JWT_CONTINUE);
     if (!is_tolerated || (!identity.caller && !admits_anonymous)) {
         forget(worker_state, &identity.caller);
-        return refuse(request, problem);
+        return identity_refuse(request, problem);
     }
     request->caller = identity.caller;
-    if (!identity.has_bad || (!identity.caller && auth_settings(config)->jwt.forwards_unverified) ||
-        credentials_drop_bad(&identity.credentials, &request->headers, request->arena))
+    request->has_bad_token =
+        identity.has_bad && !identity.caller && auth_settings(config)->jwt.forwards_unverified;
+    /* Beside a good JWT, nobody is asked about an opaque token. */
+    bool drops_opaque = identity.has_opaque && identity.caller;
+    if ((!identity.has_bad && !drops_opaque) || request->has_bad_token ||
+        credentials_drop_bad(&identity.credentials, drops_opaque, &request->headers, request->arena))
         return STEP_CONTINUE;
     return request_refuse_for_memory(request);
 }
@@ -367,7 +299,8 @@ static struct str present_token(const struct config *config, struct http_headers
     /* A proxy in front may have checked the upgrade's header, and never sees connection_init. So only a token
      * that reaches no subgraph unverified may take its place. */
     bool is_verified = jwt->key_sets.count > 0 && !jwt->forwards_unverified &&
-                       credentials_have_prefix(buffer_str(value), jwt->header_value_prefix);
+                       credentials_have_prefix(buffer_str(value), jwt->header_value_prefix) &&
+                       !config_strings_contain(auth_settings(config)->external.headers, jwt->header_name);
     if (http_headers_value(headers, jwt->header_name).len > 0 && !is_verified)
         value->len = 0;
     return jwt->header_name;
@@ -375,8 +308,9 @@ static struct str present_token(const struct config *config, struct http_headers
 
 static bool identifies(const struct generation *generation)
 {
-    return auth_settings(generation->config)->jwt.key_sets.items ||
-           auth_settings(generation->config)->authorization.require_authentication;
+    const struct auth_settings *settings = auth_settings(generation->config);
+    return settings->jwt.key_sets.items ||
+           (settings->authorization.require_authentication && !settings->external.url.ptr);
 }
 
 static bool has_rules(const struct generation *generation)

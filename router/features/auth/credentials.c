@@ -119,23 +119,50 @@ bool credentials_find(const struct config_jwt *settings, struct http_headers hea
     return true;
 }
 
-/* `cookie` is where one starts, or NULL for the whole header. */
-static bool is_bad(const struct credentials *credentials, uint32_t header, const char *cookie)
+/* Three parts, of which the first starts as a JSON object does in base64url. */
+static bool looks_like_jwt(struct str token)
 {
-    VEC_EACH (credential, *credentials)
-        if (credential.header == header && credential.cookie.ptr == cookie)
-            return credential.verdict != JWT_VALID;
+    static const struct str starts[] = { STR_INIT("eyJ"), STR_INIT("eyA"), STR_INIT("ewo"), STR_INIT("ew0") };
+    struct str rest = token;
+    str_cut(&rest, '.');
+    bool has_parts = memchr(str_bytes(rest), '.', rest.len);
+    for (size_t i = 0; has_parts && i < COUNT_OF(starts); i++)
+        if (str_starts_with(token, starts[i]))
+            return true;
     return false;
 }
 
-bool credentials_drop_bad(const struct credentials *credentials, struct http_headers *headers,
-                          struct arena *arena)
+void credentials_mark_opaque(struct credentials *credentials, struct http_headers headers,
+                             struct config_strings names)
+{
+    for (uint32_t i = 0; i < credentials->count; i++) {
+        struct credential *credential = &credentials->items[i];
+        if (credential->verdict == JWT_AMBIGUOUS || looks_like_jwt(credential->token))
+            continue;
+        VEC_EACH (name, names)
+            if (is_same_word(headers.items[credential->header].name, name))
+                credential->verdict = JWT_OPAQUE;
+    }
+}
+
+/* `cookie` is where one starts, or NULL for the whole header. */
+static bool is_bad(const struct credentials *credentials, bool drops_opaque, uint32_t header,
+                   const char *cookie)
+{
+    VEC_EACH (credential, *credentials)
+        if (credential.header == header && credential.cookie.ptr == cookie)
+            return credential.verdict == JWT_OPAQUE ? drops_opaque : credential.verdict != JWT_VALID;
+    return false;
+}
+
+bool credentials_drop_bad(const struct credentials *credentials, bool drops_opaque,
+                          struct http_headers *headers, struct arena *arena)
 {
     struct http_headers kept = { arena_alloc(arena, headers->count * sizeof *kept.items), 0 };
     if (!kept.items)
         return false;
     VEC_EACH (header, *headers) {
-        if (is_bad(credentials, header_index, NULL))
+        if (is_bad(credentials, drops_opaque, header_index, NULL))
             continue;
         if (http_word_is(header.name, STR("cookie"))) {
             char *start = arena_alloc(arena, header.value.len + 1), *end = start;
@@ -143,7 +170,7 @@ bool credentials_drop_bad(const struct credentials *credentials, struct http_hea
                 return false;
             for (struct str rest = header.value; rest.len > 0;) {
                 struct str cookie = str_cut(&rest, ';');
-                if (!is_bad(credentials, header_index, cookie.ptr))
+                if (!is_bad(credentials, drops_opaque, header_index, cookie.ptr))
                     end = mempcpy(mempcpy(end, cookie.ptr, cookie.len), ";", 1);
             }
             if (end == start)

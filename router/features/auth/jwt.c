@@ -107,7 +107,7 @@ static bool is_among(const struct json_value *claim, struct config_strings accep
     return claim && claim->kind == JSON_KIND_STRING && config_strings_contain(accepted, claim->text);
 }
 
-static bool has_audience(const struct json_value *claim, struct config_strings accepted)
+bool jwt_has_audience(const struct json_value *claim, struct config_strings accepted)
 {
     if (!claim || claim->kind != JSON_KIND_LIST)
         return is_among(claim, accepted);
@@ -130,23 +130,26 @@ static bool read_time(const struct json_value *claim, int64_t leeway_s, int64_t 
     return true;
 }
 
+bool jwt_read_times(struct caller *caller)
+{
+    return read_time(json_member(caller->claims, STR("exp")), JWT_LEEWAY_S, &caller->valid_until_s) &&
+           read_time(json_member(caller->claims, STR("nbf")), -JWT_LEEWAY_S, &caller->valid_from_s);
+}
+
 static enum jwt_verdict check_claims(const struct config_key_set *settings, struct caller *caller)
 {
     const struct json_value *claims = caller->claims;
     if (settings->issuers.count > 0 && !is_among(json_member(claims, STR("iss")), settings->issuers))
         return JWT_WRONG_ISSUER;
     if (settings->audiences.count > 0 &&
-        !has_audience(caller_find_claim(caller, settings->audience_claim), settings->audiences))
+        !jwt_has_audience(caller_find_claim(caller, settings->audience_claim), settings->audiences))
         return JWT_WRONG_AUDIENCE;
     /* RFC 7519, section 4.1.3. */
     if (settings->audiences.count == 0 && !settings->allow_any_audience && json_member(claims, STR("aud")))
         return JWT_UNEXPECTED_AUDIENCE;
-    const struct json_value *expiry = json_member(claims, STR("exp"));
-    if (!expiry && !settings->allow_missing_exp)
+    if (!json_member(claims, STR("exp")) && !settings->allow_missing_exp)
         return JWT_NO_EXPIRY;
-    bool has_times = read_time(expiry, JWT_LEEWAY_S, &caller->valid_until_s) &&
-                     read_time(json_member(claims, STR("nbf")), -JWT_LEEWAY_S, &caller->valid_from_s);
-    return has_times ? JWT_VALID : JWT_BAD_CLAIMS;
+    return jwt_read_times(caller) ? JWT_VALID : JWT_BAD_CLAIMS;
 }
 
 enum jwt_verdict jwt_verify(const struct jwt *token, const struct key_set *keys,

@@ -18,6 +18,7 @@ enum {
 /* Where several key sets refuse a token, the later name says more. */
 enum jwt_verdict {
     JWT_VALID,
+    JWT_OPAQUE, /* it is no JWT, and is left to `authentication.router.external` */
     JWT_OUT_OF_MEMORY,
     JWT_AMBIGUOUS,
     JWT_WRONG_PREFIX,
@@ -55,6 +56,11 @@ enum jwt_verdict jwt_verify(const struct jwt *token, const struct key_set *keys,
                             const struct config_key_set *settings, struct arena *arena,
                             struct caller *caller);
 
+/* Sets the caller's times from those of `exp` and `nbf` that it has. False if one is not a number. */
+bool jwt_read_times(struct caller *caller);
+/* Whether the claim, which may be NULL, is or lists one of those. */
+bool jwt_has_audience(const struct json_value *claim, struct config_strings accepted);
+
 static inline enum jwt_verdict jwt_check_time(const struct caller *caller, int64_t now_s)
 {
     if (now_s >= caller->valid_until_s)
@@ -82,9 +88,13 @@ struct credentials {
 bool credentials_find(const struct config_jwt *settings, struct http_headers headers,
                       struct credentials *found);
 
-/* Replaces `headers` by a copy without the credentials that are not JWT_VALID. False if memory ran out. */
-bool credentials_drop_bad(const struct credentials *credentials, struct http_headers *headers,
-                          struct arena *arena);
+/* Makes JWT_OPAQUE those that do not look like a JWT, and stand in a header with one of these names. */
+void credentials_mark_opaque(struct credentials *credentials, struct http_headers headers,
+                             struct config_strings names);
+
+/* Replaces `headers` by a copy without the bad credentials. False if memory ran out. */
+bool credentials_drop_bad(const struct credentials *credentials, bool drops_opaque,
+                          struct http_headers *headers, struct arena *arena);
 
 /* Whether a header's value starts with that word. All start with an empty one. */
 bool credentials_have_prefix(struct str value, struct str prefix);

@@ -2,6 +2,7 @@
 
 #include "base/codec.h"
 #include "net/client/poller.h"
+#include "net/client/url.h"
 #include "net/http/header_names.h"
 #include "router/features/auth/key_set.h"
 #include "schema/schema.h"
@@ -221,6 +222,111 @@ static const struct setting_type policies = { SETTING_BY_NAME,
                                               .expected = "a mapping from the names of policies",
                                               .item = &policy };
 
+/* Sessions and opaque tokens */
+
+#define IN_INTROSPECTION(member) IN(struct config_introspection, member)
+
+static const struct setting introspection_rows[] = {
+    { "client_id", &accepted_value, IN_INTROSPECTION(client_id), "The router's name at the OAuth server.",
+      .needs = "client_secret" },
+    { "client_secret", &accepted_value, IN_INTROSPECTION(client_secret),
+      "Its password, which is sent by HTTP Basic.", .needs = "client_id" },
+    { "audiences", &accepted_values, IN_INTROSPECTION(audiences),
+      "The accepted values of `aud`; if unset, any." },
+    { 0 },
+};
+
+static const struct setting_type introspection = { SETTING_MAPPING,
+                                                   .size = sizeof(struct config_introspection),
+                                                   .rows = introspection_rows };
+static const struct setting_type external_url = { SETTING_TEXT, "URL", .check = url_check };
+static const struct setting_type credential_headers = { SETTING_LIST, .item = &setting_own_header_name };
+
+#define IN_EXTERNAL(member) IN(struct config_external, member)
+
+static const struct setting external_rows[] = {
+    { "url", &external_url, IN_EXTERNAL(url), "Where the router asks who a caller is.", .is_required = true },
+    { "headers", &credential_headers, IN_EXTERNAL(headers),
+      "The client's headers that are sent. If unset, `cookie` and `authorization`; with `introspection`, the "
+      "latter." },
+    { "fixed_headers", &headers, IN_EXTERNAL(fixed_headers),
+      "Further headers for the call, such as `host`, each with `name` and `value`." },
+    { "cache_for", &setting_duration, IN_EXTERNAL(cache_for_ms), "How long a verdict is remembered.",
+      .default_value = "30s" },
+    { "cache_size", &setting_size, IN_EXTERNAL(cache_bytes), "The most memory for remembered verdicts.",
+      .default_value = "16mb", .min = "1kb" },
+    { "timeout", &setting_duration, IN_EXTERNAL(timeout_ms), "The time for one call.", .default_value = "1s",
+      .min = "1ms", .max = "30s" },
+    { "scope_claim", &setting_string, IN_EXTERNAL(scope_claim),
+      "The claim that holds the caller's scopes, as words or as a list.", .default_value = "scope" },
+    { "certificate_authorities", &setting_certificates, IN_EXTERNAL(certificate_authorities),
+      "The authorities to trust for the URL, in place of the system's." },
+    { "introspection", &introspection, IN_EXTERNAL(introspection),
+      "The URL is that of OAuth token introspection (RFC 7662)." },
+    { 0 },
+};
+
+/* RFC 6749, section 2.3.1. */
+static struct str basic_authorization(struct arena *arena, const struct config_introspection *client)
+{
+    struct buffer pair = buffer_in(arena);
+    percent_append(&pair, client->client_id);
+    buffer_append_char(&pair, ':');
+    percent_append(&pair, client->client_secret);
+    return arena_format(arena, "Basic %s",
+                        base64_encode(buffer_need(&pair), arena_need(arena, BASE64_ROOM(pair.len), 1)).ptr);
+}
+
+static struct digest digest_question(const struct config_external *external)
+{
+    struct digester digester;
+    digester_start(&digester);
+    digester_add(&digester, external->url);
+    digester_add(&digester, external->certificate_authorities);
+    digester_add_number(&digester, external->introspects + (external->introspection.audiences.items != NULL));
+    digester_add_number(&digester, external->fixed_headers.count);
+    VEC_EACH (fixed, external->fixed_headers) {
+        digester_add(&digester, fixed.name);
+        digester_add(&digester, fixed.value);
+    }
+    VEC_EACH (audience, external->introspection.audiences)
+        digester_add(&digester, audience);
+    return digester_finish(&digester);
+}
+
+static void finish_external(struct config_reader *reader, void *value)
+{
+    static struct str usual[] = { STR_INIT("authorization"), STR_INIT("cookie") };
+    struct config_external *external = value;
+    struct arena *arena = &reader->config->arena;
+    external->introspects = config_find_entry(reader->node, STR("introspection"));
+    if (!config_find(reader->node, "headers"))
+        external->headers = (struct config_strings){ usual, external->introspects ? 1 : 2 };
+    size_t offset = config_offset(reader->node, "headers");
+    if (external->headers.count == 0)
+        config_fail(reader, offset, "%.*s.headers is empty, so nobody would be asked about.",
+                    STR_ARG(reader->path));
+    if (external->introspects && config_strings_contain(external->headers, STR("cookie")))
+        config_fail(reader, offset,
+                    "%.*s.headers cannot have cookie with introspection, which asks about one token.",
+                    STR_ARG(reader->path));
+    VEC_EACH (fixed, external->fixed_headers) {
+        if ((header_is_reserved(fixed.name) && !str_equal(fixed.name, STR("host"))) ||
+            (!external->introspects && config_strings_contain(external->headers, fixed.name)))
+            config_fail(reader, config_offset(reader->node, "fixed_headers"),
+                        "%.*s.fixed_headers cannot set the header %.*s.", STR_ARG(reader->path),
+                        STR_ARG(fixed.name));
+    }
+    if (external->introspection.client_id.ptr &&
+        !http_headers_append(&external->fixed_headers, arena, STR("authorization"),
+                             basic_authorization(arena, &external->introspection)))
+        guard_stop(GUARD_OUT_OF_MEMORY);
+    external->question = digest_question(external);
+}
+
+static const struct setting_type external_block = { SETTING_MAPPING, .size = sizeof(struct config_external),
+                                                    .rows = external_rows, .after = finish_external };
+
 #define IN_SETTINGS(member) IN(struct auth_settings, member)
 
 static const struct setting rows[] = {
@@ -245,9 +351,11 @@ static const struct setting rows[] = {
       .default_value = "false" },
     { "authentication.router.jwt.scope_claim", &setting_string, IN_SETTINGS(jwt.scope_claim),
       "The claim that holds the caller's scopes, as words or as a list.", .default_value = "scope" },
+    { "authentication.router.external", &external_block, IN_SETTINGS(external),
+      "Who says whose a session or an opaque token is. See [Sessions](sessions.md)." },
     { "authorization.require_authentication", &setting_boolean,
-      IN_SETTINGS(authorization.require_authentication), "Answer 401 to a request without a valid token.",
-      .default_value = "false" },
+      IN_SETTINGS(authorization.require_authentication),
+      "Answer 401 to a request without a valid token or session.", .default_value = "false" },
     { "authorization.directives.enabled", &setting_boolean, IN_SETTINGS(authorization.applies_directives),
       "Apply `@authenticated`, `@requiresScopes` and `@policy`. See [Authorization](authorization.md).",
       .default_value = "true" },
@@ -274,31 +382,36 @@ static const struct config_move moves[] = {
     { 0 },
 };
 
-static void tell_of_tokens(struct config *config, const struct config_jwt *jwt)
+static void tell_of_tokens(struct config *config)
 {
+    const struct config_jwt *jwt = &auth_settings(config)->jwt;
+    const struct config_external *external = &auth_settings(config)->external;
     VEC(struct str) carriers = { 0 };
     VEC_PUSH(&config->arena, carriers, jwt->header_name);
     VEC_EACH (source, jwt->sources)
         VEC_PUSH(&config->arena, carriers, source.is_cookie ? STR("cookie") : source.name);
-    config->tokens.are_verified = jwt->key_sets.items != NULL;
+    VEC_EACH (name, external->headers)
+        VEC_PUSH(&config->arena, carriers, name);
+    config->tokens.are_verified = jwt->key_sets.items || external->url.ptr;
     config->tokens.header_name = jwt->header_name;
     config->tokens.carriers = (struct config_strings){ carriers.items, carriers.count };
 }
 
 static void finish(struct config_reader *reader)
 {
-    tell_of_tokens(reader->config, &auth_settings(reader->config)->jwt);
-    if (reader->config->tokens.are_verified || config_has_fault(reader, "authentication"))
+    tell_of_tokens(reader->config);
+    if (auth_settings(reader->config)->jwt.key_sets.items || config_has_fault(reader, "authentication"))
         return;
     const struct config_node *jwt = config_find(reader->root, "authentication.router.jwt");
     if (jwt)
         config_fail(reader, jwt->offset,
                     "authentication.router.jwt needs \"jwks\", with at least one key set.");
-    if (auth_settings(reader->config)->authorization.require_authentication)
+    if (auth_settings(reader->config)->authorization.require_authentication &&
+        !reader->config->tokens.are_verified)
         config_warn(
             reader, config_offset(reader->root, "authorization"),
             "Every request will be refused: authorization.require_authentication is on, and there is no "
-            "authentication.router.jwt.");
+            "authentication.router.jwt or authentication.router.external.");
 }
 
 static void check_policies(struct config_reader *reader, const struct schema *schema,
@@ -332,10 +445,11 @@ static void cross_check(struct config_reader *reader, const struct schema *schem
             reader, DIAG_NO_OFFSET,
             "The supergraph's protected fields are served to everyone, because authorization.directives.%s.",
             settings->applies_directives ? "dry_run is on" : "enabled is off");
-    else if (auth_settings(reader->config)->jwt.key_sets.count == 0)
-        config_warn(
-            reader, DIAG_NO_OFFSET,
-            "Nobody can see the supergraph's protected fields: there is no authentication.router.jwt.");
+    else if (auth_settings(reader->config)->jwt.key_sets.count == 0 &&
+             !auth_settings(reader->config)->external.url.ptr)
+        config_warn(reader, DIAG_NO_OFFSET,
+                    "Nobody can see the supergraph's protected fields: there is no authentication.router.jwt "
+                    "or authentication.router.external.");
 }
 
 struct settings_table auth_table = {

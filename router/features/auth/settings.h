@@ -2,6 +2,7 @@
 #ifndef ROUTER_FEATURES_AUTH_SETTINGS_H
 #define ROUTER_FEATURES_AUTH_SETTINGS_H
 
+#include "base/digest.h"
 #include "net/http/headers.h"
 #include "router/config/setting.h"
 
@@ -49,6 +50,23 @@ struct config_jwt {
     struct str scope_claim;
 };
 
+struct config_introspection {
+    struct str client_id, client_secret;
+    struct config_strings audiences; /* `items` is NULL if any will do */
+};
+
+struct config_external {
+    struct str url;                /* unset if nobody is asked */
+    struct config_strings headers; /* in lower case */
+    struct http_headers fixed_headers;
+    uint32_t cache_for_ms, timeout_ms;
+    size_t cache_bytes;
+    struct str scope_claim, certificate_authorities;
+    bool introspects;
+    struct config_introspection introspection;
+    struct digest question; /* of all that a verdict depends on, but for the credentials */
+};
+
 enum config_denials { CONFIG_DENIALS_IN_ERRORS, CONFIG_DENIALS_IN_EXTENSIONS, CONFIG_DENIALS_DISABLED };
 
 struct config_authorization {
@@ -63,6 +81,7 @@ struct config_authorization {
 
 struct auth_settings {
     struct config_jwt jwt;
+    struct config_external external;
     struct config_authorization authorization;
 };
 

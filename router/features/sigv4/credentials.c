@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/codec.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "net/client/client.h"
@@ -162,7 +163,7 @@ static void add_parameter(struct buffer *form, const char *name, struct str valu
 {
     if (value.len > 0) {
         buffer_format(form, "&%s=", name);
-        sigv4_append_escaped(form, value);
+        percent_append(form, value);
     }
 }
 

@@ -49,17 +49,6 @@ bool sigv4_derive_key(struct sigv4_key *key, struct str secret, const struct sig
     return is_derived;
 }
 
-void sigv4_append_escaped(struct buffer *out, struct str text)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        char c = text.ptr[i], letter = str_lower_char(c);
-        if ((letter >= 'a' && letter <= 'z') || (c >= '0' && c <= '9') || (c && strchr("-._~", c)))
-            buffer_append_char(out, c);
-        else
-            buffer_format(out, "%%%02X", (uint8_t)c);
-    }
-}
-
 /* The path as it is sent is escaped once more. */
 static void append_normalized_path(struct buffer *out, struct str path)
 {
@@ -71,7 +60,7 @@ static void append_normalized_path(struct buffer *out, struct str path)
                 continue;
         } else if (segment.len > 0 && !str_equal(segment, STR("."))) {
             buffer_append_char(out, '/');
-            sigv4_append_escaped(out, segment);
+            percent_append(out, segment);
         }
     }
     if (out->len == start || str_ends_with(path, STR("/")))
@@ -84,7 +73,7 @@ static struct str escaped_anew(struct arena *arena, struct str text)
     while (text.len > 0) {
         bool is_space = text.ptr[0] == '+';
         char byte = percent_take(&text);
-        sigv4_append_escaped(&out, (struct str){ is_space ? " " : &byte, 1 });
+        percent_append(&out, (struct str){ is_space ? " " : &byte, 1 });
     }
     return buffer_str(&out);
 }

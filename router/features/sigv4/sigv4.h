@@ -50,9 +50,6 @@ bool sigv4_derive_key(struct sigv4_key *key, struct str secret, const struct sig
 bool sigv4_sign(const struct sigv4_request *request, const struct aws_credentials *credentials,
                 const struct sigv4_key *key, struct http_headers *headers, struct arena *arena);
 
-/* Appends the text, with all but its unreserved characters as percent escapes. */
-void sigv4_append_escaped(struct buffer *out, struct str text);
-
 /* Reads the environment and files, and asks STS, as the settings say. Blocks, but not for long once
  * `is_stopping`, which may be NULL, is set. Returns false with `diag` filled. */
 bool aws_obtain_credentials(const struct sigv4_settings *settings, const atomic_bool *is_stopping,

@@ -5,7 +5,7 @@
  * After a reload, each goes through the new generation's checks, as if its client had just sent it. One that
  * passes, and would be asked for and written as before, goes on without losing an event, and lets go of the
  * old generation. Any other ends, and its client is told to reconnect. So it is for one with a token, after a
- * key set has changed. */
+ * key set has changed, and for one with a session, after a logout and as its verdict expires. */
 #include "router/features/subscriptions/callback_upstream.h"
 #include "router/features/subscriptions/event_group.h"
 #include "router/metrics/metrics.h"
@@ -62,6 +62,7 @@ struct subscriber {
     struct timer token_timer; /* armed if it has a token */
     uint64_t opened_ms;
     struct timer lifetime_timer; /* armed if the config bounds it */
+    bool is_stale;               /* until it has passed a recheck */
     struct request *probe;       /* while it is being rechecked; abandoned if the subscriber ends */
 };
 
@@ -69,7 +70,7 @@ struct probe {
     struct request request;
     struct arena arena; /* holds the probe itself */
     struct subscriber *subscriber;
-    void (*sequel)(struct subscriber *subscriber); /* NULL if it means the same, or the probe was abandoned */
+    void (*sequel)(struct subscriber *subscriber); /* NULL if the probe was abandoned */
 };
 
 static atomic_uint opened; /* over all workers */
@@ -80,10 +81,28 @@ static struct subscribers *subscribers_of(const struct request *request)
     return own->subscribers;
 }
 
+/* Puts it among the current or the stale. */
+static void file(struct subscriber *subscriber, bool is_stale)
+{
+    struct subscribers *all = subscriber->group->all;
+    subscriber->is_stale = is_stale;
+    list_remove(&subscriber->link);
+    list_push_back(is_stale ? &all->stale : &all->current, &subscriber->link);
+    if (is_stale)
+        loop_defer(all->host->loop, &all->recheck);
+}
+
+/* Its session may have been logged out, so its events wait for the recheck. */
+static bool is_in_doubt(const struct subscriber *subscriber)
+{
+    return subscriber->caller.recheck_ms > 0 && caller_is_outdated(&subscriber->caller);
+}
+
 /* Before the end, all of them go, although the client is behind. */
 static void send_queued(struct subscriber *subscriber, bool is_ending)
 {
-    while (subscriber->queue.count > 0 && (is_ending || !request_is_held_back(subscriber->request))) {
+    while (subscriber->queue.count > 0 && !is_in_doubt(subscriber) &&
+           (is_ending || !request_is_held_back(subscriber->request))) {
         struct blob *event = event_queue_pop(&subscriber->queue);
         request_send_event(subscriber->request, event->bytes);
         blob_release(event);
@@ -95,7 +114,10 @@ static void take_event(struct subscriber *subscriber, struct blob *event)
     struct request *request = subscriber->request;
     struct event_queue *queue = &subscriber->queue;
     const struct config *config = request_config(request);
-    if (!request_is_held_back(request) && queue->count == 0) {
+    bool must_wait = is_in_doubt(subscriber);
+    if (must_wait && !subscriber->is_stale)
+        file(subscriber, true);
+    if (!must_wait && !request_is_held_back(request) && queue->count == 0) {
         request_send_event(request, event->bytes);
     } else if (queue->count >= subscription_settings(config)->queue_capacity ||
                (config->limits.max_response_bytes > 0 && queue->bytes >= config->limits.max_response_bytes)) {
@@ -156,8 +178,12 @@ static void advance(struct loop_task *task)
     if (first) {
         hand_out(group, CONTAINER_OF(first, struct delivery, in_queue));
     } else {
-        for (int count = 0; count < SUBSCRIBERS_PER_TURN && (first = list_first(&group->members)); count++)
-            take_ending(CONTAINER_OF(first, struct subscriber, in_group), group->link.ending);
+        for (int count = 0; count < SUBSCRIBERS_PER_TURN && (first = list_first(&group->members)); count++) {
+            struct subscriber *member = CONTAINER_OF(first, struct subscriber, in_group);
+            if (member->is_stale && member->queue.count > 0 && is_in_doubt(member))
+                return; /* until its recheck has ended, or it has left */
+            take_ending(member, group->link.ending);
+        }
     }
     if (!list_is_empty(&group->members) && (group->has_ended || !list_is_empty(&group->deliveries)))
         loop_defer(group->link.home, task);
@@ -253,32 +279,34 @@ static bool join_group(struct subscribers *all, struct subscriber *subscriber,
     return true;
 }
 
+static void resume_ending(struct worker_group *group)
+{
+    if (group->has_ended)
+        loop_defer(group->link.home, &group->task);
+}
+
 static void leave_group(struct subscriber *subscriber)
 {
     struct worker_group *group = subscriber->group;
     if (group->next == &subscriber->in_group)
         group->next = group->next->next;
     list_remove(&subscriber->in_group);
-    if (!list_is_empty(&group->members))
+    if (!list_is_empty(&group->members)) {
+        resume_ending(group);
         return;
+    }
     digest_table_remove(&group->all->groups, &group->entry);
     group_link_post_leave(&group->link);
-}
-
-/* Puts it among the current or the stale. */
-static void file(struct subscriber *subscriber, bool is_stale)
-{
-    struct subscribers *all = subscriber->group->all;
-    list_remove(&subscriber->link);
-    list_push_back(is_stale ? &all->stale : &all->current, &subscriber->link);
-    if (is_stale)
-        loop_defer(all->host->loop, &all->recheck);
 }
 
 /* The wait is made in parts: keys may change, and the loop's clock is not the one that tokens expire by. */
 static void watch_token(struct subscriber *subscriber)
 {
     uint64_t left_ms = caller_time_left_ms(&subscriber->caller);
+    uint64_t recheck_ms = subscriber->caller.recheck_ms,
+             now_ms = loop_now_ms(subscriber->request->host->loop);
+    if (recheck_ms > 0 && !subscriber->is_stale)
+        left_ms = recheck_ms > now_ms ? recheck_ms - now_ms : 0;
     uint32_t heartbeat_ms = request_config(subscriber->request)->streams.heartbeat_ms;
     uint32_t part_ms = heartbeat_ms < MAX_TOKEN_WATCH_MS ? heartbeat_ms : MAX_TOKEN_WATCH_MS;
     loop_arm_timer(subscriber->request->host->loop, &subscriber->token_timer,
@@ -294,7 +322,9 @@ static void on_token_timer(struct timer *timer)
                           "The token has expired. Reconnect with a new one, and subscribe again.");
         return;
     }
-    if (!subscriber->probe && subscriber->caller.version != atomic_load(subscriber->caller.current_version))
+    uint64_t recheck_ms = subscriber->caller.recheck_ms;
+    bool is_due = recheck_ms > 0 && recheck_ms <= loop_now_ms(request->host->loop);
+    if (!subscriber->is_stale && (is_due || caller_is_outdated(&subscriber->caller)))
         file(subscriber, true);
     watch_token(subscriber);
 }
@@ -302,10 +332,12 @@ static void on_token_timer(struct timer *timer)
 static void follow_caller(struct subscriber *subscriber, const struct caller *caller)
 {
     if (!caller) {
+        subscriber->caller = (struct caller){ 0 };
         loop_cancel_timer(subscriber->request->host->loop, &subscriber->token_timer);
         return;
     }
     subscriber->caller = (struct caller){ .valid_until_s = caller->valid_until_s,
+                                          .recheck_ms = caller->recheck_ms,
                                           .current_version = caller->current_version,
                                           .version = caller->version };
     watch_token(subscriber);
@@ -350,8 +382,11 @@ static void end_as_changed(struct subscriber *subscriber)
 {
     struct request *request = subscriber->request;
     if (request->worker_state == request->host->worker_state)
-        request_interrupt(request, CODE_TOKEN_EXPIRED,
-                          "The token is no longer valid. Reconnect with a new one, and subscribe again.");
+        request_interrupt(
+            request, CODE_TOKEN_EXPIRED,
+            subscriber->caller.recheck_ms > 0
+                ? "The session has ended or changed. Reconnect, and subscribe again."
+                : "The token is no longer valid. Reconnect with a new one, and subscribe again.");
     else if (request->worker_state->generation->supergraph_hash !=
              request->host->worker_state->generation->supergraph_hash)
         request_interrupt(request, "SUBSCRIPTION_SCHEMA_RELOAD",
@@ -363,21 +398,42 @@ static void end_as_changed(struct subscriber *subscriber)
                           "Reconnect, and subscribe again.");
 }
 
+static void end_as_unchecked(struct subscriber *subscriber)
+{
+    request_interrupt(subscriber->request, "AUTH_UNAVAILABLE",
+                      "The router cannot find out whether the session still holds. Subscribe again later.");
+}
+
+static void resume_events(struct subscriber *subscriber)
+{
+    send_queued(subscriber, false);
+    if (subscriber->queue.count > 0 && is_in_doubt(subscriber))
+        file(subscriber, true);
+    resume_ending(subscriber->group);
+}
+
+/* A subgraph that was given the session's cookie still takes the stream for that of the first subject. */
+static bool has_same_subject(const struct subscriber *subscriber, const struct caller *caller)
+{
+    return subscriber->caller.recheck_ms == 0 ||
+           (caller && caller->current_version == subscriber->caller.current_version);
+}
+
 /* Moves the subscriber to the probe's worker state, if it means the same there. */
 static bool renew_subscriber(struct subscriber *subscriber, struct request *probe)
 {
     struct subscription_spec spec;
     if (!subscription_settings(request_config(probe))->enabled ||
-        make_spec(probe, probe->arena, &spec) != SPEC_MADE ||
+        !has_same_subject(subscriber, probe->caller) || make_spec(probe, probe->arena, &spec) != SPEC_MADE ||
         !digest_equal(&spec.group_key, &subscriber->group->entry.key) ||
         !renew_group(subscriber->group, &spec))
         return false;
     struct worker_state *old = subscriber->request->worker_state;
     subscriber->request->worker_state = worker_state_retain(probe->worker_state);
     worker_state_release(old);
+    file(subscriber, false);
     follow_caller(subscriber, probe->caller);
     watch_lifetime(subscriber);
-    file(subscriber, false);
     return true;
 }
 
@@ -387,8 +443,12 @@ static bool take_verdict(struct request *request, struct payload *payload)
     buffer_free(&payload->json);
     if (request->worker_state != request->host->worker_state || request->host->is_stopping)
         probe->sequel = recheck_later;
+    else if (payload->outcome == OUTCOME_OVERLOADED && probe->subscriber->caller.recheck_ms > 0)
+        probe->sequel = end_as_unchecked;
     else if (payload->kind != PAYLOAD_EVENT || !renew_subscriber(probe->subscriber, request))
         probe->sequel = end_as_changed;
+    else
+        probe->sequel = resume_events;
     return true;
 }
 
