@@ -205,6 +205,8 @@ struct config {
         uint32_t heartbeat_ms;
         bool serves_websocket;
         uint32_t init_timeout_ms, max_operations; /* of a WebSocket */
+        struct str cable_path, cable_token_parameter;
+        struct config_strings cable_channels;
     } streams;
     struct tls_options tls; /* without a key, clients are served in clear text */
     struct {

@@ -214,6 +214,12 @@ static void serve_endpoint(struct response *response, struct request_host *host)
         http_serve_graphql(response, host, is_get);
 }
 
+static bool is_cable_upgrade(const struct config *config, const struct server_exchange *exchange)
+{
+    return path_equal(exchange->path, config->streams.cable_path) &&
+           str_equal(exchange->method, STR("GET")) && websocket_is_upgrade(exchange->headers);
+}
+
 void http_serve(struct server_exchange *exchange, const struct site *site)
 {
     struct response *response = reply_open(exchange);
@@ -224,7 +230,8 @@ void http_serve(struct server_exchange *exchange, const struct site *site)
             return;
 
     const struct config *config = site->generation->config;
-    if (site->host->worker_state && config_is_graphql_path(config, exchange->path)) {
+    if (site->host->worker_state &&
+        (config_is_graphql_path(config, exchange->path) || is_cable_upgrade(config, exchange))) {
         if (response_begin(response, site->host->worker_state))
             serve_endpoint(response, site->host);
     } else if (site->has_health && config->health.enabled &&

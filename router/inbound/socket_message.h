@@ -9,6 +9,7 @@
 enum socket_protocol {
     SOCKET_CURRENT, /* graphql-transport-ws, of the graphql-ws library */
     SOCKET_LEGACY,  /* graphql-ws, of the subscriptions-transport-ws library */
+    SOCKET_CABLE,   /* ActionCable, whose messages are in cable.h */
 };
 
 enum message_type {
@@ -18,6 +19,7 @@ enum message_type {
     MESSAGE_PING,
     MESSAGE_PONG,
     MESSAGE_TERMINATE,
+    MESSAGE_JOIN, /* an ActionCable channel */
 };
 
 enum { MESSAGE_MAX_ID_BYTES = 256, MESSAGE_MAX_INIT_BYTES = 64 * 1024 };
@@ -26,6 +28,7 @@ struct message {
     enum message_type type;
     const struct json_value *id;      /* of a subscribe or a stop: a string, or in the legacy one a number */
     const struct json_value *payload; /* an object; NULL if there is none, but never for a subscribe */
+    struct str channel;               /* of a join */
 };
 
 /* The message lives in the arena, and borrows from `text`. On failure, returns false with `diag` filled. */

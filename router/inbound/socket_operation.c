@@ -1,4 +1,5 @@
 /* The adapter for one operation on a WebSocket. */
+#include "router/inbound/cable.h"
 #include "router/inbound/params.h"
 #include "router/inbound/websocket.h"
 
@@ -24,6 +25,14 @@ static bool is_failure(const struct payload *payload)
     return payload->kind == PAYLOAD_FAILURE || (payload->kind == PAYLOAD_EVENT && payload->has_errors);
 }
 
+static void write_errors(const struct socket_operation *operation, struct str json, struct buffer *frames)
+{
+    if (operation->connection->protocol == SOCKET_CABLE)
+        cable_write_result(frames, operation->id, json, false);
+    else
+        message_write_errors(frames, operation->connection->protocol, operation->id, json);
+}
+
 static void write_frames(const struct socket_operation *operation, const struct payload *payload,
                          struct buffer *frames)
 {
@@ -31,12 +40,15 @@ static void write_frames(const struct socket_operation *operation, const struct 
     struct str json = payload_json(payload);
     if (payload->json.failed && payload->is_last) {
         memory_begin_overdraft();
-        message_write_errors(frames, spoken, operation->id, STR(STREAM_OUT_OF_MEMORY_JSON));
+        write_errors(operation, STR(STREAM_OUT_OF_MEMORY_JSON), frames);
         memory_end_overdraft();
     } else if (payload->json.failed) {
         frames->failed = true;
     } else if (is_failure(payload) || payload->outcome != OUTCOME_EXECUTED) {
-        message_write_errors(frames, spoken, operation->id, json);
+        write_errors(operation, json, frames);
+    } else if (spoken == SOCKET_CABLE) {
+        if (json.len > 0 || payload->is_last)
+            cable_write_result(frames, operation->id, json, !payload->is_last);
     } else {
         if (json.len > 0)
             message_write_result(frames, spoken, operation->id, json);
@@ -272,7 +284,7 @@ void socket_operations_on_abort(void *context)
         struct buffer frames = { 0 };
         if (!operation->request.has_mutated)
             continue;
-        message_write_errors(&frames, connection->protocol, operation->id, json);
+        write_errors(operation, json, &frames);
         server_websocket_send(connection->socket, &frames);
     }
 }

@@ -2,17 +2,22 @@
 #include "router/inbound/websocket.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
+#include "base/clock.h"
+#include "base/codec.h"
 #include "base/log.h"
+#include "router/inbound/cable.h"
 #include "router/inbound/http.h"
 #include "router/inbound/reply.h"
 
 static const struct str subprotocols[] = {
     [SOCKET_CURRENT] = STR_INIT("graphql-transport-ws"),
     [SOCKET_LEGACY] = STR_INIT("graphql-ws"),
+    [SOCKET_CABLE] = STR_INIT("actioncable-v1-json"),
 };
 
-/* Those of graphql-transport-ws. The legacy protocol has none, and gets the same. */
+/* Those of graphql-transport-ws. The other protocols have none, and get the same. */
 enum {
     CLOSE_BAD_REQUEST = 4400,
     CLOSE_UNAUTHORIZED = 4401,
@@ -31,6 +36,14 @@ struct probe {
     struct socket_connection *connection;
 };
 
+/* Clients repeat a subscribe that is slow to be confirmed, and perform their operation at each confirmation.
+ */
+struct cable_channel {
+    struct list_link link;
+    size_t size;
+    struct str id, key; /* as JSON, and as `message_id_key` has it */
+};
+
 /* A message that belongs to no operation. `payload` is JSON, or empty. */
 static void connection_send(struct socket_connection *connection, struct str type, struct str payload)
 {
@@ -39,6 +52,25 @@ static void connection_send(struct socket_connection *connection, struct str typ
     message_write(&frame, type, STR(""), payload);
     memory_end_overdraft();
     server_websocket_send(connection->socket, &frame);
+}
+
+/* ActionCable's client reads no close code, and comes back unless it is told not to. */
+static void connection_close(struct socket_connection *connection, uint16_t code, struct str reason)
+{
+    if (connection->protocol == SOCKET_CABLE) {
+        bool is_final =
+            code == CLOSE_BAD_REQUEST || (code == CLOSE_FORBIDDEN && connection->state != SOCKET_EXPIRED);
+        struct buffer frame = { 0 };
+        memory_begin_overdraft();
+        cable_write_disconnect(&frame,
+                               code == CLOSE_BAD_REQUEST ? "invalid_request"
+                               : code == CLOSE_FORBIDDEN ? "unauthorized"
+                                                         : "server_restart",
+                               !is_final);
+        memory_end_overdraft();
+        server_websocket_send(connection->socket, &frame);
+    }
+    server_websocket_close(connection->socket, code, reason);
 }
 
 /* Closes for a fault, of which a legacy client is also told in a message. */
@@ -61,7 +93,7 @@ __attribute__((format(printf, 3, 4))) static void connection_refuse(struct socke
             connection_send(connection, STR("connection_error"), buffer_str(&error));
         buffer_free(&error);
     }
-    server_websocket_close(connection->socket, code, str_from(reason));
+    connection_close(connection, code, str_from(reason));
 }
 
 void connection_refuse_for_memory(struct socket_connection *connection)
@@ -70,32 +102,113 @@ void connection_refuse_for_memory(struct socket_connection *connection)
                       "The router is out of memory (limits.max_memory). Try again later.");
 }
 
+static struct cable_channel *find_channel(const struct socket_connection *connection,
+                                          const struct json_value *id)
+{
+    const struct list *channels = &connection->channels;
+    for (struct list_link *link = list_first(channels); link; link = list_next(channels, link)) {
+        struct cable_channel *channel = CONTAINER_OF(link, struct cable_channel, link);
+        if (str_equal(channel->key, message_id_key(id)))
+            return channel;
+    }
+    return NULL;
+}
+
+static void drop_channel(struct socket_connection *connection, struct cable_channel *channel)
+{
+    list_remove(&channel->link);
+    connection->channel_count--;
+    memory_free(channel, channel->size);
+}
+
+static void reply_to_join(struct socket_connection *connection, struct str id, bool is_confirmed)
+{
+    struct buffer frame = { 0 };
+    cable_write_reply(&frame, id, is_confirmed);
+    server_websocket_send(connection->socket, &frame);
+}
+
+static void join(struct socket_connection *connection, const struct message *message)
+{
+    const struct config *config = connection_config(connection);
+    if (connection->state == SOCKET_LEAVING || find_channel(connection, message->id))
+        return;
+    if (!config_strings_contain(config->streams.cable_channels, message->channel) ||
+        connection->channel_count >= config->streams.max_operations) {
+        log_limited(LOG_LEVEL_INFO, "A subscription to an ActionCable channel was rejected",
+                    LOG_STR("channel", message->channel),
+                    LOG_INT("open_channels", connection->channel_count));
+        reply_to_join(connection, message->id->raw, false);
+        return;
+    }
+    size_t size = sizeof(struct cable_channel) + message->id->raw.len + message->id->text.len;
+    struct cable_channel *channel = memory_alloc(size);
+    if (!channel) {
+        connection_refuse_for_memory(connection);
+        return;
+    }
+    char *room = (char *)(channel + 1);
+    *channel = (struct cable_channel){ .size = size, .id = str_put(&room, message->id->raw) };
+    channel->key = str_put(&room, message->id->text);
+    list_push_back(&connection->channels, &channel->link);
+    connection->channel_count++;
+    if (connection->state != SOCKET_IDENTIFYING)
+        reply_to_join(connection, channel->id, true);
+}
+
 void connection_settle(struct socket_connection *connection)
 {
     if (!connection->socket) {
         if (connection->operation_count > 0)
             return;
+        for (struct list_link *link; (link = list_first(&connection->channels));)
+            drop_channel(connection, CONTAINER_OF(link, struct cable_channel, link));
         greeting_free(connection->greeting);
         memory_free(connection, sizeof *connection);
     } else if (list_is_empty(&connection->operations) && connection->state == SOCKET_LEAVING) {
-        server_websocket_close(connection->socket, WEBSOCKET_CLOSE_GOING_AWAY,
-                               STR("The router is ending this connection. Reconnect."));
+        connection_close(connection, WEBSOCKET_CLOSE_GOING_AWAY,
+                         STR("The router is ending this connection. Reconnect."));
     } else if (list_is_empty(&connection->operations) && connection->state == SOCKET_EXPIRED) {
         /* Only a new connection can bring a new token. */
-        server_websocket_close(connection->socket, CLOSE_FORBIDDEN,
-                               STR("The token is no longer valid. Reconnect with a new one."));
+        connection_close(connection, CLOSE_FORBIDDEN,
+                         STR("The token is no longer valid. Reconnect with a new one."));
     }
+}
+
+static void await_heartbeat(struct socket_connection *connection)
+{
+    uint32_t interval_ms = connection_config(connection)->streams.heartbeat_ms;
+    /* ActionCable's client gives up after twice its own interval. */
+    loop_arm_timer(connection->host->loop, &connection->timer,
+                   connection->protocol == SOCKET_CABLE ? MIN(interval_ms, CABLE_PING_INTERVAL_MS)
+                                                        : interval_ms);
+}
+
+static void send_heartbeat(struct socket_connection *connection)
+{
+    if (connection->protocol != SOCKET_CABLE) {
+        connection_send(connection, connection->protocol == SOCKET_LEGACY ? STR("ka") : STR("ping"), STR(""));
+        return;
+    }
+    struct buffer frame = { 0 };
+    memory_begin_overdraft();
+    cable_write_ping(&frame, clock_read_ns(CLOCK_REALTIME) / NS_PER_SECOND);
+    memory_end_overdraft();
+    server_websocket_send(connection->socket, &frame);
 }
 
 static void acknowledge(struct socket_connection *connection)
 {
     connection->state = SOCKET_READY;
-    connection_send(connection, STR("connection_ack"), STR(""));
+    connection_send(connection, connection->protocol == SOCKET_CABLE ? STR("welcome") : STR("connection_ack"),
+                    STR(""));
+    const struct list *channels = &connection->channels;
+    for (struct list_link *link = list_first(channels); link; link = list_next(channels, link))
+        reply_to_join(connection, CONTAINER_OF(link, struct cable_channel, link)->id, true);
     /* A legacy client starts to watch for heartbeats with the first. */
     if (connection->protocol == SOCKET_LEGACY)
-        connection_send(connection, STR("ka"), STR(""));
-    loop_arm_timer(connection->host->loop, &connection->timer,
-                   connection_config(connection)->streams.heartbeat_ms);
+        send_heartbeat(connection);
+    await_heartbeat(connection);
     socket_operations_start_waiting(connection);
 }
 
@@ -110,6 +223,8 @@ static bool take_verdict(struct request *request, struct payload *payload)
         return true;
     else if (has_failed)
         connection_refuse_for_memory(connection);
+    else if (payload->outcome == OUTCOME_OVERLOADED || payload->outcome == OUTCOME_RATE_LIMITED)
+        connection_refuse(connection, WEBSOCKET_CLOSE_TRY_AGAIN, "%.*s", STR_ARG(payload->reason));
     else if (payload->outcome != OUTCOME_EXECUTED)
         connection_refuse(connection, CLOSE_FORBIDDEN, "%.*s", STR_ARG(payload->reason));
     else
@@ -180,8 +295,8 @@ static void on_timer(struct timer *timer)
     if (refuse_if_unwelcome(connection))
         return;
     if (!server_websocket_is_behind(connection->socket))
-        connection_send(connection, connection->protocol == SOCKET_LEGACY ? STR("ka") : STR("ping"), STR(""));
-    loop_arm_timer(connection->host->loop, timer, connection_config(connection)->streams.heartbeat_ms);
+        send_heartbeat(connection);
+    await_heartbeat(connection);
 }
 
 /* NULL if memory ran out. */
@@ -203,19 +318,9 @@ static struct greeting *greet(const struct socket_connection *connection, struct
     return greeting;
 }
 
-static void initialise(struct socket_connection *connection, const struct json_value *init)
+static void begin_identifying(struct socket_connection *connection, struct str token,
+                              const struct json_value *init)
 {
-    if (connection->state != SOCKET_AWAITS_INIT) {
-        connection_refuse(connection, CLOSE_TOO_MANY_INITS, "Too many initialisation requests");
-        return;
-    }
-    struct str token;
-    if (!greeting_find_token(init, &token)) {
-        connection_refuse(
-            connection, CLOSE_BAD_REQUEST,
-            "The \"Authorization\" of connection_init must be one string that fits in a header.");
-        return;
-    }
     struct greeting *greeting = greet(connection, token, init);
     if (!greeting) {
         connection_refuse_for_memory(connection);
@@ -229,10 +334,33 @@ static void initialise(struct socket_connection *connection, const struct json_v
         connection_refuse_for_memory(connection);
 }
 
+static void initialise(struct socket_connection *connection, const struct json_value *init)
+{
+    if (connection->state != SOCKET_AWAITS_INIT) {
+        connection_refuse(connection, CLOSE_TOO_MANY_INITS, "Too many initialisation requests");
+        return;
+    }
+    struct str token;
+    if (!greeting_find_token(init, &token)) {
+        connection_refuse(
+            connection, CLOSE_BAD_REQUEST,
+            "The \"Authorization\" of connection_init must be one string that fits in a header.");
+        return;
+    }
+    begin_identifying(connection, token, init);
+}
+
 static void subscribe(struct socket_connection *connection, const struct message *message)
 {
     if (connection->state == SOCKET_LEAVING || refuse_if_unwelcome(connection))
         return;
+    if (connection->protocol == SOCKET_CABLE) {
+        /* As in Rails, a channel may have several operations, and one for an unknown channel gets no reply.
+         */
+        if (find_channel(connection, message->id))
+            socket_operation_add(connection, message);
+        return;
+    }
     struct socket_operation *running = socket_operation_find(connection, message->id);
     if (connection->state == SOCKET_AWAITS_INIT) {
         connection_refuse(connection, CLOSE_UNAUTHORIZED, "Unauthorized");
@@ -249,9 +377,11 @@ static void subscribe(struct socket_connection *connection, const struct message
 static void stop(struct socket_connection *connection, const struct json_value *id)
 {
     /* It may have ended while the message was on its way. */
-    struct socket_operation *operation = socket_operation_find(connection, id);
-    if (operation)
+    for (struct socket_operation *operation; (operation = socket_operation_find(connection, id));)
         socket_operation_drop(operation);
+    struct cable_channel *channel = find_channel(connection, id);
+    if (channel)
+        drop_channel(connection, channel);
     connection_settle(connection);
 }
 
@@ -263,6 +393,9 @@ static void obey(struct socket_connection *connection, const struct message *mes
         break;
     case MESSAGE_SUBSCRIBE:
         subscribe(connection, message);
+        break;
+    case MESSAGE_JOIN:
+        join(connection, message);
         break;
     case MESSAGE_STOP:
         stop(connection, message->id);
@@ -284,8 +417,10 @@ static void on_message(void *context, struct str text)
     struct arena arena = { 0 };
     struct message message;
     struct diag diag;
-    if (message_read(connection->protocol, text, connection_config(connection)->limits.json_max_depth, &arena,
-                     &message, &diag))
+    uint32_t max_depth = connection_config(connection)->limits.json_max_depth;
+    if (connection->protocol == SOCKET_CABLE
+            ? cable_read(text, max_depth, &arena, &message, &diag)
+            : message_read(connection->protocol, text, max_depth, &arena, &message, &diag))
         obey(connection, &message);
     else if (diag.kind == DIAG_OUT_OF_MEMORY)
         connection_refuse_for_memory(connection);
@@ -325,6 +460,23 @@ static bool offers(struct http_headers headers, enum socket_protocol protocol)
     return false;
 }
 
+/* ActionCable has no connection_init, so applications put a token in the URL. Appends it as the value of an
+ * Authorization header, if it can be one. */
+static void find_token_in_query(struct str query, struct str name, struct buffer *value)
+{
+    while (name.len > 0 && query.len > 0) {
+        struct str token = str_cut(&query, '&');
+        if (!str_equal(str_cut(&token, '='), name) || token.len == 0)
+            continue;
+        buffer_append(value, STR("Bearer "));
+        while (token.len > 0)
+            buffer_append_char(value, percent_take(&token));
+        if (!http_is_field_value(buffer_str(value)))
+            value->len = 0;
+        return;
+    }
+}
+
 void websocket_open(struct server_exchange *exchange, struct request_host *host)
 {
     struct socket_connection *connection = memory_alloc(sizeof *connection);
@@ -332,33 +484,44 @@ void websocket_open(struct server_exchange *exchange, struct request_host *host)
         reply_shed(exchange);
         return;
     }
-    bool is_current = offers(exchange->headers, SOCKET_CURRENT);
-    bool is_legacy = !is_current && offers(exchange->headers, SOCKET_LEGACY);
+    const struct config *config = host->worker_state->generation->config;
+    enum socket_protocol protocol = SOCKET_CURRENT;
+    while (protocol < SOCKET_CABLE && !offers(exchange->headers, protocol))
+        protocol++;
+    struct str subprotocol = offers(exchange->headers, protocol) ? subprotocols[protocol] : STR("");
+    /* Some of ActionCable's clients name none, and Rails serves them. */
+    if (subprotocol.len == 0 && !path_equal(exchange->path, config->streams.cable_path))
+        protocol = SOCKET_CURRENT;
+    struct buffer token = { 0 };
+    if (protocol == SOCKET_CABLE)
+        find_token_in_query(exchange->query, config->streams.cable_token_parameter, &token);
     *connection = (struct socket_connection){
         .host = host,
         .greeting = greeting_make(exchange->path, exchange->headers, (struct http_header){ .value = STR("") },
                                   STR("")),
         .peer = exchange->peer,
-        .protocol = is_legacy ? SOCKET_LEGACY : SOCKET_CURRENT,
+        .protocol = protocol,
         .timer.on_expiry = on_timer,
     };
     list_init(&connection->operations);
     list_init(&connection->held_back);
+    list_init(&connection->channels);
 
-    struct str subprotocol = is_current || is_legacy ? subprotocols[connection->protocol] : STR("");
     struct str key = http_headers_value(exchange->headers, STR("sec-websocket-key"));
-    if (connection->greeting)
+    if (connection->greeting && !token.failed)
         connection->socket = server_websocket_accept(exchange, key, subprotocol, &handler, connection);
     if (!connection->socket) {
         connection_settle(connection);
         reply_shed(exchange);
-        return;
+    } else if (protocol == SOCKET_CABLE) {
+        begin_identifying(connection, buffer_str(&token), NULL);
+    } else if (subprotocol.len == 0) {
+        /* A browser shows its page a close code, but nothing of a refused upgrade. */
+        connection_refuse(
+            connection, CLOSE_SUBPROTOCOL_NOT_ACCEPTABLE,
+            "Subprotocol not acceptable: ask for graphql-transport-ws, graphql-ws or actioncable-v1-json");
+    } else {
+        loop_arm_timer(host->loop, &connection->timer, config->streams.init_timeout_ms);
     }
-    /* A browser shows its page a close code, but nothing of a refused upgrade. */
-    if (subprotocol.len == 0)
-        connection_refuse(connection, CLOSE_SUBPROTOCOL_NOT_ACCEPTABLE,
-                          "Subprotocol not acceptable: ask for graphql-transport-ws or graphql-ws");
-    else
-        loop_arm_timer(host->loop, &connection->timer,
-                       connection_config(connection)->streams.init_timeout_ms);
+    buffer_free(&token);
 }

@@ -27,8 +27,10 @@ struct socket_connection {
     uint32_t operation_count; /* with mutations that the client has stopped, but whose work goes on */
     struct list operations;   /* without those */
     struct list held_back;    /* not started while it is identifying; after that, behind */
-    struct timer timer;       /* for connection_init, and then for heartbeats */
-    struct request *probe;    /* while one runs */
+    struct list channels;     /* ActionCable's identifiers that it has subscribed to */
+    uint32_t channel_count;
+    struct timer timer;    /* for connection_init, and then for heartbeats */
+    struct request *probe; /* while one runs */
 };
 
 /* The current one, which a reload may replace between any two calls from the loop. */
