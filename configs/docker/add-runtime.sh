@@ -16,6 +16,8 @@ cp --parents --dereference "${files[@]}" /etc/ssl/certs/ca-certificates.crt /etc
 # iconv loads what it needs for files in UTF-16.
 cp --parents /usr/lib/*/gconv/{gconv-modules,UTF-16.so} "$root"
 echo 'hosts: files dns' >"$root/etc/nsswitch.conf"
+# For uploaded files.
+install -d -m 1777 "$root/tmp"
 
 # The libraries' licences, and their versions where image scanners look for them. dpkg knows a library under only
 # one of /lib and /usr/lib, so ask for both; the half that is missing makes it fail.

@@ -131,12 +131,15 @@ spec:
           # Without subPath, which would hide a ConfigMap's updates.
           volumeMounts:
             - {name: router, mountPath: /etc/router, readOnly: true}
+            - {name: router-tmp, mountPath: /tmp}
       volumes:
         - name: router
           projected:
             sources:
               - configMap: {name: shop-router}
               - configMap: {name: shop-supergraph}
+        # Uploaded files wait here, up to preview_file_uploads.spool.max_size.
+        - {name: router-tmp, emptyDir: {}}
         # Puma and Starman keep large request bodies in files.
         - {name: products-tmp, emptyDir: {}}
         - {name: inventory-tmp, emptyDir: {}}

@@ -90,12 +90,15 @@ spec:
           # Without subPath, which would hide a ConfigMap's updates.
           volumeMounts:
             - {name: router, mountPath: /etc/router, readOnly: true}
+            - {name: router-tmp, mountPath: /tmp}
       volumes:
         - name: router
           projected:
             sources:
               - configMap: {name: router}
               - configMap: {name: router-supergraph}
+        # Uploaded files wait here, up to preview_file_uploads.spool.max_size.
+        - {name: router-tmp, emptyDir: {}}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

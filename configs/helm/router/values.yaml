@@ -56,7 +56,7 @@ podMonitor:
   enabled: false
   labels: {}
 
-# Secrets reach the config as ${env.NAME} or ${file.PATH}.
+# Secrets reach the config as ${env.NAME} or ${file.PATH}. A mount at /tmp replaces the emptyDir for uploaded files.
 extraEnvVars: []
 extraVolumes: []
 extraVolumeMounts: []

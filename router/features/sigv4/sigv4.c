@@ -501,8 +501,9 @@ static bool applies_to(const struct generation *generation, uint32_t subgraph)
 
 static const struct step steps[] = {
     { PHASE_SIGN, takes_uploads,
-      .fetch = { await_digest, NULL, stop_hashing, sizeof(struct hashing *), applies_to } },
-    { PHASE_SIGN, .fetch = { sign_fetch, end_signing, put_back, sizeof(struct signing), applies_to } },
+      .fetch = { await_digest, NULL, stop_hashing, sizeof(struct hashing *), .applies_to = applies_to } },
+    { PHASE_SIGN,
+      .fetch = { sign_fetch, end_signing, put_back, sizeof(struct signing), .applies_to = applies_to } },
     { 0 },
 };
 

@@ -18,6 +18,7 @@ enum {
     MIN_MAP_BYTES = 10 * 1024,
     MAP_BYTES_PER_FILE = 256,
     WRITE_BYTES = 160 * 1024, /* with the read that passes it, it fits a block of 256 KiB */
+    WRITE_INTERVAL_MS = 1000, /* so that slow clients, who may be many, keep little in memory */
     MS_PER_BYTE = 10,         /* slower is no progress, or a trickle could hold its place for ever */
 };
 
@@ -272,7 +273,10 @@ static void store_files(struct upload *upload)
     size_t pending_bytes = upload->spool->pending.len;
     if (upload->fresh_bytes > upload->body_timeout_ms / MS_PER_BYTE)
         await_progress(upload);
-    if (pending_bytes >= (has_whole_body(upload) ? 1 : WRITE_BYTES)) {
+    uint64_t now_ms = loop_now_ms(upload->host->loop);
+    bool is_due = has_whole_body(upload) || now_ms >= upload->written_ms + WRITE_INTERVAL_MS;
+    if (pending_bytes >= (is_due ? 1 : WRITE_BYTES)) {
+        upload->written_ms = now_ms;
         if (!write_pending(upload))
             give_up(upload);
     } else if (has_whole_body(upload)) {
@@ -384,6 +388,7 @@ void upload_receive_files(struct upload *upload, struct str directory)
     }
     upload->spool->on_written = on_written;
     upload->spool->context = upload;
+    upload->written_ms = loop_now_ms(upload->host->loop);
     await_progress(upload);
     advance(upload);
 }

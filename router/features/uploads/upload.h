@@ -70,6 +70,7 @@ struct upload {
     uint32_t part_count;      /* after the map */
     uint64_t overhead_bytes;
     uint64_t fresh_bytes; /* since the timer was armed */
+    uint64_t written_ms;  /* when the last write began */
     struct timer timer;
 };
 

@@ -62,6 +62,11 @@ test('ports and probes follow the config, and the other values take effect', WIT
   await assertServes(router, manifests, '{ __type(name: "Product") { kind } }', { __type: { kind: 'OBJECT' } });
 });
 
+test('a mount at /tmp replaces the volume for uploads', WITH_HELM, () => {
+  const own = { extraVolumes: [{ name: 'own', emptyDir: {} }], extraVolumeMounts: [{ name: 'own', mountPath: '/tmp' }] };
+  assertCoherent(render({ supergraphConfigMap: 'graph', ...own }));
+});
+
 test('the supergraph may come from a URL, whose credentials are in a Secret alone', WITH_HELM, async (t) => {
   const asked = [];
   const registry = createServer(({ url, headers }, response) => {

@@ -37,6 +37,7 @@ const filesUnder = (root) => run(['find', root, '-type', 'f', '-printf', '%m %P\
 async function assertServesConfined(t, root) {
   run([`${ROOT}/configs/docker/add-runtime.sh`, root, 'usr/bin/router']);
   assert.match(readFileSync(`${root}/var/lib/dpkg/status.d/libc6`, 'utf8'), /^Version: /m);
+  assert.equal(run(['stat', '--printf=%a', `${root}/tmp`]), '1777');
 
   const authority = createAuthority('of the system');
   const identity = createCertificate(authority);

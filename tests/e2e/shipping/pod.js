@@ -85,6 +85,9 @@ export function assertCoherent({ Deployment, ConfigMap, Service, HorizontalPodAu
   const seconds = (duration) => Number(duration.match(/^(\d+)s$/)[1]);
   assert(seconds(delay) > 0 && seconds(delay) + seconds(timeout) < spec.terminationGracePeriodSeconds);
 
+  const spools = spec.containers[0].volumeMounts.filter(({ mountPath, readOnly }) => mountPath === '/tmp' && !readOnly);
+  assert.deepEqual(spools.map((mount) => 'emptyDir' in spec.volumes.find(({ name }) => name === mount.name)), [true]);
+
   assert.equal(spec.securityContext.runAsNonRoot, true);
   for (const { securityContext, resources } of [...spec.containers, ...(spec.initContainers ?? [])]) {
     assert(securityContext.readOnlyRootFilesystem && resources.limits.memory && resources.requests.cpu);

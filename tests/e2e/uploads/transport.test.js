@@ -17,7 +17,7 @@ import { AFTER, HEADERS, before, beginUpload, formRequest, single, startUploads,
 const authority = createAuthority('test');
 const identity = createCertificate(authority);
 const limits = { max_file_size: '2gb' };
-const BYTES = randomBytes(3_000_001);
+const BYTES = randomBytes(1_500_001);
 const STORED = { data: { store: { summary: summaryOf(BYTES) } } };
 const secure = (create) => ({ scheme: 'https', createServer: (handler) => create(identity, handler) });
 const settings = (files, more) => ({

@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { readdirSync, rmdirSync } from 'node:fs';
 import test from 'node:test';
 import { authentication, bearer, createKey, keySetFile } from '../auth/tokens.js';
-import { chunked, eventually, postRequest, sleep, startShop } from '../lib/index.js';
+import { chunked, eventually, postRequest, sleep, startGraph, startShop } from '../lib/index.js';
 import { PROMETHEUS, scrape } from '../telemetry/metrics.js';
 import {
   AFTER, BOUNDARY, END, STORE, before, beginUpload, codeOf, field, file, fileHead, form, formRequest, join, single, startUploads, summaryOf,
@@ -228,16 +228,17 @@ test('forms', async (t) => {
 
 test('an upload is timed by its progress', { concurrency: true }, async (t) => {
   const TIMEOUT_MS = 1000;
-  const { router } = await startUploads(t, {
+  const { router, spoolFiles } = await startUploads(t, {
     config: { server: { http: { body_read_timeout: `${TIMEOUT_MS}ms` } }, traffic_shaping: { router: { timeout: `${TIMEOUT_MS}ms` } } },
   });
   const drip = async (connection, piece, count) => {
     for (let i = 0; i < count; i++) await sleep(TIMEOUT_MS / 20, connection.write(piece));
   };
   await Promise.all([
-    t.test('one that goes on outlasts every time-out', async () => {
+    t.test('one that goes on outlasts every time-out, and is not kept in memory', async () => {
       const connection = await beginUpload(router, 30_000);
       await drip(connection, 'x'.repeat(1000), 30);
+      await eventually('a spool file', () => spoolFiles() > 0);
       connection.write(AFTER);
       assert.deepEqual((await connection.readResponse()).json, stored('x'.repeat(30_000)));
     }),
@@ -253,6 +254,13 @@ test('an upload is timed by its progress', { concurrency: true }, async (t) => {
       assert.deepEqual(codeOf(await connection.readResponse()), [408, 'REQUEST_TIMEOUT']);
     }),
   ]);
+});
+
+test('a subscription takes no files', async (t) => {
+  const ticks = { sdl: 'type Query { count: Int } type Subscription { tick: Int }' };
+  const { router } = await startGraph(t, { ticks }, { config: { preview_file_uploads: { enabled: true } } });
+  const response = await router.exchange(formRequest(form({ query: 'subscription { tick }' }, {}), { accept: 'text/event-stream' }));
+  assert.match(response.text, new RegExp(CANNOT));
 });
 
 test('rate limits come before the files, and the operations may have a time-out of their own', async (t) => {

@@ -110,6 +110,13 @@ spec:
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+            {{- $needsTmp := true }}
+            {{- range .Values.extraVolumeMounts }}
+            {{- $needsTmp = and $needsTmp (ne (clean .mountPath) "/tmp") }}
+            {{- end }}
+            {{- if $needsTmp }}
+            - {name: router-tmp, mountPath: /tmp}
+            {{- end }}
       volumes:
         - name: router
           projected:
@@ -122,4 +129,7 @@ spec:
               {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
+        {{- end }}
+        {{- if $needsTmp }}
+        - {name: router-tmp, emptyDir: {}}
         {{- end }}
