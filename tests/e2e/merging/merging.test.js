@@ -1,9 +1,9 @@
 // Entity fetches of different clients that wait for a busy subgraph leave as one request.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { eventually, faults, postRequest, sleep } from '../lib/index.js';
+import { eventually, faults, postRequest, sleep, startSubgraph } from '../lib/index.js';
 import { times } from '../subgraph/echo.js';
-import { idsOf, LABEL, labelsOf, startStore } from './store.js';
+import { idsOf, LABEL, labelsOf, startStore, STOCK } from './store.js';
 
 const ONE_PLACE = { merge_entity_fetches: true, max_connections: 1 };
 const PUBLIC = { response_cache: { subgraph: { all: { rules: { Product: { scope: 'public' }, 'Product.viewer': { scope: 'private' } } } } } };
@@ -142,6 +142,32 @@ test('a merged request keeps to max_entities_per_request and batch_entity_fetche
   const { router, ask, whileBusy } = await startStore(t, { ...ONE_PLACE, max_entities_per_request: 2, batch_entity_fetches: false });
   const { requests } = await whileBusy([ask('a'), () => router.post({ query: '{ product(id: "d") { count } }' }), ask('b'), ask('c')]);
   assert.deepEqual(requests.map(idsOf), [['a', 'b'], ['d'], ['c']]);
+});
+
+test('fetches that take different routes are not merged', async (t) => {
+  const canary = await startSubgraph(t, STOCK);
+  const routes = [{ when: { exists: { request_header: 'canary' } }, url: canary.url }];
+  const { stock, ask, waitFor } = await startStore(t, { ...ONE_PLACE, routes });
+  const releases = [stock.hold(), canary.hold()];
+  const answers = Promise.all([...'abc'].flatMap((id) => [ask(id)(), ask(`canary ${id}`, { canary: '1' })()]));
+  await Promise.all([stock.waitForRequests(1), canary.waitForRequests(1)]);
+  await waitFor('router_merge_waiting_fetches', 4);
+  for (const release of releases) release();
+  await answers;
+  assert.deepEqual([stock, canary].map(({ requests }) => requests.flatMap(idsOf).sort()), [['a', 'b', 'c'], ['canary a', 'canary b', 'canary c']]);
+});
+
+test('the cache keeps the tags of merged entities apart', async (t) => {
+  const response_cache = { enabled: true, subgraph: { subgraphs: { stock: { rules: { Product: { ttl: '1h', scope: 'public' } } } } } };
+  const { router, stock, ask, whileBusy } = await startStore(t, ONE_PLACE, { response_cache });
+  const tagged = faults.edit((result) => ({ ...result, extensions: { apolloEntityCacheTags: [['first'], ['second']] } }));
+  assert.equal((await whileBusy([ask('a', as('ada')), ask('b', as('bob'))], tagged)).requests.length, 1);
+  stock.reset();
+  const invalidation = [{ kind: 'cache_tag', subgraphs: ['stock'], cache_tag: 'second' }];
+  stock.behaveOnce(faults.edit((result) => ({ ...result, extensions: { invalidation } })));
+  await router.data('{ ping }');
+  assert.deepEqual(labelsOf([await ask('a')(), await ask('b')()]), ['label a', 'label b']);
+  assert.deepEqual(stock.requests.slice(1).map(idsOf), [['b']]);
 });
 
 test("one client's entity that hangs does not time the others out", async (t) => {

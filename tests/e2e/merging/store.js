@@ -12,7 +12,7 @@ const catalog = {
   },
 };
 
-const stock = {
+export const STOCK = {
   sdl: `type Query { ping: String }
         type Product @key(fields: "id") { id: ID!, label(prefix: String): String, count: Int, viewer: String }`,
   resolvers: {
@@ -34,7 +34,7 @@ export const LABEL = 'query($id: ID!) { product(id: $id) { label } }';
 /** `shaping` is for the stock subgraph. Every header passes both ways. */
 export async function startStore(t, shaping, config = {}) {
   const everything = [{ propagate: { matching: '^(x-.*|cookie|set-cookie)$' } }, { propagate: { named: 'cookie' } }];
-  const { router, subgraphs } = await startGraph(t, { catalog, stock }, {
+  const { router, subgraphs } = await startGraph(t, { catalog, stock: STOCK }, {
     config: {
       include_subgraph_errors: { all: true },
       headers: { all: { request: everything, response: [everything[0], { propagate: { named: 'set-cookie' } }] } },
