@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "executor/execution.h"
 #include "planner/arguments.h"
+#include "router/core/sharing.h"
 #include "schema/language/parser.h"
 #include "schema/language/printer.h"
 
@@ -460,9 +461,12 @@ static void read_answer(void *context)
         place_tags(merger, tags);
 }
 
-bool merger_read_answer(struct merger *merger, const struct blob *answer)
+bool merger_read_result(struct merger *merger, const struct fetch_result *result)
 {
-    struct work w = { merger, &merger->arena, .text = answer->bytes };
+    if (!result->body || result->status / 100 != 2)
+        return false;
+    merger->result = result;
+    struct work w = { merger, &merger->arena, .text = result->body->bytes };
     return guard_run(GUARD_UNLIMITED, read_answer, &w) == GUARD_DONE;
 }
 
@@ -497,11 +501,11 @@ static void put_extensions(struct buffer *out, const struct merger *merger, cons
     buffer_append_char(out, '}');
 }
 
-struct blob *merger_write_answer(const struct merger *merger, const struct merged_fetch *fetch)
+static struct blob *write_answer(const struct merger *merger, const struct merged_fetch *fetch,
+                                 bool sees_errors)
 {
     for (uint32_t i = 0; i < fetch->entity_count; i++)
-        if (fetch->entities[i]->answer.len == 0 ||
-            (fetch->entities[i]->errors.count > 0 && !fetch->has_sent_headers))
+        if (fetch->entities[i]->answer.len == 0 || (fetch->entities[i]->errors.count > 0 && !sees_errors))
             return NULL;
     struct buffer out = { 0 };
     struct buffer errors = { 0 };
@@ -529,4 +533,51 @@ struct blob *merger_write_answer(const struct merger *merger, const struct merge
     out.failed |= errors.failed;
     buffer_free(&errors);
     return blob_from(&out, 0);
+}
+
+/* What another caller's answer tells a cache, and nothing else of it. */
+static struct http_headers caching_limits(struct http_headers headers, struct arena *arena)
+{
+    struct http_headers limits = { 0 };
+    VEC_EACH (header, headers)
+        if (http_word_is(header.name, STR("vary")))
+            http_headers_append(&limits, arena, header.name, header.value);
+    struct http_items directives = { headers, .name = STR("cache-control") };
+    for (struct str directive; http_items_next(&directives, &directive);)
+        if (http_word_is(directive, STR("no-store")))
+            http_headers_append(&limits, arena, STR("cache-control"), directive);
+    return limits;
+}
+
+/* Whether the answer says that it depends on a header in which the two requests differ. */
+static bool varies(struct http_headers answer, struct http_headers sent, struct http_headers own)
+{
+    struct http_items names = { answer, .name = STR("vary") };
+    for (struct str name; http_items_next(&names, &name);)
+        if (str_equal(name, STR("*")) ||
+            !str_equal(http_headers_value(sent, name), http_headers_value(own, name)))
+            return true;
+    return false;
+}
+
+const struct fetch_result *merger_share(struct merger *merger, uint32_t index,
+                                        const struct config_subgraph *settings)
+{
+    const struct merged_fetch *fetch = &merger->fetches[index];
+    struct fetch_result own = *merger->result;
+    /* A cookie may start a session, to which the answer's private values then belong. */
+    bool is_same_caller =
+        index == 0 || (fetch->has_sent_headers && !http_headers_find(own.headers, STR("set-cookie")));
+    if (!is_same_caller) {
+        if (!fetch->is_public || varies(own.headers, merger->fetches->headers, fetch->headers))
+            return NULL;
+        own.status = 200;
+        own.headers = caching_limits(own.headers, &merger->arena);
+    } else if (index > 0) {
+        own.headers = sharing_answer_headers(settings, own.headers, &merger->arena);
+    }
+    own.body = merger->arena.failed ? NULL : write_answer(merger, fetch, is_same_caller);
+    const struct fetch_result *copy = own.body ? fetch_result_copy(&own) : NULL;
+    blob_release(own.body);
+    return copy;
 }

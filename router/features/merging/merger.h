@@ -8,9 +8,10 @@
 #define ROUTER_FEATURES_MERGING_MERGER_H
 
 #include "base/arena.h"
-#include "base/blob.h"
-#include "net/http/headers.h"
 #include "planner/program.h"
+#include "router/subgraph/message.h"
+
+struct config_subgraph;
 
 struct merged_fetch {
     /* Set by the caller. */
@@ -35,6 +36,7 @@ struct merger {
 
     bool has_tags; /* the answer had cache tags, which go by position in its only list */
     struct form *forms;
+    const struct fetch_result *result;
     const struct json_value *extensions;
 };
 
@@ -50,9 +52,10 @@ bool merger_summarise(struct str body, struct arena *arena, struct form_summary 
 struct str merger_write_body(struct merger *merger);
 
 /* False if nothing of it can be used, as after an error that names no entity. It must outlast the merger. */
-bool merger_read_answer(struct merger *merger, const struct blob *answer);
+bool merger_read_result(struct merger *merger, const struct fetch_result *result);
 
-/* After that. NULL if the fetch must ask for itself. */
-struct blob *merger_write_answer(const struct merger *merger, const struct merged_fetch *fetch);
+/* After that: one fetch's result, for `fetch_result_free`. NULL if it must ask for itself. */
+const struct fetch_result *merger_share(struct merger *merger, uint32_t index,
+                                        const struct config_subgraph *settings);
 
 #endif

@@ -193,61 +193,16 @@ static void land_seat(struct flight *flight, uint32_t seat, const struct fetch_r
         fetch_result_free(result);
 }
 
-/* What another caller's answer tells a cache, and nothing else of it. */
-static struct http_headers caching_limits(struct http_headers headers, struct arena *arena)
-{
-    struct http_headers limits = { 0 };
-    VEC_EACH (header, headers)
-        if (http_word_is(header.name, STR("vary")))
-            http_headers_append(&limits, arena, header.name, header.value);
-    struct http_items directives = { headers, .name = STR("cache-control") };
-    for (struct str directive; http_items_next(&directives, &directive);)
-        if (http_word_is(directive, STR("no-store")))
-            http_headers_append(&limits, arena, STR("cache-control"), directive);
-    return limits;
-}
-
-/* Whether the answer says that it depends on a header in which the two requests differ. */
-static bool varies(struct http_headers answer, struct http_headers sent, struct http_headers own)
-{
-    struct http_items names = { answer, .name = STR("vary") };
-    for (struct str name; http_items_next(&names, &name);)
-        if (str_equal(name, STR("*")) ||
-            !str_equal(http_headers_value(sent, name), http_headers_value(own, name)))
-            return true;
-    return false;
-}
-
 static void on_landed(struct fetch *fetch)
 {
     struct flight *flight = fetch->context;
     struct merger *merger = &flight->merger;
-    const struct fetch_result *whole = fetch->result;
-    bool is_sound = whole->body && whole->status / 100 == 2 && merger_read_answer(merger, whole->body);
-    const struct http_headers for_equals =
-        sharing_answer_headers(fetch_settings(fetch), whole->headers, &merger->arena);
-    const struct http_headers for_others = caching_limits(whole->headers, &merger->arena);
-    /* A cookie may start a session, to which the answer's private values then belong. */
-    bool sets_cookie = http_headers_find(whole->headers, STR("set-cookie"));
+    bool is_sound = merger_read_result(merger, fetch->result);
     pthread_mutex_lock(&lock);
     gate_of(fetch)->has_tags |= merger->has_tags;
     pthread_mutex_unlock(&lock);
-    for (uint32_t i = 0; i < merger->count; i++) {
-        struct merged_fetch *own = &merger->fetches[i];
-        struct fetch_result result = *whole;
-        if (i > 0) {
-            own->has_sent_headers &= !sets_cookie;
-            result.headers = own->has_sent_headers ? for_equals : for_others;
-            result.status = own->has_sent_headers ? whole->status : 200;
-        }
-        bool may_share =
-            is_sound && !merger->arena.failed &&
-            (own->has_sent_headers ||
-             (own->is_public && !varies(whole->headers, merger->fetches->headers, own->headers)));
-        result.body = may_share ? merger_write_answer(merger, own) : NULL;
-        land_seat(flight, i, result.body ? fetch_result_copy(&result) : NULL);
-        blob_release(result.body);
-    }
+    for (uint32_t i = 0; i < merger->count; i++)
+        land_seat(flight, i, is_sound ? merger_share(merger, i, fetch_settings(fetch)) : NULL);
     destroy(flight);
 }
 
