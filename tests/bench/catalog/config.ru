@@ -20,7 +20,7 @@ module Database
 end
 
 Database.rows('PRAGMA journal_mode = WAL')
-Database.rows('CREATE TABLE products (id INTEGER PRIMARY KEY, category INTEGER, name TEXT, description TEXT, price INTEGER)')
+Database.rows('CREATE TABLE products (id INTEGER PRIMARY KEY, category INT, name TEXT, description TEXT, price INT)')
 Database.rows('CREATE INDEX by_category ON products (category)')
 Database.rows(<<~SQL, Integer(ENV.fetch('PRODUCTS')))
   WITH RECURSIVE ids (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM ids WHERE id < ?)
