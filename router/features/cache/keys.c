@@ -76,6 +76,7 @@ static bool derive_facts(const struct lookup *lookup, struct asked_selection sel
     digester_add(&f.digester, subgraph->name);
     digester_add(&f.digester, subgraphs_link(lookup->worker_state->client, lookup->subgraph, lookup->route)
                                   ->endpoint->origin->options.url);
+    digester_add(&f.digester, digest_str(&cache_settings_for(settings)->header_rules));
     digester_add(&f.digester, identity);
     digester_add_number(&f.digester, facts->policy.ttl_ms);
     digester_add_number(&f.digester, facts->policy.is_private);

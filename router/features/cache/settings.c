@@ -197,5 +197,33 @@ static const struct setting rows[] = {
     { 0 },
 };
 
+static void add_node(struct digester *digester, const struct config_node *node)
+{
+    digester_add(digester, node ? node->text : STR(""));
+    digester_add_number(digester, node ? node->entries.count : 0);
+    for (uint32_t i = 0; node && i < node->entries.count; i++) {
+        digester_add(digester, node->entries.items[i].key);
+        add_node(digester, node->entries.items[i].value);
+    }
+}
+
+/* No header is in a public entry's key, but a rule that sets one may change every answer. What `${...}`
+ * stands for is left out: that is a secret that rotates, or differs between routers. */
+static void finish_subgraph(struct config_reader *reader, struct config_subgraph *subgraph)
+{
+    const struct config_entry *own =
+        subgraph->name.ptr ? config_find_entry(config_find(reader->root, "headers.subgraphs"), subgraph->name)
+                           : NULL;
+    struct digester digester;
+    if (!reader->config->caches_responses)
+        return;
+    digester_start(&digester);
+    add_node(&digester, config_find(reader->root, "headers.all.request.operations"));
+    add_node(&digester, own ? config_find(own->value, "request.operations") : NULL);
+    struct subgraph_cache_settings *settings = config_settings_for(subgraph, &cache_table);
+    settings->header_rules = digester_finish(&digester);
+}
+
 struct settings_table cache_table = { "Response cache", rows, .size = sizeof(struct cache_settings),
-                                      .subgraph_size = sizeof(struct subgraph_cache_settings) };
+                                      .subgraph_size = sizeof(struct subgraph_cache_settings),
+                                      .finish_subgraph = finish_subgraph };

@@ -3,6 +3,7 @@
 #ifndef ROUTER_FEATURES_CACHE_SETTINGS_H
 #define ROUTER_FEATURES_CACHE_SETTINGS_H
 
+#include "base/digest.h"
 #include "router/config/setting.h"
 
 struct cache_settings {
@@ -40,6 +41,7 @@ struct subgraph_cache_settings {
     struct private_id private_id;
     struct invalidation_settings invalidation;
     struct cache_redis redis;
+    struct digest header_rules; /* of those for its requests, as the file has them */
 };
 
 extern struct settings_table cache_table;

@@ -235,6 +235,16 @@ test('a reload keeps what it does not touch', async (t) => {
   assert.equal(await cost('{ products { name } }'), 0);
   assert.deepEqual(await router.data('{ whoami }', {}, BOB), { whoami: 'bob' });
 
+  const speaking = (subgraph, value) => ({ rules, headers: { subgraphs: { [subgraph]: { request: [{ insert: { name: 'accept-language', value } }] } } } });
+  for (const language of ['en', 'fr']) {
+    await reload(speaking('products', language));
+    assert.deepEqual(await router.data('{ whoami }'), { whoami: language });
+  }
+  await reload(speaking('stock', 'en'));
+  await cost('{ whoami }');
+  await reload(speaking('stock', 'fr'));
+  assert.equal(await cost('{ whoami }'), 0);
+
   await reload({ rules, cache: { enabled: false } });
   const [mutation, query] = [delayed(), delayed()];
   const early = [];

@@ -59,7 +59,7 @@ class Model {
       all: { ...SIDECAR.all, ...stale, redis: { urls: [link.url] } },
       cache: { ...SIDECAR.cache, enabled: caches, ttl_without_redis: `${SHORT_MS}ms`, memory: { max_size: pick(['64mb', '64mb', '48kb']) } },
       headers: { all: { request: [{ propagate: { matching: '^(cookie|accept-language|x-request-id)$' } }], response: [{ propagate: { named: 'x-for' } }] } },
-      traffic_shaping: { all: { deduplicate_query: chance(70), max_connections: pick([2, 2, 50]) } },
+      traffic_shaping: { all: { deduplicate_query: chance(70), merge_entity_fetches: chance(80), max_connections: pick([1, 2, 50]) } },
       ...SIDECAR.more,
     });
   }
