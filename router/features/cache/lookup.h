@@ -9,9 +9,10 @@
 #ifndef ROUTER_FEATURES_CACHE_LOOKUP_H
 #define ROUTER_FEATURES_CACHE_LOOKUP_H
 
+#include "net/redis/client.h"
 #include "router/core/fetch.h"
 #include "router/features/cache/flights.h"
-#include "router/features/cache/second_level.h"
+#include "router/features/cache/peers.h"
 #include "router/features/cache/settings.h"
 #include "router/features/cache/store.h"
 #include "router/features/cache/tags.h"
@@ -21,6 +22,23 @@ extern struct feature cache_feature;
 /* Whether a subgraph labels entities by their position, which means nothing in a request with several lists.
  */
 enum positional_tags { POSITIONAL_TAGS_UNKNOWN, POSITIONAL_TAGS_UNSEEN, POSITIONAL_TAGS_SEEN };
+
+/* Where a generation's entries lie in Redis. The arrays are by subgraph index, with NULL for none. */
+struct second_level {
+    struct peers *peers; /* NULL if no subgraph has Redis */
+    struct redis_server **servers;
+    uint32_t count;
+};
+
+/* And a worker state's. */
+struct second_level_clients {
+    struct second_level_client {
+        const struct redis_server *server;
+        struct redis_client *client;
+        uint64_t slow_until_ms; /* it is not read before then */
+    } * items;
+    uint32_t count;
+};
 
 /* The feature's state in a generation. */
 struct cache_generation {
@@ -209,6 +227,30 @@ void lookup_write(struct lookup *lookup, const struct subgraph_request *asked,
 
 /* Appends the names of an answer's Vary, as `struct audience` has them. False if that cannot be honoured. */
 bool vary_read(struct http_headers headers, struct buffer *vary);
+
+/* second_level.c */
+
+/* Each starts zeroed, and is ended even after a failure. `previous` may be NULL. */
+bool second_level_create(struct second_level *level, const struct second_level *previous,
+                         const struct generation *generation, struct generation_build *build);
+void second_level_destroy(struct second_level *level);
+bool second_level_connect(struct second_level_clients *clients, const struct second_level_clients *previous,
+                          const struct second_level *level, struct loop *loop);
+void second_level_activate(struct second_level_clients *clients);
+void second_level_disconnect(struct second_level_clients *clients);
+
+/* Whether the lookup's misses are worth asking Redis for. */
+bool second_level_is_readable(const struct lookup *lookup);
+
+/* Brings what Redis has of these entities into memory, and then resumes the fetch. NULL if it asks nothing.
+ */
+struct second_level_read *second_level_read(struct lookup *lookup, struct fetch *fetch,
+                                            const uint32_t *indexes, uint32_t entity_count);
+/* Accepts NULL, and one that has ended. */
+void second_level_cancel(struct second_level_read *read);
+
+/* As `store_write`. What that accepts also goes to Redis, and nothing waits for it. */
+const char *second_level_write(struct lookup *lookup, const struct entry_key *key, const struct entry *entry);
 
 /* invalidation.c */
 

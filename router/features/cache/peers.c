@@ -1,11 +1,11 @@
-/* Invalidations between routers. A message is a hold, and then tags. */
+#include "router/features/cache/peers.h"
+
 #include <pthread.h>
 
 #include "base/clock.h"
 #include "base/diag.h"
 #include "net/redis/channel.h"
 #include "router/core/fetch.h"
-#include "router/features/cache/second_level.h"
 
 enum { SLOT_BITS = 16, MESSAGE_TAGS = 512, MAX_HOLD_MS = 60 * 1000 };
 

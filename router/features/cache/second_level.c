@@ -1,4 +1,4 @@
-/* Entries in Redis. */
+/* Entries in Redis, which routers share. */
 #include "base/clock.h"
 #include "base/codec.h"
 #include "router/features/cache/lookup.h"

@@ -12,10 +12,16 @@ import { awaitCutOff, awaitHeard, invalidate, SIDECAR, startLink } from './sidec
 import { createWorld, idOf, isPossible, LAST_ID, print, selectProduct } from './world.js';
 
 const [FIRST_SEED, LAST_SEED = FIRST_SEED] = (process.env.SEEDS ?? '1-2').split('-').map(Number);
-const ROUNDS = Number(process.env.ROUNDS ?? 24);
+const ROUNDS = Number(process.env.ROUNDS ?? 15);
 const SHORT_MS = 60; // the ticker's lifetime, and any entry's while its router is cut off
 const REFUSED = 'mallory';
 const CALLERS = ['ada', 'bob', 'cy', REFUSED];
+const SERIES = {
+  hits: 'router_response_cache_lookups_total{subgraph_name="stock",type="Product",result="hit"}',
+  fromRedis: 'router_response_cache_redis_reads_total{subgraph_name="stock",result="hit"}',
+  merged: 'router_merge_fetches_total{subgraph_name="stock"}',
+  deduplicated: 'router_subgraph_deduplicated_requests_total{subgraph_name="stock"}',
+};
 
 function createRandom(seed) {
   let state = seed;
@@ -31,7 +37,10 @@ class Model {
   /** `{ router, link, floors, caches }` of each. */
   sidecars = [];
   faultPercent = 0;
+  onQueryRun;
   tokens = 0;
+  answers = 0;
+  counts = { hits: 0, fromRedis: 0, merged: 0, deduplicated: 0 };
   history = [];
 
   constructor(t, seed) {
@@ -75,6 +84,7 @@ class Model {
     if (fault === 'refuse') return send('busy', 503, headers);
     if (chance(20)) await sleep(pick([1, 4]));
     const result = await execute();
+    if (!request.query.startsWith('mutation')) await this.onQueryRun?.();
     if (chance(30)) await sleep(pick([2, 8, 20]));
     if (fault === 'close') return socket.destroy();
     if (fault === 'fail') return send('<html>', 500, headers);
@@ -90,6 +100,10 @@ class Model {
     for (const subgraph of Object.values(graph.subgraphs)) subgraph.behave((exchange) => this.answer(exchange));
     first.router = graph.router;
     second.router = await startRouter(this.t, { supergraph: graph.supergraph, config: this.config(second) });
+  }
+
+  async count(router) {
+    for (const [name, series] of Object.entries(SERIES)) this.counts[name] += await metric(router, series);
   }
 
   raise({ floors }, versions) {
@@ -111,6 +125,7 @@ class Model {
     const mayFail = caller.cookie === REFUSED || this.faultPercent > 0;
     const query = `${keyword} ${print(selection)}`;
     const { json, headers } = await sidecar.router.post({ query }, caller);
+    this.answers++;
     const { versions } = this.world;
     const allowed = (thing) => Array.from({ length: 1 + versions[thing] - (floors[thing] ?? 0) }, (_, i) => versions[thing] - i);
     const report = () => [
@@ -127,10 +142,10 @@ class Model {
   }
 
   /** This and the next two draw what they need at once, and give a function that acts. */
-  query(sidecar) {
+  query(sidecar, given) {
     const { pick, below, chance } = this.random;
     const selection = Array.from({ length: chance(25) ? 2 : 1 }, (_, i) => {
-      const name = pick(['product', 'product', 'product', 'search', 'products', 'picks', 'picks', 'me', 'ticker']);
+      const name = given ?? pick(['product', 'product', 'product', 'search', 'products', 'picks', 'picks', 'me', 'ticker']);
       const field = { key: `r${i}`, name };
       if (name === 'product' || name === 'search') field.args = { id: chance(15) ? idOf(18 + below(3)) : this.someId() };
       if (name === 'picks') field.args = { ids: [this.someId(), this.someId()] };
@@ -143,10 +158,10 @@ class Model {
     return () => Promise.all(callers.map(ask));
   }
 
-  mutation(sidecar) {
+  mutation(sidecar, given) {
     const { pick, chance } = this.random;
     const mayAdd = this.world.ids().length < LAST_ID;
-    const name = pick(['bump', 'bump', 'bump', 'restock', 'restock', 'bumpIn', 'bumpAny', chance(30) ? 'bumpAll' : 'bump', mayAdd ? 'add' : 'bump']);
+    const name = given ?? pick(['bump', 'bump', 'bump', 'restock', 'restock', 'bumpIn', 'bumpAny', chance(30) ? 'bumpAll' : 'bump', mayAdd ? 'add' : 'bump']);
     const token = this.tokens++;
     const field = { key: 'm', name, args: { token }, below: name === 'bumpAll' ? undefined : pick(this.operations) };
     if (name !== 'add' && name !== 'bumpAll') field.args.id = this.someId();
@@ -213,6 +228,26 @@ class Model {
       await this.traffic();
       this.faultPercent = 0;
     },
+    /** Answers that were worked out before a write arrive after it, unless that has to wait for their connections. */
+    overtake: async (sidecar) => {
+      const [read, write] = [this.query(sidecar), this.mutation(this.random.pick(this.sidecars), 'bumpAll')];
+      await this.mutation(sidecar, 'bumpAll')();
+      let writing;
+      this.onQueryRun = () => Promise.race([(writing ??= write()), sleep(100)]);
+      await read();
+      this.onQueryRun = undefined;
+      await writing;
+      await this.settle();
+      await Promise.all([read(), this.traffic()]);
+    },
+    /** Many misses at once, at slow subgraphs, so that fetches are merged and shared. */
+    crowd: async (sidecar) => {
+      await this.mutation(sidecar, 'bumpAll')();
+      const readings = Array.from({ length: 10 }, () => this.query(sidecar, 'picks'));
+      this.onQueryRun = () => sleep(10);
+      await this.traffic(() => Promise.all(readings.map((read) => read())));
+      this.onQueryRun = undefined;
+    },
     reload: (sidecar) => this.reload(sidecar, true),
     switchOff: async (sidecar) => {
       await this.reload(sidecar, false);
@@ -228,10 +263,13 @@ class Model {
       await this.traffic(() => sleep(5).then(sidecar.link.cut));
       await awaitCutOff(sidecar.router);
       await this.traffic();
-      await sleep(SHORT_MS + 5);
       const other = this.sidecars.find((each) => each !== sidecar);
+      const readings = [this.query(sidecar), this.query(sidecar)];
+      await Promise.all(readings.map((read) => read()));
+      await this.mutation(other, 'bumpAll')();
+      await sleep(SHORT_MS + 5);
       this.raise(sidecar, Object.entries(other.floors));
-      await this.traffic();
+      await Promise.all(readings.map((read) => read()));
       await this.traffic(sidecar.link.mend);
     },
     flush: () => this.traffic(() => sleep(5).then(() => this.redis.call('FLUSHALL'))),
@@ -242,6 +280,7 @@ class Model {
     },
     restart: async (sidecar) => {
       await this.settle();
+      await this.count(sidecar.router);
       await sidecar.router.stop();
       sidecar.router = await startRouter(this.t, { supergraph: this.graph.supergraph, config: this.config(sidecar) });
       await this.traffic();
@@ -249,9 +288,11 @@ class Model {
   };
 
   async run() {
-    const { pick, chance } = this.random;
+    const { pick, below, chance } = this.random;
+    const deck = [];
     for (let round = 0; round < ROUNDS; round++) {
-      const event = chance(55) ? 'quiet' : pick([...Object.keys(this.events), 'faults']);
+      if (deck.length === 0) deck.push(...Object.keys(this.events), 'quiet', 'quiet', 'faults', 'overtake');
+      const [event] = deck.splice(below(deck.length), 1);
       const sidecar = pick(this.sidecars);
       this.history.push(`round ${round}: ${event} at ${sidecar.name}`);
       await this.events[event](sidecar);
@@ -265,10 +306,8 @@ for (let seed = FIRST_SEED; seed <= LAST_SEED; seed++) {
     const model = new Model(t, seed);
     await model.start();
     await model.run();
-    const sum = async (series) => (await Promise.all(model.sidecars.map(({ router }) => metric(router, series)))).reduce((a, b) => a + b);
-    const hits = await sum('router_response_cache_lookups_total{subgraph_name="stock",type="Product",result="hit"}');
-    const fromRedis = await sum('router_response_cache_redis_reads_total{subgraph_name="stock",result="hit"}');
-    t.diagnostic(`${model.tokens} operations and writes; at stock, ${hits} hits, and ${fromRedis} entries from Redis`);
-    assert(hits > 0, 'the cache took no part');
+    for (const { router } of model.sidecars) await model.count(router);
+    t.diagnostic(`${model.answers} answers; at stock, ${JSON.stringify(model.counts)}`);
+    assert(model.counts.hits > 0, 'the cache took no part');
   });
 }

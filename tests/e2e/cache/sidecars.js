@@ -2,8 +2,9 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { Client } from '../lib/client.js';
-import { defer, eventually, sleep } from '../lib/index.js';
+import { defer, eventually, sleep, startRouter } from '../lib/index.js';
 import { metric, METRICS } from '../process/versions.js';
+import { cacheConfig, PUBLIC, startCatalog } from './catalog.js';
 
 const KEY = 'k3y';
 
@@ -71,4 +72,21 @@ export async function awaitHeard(from, link) {
   });
   // A gap takes the place of the messages that wait.
   await eventually('the other router to follow', () => invalidate(from, items).then(() => Promise.race([heard, sleep(300)])));
+}
+
+/** Through this top-level `redis`, one router gets another's entries, and follows its writes. */
+export async function assertCacheIsShared(t, redis) {
+  const settings = { rules: { 'Query.product': PUBLIC }, redis, ...METRICS };
+  const { router: first, supergraph } = await startCatalog(t, settings);
+  const second = await startRouter(t, { supergraph, config: cacheConfig(settings) });
+  let serial = 0;
+  await eventually('an entry from Redis', async () => {
+    const query = `{ product(id: "x${serial++}") { name } }`;
+    for (const router of [first, second]) await router.data(query);
+    return metric(second, 'router_response_cache_redis_reads_total{subgraph_name="products",result="hit"}');
+  });
+  const name = async () => (await second.data('{ product(id: 1) { name } }')).product.name;
+  await name();
+  await first.data('mutation { rename(id: 1, name: "new") { name } }');
+  await eventually('the write', async () => (await name()) === 'new');
 }

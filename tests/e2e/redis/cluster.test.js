@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { PASSWORD, createTls, startPair } from './tools.js';
+import { assertCacheIsShared } from '../cache/sidecars.js';
 import { ME, verdictOf } from '../limits/tools.js';
 import { eventually, runRouter, startRedis, startRouter, tempFile } from '../lib/index.js';
 import { freePort } from '../lib/redis.js';
@@ -46,6 +47,11 @@ test('a cluster', async (t) => {
     }
     await eventually('keys on each node', async () => (await pair.assertSharedLimits(), primaries.every((node) => node.call('KEYS', 'plain:*').length > 0)));
     await pair.awaitSharedQuery();
+    assert.equal(errorCount(nodes, 'MOVED'), 0);
+  });
+
+  await t.test('the response cache and its channel find their nodes too', async (t) => {
+    await assertCacheIsShared(t, redis);
     assert.equal(errorCount(nodes, 'MOVED'), 0);
   });
 

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { PASSWORD, createTls, startPair } from './tools.js';
+import { assertCacheIsShared } from '../cache/sidecars.js';
 import { eventually, runRouter, startRedis, startRouter, tempFile } from '../lib/index.js';
 import { freePort } from '../lib/redis.js';
 import { needing } from '../shipping/tools.js';
@@ -27,6 +28,8 @@ async function withSentinels(t) {
     await pair.awaitSharedQuery();
     assert(keyCount(old) > 0);
   });
+
+  await t.test('so do the response cache and its channel', (t) => assertCacheIsShared(t, redis));
 
   await t.test('required_to_start waits for the primary, and says what is wrong', async () => {
     await (await startRouter(t, { supergraph: pair.supergraph, config: { redis: { ...redis, required_to_start: true } } })).stop();
