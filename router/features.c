@@ -14,6 +14,7 @@
     FEATURE(headers)                                                                                         \
     FEATURE(cache)                                                                                           \
     FEATURE(rules)                                                                                           \
+    FEATURE(coprocessor)                                                                                     \
     FEATURE(uploads)                                                                                         \
     FEATURE(merging)                                                                                         \
     FEATURE(deduplication)                                                                                   \

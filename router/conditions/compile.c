@@ -316,6 +316,7 @@ void selector_trace(const struct selector *selector, struct dependence *dependen
         depend_on_header(dependence, STR("baggage"), arena);
         break;
     default:
+        dependence->on_answer |= selector->kind >= SELECT_RESPONSE_HEADER;
         break;
     }
 }

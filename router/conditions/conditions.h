@@ -49,7 +49,7 @@ enum selector_kind {
     SELECT_VARIABLE,
     SELECT_FETCH_HEADER,
     SELECT_FETCH_KIND,
-    SELECT_RESPONSE_HEADER,
+    SELECT_RESPONSE_HEADER, /* from here on, of the answer or the response */
     SELECT_STATUS,
     SELECT_DATA,
     SELECT_ERRORS,
@@ -71,6 +71,7 @@ struct dependence {
     VEC(struct str) headers;
     bool on_operation; /* so it cannot be told before that is parsed */
     bool on_client_name;
+    bool on_answer; /* or on the response */
     bool on_caller; /* or on anything else that no Vary header could name */
 };
 

@@ -235,6 +235,11 @@ struct config {
         struct str header_name;         /* the first place that is looked in */
         struct config_strings carriers; /* the names of all headers that may hold one */
     } tokens;
+    /* What a coprocessor may do. The feature that calls it fills this in. */
+    struct {
+        bool sees_unread_requests; /* and may supply their claims */
+        bool may_authorize, may_redirect;
+    } hooks;
     struct {
         bool enabled;
         enum log_format format, tty_format;

@@ -118,7 +118,6 @@ static const struct setting serving_rows[] = {
     { "batching.maximum_size", &setting_count, IN_CONFIG(batching.max_size), "The most requests in a batch.",
       .default_value = "100", .min = "1", .max = "10000", .lowers_to_max = true },
 
-    { REFUSED("coprocessor", "the coprocessor would not be called") },
     { REFUSED(
           "rhai",
           "the scripts would not run (docs/rhai.md gives the rule or coprocessor for each common script)"),
@@ -174,7 +173,6 @@ static const struct config_move serving_moves[] = {
     { GONE("supergraph", "experimental_reuse_query_fragments") },
     { GONE(PLANNING, "experimental_parallelism") },
     { GONE(PLANNING, "legacy_introspection_caching") },
-    { GONE("coprocessor.subgraph.all.response", "uri") },
     { MOVED("", "preview_response_cache", "response_cache") },
     { MOVED("", "preview_entity_cache", "response_cache") },
     { 0 },

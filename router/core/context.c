@@ -155,6 +155,7 @@ struct value context_get(const struct request *request, enum context_key key, st
 struct value context_find(const struct request *request, struct str name, struct arena *arena)
 {
     enum context_key key = context_key_named(name);
-    return key == CONTEXT_OTHER ? value_of_json(context_find_entry(request, name))
-                                : context_get(request, key, arena);
+    return key == CONTEXT_OTHER || context_find_entry(request, name)
+               ? value_of_json(context_find_entry(request, name))
+               : context_get(request, key, arena);
 }

@@ -135,9 +135,11 @@ static enum step_result build_body(struct fetch *fetch, void *state)
 {
     (void)state;
     struct request *request = fetch->request;
-    fetch->outgoing.body = execution_body(request->execution, fetch->asked);
-    if (fetch->outgoing.body.len == 0) /* the execution knows why */
+    struct str body = execution_body(request->execution, fetch->asked);
+    if (body.len == 0) /* the execution knows why */
         return fetch_answer(fetch, &(struct fetch_result){ .code = "", .is_unsent = true });
+    if (fetch->outgoing.body.len == 0)
+        fetch->outgoing.body = body;
     if (!count_fetch(fetch))
         return shed(fetch);
     request->has_mutated |= fetch->asked->is_mutation;

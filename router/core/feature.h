@@ -15,6 +15,7 @@
 #include "net/server/service.h"
 
 struct arena;
+struct caller;
 struct config;
 struct diag;
 struct fetch;
@@ -31,7 +32,7 @@ struct settings_table;
 struct site;
 struct worker_state;
 
-enum { MAX_FEATURES = 20 };
+enum { MAX_FEATURES = 22 };
 
 enum phase {
     PHASE_NONE,
@@ -52,6 +53,7 @@ enum phase {
     /* The fetch chain, on the way out. */
     PHASE_GUARD,
     PHASE_HEADERS, /* must not suspend on the way out, which also runs alone */
+    PHASE_REWRITE, /* a step may give it a body of its own */
     PHASE_CACHE,
     PHASE_SPLIT,
     PHASE_OBSERVE,
@@ -66,10 +68,12 @@ enum phase {
     PHASE_EXTEND,  /* also runs alone, for an event that is written once for many clients */
     PHASE_PAYLOAD,
     PHASE_PAYLOAD_HEADERS,
+    PHASE_GATHER, /* changes nothing, but gathers the headers of a batch */
     /* and for the bytes, which pass these in reverse. */
     PHASE_RECORD,
     PHASE_ENCODE,
     PHASE_RESPOND,
+    PHASE_COMPLETE, /* adds what the payloads could not */
 
     /* Beside the chains. */
     PHASE_SERVE,
@@ -193,6 +197,13 @@ struct feature {
 
     /* Appends the JSON of an enum context_key, if that is its own and the request has a value. */
     void (*write_context)(const struct request *request, int key, struct buffer *json);
+
+    /* Sets the permissions that follow from the claims of a caller whom another feature has made. False if
+     * memory ran out. */
+    bool (*grant)(struct caller *caller, const struct generation *generation, struct arena *arena);
+    /* Gives the headers of a call that is no fetch the response's trace context. The arena shows a failure.
+     */
+    void (*pass_trace)(const struct response *response, struct arena *arena, struct http_headers *headers);
 
     /* For a worker state, on its loop's thread, and likewise. `activate` says that it now takes its worker's
      * new requests. */

@@ -21,6 +21,7 @@ struct fetch {
 
     struct worker_state *worker_state;
     uint32_t subgraph;
+    uint64_t id; /* 0 unless a step has given it one */
     struct outgoing outgoing;
     const struct fetch_result *result; /* on the way back */
     bool is_settled;                   /* the execution has the result */

@@ -264,6 +264,20 @@ static enum step_result add_program(struct request *request, struct plan_request
     return request->program_entry ? STEP_CONTINUE : request_refuse_for_memory(request);
 }
 
+/* The planner's key takes the labels for the same in every request. False if memory ran out. */
+static bool take_labels(const struct request *request, struct plan_request *plan, struct buffer *variant)
+{
+    struct plan_options *options = arena_alloc(request->arena, sizeof *options);
+    if (!options)
+        return false;
+    *options = *plan->options;
+    options->enabled_labels = request->labels;
+    plan->options = options;
+    VEC_EACH (label, request->worker_state->generation->schema->labels)
+        buffer_append_char(variant, request->labels[label->index] ? 'L' : 'l');
+    return true;
+}
+
 static enum step_result find_program(struct request *request)
 {
     uint64_t start_ns = start_timing(request);
@@ -281,6 +295,8 @@ static enum step_result find_program(struct request *request)
     };
     struct buffer variant = buffer_in(request->arena);
     plan_variant_key(&plan, &variant);
+    if (request->labels && !take_labels(request, &plan, &variant))
+        return request_refuse_for_memory(request);
     if (variant.failed)
         return request_refuse_for_memory(request);
 

@@ -133,6 +133,16 @@ void request_hand_over(struct request *request, step_chain steps)
     memset(request->states, 0, sizeof request->states);
 }
 
+void request_rewind(struct request *request, enum phase phase)
+{
+    uint32_t kept = 0;
+    while (request->steps[kept]->phase < phase)
+        kept++;
+    end_steps(request, kept);
+    request->program = NULL;
+    request->program_entry = NULL;
+}
+
 void request_abandon(struct request *request)
 {
     request->is_abandoned = true;

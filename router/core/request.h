@@ -26,6 +26,8 @@ struct request_params {
     struct str document_id;                          /* `ptr` is NULL if there is none */
     struct str operation_name;                       /* `ptr` is NULL if there is none */
     const struct json_value *variables, *extensions; /* objects, or NULL */
+    struct str body; /* that they were read from, padded unless it is a batch's member; empty for a GET */
+    bool is_unread;  /* that makes no sense, but a step may yet replace it; the rest is zero */
 };
 
 /* What a protocol may want to say besides the payload, as HTTP does in its status. */
@@ -134,6 +136,7 @@ struct request {
     const struct http_headers *subgraph_headers; /* by subgraph index; if set, no step derives them */
     const uint32_t *subgraph_routes;             /* likewise; NULL for the usual ones */
     const struct subgraph_request *event;        /* if it writes a subscription's event: what that answers */
+    struct str event_notes; /* what a step of a subscription's request leaves for those of its events */
 
     /* Where it is. */
     struct request_host *host;
@@ -172,6 +175,10 @@ struct request {
     bool has_files;              /* its variables hold placeholders for uploaded files */
     uint32_t retry_after_s;      /* for the response, unless it is 0 */
     struct request_times *times; /* filled in, if a step asks for them */
+    const uint8_t *permissions;  /* if set, in place of the caller's */
+    const bool *labels;          /* if set, in place of the config's `enabled_labels` */
+    /* What opens its subscription, if a step has rewritten that. The body may be unset. */
+    const struct outgoing *opening;
     struct cache_note *cache_notes; /* in the order of the lookups */
     void *states[MAX_FEATURES];
 };
@@ -192,6 +199,10 @@ void request_resume_payload(struct request *request);
  * admitted, and makes `steps` the request's, as if the first had run. Their work and their states are then
  * gone. */
 void request_hand_over(struct request *request, step_chain steps);
+
+/* For a step that is about to continue: ends the steps from that phase on, itself included, so that they run
+ * again. */
+void request_rewind(struct request *request, enum phase phase);
 
 /* For a suspended step that has sent the last payload. The request may have ended on return. */
 void request_finish(struct request *request);

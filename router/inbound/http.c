@@ -245,11 +245,15 @@ static void start(struct response *response, struct request_host *host, bool is_
     struct request_params params = { 0 };
     struct http_operation *http = arena_alloc(response->arena, sizeof *http);
     struct request_errors errors = { .arena = response->arena, .out_of_memory = !http };
-    if (!http || !(is_get ? params_from_query_string(exchange->query, max_depth, &params, &errors)
-                          : params_from_json(exchange->body, max_depth, &params, &errors))) {
+    bool is_read = http && (is_get ? params_from_query_string(exchange->query, max_depth, &params, &errors)
+                                   : params_from_json(exchange->body, max_depth, &params, &errors));
+    if (!is_read && (is_get || errors.out_of_memory ||
+                     !host->worker_state->generation->config->hooks.sees_unread_requests)) {
         reply_with_errors(response, 400, accepted.media, &errors);
         return;
     }
+    if (!is_read)
+        params = (struct request_params){ .body = exchange->body, .is_unread = true };
 
     *http = (struct http_operation){
         .request = { .adapter = &adapter,

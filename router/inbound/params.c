@@ -107,6 +107,7 @@ bool params_from_value(const struct json_value *object, struct request_params *p
     if (object->kind != JSON_KIND_OBJECT)
         return fail(errors, CODE_INVALID_REQUEST, "The request's body must be a JSON object.");
 
+    params->body = params->body.ptr ? params->body : object->raw;
     for (const struct json_value *member = object->first; member; member = member->next) {
         enum param param = param_named(member->key);
         if (param != PARAM_COUNT && !set_param(params, param, member, errors))
@@ -130,6 +131,7 @@ const struct json_value *params_parse_batch(struct str body, uint32_t max_depth,
 bool params_from_json(struct str body, uint32_t max_depth, struct request_params *params,
                       struct request_errors *errors)
 {
+    params->body = body;
     body = utf8_skip_mark(body);
     struct diag diag;
     const struct json_value *object =

@@ -4,6 +4,11 @@
 
 static enum http_flow send_part(struct response *response, struct response_part *part)
 {
+    /* A coprocessor may choose a status that has no body. */
+    if (part->head.status == 204 || part->head.status == 304) {
+        part->bytes.len = 0;
+        part->is_last = true;
+    }
     response->exchange->had_effects = response->had_effects;
     response->exchange->is_endless = response->is_endless;
     return server_exchange_send(response->exchange, part->is_first ? &part->head : NULL, &part->bytes,
@@ -40,7 +45,7 @@ struct response *reply_open(struct server_exchange *exchange)
                                    exchange->path,
                                    .request_headers = exchange->headers,
                                    .asker = { &exchange->headers, &exchange->peer, exchange->method,
-                                              &exchange->arena } };
+                                              .arena = &exchange->arena } };
     exchange->context = response;
     exchange->on_drained = on_drained;
     exchange->on_abort = on_abort;

@@ -255,7 +255,7 @@ bool connection_identify(struct socket_connection *connection, uint64_t deadline
                      .headers = connection->greeting->headers,
                      .connection_init = connection->greeting->init,
                      .deadline_ms = deadline_ms },
-        .asker = { &connection->greeting->headers, &connection->peer, STR("GET"), &probe->arena },
+        .asker = { &connection->greeting->headers, &connection->peer, STR("GET"), .arena = &probe->arena },
         .arena = arena,
         .connection = connection,
     };

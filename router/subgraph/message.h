@@ -13,9 +13,11 @@ struct outgoing {
     uint64_t deadline_ms;        /* on the loop's clock; the subgraph's own time-out may come first */
     uint64_t began_ms;           /* from when that counts; 0 until it does */
     bool is_subscription;        /* it opens one, and so waits for no restart */
-    bool is_mutation;           /* or any fetch that follows one: it is sent at most once, and never shared */
-    bool is_mergeable;          /* it asks for entities, which could have waited to go with others */
-    bool is_untimed;            /* its sender cancels it in time, and the deadline only ends its retries */
+    bool is_mutation;  /* or any fetch that follows one: it is sent at most once, and never shared */
+    bool is_mergeable; /* it asks for entities, which could have waited to go with others */
+    bool is_rewritten; /* its body, its URL or its answer is one client's own: never cached, merged or shared
+                        */
+    bool is_untimed;   /* its sender cancels it in time, and the deadline only ends its retries */
     atomic_bool *is_queued;     /* may be NULL; a queue clears it before it sends, unless it is cancelled */
     uint32_t route;             /* see `subgraphs_link` */
     enum coding coding;         /* that `body` already has */

@@ -10,7 +10,7 @@
 #include "router/subgraph/queue.h"
 #include "schema/schema.h"
 
-enum { LOOKUP_INTERVAL_MS = 5000 };
+enum { LOOKUP_INTERVAL_MS = 5000, SPARE_LINKS = 256 };
 
 static METRIC open_connections = { GAUGE("router_subgraph_open_connections",
                                          "Connections to the subgraph, busy or idle."),
@@ -95,7 +95,7 @@ static bool open_endpoint(struct endpoint *endpoint, const struct subgraph *subg
         return explain_failure(subgraph, settings, &cause, diag);
     if (options->skips_verification && endpoint->origin->url.scheme == URL_HTTPS)
         log_warn("A subgraph's certificate is not verified", LOG_STR("subgraph", subgraph->name));
-    if (settings->max_connections == 0)
+    if (options->max_connections == 0)
         return true;
     endpoint->queue = queue_create(endpoint->origin, endpoint->label);
     return endpoint->queue ||
@@ -105,10 +105,11 @@ static bool open_endpoint(struct endpoint *endpoint, const struct subgraph *subg
 /* A reference to `previous`, which may be NULL, if it still fits, and otherwise to a new endpoint. */
 static struct endpoint *endpoint_create(const struct subgraph *subgraph, struct str url,
                                         const struct config *config, struct endpoint *previous,
-                                        struct diag *diag)
+                                        bool may_queue, struct diag *diag)
 {
     const struct config_subgraph *settings = config_subgraph(config, subgraph->name);
-    const struct http_options options = options_for(subgraph, url, config);
+    struct http_options options = options_for(subgraph, url, config);
+    options.max_connections = may_queue ? options.max_connections : 0;
     if (previous && has_policy(previous, settings) && http_origin_has_options(previous->origin, &options))
         return endpoint_retain(previous);
 
@@ -124,7 +125,8 @@ static struct endpoint *endpoint_create(const struct subgraph *subgraph, struct 
         .compression = settings->compression,
         .max_attempts = settings->retry.max_attempts,
         .backoff_ms = settings->retry.backoff_ms,
-        .breaker = { settings->circuit_breaker.failures, settings->circuit_breaker.open_for_ms },
+        .breaker = { settings->circuit_breaker.failures,
+                     .open_for_ms = settings->circuit_breaker.open_for_ms },
         .retry_budget.second = clock_monotonic_ms() / 1000 - 1,
         .grace.length_ms = settings->restart_grace_ms,
     };
@@ -160,7 +162,7 @@ static size_t size_for(uint32_t count)
 static const struct subgraph_link *find_link(const struct subgraphs *subgraphs, struct str name,
                                              struct str url)
 {
-    for (uint32_t i = 0; subgraphs && i < subgraphs->link_count; i++) {
+    for (uint32_t i = 0; subgraphs && i < subgraphs->link_count + subgraphs->spare_count; i++) {
         const struct endpoint *endpoint = subgraphs->items[i].endpoint;
         if (endpoint && str_equal(endpoint->name, name) && str_equal(endpoint->origin->options.url, url))
             return &subgraphs->items[i];
@@ -182,7 +184,7 @@ static bool make_link(struct subgraph_link *link, const struct subgraph *subgrap
     const struct subgraph_link *before = find_link(previous, subgraph->name, url);
     uint32_t timeout_ms = config_subgraph(config, subgraph->name)->timeout_ms;
     *link = (struct subgraph_link){
-        .endpoint = endpoint_create(subgraph, url, config, before ? before->endpoint : NULL, diag),
+        .endpoint = endpoint_create(subgraph, url, config, before ? before->endpoint : NULL, true, diag),
         .timeout_ms = timeout_ms,
         /* No fetch has all of a request's time, since something comes before it. */
         .overdue_ms =
@@ -212,12 +214,13 @@ struct subgraphs *subgraphs_create(const struct schema *schema, const struct con
     VEC_EACH (subgraph, schema->subgraphs)
         for (uint32_t i = 0; i < config_subgraph(config, subgraph->name)->route_urls.count; i++)
             link_count += is_new_url(subgraph, config, i);
-    struct subgraphs *subgraphs = memory_alloc(size_for(link_count));
+    uint32_t spare_count = config->hooks.may_redirect ? SPARE_LINKS : 0;
+    struct subgraphs *subgraphs = memory_alloc(size_for(link_count + spare_count));
     if (!subgraphs) {
         diag_out_of_memory(diag);
         return NULL;
     }
-    *subgraphs = (struct subgraphs){ schema->subgraphs.count, link_count };
+    *subgraphs = (struct subgraphs){ schema->subgraphs.count, link_count, .spare_count = spare_count };
     struct subgraph_link *route = &subgraphs->items[subgraphs->count];
     bool is_made = true;
     VEC_EACH (subgraph, schema->subgraphs) {
@@ -236,7 +239,7 @@ struct subgraphs *subgraphs_create(const struct schema *schema, const struct con
 struct subgraphs *subgraphs_connect(const struct subgraphs *subgraphs, struct loop *loop,
                                     const struct subgraphs *previous)
 {
-    struct subgraphs *copy = memory_alloc(size_for(subgraphs->link_count));
+    struct subgraphs *copy = memory_alloc(size_for(subgraphs->link_count + subgraphs->spare_count));
     if (!copy)
         return NULL;
     *copy = *subgraphs;
@@ -259,13 +262,42 @@ struct subgraphs *subgraphs_connect(const struct subgraphs *subgraphs, struct lo
     return copy;
 }
 
+/* Spare links make room in turn. They have no queue, which would take a thread for each. */
+bool subgraphs_redirect(struct subgraphs *client, const struct subgraph *subgraph, struct str url,
+                        const struct config *config, uint32_t *route, struct diag *diag)
+{
+    if (subgraphs_find_route(client, subgraph->index, url, route))
+        return true;
+    for (uint32_t tried = 0; tried < client->spare_count; tried++) {
+        uint32_t place = client->link_count + client->next_spare++ % client->spare_count;
+        struct subgraph_link *link = &client->items[place];
+        if (link->fetches > 0)
+            continue;
+        struct subgraph_link made = client->items[subgraph->index];
+        made.fetches = 0;
+        made.endpoint = endpoint_create(subgraph, url, config, NULL, false, diag);
+        if (!made.endpoint)
+            return false;
+        if (!(made.client = http_client_create(made.endpoint->origin, made.loop))) {
+            endpoint_release(made.endpoint);
+            return diag_out_of_memory(diag);
+        }
+        http_client_destroy(link->client);
+        endpoint_release(link->endpoint);
+        *link = made;
+        *route = place;
+        return true;
+    }
+    return diag_fail(diag, DIAG_NO_OFFSET, "fetches to %d other URLs are under way", SPARE_LINKS);
+}
+
 void subgraphs_destroy(struct subgraphs *subgraphs)
 {
     if (!subgraphs)
         return;
-    for (uint32_t i = 0; i < subgraphs->link_count; i++) {
+    for (uint32_t i = 0; i < subgraphs->link_count + subgraphs->spare_count; i++) {
         http_client_destroy(subgraphs->items[i].client);
         endpoint_release(subgraphs->items[i].endpoint);
     }
-    memory_free(subgraphs, size_for(subgraphs->link_count));
+    memory_free(subgraphs, size_for(subgraphs->link_count + subgraphs->spare_count));
 }

@@ -9,10 +9,12 @@
 struct config;
 struct diag;
 struct schema;
+struct subgraph;
 
 struct subgraphs {
     uint32_t count, link_count;
-    struct subgraph_link items[]; /* by subgraph index, and then one for each other URL of a subgraph's */
+    uint32_t spare_count, next_spare; /* of the items that follow those, for `subgraphs_redirect` */
+    struct subgraph_link items[];     /* by subgraph index, and then one for each other URL of a subgraph's */
 };
 
 /* A route is 0 for the subgraph's usual URL, and otherwise a place among the items. */
@@ -25,6 +27,11 @@ static inline struct subgraph_link *subgraphs_link(struct subgraphs *subgraphs, 
 /* False if the subgraph has no link with that URL. */
 bool subgraphs_find_route(const struct subgraphs *subgraphs, uint32_t subgraph, struct str url,
                           uint32_t *route);
+
+/* For a connected copy: finds or makes a route to a URL that the config does not have. It lasts for this turn
+ * of the loop, and then while its link has `fetches`. False with `diag` filled. */
+bool subgraphs_redirect(struct subgraphs *client, const struct subgraph *subgraph, struct str url,
+                        const struct config *config, uint32_t *route, struct diag *diag);
 
 /* `previous`, which may be NULL, is the generation that this one replaces: a subgraph whose transport
  * settings stay the same keeps one connection cap and one circuit breaker across the two. Opens no

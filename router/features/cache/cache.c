@@ -106,7 +106,7 @@ static void see_earlier_writes(void)
 static bool may_be_stored(const struct fetch *fetch)
 {
     const struct operation *operation = fetch->request->operation;
-    return planned_fetch(fetch)->operation == OPERATION_QUERY && operation &&
+    return planned_fetch(fetch)->operation == OPERATION_QUERY && operation && !fetch->outgoing.is_rewritten &&
            operation->definition->directives.count == 0 && !fetch->request->has_files;
 }
 
@@ -128,6 +128,7 @@ static struct lookup *begin_lookup(struct fetch *fetch, bool serves, const struc
                                .may_read = !control->is_present[CACHE_NO_CACHE],
                                .may_write = !control->is_present[CACHE_NO_STORE],
                                .route = fetch->outgoing.route,
+                               .request = request,
                                .note = { .fetch = fetch->asked->fetch, .subgraph = fetch->subgraph } };
     lookup_init(lookup);
     if (serves) {
@@ -328,7 +329,9 @@ static enum step_result take_result(struct fetch *fetch, void *state)
     invalidation_obey(fetch->worker_state->generation, fetch->asked->answer);
     if (planned_fetch(fetch)->operation == OPERATION_MUTATION)
         see_write(fetch);
-    if (own->lookup)
+    if (own->lookup && fetch->outgoing.is_rewritten)
+        freshness_add(&own->lookup->freshness, CACHE_NO_STORE);
+    else if (own->lookup)
         lookup_write(own->lookup, fetch->asked, fetch->result,
                      fetch->is_settled ? fetch->verdict : ANSWER_MALFORMED, own->asked_ns);
     if (!own->lookup || !own->lookup->serves)

@@ -2,12 +2,34 @@
  * wrong guess about a field can make an entry serve where it must not. */
 #include "base/json.h"
 #include "base/json_scan.h"
+#include "router/core/context.h"
 #include "router/features/cache/lookup.h"
 
 enum { MAX_IDENTITY_BYTES = 256 << 10, MAX_SEARCHED_PLANS = 16, MAX_VARY_BYTES = 512 };
 
+/* Apollo Router's key has a value for all subgraphs or for one, and one for each operation's name. */
+static struct str find_salt(const struct lookup *lookup)
+{
+    const struct request *request = lookup->request;
+    const struct json_value *key = context_find_entry(request, STR("apollo::response_cache::key"));
+    if (!key)
+        return STR("");
+    struct str subgraph = lookup->worker_state->client->items[lookup->subgraph].endpoint->name;
+    const struct json_value *own = json_member(json_member(key, STR("subgraphs")), subgraph);
+    const struct json_value *parts[] = { own ? own : json_member(key, STR("all")),
+                                         json_member(key, request->operation->definition->name.text) };
+    struct buffer salt = buffer_in(lookup->arena);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        buffer_append(&salt, parts[i] ? parts[i]->raw : STR(""));
+        buffer_append(&salt, parts[i] || i == 0 ? STR("\n") : STR(""));
+    }
+    return salt.failed ? key->raw : buffer_str(&salt);
+}
+
 void lookup_init(struct lookup *lookup)
 {
+    if (lookup->request)
+        lookup->salt = find_salt(lookup);
     lookup->identity_bytes_left = MAX_IDENTITY_BYTES;
     lookup->freshness = FRESHNESS_UNLIMITED;
     lookup->vary = lookup->labels = lookup->spelling = lookup->required = lookup->scratch =
@@ -124,10 +146,14 @@ static void add_header(struct digester *digester, const struct http_header *head
 }
 
 /* Two issuers may give one subject to different people. */
-static bool add_private_id(struct digester *digester, const struct caller *caller, struct str claim)
+static bool add_private_id(struct digester *digester, const struct lookup *lookup,
+                           const struct private_id *source)
 {
-    struct str id = claim.ptr ? caller_claim_text(caller, claim) : STR("");
-    digester_add(digester, claim);
+    const struct caller *caller = lookup->caller;
+    struct str id = source->claim.ptr
+                        ? caller_claim_text(caller, source->claim)
+                        : context_find(lookup->request, source->context_key, lookup->arena).text;
+    digester_add(digester, source->claim.ptr ? source->claim : source->context_key);
     digester_add(digester, caller_claim_text(caller, STR("iss")));
     digester_add(digester, id);
     return id.len > 0;
@@ -143,8 +169,7 @@ const struct digest *lookup_owner(struct lookup *lookup)
     struct digester digester;
     digester_start(&digester);
     digester_add_number(&digester, is_by_id);
-    lookup->owner_state =
-        !is_by_id || add_private_id(&digester, lookup->caller, id->claim) ? OWNER_KNOWN : OWNER_NONE;
+    lookup->owner_state = !is_by_id || add_private_id(&digester, lookup, id) ? OWNER_KNOWN : OWNER_NONE;
     uint32_t index = 0;
     for (const struct http_header *header;
          !is_by_id && (header = sharing_next_header(settings, lookup->headers, &index));)
@@ -168,9 +193,10 @@ static void name_entries(struct lookup *lookup, struct planned_field *field)
     const struct digest *owner = audience->is_private ? lookup_owner(lookup) : NULL;
     field->has_key = field->facts.policy.ttl_ms > 0 && (owner || !audience->is_private);
     memcpy(field->name.field, field->facts.digest, sizeof field->name.field);
-    if (audience->vary.len > 0) {
+    if (audience->vary.len > 0 || lookup->salt.len > 0) {
         struct digester digester;
         digester_start(&digester);
+        digester_add(&digester, lookup->salt);
         digester_add(&digester, owner ? digest_str(owner) : STR(""));
         digester_add(&digester, audience->vary);
         VEC_EACH (header, lookup->headers)

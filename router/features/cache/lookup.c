@@ -353,17 +353,22 @@ static bool detach(struct refresh *refresh, struct lookup *from, const struct su
 {
     struct lookup *lookup = &refresh->lookup;
     lookup_owner(from);
-    *lookup = (struct lookup){ from->worker_state,   from->subgraph,
-                               &refresh->arena,      .program = from->program,
-                               .serves = true,       .may_write = true,
-                               .route = from->route, .owner_state = from->owner_state,
+    *lookup = (struct lookup){ from->worker_state,
+                               from->subgraph,
+                               &refresh->arena,
+                               .program = from->program,
+                               .serves = true,
+                               .may_write = true,
+                               .route = from->route,
+                               .salt = arena_try_copy(&refresh->arena, from->salt),
+                               .owner_state = from->owner_state,
                                .owner = from->owner };
     lookup_init(lookup);
     program_retain((struct program *)lookup->program);
     lookup->execution =
         execution_detach(from->execution, asked, indexes, entity_count, lookup->arena, &refresh->asked);
     struct http_header *headers = arena_alloc(lookup->arena, message_headers_size(from->headers) + 1);
-    if (!lookup->execution || !headers)
+    if (!lookup->execution || !headers || !lookup->salt.ptr)
         return false;
     lookup->headers =
         message_copy_headers(from->headers, headers, &(char *){ (char *)(headers + from->headers.count) });

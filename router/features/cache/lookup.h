@@ -113,6 +113,8 @@ struct lookup {
     bool may_read, may_write;
     uint32_t route;
     bool asks_redis; /* first, so its misses are not yet claimed or waited for */
+    const struct request *request; /* NULL in a refresh */
+    struct str salt;               /* what a coprocessor adds to every key; may be empty */
 
     struct freshness freshness; /* of all that it has served or been answered */
     struct buffer vary;         /* likewise; names may repeat */

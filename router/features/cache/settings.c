@@ -5,11 +5,12 @@
 static void convert_context_key(struct config_reader *reader, const void *from, void *to)
 {
     *(struct private_id *)to = (struct private_id){ .context_key = *(const struct str *)from };
-    config_warn(
-        reader, reader->node->offset,
-        "%.*s names a key of the context, which nothing sets, so no private answer is stored. To take "
-        "it from the token, write {claim: sub}.",
-        STR_ARG(reader->path));
+    if (config_is_empty(config_find(reader->root, "coprocessor")))
+        config_warn(
+            reader, reader->node->offset,
+            "%.*s names a key of the context, which nothing sets, so no private answer is stored. To take "
+            "it from the token, write {claim: sub}.",
+            STR_ARG(reader->path));
 }
 
 static void convert_claim(struct config_reader *reader, const void *from, void *to)
@@ -189,7 +190,8 @@ static const struct setting rows[] = {
     { SUBGRAPH "invalidation", &invalidation, IN_OWN_BLOCK(invalidation) },
     { SUBGRAPH "redis", &redis, IN_OWN_BLOCK(redis) },
     { IGNORED("response_cache.debug", "the explorer shows what the cache did"), .off_when = "=false" },
-    { IGNORED("response_cache.expose_keys_in_context", "there is no context"), .off_when = "=false" },
+    { IGNORED("response_cache.expose_keys_in_context", "keys are not listed in the context"),
+      .off_when = "=false" },
     { IGNORED("response_cache.invalidation.concurrent_requests", NO_SCAN) },
     { IGNORED("response_cache.invalidation.scan_count", NO_SCAN) },
     { IGNORED("response_cache.metrics", "hits and misses are always counted"), .off_when = "enabled=false" },

@@ -226,8 +226,8 @@ static void on_timeout(struct timer *timer)
 static enum step_result share(struct fetch *fetch, void *state)
 {
     struct waiter *waiter = state;
-    if (fetch->outgoing.is_mutation || waiter->fetch || executions_was_refused(fetch) ||
-        breaker_is_open(&fetch_link(fetch)->endpoint->breaker))
+    if (fetch->outgoing.is_mutation || fetch->outgoing.is_rewritten || waiter->fetch ||
+        executions_was_refused(fetch) || breaker_is_open(&fetch_link(fetch)->endpoint->breaker))
         return STEP_CONTINUE;
     uint64_t now_ms = loop_now_ms(loop_of(fetch->worker_state));
     /* Should it have to ask again, that is within the same time-out. */

@@ -226,9 +226,9 @@ static const struct step steps[] = {
       .fetch = { send_headers, take_headers, .state_size = sizeof(uint32_t), .follow = follow } },
     { PHASE_PAYLOAD_HEADERS, inserts_in_every_response, .payload.run = insert_at_payload },
     { PHASE_PAYLOAD_HEADERS, .payload.run = add_to_payload },
-    { PHASE_PAYLOAD_HEADERS, takes_batches, .payload.run = add_to_batch },
-    { PHASE_RESPOND, inserts_in_every_response, .response = { .begin = insert_at_start, .send = send_own } },
-    { PHASE_RESPOND, takes_batches, .response.send = finish_batch },
+    { PHASE_GATHER, takes_batches, .payload.run = add_to_batch },
+    { PHASE_COMPLETE, inserts_in_every_response, .response = { .begin = insert_at_start, .send = send_own } },
+    { PHASE_COMPLETE, takes_batches, .response.send = finish_batch },
     { 0 },
 };
 

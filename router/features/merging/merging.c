@@ -115,7 +115,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct gate *gate_of(const struct fetch *fetch)
 {
     struct gate *const *gates = fetch->worker_state->generation->states[merging_feature.index];
-    return *gates + (fetch_link(fetch) - fetch->worker_state->client->items);
+    /* Redirected fetches never wait, and are counted at one further gate. */
+    const struct subgraphs *client = fetch->worker_state->client;
+    return *gates + MIN(fetch_link(fetch) - client->items, client->link_count);
 }
 
 static struct loop *loop_of(const struct fetch *fetch)
@@ -476,8 +478,8 @@ static bool may_merge(const struct fetch *fetch)
 {
     const struct subgraph_request *asked = fetch->asked;
     return fetch->request && asked->entity_count > 0 && asked->entity_count < max_entities(fetch) &&
-           !fetch->outgoing.is_mutation && fetch->outgoing.body.len < MAX_BYTES &&
-           asked->changes.repeats == 0 && !asked->changes.omissions &&
+           !fetch->outgoing.is_mutation && !fetch->outgoing.is_rewritten &&
+           fetch->outgoing.body.len < MAX_BYTES && asked->changes.repeats == 0 && !asked->changes.omissions &&
            !breaker_is_open(&fetch_link(fetch)->endpoint->breaker);
 }
 
@@ -595,10 +597,11 @@ static bool create_gates(void *state, const void *previous, struct generation *g
     if (!gates)
         return diag_out_of_memory(&build->diag);
     pthread_mutex_lock(&lock);
-    for (uint32_t i = 0; i < subgraphs->link_count; i++) {
+    for (uint32_t i = 0; i <= subgraphs->link_count; i++) {
         gates[i] = (struct gate){ 0 };
         list_init(&gates[i].waiting);
-        for (uint32_t j = 0; previous && j < build->previous->subgraphs->link_count; j++) {
+        for (uint32_t j = 0;
+             previous && i < subgraphs->link_count && j < build->previous->subgraphs->link_count; j++) {
             const struct gate *old = *(struct gate *const *)previous + j;
             if (build->previous->subgraphs->items[j].endpoint != subgraphs->items[i].endpoint)
                 continue;

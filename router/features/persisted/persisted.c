@@ -1,6 +1,7 @@
 /* The steps of persisted operations. They read only a request's parameters and headers, so they hold for
  * every transport. */
 #include "base/json.h"
+#include "router/core/context.h"
 #include "router/features/persisted/precompile.h"
 #include "router/features/persisted/settings.h"
 #include "router/features/persisted/steps.h"
@@ -106,7 +107,9 @@ static enum step_result meet_unknown(struct request *request, bool is_repeat)
         else
             LOG_UNKNOWN(request);
     }
-    if (config->has_safelist)
+    const struct json_value *exemption =
+        context_find_entry(request, STR("apollo_persisted_queries::safelist::skip_enforcement"));
+    if (config->has_safelist && !(exemption && str_equal(exemption->raw, STR("true"))))
         return persisted_refuse(
             request, config->requires_id ? PERSISTED_ID_REQUIRED : PERSISTED_NOT_IN_SAFELIST, STR(""));
     metrics_add(&persisted_requests, PERSISTED_RESULT_UNKNOWN_TEXT, 1);
@@ -165,11 +168,17 @@ static bool params_have_text(const struct request_params *params)
 
 static const struct listed_document *find_listed(const struct request *request, struct str id)
 {
-    return operation_list_find_id(persisted_generation(request)->list, id, request_client_name(request));
+    struct str client =
+        value_of_json(context_find_entry(request, STR("apollo_persisted_queries::client_name"))).text;
+    return operation_list_find_id(
+        persisted_generation(request)->list, id,
+        client.ptr ? client : context_get(request, CONTEXT_CLIENT_NAME, request->arena).text);
 }
 
-static enum step_result serve_listed(struct request *request, const struct listed_document *document)
+static enum step_result serve_listed(struct request *request, const struct listed_document *document,
+                                     struct str id)
 {
+    persisted_request(request)->listed_id = id;
     if (map_count(&persisted_generation(request)->list->clients) > 0)
         request->varies_by_client = true;
     return persisted_serve(request, document->body, PERSISTED_RESULT_LISTED_ID);
@@ -186,7 +195,7 @@ static enum step_result resolve_extension(struct request *request, const struct 
     const struct listed_document *listed = find_listed(request, hash);
     bool has_text = params_have_text(&request->params);
     if (listed && !has_text)
-        return serve_listed(request, listed);
+        return serve_listed(request, listed, hash);
     if (!persisted_settings(generation->config)->apq.enabled) {
         if (!persisted_generation(request)->list)
             return persisted_refuse(request, PERSISTED_NOT_SUPPORTED, hash);
@@ -211,7 +220,7 @@ static enum step_result resolve_document_id(struct request *request, struct str 
     const struct listed_document *listed = find_listed(request, id);
     if (!listed && str_starts_with(id, prefix))
         listed = find_listed(request, (struct str){ id.ptr + prefix.len, id.len - prefix.len });
-    return listed ? serve_listed(request, listed) : persisted_refuse(request, PERSISTED_NOT_IN_LIST, id);
+    return listed ? serve_listed(request, listed, id) : persisted_refuse(request, PERSISTED_NOT_IN_LIST, id);
 }
 
 /* Puts the text that an ID or a hash stands for into the parameters, and applies the safelist. */
@@ -240,6 +249,13 @@ static void resolve_end(struct request *request)
     /* A subscription outlives this step, and passes through it again after a reload. */
     if (own->query_is_borrowed)
         request->params.query = (struct str){ 0 };
+}
+
+static void write_context(const struct request *request, int key, struct buffer *json)
+{
+    if (key == CONTEXT_PERSISTED_QUERY_ID && persisted_request(request) &&
+        persisted_request(request)->listed_id.ptr)
+        json_write_string(json, persisted_request(request)->listed_id);
 }
 
 static const struct step steps[] = {
@@ -336,6 +352,7 @@ static void disconnect(void *state)
 struct feature persisted_feature = {
     .settings = &persisted_table,
     .steps = steps,
+    .write_context = write_context,
     .generation_size = sizeof(struct persisted_generation),
     .create = create,
     .destroy = destroy,

@@ -38,6 +38,7 @@ struct persisted_worker {
 /* Only for one that has an ID or a hash. */
 struct persisted_request {
     bool query_is_borrowed; /* `params.query` is what that stood for, until the step ends */
+    struct str listed_id;   /* by which it has found a manifest's operation */
 
     /* For an automatic persisted query. */
     bool is_automatic, brings_text;

@@ -21,7 +21,7 @@ static enum step_result split(struct fetch *fetch, void *state)
     (void)state;
     const struct subgraph_request *asked = fetch->asked;
     uint32_t max = fetch->max_entities = maximum_of(fetch_settings(fetch));
-    if (asked->entities_left <= max)
+    if (asked->entities_left <= max || fetch->outgoing.body.len > 0)
         return STEP_CONTINUE;
     uint32_t *indexes = arena_alloc(fetch->arena, max * sizeof *indexes);
     for (uint32_t next = 0; indexes && asked->entities_left > max;) {

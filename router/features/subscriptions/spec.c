@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "net/client/origin.h"
 #include "planner/program_layout.h"
+#include "router/core/context.h"
 #include "router/core/fetch.h"
 #include "router/core/sharing.h"
 #include "router/features/subscriptions/members.h"
@@ -27,7 +28,9 @@ static bool build_headers(struct request *request, uint32_t subgraph, struct are
                           struct http_headers *headers, uint32_t *route)
 {
     struct outgoing outgoing;
-    if (!fetch_derive(request, subgraph, arena, &outgoing))
+    if (request->opening && subgraph == request->program->fetches.items[0].subgraph)
+        outgoing = *request->opening;
+    else if (!fetch_derive(request, subgraph, arena, &outgoing))
         return false;
     *headers = outgoing.headers;
     *route = outgoing.route;
@@ -166,8 +169,15 @@ static bool forward_connection_init(const struct request *request, struct arena 
                                     struct subscription_spec *spec)
 {
     if (!spec->passthrough || spec->passthrough->protocol == CONFIG_STREAM_SSE ||
-        spec->passthrough->protocol == CONFIG_STREAM_ACTIONCABLE ||
-        !spec->passthrough->forwards_connection_init || request->connection_init.len == 0)
+        spec->passthrough->protocol == CONFIG_STREAM_ACTIONCABLE)
+        return true;
+    const struct json_value *custom =
+        context_find_entry(request, STR("apollo.subscription.custom_connection_params"));
+    if (custom && custom->kind == JSON_KIND_OBJECT) {
+        spec->connection_init = custom->raw;
+        return true;
+    }
+    if (!spec->passthrough->forwards_connection_init || request->connection_init.len == 0)
         return true;
     const struct json_value *init =
         json_parse(arena, request->connection_init, UINT32_MAX, &(struct diag){ 0 });
@@ -210,6 +220,7 @@ static bool make_keys(struct request *request, const struct digest *program, str
     digester_start(&key);
     digester_add(&key, digest_str(&spec->upstream_key));
     digester_add(&key, digest_str(program));
+    digester_add(&key, spec->event_notes = request->event_notes);
     for (uint32_t i = 0; i < spec->value_count; i++)
         digester_add(&key, spec->values.json[i]);
     for (uint32_t i = 1; i < spec->program->fetches.count; i++) {
@@ -246,7 +257,9 @@ enum spec_result spec_make(struct request *request, struct program_memo *memo, s
         execution_end(execution);
         return arena->failed ? SPEC_OUT_OF_MEMORY : SPEC_WITHOUT_STREAM;
     }
-    spec->body = arena_try_copy(arena, execution_body(execution, root));
+    spec->has_own_body = request->opening && request->opening->body.len > 0;
+    spec->body =
+        spec->has_own_body ? request->opening->body : arena_try_copy(arena, execution_body(execution, root));
     spec->subgraph = root->subgraph;
     spec->passthrough =
         config_passthrough(generation->config, generation->schema->subgraphs.items[root->subgraph]->name);
@@ -266,7 +279,7 @@ struct subscription_spec *spec_copy(const struct subscription_spec *spec)
 {
     uint32_t subgraph_count = spec->generation->subgraphs->count;
     size_t header_count = 0;
-    size_t size = sizeof *spec + spec->body.len + spec->connection_init.len;
+    size_t size = sizeof *spec + spec->body.len + spec->connection_init.len + spec->event_notes.len;
     for (uint32_t i = 0; i < subgraph_count; i++) {
         header_count += spec->headers[i].count;
         size += sizeof(struct http_headers) + sizeof(uint32_t) + message_headers_size(spec->headers[i]);
@@ -292,6 +305,7 @@ struct subscription_spec *spec_copy(const struct subscription_spec *spec)
     copy->values.json = values;
     copy->body = message_copy_text(spec->body, &next);
     copy->connection_init = message_copy_text(spec->connection_init, &next);
+    copy->event_notes = message_copy_text(spec->event_notes, &next);
     copy->references = 1;
     copy->size = size;
     generation_retain(copy->generation);
@@ -302,6 +316,8 @@ struct subscription_spec *spec_copy(const struct subscription_spec *spec)
 struct subscription_spec *spec_revise(const struct subscription_spec *spec, struct blob *const *responses,
                                       uint32_t count)
 {
+    if (spec->has_own_body)
+        return NULL;
     struct arena arena = { 0 };
     struct execution *execution;
     struct subgraph_request *root = spec_start_execution(spec, &arena, &execution);

@@ -29,6 +29,8 @@ struct subscription_spec {
     const struct config_passthrough *passthrough; /* NULL if it uses callbacks */
     struct str body;                              /* a JSON object with "query" */
     struct str connection_init;                   /* the client's, if it is to be passed on */
+    struct str event_notes;
+    bool has_own_body; /* a step has rewritten it, so it cannot be made again */
 
     uint32_t references;
     size_t size;

@@ -557,6 +557,13 @@ static bool serve_metrics(struct response *response, const struct site *site)
     return true;
 }
 
+static void pass_trace(const struct response *response, struct arena *arena, struct http_headers *headers)
+{
+    const struct observation *observation = observation_of(response);
+    if (observation && observation->trace && observation->trace->is_passed_on)
+        trace_context_write(&observation->trace->context, arena, headers);
+}
+
 static bool has_metrics(const struct generation *generation)
 {
     return generation->config->metrics.enabled;
@@ -649,6 +656,7 @@ static struct feature_address address(const struct config *config)
 struct feature telemetry_feature = {
     .settings = &telemetry_table,
     .steps = steps,
+    .pass_trace = pass_trace,
     .start = start,
     .address = address,
     .stop = stop,

@@ -100,7 +100,6 @@ static void refuses_keys_that_could_guard_access(void **state)
     (void)state;
     static const char *const configs[] = {
         "rhai: {main: main.rhai}",
-        "coprocessor: {url: 'http://a'}",
         "plugins: {acme.guard: }",
         "authentication: {connector: {sources: {a: {aws_sig_v4: {default_chain: {region: a}}}}}}",
         "rhai: {main: '${env.NEVER_SET_ANYWHERE:-main.rhai}'}",
