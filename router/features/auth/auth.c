@@ -178,7 +178,7 @@ static enum step_result authenticate(struct request *request)
     const struct config *config = request_config(request);
     const struct keyring *keyring = keyring_of(worker_state);
     const struct config_external *external = &auth_settings(config)->external;
-    bool admits_anonymous = external->url.ptr || !auth_settings(config)->authorization.require_authentication;
+    bool admits_anonymous = external->url.ptr || !auth_refuses_anonymous(config);
     if (!keyring->settings.items)
         return admits_anonymous ? STEP_CONTINUE : identity_refuse(request, NULL);
 
@@ -237,6 +237,16 @@ static void authenticate_end(struct request *request)
     forget(request->worker_state, &request->caller);
 }
 
+static enum step_result require_caller(struct request *request)
+{
+    return request->caller ? STEP_CONTINUE : identity_refuse(request, NULL);
+}
+
+static bool grant_to_vouched(struct caller *caller, const struct generation *generation, struct arena *arena)
+{
+    return identity_grant(caller, generation, auth_settings(generation->config)->jwt.scope_claim, arena);
+}
+
 /* Says how the caller fares with each of the operation's rules. */
 static enum step_result mark_access(struct request *request)
 {
@@ -244,12 +254,14 @@ static enum step_result mark_access(struct request *request)
         return STEP_CONTINUE;
     const struct config_authorization *settings = &auth_settings(request_config(request))->authorization;
     const access_rules *rules = &request->operation->access_rules;
-    const struct caller *caller = request->caller;
+    const uint8_t *permissions = request->permissions ? request->permissions
+                                 : request->caller    ? request->caller->permissions
+                                                      : NULL;
     char *marks = arena_alloc(request->arena, rules->count);
     char unmet = settings->dry_run ? ACCESS_NOTED : ACCESS_DENIED;
     for (uint32_t i = 0; marks && i < rules->count; i++) {
         bool is_met = !settings->applies_directives ||
-                      (caller && access_rule_is_met(rules->items[i], caller->permissions));
+                      (permissions && access_rule_is_met(rules->items[i], permissions));
         marks[i] = (char)(is_met ? ACCESS_GRANTED : unmet);
     }
     request->access = marks;
@@ -313,6 +325,12 @@ static bool identifies(const struct generation *generation)
            (settings->authorization.require_authentication && !settings->external.url.ptr);
 }
 
+static bool requires_caller_late(const struct generation *generation)
+{
+    return auth_settings(generation->config)->authorization.require_authentication &&
+           !auth_refuses_anonymous(generation->config);
+}
+
 static bool has_rules(const struct generation *generation)
 {
     return generation->schema->access_rule_count > 0 ||
@@ -321,6 +339,7 @@ static bool has_rules(const struct generation *generation)
 
 static const struct step steps[] = {
     { PHASE_IDENTIFY, identifies, .request = { .run = authenticate, .end = authenticate_end } },
+    { PHASE_THROTTLE, requires_caller_late, .request.run = require_caller },
     { PHASE_VARIABLES, has_rules, .request.run = mark_access },
     { PHASE_CHECK_PLAN, has_rules, .request.run = authorize },
     { PHASE_SOCKET, .socket.present_token = present_token },
@@ -375,6 +394,7 @@ struct feature auth_feature = {
     .settings = &auth_table,
     .steps = steps,
     .awaits = awaits,
+    .grant = grant_to_vouched,
     .generation_size = sizeof(struct keyring),
     .create = create,
     .destroy = keyring_stop,

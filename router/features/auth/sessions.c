@@ -154,7 +154,7 @@ static enum step_result await_session(struct request *request, struct session_us
 
 static enum step_result admit(struct request *request)
 {
-    return request->caller || !auth_settings(request_config(request))->authorization.require_authentication
+    return request->caller || !auth_refuses_anonymous(request_config(request))
                ? STEP_CONTINUE
                : identity_refuse(request, NULL);
 }

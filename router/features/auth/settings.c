@@ -406,7 +406,8 @@ static void finish(struct config_reader *reader)
     if (jwt)
         config_fail(reader, jwt->offset,
                     "authentication.router.jwt needs \"jwks\", with at least one key set.");
-    if (auth_settings(reader->config)->authorization.require_authentication &&
+    if (!config_find(reader->root, "coprocessor.router.request") &&
+        auth_settings(reader->config)->authorization.require_authentication &&
         !reader->config->tokens.are_verified)
         config_warn(
             reader, config_offset(reader->root, "authorization"),
@@ -425,7 +426,7 @@ static void check_policies(struct config_reader *reader, const struct schema *sc
         bool is_granted = false;
         VEC_EACH (granted, settings->policies)
             is_granted |= str_equal(granted.name, permission->name);
-        if (settings->applies_directives && !is_granted)
+        if (settings->applies_directives && !is_granted && !reader->config->hooks.may_authorize)
             config_warn(reader, DIAG_NO_OFFSET, "Nobody has the policy %s: authorization.policies lacks it.",
                         config_quote(reader->scratch, permission->name));
     }
@@ -445,7 +446,7 @@ static void cross_check(struct config_reader *reader, const struct schema *schem
             reader, DIAG_NO_OFFSET,
             "The supergraph's protected fields are served to everyone, because authorization.directives.%s.",
             settings->applies_directives ? "dry_run is on" : "enabled is off");
-    else if (auth_settings(reader->config)->jwt.key_sets.count == 0 &&
+    else if (!reader->config->hooks.may_authorize && auth_settings(reader->config)->jwt.key_sets.count == 0 &&
              !auth_settings(reader->config)->external.url.ptr)
         config_warn(reader, DIAG_NO_OFFSET,
                     "Nobody can see the supergraph's protected fields: there is no authentication.router.jwt "

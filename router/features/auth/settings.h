@@ -92,4 +92,10 @@ static inline struct auth_settings *auth_settings(const struct config *config)
     return config->structs[auth_table.index];
 }
 
+/* Whether a request without a caller is refused at once, rather than after a coprocessor has had its say. */
+static inline bool auth_refuses_anonymous(const struct config *config)
+{
+    return auth_settings(config)->authorization.require_authentication && !config->hooks.sees_unread_requests;
+}
+
 #endif
