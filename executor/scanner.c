@@ -222,7 +222,8 @@ static ALWAYS_INLINE struct matcher *inner_of(struct scanner *s, struct step *st
     return LIKELY(step->inner) ? step->inner : (step->inner = matcher_of(s, step->scan->shape));
 }
 
-/* For a step whose cell is absent. `at` follows the key's colon. */
+/* For a step whose cell is absent, unless this object has filled it: a field that is asked for twice, with
+ * two selections, is merged. `at` follows the key's colon. */
 static ALWAYS_INLINE const char *scan_field(struct scanner *s, const char *at, struct step *step,
                                             unsigned kind, struct row *row, struct cell *cell)
 {
@@ -244,10 +245,10 @@ static ALWAYS_INLINE const char *scan_field(struct scanner *s, const char *at, s
         if (LIKELY(end = json_scan_boolean(at)))
             return fill(cell, cell_of_span(at, end), end);
     } else if (kind == SCAN_OBJECT) {
-        if (LIKELY(*at == '{'))
+        if (LIKELY(*at == '{' && cell->bits == 0))
             return inner_of(s, step) ? scan_object(s, at, step->inner, row, cell) : NULL;
     } else if (kind == STEP_ROWS) {
-        if (LIKELY(*at == '['))
+        if (LIKELY(*at == '[' && cell->bits == 0))
             return inner_of(s, step) ? scan_rows(s, at, step->inner, row, cell) : NULL;
     } else if (kind == STEP_LEAVES) {
         if (LIKELY(*at == '[' && (end = leaves_scan_compact_list(s, at, step->scan, cell))))

@@ -180,3 +180,26 @@ test('a refusal to plan names subgraphs only if their errors are shown', async (
     assert.deepEqual([extensions.code, message.includes('orders')], ['QUERY_PLANNING_FAILED', all]);
   }
 });
+
+test('a field that one request asks for twice, with two selections, keeps both', async (t) => {
+  const [tea, cup] = [{ id: 'tea', name: 'Tea' }, { id: 'cup', name: 'Cup' }].map((item) => ({ __typename: 'Item', ...item }));
+  const { router, subgraphs } = await startGraph(t, {
+    a: {
+      sdl: `type Query { owners: [Owner] } interface Owner { items: [Item] }
+        type Box implements Owner { items: [Item] } type Shelf implements Owner @key(fields: "id") { id: ID! items: [Item] @external }
+        type Item @key(fields: "id") { id: ID! name: String next: Item weight: Int @external price: Int @requires(fields: "weight") }`,
+      resolvers: {
+        Query: { owners: () => [{ __typename: 'Box', items: [tea] }, { __typename: 'Shelf', id: 1 }] },
+        Item: { __resolveReference: (item) => ({ ...(item.id === 'tea' ? tea : cup), ...item }), next: () => cup, price: ({ weight }) => 2 * weight },
+      },
+    },
+    b: {
+      sdl: 'type Shelf @key(fields: "id") { id: ID! items: [Item] } type Item @key(fields: "id") { id: ID! }',
+      resolvers: { Shelf: { items: () => [tea] } },
+    },
+    c: { sdl: 'type Item @key(fields: "id") { id: ID! weight: Int }', resolvers: { Item: { weight: () => 3 } } },
+  });
+  const items = [{ price: 6, next: { name: 'Cup', price: 6 } }];
+  assert.deepEqual(await router.data('{ owners { items { price next { name price } } } }'), { owners: [{ items }, { items }] });
+  assert.match(subgraphs.a.requests[0].query, /next_1:next/);
+});
