@@ -45,14 +45,15 @@ static void convert_context_keys(struct config_reader *reader, const void *from,
 }
 
 static const struct setting part_rows[] = {
-    { "data", &setting_boolean, IN(struct body_parts, data) },
-    { "errors", &setting_boolean, IN(struct body_parts, errors) },
-    { "extensions", &setting_boolean, IN(struct body_parts, extensions) },
+    { "data", &setting_boolean, IN(struct body_parts, data), .description = "Send that member." },
+    { "errors", &setting_boolean, IN(struct body_parts, errors), .description = "Send that member." },
+    { "extensions", &setting_boolean, IN(struct body_parts, extensions), .description = "Send that member." },
     { 0 },
 };
 
 static const struct setting key_rows[] = {
-    { "selective", &setting_strings, IN(struct context_choice, keys), .is_required = true },
+    { "selective", &setting_strings, IN(struct context_choice, keys), "Send only these keys.",
+      .is_required = true },
     { 0 },
 };
 
@@ -71,16 +72,18 @@ static const struct setting_type context = { SETTING_FORMS, "choice or mapping",
 #define IN_STAGE(member) IN(struct stage_settings, member)
 #define FLAG(name)                                                                                           \
     {                                                                                                        \
-#name, &setting_boolean, IN_STAGE(name)                                                              \
+#name, &setting_boolean, IN_STAGE(name), .description = "Send it."                                   \
     }
 #define CONDITION(type)                                                                                      \
     {                                                                                                        \
-        "condition", &(type), offsetof(struct stage_settings, condition), .size = sizeof(void *)             \
+        "condition", &(type), offsetof(struct stage_settings, condition), .size = sizeof(void *),            \
+                                                                          "Call only if it holds."           \
     }
 #define COMMON_ROWS(body_type)                                                                               \
-    { "url", &url, IN_STAGE(url) }, FLAG(headers), { "body", &(body_type), IN_STAGE(body) },                 \
+    { "url", &url, IN_STAGE(url), .description = "In place of `coprocessor.url`." }, FLAG(headers),          \
+        { "body", &(body_type), IN_STAGE(body), .description = "Send it." },                                 \
     {                                                                                                        \
-        "context", &context, IN_STAGE(context)                                                               \
+        "context", &context, IN_STAGE(context), .description = "`false`, `all`, `deprecated`, or a mapping." \
     }
 #define STAGE_TYPE(...)                                                                                      \
     {                                                                                                        \
