@@ -25,7 +25,7 @@ static void check_name(struct composer *composer, const struct part *type, const
                   say_value(composer, use_argument(use, "name")));
 }
 
-/* Follows the fields to their leaf. The value is null if anything on the way is, and a list for each list on
+/* Follows the fields to their leaf. The value may be null at any level, and is a list for each list on
  * the way. Returns what is wrong, or NULL. */
 static const char *find_flaw_in_path(struct composer *composer, const struct part *type,
                                      const struct ast_selection_set *set, struct part_type wanted)
@@ -44,11 +44,13 @@ static const char *find_flaw_in_path(struct composer *composer, const struct par
     if (part_is_composite(found.named) != !!selection->selection_set)
         return "it must end at a scalar or an enum";
     if (selection->selection_set) {
-        for (uint32_t i = 0; i < found.list_depth && wanted.list_depth > 0; i++)
+        if (found.list_depth > wanted.list_depth)
+            return say(composer, "\"%s\" is a list, so it gives one too", say_part(composer, field));
+        for (uint32_t i = 0; i < found.list_depth; i++)
             wanted = part_type_item(wanted);
         return find_flaw_in_path(composer, found.named, selection->selection_set, wanted);
     }
-    found.non_null &= ~1U;
+    found.non_null = 0;
     return part_type_fits(composer, found, wanted)
                ? NULL
                : say(composer, "it gives %s, where %s is wanted", say_type(composer, found),

@@ -69,8 +69,9 @@ static void upgrade_extension(struct composer *composer, struct part *type)
     parts twins = find_twins(composer, type);
     bool has_base = part_is_root(type);
     VEC_EACH (twin, twins) {
-        has_base |= !is_extension(twin);
-        own_key_fields(type, part_use(twin, KNOWN_KEY));
+        has_base |= twin->is_defined && twin->kind == type->kind;
+        if (!part_has(type, KNOWN_KEY))
+            own_key_fields(type, part_use(twin, KNOWN_KEY));
     }
     VEC_EACH (use, type->uses)
         own_key_fields(type, use);
@@ -125,13 +126,22 @@ static void check_not_emptied(struct composer *composer, struct part *part)
                say_part(composer, part), emptied->name.ptr, emptied->name.ptr);
 }
 
+/* Any field may be, but a subscription, and one that a subgraph adds to its own value type. */
+static bool is_shared_unasked(const struct part *field)
+{
+    const struct part *type = field->parent;
+    if (part_is_root(type))
+        return type != type->home->roots[OPERATION_SUBSCRIPTION];
+    return part_has(type, KNOWN_KEY) || !type->is_defined || !field->declaration->is_extension;
+}
+
 static void drop_unused_externals(struct composer *composer, struct sdl *subgraph)
 {
     uint32_t kept = 0;
     VEC_EACH (type, subgraph->types) {
         VEC_EACH (field, type->members) {
             field->is_dropped = field->is_external && !field->is_used;
-            field->is_shareable = type != subgraph->roots[OPERATION_SUBSCRIPTION];
+            field->is_shareable |= is_shared_unasked(field);
             if (field->is_external && part_has(field, KNOWN_TAG))
                 drop_repeated_tags(composer, field);
         }

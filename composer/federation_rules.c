@@ -161,11 +161,7 @@ static void check_provides(struct composer *composer, struct part *field, const 
         report(composer, "EXTERNAL_COLLISION_WITH_ANOTHER_DIRECTIVE", field,
                "\"%s\" is @external, so it provides nothing.\nRemove one of the two directives.",
                say_part(composer, field));
-    else if (!part_is_composite(field->type.named))
-        report(composer, "PROVIDES_ON_NON_OBJECT_FIELD", field,
-               "\"%s\" has a @provides, but its type %s has no fields.\nRemove the directive.",
-               say_part(composer, field), say_type(composer, field->type));
-    else
+    else if (part_is_composite(field->type.named))
         field_set_check(composer, field, use, field->type.named);
 }
 
@@ -173,6 +169,10 @@ static void check_field(struct composer *composer, struct part *field)
 {
     if (part_has(field, KNOWN_LIST_SIZE))
         check_list_size(composer, field, part_use(field, KNOWN_LIST_SIZE));
+    if (part_has(field, KNOWN_PROVIDES) && !part_is_composite(field->type.named))
+        report(composer, "PROVIDES_ON_NON_OBJECT_FIELD", field,
+               "\"%s\" has a @provides, but its type %s has no fields.\nRemove the directive.",
+               say_part(composer, field), say_type(composer, field->type));
     if (field->parent->kind == PART_INTERFACE) {
         for (size_t i = 0; i < COUNT_OF(not_on_interface_fields); i++)
             if (part_has(field, not_on_interface_fields[i].known))

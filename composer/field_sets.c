@@ -14,6 +14,7 @@ static const char *code_of(struct composer *composer, const struct use *use, con
 static void report_set(struct composer *composer, const struct part *holder, const struct use *use,
                        const char *fault, const char *text)
 {
+    composer->mergeable_errors += use->definition->known != KNOWN_KEY;
     report_at(composer, code_of(composer, use, fault), holder->home, use->offset,
               "@%s(fields: %s) on \"%s\": %s", use->definition->name.ptr,
               say_value(composer, use_argument(use, "fields")), say_part(composer, holder), text);
@@ -84,7 +85,7 @@ void field_set_visit(struct composer *composer, struct part *type, const struct 
 
 struct marking {
     enum known known;
-    bool is_in_extension;
+    bool is_extension_key;
 };
 
 static void mark_one(struct part *field, const struct marking *marking)
@@ -92,8 +93,8 @@ static void mark_one(struct part *field, const struct marking *marking)
     field->is_used = true;
     field->is_shareable |= marking->known == KNOWN_KEY;
     field->is_provided |= marking->known == KNOWN_PROVIDES;
-    if (marking->known == KNOWN_KEY && marking->is_in_extension)
-        field->is_external = false;
+    field->is_extension_key |= marking->is_extension_key;
+    field->is_external &= !marking->is_extension_key;
 }
 
 static void mark_field(struct composer *composer, struct part *field, const struct ast_selection *selection,
@@ -108,16 +109,16 @@ static void mark_field(struct composer *composer, struct part *field, const stru
     }
 }
 
-/* On a type, these directives hold for the fields of the same definition or extension. */
-static bool is_marked(const struct part *field, enum known known)
+/* On a type, it holds for the fields of the same definition or extension. */
+static bool is_marked_shareable(const struct part *field)
 {
-    if (part_has(field->parent, known)) {
+    if (part_has(field->parent, KNOWN_SHAREABLE)) {
         guard_spend(field->parent->uses.count);
         VEC_EACH (use, field->parent->uses)
-            if (use->definition->known == known && use->declaration == field->declaration)
+            if (use->definition->known == KNOWN_SHAREABLE && use->declaration == field->declaration)
                 return true;
     }
-    return part_has(field, known);
+    return part_has(field, KNOWN_SHAREABLE);
 }
 
 static void mark_declared(struct composer *composer, struct part *field)
@@ -125,8 +126,8 @@ static void mark_declared(struct composer *composer, struct part *field)
     (void)composer;
     if (field->kind != PART_FIELD)
         return;
-    field->is_external = is_marked(field, KNOWN_EXTERNAL);
-    field->is_shareable = is_marked(field, KNOWN_SHAREABLE);
+    field->is_external = part_has(field, KNOWN_EXTERNAL) || part_has(field->parent, KNOWN_EXTERNAL);
+    field->is_shareable = is_marked_shareable(field);
     field->is_provided = field->is_used = false;
     VEC_EACH (interface, field->parent->types)
         field->is_used |= part_member(interface, field->name) != NULL;
@@ -138,7 +139,7 @@ static void mark_selected(struct composer *composer, struct part *part)
         if (!use->fields)
             continue;
         struct marking marking = { use->definition->known,
-                                   use->declaration->is_extension || part_has(part, KNOWN_EXTENDS) };
+                                   use->definition->known == KNOWN_KEY && use_is_on_extension(use, part) };
         if (marking.known == KNOWN_FROM_CONTEXT) {
             parts setters = context_setters(composer, part->home, use->context);
             VEC_EACH (setter, setters)
@@ -239,19 +240,17 @@ static void check_field(const struct set_check *check, struct part *type,
         return;
     }
     struct part *named = field->type.named;
-    const char *flaw = known == KNOWN_REQUIRES || field->members.count == 0
-                           ? graphql_rules_arguments(composer, field, selection->arguments)
-                           : NULL;
+    const char *flaw = graphql_rules_arguments(composer, field, selection->arguments);
     if (known != KNOWN_REQUIRES && field->members.count > 0)
-        FAULT(check, "FIELDS_HAS_ARGS", "\"%s\" takes arguments.\nSelect only fields that take none.",
-              say_part(composer, field));
-    if (flaw)
+        FAULT(check, flaw ? "INVALID_FIELDS" : "FIELDS_HAS_ARGS",
+              "\"%s\" takes arguments.\nSelect only fields that take none.", say_part(composer, field));
+    else if (flaw)
         FAULT(check, "INVALID_FIELDS", "%s\nCorrect the arguments.", flaw);
     if (known == KNOWN_KEY && part_is_composite(named) && named->kind != PART_OBJECT)
         FAULT(check, "FIELDS_SELECT_INVALID_TYPE",
               "the type of \"%s\" is %s.\nBuild the key from scalars, enums and object types.",
               say_part(composer, field), say_kind(named));
-    is_external |= is_external_somewhere(field);
+    is_external |= selection->selection_set ? is_external_somewhere(field) : field->is_external;
     if (part_is_composite(named) != !!selection->selection_set)
         FAULT(check, "INVALID_FIELDS", "the type of \"%s\" is %s.\n%s", say_part(composer, field),
               say_kind(named),

@@ -24,6 +24,10 @@ const char *graphql_rules_arguments(struct composer *composer, const struct part
         if (flaw)
             return flaw;
     }
+    /* Other composers let an object omit a required field. The router leaves such a default to the subgraph.
+     */
+    if (holder->kind == PART_INPUT_OBJECT)
+        return NULL;
     guard_spend(holder->members.count);
     VEC_EACH (input, holder->members)
         if (part_is_required(input) && !part_has(input, KNOWN_FROM_CONTEXT) && !ast_find(&given, input->name))
@@ -169,7 +173,7 @@ static void check_implementation(struct composer *composer, const struct part *t
         else
             report_also(
                 composer,
-                report(composer, "INTERFACE_FIELD_NO_IMPLEM", type,
+                report(composer, type->home->source ? INVALID : "INTERFACE_FIELD_NO_IMPLEM", type,
                        "\"%s\" implements \"%s\", but %s its field \"%s\".\nAdd the field to \"%s\", or take "
                        "it off the interface.",
                        type->name.ptr, interface->name.ptr,

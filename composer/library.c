@@ -165,13 +165,16 @@ static void add_import(struct composer *composer, struct sdl *subgraph, const st
     }
     const struct element *element = find_element(name->text);
     if (link == subgraph->federation) {
+        /* Apollo's composer has another code for this beside a link to @link itself. */
+        const char *code =
+            is_link_to(subgraph->links.items[0], "link") ? "INVALID_GRAPHQL" : "INVALID_LINK_DIRECTIVE_USAGE";
         if (!element || element->availability < FEDERATION_1 || element->availability > FEDERATION_2)
             report_at(
-                composer, "INVALID_LINK_DIRECTIVE_USAGE", subgraph, import->offset,
+                composer, code, subgraph, import->offset,
                 "Federation has no %s to import.\nCheck the spelling; a directive's name starts with @.",
                 say_value(composer, name));
         else if (element->since > link->url.version.minor)
-            report_at(composer, "INVALID_LINK_DIRECTIVE_USAGE", subgraph, import->offset,
+            report_at(composer, code, subgraph, import->offset,
                       "Federation 2.%u has no %s yet.\nLink " FEDERATION_URL "%u or later.",
                       link->url.version.minor, element->name, element->since);
     }
@@ -346,12 +349,18 @@ const char *library_advice(struct composer *composer, const struct sdl *subgraph
 /* Libraries spell a specification's scalars in many ways, and may demand what it leaves optional. */
 static bool may_stand_for(struct part_type own, struct part_type expected)
 {
-    bool is_custom = own.named->kind == PART_SCALAR && own.named->scalar == SCALAR_CUSTOM;
-    bool is_same =
-        own.named == expected.named || (own.named->is_machinery && own.named->merged == expected.named);
-    return own.list_depth == expected.list_depth && (own.non_null | 1) == (expected.non_null | 1) &&
-           own.non_null >= expected.non_null &&
-           (is_same || (expected.named->is_machinery && expected.named->kind == PART_SCALAR && !is_custom));
+    bool is_scalar = expected.named->is_machinery && expected.named->kind == PART_SCALAR;
+    own.non_null &= expected.non_null | ~1U;
+    for (; expected.list_depth > 0; own = part_type_item(own), expected = part_type_item(expected))
+        if (own.list_depth == 0 || (own.non_null & 1) != (expected.non_null & 1))
+            return false;
+    if ((expected.non_null & ~own.non_null) != 0)
+        return false;
+    if (own.list_depth > 0 || own.non_null != expected.non_null)
+        return is_scalar;
+    if (own.named == expected.named || (own.named->is_machinery && own.named->merged == expected.named))
+        return true;
+    return is_scalar && !(own.named->kind == PART_SCALAR && own.named->scalar == SCALAR_CUSTOM);
 }
 
 static const char *find_difference(struct composer *composer, const struct part *own,

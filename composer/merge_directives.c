@@ -142,19 +142,19 @@ static void define_executable(struct composer *composer, struct part *first)
 /* It has its usual name in the supergraph, unless the graph has taken that. */
 static void define_known(struct composer *composer, enum known known)
 {
-    const struct part *first = NULL;
+    const struct sdl *first = NULL;
     VEC_EACH (subgraph, composer->subgraphs) {
         const struct part *own = subgraph->known[known];
         if (!own || !own->is_used)
             continue;
-        if (first && known >= KNOWN_CONTEXT && !str_equal(own->name, first->name))
+        if (first && known >= KNOWN_CONTEXT && !str_equal(own->name, first->known[known]->name))
             report_at(composer, "LINK_IMPORT_NAME_MISMATCH", subgraph,
                       subgraph->federation ? subgraph->federation->offset : 0,
-                      "Subgraph \"%s\" writes @%s where another writes @%s.\nImport the directive under the "
+                      "Subgraph \"%s\" writes @%s where \"%s\" writes @%s.\nImport the directive under the "
                       "same name "
                       "wherever it is used.",
-                      subgraph->name, own->name.ptr, first->name.ptr);
-        first = first ? first : own;
+                      subgraph->name, own->name.ptr, first->name, first->known[known]->name.ptr);
+        first = first ? first : subgraph;
     }
     if (!first)
         return;
@@ -335,8 +335,11 @@ void merge_annotations(struct composer *composer, struct part *merged, parts sou
     VEC_EACH (source, sources) {
         VEC_EACH (use, source->uses) {
             const struct part *own = use->definition;
-            if (!merge_carries(use) ||
-                (own->known == KNOWN_ONE_OF && !own->is_composed && merged->kind != PART_INPUT_OBJECT))
+            if (!merge_carries(use))
+                continue;
+            /* Where @oneOf is another specification's, it comes only from the subgraphs that compose it. */
+            if (own->known == KNOWN_ONE_OF && !own->is_composed &&
+                (merged->kind != PART_INPUT_OBJECT || merged_definition(composer, use)->is_composed))
                 continue;
             bool is_contested = sources.count > 1 && own->known < KNOWN_TAG &&
                                 !merged_definition(composer, use)->is_repeatable;

@@ -1,6 +1,14 @@
 /* Merges an output field: who resolves it, and what its type and arguments are. */
 #include "composer/model.h"
 
+/* To its own subgraph an @interfaceObject is an object type, which no other type is narrower than. */
+static bool is_within(const struct composer *composer, const struct part *narrow, const struct part *wide)
+{
+    struct part_type inner = part_merged_type(narrow), outer = part_merged_type(wide);
+    return part_type_fits(composer, inner, outer) &&
+           (inner.named == outer.named || wide->type.named->kind != PART_OBJECT);
+}
+
 void merge_type(struct composer *composer, struct part *merged, parts sources)
 {
     bool is_input = merged->kind != PART_FIELD;
@@ -8,15 +16,17 @@ void merge_type(struct composer *composer, struct part *merged, parts sources)
     merged->type = part_merged_type(chosen);
     VEC_EACH (source, sources) {
         struct part_type type = part_merged_type(source);
-        if (part_type_fits(composer, is_input ? merged->type : type, is_input ? type : merged->type))
+        if (is_within(composer, is_input ? chosen : source, is_input ? source : chosen))
             continue;
-        if (!part_type_fits(composer, is_input ? type : merged->type, is_input ? merged->type : type)) {
-            report(composer,
-                   merged->kind == PART_ARGUMENT ? "FIELD_ARGUMENT_TYPE_MISMATCH" : "FIELD_TYPE_MISMATCH",
-                   merged,
-                   "\"%s\" has the type %s in subgraph \"%s\", but %s in \"%s\".\nGive it the same type.",
-                   say_part(composer, merged), say_type(composer, merged->type), chosen->home->name,
-                   say_type(composer, type), source->home->name);
+        if (!is_within(composer, is_input ? source : chosen, is_input ? chosen : source)) {
+            struct compose_problem *problem =
+                report(composer,
+                       merged->kind == PART_ARGUMENT ? "FIELD_ARGUMENT_TYPE_MISMATCH" : "FIELD_TYPE_MISMATCH",
+                       chosen,
+                       "\"%s\" has the type %s in subgraph \"%s\", but %s in \"%s\".\nGive it the same type.",
+                       say_part(composer, merged), say_type(composer, merged->type), chosen->home->name,
+                       say_type(composer, type), source->home->name);
+            report_also(composer, problem, source);
             break;
         }
         chosen = source;
@@ -166,16 +176,45 @@ static const char *advise_on_sharing(const struct part *field)
            "the others, or mark it @external where it is required or provided.";
 }
 
-static void check_sharing(struct composer *composer, const struct part *field, parts stand_ins)
+/* Fields of one type that the same subgraphs resolve, and do not all share. */
+struct conflict {
+    parts fields, resolving, unshared; /* the last two are those of the first field */
+};
+
+typedef VEC(struct conflict) conflicts;
+
+static bool have_same_homes(parts a, parts b)
 {
-    parts resolving = { 0 }, unshared = { 0 };
+    guard_spend(1 + a.count);
+    for (uint32_t i = 0; a.count == b.count && i < a.count; i++)
+        if (a.items[i]->home != b.items[i]->home)
+            return false;
+    return a.count == b.count;
+}
+
+static void add_conflict(struct composer *composer, conflicts *found, struct part *field,
+                         struct conflict conflict)
+{
+    /* Each root field has a remedy of its own. */
+    uint32_t at = part_is_root(field->parent) ? found->count : 0;
+    while (at < found->count && !(have_same_homes(found->items[at].resolving, conflict.resolving) &&
+                                  have_same_homes(found->items[at].unshared, conflict.unshared)))
+        at++;
+    if (at == found->count)
+        VEC_PUSH(composer->arena, *found, conflict);
+    VEC_PUSH(composer->arena, found->items[at].fields, field);
+}
+
+static void check_sharing(struct composer *composer, struct part *field, parts stand_ins, conflicts *found)
+{
+    struct conflict conflict = { 0 };
     bool is_subscription = field->parent == composer->supergraph.roots[OPERATION_SUBSCRIPTION];
     if (field->sources.count + stand_ins.count == 1 && !is_subscription)
         return;
     for (uint32_t i = 0; i < field->sources.count + stand_ins.count; i++) {
         struct part *source =
             i < stand_ins.count ? stand_ins.items[i] : field->sources.items[i - stand_ins.count];
-        if (is_subscription && source->is_shareable)
+        if (is_subscription && part_has(source, KNOWN_SHAREABLE))
             report(composer, "INVALID_FIELD_SHARING", source,
                    "\"%s\" is a subscription, which cannot be @shareable.\nRemove the directive, and keep "
                    "the field "
@@ -183,20 +222,26 @@ static void check_sharing(struct composer *composer, const struct part *field, p
                    say_part(composer, field));
         if (source->is_overridden || (source->is_external && !source->is_provided))
             continue;
-        VEC_PUSH(composer->arena, resolving, source);
+        VEC_PUSH(composer->arena, conflict.resolving, source);
         if (!source->is_shareable && !source->is_external)
-            VEC_PUSH(composer->arena, unshared, source);
+            VEC_PUSH(composer->arena, conflict.unshared, source);
     }
-    if (unshared.count == 0 || resolving.count < 2)
-        return;
-    struct compose_problem *problem = report(
-        composer, "INVALID_FIELD_SHARING", NULL, "\"%s\" is resolved by %s, but is not shareable in %s.\n%s",
-        say_part(composer, field), say_homes(composer, resolving),
-        unshared.count == resolving.count ? "any of them" : say_homes(composer, unshared),
-        advise_on_sharing(field));
-    VEC_EACH (source, unshared)
+    if (conflict.unshared.count > 0 && conflict.resolving.count > 1)
+        add_conflict(composer, found, field, conflict);
+}
+
+static void report_conflict(struct composer *composer, struct conflict conflict)
+{
+    struct compose_problem *problem =
+        report(composer, "INVALID_FIELD_SHARING", NULL, "%s %s resolved by %s, but not shareable in %s.\n%s",
+               say_names(composer, conflict.fields), conflict.fields.count == 1 ? "is" : "are",
+               say_homes(composer, conflict.resolving),
+               conflict.unshared.count == conflict.resolving.count ? "any of them"
+                                                                   : say_homes(composer, conflict.unshared),
+               advise_on_sharing(conflict.fields.items[0]));
+    VEC_EACH (source, conflict.unshared)
         report_also(composer, problem, source);
-    VEC_EACH (source, resolving)
+    VEC_EACH (source, conflict.resolving)
         report_also(composer, problem, source);
 }
 
@@ -235,7 +280,7 @@ static void check_external(struct composer *composer, const struct part *field, 
                                 say_value(composer, argument->default_value)));
     }
     VEC_EACH (use, external->uses)
-        if (merge_carries(use))
+        if (merge_carries(use) && !use->definition->is_composed)
             report_at(composer, "MERGED_DIRECTIVE_APPLICATION_ON_EXTERNAL", external->home, use->offset,
                       "@%s stands on \"%s\" where that is @external.\nMove it to the subgraph that resolves "
                       "the field.",
@@ -253,7 +298,7 @@ static parts without_externals(struct composer *composer, parts fields)
     return own;
 }
 
-void merge_field(struct composer *composer, struct part *field)
+static void merge_field(struct composer *composer, struct part *field, conflicts *found)
 {
     parts stand_ins = merge_stand_ins(composer, field), own = without_externals(composer, field->sources);
     VEC_EACH (source, field->sources)
@@ -276,5 +321,15 @@ void merge_field(struct composer *composer, struct part *field)
         if (source->is_external)
             check_external(composer, field, source, do_types_differ);
     if (field->parent->kind == PART_OBJECT)
-        check_sharing(composer, field, stand_ins);
+        check_sharing(composer, field, stand_ins, found);
+}
+
+void merge_fields(struct composer *composer, struct part *type)
+{
+    conflicts found = { 0 };
+    merge_group_members(composer, type, type->sources);
+    VEC_EACH (field, type->members)
+        merge_field(composer, field, &found);
+    VEC_EACH (conflict, found)
+        report_conflict(composer, conflict);
 }

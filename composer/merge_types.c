@@ -75,13 +75,14 @@ static void check_kinds(struct composer *composer, struct part *type)
         if (kind_in_supergraph(source) == type->kind || type->is_dropped)
             continue;
         type->is_dropped = true;
-        report(
-            composer, "TYPE_KIND_MISMATCH", type,
+        struct compose_problem *problem = report(
+            composer, "TYPE_KIND_MISMATCH", first,
             "\"%s\" is %s in subgraph \"%s\", but %s in \"%s\".\nMake them the same kind, or rename one.%s",
             type->name.ptr, say_kind(first), first->home->name, say_kind(source), source->home->name,
             part_has_fields(first) && part_has_fields(source)
                 ? " An object type with a @key can stand for an interface as an @interfaceObject."
                 : "");
+        report_also(composer, problem, source);
     }
     if (!is_defined)
         report(composer, "EXTENSION_WITH_NO_BASE", type,
@@ -129,14 +130,15 @@ static void merge_default(struct composer *composer, struct part *input)
         } else if (!first) {
             first = source;
         } else if (!value_equal(first->default_value, source->default_value)) {
-            report(
+            struct compose_problem *problem = report(
                 composer,
                 input->kind == PART_ARGUMENT ? "FIELD_ARGUMENT_DEFAULT_MISMATCH"
                                              : "INPUT_FIELD_DEFAULT_MISMATCH",
-                input,
+                first,
                 "\"%s\" has the default %s in subgraph \"%s\", but %s in \"%s\".\nGive it the same default.",
                 say_part(composer, input), say_value(composer, first->default_value), first->home->name,
                 say_value(composer, source->default_value), source->home->name);
+            report_also(composer, problem, source);
             break;
         }
     }
@@ -249,11 +251,8 @@ static void merge_members(struct composer *composer, struct part *type)
                "agree, or "
                "rename one.",
                type->name.ptr, say_homes(composer, type->sources));
-    if (part_has_fields(type)) {
-        merge_group_members(composer, type, type->sources);
-        VEC_EACH (field, type->members)
-            merge_field(composer, field);
-    }
+    if (part_has_fields(type))
+        merge_fields(composer, type);
 }
 
 static void add_copy(struct composer *composer, struct part *parent, const struct part *original)
@@ -276,7 +275,7 @@ static void hand_down_fields(struct composer *composer, const struct part *inter
         if (part_has(source, KNOWN_INTERFACE_OBJECT))
             VEC_EACH (field, source->members)
                 VEC_EACH (type, interface->implementers)
-                    if (!part_member(type, field->name))
+                    if (type->kind == PART_OBJECT && !part_member(type, field->name))
                         add_copy(composer, type, field->merged);
 }
 

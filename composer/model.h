@@ -112,7 +112,8 @@ struct part {
     bool has_stand_in : 1; /* a merged interface that is an @interfaceObject somewhere */
     /* Of a subgraph's field. A key field of an extension is not external, whatever it says. */
     bool is_external : 1, is_shareable : 1, is_provided : 1, is_overridden : 1;
-    bool is_used : 1;   /* a field set selects it, or an interface demands it; also of a directive */
+    bool is_used : 1; /* a field set selects it, or an interface demands it; also of a directive */
+    bool is_extension_key : 1;
     bool has_label : 1; /* either side of a progressive @override */
 };
 
@@ -154,6 +155,8 @@ struct composer {
     struct arena *arena;
     struct composition *result;
     uint32_t blocking_errors; /* those whose effects the next stage would report again */
+    uint32_t
+        mergeable_errors; /* of those, the ones in @requires and @provides, which merging does not read */
     struct sdl library, supergraph;
     VEC(struct sdl *) subgraphs; /* by name */
     struct map subgraphs_by_name;
@@ -245,6 +248,13 @@ static inline struct part_type part_type_item(struct part_type list)
     return (struct part_type){ list.named, list.list_depth - 1, list.non_null >> 1 };
 }
 
+/* A Federation 1 extension counts as a definition, unless the subgraph has one too. */
+static inline bool use_is_on_extension(const struct use *key, const struct part *type)
+{
+    return part_has(type, KNOWN_EXTENDS) ||
+           (key->declaration->is_extension && (type->home->federation || type->is_defined));
+}
+
 static inline bool known_guards_access(enum known known)
 {
     return known == KNOWN_AUTHENTICATED || known == KNOWN_REQUIRES_SCOPES || known == KNOWN_POLICY;
@@ -331,7 +341,7 @@ void merge_subgraphs(struct composer *composer);
 void merge_group_members(struct composer *composer, struct part *merged, parts sources);
 /* The type that serves all of `sources`: for an output the widest of theirs, for an input the narrowest. */
 void merge_type(struct composer *composer, struct part *merged, parts sources);
-void merge_field(struct composer *composer, struct part *field);
+void merge_fields(struct composer *composer, struct part *type);
 /* Keeps the arguments or input fields that all of `sources` have. */
 void merge_inputs(struct composer *composer, struct part *merged, parts sources);
 /* The fields of @interfaceObject types that stand for this one, which subgraphs without its type have. */

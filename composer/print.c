@@ -171,16 +171,19 @@ static bool print_join_field(struct printer *printer, const struct part *source,
     }
     if (source->is_external)
         PRINT(printer, ", external: true");
-    if (part_has(source, KNOWN_OVERRIDE))
-        print_quoted(printer, ", override: ", use_text(part_use(source, KNOWN_OVERRIDE), "from"));
-    if (source->is_overridden && source->is_used && !source->is_external)
+
+    /* An extension resolves its key whatever else is said of it. */
+    if (source->is_overridden && source->is_used && !source->is_external && !source->is_extension_key)
         PRINT(printer, ", usedOverridden: true");
     if (source->has_label)
         print_quoted(printer, ", overrideLabel: ",
                      part_has(source, KNOWN_OVERRIDE) ? use_text(part_use(source, KNOWN_OVERRIDE), "label")
                                                       : label);
     print_context_arguments(printer, source);
-    bool says_more = printer->out.len > plain_length;
+    bool says_more = printer->out.len > plain_length || (source->is_overridden && !source->is_external);
+    /* An override that takes nothing over changes no plan. */
+    if (part_has(source, KNOWN_OVERRIDE))
+        print_quoted(printer, ", override: ", use_text(part_use(source, KNOWN_OVERRIDE), "from"));
     PRINT(printer, ")");
     return says_more;
 }
@@ -253,10 +256,7 @@ static void print_join_type(struct printer *printer, const struct part *source, 
 {
     print_text(printer, "\n  @join__type(graph: ", source->home->graph);
     print_set(printer, ", key: ", key);
-    /* A Federation 1 extension counts as a definition, unless the subgraph has one too. */
-    bool is_extended =
-        key && key->declaration->is_extension && (source->home->federation || source->is_defined);
-    if (is_extended || (key && part_has(source, KNOWN_EXTENDS)))
+    if (key && use_is_on_extension(key, source))
         PRINT(printer, ", extension: true");
     if (key && !use_is_resolvable(key))
         PRINT(printer, ", resolvable: false");

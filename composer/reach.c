@@ -15,14 +15,14 @@ static bool is_own(const struct ast_selection_set *set, uint32_t subgraph)
         const struct join_field *join =
             selection->field ? schema_field_join(selection->field, subgraph) : NULL;
         guard_spend(1);
-        if ((join && join->is_external) ||
+        if ((join ? join->is_external : selection->field && selection->field->parent) ||
             (selection->selection_set && !is_own(selection->selection_set, subgraph)))
             return false;
     }
     return true;
 }
 
-/* The position that equals `wanted`, of which the type, the join and what is provided are set. */
+/* The position that equals `wanted`, of which the type, the join, `provided` and `avoided` are set. */
 static struct position *intern(struct reach *reach, struct position wanted, bool is_entered_by_key)
 {
     wanted.can_return = is_entered_by_key;
@@ -32,6 +32,8 @@ static struct position *intern(struct reach *reach, struct position wanted, bool
     guard_spend(5 + wanted.provided.count);
     struct map_entry *entry =
         map_entry(&reach->positions, reach->arena, (const char *)wanted.join + wanted.can_return, provided);
+    if (wanted.avoided)
+        entry = map_entry(&reach->positions, reach->arena, entry, wanted.avoided->name);
     if (!entry->value) {
         struct position *position = entry->value = ARENA_COPY(reach->arena, wanted);
         position->index = map_count(&reach->positions);
@@ -127,6 +129,33 @@ static bool has_entered(positions list, const struct schema_type *type, uint32_t
     return at < list.count && rank(list.items[at]) == rank_of(type, subgraph);
 }
 
+static bool has_only_plain_leaves(const struct ast_selection_set *set)
+{
+    VEC_EACH (selection, set->selections) {
+        if (selection->selection_set)
+            return false;
+        guard_spend(selection->field->joins.count / 4);
+        VEC_EACH (join, selection->field->joins)
+            if (join->requires_fields)
+                return false;
+    }
+    return true;
+}
+
+/* Other routers do not ask a subgraph for any part of the key that leads to it, so that does not count. */
+static bool can_fill_key(struct reach *reach, struct position *origin, const struct ast_selection_set *key,
+                         uint32_t subgraph)
+{
+    if (!reach_selections(reach, (positions){ &origin, 1, 1 }, origin->type, key))
+        return false;
+    if (origin->avoided || is_own(key, origin->join->subgraph) || has_only_plain_leaves(key))
+        return true;
+    struct position wanted = { origin->type, origin->join, .provided = origin->provided,
+                               .avoided = reach->schema->subgraphs.items[subgraph] };
+    struct position *avoiding = intern(reach, wanted, origin->can_return);
+    return reach_selections(reach, (positions){ &avoiding, 1, 1 }, origin->type, key);
+}
+
 /* Tries every subgraph that has `type`: the origin's own, or an interface that stands for it. Returns whether
  * none is left to try. */
 static bool enter_subgraphs(struct reach *reach, struct position *origin, const struct schema_type *type)
@@ -134,17 +163,17 @@ static bool enter_subgraphs(struct reach *reach, struct position *origin, const 
     bool is_root = is_operation_root(reach->schema, type), is_complete = true;
     VEC_EACH (join, type->joins) {
         if ((type != origin->type && !join->is_interface_object) ||
+            (origin->avoided && origin->avoided->index == join->subgraph) ||
             has_entered(origin->reachable, type, join->subgraph))
             continue;
         bool is_open = is_root, has_key = false;
         VEC_EACH (key, join->keys) {
             has_key |= key.resolvable;
-            is_open = is_open || (key.resolvable && reach_selections(reach, (positions){ &origin, 1, 1 },
-                                                                     origin->type, key.fields));
+            is_open = is_open || (key.resolvable && can_fill_key(reach, origin, key.fields, join->subgraph));
         }
+        struct position entered = { type, join, .avoided = origin->avoided };
         if (is_open)
-            reach->has_grown |= positions_add(
-                reach, &origin->reachable, intern(reach, (struct position){ type, .join = join }, !is_root));
+            reach->has_grown |= positions_add(reach, &origin->reachable, intern(reach, entered, !is_root));
         is_complete &= is_open || !has_key;
     }
     return is_complete;
@@ -278,7 +307,8 @@ void reach_field(struct reach *reach, positions at, struct str name, resolutions
 struct position *reach_below(struct reach *reach, struct resolution resolution)
 {
     const struct schema_type *type = resolution.join->type.named;
-    struct position below = { type, .join = schema_type_join(type, resolution.join->subgraph) };
+    struct position below = { type, schema_type_join(type, resolution.join->subgraph),
+                              .avoided = resolution.position->avoided };
     if (resolution.join->provides_fields)
         VEC_PUSH(reach->arena, below.provided, resolution.join->provides_fields);
     VEC_EACH (set, resolution.position->provided)
@@ -296,16 +326,30 @@ static bool knows_types(positions list)
     return false;
 }
 
+/* Other routers forget a subgraph's type once all its fields have been overridden. */
+static bool can_have(const struct position *position, const struct schema_type *object)
+{
+    if (!schema_types_contain(&position->join->possible_types, object))
+        return false;
+    VEC_EACH (field, object->fields) {
+        guard_spend(1);
+        if (position->join->is_interface_object || schema_field_join(field, position->join->subgraph))
+            return true;
+    }
+    return false;
+}
+
 bool reach_object(struct reach *reach, positions from, const struct schema_type *object, positions *found)
 {
     guard_spend(from.count);
     VEC_EACH (position, from)
-        if (!schema_types_contain(&position->join->possible_types, object))
+        if (!can_have(position, object))
             return false;
     positions all = reach_by_keys(reach, from);
     VEC_EACH (position, all) {
         const struct join_type *join = schema_type_join(object, position->join->subgraph);
-        struct position narrowed = { object, join, .provided = position->provided };
+        struct position narrowed = { object, join, .provided = position->provided,
+                                     .avoided = position->avoided };
         guard_spend(2);
         if (position->type == object || (position->join->is_interface_object &&
                                          knows_types(reach_by_keys(reach, (positions){ &position, 1, 1 }))))

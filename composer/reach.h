@@ -17,7 +17,8 @@ struct position {
     const struct schema_type *type;
     const struct join_type *join;
     VEC(const struct ast_selection_set *) provided;
-    bool can_return; /* a plan that leaves to fetch a requirement can come back by a key */
+    bool can_return;                /* a plan that leaves to fetch a requirement can come back by a key */
+    const struct subgraph *avoided; /* that no key may lead to, or NULL */
     uint32_t index;
     positions reachable; /* itself too */
     struct estimate estimate;

@@ -101,6 +101,10 @@ static void declare(struct reader *reader, const struct ast_definition *definiti
 static struct part *resolve_type(struct reader *reader, struct ast_name name)
 {
     struct part *type = sdl_type(reader->sdl, name.text);
+    if (type && type->home != reader->sdl && str_equal(name.text, STR("_FieldSet")))
+        report_at(
+            reader->composer, INVALID, reader->sdl, name.offset,
+            "Unknown type \"_FieldSet\".\nAdd \"scalar _FieldSet\", or remove federation's definitions.");
     if (!type)
         report_at(reader->composer, INVALID, reader->sdl, name.offset,
                   "Unknown type \"%.*s\".%s\nDefine it in this subgraph, even if another has it. For another "
@@ -183,7 +187,7 @@ static void read_declaration(struct reader *reader, const struct ast_definition 
 {
     struct part *part = find_declared(reader, definition);
     reader->declaration = definition;
-    if (part->home != reader->sdl || part->is_machinery ||
+    if (part->home != reader->sdl || (part->is_machinery && part->kind != PART_UNION) ||
         part->kind != kinds_of_definitions[definition->kind])
         return;
     read_uses(reader, part, definition->directives);

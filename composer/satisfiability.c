@@ -18,7 +18,7 @@ struct visit {
     /* Two numbers for each override label, of which one says how the path has set it. Then one for each
      * context argument that the path can fill. */
     facts facts;
-    const struct visit *earlier; /* of the same type */
+    struct visit *earlier; /* of the same type */
 };
 
 struct failure {
@@ -27,17 +27,25 @@ struct failure {
     const struct schema_type *object;
 };
 
+/* Fields of one type that fail for the same reasons make one error. */
+struct cause {
+    struct compose_problem *problem;
+    parts further_fields;
+};
+
 struct search {
     struct composer *composer;
     struct arena *arena;
     const struct schema *schema;
     struct reach reach;
     VEC(const struct join_context_argument *) context_arguments;
-    struct map latest; /* by type, its visits */
+    struct map latest;               /* by type, its visits */
+    VEC(struct map_entry *) history; /* of those, one for each visit that was added */
     VEC(struct visit *) queue;
     VEC(struct failure) failures;
     resolutions found;
     struct map reported;
+    VEC(struct cause *) causes;
 };
 
 static bool has_fact(facts known, uint32_t fact)
@@ -92,16 +100,24 @@ static bool covers(const struct visit *earlier, const struct visit *visit)
     return true;
 }
 
-static void enqueue(struct search *search, struct visit visit)
+/* Adds the visit to one of its type's lists. NULL if an earlier one there covers it. */
+static struct visit *remember(struct search *search, struct str list, struct visit visit)
 {
-    struct map_entry *latest = map_entry(&search->latest, search->arena, visit.type, STR(""));
+    struct map_entry *latest = map_entry(&search->latest, search->arena, visit.type, list);
     visit.earlier = latest->value;
     for (const struct visit *earlier = visit.earlier; earlier; earlier = earlier->earlier)
         if (covers(earlier, &visit))
-            return;
+            return NULL;
     guard_spend(20);
-    latest->value = ARENA_COPY(search->arena, visit);
-    VEC_PUSH(search->arena, search->queue, latest->value);
+    VEC_PUSH(search->arena, search->history, latest);
+    return latest->value = ARENA_COPY(search->arena, visit);
+}
+
+static void enqueue(struct search *search, struct visit visit)
+{
+    struct visit *kept = remember(search, STR("entered"), visit);
+    if (kept)
+        VEC_PUSH(search->arena, search->queue, kept);
 }
 
 static void fail(struct search *search, struct failure failure)
@@ -121,14 +137,13 @@ static bool is_allowed(const struct search *search, const struct join_field *joi
 /* Subgraphs that share a field may each be asked for it, so some type must be possible in all of them. */
 static bool agree_on_types(const struct visit *visit)
 {
-    uint32_t abstract = 0, differing = 0;
+    uint32_t abstract = 0;
     const struct position *first = NULL;
     VEC_EACH (position, visit->at) {
         if (position->join->is_interface_object)
             continue;
         first = first ? first : position;
         abstract += type_is_abstract(position->type);
-        differing += position->join->possible_types.count > 0;
     }
     VEC_EACH (object, visit->type->possible_types) {
         bool is_everywhere = !object->element.hidden;
@@ -139,7 +154,7 @@ static bool agree_on_types(const struct visit *visit)
         if (is_everywhere)
             return true;
     }
-    if (abstract < 2 || differing == 0)
+    if (abstract < 2)
         return true;
     VEC_EACH (position, visit->at) {
         const schema_types *own = &position->join->possible_types, *other = &first->join->possible_types;
@@ -219,13 +234,11 @@ static void check_visit(struct search *search, const struct visit *visit)
         return;
     }
     /* From here on only what keys reach matters, which many visits have in common. */
-    struct visit reached = { .at = reach_by_keys(&search->reach, visit->at), .facts = visit->facts };
-    struct map_entry *latest = map_entry(&search->latest, search->arena, visit->type, STR("reached"));
-    reached.earlier = latest->value;
-    for (const struct visit *earlier = reached.earlier; earlier; earlier = earlier->earlier)
-        if (covers(earlier, &reached))
-            return;
-    latest->value = ARENA_COPY(search->arena, reached);
+    struct visit reached = { .type = visit->type,
+                             .at = reach_by_keys(&search->reach, visit->at),
+                             .facts = visit->facts };
+    if (!remember(search, STR("reached"), reached))
+        return;
     facts below = facts_below(search, visit);
     VEC_EACH (field, visit->type->fields)
         if (!field->element.hidden)
@@ -318,12 +331,19 @@ static const char *name_of(const struct search *search, uint32_t subgraph)
     return search->schema->subgraphs.items[subgraph]->name.ptr;
 }
 
+/* For the type itself if `field` is NULL. */
+static struct part *merged_part(const struct search *search, const struct schema_type *type,
+                                const struct schema_field *field)
+{
+    struct part *merged = sdl_type(&search->composer->supergraph, type->element.name);
+    return field ? part_member(merged, field->element.name) : merged;
+}
+
 /* The subgraph's own part for the type, or for one of its fields. Subgraphs are in the same order here. */
 static struct part *part_in(const struct search *search, uint32_t subgraph, const struct schema_type *type,
                             const struct schema_field *field)
 {
-    const struct part *merged = sdl_type(&search->composer->supergraph, type->element.name);
-    merged = field ? part_member(merged, field->element.name) : merged;
+    const struct part *merged = merged_part(search, type, field);
     VEC_EACH (source, merged->sources)
         if (source->home == search->composer->subgraphs.items[subgraph])
             return source;
@@ -411,6 +431,7 @@ static struct reason explain(struct search *search, const struct visit *visit,
     };
 }
 
+/* NULL if it joins an earlier error. */
 static struct compose_problem *report_field(struct search *search, const struct visit *visit,
                                             const struct schema_field *field)
 {
@@ -434,6 +455,13 @@ static struct compose_problem *report_field(struct search *search, const struct 
         }
     }
     const struct position *origin = visit->at.items[0];
+    struct map_entry *entry =
+        map_entry(&search->reported, search->arena, visit, str_from(say_buffer(&reasons)));
+    struct cause *cause = entry->value;
+    if (cause) {
+        VEC_PUSH(search->arena, cause->further_fields, merged_part(search, field->parent, field));
+        return NULL;
+    }
     struct compose_problem *problem = report(
         composer, UNSATISFIABLE, NULL, "\"%s.%s\" cannot be fetched for objects from subgraph \"%s\"%s.\n%s",
         field->parent->element.name.ptr, field->element.name.ptr, name_of(search, origin->join->subgraph),
@@ -441,6 +469,8 @@ static struct compose_problem *report_field(struct search *search, const struct 
     VEC_EACH (place, places)
         report_also(composer, problem, place);
     report_also(composer, problem, part_in(search, origin->join->subgraph, origin->type, NULL));
+    entry->value = ARENA_COPY(search->arena, (struct cause){ .problem = problem });
+    VEC_PUSH(search->arena, search->causes, entry->value);
     return problem;
 }
 
@@ -465,15 +495,14 @@ static void report_failure(struct search *search, struct failure failure)
             name_of(search, origin->join->subgraph), origin->type->element.name.ptr,
             name_of(search, origin->join->subgraph));
     } else {
-        const struct part *field = part_member(
-            sdl_type(&composer->supergraph, visit->field->parent->element.name), visit->field->element.name);
+        const struct part *field = merged_part(search, visit->field->parent, visit->field);
         problem = report(
             composer, "SHAREABLE_HAS_MISMATCHED_RUNTIME_TYPES", field,
             "The subgraphs that share \"%s\" have no type of \"%s\" in common, so they cannot give the same "
             "answer.\nGive it the same members in each, or keep the field in one subgraph.",
             say_part(composer, field), visit->type->element.name.ptr);
     }
-    if (problem->code)
+    if (problem && problem->code)
         problem->operation = write_example(search, failure);
 }
 
@@ -481,13 +510,12 @@ static void report_failure(struct search *search, struct failure failure)
 static void check_shared_mutation(struct search *search, const struct visit *root,
                                   const struct schema_field *field)
 {
-    struct map latest = search->latest;
     uint32_t before = search->failures.count, kept = before;
     VEC_EACH (position, root->at) {
         const struct join_field *join = schema_field_join(field, position->join->subgraph);
         if (!join || join->is_external)
             continue;
-        search->latest = (struct map){ 0 };
+        uint32_t visits = search->history.count;
         check_field(search, root, field, (positions){ &position, 1, 1 }, facts_below(search, root));
         run_queue(search);
         if (search->failures.count == kept) {
@@ -496,9 +524,13 @@ static void check_shared_mutation(struct search *search, const struct visit *roo
         }
         kept = kept == before ? search->failures.count : kept;
         search->failures.count = kept;
+        /* The visits of a failed attempt vouch for nothing. */
+        while (search->history.count > visits) {
+            struct map_entry *latest = search->history.items[--search->history.count];
+            latest->value = ((struct visit *)latest->value)->earlier;
+        }
     }
     search->failures.count = kept;
-    search->latest = latest;
 }
 
 static void check_root(struct search *search, enum operation_kind kind)
@@ -539,4 +571,9 @@ void satisfiability_check(struct composer *composer)
             check_root(&search, kind);
     VEC_EACH (failure, search.failures)
         report_failure(&search, failure);
+    VEC_EACH (cause, search.causes)
+        if (cause->further_fields.count > 0)
+            cause->problem->message =
+                arena_format(&composer->result->arena, "%.*s The same holds for %s.",
+                             STR_ARG(cause->problem->message), say_names(composer, cause->further_fields));
 }

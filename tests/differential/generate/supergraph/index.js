@@ -15,7 +15,7 @@ const STEPS = [
 ];
 const FOR_QUIRKS = [addSpareKeys, addSharedFields, addUnevenInterface, addNamespaces];
 
-function randomSubgraphs(random, forQuirks) {
+export function randomSubgraphs(random, forQuirks) {
   const draft = new Draft(random, random.several(2, 6, (i) => 'abcdef'[i]));
   for (const step of STEPS) if (forQuirks || !FOR_QUIRKS.includes(step)) step(draft);
   return printDraft(draft);

@@ -98,7 +98,7 @@ static void run_stages(void *context)
     if (composer->subgraphs.count > 1)
         qsort(composer->subgraphs.items, composer->subgraphs.count, sizeof(struct sdl *), compare_subgraphs);
     check_subgraphs(composer);
-    if (composer->blocking_errors > 0)
+    if (composer->blocking_errors > composer->mergeable_errors)
         return;
 
     merge_subgraphs(composer);
