@@ -134,7 +134,8 @@ int main(int argc, char **argv)
     }
     struct buffer out = { 0 };
     bool ok = run(&arguments, &out);
-    if (ok || arguments.command == COMMAND_DOCTOR || arguments.command == COMMAND_COMPOSE)
+    if (ok || arguments.command == COMMAND_DOCTOR || arguments.command == COMMAND_COMPOSE ||
+        arguments.against)
         ok &= print(&out);
     buffer_free(&out);
     memory_release_spares();

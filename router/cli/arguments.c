@@ -33,6 +33,7 @@ enum flag_id {
     FLAG_OUTPUT,
     FLAG_TIMEOUT,
     FLAG_SUBGRAPH,
+    FLAG_AGAINST,
     FIRST_APOLLO_FLAG,
 };
 
@@ -42,6 +43,7 @@ enum flag_group {
     FLAGS_OF_COMPILE,
     FLAGS_OF_DOCTOR,
     FLAGS_OF_COMPOSE,
+    FLAGS_OF_CHECK,
     FLAGS_SATISFIED, /* Apollo Router's, asking for what is always so */
     FLAGS_IGNORED,   /* Apollo Router's, with a warning */
 };
@@ -98,6 +100,9 @@ static const struct flag flags[] = {
 
     [FLAG_SUBGRAPH] = { FLAGS_OF_COMPOSE, "--subgraph", NULL, "NAME=URL",
                         .help = "A running subgraph, in place of a file; repeatable" },
+
+    [FLAG_AGAINST] = { FLAGS_OF_CHECK, "--against", NULL, "FILE",
+                       .help = "The earlier supergraph; takes --format text|json" },
 
     { FLAGS_SATISFIED, .name = "--anonymous-telemetry-disabled" },
     { FLAGS_IGNORED, "--license", NULL, "FILE", .variable = "APOLLO_ROUTER_LICENSE_PATH" },
@@ -282,7 +287,7 @@ static bool read_listing(struct given stage, struct given given, struct argument
         return fail_on_value(stage, "plan or program", diag);
     if (is(given.value, "json"))
         arguments->format = EXPLAIN_JSON;
-    else if (arguments->command == COMMAND_COMPOSE && given.value && !is(given.value, "text"))
+    else if (arguments->command != COMMAND_PLAN && given.value && !is(given.value, "text"))
         return fail_on_value(given, "text or json", diag);
     else if (is(given.value, "mermaid"))
         arguments->format = EXPLAIN_MERMAID;
@@ -351,7 +356,8 @@ static bool check_groups(struct given *given, struct arguments *arguments, struc
     static const enum command owners[FLAGS_IGNORED + 1] = { [FLAGS_OF_PLAN] = COMMAND_PLAN,
                                                             [FLAGS_OF_COMPILE] = COMMAND_COMPILE,
                                                             [FLAGS_OF_DOCTOR] = COMMAND_DOCTOR,
-                                                            [FLAGS_OF_COMPOSE] = COMMAND_COMPOSE };
+                                                            [FLAGS_OF_COMPOSE] = COMMAND_COMPOSE,
+                                                            [FLAGS_OF_CHECK] = COMMAND_CHECK };
     for (size_t i = 0; i < FLAG_COUNT; i++) {
         bool is_on = given[i].value != NULL;
         if (!flags[i].value_name && !read_switch(given[i], &is_on, diag))
@@ -360,7 +366,8 @@ static bool check_groups(struct given *given, struct arguments *arguments, struc
         enum command owner = owners[flags[i].group];
         bool is_shared = flags[i].help_for_compose != NULL;
         if (is_on && owner != COMMAND_SERVE && owner != arguments->command &&
-            !(is_shared && arguments->command == COMMAND_COMPOSE))
+            !(is_shared && arguments->command == COMMAND_COMPOSE) &&
+            !(i == FLAG_FORMAT && arguments->against))
             return FAIL(diag, "%s is a flag of \"router %s\"%s.", flags[i].name, commands[owner].word,
                         is_shared ? " and \"router compose\"" : "");
         if (is_on && flags[i].group == FLAGS_IGNORED)
@@ -390,8 +397,8 @@ static bool check_files(struct arguments *arguments, struct diag *diag)
     if (arguments->command == COMMAND_COMPOSE && !arguments->config == (arguments->subgraph_count == 0))
         return FAIL(diag,
                     "Name the subgraphs either with --config supergraph.yaml, or with --subgraph NAME=URL.");
-    size_t from_standard_input =
-        is(arguments->supergraph, "-") + is(arguments->config, "-") + is(persisted_flags.programs_path, "-");
+    size_t from_standard_input = is(arguments->supergraph, "-") + is(arguments->against, "-") +
+                                 is(arguments->config, "-") + is(persisted_flags.programs_path, "-");
     for (size_t i = 0; i < persisted_flags.manifests.count; i++)
         from_standard_input += is(arguments->manifests[i].ptr, "-");
     for (size_t i = 0; i < arguments->file_count; i++)
@@ -449,6 +456,7 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
     arguments->config = given[FLAG_CONFIG].value;
     persisted_flags.programs_path = given[FLAG_PROGRAMS].value;
     arguments->output = given[FLAG_OUTPUT].value;
+    arguments->against = given[FLAG_AGAINST].value;
     arguments->variables = given[FLAG_VARIABLES].value;
     arguments->operation_name = given[FLAG_OPERATION_NAME].value;
     bool is_valid = take_command(arguments, diag) && check_groups(given, arguments, diag) &&
@@ -485,30 +493,34 @@ static void write_group(struct buffer *out, const char *title, enum flag_group g
 
 void arguments_write_help(struct buffer *out)
 {
-    buffer_append(out, STR("An Apollo Federation gateway.\n"
-                           "\n"
-                           "Usage:\n"
-                           "  router --supergraph FILE [OPTIONS]\n"
-                           "      Serve the graph at /graphql and /, and a health check at /health\n"
-                           "  router compose (--config FILE | --subgraph NAME=URL...) [-o FILE]\n"
-                           "      Compose a supergraph from the subgraphs' schemas\n"
-                           "  router plan --supergraph FILE [OPTIONS] QUERY_FILE\n"
-                           "      Print the fetches that an operation needs\n"
-                           "  router check --supergraph FILE [--config FILE] [FILE_OR_DIRECTORY...]\n"
-                           "      Check the supergraph and the config, and validate and plan operations\n"
-                           "  router compile --supergraph FILE [--config FILE] --manifest FILE -o FILE\n"
-                           "      Compile persisted operations, and save the programs for --programs\n"
-                           "  router doctor --supergraph FILE [--config FILE]\n"
-                           "      Ask each subgraph whether it is up, and has what the supergraph expects\n"
-                           "  router config validate FILE [--supergraph FILE]\n"
-                           "      Check a config\n"
-                           "  router config schema\n"
-                           "      Print the config's JSON Schema, for editors\n"
-                           "  router config reference\n"
-                           "      Print every setting with its default, as Markdown\n"));
+    buffer_append(out,
+                  STR("An Apollo Federation gateway.\n"
+                      "\n"
+                      "Usage:\n"
+                      "  router --supergraph FILE [OPTIONS]\n"
+                      "      Serve the graph at /graphql and /, and a health check at /health\n"
+                      "  router compose (--config FILE | --subgraph NAME=URL...) [-o FILE]\n"
+                      "      Compose a supergraph from the subgraphs' schemas\n"
+                      "  router plan --supergraph FILE [OPTIONS] QUERY_FILE\n"
+                      "      Print the fetches that an operation needs\n"
+                      "  router check --supergraph FILE [--config FILE] [FILE_OR_DIRECTORY...]\n"
+                      "      Check the supergraph and the config, and validate and plan operations\n"
+                      "  router check --supergraph FILE --against FILE [FILE_OR_DIRECTORY...]\n"
+                      "      List the changes to the API schema, and fail on one that breaks operations\n"
+                      "  router compile --supergraph FILE [--config FILE] --manifest FILE -o FILE\n"
+                      "      Compile persisted operations, and save the programs for --programs\n"
+                      "  router doctor --supergraph FILE [--config FILE]\n"
+                      "      Ask each subgraph whether it is up, and has what the supergraph expects\n"
+                      "  router config validate FILE [--supergraph FILE]\n"
+                      "      Check a config\n"
+                      "  router config schema\n"
+                      "      Print the config's JSON Schema, for editors\n"
+                      "  router config reference\n"
+                      "      Print every setting with its default, as Markdown\n"));
     write_group(out, "Options [and the environment variables that stand in for them]:", FLAGS_GENERAL);
     write_group(out, "Options of compose:", FLAGS_OF_COMPOSE);
     write_group(out, "Options of plan:", FLAGS_OF_PLAN);
+    write_group(out, "Options of check:", FLAGS_OF_CHECK);
     write_group(out, "Options of compile:", FLAGS_OF_COMPILE);
     write_group(out, "Options of doctor:", FLAGS_OF_DOCTOR);
     buffer_append(out,

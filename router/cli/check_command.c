@@ -4,9 +4,12 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/list.h"
+#include "router/cli/changes.h"
 #include "router/cli/commands.h"
 #include "router/core/generation.h"
+#include "router/features/persisted/formats.h"
 #include "router/features/persisted/precompile.h"
 #include "schema/language/ast.h"
 #include "schema/language/printer.h"
@@ -40,6 +43,8 @@ struct check {
     struct map paths, spread_names, faults; /* sets */
     struct map fragments;                   /* by name; scopes: each file, and NULL for all of them */
     FTS *walk;
+    struct comparison *comparison;            /* NULL without --against */
+    struct operation_list *listed, *manifest; /* by the config; and the one being read */
     size_t operation_count;
     bool has_failed;
 };
@@ -241,11 +246,22 @@ static void on_fault(const struct operation_file *file, struct diag *diag)
         inputs_report(&(*part)->file->source, diag);
 }
 
+static struct str name_of(struct check *check, const struct definition *definition)
+{
+    char place[INPUT_PLACE_BYTES];
+    struct str name = definition->operation->name.text;
+    input_file_locate(&definition->file->source, definition->offset, place);
+    return arena_format(&check->arena, "%.*s at %s", STR_ARG(name.len ? name : STR("an operation")), place);
+}
+
 static void check_operation(void *file)
 {
     struct file_check *check = CONTAINER_OF(file, struct file_check, file);
     take_fragments(check);
-    (void)buffer_need(&check->file.source.text);
+    struct str text = buffer_need(&check->file.source.text);
+    if (check->check->comparison)
+        changes_note_document(check->check->comparison, check->file.inputs->config, text,
+                              name_of(check->check, check->parts.items[0]));
     if (!operation_file_prepare(file, (struct str){ 0 }))
         guard_stop(GUARD_STOPPED);
     struct str *json = ARENA_ARRAY(&check->file.arena, struct str, check->file.operation->variables.count);
@@ -287,43 +303,105 @@ static void check_file(struct check *check, const struct client_file *file)
     }
 }
 
+static void note_list(struct check *check, const struct operation_list *list)
+{
+    VEC_EACH (id, list->ids)
+        changes_note_document(check->comparison, check->inputs->config, id->document->body,
+                              arena_format(&check->arena, "%.*s%s%.*s in %s", STR_ARG(id->id),
+                                           id->client_name.len ? " of " : "", STR_ARG(id->client_name),
+                                           id->file));
+}
+
+/* A usage report, or else a manifest. */
+static void note_json(struct check *check, const char *path)
+{
+    enum { MAX_DEPTH = 64 };
+    struct input_file file = { .path = path, .text = buffer_in(&check->arena) };
+    struct diag diag;
+    check->manifest = operation_list_create();
+    if (!check->manifest)
+        guard_stop(GUARD_OUT_OF_MEMORY);
+    const struct json_value *json = input_file_read(&file, &diag)
+                                        ? json_parse(&check->arena, buffer_str(&file.text), MAX_DEPTH, &diag)
+                                        : NULL;
+    if (json && (changes_note_usage_report(check->comparison, check->inputs->config, json) ||
+                 manifest_read(check->manifest, buffer_str(&file.text), path, &diag))) {
+        note_list(check, check->manifest);
+    } else {
+        inputs_report(&file, &diag);
+        check->has_failed = true;
+    }
+    operation_list_free(check->manifest);
+    check->manifest = NULL;
+}
+
 static void check_files(void *context)
 {
     struct check *check = context;
-    for (size_t i = 0; i < check->arguments->file_count; i++)
-        add_path(check, check->arguments->files[i]);
+    for (size_t i = 0; i < check->arguments->file_count; i++) {
+        char *path = check->arguments->files[i];
+        if (check->comparison && str_ends_with(str_from(path), STR(".json")))
+            note_json(check, path);
+        else
+            add_path(check, path);
+    }
     VEC_EACH (file, check->files)
         add_imports(check, file);
     VEC_EACH (file, check->files)
         check_file(check, file);
-    if (check->arguments->file_count > 0 && check->operation_count == 0 && !check->has_failed) {
+    bool has_operations =
+        check->operation_count > 0 || (check->comparison && check->comparison->has_operations);
+    if (check->arguments->file_count > 0 && !has_operations && !check->has_failed) {
         (void)fputs("router: The files hold no operation. In a directory, *.graphql and *.gql are read.\n",
                     stderr);
         check->has_failed = true;
     }
+    if (check->comparison && check->listed)
+        note_list(check, check->listed);
+    if (check->comparison)
+        changes_find(check->comparison);
+}
+
+static struct schema *load_earlier(struct input_file *file)
+{
+    struct diag diag;
+    struct schema *schema = input_file_read(file, &diag) ? schema_load(buffer_str(&file->text), &diag) : NULL;
+    if (!schema)
+        inputs_report(file, &diag);
+    return schema;
 }
 
 bool check_command(const struct arguments *arguments, struct inputs *inputs, struct buffer *out)
 {
-    struct operation_list *list = NULL;
-    bool is_sound = compile_manifests(inputs, false, &list);
-    uint32_t listed_count = list ? list->ids.count : 0;
-    operation_list_free(list);
-    if (!is_sound)
-        return false;
     struct check check = { .arguments = arguments, .inputs = inputs };
-    if (guard_run(GUARD_UNLIMITED, check_files, &check) != GUARD_DONE) {
-        (void)fputs("router: Out of memory.\n", stderr);
-        check.has_failed = true;
+    struct input_file earlier = { .path = arguments->against };
+    struct schema *old = earlier.path ? load_earlier(&earlier) : NULL;
+    struct comparison comparison = { &check.arena, old, .new = inputs->schema };
+    bool is_json = arguments->format == EXPLAIN_JSON;
+    check.comparison = old ? &comparison : NULL;
+    check.has_failed = (earlier.path && !old) || !compile_manifests(inputs, false, &check.listed);
+    /* The changes say why a manifest no longer compiles. */
+    if (old || !check.has_failed) {
+        if (guard_run(GUARD_UNLIMITED, check_files, &check) != GUARD_DONE) {
+            (void)fputs("router: Out of memory.\n", stderr);
+            check.has_failed = true;
+        } else if (old) {
+            check.has_failed |= !changes_write(&comparison, &earlier, &inputs->supergraph, is_json, out);
+        }
     }
+    uint32_t subgraphs = inputs->schema->subgraphs.count;
+    size_t operations = check.operation_count + (check.listed ? check.listed->ids.count : 0);
+    if (!check.has_failed && old && !is_json)
+        buffer_format(out, "OK: no breaking change%s.\n", comparison.has_operations ? " in use" : "");
+    else if (!check.has_failed && !old)
+        buffer_format(out, "OK: %u subgraph%s, %zu operation%s.\n", subgraphs, subgraphs == 1 ? "" : "s",
+                      operations, operations == 1 ? "" : "s");
     if (check.walk)
         (void)fts_close(check.walk);
+    operation_list_free(check.listed);
+    operation_list_free(check.manifest);
     arena_free(&check.arena);
-    if (check.has_failed)
-        return false;
-    uint32_t subgraphs = inputs->schema->subgraphs.count;
-    size_t operations = check.operation_count + listed_count;
-    buffer_format(out, "OK: %u subgraph%s, %zu operation%s.\n", subgraphs, subgraphs == 1 ? "" : "s",
-                  operations, operations == 1 ? "" : "s");
-    return true;
+    schema_free(old);
+    buffer_free(&earlier.text);
+    return !check.has_failed;
 }

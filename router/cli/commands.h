@@ -43,6 +43,8 @@ struct arguments {
     struct str manifests[64];
     const char *output;
 
+    const char *against; /* the earlier supergraph */
+
     struct str subgraphs[256]; /* each NAME=URL */
     uint32_t subgraph_count;
 
@@ -60,7 +62,8 @@ void arguments_write_help(struct buffer *out);
 /* Lists what an operation compiles to. */
 bool plan_command(const struct arguments *arguments, const struct inputs *inputs, struct buffer *out);
 
-/* Whether the router could run the operations in a client's files and directories. */
+/* Whether the router could run the operations in a client's files and directories. With `--against`, the
+ * changes are in `out` even if they fail the check. */
 bool check_command(const struct arguments *arguments, struct inputs *inputs, struct buffer *out);
 
 /* Saves the programs of manifests for `--programs`. A failure leaves any earlier file as it was. */
