@@ -8,6 +8,7 @@
 #include "net/loop_thread.h"
 #include "router/cli/commands.h"
 #include "router/config/input_store.h"
+#include "router/config/recomposer.h"
 #include "router/core/generation.h"
 #include "router/process/serve.h"
 #include "router/version.h"
@@ -79,6 +80,14 @@ static bool load_and_run(const struct arguments *arguments, struct buffer *out)
         inputs.download = &download;
         inputs.supergraph.name = download.name;
     }
+    struct recomposer recomposer = { arguments->subgraph_list,
+                                     { arguments->subgraphs, arguments->subgraph_count },
+                                     .is_for_development = arguments->overrides.dev };
+    if (recomposer.path || recomposer.flags.count > 0) {
+        recomposer_init(&recomposer);
+        inputs.download = &recomposer.poller;
+        inputs.supergraph.path = inputs.supergraph.name = recomposer.poller.name;
+    }
 
     struct diag diag;
     const struct input_file *faulty = inputs_load(&inputs, &diag);
@@ -88,6 +97,7 @@ static bool load_and_run(const struct arguments *arguments, struct buffer *out)
     inputs_free(&inputs);
     background_stop();
     input_store_free(&store);
+    recomposer_free(&recomposer);
     return ok;
 }
 

@@ -360,8 +360,10 @@ void poller_schedule(struct poller *poller, uint64_t delay_ms)
 
 void poller_reschedule(struct poller *poller)
 {
-    if (poller->settings->poll_interval_ms > 0)
-        poller_schedule(poller, poller->settings->poll_interval_ms);
+    uint32_t interval_ms =
+        poller->fixed_interval_ms ? poller->fixed_interval_ms : poller->settings->poll_interval_ms;
+    if (interval_ms > 0)
+        poller_schedule(poller, interval_ms);
     else if (!poller->is_reading)
         loop_cancel_timer(poller->loop, &poller->timer);
 }
@@ -403,8 +405,8 @@ static void stop_loop(struct poller *poller, const struct diag *problem, bool is
 
 bool poller_read_now(struct poller *poller, struct buffer *out, struct diag *diag)
 {
-    if (poller->path)
-        return read_path(poller, out, diag);
+    if (poller->read_files)
+        return poller->read_files(poller, out, diag);
     struct loop *loop = loop_create();
     char words[128];
     if (!loop)

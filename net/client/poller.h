@@ -23,8 +23,9 @@ struct poller {
      * leave `out` empty. */
     bool (*read_files)(struct poller *poller, struct buffer *out, struct diag *problem);
     const struct poller_settings *settings;
-    const char *subject;      /* for messages: "the supergraph" */
-    const char *settings_key; /* for messages: where the config has `timeout` and `max_size`; or NULL */
+    uint32_t fixed_interval_ms; /* in place of the settings', unless it is 0 */
+    const char *subject;        /* for messages: "the supergraph" */
+    const char *settings_key;   /* for messages: where the config has `timeout` and `max_size`; or NULL */
     struct str user_agent;
     struct http_headers headers; /* not sent once a redirect has led to another origin */
     bool follows_redirects;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
+#include "base/file.h"
 #include "net/client/poller.h"
 #include "router/cli/commands.h"
 #include "router/config/quantity.h"
@@ -15,6 +16,7 @@
 
 enum flag_id {
     FLAG_SUPERGRAPH,
+    FLAG_SUPERGRAPH_CONFIG,
     FLAG_CONFIG,
     FLAG_PROGRAMS,
     FLAG_HOT_RELOAD,
@@ -60,6 +62,8 @@ struct flag {
 static const struct flag flags[] = {
     [FLAG_SUPERGRAPH] = { FLAGS_GENERAL, "--supergraph", "-s", "FILE", "APOLLO_ROUTER_SUPERGRAPH_PATH",
                           "The composed supergraph schema; may be a URL" },
+    [FLAG_SUPERGRAPH_CONFIG] = { FLAGS_GENERAL, "--supergraph-config", NULL, "FILE",
+                                 .help = "In its place: compose it from this supergraph.yaml" },
     [FLAG_CONFIG] = { FLAGS_GENERAL, "--config", "-c", "FILE", "APOLLO_ROUTER_CONFIG_PATH",
                       "The YAML config, with Apollo Router's keys",
                       "rover's supergraph.yaml, which lists the subgraphs" },
@@ -127,7 +131,7 @@ static const struct {
     size_t min_files, max_files;
     bool needs_supergraph;
 } commands[] = {
-    [COMMAND_SERVE] = { NULL, NULL, 0, 0, true },
+    [COMMAND_SERVE] = { "dev", NULL, 0, 0, true },
     [COMMAND_PLAN] = { "plan", NULL, 1, 1, true },
     [COMMAND_CHECK] = { "check", NULL, 0, SIZE_MAX, true },
     [COMMAND_DOCTOR] = { "doctor", NULL, 0, 0, true },
@@ -256,9 +260,10 @@ static bool take_command(struct arguments *arguments, struct diag *diag)
     }
     if (strpbrk(word, "./"))
         return FAIL(diag, "Unexpected argument \"%s\". Did you mean --supergraph %s?", word, word);
-    return FAIL(diag,
-                "Unknown command \"%s\". The commands are compose, plan, check, compile, doctor and config.",
-                word);
+    return FAIL(
+        diag,
+        "Unknown command \"%s\". The commands are compose, dev, plan, check, compile, doctor and config.",
+        word);
 }
 
 static bool fail_on_value(struct given given, const char *expected, struct diag *diag)
@@ -367,7 +372,8 @@ static bool check_groups(struct given *given, struct arguments *arguments, struc
         bool is_shared = flags[i].help_for_compose != NULL;
         if (is_on && owner != COMMAND_SERVE && owner != arguments->command &&
             !(is_shared && arguments->command == COMMAND_COMPOSE) &&
-            !(i == FLAG_FORMAT && arguments->against))
+            !(i == FLAG_FORMAT && arguments->against) &&
+            !(i == FLAG_SUBGRAPH && arguments->command == COMMAND_SERVE))
             return FAIL(diag, "%s is a flag of \"router %s\"%s.", flags[i].name, commands[owner].word,
                         is_shared ? " and \"router compose\"" : "");
         if (is_on && flags[i].group == FLAGS_IGNORED)
@@ -376,18 +382,40 @@ static bool check_groups(struct given *given, struct arguments *arguments, struc
     return true;
 }
 
+/* A variable that names a supergraph may come from the container's image, so these flags beat it. */
+static bool check_composing(const struct given *given, struct arguments *arguments, struct diag *diag)
+{
+    const char *list = arguments->subgraph_list;
+    if (list && arguments->command != COMMAND_SERVE)
+        return FAIL(diag,
+                    "--supergraph-config is for serving. For a file, run \"router compose --config FILE\".");
+    if (arguments->command != COMMAND_SERVE || (!list && arguments->subgraph_count == 0))
+        return true;
+    bool is_given =
+        arguments->supergraph && !is(given[FLAG_SUPERGRAPH].name, flags[FLAG_SUPERGRAPH].variable);
+    if (is_given || (list && arguments->subgraph_count > 0))
+        return FAIL(diag, "Give only one of --supergraph, --supergraph-config and --subgraph.");
+    arguments->supergraph = NULL;
+    return !list || !file_is_stream(list) ||
+           FAIL(diag, "--supergraph-config must be a file, since it is read again.");
+}
+
 static bool check_files(struct arguments *arguments, struct diag *diag)
 {
     const char *urls = getenv("APOLLO_ROUTER_SUPERGRAPH_URLS");
-    if (!arguments->supergraph && urls && *urls)
+    bool composes = arguments->subgraph_list || arguments->subgraph_count > 0;
+    if (!arguments->supergraph && !composes && urls && *urls)
         arguments->supergraph = urls;
     size_t max_files = commands[arguments->command].max_files;
     if (arguments->file_count > max_files)
         return FAIL(diag, "Unexpected argument \"%s\".", arguments->files[max_files]);
-    if (commands[arguments->command].needs_supergraph && !arguments->supergraph) {
+    if (commands[arguments->command].needs_supergraph && !arguments->supergraph && !composes) {
         bool expects_download = getenv("APOLLO_GRAPH_REF");
         return FAIL(diag, "A supergraph is needed: pass --supergraph FILE.%s",
-                    expects_download ? " It is not fetched from GraphOS." : "");
+                    expects_download ? " It is not fetched from GraphOS."
+                    : arguments->command == COMMAND_SERVE
+                        ? " To compose one, pass --supergraph-config FILE or --subgraph NAME=URL."
+                        : "");
     }
     if (arguments->file_count < commands[arguments->command].min_files)
         return FAIL(diag, "A file with the operation is needed, or \"-\" for standard input.");
@@ -418,9 +446,8 @@ static bool check_files(struct arguments *arguments, struct diag *diag)
 static void prepare_container(struct arguments *arguments)
 {
     arguments->overrides.default_listen = "0.0.0.0:4000"; /* a published port cannot reach loopback */
-    struct str beside =
-        str_from(arguments->supergraph && !poller_is_url(arguments->supergraph) ? arguments->supergraph
-                                                                                : "/etc/router/");
+    const char *graph = arguments->subgraph_list ? arguments->subgraph_list : arguments->supergraph;
+    struct str beside = str_from(graph && !poller_is_url(graph) ? graph : "/etc/router/");
     while (beside.len > 0 && !str_ends_with(beside, STR("/")))
         beside.len--;
     const struct str folders[] = { beside, STR("/etc/router/"), STR("/dist/config/") };
@@ -452,7 +479,10 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
         if (!given[i].value && value && *value)
             given[i] = (struct given){ value, flags[i].variable };
     }
+    if (arguments->file_count > 0 && is(arguments->files[0], commands[COMMAND_SERVE].word))
+        given[FLAG_DEV] = (struct given){ "true", flags[FLAG_DEV].name };
     arguments->supergraph = given[FLAG_SUPERGRAPH].value;
+    arguments->subgraph_list = given[FLAG_SUPERGRAPH_CONFIG].value;
     arguments->config = given[FLAG_CONFIG].value;
     persisted_flags.programs_path = given[FLAG_PROGRAMS].value;
     arguments->output = given[FLAG_OUTPUT].value;
@@ -463,7 +493,8 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
                     read_overrides(given, &arguments->overrides, diag) &&
                     read_log_level(given[FLAG_LOG], &arguments->log_level, diag) &&
                     read_listing(given[FLAG_STAGE], given[FLAG_FORMAT], arguments, diag) &&
-                    read_timeout(given[FLAG_TIMEOUT], arguments, diag) && check_files(arguments, diag);
+                    read_timeout(given[FLAG_TIMEOUT], arguments, diag) &&
+                    check_composing(given, arguments, diag) && check_files(arguments, diag);
     arguments->hot_reloads = given[FLAG_HOT_RELOAD].value;
     if (is_valid && given[FLAG_CONTAINER].value && !arguments->config)
         prepare_container(arguments);
@@ -499,6 +530,8 @@ void arguments_write_help(struct buffer *out)
                       "Usage:\n"
                       "  router --supergraph FILE [OPTIONS]\n"
                       "      Serve the graph at /graphql and /, and a health check at /health\n"
+                      "  router dev (--supergraph-config FILE | --subgraph NAME=URL...) [OPTIONS]\n"
+                      "      Compose and serve the graph with the explorer, and follow its changes\n"
                       "  router compose (--config FILE | --subgraph NAME=URL...) [-o FILE]\n"
                       "      Compose a supergraph from the subgraphs' schemas\n"
                       "  router plan --supergraph FILE [OPTIONS] QUERY_FILE\n"

@@ -45,6 +45,7 @@ struct arguments {
 
     const char *against; /* the earlier supergraph */
 
+    const char *subgraph_list; /* rover's file, to compose and serve */
     struct str subgraphs[256]; /* each NAME=URL */
     uint32_t subgraph_count;
 

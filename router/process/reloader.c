@@ -256,6 +256,8 @@ static void on_download_end(struct poller *download, const struct diag *problem,
 {
     if (is_news && problem)
         log_failure(download->name, problem->message);
+    else if (is_news && download->read_files)
+        log_info("The subgraphs compose again");
     else if (is_news)
         log_info("The supergraph can be downloaded again", LOG_TEXT("url", download->name));
 }
@@ -303,9 +305,7 @@ void reloader_request(struct reloader *reloader)
 void reloader_stop(struct reloader *reloader)
 {
     atomic_store(&reloader->is_stopping, true);
-    while (!poller_stop(&reloader->files))
+    while ((reloader->download && !poller_stop(reloader->download)) || !poller_stop(&reloader->files))
         loop_run_once(reloader->files.loop, -1);
-    if (reloader->download)
-        poller_stop(reloader->download);
     buffer_free(&reloader->downloaded);
 }

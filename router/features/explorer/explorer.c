@@ -11,6 +11,7 @@
 #include "net/http/coding.h"
 #include "net/websocket/protocol.h"
 #include "planner/explain/explain.h"
+#include "router/config/recomposer.h"
 #include "router/config/setting.h"
 #include "router/core/fetch.h"
 #include "router/inbound/http.h"
@@ -352,6 +353,16 @@ EMBED(embedded_style, "style.css.gz");
          "this in the router's source folder, and start the new <code>build/router</code>. "                 \
          "It needs Node.js 18 or later.</p>\n<pre>make explorer</pre>\n"
 
+/* Follows the element that holds a failed composition's errors, and keeps that current. */
+#define COMPOSITION_SCRIPT                                                                                   \
+    "</pre>\n<style nonce=\"%s\">#composition:not(:empty) { position: fixed; inset: auto 0 0; z-index: 99; " \
+    "max-height: 45%%; overflow: auto; margin: 0; padding: 1rem; white-space: pre-wrap; color: #fff; "       \
+    "background: #7f1d1d }</style>\n<script nonce=\"%s\">setInterval(async () => {\n"                        \
+    "  const answer = await fetch('?explorer=composition').catch(() => null);\n"                             \
+    "  const text = answer?.ok ? await answer.text() : '', shown = "                                         \
+    "document.getElementById('composition');\n"                                                              \
+    "  if (shown.textContent !== text) shown.textContent = text;\n}, 1000);</script>\n"
+
 /* Whether a header such as Accept names the item outright. */
 static bool accepts(struct http_headers headers, struct str header_name, struct str wanted)
 {
@@ -392,6 +403,18 @@ static void reply(struct response *response, struct str content_type, struct htt
     reply_with_body(response, head, body);
 }
 
+static void add_composition(struct buffer *body, const char *nonce)
+{
+    struct buffer text = { 0 };
+    if (!recomposer_write_failure(&text))
+        return;
+    buffer_append(body, STR("<pre id=\"composition\" role=\"alert\">"));
+    for (const char *c = text.data; text.len > 0 && c < text.data + text.len; c++)
+        buffer_append(body, *c == '<' ? STR("&lt;") : *c == '&' ? STR("&amp;") : (struct str){ c, 1 });
+    buffer_format(body, COMPOSITION_SCRIPT, nonce, nonce);
+    buffer_free(&text);
+}
+
 static void serve_page(struct response *response, const struct config *config)
 {
     uint64_t random[2] = { 0 };
@@ -405,6 +428,7 @@ static void serve_page(struct response *response, const struct config *config)
     else
         buffer_format(&body, PAGE, nonce, explorer_settings(config)->exposes_plans ? "on" : "off",
                       config->introspection ? "on" : "off", nonce);
+    add_composition(&body, nonce);
     reply(response, STR("text/html; charset=utf-8"),
           (struct http_header){ STR("content-security-policy"), str_from(policy) }, &body);
 }
@@ -436,11 +460,14 @@ static bool explorer_serve(struct response *response, const struct site *site)
         return false;
     if (!str_equal(exchange->method, STR("GET")) && !str_equal(exchange->method, STR("HEAD")))
         return false;
+    struct buffer failure = { 0 };
     if (str_equal(exchange->query, STR("explorer=script")))
         serve_part(response, STR("text/javascript; charset=utf-8"), embedded_script_start,
                    embedded_script_end);
     else if (str_equal(exchange->query, STR("explorer=style")))
         serve_part(response, STR("text/css; charset=utf-8"), embedded_style_start, embedded_style_end);
+    else if (str_equal(exchange->query, STR("explorer=composition")) && recomposer_write_failure(&failure))
+        reply(response, STR("text/plain; charset=utf-8"), (struct http_header){ 0 }, &failure);
     else if (asks_for_page(exchange))
         serve_page(response, config);
     else
