@@ -1,18 +1,12 @@
 #include "base/codec.h"
 #include "router/features/auth/jwt.h"
 
-/* In any letter case, and quickly for the usual spellings. `word` is not empty. */
-static bool is_same_word(struct str text, struct str word)
-{
-    return text.len == word.len && str_lower_char(text.ptr[0]) == str_lower_char(word.ptr[0]) &&
-           (memcmp(text.ptr + 1, word.ptr + 1, word.len - 1) == 0 || str_equal_ignoring_case(text, word));
-}
-
 bool credentials_have_prefix(struct str value, struct str prefix)
 {
     if (prefix.len == 0)
         return true;
-    return value.len >= prefix.len && is_same_word((struct str){ value.ptr, prefix.len }, prefix) &&
+    return value.len >= prefix.len &&
+           credentials_is_same_word((struct str){ value.ptr, prefix.len }, prefix) &&
            (value.len == prefix.len || value.ptr[prefix.len] == ' ' || value.ptr[prefix.len] == '\t');
 }
 
@@ -27,7 +21,7 @@ static bool add(struct credentials *found, struct credential credential)
 static bool is_repeated(struct http_headers headers, uint32_t index)
 {
     for (uint32_t i = 0; i < headers.count; i++)
-        if (i != index && is_same_word(headers.items[i].name, headers.items[index].name))
+        if (i != index && credentials_is_same_word(headers.items[i].name, headers.items[index].name))
             return true;
     return false;
 }
@@ -41,7 +35,7 @@ static bool find_in_header(const struct config_jwt *settings, struct http_header
     const struct config_token_source first = { false, settings->header_name, settings->header_value_prefix };
     for (uint32_t i = 0; i <= settings->sources.count; i++) {
         const struct config_token_source *source = i == 0 ? &first : &settings->sources.items[i - 1];
-        if (source->is_cookie || !is_same_word(header->name, source->name))
+        if (source->is_cookie || !credentials_is_same_word(header->name, source->name))
             continue;
         /* Servers join such headers, or pick either. */
         if (is_repeated(headers, index))
@@ -137,10 +131,15 @@ void credentials_mark_opaque(struct credentials *credentials, struct http_header
 {
     for (uint32_t i = 0; i < credentials->count; i++) {
         struct credential *credential = &credentials->items[i];
-        if (credential->verdict == JWT_AMBIGUOUS || looks_like_jwt(credential->token))
+        struct str token = credential->token;
+        /* A JWT under another prefix, or under none, is still one. */
+        if (credential->verdict == JWT_WRONG_PREFIX)
+            for (struct str rest = headers.items[credential->header].value; rest.len > 0;)
+                token = str_cut(&rest, ' ');
+        if (credential->verdict == JWT_AMBIGUOUS || looks_like_jwt(token))
             continue;
         VEC_EACH (name, names)
-            if (is_same_word(headers.items[credential->header].name, name))
+            if (credentials_is_same_word(headers.items[credential->header].name, name))
                 credential->verdict = JWT_OPAQUE;
     }
 }

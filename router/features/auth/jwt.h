@@ -96,6 +96,13 @@ void credentials_mark_opaque(struct credentials *credentials, struct http_header
 bool credentials_drop_bad(const struct credentials *credentials, bool drops_opaque,
                           struct http_headers *headers, struct arena *arena);
 
+/* In any letter case, and quickly for the usual spellings. `word` is not empty. */
+static inline bool credentials_is_same_word(struct str text, struct str word)
+{
+    return text.len == word.len && str_lower_char(text.ptr[0]) == str_lower_char(word.ptr[0]) &&
+           (memcmp(text.ptr + 1, word.ptr + 1, word.len - 1) == 0 || str_equal_ignoring_case(text, word));
+}
+
 /* Whether a header's value starts with that word. All start with an empty one. */
 bool credentials_have_prefix(struct str value, struct str prefix);
 

@@ -9,6 +9,7 @@
 #include "net/redis/channel.h"
 #include "router/core/fetch.h"
 #include "router/features/auth/identity.h"
+#include "router/features/auth/jwt.h"
 #include "router/features/auth/session_store.h"
 
 extern struct feature sessions_feature;
@@ -129,7 +130,7 @@ static void on_reply(struct loop_message *message)
 
 /* Continues once `use` has its session. */
 static enum step_result await_session(struct request *request, struct session_use *use,
-                                      const struct cache_key *key)
+                                      const struct cache_key *key, struct str credentials)
 {
     struct sessions_worker *own = request->worker_state->states[sessions_feature.index];
     if (!use->waiting) {
@@ -138,7 +139,7 @@ static enum step_result await_session(struct request *request, struct session_us
         *use->waiting =
             (struct request_wait){ { request->worker_state, .reply.deliver = on_reply }, request };
     }
-    if (!session_store_ask(&use->waiting->wait, key->text, own->client))
+    if (!session_store_ask(&use->waiting->wait, credentials, own->client))
         return STEP_SUSPEND;
     const struct verdict *verdict = &use->waiting->wait.verdict;
     if (verdict->kind == VERDICT_FAILED) {
@@ -159,24 +160,47 @@ static enum step_result admit(struct request *request)
                : identity_refuse(request, NULL);
 }
 
+/* Nearly every request has one of the headers, which then is the key as it stands. Without a text if it has
+ * none. */
+static struct cache_key key_of(const struct request *request)
+{
+    const struct config_external *settings = settings_of(request);
+    struct cache_key key = { 0 };
+    uint32_t count = 0;
+    VEC_EACH (name, settings->headers) {
+        VEC_EACH (header, request->headers) {
+            if (header.name.len == name.len && credentials_is_same_word(header.name, name) && count++ == 0)
+                key = (struct cache_key){ .form = (int)name_index + 1, .text = header.value };
+        }
+    }
+    if (count > 1)
+        key = (struct cache_key){ .text = verdict_credentials(settings, request->headers, request->arena) };
+    key.hash = hash_bytes(key.text, 0);
+    return key;
+}
+
 static enum step_result identify(struct request *request)
 {
     if (request->caller || request->has_bad_token)
         return admit(request);
-    struct str credentials = verdict_credentials(settings_of(request), request->headers, request->arena);
+    struct sessions_worker *own = request->worker_state->states[sessions_feature.index];
+    const struct cache_key key = key_of(request);
+    struct session *session = key.text.len > 0 ? find_session(request, &own->sessions, &key) : NULL;
+    struct str credentials =
+        session || key.text.len == 0
+            ? key.text
+            : verdict_credentials(settings_of(request), request->headers, request->arena);
     if (credentials.len == 0)
         return request->arena->failed ? request_refuse_for_memory(request) : admit(request);
     struct session_use *use = request->states[sessions_feature.index];
-    if (!use && !(use = request_add_state(request, &sessions_feature, sizeof *use)))
+    if (!use && !(use = request_add_state(request, &sessions_feature, sizeof *use))) {
+        release_session(session);
         return request_refuse_for_memory(request);
-
-    struct sessions_worker *own = request->worker_state->states[sessions_feature.index];
-    const struct cache_key key = { .text = credentials, .hash = hash_bytes(credentials, 0) };
-    if (!(use->session = find_session(request, &own->sessions, &key))) {
-        enum step_result result = await_session(request, use, &key);
-        if (result != STEP_CONTINUE)
-            return result;
     }
+    use->session = session;
+    enum step_result result = session ? STEP_CONTINUE : await_session(request, use, &key, credentials);
+    if (result != STEP_CONTINUE)
+        return result;
     request->caller = use->session->caller.claims ? &use->session->caller : NULL;
     return admit(request);
 }

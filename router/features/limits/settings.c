@@ -79,9 +79,12 @@ static void check_client_key(struct config_reader *reader, const char *path,
                           "%s takes either \"header\" or \"claim\", or else \"client_ip: true\".", path);
     if (key->claim.len > 0 && !config_has_fault(reader, "authentication") &&
         !config_find(reader->root, "coprocessor.router.request") &&
-        config_is_empty(config_find(reader->root, "authentication.router.jwt.jwks")))
+        config_is_empty(config_find(reader->root, "authentication.router.jwt.jwks")) &&
+        !config_find(reader->root, "authentication.router.external"))
         config_note_fault(reader, block->offset,
-                          "%s.claim needs authentication.router.jwt, or no request has claims.", path);
+                          "%s.claim needs authentication.router.jwt or authentication.router.external, or no "
+                          "request has claims.",
+                          path);
 }
 
 static void finish(struct config_reader *reader)

@@ -214,12 +214,26 @@ test('sessions and opaque tokens', async (t) => {
     assert.equal(whoami.calls('limited'), 0);
   });
 
+  await t.test('claims key rate limits and private cache entries', async () => {
+    await reconfigure({}, {
+      redis: undefined,
+      traffic_shaping: { router: { client_rate_limit: { capacity: 2, interval: '1h', claim: 'sub' } } },
+      response_cache: { enabled: true, subgraph: { subgraphs: { main: { private_id: { claim: 'sub' }, rules: { 'Query.who': { ttl: '1h' } } } } } },
+    });
+    const as = (sub) => whoami.signIn({ sub }).headers;
+    const before = main.requests.length;
+    assert.deepEqual([await who(as('ada')), await who(as('bob')), await who(as('ada'))], ['ada', 'bob', 'ada']);
+    assert.equal(main.requests.length, before + 2);
+    assert.deepEqual([(await ask(as('ada'))).status, (await ask(as('bob'))).status], [429, 200]);
+  });
+
   await t.test('a JWT is judged as one, and other credentials are asked about', async () => {
     await reconfigure({}, { jwt: { jwks: [{ url: keySetFile(key), allow_any_audience: true }], sources: [{ type: 'cookie', name: 'jwt' }] }, authorization: { require_authentication: true } });
     const ada = whoami.signIn({ sub: 'ada' });
     const before = whoami.requests.length;
     assert.equal(await who({ ...ada.headers, ...bearer(key.sign({ sub: 'jo' })) }), 'jo');
     assertRefusal(await ask({ ...ada.headers, ...bearer(createKey('HS256').sign({ sub: 'eve' })) }), 401, 'AUTH_ERROR', /signature/);
+    assertRefusal(await ask({ ...ada.headers, authorization: `Token ${key.sign({ sub: 'jo' })}` }), 401, 'AUTH_ERROR', /prefix/);
     assertRefusal(await ask({}), 401, 'AUTH_ERROR', /only authenticated/);
     assert.deepEqual(await router.data('{ who token }', undefined, { cookie: `jwt=${key.sign({ sub: 'jo' })}`, ...bearer(ada.id) }), { who: 'jo', token: null });
     assert.equal(whoami.requests.length, before);

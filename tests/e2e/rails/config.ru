@@ -98,7 +98,7 @@ end
 class GraphqlChannel < ActionCable::Channel::Base
   def execute(data)
     context = { channel: self, user_id: login.user.id }
-    result = ShopSchema.execute(data['query'], variables: data['variables'], context: context)
+    result = ShopSchema.execute(data['query'], variables: data['variables'], context:)
     transmit({ result: result.to_h, more: result.subscription? })
   end
 end
