@@ -136,17 +136,22 @@ void setting_each(struct arena *arena, const struct setting *rows, struct str pr
 /* For a key that is indented wrongly. */
 struct search {
     struct str ending, found;
-    bool is_ambiguous;
+    bool is_ambiguous, is_own_row;
 };
 
 static void match_ending(struct str path, const struct setting *row, void *context)
 {
     struct search *search = context;
-    if (row->description && str_ends_with(path, search->ending) && !strchr(path.ptr, '[') &&
-        !str_ends_with(str_from(row->path), STR("}"))) {
-        search->is_ambiguous |= search->found.ptr != NULL;
-        search->found = path;
-    }
+    if (!row->description || !str_ends_with(path, search->ending) || strchr(path.ptr, '[') ||
+        str_ends_with(str_from(row->path), STR("}")))
+        return;
+    /* A table's own row is likelier to be meant than one within a mapping's type. */
+    bool is_own_row = strchr(row->path, '.') != NULL;
+    if (is_own_row < search->is_own_row)
+        return;
+    search->is_ambiguous = search->found.ptr && is_own_row == search->is_own_row;
+    search->is_own_row = is_own_row;
+    search->found = path;
 }
 
 static void note_nearest(struct config_reader *reader, struct config_entry entry, struct config_strings known)
