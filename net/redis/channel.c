@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <semaphore.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
@@ -10,7 +11,7 @@
 #include "net/loop_thread.h"
 #include "net/redis/client.h"
 
-enum { TIMEOUT_MS = 1000, RETRY_MS = 100, MAX_WAITING_BYTES = 1 << 20, MAX_BATCH = 256 };
+enum { MIN_TIMEOUT_MS = 1000, RETRY_MS = 100, MAX_WAITING_BYTES = 1 << 20, MAX_BATCH = 256 };
 enum { READ_COUNT = 1000, SEQUENCE_BITS = 20, ID_BYTES = 48 };
 
 /* An item of the stream has one field, whose name is the epoch and whose value is a message. An epoch is the
@@ -18,9 +19,9 @@ enum { READ_COUNT = 1000, SEQUENCE_BITS = 20, ID_BYTES = 48 };
  * is full. */
 static const char append_script[] = "redis.call('XTRIM', KEYS[1], 'MAXLEN', '~', 20000) "
                                     "local last = redis.call('XREVRANGE', KEYS[1], '+', '-', 'COUNT', 1)[1] "
-                                    "local epoch = last and last[2][1] "
+                                    "local epoch = last and last[2][1] or '' "
                                     "for _, message in ipairs(ARGV) do "
-                                    "if not epoch or message:sub(9, 9) == 'G' then "
+                                    "if #epoch ~= 8 or message:sub(9, 9) == 'G' then "
                                     "epoch = message:sub(1, 8) end "
                                     "redis.call('XADD', KEYS[1], '*', epoch, message) end";
 
@@ -336,7 +337,8 @@ static void on_items(struct redis_call *call, const struct redis_reply *reply)
     }
     pthread_mutex_lock(&channel->lock);
     const struct message *message = oldest(channel);
-    if (message && message->sent_ms > 0 && message->sent_ms + TIMEOUT_MS < loop_now_ms(channel->loop)) {
+    if (message && message->sent_ms > 0 &&
+        message->sent_ms + channel->server->options.timeout_ms < loop_now_ms(channel->loop)) {
         send_all_again(channel);
         loop_post_once(channel->loop, &channel->wake);
     }
@@ -397,7 +399,7 @@ struct redis_channel *redis_channel_open(struct redis_server *server, struct str
         return NULL;
     }
     struct redis_options options = server->options;
-    options.timeout_ms = TIMEOUT_MS;
+    options.timeout_ms = MAX(options.timeout_ms, MIN_TIMEOUT_MS);
     *channel = (struct redis_channel){ .references = 1,
                                        .given = redis_server_retain(server),
                                        .server = redis_server_create(&options, NULL, diag),

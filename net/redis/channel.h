@@ -2,6 +2,8 @@
  * router hears them in one order, at least once, or else learns that it may have missed some. One that opens
  * a channel first hears the latest 20,000 or so. What cannot be sent waits until Redis is back.
  *
+ * It is cut off when Redis is silent for the server's time-out, or for a second if that is shorter.
+ *
  * Threads: any. It has two connections on the background's loop, where its listener is called. */
 #ifndef NET_REDIS_CHANNEL_H
 #define NET_REDIS_CHANNEL_H

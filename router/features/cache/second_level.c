@@ -61,19 +61,24 @@ bool second_level_create(struct second_level *level, const struct second_level *
     if (!(level->servers = memory_alloc((count + 1) * sizeof(struct redis_server *))))
         return diag_out_of_memory(&build->diag);
     level->count = count + 1;
-    const struct config_redis *carrier = redis_of(config, &config->all);
+    const struct config_subgraph *carrier = &config->all;
     for (uint32_t i = 0; i < count; i++) {
         const struct config_redis *redis = redis_of(config, generation->subgraph_settings[i]);
         if (!generation->subgraph_settings[i]->cache.enabled)
             continue;
         if (!open_server(level, previous, i, redis, build))
             return false;
-        carrier = carrier == &config->redis ? redis : carrier;
+        if (redis_of(config, carrier) == &config->redis)
+            carrier = generation->subgraph_settings[i];
     }
-    if (!open_server(level, previous, count, carrier, build))
+    struct config_redis redis = *redis_of(config, carrier);
+    redis.server.timeout_ms =
+        MAX(cache_settings_for(carrier)->redis.invalidate_timeout_ms, CACHE_INVALIDATE_TIMEOUT_MS);
+    struct redis_server *old = previous && previous->peers ? previous->servers[previous->count - 1] : NULL;
+    if (!generation_open_redis(&level->servers[count], &redis, old, build))
         return false;
     return !level->servers[count] ||
-           (level->peers = peers_join(level->servers[count], carrier->namespace,
+           (level->peers = peers_join(level->servers[count], redis.namespace,
                                       previous ? previous->peers : NULL, &build->diag));
 }
 
@@ -250,9 +255,13 @@ static enum read_result admit(const struct wanted *wanted, struct str value)
         .subgraph_label = lookup_subgraph_label(lookup),
         .type_label = wanted->type_label,
     };
-    /* An expiry before this machine's clock began cannot be written. */
-    bool is_admitted = !tags.failed && entry.freshness.until_ms > 0 &&
-                       peers_admit(peers_of(lookup), head.stamp, &wanted->key, entry);
+    /* An expired one must not count as newer than the answer of a fetch that is renewing it. An expiry of 0
+     * stands for any from before this machine's clock began. */
+    bool is_of_use =
+        entry.freshness.until_ms > now_ms ||
+        (entry.freshness.until_ms > 0 && !store_read(&wanted->key, &(struct freshness){ 0 }, NULL));
+    bool is_admitted =
+        !tags.failed && is_of_use && peers_admit(peers_of(lookup), head.stamp, &wanted->key, entry);
     buffer_free(&tags);
     return is_admitted ? READ_HIT : READ_OUTDATED;
 }

@@ -29,11 +29,11 @@ struct invalidation_settings {
     bool refuses_subgraph, refuses_type, refuses_cache_tag;
 };
 
-enum { CACHE_FETCH_TIMEOUT_MS = 150, CACHE_INSERT_TIMEOUT_MS = 500 };
+enum { CACHE_FETCH_TIMEOUT_MS = 150, CACHE_INSERT_TIMEOUT_MS = 500, CACHE_INVALIDATE_TIMEOUT_MS = 1000 };
 
 struct cache_redis {
     struct config_redis block;
-    uint32_t fetch_timeout_ms; /* 0 for the default */
+    uint32_t fetch_timeout_ms, invalidate_timeout_ms; /* 0 for the default */
 };
 
 struct subgraph_cache_settings {

@@ -65,7 +65,7 @@ class Model {
     const stale = this.revalidates && { stale_while_revalidate: '1m', stale_if_error: '1m' };
     return cacheConfig({
       rules,
-      all: { ...SIDECAR.all, ...stale, redis: { urls: [link.url] } },
+      all: { ...SIDECAR.all, ...stale, redis: { urls: [link.url], invalidate_timeout: '30s' } },
       cache: { ...SIDECAR.cache, enabled: caches, ttl_without_redis: `${SHORT_MS}ms`, memory: { max_size: pick(['64mb', '64mb', '48kb']) } },
       headers: { all: { request: [{ propagate: { matching: '^(cookie|accept-language|x-request-id)$' } }], response: [{ propagate: { named: 'x-for' } }] } },
       traffic_shaping: { all: { deduplicate_query: chance(70), merge_entity_fetches: chance(80), max_connections: pick([1, 2, 50]) } },

@@ -8,12 +8,12 @@ import { metric } from '../process/versions.js';
 import { answer, cacheConfig, delayed, PUBLIC, startCatalog } from './catalog.js';
 import { awaitCutOff, awaitHeard, invalidate, SIDECAR, startLink } from './sidecars.js';
 
-const RULES = { Product: PUBLIC, 'Query.product': PUBLIC, 'Query.whoami': { ttl: '5m' } };
-const PATIENT = { fetch_timeout: '30s', namespace: 'shop', password: 's3cret' };
+const RULES = { Product: PUBLIC, 'Query.product': PUBLIC, 'Query.whoami': { ttl: '5m' }, 'Query.settings': { ...PUBLIC, ttl: '1s' } };
+const PATIENT = { fetch_timeout: '30s', invalidate_timeout: '30s', namespace: 'shop', password: 's3cret' };
 
 const settings = (link, { redis, cache, ...more } = {}) => ({
   rules: RULES,
-  all: { ...SIDECAR.all, redis: { urls: [link.url], ...PATIENT, ...redis } },
+  all: { ...SIDECAR.all, stale_if_error: '1m', redis: { urls: [link.url], ...PATIENT, ...redis } },
   cache: { ...SIDECAR.cache, ...cache },
   ...SIDECAR.more,
   ...more,
@@ -58,7 +58,7 @@ test('two sidecars', async (t) => {
     const [entry, ...others] = redis.call('KEYS', '*').filter((key) => key !== 'shop:cache:invalidations');
     assert.deepEqual(others, []);
     assert.match(entry, /^shop:cache:[0-9a-f]{64}$/);
-    assert(Math.abs(redis.call('TTL', entry)[0] - 270) <= 30);
+    assert(Math.abs(redis.call('TTL', entry)[0] - 330) <= 30);
   });
 
   await t.test('a value that is no entry is a miss', async () => {
@@ -81,6 +81,25 @@ test('two sidecars', async (t) => {
     const id = addProduct();
     products.behaveOnce(async (exchange) => answer()(await sleep(50, exchange)));
     assert.equal(await fetches(() => Promise.all(Array.from({ length: 8 }, () => nameAt(b, id)))), 1);
+  });
+
+  await t.test('an expired entry in Redis does not displace the answer that renews it', async () => {
+    const query = '{ settings { theme } }';
+    const reads = () => Number(/cmdstat_get:calls=(\d+)/.exec(redis.call('INFO', 'commandstats').join())[1]);
+    await stored(() => b.data(query));
+    await sleep(1000);
+    const slow = delayed();
+    products.behaveOnce(slow.behaviour);
+    assert.equal(await fetches(async () => {
+      const first = b.data(query);
+      await slow.arrived;
+      const before = reads();
+      const second = b.data(query);
+      await eventually('its read', () => reads() > before);
+      await sleep(20);
+      slow.release();
+      await Promise.all([first, second]);
+    }), 1);
   });
 
   await t.test('writes and invalidations reach the other, and routers that start later', async () => {
@@ -131,8 +150,6 @@ test('two sidecars', async (t) => {
     await reconfigure(b, cacheConfig(settings(linkB, { cache: { ttl_without_redis: '1h' } })));
     assert.equal(await fetches(() => nameAt(b, id)), 0);
     await reconfigure(b, cacheConfig(settings(linkB, { redis: { fetch_timeout: '20ms', insert_timeout: '1m' } })));
-    await awaitInTouch();
-    await awaitHeard(b, linkA);
     linkB.withholds = (bytes) => bytes.includes('GET');
     const failed = () => metric(b, 'router_response_cache_redis_reads_total{subgraph_name="products",result="failed"}');
     const before = await failed();
@@ -143,7 +160,6 @@ test('two sidecars', async (t) => {
 
   await t.test('cut off, a router drops what it has, keeps little, and sends its writes later', async () => {
     await reconfigure(b, cacheConfig(settings(linkB, { cache: { ttl_without_redis: '1h' } })));
-    await awaitHeard(b, linkA);
     const [theirs, own] = [await shareProduct(), await shareProduct()];
     await nameAt(b, theirs);
     linkB.cut();
@@ -178,6 +194,19 @@ test('two sidecars', async (t) => {
     await later.stop();
   });
 
+  await t.test('a long stream, even of something else, is read to its end', async () => {
+    const id = addProduct();
+    await nameAt(b, id);
+    redis.call('EVAL', "for i = 1, 2500 do redis.call('XADD', KEYS[1], '*', 'what', 'ever') end", 1, 'shop:cache:invalidations');
+    await rename(a, id, 'new');
+    await awaitHeard(a, linkB);
+    assert.equal(await nameAt(b, id), 'new');
+    linkB.cut();
+    await awaitCutOff(b);
+    linkB.mend();
+    await awaitInTouch();
+  });
+
   await t.test('a mutation that timed out keeps its type out of the other\'s cache', async () => {
     await awaitInTouch();
     const id = addProduct();
@@ -192,7 +221,7 @@ test('two sidecars', async (t) => {
 
 test('Apollo Router\'s settings, a Redis for each subgraph, and the shared one', async (t) => {
   const [first, second, gone] = await Promise.all([startRedis(t, { password: 's3cret' }), startRedis(t), freePort(t)]);
-  const all = { redis: { urls: [first.url], password: 's3cret', timeout: '30s', ttl: '90s', pool_size: 5, required_to_start: true } };
+  const all = { redis: { urls: [first.url], password: 's3cret', timeout: '30s', invalidate_timeout: '30s', ttl: '90s', pool_size: 5, required_to_start: true } };
   const apollo = { enabled: true, subgraph: { all, subgraphs: { stock: { redis: { urls: [second.url], namespace: 'stock' } } } } };
   const { router, products, stock, supergraph } = await startCatalog(t, {}, { config: { preview_entity_cache: apollo, ...SIDECAR.more } });
   for (const subgraph of [products, stock]) subgraph.behave(answer({ 'cache-control': 'public' }));

@@ -17,6 +17,7 @@
 #include "router/config/config.h"
 #include "router/core/feature.h"
 #include "router/core/request.h"
+#include "router/features/cache/store.h"
 #include "router/inbound/http.h"
 #include "router/inbound/reply.h"
 #include "schema/schema.h"
@@ -48,6 +49,10 @@
     "traffic_shaping: {router: {client_concurrency_limit: {capacity: 1, header: host}}, all: "               \
     "{concurrency_limit: 1}}\n"                                                                              \
     "demand_control: {enabled: true, mode: enforce, strategy: {static_estimated: {list_size: 1, max: 99}}}"
+
+#define CACHING_CONFIG                                                                                       \
+    CONFIG "\nresponse_cache: {enabled: true, subgraph: {all: {rules: {Query: {ttl: 1h}, Item: {ttl: "       \
+           "1h}}}}}"
 
 #define POST "POST / HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s"
 #define HASH                                                                                                 \
@@ -121,10 +126,10 @@ static void *run_subgraphs(void *context)
     return context;
 }
 
-static struct generation *start_subgraphs(void)
+static struct generation *start_subgraphs(const char *yaml)
 {
     struct diag diag;
-    struct config *config = config_load(STR(CONFIG), feature_tables, NULL, &diag);
+    struct config *config = config_load(str_from(yaml), feature_tables, NULL, &diag);
     assert_non_null(config);
     service_init(&subgraphs.service, loop_create(), config);
     subgraphs.service.on_request = answer;
@@ -216,7 +221,9 @@ static void check_row(struct generation *generation, struct loop *loop, const st
         service_init(&gateway.service, loop, generation->config);
         gateway.service.on_request = serve;
 
+        store_resize(1 << 20);
         has_more = check_fault(&gateway, row, nth);
+        store_resize(0);
         assert_true(list_is_empty(&gateway.host.requests));
         assert_int_equal(in_flight, gateway.host.admission.kept);
         worker_state_release(gateway.host.worker_state);
@@ -224,13 +231,12 @@ static void check_row(struct generation *generation, struct loop *loop, const st
     assert_true(nth > 5);
 }
 
-static void each_failure_is_refused_and_leaks_nothing(void **state)
+static void check_rows(const char *yaml, size_t count)
 {
-    (void)state;
-    log_set_level(LOG_LEVEL_OFF);
-    struct generation *generation = start_subgraphs();
+    memset(&subgraphs, 0, sizeof subgraphs);
+    struct generation *generation = start_subgraphs(yaml);
     struct loop *loop = loop_create();
-    for (size_t i = 0; i < COUNT_OF(rows); i++)
+    for (size_t i = 0; i < count; i++)
         check_row(generation, loop, &rows[i]);
 
     loop_post(subgraphs.service.loop, &subgraphs.stop);
@@ -239,6 +245,14 @@ static void each_failure_is_refused_and_leaks_nothing(void **state)
     loop_destroy(loop);
     generation_release(generation);
     assert_int_equal(memory_in_use(), 0);
+}
+
+static void each_failure_is_refused_and_leaks_nothing(void **state)
+{
+    (void)state;
+    log_set_level(LOG_LEVEL_OFF);
+    check_rows(CONFIG, COUNT_OF(rows));
+    check_rows(CACHING_CONFIG, 2);
 }
 
 #else
