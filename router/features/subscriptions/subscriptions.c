@@ -1,17 +1,10 @@
 /* Subscriptions leave the request chain once they have passed its checks. This file has each worker's open
  * ones; event_group.h says how events reach them. A client that is behind has a queue of its own, and is cut
- * off when that is full.
- *
- * After a reload, each goes through the new generation's checks, as if its client had just sent it. One that
- * passes, and would be asked for and written as before, goes on without losing an event, and lets go of the
- * old generation. Any other ends, and its client is told to reconnect. So it is for one with a token, after a
- * key set has changed, and for one with a session, after a logout and as its verdict expires. */
+ * off when that is full. */
 #include "router/features/subscriptions/callback_upstream.h"
-#include "router/features/subscriptions/event_group.h"
+#include "router/features/subscriptions/subscriber.h"
 #include "router/metrics/metrics.h"
 #include "schema/schema.h"
-
-#define CODE_TOKEN_EXPIRED "SUBSCRIPTION_JWT_EXPIRED"
 
 static METRIC open_subscriptions = { GAUGE("apollo_router_opened_subscriptions",
                                            "Subscriptions of clients.") };
@@ -20,57 +13,7 @@ static METRIC cut_off = { COUNTER("router_subscriptions_cut_off_total",
 
 enum {
     SUBSCRIBERS_PER_TURN = 256, /* each costs a system call, and the worker has requests to serve as well */
-    RECHECKS_PER_TURN = 64,     /* each may have a signature to verify */
-    MAX_TOKEN_WATCH_MS = 60 * 1000,
     MAX_CALLBACK_CONNECTIONS = 4096,
-};
-
-/* One worker's. */
-struct subscribers {
-    size_t references; /* of the worker's states */
-    struct request_host *host;
-    struct hash_table groups;
-    uint32_t unshared_count; /* of groups that have been started */
-    uint64_t reloads;
-    struct program_memo memo;
-    /* Unless it is being rechecked, a subscriber is in the first if its worker state is the host's and its
-     * keys are current. */
-    struct list current, stale;
-    struct loop_task recheck; /* deferred while some are stale */
-};
-
-/* The subscribers of one event group on one worker. They are handed each written event in turn, a slice of
- * them in each turn of the loop. */
-struct worker_group {
-    struct digest_entry entry; /* in the worker's groups while subscribers may join */
-    struct subscribers *all;
-    struct group_link link;
-    struct list members;
-    struct list deliveries;
-    struct list_link *next; /* the member that gets the first delivery next; NULL before it is begun */
-    struct loop_task task;
-    uint64_t renewed_at; /* a count of reloads */
-    bool has_ended;
-};
-
-struct subscriber {
-    struct request *request;
-    struct worker_group *group;
-    struct list_link in_group, link;
-    struct event_queue queue;
-    struct caller caller;     /* without its claims */
-    struct timer token_timer; /* armed if it has a token */
-    uint64_t opened_ms;
-    struct timer lifetime_timer; /* armed if the config bounds it */
-    bool is_stale;               /* until it has passed a recheck */
-    struct request *probe;       /* while it is being rechecked; abandoned if the subscriber ends */
-};
-
-struct probe {
-    struct request request;
-    struct arena arena; /* holds the probe itself */
-    struct subscriber *subscriber;
-    void (*sequel)(struct subscriber *subscriber); /* NULL if the probe was abandoned */
 };
 
 static atomic_uint opened; /* over all workers */
@@ -81,27 +24,9 @@ static struct subscribers *subscribers_of(const struct request *request)
     return own->subscribers;
 }
 
-/* Puts it among the current or the stale. */
-static void file(struct subscriber *subscriber, bool is_stale)
+void subscriber_send_queued(struct subscriber *subscriber, bool is_ending)
 {
-    struct subscribers *all = subscriber->group->all;
-    subscriber->is_stale = is_stale;
-    list_remove(&subscriber->link);
-    list_push_back(is_stale ? &all->stale : &all->current, &subscriber->link);
-    if (is_stale)
-        loop_defer(all->host->loop, &all->recheck);
-}
-
-/* Its session may have been logged out, so its events wait for the recheck. */
-static bool is_in_doubt(const struct subscriber *subscriber)
-{
-    return subscriber->caller.recheck_ms > 0 && caller_is_outdated(&subscriber->caller);
-}
-
-/* Before the end, all of them go, although the client is behind. */
-static void send_queued(struct subscriber *subscriber, bool is_ending)
-{
-    while (subscriber->queue.count > 0 && !is_in_doubt(subscriber) &&
+    while (subscriber->queue.count > 0 && !subscriber_is_in_doubt(subscriber) &&
            (is_ending || !request_is_held_back(subscriber->request))) {
         struct blob *event = event_queue_pop(&subscriber->queue);
         request_send_event(subscriber->request, event->bytes);
@@ -114,9 +39,9 @@ static void take_event(struct subscriber *subscriber, struct blob *event)
     struct request *request = subscriber->request;
     struct event_queue *queue = &subscriber->queue;
     const struct config *config = request_config(request);
-    bool must_wait = is_in_doubt(subscriber);
+    bool must_wait = subscriber_is_in_doubt(subscriber);
     if (must_wait && !subscriber->is_stale)
-        file(subscriber, true);
+        subscriber_file(subscriber, true);
     if (!must_wait && !request_is_held_back(request) && queue->count == 0) {
         request_send_event(request, event->bytes);
     } else if (queue->count >= subscription_settings(config)->queue_capacity ||
@@ -136,7 +61,7 @@ static void take_event(struct subscriber *subscriber, struct blob *event)
 static void take_ending(struct subscriber *subscriber, struct ending ending)
 {
     struct request *request = subscriber->request;
-    send_queued(subscriber, true);
+    subscriber_send_queued(subscriber, true);
     /* A subgraph's own errors are a result, and no failure of the transport. */
     bool is_refusal = ending.kind == ENDING_WRITTEN_REFUSAL;
     if (ending.kind == ENDING_COMPLETE)
@@ -180,7 +105,7 @@ static void advance(struct loop_task *task)
     } else {
         for (int count = 0; count < SUBSCRIBERS_PER_TURN && (first = list_first(&group->members)); count++) {
             struct subscriber *member = CONTAINER_OF(first, struct subscriber, in_group);
-            if (member->is_stale && member->queue.count > 0 && is_in_doubt(member))
+            if (member->is_stale && member->queue.count > 0 && subscriber_is_in_doubt(member))
                 return; /* until its recheck has ended, or it has left */
             take_ending(member, group->link.ending);
         }
@@ -259,8 +184,7 @@ static struct worker_group *start_group(struct subscribers *all, const struct su
     return group;
 }
 
-/* For a spec with the group's key. False if memory ran out. */
-static bool renew_group(struct worker_group *group, const struct subscription_spec *spec)
+bool worker_group_renew(struct worker_group *group, const struct subscription_spec *spec)
 {
     if (spec->reloads > group->renewed_at && group_link_post_renewal(&group->link, spec_copy(spec)))
         group->renewed_at = spec->reloads;
@@ -272,14 +196,14 @@ static bool join_group(struct subscribers *all, struct subscriber *subscriber,
 {
     struct digest_entry *entry = spec->is_shared ? digest_table_find(&all->groups, &spec->group_key) : NULL;
     subscriber->group = entry ? CONTAINER_OF(entry, struct worker_group, entry) : start_group(all, spec);
-    if (!subscriber->group || !renew_group(subscriber->group, spec))
+    if (!subscriber->group || !worker_group_renew(subscriber->group, spec))
         return false;
     /* In front, it misses an event that is already on its way round. */
     list_push_front(&subscriber->group->members, &subscriber->in_group);
     return true;
 }
 
-static void resume_ending(struct worker_group *group)
+void worker_group_resume_ending(struct worker_group *group)
 {
     if (group->has_ended)
         loop_defer(group->link.home, &group->task);
@@ -292,67 +216,23 @@ static void leave_group(struct subscriber *subscriber)
         group->next = group->next->next;
     list_remove(&subscriber->in_group);
     if (!list_is_empty(&group->members)) {
-        resume_ending(group);
+        worker_group_resume_ending(group);
         return;
     }
     digest_table_remove(&group->all->groups, &group->entry);
     group_link_post_leave(&group->link);
 }
 
-/* The wait is made in parts: keys may change, and the loop's clock is not the one that tokens expire by. */
-static void watch_token(struct subscriber *subscriber)
-{
-    uint64_t left_ms = caller_time_left_ms(&subscriber->caller);
-    uint64_t recheck_ms = subscriber->caller.recheck_ms,
-             now_ms = loop_now_ms(subscriber->request->host->loop);
-    if (recheck_ms > 0 && !subscriber->is_stale)
-        left_ms = recheck_ms > now_ms ? recheck_ms - now_ms : 0;
-    uint32_t heartbeat_ms = request_config(subscriber->request)->streams.heartbeat_ms;
-    uint32_t part_ms = heartbeat_ms < MAX_TOKEN_WATCH_MS ? heartbeat_ms : MAX_TOKEN_WATCH_MS;
-    loop_arm_timer(subscriber->request->host->loop, &subscriber->token_timer,
-                   left_ms < part_ms ? left_ms : part_ms);
-}
-
-static void on_token_timer(struct timer *timer)
-{
-    struct subscriber *subscriber = CONTAINER_OF(timer, struct subscriber, token_timer);
-    struct request *request = subscriber->request;
-    if (caller_time_left_ms(&subscriber->caller) == 0) {
-        request_interrupt(request, CODE_TOKEN_EXPIRED,
-                          "The token has expired. Reconnect with a new one, and subscribe again.");
-        return;
-    }
-    uint64_t recheck_ms = subscriber->caller.recheck_ms;
-    bool is_due = recheck_ms > 0 && recheck_ms <= loop_now_ms(request->host->loop);
-    if (!subscriber->is_stale && (is_due || caller_is_outdated(&subscriber->caller)))
-        file(subscriber, true);
-    watch_token(subscriber);
-}
-
-static void follow_caller(struct subscriber *subscriber, const struct caller *caller)
-{
-    if (!caller) {
-        subscriber->caller = (struct caller){ 0 };
-        loop_cancel_timer(subscriber->request->host->loop, &subscriber->token_timer);
-        return;
-    }
-    subscriber->caller = (struct caller){ .valid_until_s = caller->valid_until_s,
-                                          .recheck_ms = caller->recheck_ms,
-                                          .current_version = caller->current_version,
-                                          .version = caller->version };
-    watch_token(subscriber);
-}
-
 static void on_lifetime_timer(struct timer *timer)
 {
     struct subscriber *subscriber = CONTAINER_OF(timer, struct subscriber, lifetime_timer);
-    send_queued(subscriber, true);
+    subscriber_send_queued(subscriber, true);
     request_interrupt(subscriber->request, "SUBSCRIPTION_MAX_LIFETIME_EXCEEDED",
                       "The subscription has reached its maximum lifetime (subscription.max_lifetime). "
                       "Subscribe again.");
 }
 
-static void watch_lifetime(struct subscriber *subscriber)
+void subscriber_watch_lifetime(struct subscriber *subscriber)
 {
     struct loop *loop = subscriber->request->host->loop;
     uint32_t lifetime_ms = subscription_settings(request_config(subscriber->request))->max_lifetime_ms;
@@ -363,8 +243,8 @@ static void watch_lifetime(struct subscriber *subscriber)
         loop_cancel_timer(loop, &subscriber->lifetime_timer);
 }
 
-static enum spec_result make_spec(struct request *request, struct arena *arena,
-                                  struct subscription_spec *spec)
+enum spec_result subscriber_make_spec(struct request *request, struct arena *arena,
+                                      struct subscription_spec *spec)
 {
     struct subscribers *all = subscribers_of(request);
     enum spec_result result = spec_make(request, &all->memo, arena, spec);
@@ -373,136 +253,9 @@ static enum spec_result make_spec(struct request *request, struct arena *arena,
     return result;
 }
 
-static void recheck_later(struct subscriber *subscriber)
-{
-    file(subscriber, true);
-}
-
-static void end_as_changed(struct subscriber *subscriber)
-{
-    struct request *request = subscriber->request;
-    if (request->worker_state == request->host->worker_state)
-        request_interrupt(
-            request, CODE_TOKEN_EXPIRED,
-            subscriber->caller.recheck_ms > 0
-                ? "The session has ended or changed. Reconnect, and subscribe again."
-                : "The token is no longer valid. Reconnect with a new one, and subscribe again.");
-    else if (request->worker_state->generation->supergraph_hash !=
-             request->host->worker_state->generation->supergraph_hash)
-        request_interrupt(request, "SUBSCRIPTION_SCHEMA_RELOAD",
-                          "The schema has changed in a way that affects this subscription. Reconnect, and "
-                          "subscribe again.");
-    else
-        request_interrupt(request, "SUBSCRIPTION_CONFIG_RELOAD",
-                          "The router's configuration has changed in a way that affects this subscription. "
-                          "Reconnect, and subscribe again.");
-}
-
-static void end_as_unchecked(struct subscriber *subscriber)
-{
-    request_interrupt(subscriber->request, "AUTH_UNAVAILABLE",
-                      "The router cannot find out whether the session still holds. Subscribe again later.");
-}
-
-static void resume_events(struct subscriber *subscriber)
-{
-    send_queued(subscriber, false);
-    if (subscriber->queue.count > 0 && is_in_doubt(subscriber))
-        file(subscriber, true);
-    resume_ending(subscriber->group);
-}
-
-/* A subgraph that was given the session's cookie still takes the stream for that of the first subject. */
-static bool has_same_subject(const struct subscriber *subscriber, const struct caller *caller)
-{
-    return subscriber->caller.recheck_ms == 0 ||
-           (caller && caller->current_version == subscriber->caller.current_version);
-}
-
-/* Moves the subscriber to the probe's worker state, if it means the same there. */
-static bool renew_subscriber(struct subscriber *subscriber, struct request *probe)
-{
-    struct subscription_spec spec;
-    if (!subscription_settings(request_config(probe))->enabled ||
-        !has_same_subject(subscriber, probe->caller) || make_spec(probe, probe->arena, &spec) != SPEC_MADE ||
-        !digest_equal(&spec.group_key, &subscriber->group->entry.key) ||
-        !renew_group(subscriber->group, &spec))
-        return false;
-    struct worker_state *old = subscriber->request->worker_state;
-    subscriber->request->worker_state = worker_state_retain(probe->worker_state);
-    worker_state_release(old);
-    file(subscriber, false);
-    follow_caller(subscriber, probe->caller);
-    watch_lifetime(subscriber);
-    return true;
-}
-
-static bool take_verdict(struct request *request, struct payload *payload)
-{
-    struct probe *probe = CONTAINER_OF(request, struct probe, request);
-    buffer_free(&payload->json);
-    if (request->worker_state != request->host->worker_state || request->host->is_stopping)
-        probe->sequel = recheck_later;
-    else if (payload->outcome == OUTCOME_OVERLOADED && probe->subscriber->caller.recheck_ms > 0)
-        probe->sequel = end_as_unchecked;
-    else if (payload->kind != PAYLOAD_EVENT || !renew_subscriber(probe->subscriber, request))
-        probe->sequel = end_as_changed;
-    else
-        probe->sequel = resume_events;
-    return true;
-}
-
-static void end_probe(struct request *request)
-{
-    struct probe *probe = CONTAINER_OF(request, struct probe, request);
-    probe->subscriber->probe = NULL;
-    if (probe->sequel)
-        probe->sequel(probe->subscriber);
-    arena_free(&probe->arena);
-}
-
-static void recheck(struct subscriber *subscriber)
-{
-    static const struct request_adapter adapter = { take_verdict, end_probe };
-    struct request *own = subscriber->request;
-    struct arena arena = { 0 };
-    struct probe *probe = arena_alloc(&arena, sizeof *probe);
-    if (!probe) {
-        end_as_changed(subscriber);
-        return;
-    }
-    *probe = (struct probe){
-        .request = { .adapter = &adapter,
-                     .arena = &probe->arena,
-                     .asker = own->asker,
-                     .params = own->params,
-                     .headers = own->asker ? *own->asker->headers : own->headers,
-                     .can_subscribe = true,
-                     .connection_init = own->connection_init,
-                     .dice = own->dice },
-        .arena = arena,
-        .subscriber = subscriber,
-    };
-    subscriber->probe = &probe->request;
-    request_run(&probe->request, own->host, host_chains(own->host)->recheck);
-}
-
-static void recheck_some(struct loop_task *task)
-{
-    struct subscribers *all = CONTAINER_OF(task, struct subscribers, recheck);
-    for (int count = 0; count < RECHECKS_PER_TURN; count++) {
-        struct list_link *link = list_first(&all->stale);
-        if (!link)
-            return;
-        list_remove(link);
-        recheck(CONTAINER_OF(link, struct subscriber, link));
-    }
-    loop_defer(all->host->loop, task);
-}
-
 static enum step_result step_stream(struct request *request)
 {
-    send_queued(request->states[subscriptions_feature.index], false);
+    subscriber_send_queued(request->states[subscriptions_feature.index], false);
     return STEP_SUSPEND;
 }
 
@@ -543,12 +296,11 @@ static enum step_result open_subscription(struct request *request, const struct 
     }
     metrics_add(&open_subscriptions, 0, 1);
     subscriber->request = request;
-    subscriber->token_timer.on_expiry = on_token_timer;
     subscriber->lifetime_timer.on_expiry = on_lifetime_timer;
     subscriber->opened_ms = loop_now_ms(request->host->loop);
-    follow_caller(subscriber, request->caller);
-    watch_lifetime(subscriber);
-    file(subscriber, request->worker_state != request->host->worker_state);
+    subscriber_follow_caller(subscriber, request->caller);
+    subscriber_watch_lifetime(subscriber);
+    subscriber_file(subscriber, request->worker_state != request->host->worker_state);
     request_hand_over(request, streaming);
     request->states[subscriptions_feature.index] = subscriber;
     request_open_stream(request);
@@ -566,7 +318,7 @@ static enum step_result take_subscription(struct request *request)
                                    "Subscriptions are switched off (subscription.enabled).");
     struct arena scratch = { 0 };
     struct subscription_spec spec;
-    enum spec_result made = make_spec(request, &scratch, &spec);
+    enum spec_result made = subscriber_make_spec(request, &scratch, &spec);
     enum step_result result = STEP_CONTINUE;
     if (made == SPEC_MADE)
         result = open_subscription(request, &spec);
@@ -606,7 +358,7 @@ static bool connect_worker(void *state, const void *previous, struct worker_stat
         return false;
     if (all->references++ == 0) {
         all->host = worker_state->host;
-        all->recheck.run = recheck_some;
+        all->recheck.run = subscribers_recheck_some;
         list_init(&all->current);
         list_init(&all->stale);
     }
@@ -620,7 +372,7 @@ static void activate(void *state)
     all->reloads++;
     program_memo_clear(&all->memo);
     for (struct list_link *link; (link = list_first(&all->current));)
-        file(CONTAINER_OF(link, struct subscriber, link), true);
+        subscriber_file(CONTAINER_OF(link, struct subscriber, link), true);
 }
 
 static void disconnect(void *state)
