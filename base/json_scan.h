@@ -37,9 +37,10 @@ static inline bool json_starts_null(const char *at)
 
 static inline const char *json_scan_boolean(const char *at)
 {
-    if (memcmp(at, "true", 4) == 0)
-        return at + 4;
-    return memcmp(at, "false", 5) == 0 ? at + 5 : NULL;
+    /* Without a branch on which it is. */
+    static const char words[2][4] = { { 't', 'r', 'u', 'e' }, { 'a', 'l', 's', 'e' } };
+    size_t is_false = *at == 'f';
+    return memcmp(at + is_false, words[is_false], 4) == 0 ? at + 4 + is_false : NULL;
 }
 
 /* From anywhere between two characters of a string, past its closing quote. */

@@ -216,25 +216,34 @@ static void sort_rows(struct sorter *sorter, const struct entity *rows,
     }
 }
 
-/* Keys often come in their order, and for as long as they do, none can be a repeat. */
-static ALWAYS_INLINE bool rises(const struct sorter *sorter, struct str value, size_t before)
+/* The text of a representation that has one leaf, up to that. */
+struct lone_key {
+    struct str opening, name;
+    uint32_t cell;
+};
+
+/* How the key compares with the entity's: by length, and then by bytes. */
+static ALWAYS_INLINE int compare_key(const struct sorter *sorter, struct str value,
+                                     const struct entity *entity, size_t before)
 {
-    if (sorter->count == sorter->group_first)
-        return true;
-    const struct entity *last = &sorter->entities[sorter->count - 1];
-    size_t len = last->len - before - 1;
-    return value.len == len ? memcmp(value.ptr, sorter->e->scratch.data + last->offset + before, len) > 0
-                            : value.len > len;
+    size_t len = entity->len - before - 1;
+    if (value.len != len)
+        return value.len > len ? 1 : -1;
+    return memcmp(value.ptr, sorter->e->scratch.data + entity->offset + before, len);
 }
 
-/* NULL if memory ran out. */
-static ALWAYS_INLINE struct entity *entity_of_key(struct sorter *sorter, struct str opening, struct str name,
+/* Keys often come in their order, and for as long as they do, none needs hashing. NULL if memory ran out. */
+static ALWAYS_INLINE struct entity *entity_of_key(struct sorter *sorter, const struct lone_key *key,
                                                   struct str value)
 {
-    size_t before = opening.len + name.len;
-    if (!sorter->is_distinct && !sorter->slots && !rises(sorter, value, before) &&
-        !fill_slots(sorter, before, 1))
-        return NULL;
+    size_t before = key->opening.len + key->name.len;
+    if (sorter->previous && !sorter->is_distinct) {
+        int order = compare_key(sorter, value, sorter->previous, before);
+        if (order == 0)
+            return sorter->previous;
+        if (order < 0 && !sorter->slots && !fill_slots(sorter, before, 1))
+            return NULL;
+    }
     struct hash_slot *slot = sorter->slots ? find_slot(sorter, value, before, 1) : NULL;
     if (slot && slot->entity > 0)
         return &sorter->entities[slot->entity - 1];
@@ -244,8 +253,8 @@ static ALWAYS_INLINE struct entity *entity_of_key(struct sorter *sorter, struct 
         reserve_for_all(sorter, len);
     if (UNLIKELY(!buffer_reserve(out, len + 1)))
         return NULL;
-    char *at = simd_copy(simd_copy(out->data + out->len, opening.ptr, opening.len), name.ptr, name.len);
-    at = simd_copy(at, value.ptr, value.len);
+    char *at = simd_copy(out->data + out->len, key->opening.ptr, key->opening.len);
+    at = simd_copy(simd_copy(at, key->name.ptr, key->name.len), value.ptr, value.len);
     at[0] = '}';
     at[1] = ',';
     struct entity *entity = &sorter->entities[sorter->count++];
@@ -256,65 +265,73 @@ static ALWAYS_INLINE struct entity *entity_of_key(struct sorter *sorter, struct 
     return entity;
 }
 
-/* Most groups have a lone leaf for a representation, the same at each position. Rows can then be told apart
- * by its bytes in the answer, and only a new entity's text is written. False, with nothing done, for any
- * other group. */
-NEVER_INLINE static bool sort_by_key(struct sorter *sorter, const struct entity *rows)
+/* False unless the target has a lone key, of the same name as those before it. */
+static bool find_lone_key(const struct program *program, const struct program_target *target,
+                          struct lone_key *key)
+{
+    if (target->members.count != 1 || key_cell(program, target) == PROGRAM_NONE)
+        return false;
+    struct str name = program_str(program, program->members.items[target->members.first].key);
+    bool is_same = !key->name.ptr || str_equal(name, key->name);
+    *key = (struct lone_key){ program_str(program, target->opening), name, key_cell(program, target) };
+    return is_same;
+}
+
+/* Runs ahead along a long chain: first for the cell of each key, and then for its text. */
+struct lookahead {
+    const struct occurrence *far, *near;
+};
+
+static ALWAYS_INLINE void look_ahead(struct lookahead *ahead, const struct program_target *target,
+                                     uint32_t cell)
+{
+    if (!ahead->far)
+        return;
+    if (ahead->near->target == target) {
+        simd_prefetch_line((const char *)ahead->far->row + offsetof(struct row, cells) +
+                           cell * sizeof(struct cell));
+        prefetch_key_text(ahead->near->row, cell);
+    }
+    *ahead = (struct lookahead){ ahead->far->next, ahead->near->next };
+}
+
+/* Most representations have one leaf. Rows can then be told apart by its bytes in the answer, and only a new
+ * entity's text is written. Takes such rows from the front of `rows`. */
+static void sort_by_key(struct sorter *sorter, struct entity *rows)
 {
     struct execution *e = sorter->e;
-    const struct program *program = e->program;
     const struct program_target *target = NULL;
-    struct str opening = program_str(program, rows->first->target->opening), name = { 0 };
-    uint32_t key = 0;
-    size_t size = 0;
-    for (const struct occurrence *each = rows->first; each; each = each->next) {
-        if (UNLIKELY(each->target != target)) {
-            target = each->target;
-            if (target->members.count != 1 || (key = key_cell(program, target)) == PROGRAM_NONE)
-                return false;
-            struct str own = program_str(program, program->members.items[target->members.first].key);
-            if (name.ptr && !str_equal(name, own))
-                return false;
-            name = own;
-        }
-        struct cell cell = each->row->cells[key];
-        if (UNLIKELY(!cell_is_plain(cell) && !cell_is_short_id(cell)))
-            return false;
-        size += cell_span(cell).len;
-    }
-    if (!execution_spend(e, size))
-        return true;
-
-    size_t before = opening.len + name.len;
-    struct entity *entity = NULL;
+    struct lone_key key = { 0 };
     struct cell last = { 0 }, copy = { 0 };
-    const struct occurrence *ahead = rows->row_count > CACHED_ROWS ? rows->first : NULL;
-    for (int i = 0; ahead && i < 2 * ROWS_AHEAD; i++)
-        ahead = ahead->next;
-    for (struct occurrence *each = rows->first, *next; each; each = next) {
-        next = each->next;
-        if (UNLIKELY(each->target != target))
-            key = key_cell(program, target = each->target);
-        if (ahead && ahead->target == target)
-            prefetch_key_text(ahead->row, key);
-        ahead = ahead ? ahead->next : NULL;
-        struct cell *cell = &each->row->cells[key];
+    struct lookahead ahead = { rows->row_count > CACHED_ROWS ? rows->first : NULL, rows->first };
+    for (int i = 0; ahead.far && i < 2 * ROWS_AHEAD; i++)
+        ahead = (struct lookahead){ ahead.far->next->next, ahead.near->next };
+    uint32_t count = 0;
+    struct occurrence *each = rows->first;
+    for (struct occurrence *next; each; each = next, count++) {
+        if (UNLIKELY(each->target != target) && !find_lone_key(e->program, target = each->target, &key))
+            break;
+        look_ahead(&ahead, target, key.cell);
+        struct cell *cell = &each->row->cells[key.cell];
+        if (UNLIKELY(!cell_is_plain(*cell) && !cell_is_short_id(*cell)))
+            break;
         if (cell->bits != last.bits || sorter->is_distinct) {
             struct str value = cell_span(last = *cell);
-            if (sorter->is_distinct || !entity || !has_text(sorter, entity, value, before, 1))
-                entity = entity_of_key(sorter, opening, name, value);
-            if (UNLIKELY(!entity))
-                return true;
+            if (UNLIKELY(!execution_spend(e, value.len) ||
+                         !(sorter->previous = entity_of_key(sorter, &key, value))))
+                break;
             /* Later passes then find the keys side by side, and equal ones at one address. */
-            copy = cell_is_plain(last) ? cell_of_span(e->scratch.data + entity->offset + before,
-                                                      e->scratch.data + entity->offset + entity->len - 1)
-                                       : last;
+            const char *end = e->scratch.data + sorter->previous->offset + sorter->previous->len - 1;
+            copy = cell_is_plain(last) ? cell_of_span(end - value.len, end) : last;
         }
         *cell = copy;
-        add_occurrences(entity, each, each, 1);
+        next = each->next;
+        add_occurrences(sorter->previous, each, each, 1);
     }
-    sorter->row_count += rows->row_count;
-    return true;
+    sorter->slots = NULL; /* whole texts hash differently */
+    sorter->row_count += count;
+    rows->row_count -= count;
+    rows->first = each;
 }
 
 /* Several subgraphs are often asked about the same rows. If their keys differed once, they are not compared
@@ -329,8 +346,9 @@ static void sort_group(struct sorter *sorter, const struct entity *rows)
     open_group(sorter, rows->row_count, target->opening.len,
                sorter->keeps_repeats ||
                    (table->distinct_count == table->count && table->distinct_cell == key));
-    if (rows->row_count == 1 || !sort_by_key(sorter, rows))
-        sort_rows(sorter, rows, NULL);
+    struct entity rest = *rows;
+    sort_by_key(sorter, &rest);
+    sort_rows(sorter, &rest, NULL);
     if (key != PROGRAM_NONE && target->members.count == 1 &&
         sorter->count - sorter->group_first == table->count) {
         table->distinct_count = table->count;
