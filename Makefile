@@ -88,6 +88,15 @@ remember = @mkdir -p $(@D); echo '$(subst ','\'',$(1))' > $@.new; cmp -s $@.new 
 build/sources: FORCE
 	$(call remember,$(SOURCES) $(SUPPORT))
 
+# Compiling an operation is many short calls between these folders' files, so the binary has them optimized as one.
+WHOLE_release := base/%.c schema/%.c planner/%.c
+objects = $(foreach source,$(2),build/$(1)/obj/$(source:.c=$(if $(filter $(WHOLE_$(1)),$(source)),.lto).o))
+
+build/release/obj/%.lto.o: %.c build/release/flags
+	@mkdir -p $(@D)
+	@echo "  CC    $@"
+	@$(COMPILE_release) -flto -MMD -MP -c -o $@ $<
+
 define flavor_rules
 build/$(1)/flags: FORCE | build/setup/build $(if $(filter fuzz,$(1)),build/setup/fuzz)
 	$$(call remember,$$(COMPILE_$(1)) $$(LINK) $$(LDLIBS))
@@ -106,9 +115,9 @@ build/$(1)/librouter.a build/$(1)/libsupport.a: build/sources
 	@$$(AR) qcs $$@ $$(filter %.o,$$^)
 
 # From the objects, since an archive can hide a name that is defined twice.
-build/$(1)/router: $(patsubst %.c,build/$(1)/obj/%.o,router/main.c $(SOURCES)) build/sources
+build/$(1)/router: $(call objects,$(1),router/main.c $(SOURCES)) build/sources
 	@echo "  LINK  $$@"
-	@$$(COMPILE_$(1)) $$(LINK) -o $$@ $$(filter %.o,$$^) $$(LIBS)
+	@$$(COMPILE_$(1)) $$(LINK) $(if $(WHOLE_$(1)),-flto=auto) -o $$@ $$(filter %.o,$$^) $$(LIBS)
 
 $(FUZZERS:%=build/$(1)/%): $(call FUZZ_MAIN,$(1))
 $(addprefix build/$(1)/,$(UNIT_TESTS) $(FUZZERS) $(BENCHES)): build/$(1)/%: build/$(1)/obj/%.o \
