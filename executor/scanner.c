@@ -284,6 +284,30 @@ NEVER_INLINE static void mark_missing(struct scanner *s, const struct program_sh
     }
 }
 
+static ALWAYS_INLINE bool has_key(const struct program *program, const struct program_scan *scan,
+                                  struct str key)
+{
+    struct str own = program_bare_key(program, scan->key);
+    return own.len == key.len && simd_starts_with(key.ptr, own.ptr, key.len);
+}
+
+const struct program_scan *scanner_find(const struct program *program, const struct program_shape *shape,
+                                        struct str key)
+{
+    if (shape->lookup.count == 0) {
+        PROGRAM_EACH (scan, program, scans, shape->scans)
+            if (has_key(program, scan, key))
+                return scan;
+        return NULL;
+    }
+    const uint32_t *lookup = program->indexes.items + shape->lookup.first;
+    for (uint32_t slot = program_key_hash(key), index;
+         (index = lookup[slot & (shape->lookup.count - 1)]) != PROGRAM_NONE; slot++)
+        if (has_key(program, &program->scans.items[shape->scans.first + index], key))
+            return &program->scans.items[shape->scans.first + index];
+    return NULL;
+}
+
 struct found_member {
     const char *value; /* NULL if the key is malformed */
     struct step *step; /* NULL if it is unknown */

@@ -39,19 +39,8 @@ static ALWAYS_INLINE struct str scanner_short_text(const char *at)
 }
 
 /* NULL if the shape has no such member. `key` is bare and padded. */
-static ALWAYS_INLINE const struct program_scan *
-scanner_find(const struct program *program, const struct program_shape *shape, struct str key)
-{
-    const uint32_t *lookup = program->indexes.items + shape->lookup.first;
-    for (uint32_t slot = program_key_hash(key), index;
-         (index = lookup[slot & (shape->lookup.count - 1)]) != PROGRAM_NONE; slot++) {
-        const struct program_scan *scan = &program->scans.items[shape->scans.first + index];
-        struct str own = program_bare_key(program, scan->key);
-        if (LIKELY(own.len == key.len && simd_starts_with(key.ptr, own.ptr, key.len)))
-            return scan;
-    }
-    return NULL;
-}
+const struct program_scan *scanner_find(const struct program *program, const struct program_shape *shape,
+                                        struct str key);
 
 /* The same among a scan's `values`. */
 static ALWAYS_INLINE const struct program_name *

@@ -36,7 +36,7 @@ static void name_variable(struct planner *planner, struct subgraph_variable *var
 }
 
 /* The identity is the type, then the template from `type_length` on. */
-static struct str intern_variable(struct planner *planner, size_t type_length, struct str wish)
+static struct subgraph_variable *intern_variable(struct planner *planner, size_t type_length, struct str wish)
 {
     struct map_entry *entry = intern_finish(planner, &by_value);
     struct str typed = entry->key;
@@ -47,7 +47,7 @@ static struct str intern_variable(struct planner *planner, size_t type_length, s
         name_variable(planner, variable, wish);
         entry->value = variable;
     }
-    return ((struct subgraph_variable *)entry->value)->name;
+    return entry->value;
 }
 
 static bool is_safe_in_place(const struct ast_value *value, struct type_ref type)
@@ -62,22 +62,42 @@ static bool is_safe_in_place(const struct ast_value *value, struct type_ref type
            (value->kind == AST_BOOLEAN && type.named->scalar == SCALAR_BOOLEAN);
 }
 
+/* One variable is often passed to many fields. */
+static struct subgraph_variable *find_origin(const struct planner *planner, struct str origin,
+                                             struct type_ref type)
+{
+    for (uint32_t i = 0; i < planner->variables.count && i < OPERATION_FEW_VARIABLES; i++) {
+        struct subgraph_variable *variable = planner->variables.items[i];
+        if (str_equal(variable->origin, origin) && type_ref_equal(variable->origin_type, type))
+            return variable;
+    }
+    return NULL;
+}
+
 static enum literal_outcome print_as_variable(struct planner *planner, const struct ast_value *value,
                                               struct type_ref type, struct str name, struct buffer *out)
 {
-    struct buffer *typed = intern_begin(planner);
-    type_ref_print(typed, type);
-    buffer_append_char(typed, '=');
-    size_t type_length = typed->len;
-    const struct plan_request *request = planner->request;
-    enum literal_outcome outcome = coerce_literal(request->operation, request->values, value, type, typed);
+    struct subgraph_variable *variable =
+        value->kind == AST_VARIABLE ? find_origin(planner, value->text, type) : NULL;
     guard_spend(10);
-    if (outcome == LITERAL_WRITTEN) {
-        buffer_append_char(out, '$');
+    if (!variable) {
+        struct buffer *typed = intern_begin(planner);
+        type_ref_print(typed, type);
+        buffer_append_char(typed, '=');
+        size_t type_length = typed->len;
+        const struct plan_request *request = planner->request;
+        enum literal_outcome outcome =
+            coerce_literal(request->operation, request->values, value, type, typed);
+        if (outcome != LITERAL_WRITTEN)
+            return outcome;
         bool has_name = value->kind == AST_VARIABLE && !variable_is_literal(value->text);
-        buffer_append(out, intern_variable(planner, type_length, has_name ? value->text : name));
+        variable = intern_variable(planner, type_length, has_name ? value->text : name);
+        variable->origin = value->kind == AST_VARIABLE ? value->text : STR("");
+        variable->origin_type = type;
     }
-    return outcome;
+    buffer_append_char(out, '$');
+    buffer_append(out, variable->name);
+    return LITERAL_WRITTEN;
 }
 
 static void print_string_in_place(struct planner *planner, struct str text, struct buffer *out)

@@ -21,6 +21,8 @@ struct subgraph_variable {
     struct str name;
     struct str type;
     struct str template; /* see `coerce_literal` */
+    struct str origin;   /* the client's variable that it is, as `origin_type`; or empty */
+    struct type_ref origin_type;
     uint32_t namesakes;
     uint32_t mark;
 };

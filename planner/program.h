@@ -126,7 +126,7 @@ struct program_scan {
 struct program_shape {
     struct program_range scans;  /* in the order in which they were asked for */
     struct program_range fields; /* those among them that have cells */
-    struct program_range lookup; /* of indexes among `scans` */
+    struct program_range lookup; /* of indexes among `scans`; empty if those are few */
     /* Of `indexes`, where the answer names each object's type: by branch, the shape with the scans for that
      * type, which is the one that scans. The first scan, here and there, is a SCAN_TYPENAME. */
     struct program_range cases;
@@ -259,7 +259,7 @@ struct program_increment {
     struct program_text label; /* JSON; empty if it has none */
     uint32_t table;
     uint32_t first_branch;        /* as an output's */
-    struct program_range fetches; /* of `indexes`, in rising order: all that must have ended */
+    struct program_range fetches; /* of `indexes`, rising: what must have ended, beside the first's */
 };
 
 /* Each of `denials` is the path, in JSON, of a field that the caller may not see. */

@@ -229,7 +229,8 @@ static void check_shape(struct check *c, const struct program_shape *shape)
     check_fit(c, shape, cell_count);
     if (shape->origin_cell != PROGRAM_NONE)
         need(c, shape->origin_cell < least_cells(c, table, (struct program_range){ 0 }), "origin_cell");
-    check_lookup(c, shape->lookup, shape->scans.count);
+    if (shape->lookup.count > 0)
+        check_lookup(c, shape->lookup, shape->scans.count);
     for (uint32_t i = shape->scans.first; i < shape->scans.first + shape->scans.count; i++) {
         need(c, scan_has_cell(&c->program->scans.items[i]) == (i - shape->fields.first < shape->fields.count),
              "fields");

@@ -90,9 +90,12 @@ static int compare_parts(const void *left, const void *right)
 static void sort_parts(struct phase *phase)
 {
     guard_spend(20 * (int64_t)phase->parts.count);
-    VEC_EACH (part, phase->parts)
+    bool is_sorted = true;
+    VEC_EACH (part, phase->parts) {
         part->mark = part_index;
-    if (phase->parts.count > 1)
+        is_sorted &= part_index == 0 || compare_parts(&phase->parts.items[part_index - 1], &part) < 0;
+    }
+    if (!is_sorted)
         qsort(phase->parts.items, phase->parts.count, sizeof(void *), compare_parts);
 }
 

@@ -167,13 +167,16 @@ static void add_scan(struct builder *builder, const struct call *call)
 /* Of the scans from `first` on. */
 static uint32_t add_shape(struct builder *builder, uint32_t table, uint32_t type, uint32_t first)
 {
+    enum { FEW_SCANS = 8 };
     struct program_shape shape = { .scans = BUILDER_RANGE(builder, scans, first),
-                                   .lookup = add_lookup(builder, builder->scans.count - first),
                                    .table = table,
                                    .type = type,
                                    .origin_cell = PROGRAM_NONE };
+    if (shape.scans.count > FEW_SCANS)
+        shape.lookup = add_lookup(builder, shape.scans.count);
     for (uint32_t i = builder->scans.count; i-- > first;) {
-        enter(builder, shape.lookup, bare(builder->scans.items[i].key), i - first);
+        if (shape.lookup.count > 0)
+            enter(builder, shape.lookup, bare(builder->scans.items[i].key), i - first);
         if (scan_has_cell(&builder->scans.items[i]))
             shape.fields = (struct program_range){ i, shape.fields.count + 1 };
     }
