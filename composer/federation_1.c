@@ -37,7 +37,7 @@ void federation_1_tidy(struct composer *composer, struct sdl *subgraph)
 
 static bool is_extension(const struct part *type)
 {
-    return !type->is_defined || part_has(type, KNOWN_EXTENDS);
+    return part_has_fields(type) && (!type->is_defined || part_has(type, KNOWN_EXTENDS));
 }
 
 /* The same type in the other subgraphs. */
@@ -69,7 +69,7 @@ static void upgrade_extension(struct composer *composer, struct part *type)
     parts twins = find_twins(composer, type);
     bool has_base = part_is_root(type);
     VEC_EACH (twin, twins) {
-        has_base |= twin->is_defined && twin->kind == type->kind;
+        has_base |= twin->is_defined && part_has_fields(twin);
         if (!part_has(type, KNOWN_KEY))
             own_key_fields(type, part_use(twin, KNOWN_KEY));
     }

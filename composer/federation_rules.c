@@ -27,7 +27,7 @@ static void report_on_interface(struct composer *composer, const char *code, con
               part->parent ? " of an interface" : "");
 }
 
-static bool same_selections(const struct ast_selection_set *a, const struct ast_selection_set *b)
+static bool selects_within(const struct ast_selection_set *a, const struct ast_selection_set *b)
 {
     if (!a || !b)
         return a == b;
@@ -36,11 +36,11 @@ static bool same_selections(const struct ast_selection_set *a, const struct ast_
         bool is_found = false;
         VEC_EACH (other, b->selections)
             is_found = is_found || (str_equal(selection->name.text, other->name.text) &&
-                                    same_selections(selection->selection_set, other->selection_set));
+                                    selects_within(selection->selection_set, other->selection_set));
         if (!is_found)
             return false;
     }
-    return a->selections.count == b->selections.count;
+    return true;
 }
 
 static void check_interface_key(struct composer *composer, struct part *interface, const struct use *key)
@@ -57,7 +57,8 @@ static void check_interface_key(struct composer *composer, struct part *interfac
     VEC_EACH (object, objects) {
         bool has_key = !key->fields;
         VEC_EACH (use, object->uses)
-            has_key |= use->definition->known == KNOWN_KEY && same_selections(key->fields, use->fields) &&
+            has_key |= use->definition->known == KNOWN_KEY && selects_within(key->fields, use->fields) &&
+                       selects_within(use->fields, key->fields) &&
                        (use_is_resolvable(use) || !use_is_resolvable(key));
         if (!has_key)
             report(composer, "INTERFACE_KEY_NOT_ON_IMPLEMENTATION", object,

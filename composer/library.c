@@ -273,7 +273,8 @@ static void enter(struct composer *composer, struct sdl *subgraph, struct str na
 {
     struct part *definition = definition_of(composer, element);
     if (element->known) {
-        uint32_t minor = subgraph->federation ? subgraph->federation->url.version.minor : TAG_ON_SCHEMA_SINCE;
+        uint32_t minor =
+            subgraph->federation ? subgraph->federation->url.version.minor : REPEATED_SHAREABLE_SINCE;
         definition = ARENA_COPY(composer->arena, *definition);
         definition->name = name;
         definition->is_defined = element->availability != IF_DEFINED &&

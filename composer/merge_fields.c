@@ -120,16 +120,17 @@ static void apply_override(struct composer *composer, struct part *field, const 
     const struct sdl *subgraph = map_get(&composer->subgraphs_by_name, NULL, use_text(use, "from"));
     struct part *old = find_in(field->merged->sources, subgraph);
     const char *collision = find_collision(field, old, find_in(stand_ins, subgraph));
+    bool is_stand_in = part_has(field->parent, KNOWN_INTERFACE_OBJECT);
     if (field->parent->kind == PART_INTERFACE)
         report(composer, "OVERRIDE_ON_INTERFACE", field,
                "\"%s\" is a field of an interface, which cannot be overridden.\nPut the @override on the "
                "implementations.",
                name);
-    else if (old == field)
+    else if (old == field && !is_stand_in)
         report(composer, "OVERRIDE_FROM_SELF_ERROR", field,
                "\"%s\" is overridden from its own subgraph.\nName the subgraph that resolved it before.",
                name);
-    else if (old && part_has(old, KNOWN_OVERRIDE))
+    else if (old && part_has(old, KNOWN_OVERRIDE) && !is_stand_in)
         report(composer, "OVERRIDE_SOURCE_HAS_OVERRIDE", field->merged,
                "Subgraph \"%s\" takes \"%s\" from %s, where it has an @override too.\nKeep only one.",
                field->home->name, name, from);

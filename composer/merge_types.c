@@ -70,7 +70,7 @@ static void check_kinds(struct composer *composer, struct part *type)
     bool is_defined = part_is_root(type), is_interface = false;
     VEC_EACH (source, type->sources) {
         const struct part *first = type->sources.items[0];
-        is_defined |= source->is_defined || !source->home->federation;
+        is_defined |= source->is_defined || (!source->home->federation && part_has_fields(source));
         is_interface |= source->kind == PART_INTERFACE;
         if (kind_in_supergraph(source) == type->kind || type->is_dropped)
             continue;

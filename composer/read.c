@@ -68,10 +68,9 @@ static struct part *declare_new(struct reader *reader, enum part_kind kind, stru
     /* For as long as definitions are compared, machinery leads to the library's. */
     part->merged = known;
     if (known && known->kind != kind)
-        report(
-            composer, "TYPE_DEFINITION_INVALID", part,
-            "\"%s\" is %s of federation's, but is defined as %s.\nRemove the definition, or rename the type.",
-            part->name.ptr, say_kind(known), say_kind(part));
+        report(composer, "TYPE_DEFINITION_INVALID", part,
+               "\"%s\" is built in as %s, but is defined as %s.\nRemove the definition, or rename the type.",
+               part->name.ptr, say_kind(known), say_kind(part));
     if (!part->is_machinery)
         VEC_PUSH(composer->arena, sdl->types, part);
     return part;

@@ -160,7 +160,7 @@ static bool agree_on_types(const struct visit *visit)
         const schema_types *own = &position->join->possible_types, *other = &first->join->possible_types;
         if (!position->join->is_interface_object &&
             (own->count != other->count ||
-             memcmp(own->items, other->items, own->count * sizeof(void *)) != 0))
+             (own->count > 0 && memcmp(own->items, other->items, own->count * sizeof(void *)) != 0)))
             return false;
     }
     return true;

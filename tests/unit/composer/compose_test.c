@@ -67,6 +67,14 @@ static const struct refusal {
     { "NO_QUERIES", "FED2 " ENTITY(""), "Query" },
     { "TYPE_KIND_MISMATCH", OWNER("") "enum ^T { A }", "an enum in \"b\"" },
     { "EXTENSION_WITH_NO_BASE", QUERY "extend type ^T { a: Int }", "no subgraph defines" },
+    { "EXTENSION_WITH_NO_BASE", "type Query { e: E } extend enum ^E { A }", "no subgraph defines" },
+    { "EXTENSION_WITH_NO_BASE", "type Query { a: Int } scalar T" NEXT "extend type ^T { a: Int }",
+      "owns it" },
+    { "FIELD_TYPE_MISMATCH",
+      INTERFACE
+      "extend type Query { j: T @shareable }" NEXT
+      "FED2 type Query { ^j: I @shareable } type I @interfaceObject @key(fields: \"id\") { id: ID }",
+      "T in subgraph" },
     { "FIELD_TYPE_MISMATCH", SHARED("a: Int", "^a: [Int]"), "[Int] in \"b\"" },
     { "FIELD_ARGUMENT_DEFAULT_MISMATCH", SHARED("a(x: Int = 1): Int", "a(^x: Int = 2): Int"), "2 in \"b\"" },
     { "REQUIRED_ARGUMENT_MISSING_IN_SOME_SUBGRAPH", SHARED("a(x: Int!): Int", "^a: Int"),
@@ -159,6 +167,7 @@ static const struct success {
       "@join__field(graph: A, overrideLabel: \"percent(2.5)\")", NULL },
     { INTERFACE NEXT "FED2 type I @interfaceObject @key(fields: \"id\") { id: ID b: Int }",
       "b: Int @join__field\n", NULL },
+    { INTERFACE "extend interface I @key(fields: \"id id\")", "key: \"id id\"", NULL },
     { "directive @oneOf on INPUT_OBJECT type Query { a(i: I): Int } input I @oneOf { a: Int }",
       "\n  @oneOf\n", NULL },
     { SHARED("a: Int @requiresScopes(scopes: [[\"x\"], [\"y\"]])",
