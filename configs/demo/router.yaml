@@ -1,4 +1,4 @@
-# The supergraph names ports 4001 and 4002; this lets the demo run on others.
+# The saved supergraph.graphql names ports 4001 and 4002; this lets it serve on others.
 override_subgraph_url:
   products: http://127.0.0.1:${env.PRODUCTS_PORT:-4001}/graphql
   inventory: http://127.0.0.1:${env.INVENTORY_PORT:-4002}/graphql

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the router in front of both subgraphs until Ctrl-C; with --once, until the first answer.
+# Composes both subgraphs, and runs the router in front of them until Ctrl-C; with --once, until the first answer.
 set -euo pipefail
 
 demo=$(cd "$(dirname "$0")" && pwd)
@@ -61,11 +61,14 @@ done
 
 start products puma --environment production --bind "tcp://127.0.0.1:$PRODUCTS_PORT" "$demo/products/config.ru"
 start inventory starman --preload-app --listen "127.0.0.1:$INVENTORY_PORT" "$demo/inventory/app.psgi"
-start router "$router" --dev --supergraph "$demo/supergraph.graphql" --config "$demo/router.yaml" \
+wait_for_port "$PRODUCTS_PORT"
+wait_for_port "$INVENTORY_PORT"
+"$router" compose --subgraph "products=http://127.0.0.1:$PRODUCTS_PORT/graphql" \
+    --subgraph "inventory=http://127.0.0.1:$INVENTORY_PORT/graphql" -o "$logs/supergraph.graphql" ||
+    fail "the subgraphs do not compose"
+start router "$router" --dev --supergraph "$logs/supergraph.graphql" --config "$demo/router.yaml" \
     --listen "127.0.0.1:$ROUTER_PORT"
-for port in "$PRODUCTS_PORT" "$INVENTORY_PORT" "$ROUTER_PORT"; do
-    wait_for_port "$port"
-done
+wait_for_port "$ROUTER_PORT"
 check_running
 
 body="{\"query\":\"$query\"}"
@@ -82,6 +85,7 @@ cat <<TEXT
   inventory  graphql-perl on Starman   http://127.0.0.1:$INVENTORY_PORT/graphql
   router                               $url
 
+\`router compose\` has made one graph of both schemas.
 Names and prices come from Ruby; stock and shipping come from Perl, which needs Ruby's weights:
 
   $query
