@@ -16,6 +16,7 @@ mkdir -p "$tree/DEBIAN"
 printf 'Source: router\n\nPackage: router\nArchitecture: any\n' >"$work/debian/control"
 
 DESTDIR=$tree PREFIX=/usr configs/package/install.sh >/dev/null
+find configs/kits -type f -printf '%P\0' | xargs -0 -I{} install -D -m 644 configs/kits/{} "$tree/usr/share/router/kits/{}"
 cd "$tree"
 strip --remove-section=.comment usr/bin/router
 gzip -9n usr/share/man/man1/router.1

@@ -2,11 +2,10 @@ use v5.36;
 use utf8;
 
 use File::Basename qw(dirname);
-use lib dirname(__FILE__);
+use lib dirname(__FILE__) . '/../../kits/perl/lib';
 
-use GraphQL::Schema;
-use List::Util qw(sum0);
-use Subgraph   qw(federate psgi_app read_sdl);
+use GraphQL::Subgraph qw(read_sdl);
+use List::Util        qw(sum0);
 
 my %STOCK = (
     'Lisbon' => { 1 => 12, 2 => 40 },
@@ -14,7 +13,7 @@ my %STOCK = (
 );
 
 # A representation holds the key, and `weight` whenever a field that @requires it is selected.
-sub product ($representation, @) {
+sub product ($representation) {
     my ($upc, $weight) = @{$representation}{qw(upc weight)};
     return {
         upc          => $upc,
@@ -27,7 +26,8 @@ sub warehouse ($city) {
     return { city => $city, products => [ map { product({ upc => $_ }) } sort keys %{ $STOCK{$city} } ] };
 }
 
-my $sdl    = read_sdl(dirname(__FILE__) . '/schema.graphql');
-my $schema = federate(GraphQL::Schema->from_doc($sdl), $sdl, Product => \&product);
-
-psgi_app($schema, { warehouses => sub { return [ map { warehouse($_) } sort keys %STOCK ] } });
+GraphQL::Subgraph->new(
+    sdl      => read_sdl(dirname(__FILE__) . '/schema.graphql'),
+    root     => { warehouses => sub { return [ map { warehouse($_) } sort keys %STOCK ] } },
+    entities => { Product    => sub ($representations, @) { return [ map { product($_) } @{$representations} ] } },
+)->to_app;

@@ -2,10 +2,11 @@
 
 require 'graphql'
 
-# Makes a graphql-ruby schema a Federation subgraph.
+# Makes a graphql-ruby schema a Federation subgraph, where the apollo-federation gem is not at hand.
 #
-# An entity type has `directive Federation::Key, fields: '...'` and a class method
-# `resolve_reference(representation, context)`. The query type calls `Federation.add_fields`.
+# An entity type has `directive Federation::Key, fields: '...'` and a class method:
+# `resolve_references(representations, context)`, or `resolve_reference` for one at a time.
+# The query type calls `Federation.add_fields`.
 module Federation
   LINK = 'extend schema @link(url: "https://specs.apollo.dev/federation/v2.3", import: ["@key"])'
 
@@ -40,22 +41,34 @@ module Federation
 
     # An error in the list nulls one entity; one that is raised would null them all.
     def _entities(representations:)
-      representations.map do |representation|
-        find_entity(representation)
-      rescue GraphQL::ExecutionError => e
-        e
-      rescue StandardError => e
-        warn e.full_message
-        GraphQL::ExecutionError.new('Internal server error')
-      end
+      found = representations.group_by { |representation| representation['__typename'] }
+                             .to_h { |name, group| [name, find_entities(context.schema.get_type(name), group)] }
+      representations.map { |representation| found[representation['__typename']].shift }
     end
 
     private
 
-    def find_entity(representation)
-      type = context.schema.get_type(representation['__typename'])
+    def find_entities(type, group)
+      entities = or_error { resolve_references(type, group) }
+      return group.map { entities.dup } if entities.is_a?(GraphQL::ExecutionError)
+
       types = (context[:entity_types] ||= {}.compare_by_identity)
-      type.resolve_reference(representation, context)&.tap { |entity| types[entity] = type }
+      entities.each { |entity| types[entity] = type }.dup
+    end
+
+    def resolve_references(type, group)
+      return type.resolve_references(group, context) if type.respond_to?(:resolve_references)
+
+      group.map { |representation| or_error { type.resolve_reference(representation, context) } }
+    end
+
+    def or_error
+      yield
+    rescue GraphQL::ExecutionError => e
+      e
+    rescue StandardError => e
+      warn e.full_message
+      GraphQL::ExecutionError.new('Internal server error')
     end
   end
 

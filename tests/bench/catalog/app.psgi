@@ -2,11 +2,10 @@
 use v5.36;
 
 use File::Basename qw(dirname);
-use lib dirname(__FILE__) . '/../../../configs/demo/inventory';
+use lib dirname(__FILE__) . '/../../../configs/kits/perl/lib';
 
 use DBI;
-use GraphQL::Schema;
-use Subgraph qw(federate psgi_app);
+use GraphQL::Subgraph qw(in_order);
 
 my $SDL = <<'GRAPHQL';
 type Query { warehouse: String }
@@ -30,12 +29,16 @@ INSERT INTO stock SELECT id, id % 70, 'Shelf ' || id, 1 + id % 5 FROM ids
 SQL
 $setup->disconnect;
 
-sub row ($sql, $id) {
+sub rows ($sql, @ids) {
     state $database = open_database();
-    return $database->selectall_arrayref($database->prepare_cached($sql), { Slice => {} }, $id)->[0];
+    return $database->selectall_arrayref($database->prepare_cached($sql), { Slice => {} }, @ids);
 }
 
-my $product = sub ($representation, @) { return row('SELECT * FROM stock WHERE id = ?', $representation->{id}) };
-my $restock = sub ($args, @) { return row('UPDATE stock SET stock = stock + 1 WHERE id = ? RETURNING *', $args->{id}) };
+sub products ($representations, @) {
+    my @ids = map { $_->{id} } @{$representations};
+    return in_order($representations, rows('SELECT * FROM stock WHERE id IN (' . join(q{,}, ('?') x @ids) . ')', @ids), 'id');
+}
 
-psgi_app(federate(GraphQL::Schema->from_doc($SDL), $SDL, Product => $product), { restock => $restock });
+my $restock = sub ($args, @) { return rows('UPDATE stock SET stock = stock + 1 WHERE id = ? RETURNING *', $args->{id})->[0] };
+
+GraphQL::Subgraph->new(sdl => $SDL, root => { restock => $restock }, entities => { Product => \&products })->to_app;

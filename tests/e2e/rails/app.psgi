@@ -2,15 +2,13 @@
 use v5.36;
 
 use File::Basename qw(dirname);
-use lib dirname(__FILE__) . '/../../../configs/demo/inventory';
+use lib dirname(__FILE__) . '/../../../configs/kits/perl/lib';
 
-use GraphQL::Schema;
-use Subgraph qw(federate psgi_app);
+use GraphQL::Subgraph;
 
 my %ORDERS = (ada => ['lamp'], bob => [ 'desk', 'chair' ]);
 
 my $sdl = <<'SDL';
-directive @key(fields: String!) on OBJECT
 type User @key(fields: "id") { id: ID! orders: [String] }
 type Query { myOrders: [String] }
 SDL
@@ -23,6 +21,8 @@ sub user ($representation, $request) {
     return { id => $representation->{id}, orders => scalar orders_of($representation->{id}, $request) };
 }
 
-my $schema = federate(GraphQL::Schema->from_doc($sdl), $sdl =~ s/\Adirective.*//xr, User => \&user);
-
-psgi_app($schema, { myOrders => sub ($, $request, @) { return $ORDERS{ $request->header('x-user-id') // q{} } } });
+GraphQL::Subgraph->new(
+    sdl      => $sdl,
+    root     => { myOrders => sub ($, $request, @) { return $ORDERS{ $request->header('x-user-id') // q{} } } },
+    entities => { User     => sub ($representations, $request) { return [ map { user($_, $request) } @{$representations} ] } },
+)->to_app;

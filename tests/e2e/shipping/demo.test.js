@@ -22,7 +22,7 @@ test('the demo graph', async (t) => {
       products: { sdl: products.sdl, url: 'http://127.0.0.1:4001/graphql' },
       inventory: { sdl: inventory.sdl, url: 'http://127.0.0.1:4002/graphql' },
     });
-    assert.equal(supergraph, composed, 'compose configs/demo/supergraph.graphql again, as docs/ruby.md shows');
+    assert.equal(supergraph, composed, 'compose configs/demo/supergraph.graphql again, with tests/tools/compose.js');
   });
 
   await t.test('the doctor finds both healthy', async () => {
@@ -103,11 +103,11 @@ test('the demo graph', async (t) => {
 
 const FRAGILE_PERL = `
   use v5.36;
-  use lib '${DEMO}/inventory';
-  use Subgraph qw(federate psgi_app);
-  my $sdl = 'type Query { a: Int } type Product { upc: ID }';
-  my $find = sub ($key, @) { die "Broken\\n" if $key->{upc} eq '2'; return $key->{upc} ne '4' && $key };
-  psgi_app(federate(GraphQL::Schema->from_doc($sdl), $sdl, Product => $find), {});`;
+  use lib '${ROOT}/configs/kits/perl/lib';
+  use GraphQL::Subgraph;
+  my $find = sub ($key) { return $key->{upc} eq '2' ? GraphQL::Error->new(message => 'Broken') : $key->{upc} eq '4' ? undef : $key };
+  my $products = sub ($keys, @) { return [ map { $find->($_) } @$keys ] };
+  GraphQL::Subgraph->new(sdl => 'type Product @key(fields: "upc") { upc: ID }', entities => { Product => $products })->to_app;`;
 const FRAGILE_RUBY = `
   require '${DEMO}/products/cable'
   require '${DEMO}/products/endpoint'
@@ -118,7 +118,7 @@ const FRAGILE_RUBY = `
   run Endpoint.new(ProductsSchema)`;
 
 for (const [language, start, file, source] of [['Perl', startStarman, 'app.psgi', FRAGILE_PERL], ['Ruby', startPuma, 'config.ru', FRAGILE_RUBY]]) {
-  test(`in ${language}, an entity that dies takes no other with it`, async (t) => {
+  test(`in ${language}, an entity that fails takes no other with it`, async (t) => {
     const subgraph = await start(t, tempFile(file, source));
     const representations = ['1', '2', '3', '4'].map((upc) => ({ __typename: 'Product', upc }));
     const { data, errors } = await subgraph.query('query($representations: [_Any!]!) { _entities(representations: $representations) { ... on Product { upc } } }', { representations });

@@ -110,7 +110,7 @@ test('shipping from an export', async (t) => {
     assert.doesNotMatch(run(['dpkg-deb', '--contents', deb]), /^(?!(.rwxr-xr-x|-rw-r--r--) root\/root )./m);
 
     run(['dpkg-deb', '--raw-extract', deb, unpacked]);
-    assert.match(run(['md5sum', '--check', 'DEBIAN/md5sums'], { cwd: unpacked }), /copyright: OK[^]*router\.1\.gz: OK/);
+    assert.match(run(['md5sum', '--check', 'DEBIAN/md5sums'], { cwd: unpacked }), /copyright: OK[^]*router\.1\.gz: OK[^]*kits\/perl\/Makefile\.PL: OK[^]*document_cache\.rb: OK/);
   });
 
   rmSync(cwd, { recursive: true });

@@ -1,19 +1,11 @@
 use v5.36;
 
 use Digest::SHA;
-use Encode             qw(decode);
-use File::Basename     qw(dirname);
-use GraphQL::Execution qw(execute);
-use GraphQL::Schema;
-use JSON::MaybeXS;
-use Plack::Request;
+use Encode         qw(decode);
+use File::Basename qw(dirname);
+use lib dirname(__FILE__) . '/../../../configs/kits/perl/lib';
 
-use lib dirname(__FILE__) . '/../../../configs/demo/inventory';
-use Subgraph qw(read_sdl);
-
-my $json   = JSON::MaybeXS->new(utf8 => 1);
-my $schema = GraphQL::Schema->from_doc(read_sdl(dirname(__FILE__) . '/schema.graphql'));
-$schema->name2type->{Upload}{parse_value} = sub ($value, @) { return $value };
+use GraphQL::Subgraph qw(read_sdl);
 
 sub summarize ($file) {
     my $digest = Digest::SHA->new('sha256')->addfile($file->path)->hexdigest;
@@ -22,16 +14,4 @@ sub summarize ($file) {
 
 my $root = { store => sub ($args, @) { return [ map { summarize($_) } @{ $args->{album}{photos} } ] } };
 
-sub ($env) {
-    my $http = Plack::Request->new($env);
-    my ($operations, $map) = map { $json->decode($http->body_parameters->{$_}) } qw(operations map);
-    for my $name (keys %{$map}) {
-        for my $path (@{ $map->{$name} }) {
-            my $place = \$operations;
-            $place = ref ${$place} eq 'ARRAY' ? \${$place}->[$_] : \${$place}->{$_} for split /[.]/x, $path;
-            ${$place} = $http->uploads->{$name};
-        }
-    }
-    my $result = execute($schema, $operations->{query}, $root, undef, $operations->{variables});
-    return [ 200, [ 'Content-Type' => 'application/json' ], [ $json->encode($result) ] ];
-};
+GraphQL::Subgraph->new(sdl => read_sdl(dirname(__FILE__) . '/schema.graphql'), root => $root)->to_app;
