@@ -97,7 +97,7 @@ static const struct str built_ins_meta_fields =
     STR_INIT("type Meta { __typename: String! __schema: __Schema! __type(name: String!): __Type }");
 
 #define HOW_TO_COMPOSE                                                                                       \
-    "Compose one from the subgraphs' schemas, for example with `router compose --config "          \
+    "Compose one from the subgraphs' schemas, for example with `router compose --config "                    \
     "supergraph.yaml -o supergraph.graphql`."
 
 /* Fails on a syntax error. */

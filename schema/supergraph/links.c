@@ -60,7 +60,8 @@ static bool parse_version(struct str text, struct specification_version *version
     memcpy(copy, str_bytes(text), text.len < sizeof copy ? text.len : 0);
     if (sscanf(copy, "v%6[0-9].%6[0-9]%n", major, minor, &length) != 2 || (size_t)length != text.len)
         return false;
-    *version = (struct specification_version){ (uint32_t)strtoul(major, NULL, 10), (uint32_t)strtoul(minor, NULL, 10) };
+    *version = (struct specification_version){ (uint32_t)strtoul(major, NULL, 10),
+                                               (uint32_t)strtoul(minor, NULL, 10) };
     return true;
 }
 

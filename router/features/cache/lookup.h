@@ -112,7 +112,7 @@ struct lookup {
     bool serves; /* and does not only advise */
     bool may_read, may_write;
     uint32_t route;
-    bool asks_redis; /* first, so its misses are not yet claimed or waited for */
+    bool asks_redis;               /* first, so its misses are not yet claimed or waited for */
     const struct request *request; /* NULL in a refresh */
     struct str salt;               /* what a coprocessor adds to every key; may be empty */
 

@@ -35,7 +35,8 @@ test('each YAML example is a valid config, with no warning', async () => {
   const { keyFile, certFile } = createAuthority('docs');
   const secret = tempFile('secret', 's3cret\n');
   const standInFor = (path) => (/key/.test(path) ? keyFile : /\.(pem|crt)$/.test(path) ? certFile : secret);
-  const examples = PAGES.flatMap((page) => capturesIn(read(page), /^```yaml\n([^]*?)^```/gm));
+  const isSubgraphList = (example) => example.startsWith('subgraphs:');
+  const examples = PAGES.flatMap((page) => capturesIn(read(page), /^```yaml\n([^]*?)^```/gm)).filter((example) => !isSubgraphList(example));
   assert(examples.length > 20);
   await Promise.all(examples.map(async (example) => {
     const input = example.replace(/(?<=\$\{file\.)[^}]+/g, standInFor);

@@ -40,32 +40,13 @@ struct client {
 
 static struct world {
     const struct scenario *scenario;
-    uint64_t now_ms;
-    struct timer_wheel wheel;
+    struct loop loop; /* never run: the test moves its clock */
     struct pool pools[MAX_POOLS];
     struct client clients[MAX_CLIENTS];
     struct connection connections[MAX_CONNECTIONS];
     unsigned client_count, accepted;
     uint64_t opened, handled, answered, slowest_ms;
 } world;
-
-/* These three stand in for the loop's. */
-uint64_t loop_now_ms(const struct loop *loop)
-{
-    (void)loop;
-    return world.now_ms;
-}
-
-void loop_arm_timer(struct loop *loop, struct timer *timer, uint64_t delay_ms)
-{
-    timer_wheel_add(&world.wheel, timer, loop_now_ms(loop) + delay_ms);
-}
-
-void loop_cancel_timer(struct loop *loop, struct timer *timer)
-{
-    (void)loop;
-    timer_wheel_remove(&world.wheel, timer);
-}
 
 static void close_connection(struct pooled *pooled)
 {
@@ -79,7 +60,7 @@ static void handle(struct connection *connection)
 {
     const struct scenario *scenario = world.scenario;
     bool is_slow = scenario->slow_every && ++world.handled % scenario->slow_every == 0;
-    connection->due_ms = world.now_ms + (uint64_t)scenario->handler_ms * (is_slow ? 60 : 1);
+    connection->due_ms = world.loop.now_ms + (uint64_t)scenario->handler_ms * (is_slow ? 60 : 1);
     if (scenario->last_pool_hangs && connection->pool == &world.pools[MAX_POOLS - 1])
         connection->due_ms = UINT64_MAX;
 }
@@ -99,7 +80,7 @@ static void start_request(struct client *client)
     connection->client = client;
     connection->is_last = pool_is_last_request(client->pool);
     client->is_waiting = true;
-    client->started_ms = world.now_ms;
+    client->started_ms = world.loop.now_ms;
 }
 
 static void answer(struct connection *connection)
@@ -126,19 +107,19 @@ static struct connection *oldest_unaccepted(void)
 static void step(void)
 {
     const struct scenario *scenario = world.scenario;
-    bool is_stalled = scenario->stall_every_ms && world.now_ms % scenario->stall_every_ms < 80;
-    timer_wheel_advance(&world.wheel, ++world.now_ms);
+    bool is_stalled = scenario->stall_every_ms && world.loop.now_ms % scenario->stall_every_ms < 80;
+    timer_wheel_advance(&world.loop.wheel, ++world.loop.now_ms);
     for (struct connection *each = world.connections; each < world.connections + MAX_CONNECTIONS; each++) {
-        if (!is_stalled && each->client && each->is_accepted && each->due_ms <= world.now_ms)
+        if (!is_stalled && each->client && each->is_accepted && each->due_ms <= world.loop.now_ms)
             answer(each);
     }
     for (struct client *client = world.clients; client < world.clients + world.client_count; client++) {
-        if (client->is_waiting && world.now_ms + 1 - client->started_ms > world.slowest_ms)
-            world.slowest_ms = world.now_ms + 1 - client->started_ms;
-        if (!client->is_waiting && (!scenario->burst_ms || world.now_ms % scenario->burst_ms == 0))
+        if (client->is_waiting && world.loop.now_ms + 1 - client->started_ms > world.slowest_ms)
+            world.slowest_ms = world.loop.now_ms + 1 - client->started_ms;
+        if (!client->is_waiting && (!scenario->burst_ms || world.loop.now_ms % scenario->burst_ms == 0))
             start_request(client);
     }
-    if (scenario->accepts_slowly && world.now_ms % scenario->handler_ms != 0)
+    if (scenario->accepts_slowly && world.loop.now_ms % scenario->handler_ms != 0)
         return;
     for (struct connection *next;
          (!scenario->workers || world.accepted < scenario->workers) && (next = oldest_unaccepted());) {
@@ -158,11 +139,11 @@ static void simulate(const struct scenario *scenario)
         /* What is learnt is kept by address, so another process is another address. */
         struct address address =
             address_of_path((struct str){ "/abcd", scenario->is_one_process ? 1 : i + 1 });
-        assert_true(pool_init(&world.pools[i], NULL, &address, &options, close_connection));
+        assert_true(pool_init(&world.pools[i], &world.loop, &address, &options, close_connection));
         for (unsigned k = 0; k < scenario->clients[i]; k++)
             world.clients[world.client_count++].pool = &world.pools[i];
     }
-    while (world.now_ms < DURATION_MS)
+    while (world.loop.now_ms < DURATION_MS)
         step();
     for (unsigned i = 0; i < MAX_POOLS; i++)
         pool_free(&world.pools[i]);
