@@ -19,6 +19,7 @@ static void respell_fields(struct composer *composer, struct ast_value *value)
 static void tidy(struct composer *composer, struct part *part)
 {
     bool is_of_interface = (part->kind == PART_FIELD ? part->parent : part)->kind == PART_INTERFACE;
+    part->has_idle_key = part->kind == PART_INTERFACE && part_has(part, KNOWN_KEY);
     for (enum known known = KNOWN_KEY; is_of_interface && known <= KNOWN_EXTERNAL; known++)
         part_remove_use(part, known, NULL);
     if (part->kind == PART_OBJECT)

@@ -262,15 +262,6 @@ static void check_field(const struct set_check *check, struct part *type,
         check_is_external(check, type, name);
 }
 
-static bool overlap(struct composer *composer, struct part *a, struct part *b)
-{
-    parts objects = a == b ? (parts){ 0 } : part_objects(composer, a);
-    VEC_EACH (object, objects)
-        if (object == b || part_belongs_to(composer, object, b))
-            return true;
-    return a == b;
-}
-
 static void check_set(const struct set_check *check, struct part *type, const struct ast_selection_set *set,
                       bool is_external)
 {
@@ -284,13 +275,14 @@ static void check_set(const struct set_check *check, struct part *type, const st
             selection->kind == AST_INLINE_FRAGMENT ? type_of_fragment(type, selection) : NULL;
         if (selection->kind == AST_FIELD)
             check_field(check, type, selection, is_external);
-        else if (condition && part_is_composite(condition) && overlap(check->composer, condition, type))
+        else if (condition && part_is_composite(condition))
             check_set(check, condition, selection->selection_set, is_external);
         else
-            FAULT(check, "INVALID_FIELDS",
-                  "\"%.*s\" is no type that a \"%s\" can have in this subgraph.\nUse an inline fragment on "
-                  "one that is.",
-                  STR_ARG(selection->name.text), type->name.ptr);
+            FAULT(
+                check, "INVALID_FIELDS",
+                "\"%.*s\" is no object type, interface or union of this subgraph.\nUse an inline fragment on "
+                "one that is.",
+                STR_ARG(selection->name.text));
     }
 }
 

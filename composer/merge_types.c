@@ -72,6 +72,11 @@ static void check_kinds(struct composer *composer, struct part *type)
         const struct part *first = type->sources.items[0];
         is_defined |= source->is_defined || (!source->home->federation && part_has_fields(source));
         is_interface |= source->kind == PART_INTERFACE;
+        if (type->has_stand_in && source->has_idle_key)
+            report(composer, "INTERFACE_OBJECT_USAGE_ERROR", source,
+                   "\"%s\" is an @interfaceObject elsewhere, but Federation 1 fetches no interface by its "
+                   "@key.\nLink Federation 2.3 or later in subgraph \"%s\".",
+                   type->name.ptr, source->home->name);
         if (kind_in_supergraph(source) == type->kind || type->is_dropped)
             continue;
         type->is_dropped = true;

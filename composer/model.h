@@ -107,6 +107,7 @@ struct part {
     bool is_repeatable : 1, is_mapped : 1, is_dropped : 1;
     bool is_machinery : 1; /* a type of federation's own, which is not composed */
     bool is_defined : 1;   /* and not only extended */
+    bool has_idle_key : 1; /* an interface of Federation 1, whose @key means nothing */
     bool is_input : 1, is_output : 1;
     bool is_composed : 1;  /* a directive that @composeDirective names */
     bool has_stand_in : 1; /* a merged interface that is an @interfaceObject somewhere */

@@ -22,6 +22,17 @@ static bool is_own(const struct ast_selection_set *set, uint32_t subgraph)
     return true;
 }
 
+/* Other routers forget a subgraph's object type once all its fields have been overridden. */
+static bool is_forgotten(const struct schema_type *type, uint32_t subgraph)
+{
+    VEC_EACH (field, type->fields) {
+        guard_spend(1);
+        if (schema_field_join(field, subgraph))
+            return false;
+    }
+    return type->kind == TYPE_OBJECT;
+}
+
 /* The position that equals `wanted`, of which the type, the join, `provided` and `avoided` are set. */
 static struct position *intern(struct reach *reach, struct position wanted, bool is_entered_by_key)
 {
@@ -37,6 +48,7 @@ static struct position *intern(struct reach *reach, struct position wanted, bool
     if (!entry->value) {
         struct position *position = entry->value = ARENA_COPY(reach->arena, wanted);
         position->index = map_count(&reach->positions);
+        position->is_forgotten = is_forgotten(wanted.type, wanted.join->subgraph);
         positions_add(reach, &position->reachable, position);
     }
     return entry->value;
@@ -313,7 +325,8 @@ struct position *reach_below(struct reach *reach, struct resolution resolution)
         VEC_PUSH(reach->arena, below.provided, resolution.join->provides_fields);
     VEC_EACH (set, resolution.position->provided)
         find_provided(reach, set, resolution.position->type, resolution.field->element.name, &below);
-    return below.join ? intern(reach, below, false) : NULL;
+    struct position *position = below.join ? intern(reach, below, false) : NULL;
+    return position && !position->is_forgotten ? position : NULL;
 }
 
 /* An @interfaceObject does not know which type an object has. */
@@ -326,17 +339,10 @@ static bool knows_types(positions list)
     return false;
 }
 
-/* Other routers forget a subgraph's type once all its fields have been overridden. */
 static bool can_have(const struct position *position, const struct schema_type *object)
 {
-    if (!schema_types_contain(&position->join->possible_types, object))
-        return false;
-    VEC_EACH (field, object->fields) {
-        guard_spend(1);
-        if (position->join->is_interface_object || schema_field_join(field, position->join->subgraph))
-            return true;
-    }
-    return false;
+    return schema_types_contain(&position->join->possible_types, object) &&
+           (position->join->is_interface_object || !is_forgotten(object, position->join->subgraph));
 }
 
 bool reach_object(struct reach *reach, positions from, const struct schema_type *object, positions *found)

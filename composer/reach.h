@@ -19,6 +19,7 @@ struct position {
     VEC(const struct ast_selection_set *) provided;
     bool can_return;                /* a plan that leaves to fetch a requirement can come back by a key */
     const struct subgraph *avoided; /* that no key may lead to, or NULL */
+    bool is_forgotten;              /* the subgraph has no field of the type left */
     uint32_t index;
     positions reachable; /* itself too */
     struct estimate estimate;
@@ -56,7 +57,7 @@ positions reach_by_keys(struct reach *reach, positions from);
  * to the caller. */
 void reach_field(struct reach *reach, positions at, struct str name, resolutions *found);
 
-/* Where a composite field leads. NULL if its subgraph lacks the type. */
+/* Where a composite field leads. NULL if its subgraph has nothing of the type. */
 struct position *reach_below(struct reach *reach, struct resolution resolution);
 
 /* Where objects of an abstract type are once they turn out to be `object`. Returns false if one of the

@@ -88,7 +88,11 @@ static void declare(struct reader *reader, const struct ast_definition *definiti
     if (part->is_defined && !definition->is_extension)
         report_twice(reader, part, kind == PART_SCHEMA ? definition->offset : definition->name.offset);
     else if (part->kind != kind)
-        report_at(reader->composer, INVALID, reader->sdl, definition->name.offset,
+        report_at(reader->composer,
+                  part_has_fields(part) && (kind == PART_OBJECT || kind == PART_INTERFACE)
+                      ? "TYPE_KIND_MISMATCH"
+                      : INVALID,
+                  reader->sdl, definition->name.offset,
                   "\"%s\" is %s, but is extended as another kind of type.\nUse the same keyword for both.",
                   part->name.ptr, say_kind(part));
     if (!definition->is_extension) {

@@ -425,6 +425,9 @@ static struct reason explain(struct search *search, const struct visit *visit,
             "Let a subgraph that a key leads to resolve those fields, without a circle of @requires "
             "and without an override label."
         };
+    if (!join->label)
+        return (struct reason){ say(composer, "subgraph \"%s\" has no field of its type left", subgraph),
+                                "Keep one field of that type there, or override this field too." };
     return (struct reason){
         say(composer, "subgraph \"%s\" resolves it only on one side of its override label", subgraph),
         "Make both subgraphs reachable by a @key."

@@ -139,6 +139,14 @@ static const struct refusal {
       "FED2 type Query { l: L } type L { t: T @shareable } " ENTITY("") NEXT
       "FED2 type L @key(fields: \"t { k }\") { t: T ^a: Int } " ENTITY("k: ID"),
       "{ l { a } }" },
+    { "SATISFIABILITY_ERROR",
+      "FED2 type Query { a: Int } type Mutation { ^q: Query }" NEXT
+      "FED2 type Query { a: Int @override(from: \"a\") }",
+      "no field of its type left" },
+    { "INTERFACE_OBJECT_USAGE_ERROR",
+      "type Query { i: I } interface ^I @key(fields: \"id\") { id: ID }" NEXT
+      "FED2 type I @interfaceObject @key(fields: \"id\") { id: ID }",
+      "Federation 2.3" },
     { "SHAREABLE_HAS_MISMATCHED_RUNTIME_TYPES",
       "FED2 type Query { ^u: U @shareable } union U = A type A { a: Int }" NEXT
       "FED2 type Query { u: U @shareable } union U = B type B { b: Int }",
