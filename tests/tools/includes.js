@@ -7,7 +7,7 @@ const USES = {
   base: [],
   schema: ['base/'],
   planner: ['base/', 'schema/'],
-  composer: ['base/', 'schema/', 'planner/'],
+  composer: ['base/', 'schema/'],
   executor: ['base/', 'schema/', 'planner/program.h'],
   net: ['base/'],
   router: ['base/', 'schema/', 'planner/', 'composer/', 'executor/', 'net/'],

@@ -173,7 +173,9 @@ test('metrics of several workers', async (t) => {
     const served = [...metrics.text.matchAll(/^# TYPE (\w+) (\w+)$/gm)].map(([, name, type]) => `${name} ${type}`);
     const manual = readFileSync(`${ROOT}/docs/observability.md`, 'utf8');
     const listed = [...manual.matchAll(/^\| `(\w+)` \| (counter|gauge|histogram) \|/gm)].map(([, name, type]) => `${name} ${type}`);
-    assert.deepEqual(served.sort(), listed.sort());
+    // These have counted only in the tests of their features, which read them.
+    const elsewhere = ['apollo_router_operations_coprocessor_total', 'router_merge_entities_total', 'router_response_cache_redis_reads_total'];
+    assert.deepEqual([...served, ...elsewhere.map((name) => `${name} counter`)].sort(), listed.sort());
   });
 
   await t.test('their listener serves nothing else, and no other serves them', async () => {
