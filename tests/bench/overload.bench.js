@@ -1,5 +1,5 @@
 // Successes against offered load in front of Starman, with and without `max_connections`. Prints a chart, and draws
-// it in build/bench/overload.svg. Usage: node overload.bench.js [--publish], which draws docs/overload.svg too.
+// it in build/bench/overload.svg.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { outsideTest } from '../e2e/lib/cleanup.js';
 import { ROOT } from '../e2e/lib/index.js';
@@ -74,4 +74,4 @@ for (const { name, shaping, points } of series) {
   }
 }
 mkdirSync(`${ROOT}/build/bench`, { recursive: true });
-for (const folder of process.argv.includes('--publish') ? ['build/bench', 'docs'] : ['build/bench']) writeFileSync(`${ROOT}/${folder}/overload.svg`, draw(series));
+writeFileSync(`${ROOT}/build/bench/overload.svg`, draw(series));
