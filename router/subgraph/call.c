@@ -399,7 +399,7 @@ static struct job *queue_send(struct subgraph_call *owner, const struct outgoing
         /* By the age of the client's request, so that one which has had some work done is not dropped
            halfway. */
         .ticket = { on_turn, outgoing->deadline_ms, owner->began_ms, owner->deadline_ms,
-                    outgoing->is_mutation },
+                    .is_mutation = outgoing->is_mutation },
         .abandoned.on_expiry = on_abandoned_timeout,
         .link = *owner->link,
         .call = { on_job_result, job, &job->link, .deadline_ms = owner->deadline_ms,

@@ -267,10 +267,10 @@ static bool shares_any(const struct generation *generation)
 }
 
 static const struct step steps[] = {
-    { PHASE_DISPATCH, shares_any, .request = { executions_join, executions_leave } },
+    { PHASE_DISPATCH, shares_any, .request = { executions_join, .end = executions_leave } },
     { PHASE_GUARD, .fetch = { executions_begin_fetch, executions_end_fetch, .applies_to = shares_queries,
                               .follow = fetch_follow_idly } },
-    { PHASE_SHARE, .fetch = { share, NULL, leave, sizeof(struct waiter), shares_queries } },
+    { PHASE_SHARE, .fetch = { share, NULL, leave, sizeof(struct waiter), .applies_to = shares_queries } },
     { PHASE_WRITTEN, shares_any, .payload.run = executions_publish },
     { 0 },
 };

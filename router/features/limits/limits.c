@@ -527,8 +527,9 @@ static const struct step steps[] = {
       .request = { limit_client, end_rates, .is_skipped_on_recheck = true } },
     { PHASE_CHECK_OPERATION, has_operation_limit, .request.run = limit_operation },
     { PHASE_LIMIT, .fetch = { enter_subgraph, return_from_subgraph, leave_subgraph, sizeof(struct counter *),
-                              has_concurrency } },
-    { PHASE_LIMIT, .fetch = { limit_fetch_rate, NULL, stop_asking, sizeof(struct fetch_permit), has_rate } },
+                              .applies_to = has_concurrency } },
+    { PHASE_LIMIT,
+      .fetch = { limit_fetch_rate, NULL, stop_asking, sizeof(struct fetch_permit), .applies_to = has_rate } },
     { 0 },
 };
 

@@ -581,9 +581,9 @@ static bool merges(const struct generation *generation, uint32_t subgraph)
 }
 
 static const struct step steps[] = {
-    { PHASE_SHARE, .fetch = { merge, NULL, leave, sizeof(struct waiter), merges } },
-    { PHASE_SIGN,
-      .fetch = { count_request, end_request, uncount_request, sizeof(struct departure), merges } },
+    { PHASE_SHARE, .fetch = { merge, NULL, leave, sizeof(struct waiter), .applies_to = merges } },
+    { PHASE_SIGN, .fetch = { count_request, end_request, uncount_request, sizeof(struct departure),
+                             .applies_to = merges } },
     { 0 },
 };
 

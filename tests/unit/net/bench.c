@@ -104,7 +104,7 @@ int open_bench(void **state)
                                  NEVER_MS,
                                  NEVER_MS,
                                  10,
-                                 1024 },
+                                 .max_header_list_bytes = 1024 },
                      .on_request = on_request,
                      .on_closed = on_closed,
                      .describe_refusal = describe_refusal },
