@@ -112,6 +112,8 @@ static bool add_to_chain(SSL_CTX *ssl, X509 *certificate)
 
 static bool trust(SSL_CTX *ssl, X509 *authority)
 {
+    /* Parses its extensions now, so that the threads that share it only read. */
+    X509_check_purpose(authority, -1, 0);
     return X509_STORE_add_cert(SSL_CTX_get_cert_store(ssl), authority) == 1;
 }
 

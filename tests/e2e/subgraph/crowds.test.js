@@ -65,7 +65,8 @@ for (const client of ['auto', 'curl']) {
     const SUBSCRIBERS = 1500;
     const posts = await startEventSubgraph(t, { sdl: POSTS });
     const users = await listen(t, http2.createSecureServer({ ...identity, settings: { maxConcurrentStreams: 100 } }, async (request, response) => {
-      await readText(request);
+      // What a broken stream costs shows in the events below, beside the router's log.
+      await readText(request).catch(() => {});
       const user = { id: '1', name: `seen by ${request.headers['x-viewer']}.` };
       response.setHeader('content-type', 'application/json');
       response.end(JSON.stringify({ data: { _entities: [user] } }));
