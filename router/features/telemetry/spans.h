@@ -1,0 +1,47 @@
+/* The spans of a request and its fetches. */
+#ifndef ROUTER_FEATURES_TELEMETRY_SPANS_H
+#define ROUTER_FEATURES_TELEMETRY_SPANS_H
+
+#include "router/features/telemetry/observation.h"
+#include "router/features/telemetry/tracing.h"
+
+/* One request's part in a trace: whether it is sampled, what subgraphs are told, and its spans. It lives in
+ * the request's arena. */
+struct trace {
+    struct trace_context context; /* of the request's own span; the client's, if spans are not exported */
+    uint64_t parent_id;           /* 0 if the client sent none */
+    bool is_passed_on, is_recorded;
+    uint64_t epoch_offset_ns; /* from `clock_now_ns` to the time since 1970 */
+};
+
+/* The trace, if its spans are recorded. Accepts NULL. */
+static inline const struct trace *recorded_trace(const struct observation *observation)
+{
+    return observation && observation->trace && observation->trace->is_recorded ? observation->trace : NULL;
+}
+
+/* NULL if the request has no use for a trace ID, or if memory ran out. */
+struct trace *trace_begin(struct http_headers headers, const struct config_tracing *config,
+                          struct arena *arena);
+
+/* Gives a fetch's headers their context, and sets `span_id` to that of the fetch. False if memory ran out. */
+bool trace_pass_on(const struct trace *trace, struct arena *arena, struct http_headers *headers,
+                   uint64_t *span_id);
+void spans_pass_trace(const struct response *response, struct arena *arena, struct http_headers *headers);
+
+/* Without the memory for it, the response goes as it is. */
+void spans_add_trace_id(const struct observation *observation, struct http_response *head,
+                        struct arena *arena);
+
+/* Request steps, for the spans of parsing, planning and the cache. */
+enum step_result spans_ask_for_times(struct request *request);
+enum step_result spans_record_plan(struct request *request);
+void spans_record_request(struct request *request);
+
+/* `status` is 0 if there was no answer. */
+void spans_record_fetch(const struct fetch *fetch, const struct observed_fetch *observed, uint64_t end_ns,
+                        int status, enum fetch_fault fault);
+/* For a trace that is recorded. */
+void spans_record_response(struct response *response, uint64_t end_ns);
+
+#endif
