@@ -139,6 +139,11 @@ bool literals_bind(struct literals *literals, const struct operation *operation,
 
 struct str literals_text(const struct literals *literals, uint32_t index);
 
+/* Appends the input fields and enum values that the lifted literals name, without their strings and numbers.
+ * Texts with one summary use the same parts of the schema if this is equal too. */
+void literals_write_names(const struct literals *literals, const struct operation *summary,
+                          struct buffer *out);
+
 /* Where an offset in the summary's source is in the text of these literals. */
 uint32_t literals_place(const struct literals *literals, const struct operation *summary, uint32_t offset);
 

@@ -135,6 +135,11 @@ const struct literals *request_literals(const struct request *request)
     return found_for(request)->literals;
 }
 
+const struct operation_usage *request_usage(struct request *request)
+{
+    return worker_state_usage(request->worker_state, found_for(request), request->arena);
+}
+
 static enum step_result add_operation(struct request *request, const struct cache_key *key)
 {
     enum step_result result = request_decode_query(request);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "net/redis/client.h"
 #include "router/metrics/metrics.h"
+#include "schema/usage.h"
 
 static const char *const cache_kinds[] = { "operation", "query planner" };
 static METRIC cache_entries = { GAUGE("apollo_router_cache_size", "Entries in the workers' caches."),
@@ -15,7 +16,8 @@ static void destroy_text(void *text);
 
 static void meter_cache(const struct cache_entry *entry, int change, int64_t bytes)
 {
-    metrics_add(&cache_entries, entry->key.parent != NULL, entry->value.destroy == destroy_text ? 0 : change);
+    bool is_operation_or_program = entry->value.destroy != destroy_text && entry->key.form != FORM_USAGE;
+    metrics_add(&cache_entries, entry->key.parent != NULL, is_operation_or_program ? change : 0);
     metrics_add(&cache_size, entry->key.parent != NULL, bytes);
 }
 
@@ -217,9 +219,75 @@ const struct operation *worker_state_whole_operation(const struct worker_state *
     return found->whole && lift(found, errors) ? found->whole : NULL;
 }
 
+struct known_usage {
+    struct operation_usage usage;
+    struct arena arena; /* which holds this too */
+};
+
+static void destroy_usage(void *known)
+{
+    struct arena arena = ((struct known_usage *)known)->arena;
+    arena_free(&arena);
+}
+
+struct usage_job {
+    const struct found_operation *found;
+    struct known_usage *known;
+    struct arena scratch;
+};
+
+static void find_usage(void *context)
+{
+    struct usage_job *job = context;
+    job->known->usage =
+        operation_find_usage(job->found->whole, job->found->literals, &job->known->arena, &job->scratch);
+}
+
+static struct cache_entry *add_usage(struct cache *cache, const struct cache_key *key,
+                                     const struct found_operation *found)
+{
+    struct arena arena = { 0 };
+    struct usage_job job = { found, .known = arena_start_small(&arena, sizeof *job.known) };
+    if (!job.known)
+        return NULL;
+    job.known->arena = arena;
+    enum guard_result result = guard_run(GUARD_UNLIMITED, find_usage, &job);
+    arena_free(&job.scratch);
+    if (result != GUARD_DONE) {
+        destroy_usage(job.known);
+        return NULL;
+    }
+    struct cache_entry *entry =
+        cache_add(cache, key, (struct cache_value){ job.known, job.known->arena.size, destroy_usage });
+    if (entry)
+        cache_adopt(found->entry, entry);
+    return entry;
+}
+
+const struct operation_usage *worker_state_usage(struct worker_state *worker_state,
+                                                 struct found_operation *found, struct arena *arena)
+{
+    if (found->usage_entry)
+        return cache_entry_value(found->usage_entry);
+    struct buffer names = buffer_in(arena);
+    if (found->literals)
+        literals_write_names(found->literals, cache_entry_value(found->entry), &names);
+    if (names.failed)
+        return NULL;
+    struct cache_key key = cache_key(
+        NULL, FORM_USAGE, (struct str){ (const char *)&found->entry, sizeof(void *) }, buffer_str(&names));
+    found->usage_entry = cache_find(&worker_state->cache, &key);
+    if (!found->usage_entry &&
+        worker_state_whole_operation(worker_state, found, &(struct request_errors){ .arena = arena }))
+        found->usage_entry = add_usage(&worker_state->cache, &key, found);
+    return found->usage_entry ? cache_entry_value(found->usage_entry) : NULL;
+}
+
 void worker_state_drop_operation(struct worker_state *worker_state, struct found_operation *found)
 {
     operation_free(found->whole);
+    if (found->usage_entry)
+        cache_unpin(&worker_state->cache, found->usage_entry);
     cache_unpin(&worker_state->cache, found->text_entry);
     cache_unpin(&worker_state->cache, found->entry);
 }

@@ -13,6 +13,8 @@
 #include "router/core/generation.h"
 #include "router/subgraph/subgraphs.h"
 
+struct operation_usage;
+
 /* Holds the requests in flight, over all workers, to a limit.
  *
  * A worker keeps a few of the places that its requests give back, so that under steady load it never touches
@@ -75,13 +77,15 @@ bool worker_state_connect(struct worker_state *worker_state, struct request_host
 void worker_state_activate(struct worker_state *worker_state);
 
 /* The cache has the summaries of operations, and under each its programs. An operation with literals is found
- * by its skeleton, and also by each text that has come twice. Any other is found by its text. */
-enum { FORM_TEXT, FORM_JSON_TEXT, FORM_SKELETON, FORM_DISTINCT_SKELETON };
+ * by its skeleton, and also by each text that has come twice. Any other is found by its text. What it uses of
+ * the schema is found by its summary and the names in its literals. */
+enum { FORM_TEXT, FORM_JSON_TEXT, FORM_SKELETON, FORM_DISTINCT_SKELETON, FORM_USAGE };
 
 /* What a text leads to. Each member is NULL where there is none. */
 struct found_operation {
-    struct cache_entry *entry;      /* of the summary; pinned */
-    struct cache_entry *text_entry; /* pinned */
+    struct cache_entry *entry;       /* of the summary; pinned */
+    struct cache_entry *text_entry;  /* pinned */
+    struct cache_entry *usage_entry; /* pinned */
     const struct literals *literals;
     struct operation *whole; /* if the text had to be parsed */
 };
@@ -109,12 +113,17 @@ const struct operation *worker_state_whole_operation(const struct worker_state *
                                                      struct found_operation *found,
                                                      struct request_errors *errors);
 
+/* What the operation uses of the schema, until the search ends. NULL if memory ran out. */
+const struct operation_usage *worker_state_usage(struct worker_state *worker_state,
+                                                 struct found_operation *found, struct arena *arena);
+
 /* Ends a search, whether or not it succeeded. */
 void worker_state_drop_operation(struct worker_state *worker_state, struct found_operation *found);
 
 /* The same for a request that has its operation. Its literals are NULL if none are lifted. */
 const struct operation *request_whole_operation(struct request *request, struct request_errors *errors);
 const struct literals *request_literals(const struct request *request);
+const struct operation_usage *request_usage(struct request *request);
 
 /* As `cache_add`. */
 struct cache_entry *worker_state_add_program(struct worker_state *worker_state, const struct cache_key *key,

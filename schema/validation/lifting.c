@@ -289,6 +289,27 @@ bool literals_bind(struct literals *literals, const struct operation *operation,
     return guard_run(options->max_steps, bind, &binding) == GUARD_DONE;
 }
 
+void literals_write_names(const struct literals *literals, const struct operation *summary,
+                          struct buffer *out)
+{
+    for (uint32_t i = 0; i < summary->slot_count; i++) {
+        const struct literal_slot *slot = &summary->slots[i];
+        if (slot->source == LITERAL_STAYS || slot->type.named->kind == TYPE_SCALAR)
+            continue;
+        struct str text = literals_text(literals, i);
+        const struct search search = { .end = text.ptr + text.len };
+        for (const char *at = text.ptr, *end; at < search.end; at = skip_ignored(&search, end)) {
+            end = *at == '"' ? skip_string(&search, at)
+                             : skip_class(&search, at, LEXER_NAME | LEXER_NUMBER_SIGN);
+            end += end == at;
+            if (*at >= ':')
+                buffer_append(out, (struct str){ at, (size_t)(end - at) });
+            buffer_append_char(out, ' ');
+        }
+        buffer_append_char(out, PLACEHOLDER);
+    }
+}
+
 uint32_t literals_place(const struct literals *literals, const struct operation *summary, uint32_t offset)
 {
     uint32_t place = offset;
