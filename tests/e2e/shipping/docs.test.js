@@ -45,3 +45,11 @@ test('each YAML example is a valid config, with no warning', async () => {
     assert.deepEqual({ example, status, stderr }, { example, status: 0, stderr: '' });
   }));
 });
+
+test('the introduction to Federation shows the plan that its commands print', async () => {
+  const [list, commands, plan] = capturesIn(read('docs/federation.md'), /^```\w+\n([^]*?)^```/gm);
+  const cwd = dirname(tempFile('supergraph.yaml', list));
+  let output;
+  for (const [, input, args] of commands.matchAll(/^(?:echo '(.*)' \| )?router (.*)/gm)) output = await runRouter(args.split(' '), { cwd, input });
+  assert.deepEqual(output, { status: 0, stdout: plan, stderr: '' });
+});
