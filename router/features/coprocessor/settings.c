@@ -45,9 +45,12 @@ static void convert_context_keys(struct config_reader *reader, const void *from,
 }
 
 static const struct setting part_rows[] = {
-    { "data", &setting_boolean, IN(struct body_parts, data), .description = "Send that member." },
-    { "errors", &setting_boolean, IN(struct body_parts, errors), .description = "Send that member." },
-    { "extensions", &setting_boolean, IN(struct body_parts, extensions), .description = "Send that member." },
+    { "data", &setting_boolean, IN(struct body_parts, data),
+      .description = "Include this member of the body in the call." },
+    { "errors", &setting_boolean, IN(struct body_parts, errors),
+      .description = "Include this member of the body in the call." },
+    { "extensions", &setting_boolean, IN(struct body_parts, extensions),
+      .description = "Include this member of the body in the call." },
     { 0 },
 };
 
@@ -72,18 +75,23 @@ static const struct setting_type context = { SETTING_FORMS, "choice or mapping",
 #define IN_STAGE(member) IN(struct stage_settings, member)
 #define FLAG(name)                                                                                           \
     {                                                                                                        \
-#name, &setting_boolean, IN_STAGE(name), .description = "Send it."                                   \
+#name, &setting_boolean, IN_STAGE(name),                                                             \
+            .description = "Include this in the call to the coprocessor."                                    \
     }
 #define CONDITION(type)                                                                                      \
     {                                                                                                        \
-        "condition", &(type), offsetof(struct stage_settings, condition), .size = sizeof(void *),            \
-                                                                          "Call only if it holds."           \
+        "condition", &(type), offsetof(struct stage_settings, condition),                                    \
+            .size = sizeof(void *), "Call the coprocessor only if this condition is true."                   \
     }
 #define COMMON_ROWS(body_type)                                                                               \
-    { "url", &url, IN_STAGE(url), .description = "In place of `coprocessor.url`." }, FLAG(headers),          \
-        { "body", &(body_type), IN_STAGE(body), .description = "Send it." },                                 \
+    { "url", &url, IN_STAGE(url), .description = "Overrides `coprocessor.url` for this stage." },            \
+        FLAG(headers),                                                                                       \
+        { "body", &(body_type), IN_STAGE(body),                                                              \
+          .description = "Include this in the call to the coprocessor." },                                   \
     {                                                                                                        \
-        "context", &context, IN_STAGE(context), .description = "`false`, `all`, `deprecated`, or a mapping." \
+        "context", &context, IN_STAGE(context),                                                              \
+            .description = "Which keys of the context to send: `false`, `all`, `deprecated`, or a mapping "  \
+                           "with `selective`."                                                               \
     }
 #define STAGE_TYPE(...)                                                                                      \
     {                                                                                                        \
@@ -122,7 +130,7 @@ static const struct setting rows[] = {
     { "coprocessor.timeout", &setting_duration, IN_SETTINGS(timeout_ms), "The time for one call.",
       .default_value = "1s", .min = "1ms" },
     { "coprocessor.response_validation", &setting_boolean, IN_SETTINGS(validates_responses),
-      "A returned body that is no GraphQL response fails the call; if false, it is ignored.",
+      "Fail the call if the returned body is not a GraphQL response. If false, such a body is ignored.",
       .default_value = "true" },
     { CLIENT "experimental_http2", &setting_choice, IN_SETTINGS(client.versions),
       "`enable` uses HTTP/2 where TLS negotiates it; `http2only` also speaks it in clear text.",
@@ -132,19 +140,21 @@ static const struct setting rows[] = {
       "An HTTP/2 connection that has been silent for this long is pinged. 0s is never.",
       .default_value = "10s" },
     { CLIENT "experimental_http2_keep_alive_timeout", &setting_duration, IN_SETTINGS(client.ping_timeout_ms),
-      "It is closed if it then stays silent for this long.", .default_value = "20s" },
+      "An HTTP/2 connection is closed if it stays silent for this long after a ping.",
+      .default_value = "20s" },
     { CLIENT "dns_resolution_strategy", &setting_choice, IN_SETTINGS(client.families),
       "Which of a host's addresses are used.", .default_value = "ipv4_then_ipv6",
       .choices = "ipv4_then_ipv6|ipv6_then_ipv4|ipv4_only|ipv6_only|ipv4_and_ipv6" },
     { CLIENT "pool_idle_timeout", &setting_duration, IN_SETTINGS(client.idle_timeout_ms),
       "How long an idle connection is kept.", .default_value = "15s" },
     { CLIENT "connection_reuse", &setting_choice, IN_SETTINGS(client.reuse),
-      "Whether connections are kept alive. `auto` keeps them unless that starves a prefork server.",
+      "Whether connections are kept alive. `auto` keeps them unless they would tie up all workers of a "
+      "prefork server.",
       .default_value = "auto", .choices = "auto|always|never" },
     { CLIENT "certificate_authorities", &setting_certificates, IN_SETTINGS(client.certificate_authorities),
-      "The authorities to trust, in place of the system's." },
+      "The certificate authorities to trust, instead of the system's." },
     { "coprocessor.router.request", &router_request, IN_SETTINGS(stages[STAGE_ROUTER_REQUEST]),
-      "What `RouterRequest` is sent, and when. See [Stages](coprocessor.md#stages)." },
+      "What to send at the stage `RouterRequest`, and when. See [Stages](coprocessor.md#stages)." },
     { "coprocessor.supergraph.request", &supergraph_request, IN_SETTINGS(stages[STAGE_SUPERGRAPH_REQUEST]),
       "The same for `SupergraphRequest`." },
     { "coprocessor.execution.request", &execution_request, IN_SETTINGS(stages[STAGE_EXECUTION_REQUEST]),

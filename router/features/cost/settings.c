@@ -24,7 +24,7 @@ static const struct setting rows[] = {
       "Tell clients the cost, in `apollo-cost-estimate`, `apollo-cost-actual` and `apollo-cost-result`.",
       .default_value = "false" },
     { STRATEGY "list_size", &setting_bound, IN_SETTINGS(bounds.list_size),
-      "The length assumed for a list that `@listSize` says nothing of." },
+      "The length to assume for a list when `@listSize` gives none." },
     { STRATEGY "max", &cost_max, IN_SETTINGS(bounds.max), "The greatest estimated cost of an operation." },
     { STRATEGY "actual_cost_mode", &setting_choice, IN_SETTINGS(actual_cost_mode),
       "Whether the actual cost is that of the subgraphs' answers, or of the response.",

@@ -153,36 +153,39 @@ static const struct setting_type claim = { SETTING_TEXT, .after = check_claim };
 
 static const struct setting propagate_rows[] = {
     { "named", &setting_header_name, IN_RULE(name), "The header to pass on." },
-    { "matching", &setting_pattern, IN_RULE(pattern), "In place of that, the headers whose names match." },
+    { "matching", &setting_pattern, IN_RULE(pattern), "Instead of `named`: all headers whose names match." },
     { "rename", &setting_header_name, IN_RULE(rename), "The name to send it under." },
-    { "default", &setting_header_value, IN_RULE(value), "The value if it is absent." },
+    { "default", &setting_header_value, IN_RULE(value), "The value to send if the header is absent." },
     { 0 },
 };
 
 static const struct setting remove_rows[] = {
-    { "named", &setting_header_name, IN_RULE(name), "The header to take back." },
-    { "matching", &setting_pattern, IN_RULE(pattern), "In place of that, the headers whose names match." },
+    { "named", &setting_header_name, IN_RULE(name),
+      "The header to remove from those that earlier rules added." },
+    { "matching", &setting_pattern, IN_RULE(pattern), "Instead of `named`: all headers whose names match." },
     { 0 },
 };
 
 #define SOURCE_ROWS                                                                                          \
     { "from_request", &setting_choice,                                                                       \
-      .description = "In place of `value`, [who is asking](clients.md), or for what.",                       \
+      .description = "Instead of `value`: a [fact about the request](clients.md), such as its ID or the "    \
+                     "client's address.",                                                                    \
       .choices = "id|client_ip|scheme|host|operation_name|subgraph" },                                       \
         { "from_cookie", &setting_string,                                                                    \
-          .description = "In place of `value`, one of the client's cookies." },                              \
+          .description = "Instead of `value`: one of the client's cookies." },                               \
         { "from_context", &setting_string,                                                                   \
-          .description = "In place of `value`, a key of the request's [context](rules.md#context)." },       \
+          .description = "Instead of `value`: a key of the request's [context](rules.md#context)." },        \
     {                                                                                                        \
         "prefix", &prefix, IN_RULE(prefix), "Goes before the value, but not before the default."             \
     }
 
 static const struct setting request_insert_rows[] = {
     { "name", &setting_header_name, IN_RULE(name), "The header to set.", .is_required = true },
-    { "value", &setting_header_value, IN_RULE(value), "Its value." },
-    { "path", &body_path, WHOLE_RULE, "In place of that, where the request's body has it." },
+    { "value", &setting_header_value, IN_RULE(value), "The header's value." },
+    { "path", &body_path, WHOLE_RULE,
+      "Instead of `value`: a path into the client's JSON body, such as `.operationName`." },
     { "default", &setting_header_value, IN_RULE(value), "The value if the source has none." },
-    { "from_claim", &claim, IN_RULE(claim), "In place of `value`, a claim of the token." },
+    { "from_claim", &claim, IN_RULE(claim), "Instead of `value`: one of the caller's claims." },
     SOURCE_ROWS,
     { 0 },
 };
@@ -190,7 +193,7 @@ static const struct setting request_insert_rows[] = {
 /* The client has its own request's body, and its own claims. */
 static const struct setting response_insert_rows[] = {
     { "name", &setting_header_name, IN_RULE(name), "The header to set.", .is_required = true },
-    { "value", &setting_header_value, IN_RULE(value), "Its value." },
+    { "value", &setting_header_value, IN_RULE(value), "The header's value." },
     { "default", &setting_header_value, IN_RULE(value), "The value if the source has none." },
     SOURCE_ROWS,
     { 0 },
@@ -266,9 +269,9 @@ static const struct setting_type more_names = { SETTING_LIST, .item = &setting_h
 static const struct setting masking_rows[] = {
     { "enabled", &setting_boolean, IN(struct config_masking, enabled),
       "Selectors read sensitive headers as `***MASKED***`.", .default_value = "true" },
-    { "sensitive_headers", &more_names, IN(struct config_masking, names), "Further such headers." },
+    { "sensitive_headers", &more_names, IN(struct config_masking, names), "More headers to mask." },
     { "replace_defaults", &setting_boolean, IN(struct config_masking, replaces_defaults),
-      "Those are the only ones.", .default_value = "false" },
+      "Mask only `sensitive_headers`, and not the built-in list.", .default_value = "false" },
     { 0 },
 };
 

@@ -1,10 +1,10 @@
 #include "router/features/limits/settings.h"
 
 static const struct setting rate_rows[] = {
-    { "capacity", &setting_count, IN(struct config_rate, capacity), "The most in an interval.", .min = "1",
-      .needs = "interval" },
-    { "interval", &setting_duration, IN(struct config_rate, interval_ms), "The length of that interval.",
-      .min = "1ms", .needs = "capacity" },
+    { "capacity", &setting_count, IN(struct config_rate, capacity), "The most requests in one `interval`.",
+      .min = "1", .needs = "interval" },
+    { "interval", &setting_duration, IN(struct config_rate, interval_ms),
+      "The length of the window in which requests are counted.", .min = "1ms", .needs = "capacity" },
     { 0 },
 };
 
@@ -18,7 +18,8 @@ static const struct setting client_key_rows[] = {
     { "claim", &setting_string, IN(struct config_client_key, claim),
       "The claim that names the client, in place of a header.", .needs = "capacity" },
     { "client_ip", &setting_boolean, IN(struct config_client_key, is_address),
-      "In place of those, tell clients apart by [their address](clients.md).", .needs = "capacity" },
+      "Tell clients apart by [their address](clients.md#the-address), instead of a header or a claim.",
+      .needs = "capacity" },
     { 0 },
 };
 
@@ -37,7 +38,9 @@ static const struct setting rows[] = {
     { "limits.router.max_root_fields", &setting_bound, IN_SETTINGS(max_root_fields),
       "The most root fields in an operation, counting each alias." },
     { "limits.router.warn_only", &setting_boolean, IN_SETTINGS(warn_only),
-      "Log an operation that is past one of those four limits, but run it.", .default_value = "false" },
+      "Log an operation that exceeds `max_depth`, `max_height`, `max_aliases` or `max_root_fields`, but run "
+      "it.",
+      .default_value = "false" },
     { "forbid_mutations", &setting_boolean, IN_SETTINGS(forbid_mutations), "Refuse every mutation.",
       .default_value = "false" },
     { ROUTER "global_rate_limit", &rate, IN_SETTINGS(global), "Limits all requests. Past it, they get 503." },
@@ -47,7 +50,8 @@ static const struct setting rows[] = {
       "The most requests of one client in flight.", .min = "1" },
     { ROUTER "client_concurrency_limit", &client_key, IN_SETTINGS(concurrency_key) },
     { ROUTER "max_tracked_clients", &setting_count, IN_SETTINGS(max_clients),
-      "The clients that each of those two limits tells apart at a time. Further ones count as one.",
+      "How many clients `client_rate_limit` and `client_concurrency_limit` each track. Further clients share "
+      "one allowance.",
       .default_value = "100000", .min = "1", .max = "100000000" },
     { "traffic_shaping.{all}.global_rate_limit", &rate, IN(struct subgraph_limits, rate),
       "Limits the fetches from the subgraph. Past it, they fail." },

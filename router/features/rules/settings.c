@@ -42,11 +42,11 @@ static const struct setting_type url = { SETTING_TEXT, "URL", .check = url_check
 static const struct setting refusal_rows[] = {
     { "when", &setting_request_condition, .offset = offsetof(struct refusal, when), .size = sizeof(void *),
       "Which requests are refused.", .is_required = true },
-    { "status", &setting_count, IN(struct refusal, status), "Their HTTP status.", .default_value = "403",
-      .min = "200", .max = "599" },
+    { "status", &setting_count, IN(struct refusal, status), "The HTTP status of the refusal.",
+      .default_value = "403", .min = "200", .max = "599" },
     { "code", &code, IN(struct refusal, code), "The error's `extensions.code`.",
       .default_value = "REQUEST_REFUSED" },
-    { "message", &setting_string, IN(struct refusal, message), "Its message.",
+    { "message", &setting_string, IN(struct refusal, message), "The error's message.",
       .default_value = "The request is refused." },
     { 0 },
 };
@@ -54,7 +54,7 @@ static const struct setting refusal_rows[] = {
 static const struct setting route_rows[] = {
     { "when", &setting_fetch_condition, .offset = offsetof(struct route, when), .size = sizeof(void *),
       "Which fetches take the route.", .is_required = true },
-    { "url", &url, IN(struct route, url), "Where they go.", .is_required = true },
+    { "url", &url, IN(struct route, url), "The URL that those fetches go to.", .is_required = true },
     { 0 },
 };
 
@@ -73,13 +73,14 @@ static const struct setting_type extensions = { SETTING_LIST, .item = &extension
 
 static const struct setting rows[] = {
     { "refuse", &refusals, IN(struct rule_settings, refusals),
-      "The first that holds refuses the request. See [Rules](rules.md)." },
+      "Rules that refuse requests. The first whose condition is true applies. See [Rules](rules.md)." },
     { "traffic_shaping.{all}.routes", &routes, IN(struct subgraph_rules, routes),
-      "The first that holds gives the subgraph's URL." },
+      "Other URLs for the subgraph. The first whose condition is true is used. See "
+      "[Routes](rules.md#routes)." },
     { "traffic_shaping.{all}.pass_status", &statuses, IN(struct subgraph_rules, statuses),
-      "Statuses of the subgraph that become that of the client's response." },
+      "If the subgraph answers with one of these HTTP statuses, the client gets that status." },
     { "traffic_shaping.{all}.pass_extensions", &extensions, IN(struct subgraph_rules, extensions),
-      "Members of its answers' `extensions` that the client gets." },
+      "Members of the subgraph's `extensions` to pass on to the client." },
     { 0 },
 };
 

@@ -38,10 +38,11 @@ static const struct setting_type url = { SETTING_TEXT, "URL", .check = url_check
 
 static const struct setting role_rows[] = {
     { "role_arn", &key, IN(struct aws_role, arn),
-      "The role that these credentials assume, and that then signs.", .is_required = true },
-    { "session_name", &key, IN(struct aws_role, session_name), "The name of its sessions.",
-      .is_required = true },
-    { "external_id", &setting_string, IN(struct aws_role, external_id), "The ID that the role may ask for." },
+      "The role to assume. Requests are signed with the role's credentials.", .is_required = true },
+    { "session_name", &key, IN(struct aws_role, session_name),
+      "The session name to use when assuming the role.", .is_required = true },
+    { "external_id", &setting_string, IN(struct aws_role, external_id),
+      "The external ID, if the role requires one." },
     { 0 },
 };
 
@@ -49,18 +50,19 @@ static const struct setting_type role = { SETTING_MAPPING, .rows = role_rows };
 
 static const struct setting hardcoded_rows[] = {
     { "region", &region, IN_SETTINGS(region), "The subgraph's region.", .is_required = true },
-    { "service_name", &service, IN_SETTINGS(service), "Its service, such as `lambda` or `vpc-lattice-svcs`.",
-      .is_required = true },
+    { "service_name", &service, IN_SETTINGS(service),
+      "The subgraph's AWS service, such as `lambda` or `vpc-lattice-svcs`.", .is_required = true },
     { "access_key_id", &key, IN_SETTINGS(hardcoded.key_id), "The access key's ID.", .is_required = true },
-    { "secret_access_key", &key, IN_SETTINGS(hardcoded.secret), "Its secret.", .is_required = true },
+    { "secret_access_key", &key, IN_SETTINGS(hardcoded.secret), "The access key's secret.",
+      .is_required = true },
     { "assume_role", &role, IN_SETTINGS(role) },
     { 0 },
 };
 
 static const struct setting chain_rows[] = {
     { "region", &region, IN_SETTINGS(region), "The subgraph's region.", .is_required = true },
-    { "service_name", &service, IN_SETTINGS(service), "Its service, such as `lambda` or `vpc-lattice-svcs`.",
-      .is_required = true },
+    { "service_name", &service, IN_SETTINGS(service),
+      "The subgraph's AWS service, such as `lambda` or `vpc-lattice-svcs`.", .is_required = true },
     { "profile_name", &setting_string, IN_SETTINGS(profile_name), "The profile, in place of `AWS_PROFILE`." },
     { "credentials_url", &url, IN_SETTINGS(credentials_url),
       "The endpoint of an ECS task's or an EKS pod's credentials." },

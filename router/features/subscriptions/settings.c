@@ -54,7 +54,8 @@ static const struct setting passthrough_rows[] = {
     { "channel", &setting_string, IN_PASSTHROUGH(channel),
       "The ActionCable channel that executes operations.", .default_value = "GraphqlChannel" },
     { "forward_connection_init", &setting_boolean, IN_PASSTHROUGH(forwards_connection_init),
-      "A WebSocket client's `connection_init` payload is passed on, past the header rules.",
+      "Pass a WebSocket client's `connection_init` payload on to the subgraph. Header rules do not filter "
+      "it.",
       .default_value = "false" },
     { 0 },
 };
@@ -77,19 +78,20 @@ static const struct setting rows[] = {
     { "subscription.max_lifetime", &setting_duration, IN_SETTINGS(max_lifetime_ms),
       "How long a client's subscription may last. If it is unset, there is no limit.", .min = "1ms" },
     { SHARING "{all}.enabled", &sharing, IN(struct subgraph_subscriptions, sharing.enabled),
-      "Equal subscriptions share one subscription to the subgraph. If it is unset, they do so "
-      "only with one of the next two." },
+      "Equal subscriptions share one subscription to the subgraph. If unset, `ignore_auth_context` or "
+      "`ignored_headers` turns this on." },
     { SHARING "{all}.ignore_auth_context", &setting_boolean,
       IN(struct subgraph_subscriptions, sharing.ignores_claims),
-      "Callers share although their verified claims differ.", .default_value = "false" },
+      "Let callers share a subscription even if their verified claims differ.", .default_value = "false" },
     { SHARING "{all}.ignored_headers", &setting_strings,
       IN(struct subgraph_subscriptions, sharing.ignored_headers),
       "Headers to the subgraph that may differ between subscriptions that share." },
     { PASSTHROUGH "all", &passthrough, IN_SETTINGS(passthrough) },
     { PASSTHROUGH "subgraphs.{name}", &passthrough, IN(struct subgraph_subscriptions, passthrough),
-      "As in Apollo Router, it starts from the defaults, and not from `all`." },
+      "One subgraph's settings. As in Apollo Router, they do not inherit from `all`." },
     { CALLBACK "public_url", &public_url, IN_SETTINGS(callback.public_url),
-      "Where subgraphs reach `path` on this very process, not on a load balancer." },
+      "The URL at which subgraphs reach `path`. It must lead to this router process, not to a load "
+      "balancer." },
     { CALLBACK "listen", &setting_listen_address, IN_SETTINGS(callback.listen),
       "A listener for callbacks. If it is unset, the main one takes them.", .needs = "public_url",
       .change = SETTING_CHANGE_REFUSES },
@@ -100,7 +102,7 @@ static const struct setting rows[] = {
       "How often a subgraph must send a `check`; `enabled` is 5s. Three missed ones end the subscription.",
       .default_value = "enabled", .min = "1ms", .max = "24h", .lowers_to_max = true, .needs = "public_url" },
     { CALLBACK "subgraphs", &setting_strings, IN_SETTINGS(callback.subgraphs),
-      "The subgraphs that use callbacks; all, if it is empty. `passthrough` comes first.",
+      "The subgraphs that use callbacks; all, if it is empty. A `passthrough` block takes precedence.",
       .needs = "public_url" },
     { 0 },
 };
