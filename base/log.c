@@ -5,11 +5,16 @@
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/hash.h"
+#include "base/simd.h"
 #include "base/thread.h"
 #include "base/utf8.h"
 
@@ -48,8 +53,6 @@ static void *run(void *unused)
 {
     for (uint64_t reported = 0;;) {
         pthread_mutex_lock(&lock);
-        is_writing = false;
-        pthread_cond_broadcast(&has_progressed);
         while (filled == 0)
             pthread_cond_wait(&has_lines, &lock);
         struct str lines = { halves[filling], filled };
@@ -63,6 +66,13 @@ static void *run(void *unused)
             report_dropped(unreported);
         reported += unreported;
         write_lines(output_fd, lines);
+
+        pthread_mutex_lock(&lock);
+        is_writing = false;
+        pthread_cond_broadcast(&has_progressed);
+        pthread_mutex_unlock(&lock);
+        /* So that a busy log takes neither a wake-up nor a write for each line. */
+        nanosleep(&(struct timespec){ .tv_nsec = NS_PER_MS }, NULL);
     }
     return unused;
 }
@@ -86,13 +96,14 @@ static void send_line(struct str line, bool is_urgent)
         return;
     }
     pthread_mutex_lock(&lock);
+    if (filled == 0)
+        pthread_cond_signal(&has_lines);
     if (filled + line.len <= LOG_QUEUE_BYTES - (is_urgent ? 0 : LOG_QUEUE_RESERVE_BYTES)) {
         memcpy(halves[filling] + filled, line.ptr, line.len);
         filled += line.len;
     } else {
         dropped++;
     }
-    pthread_cond_signal(&has_lines);
     pthread_mutex_unlock(&lock);
 }
 
@@ -122,18 +133,24 @@ uint64_t log_queue_dropped(void)
 
 enum {
     MAX_VALUE_BYTES = 1024, /* as written, so that one long value leaves room for the other fields */
-    MAX_KEY_BYTES = 64,
-    FIELD_RESERVE = 128, /* holds a key, a number or the end of a cut value, and the end of the line */
+    FIELD_RESERVE =
+        LOG_MAX_KEY_BYTES + 64, /* a key, a number or the end of a cut value, and the line's end */
+    STYLE_LIMITS = 1024,
 };
 
 struct line {
     char bytes[LOG_MAX_LINE];
     size_t len;
+    size_t full_len; /* from which it takes no more fields */
     bool is_json;
 };
 
 _Atomic enum log_level log_current_level = LOG_LEVEL_INFO;
 static _Atomic enum log_format output_format = LOG_FORMAT_AUTO;
+
+static struct log_style style;
+static struct line constants;
+static struct log_limit style_limits[STYLE_LIMITS]; /* by the hash of a message */
 
 static const char *const level_names[] = { "OFF", "ERROR", "WARN", "INFO", "DEBUG", "TRACE" };
 
@@ -161,23 +178,27 @@ bool log_parse_level(struct str name, enum log_level *level)
     return false;
 }
 
-bool log_limit_allows(struct log_limit *limit, int64_t second)
+/* A window that opens at `now` lasts through `last`. */
+static bool allows(struct log_limit *limit, int64_t now, int64_t last, unsigned capacity)
 {
-    int64_t seen = limit->second;
-    if (second > seen && atomic_compare_exchange_strong(&limit->second, &seen, second))
+    int64_t seen = limit->window_end;
+    if (now > seen && atomic_compare_exchange_strong(&limit->window_end, &seen, last))
         limit->written = 0;
-    if (limit->written < LOG_LINES_PER_SECOND && limit->written++ < LOG_LINES_PER_SECOND)
+    if (limit->written < capacity && limit->written++ < capacity)
         return true;
     limit->suppressed++;
     return false;
 }
 
-static void put(struct line *line, struct str text)
+bool log_limit_allows(struct log_limit *limit, int64_t second)
 {
-    if (text.len <= sizeof line->bytes - line->len) {
-        memcpy(line->bytes + line->len, text.ptr, text.len);
-        line->len += text.len;
-    }
+    return allows(limit, second, second, LOG_LINES_PER_SECOND);
+}
+
+/* The reserve leaves room for all but values, which are measured. */
+static inline void put(struct line *line, struct str text)
+{
+    line->len = (size_t)(str_copy(line->bytes + line->len, text) - line->bytes);
 }
 
 /* Returns the number of bytes of `text` that it took. */
@@ -205,25 +226,22 @@ static size_t put_character(struct line *line, struct str text)
 
 static bool is_full(const struct line *line)
 {
-    return line->len + FIELD_RESERVE > sizeof line->bytes;
-}
-
-static bool is_plain(char c)
-{
-    return c >= ' ' && c <= '~' && c != '"' && c != '\\';
+    return line->len >= line->full_len;
 }
 
 static void put_escaped(struct line *line, struct str text)
 {
-    size_t end = line->len + MAX_VALUE_BYTES;
+    size_t end = MIN(line->len + MAX_VALUE_BYTES, line->full_len);
     size_t done = 0;
-    while (done < text.len && done < MAX_VALUE_BYTES && is_plain(text.ptr[done]))
-        done++;
-    if (line->len + done + FIELD_RESERVE > sizeof line->bytes)
-        done = 0;
-    put(line, (struct str){ str_bytes(text), done });
-    while (done < text.len && line->len < end && !is_full(line))
-        done += put_character(line, (struct str){ text.ptr + done, text.len - done });
+    while (done < text.len && line->len < end) {
+        char c = text.ptr[done];
+        if (c >= ' ' && c <= '~' && c != '"' && c != '\\') {
+            line->bytes[line->len++] = c;
+            done++;
+        } else {
+            done += put_character(line, (struct str){ text.ptr + done, text.len - done });
+        }
+    }
     if (done < text.len)
         put(line, STR("..."));
 }
@@ -236,60 +254,187 @@ static bool is_plain_word(struct str text)
     return text.len > 0;
 }
 
-static void put_text(struct line *line, struct str text)
+static bool fits(const struct line *line, struct str text)
 {
-    struct str quote = line->is_json || !is_plain_word(text) ? STR("\"") : STR("");
-    put(line, quote);
-    put_escaped(line, text);
-    put(line, quote);
+    return text.len <= MAX_VALUE_BYTES && line->len + text.len <= line->full_len;
 }
 
-static void put_field(struct line *line, struct log_field field)
+static void put_text(struct line *line, struct str text, bool is_json)
+{
+    bool is_quoted = is_json || !is_plain_word(text);
+    if (is_quoted)
+        put(line, STR("\""));
+    /* JSON takes a DEL as it is, but a terminal should not. */
+    if (line->is_json && fits(line, text) && simd_plain_length(text) == text.len)
+        put(line, text);
+    else
+        put_escaped(line, text);
+    if (is_quoted)
+        put(line, STR("\""));
+}
+
+static void put_integer(struct line *line, int64_t number)
+{
+    char digits[BUFFER_DECIMAL_BYTES];
+    if (number < 0)
+        put(line, STR("-"));
+    put(line, buffer_decimal(digits, number < 0 ? -(uint64_t)number : (uint64_t)number));
+}
+
+/* Lists and objects are JSON in either format. */
+static void put_value(struct line *line, const struct log_field *field, bool is_json)
+{
+    char scratch[128];
+    bool is_list = field->kind == LOG_FIELD_LIST;
+    switch (field->kind) {
+    case LOG_FIELD_TEXT:
+        put_text(line, field->text, is_json);
+        break;
+    case LOG_FIELD_INTEGER:
+        put_integer(line, field->number);
+        break;
+    case LOG_FIELD_BOOLEAN:
+        put(line, field->number ? STR("true") : STR("false"));
+        break;
+    case LOG_FIELD_ERRNO:
+        put_text(line, str_from(strerror_r((int)field->number, scratch, sizeof scratch)), is_json);
+        break;
+    case LOG_FIELD_REAL:
+        if (fits(line, field->text))
+            put(line, field->text);
+        else
+            put_text(line, field->text, true);
+        break;
+    case LOG_FIELD_LIST:
+    case LOG_FIELD_OBJECT:
+        put(line, is_list ? STR("[") : STR("{"));
+        for (int64_t i = 0; i < field->number && !is_full(line); i++) {
+            if (i > 0)
+                put(line, STR(","));
+            if (!is_list) {
+                put_text(line, str_from(field->items[i].key), true);
+                put(line, STR(":"));
+            }
+            put_value(line, &field->items[i], true);
+        }
+        put(line, is_list ? STR("]") : STR("}"));
+        break;
+    }
+}
+
+static void put_field(struct line *line, const struct log_field *field)
 {
     if (is_full(line))
         return;
-    put(line, line->is_json ? STR(",\"") : STR(" "));
-    put(line, (struct str){ field.key, strnlen(field.key, MAX_KEY_BYTES) });
-    put(line, line->is_json ? STR("\":") : STR("="));
-    char scratch[128];
-    switch (field.kind) {
-    case LOG_FIELD_TEXT:
-        put_text(line, field.text);
-        break;
-    case LOG_FIELD_INTEGER:
-        (void)snprintf(scratch, sizeof scratch, "%" PRId64, field.number);
-        put(line, str_from(scratch));
-        break;
-    case LOG_FIELD_BOOLEAN:
-        put(line, field.number ? STR("true") : STR("false"));
-        break;
-    case LOG_FIELD_ERRNO:
-        put_text(line, str_from(strerror_r((int)field.number, scratch, sizeof scratch)));
-        break;
+    struct str key = { field->key, strnlen(field->key, LOG_MAX_KEY_BYTES) };
+    if (line->is_json) {
+        put(line, STR(",\""));
+        put(line, key);
+        put(line, STR("\":"));
+    } else {
+        put(line, STR(" "));
+        put(line, key);
+        put(line, STR("="));
     }
+    put_value(line, field, line->is_json);
 }
 
-static void put_opening(struct line *line, enum log_level level, const char *message)
+static void put_timestamp(struct line *line)
 {
+    static _Thread_local time_t second;
+    static _Thread_local char text[] = "1970-01-01T00:00:00.000Z";
+    enum { FRACTION = sizeof text - sizeof "000Z" };
     struct timespec now;
-    struct tm date;
     clock_gettime(CLOCK_REALTIME, &now);
-    gmtime_r(&now.tv_sec, &date);
-    char seconds[32];
-    (void)strftime(seconds, sizeof seconds, "%Y-%m-%dT%H:%M:%S", &date);
-
-    char opening[128];
-    (void)snprintf(opening, sizeof opening,
-                   line->is_json ? "{\"timestamp\":\"%s.%03ldZ\",\"level\":\"%s\",\"message\":\""
-                                 : "%s.%03ldZ %-5s ",
-                   seconds, now.tv_nsec / 1000000, level_names[level]);
-    put(line, str_from(opening));
-    if (line->is_json) {
-        put_escaped(line, str_from(message));
-        put(line, STR("\""));
-    } else {
-        put(line, (struct str){ message, strnlen(message, MAX_VALUE_BYTES) });
+    if (now.tv_sec != second) {
+        struct tm date;
+        second = now.tv_sec;
+        (void)strftime(text, FRACTION, "%Y-%m-%dT%H:%M:%S", gmtime_r(&second, &date));
+        text[FRACTION - 1] = '.';
     }
+    unsigned ms = (unsigned)now.tv_nsec / NS_PER_MS;
+    text[FRACTION] = (char)('0' + ms / 100);
+    text[FRACTION + 1] = (char)('0' + ms / 10 % 10);
+    text[FRACTION + 2] = (char)('0' + ms % 10);
+    put(line, (struct str){ text, sizeof text - 1 });
+}
+
+static void put_json_opening(struct line *line, enum log_level level, struct str message)
+{
+    put(line, STR("{"));
+    if (!style.hides_timestamp) {
+        put(line, STR("\"timestamp\":\""));
+        put_timestamp(line);
+        put(line, STR("\","));
+    }
+    if (!style.hides_level) {
+        put(line, STR("\"level\":\""));
+        put(line, str_from(level_names[level]));
+        put(line, STR("\","));
+    }
+    put(line, STR("\"message\":"));
+    put_text(line, message, true);
+}
+
+static void put_text_opening(struct line *line, enum log_level level, struct str message)
+{
+    static const char colors[][sizeof "\033[31m"] = { "",         "\033[31m", "\033[33m",
+                                                      "\033[32m", "\033[34m", "\033[35m" };
+    if (!style.hides_timestamp) {
+        put_timestamp(line);
+        put(line, STR(" "));
+    }
+    if (!style.hides_level) {
+        struct str name = str_from(level_names[level]);
+        put(line, style.has_colors ? str_from(colors[level]) : STR(""));
+        put(line, name);
+        put(line, style.has_colors ? STR("\033[0m") : STR(""));
+        put(line, (struct str){ "   ", sizeof "ERROR" - name.len });
+    }
+    put(line, (struct str){ message.ptr, MIN(message.len, MAX_VALUE_BYTES) });
+}
+
+static void put_thread(struct line *line)
+{
+    char name[16] = "";
+    if (style.shows_thread_id)
+        put_field(line, &LOG_INT("thread_id", gettid()));
+    if (style.shows_thread_name && prctl(PR_GET_NAME, name) == 0)
+        put_field(line, &LOG_TEXT("thread_name", name));
+}
+
+void log_set_style(const struct log_style *wanted)
+{
+    style = *wanted;
+    style.constants = NULL;
+    constants = (struct line){ .full_len = MAX_VALUE_BYTES, .is_json = output_format == LOG_FORMAT_JSON };
+    for (size_t i = 0; i < wanted->constant_count; i++)
+        put_field(&constants, &wanted->constants[i]);
+}
+
+static void write_line(enum log_level level, struct log_limit *limit, const char *message,
+                       const struct log_field *fields, size_t field_count)
+{
+    int saved_errno = errno;
+    if (output_format == LOG_FORMAT_AUTO)
+        log_set_output(output_fd, LOG_FORMAT_AUTO);
+
+    struct line line;
+    line.len = 0;
+    line.full_len = sizeof line.bytes - FIELD_RESERVE - constants.len;
+    line.is_json = output_format == LOG_FORMAT_JSON;
+    (line.is_json ? put_json_opening : put_text_opening)(&line, level, str_from(message));
+    put_thread(&line);
+    unsigned suppressed = limit ? atomic_exchange(&limit->suppressed, 0) : 0;
+    if (suppressed > 0)
+        put_field(&line, &LOG_INT("suppressed", suppressed));
+    for (size_t i = 0; i < field_count; i++)
+        put_field(&line, &fields[i]);
+    put(&line, (struct str){ constants.bytes, constants.len });
+    put(&line, line.is_json ? STR("}\n") : STR("\n"));
+
+    send_line((struct str){ line.bytes, line.len }, level <= LOG_LEVEL_WARN);
+    errno = saved_errno;
 }
 
 void log_write(enum log_level level, struct log_limit *limit, const char *message,
@@ -297,21 +442,18 @@ void log_write(enum log_level level, struct log_limit *limit, const char *messag
 {
     if (limit && !log_limit_allows(limit, (int64_t)(clock_monotonic_ms() / 1000)))
         return;
-    int saved_errno = errno;
-    if (output_format == LOG_FORMAT_AUTO)
-        log_set_output(output_fd, LOG_FORMAT_AUTO);
+    write_line(level, limit, message, fields, field_count);
+}
 
-    struct line line;
-    line.len = 0;
-    line.is_json = output_format == LOG_FORMAT_JSON;
-    put_opening(&line, level, message);
-    unsigned suppressed = limit ? atomic_exchange(&limit->suppressed, 0) : 0;
-    if (suppressed > 0)
-        put_field(&line, LOG_INT("suppressed", suppressed));
-    for (size_t i = 0; i < field_count; i++)
-        put_field(&line, fields[i]);
-    put(&line, line.is_json ? STR("}\n") : STR("\n"));
-
-    send_line((struct str){ line.bytes, line.len }, level <= LOG_LEVEL_WARN);
-    errno = saved_errno;
+void log_write_rated(enum log_level level, struct log_limit *limit, const char *message,
+                     const struct log_field *fields, size_t field_count)
+{
+    if (style.capacity == 0) {
+        log_write(level, limit, message, fields, field_count);
+        return;
+    }
+    int64_t now_ms = (int64_t)clock_monotonic_ms();
+    limit = &style_limits[hash_bytes(str_from(message), 0) % STYLE_LIMITS];
+    if (allows(limit, now_ms, now_ms + style.interval_ms - 1, style.capacity))
+        write_line(level, limit, message, fields, field_count);
 }

@@ -2,8 +2,8 @@
  *
  *     log_warn("A subgraph request failed", LOG_STR("subgraph", name), LOG_INT("status", status));
  *
- * The message and the keys are literals. All that comes from outside goes into fields, which are escaped
- * and cut to length. A line has at most LOG_MAX_LINE bytes, and takes no heap memory.
+ * The message and the keys are literals, or the config's. All that comes from outside goes into fields, which
+ * are escaped and cut to length. A line has at most LOG_MAX_LINE bytes, and takes no heap memory.
  *
  * Threads: any thread may log and change the level. */
 #ifndef BASE_LOG_H
@@ -17,6 +17,8 @@
 
 /* PIPE_BUF, so that the lines of several processes never mix in a pipe. */
 enum { LOG_MAX_LINE = 4096 };
+/* A field's key is written as it is, but for those within an object. */
+enum { LOG_MAX_KEY_BYTES = 128 };
 
 enum log_level {
     LOG_LEVEL_OFF,
@@ -29,24 +31,41 @@ enum log_level {
 
 enum log_format { LOG_FORMAT_AUTO, LOG_FORMAT_JSON, LOG_FORMAT_TEXT };
 
+enum log_field_kind {
+    LOG_FIELD_TEXT,
+    LOG_FIELD_INTEGER,
+    LOG_FIELD_BOOLEAN,
+    LOG_FIELD_ERRNO,
+    LOG_FIELD_REAL, /* `text` is a JSON number; only in a line, any JSON without line breaks */
+    LOG_FIELD_LIST, /* of `number` items, whose keys are not read */
+    LOG_FIELD_OBJECT,
+};
+
 struct log_field {
     const char *key;
-    enum { LOG_FIELD_TEXT, LOG_FIELD_INTEGER, LOG_FIELD_BOOLEAN, LOG_FIELD_ERRNO } kind;
-    struct str text;
+    enum log_field_kind kind;
+    union {
+        struct str text;
+        const struct log_field *items;
+    };
     int64_t number;
 };
 
-#define LOG_STR(name, value) ((struct log_field){ name, LOG_FIELD_TEXT, value, 0 })
+#define LOG_STR(name, value) ((struct log_field){ name, LOG_FIELD_TEXT, .text = value })
 #define LOG_TEXT(name, c_string) LOG_STR(name, str_from(c_string))
-#define LOG_INT(name, value) ((struct log_field){ name, LOG_FIELD_INTEGER, { NULL, 0 }, (int64_t)(value) })
-#define LOG_BOOL(name, value) ((struct log_field){ name, LOG_FIELD_BOOLEAN, { NULL, 0 }, (value) })
+#define LOG_INT(name, value) ((struct log_field){ name, LOG_FIELD_INTEGER, .number = (int64_t)(value) })
+#define LOG_BOOL(name, value) ((struct log_field){ name, LOG_FIELD_BOOLEAN, .number = (value) })
+#define LOG_LIST(name, fields, count)                                                                        \
+    ((struct log_field){ name, LOG_FIELD_LIST, .items = fields, (int64_t)(count) })
+#define LOG_OBJECT(name, fields, count)                                                                      \
+    ((struct log_field){ name, LOG_FIELD_OBJECT, .items = fields, (int64_t)(count) })
 /* The system's words for an errno value, under the key "error". */
-#define LOG_ERRNO(value) ((struct log_field){ "error", LOG_FIELD_ERRNO, { NULL, 0 }, (value) })
+#define LOG_ERRNO(value) ((struct log_field){ "error", LOG_FIELD_ERRNO, .number = (value) })
 
 /* Lets a burst of lines through each second, and counts the rest. A zeroed one is ready, and threads may
  * share it. */
 struct log_limit {
-    _Atomic int64_t second;
+    _Atomic int64_t window_end;
     atomic_uint written, suppressed;
 };
 
@@ -56,6 +75,17 @@ enum { LOG_LINES_PER_SECOND = 10 };
  * terminal. */
 void log_set_output(int fd, enum log_format format);
 void log_set_level(enum log_level level);
+
+/* Zeroed, it is the usual one. */
+struct log_style {
+    bool hides_timestamp, hides_level, shows_thread_id, shows_thread_name, has_colors;
+    const struct log_field *constants; /* for the end of every line */
+    size_t constant_count;
+    uint32_t capacity, interval_ms; /* lines with one message in each interval; 0 for any number */
+};
+
+/* Call it after `log_set_output`, and before other threads log. It keeps no pointer. */
+void log_set_style(const struct log_style *wanted);
 
 /* "off", "error", "warn", "info", "debug" or "trace", in any letter case. */
 bool log_parse_level(struct str name, enum log_level *level);
@@ -72,6 +102,10 @@ static inline bool log_is_enabled(enum log_level level)
 void log_write(enum log_level level, struct log_limit *limit, const char *message,
                const struct log_field *fields, size_t field_count);
 
+/* The same, under the style's limit in place of `limit`, if it has one. */
+void log_write_rated(enum log_level level, struct log_limit *limit, const char *message,
+                     const struct log_field *fields, size_t field_count);
+
 /* Whether a line may be written in this second of any steady clock. */
 bool log_limit_allows(struct log_limit *limit, int64_t second);
 
@@ -80,7 +114,7 @@ bool log_limit_allows(struct log_limit *limit, int64_t second);
     do {                                                                                                     \
         if (log_is_enabled(level)) {                                                                         \
             const struct log_field fields_[] = { { 0 }, __VA_ARGS__ };                                       \
-            log_write(level, limit, "" message, fields_ + 1, COUNT_OF(fields_) - 1);                         \
+            log_write_rated(level, limit, "" message, fields_ + 1, COUNT_OF(fields_) - 1);                   \
         }                                                                                                    \
     } while (0)
 

@@ -24,6 +24,7 @@
     FEATURE(explorer)                                                                                        \
     FEATURE(compression)                                                                                     \
     FEATURE(telemetry)                                                                                       \
+    FEATURE(instrumentation)                                                                                 \
     /* Each line names a `struct feature NAME_feature`. */
 
 #define DECLARE(name) extern struct feature name##_feature;

@@ -22,15 +22,17 @@ static const struct str phrases[] = {
     [415] = STR_INIT("Unsupported Media Type"),
     [417] = STR_INIT("Expectation Failed"),
     [426] = STR_INIT("Upgrade Required"),
+    [429] = STR_INIT("Too Many Requests"),
     [431] = STR_INIT("Request Header Fields Too Large"),
     [500] = STR_INIT("Internal Server Error"),
     [501] = STR_INIT("Not Implemented"),
+    [502] = STR_INIT("Bad Gateway"),
     [503] = STR_INIT("Service Unavailable"),
+    [504] = STR_INIT("Gateway Timeout"),
     [505] = STR_INIT("HTTP Version Not Supported"),
 };
 
-/* Empty for a status that the router has no use for, which a status line allows. */
-static struct str reason_phrase(int status)
+struct str http_reason_phrase(int status)
 {
     return (size_t)status < COUNT_OF(phrases) ? phrases[status] : STR("");
 }
@@ -95,7 +97,7 @@ void http1_write_refusal(struct channel *channel, struct http_refusal refusal,
     size_t length =
         (size_t)snprintf(message, sizeof message,
                          "HTTP/1.1 %d %.*s\r\ncontent-type: " HTTP_REFUSAL_CONTENT_TYPE "\r\ndate: %s\r\n",
-                         status, STR_ARG(reason_phrase(status)), channel_date(channel).ptr);
+                         status, STR_ARG(http_reason_phrase(status)), channel_date(channel).ptr);
 
     /* Those that do not fit are left out. */
     struct http_header added[HTTP_MAX_ADDED_HEADERS];
@@ -216,7 +218,7 @@ static void append_head(struct http1_connection *connection, const struct http_r
     buffer_append(out, STR("HTTP/1.1 "));
     buffer_append_decimal(out, (uint64_t)response->status);
     buffer_append_char(out, ' ');
-    buffer_append(out, reason_phrase(response->status));
+    buffer_append(out, http_reason_phrase(response->status));
     if (response->content_type.len > 0) {
         buffer_append(out, STR("\r\ncontent-type: "));
         buffer_append(out, response->content_type);
@@ -375,4 +377,4 @@ static void release_exchange(struct server_exchange *base)
     free_exchange(exchange);
 }
 
-const struct server_protocol http1_protocol = { send_payload, release_exchange, read_body };
+const struct server_protocol http1_protocol = { send_payload, release_exchange, read_body, "1.1" };

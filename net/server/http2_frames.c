@@ -263,8 +263,8 @@ static enum http_flow send_payload(struct server_exchange *exchange, const struc
     return HTTP_FLOW_ENDED;
 }
 
-static const struct server_protocol http2_protocol = { send_payload, http2_stream_release,
-                                                       http2_stream_read };
+static const struct server_protocol http2_protocol = { send_payload, http2_stream_release, http2_stream_read,
+                                                       "2" };
 
 enum {
     FIELD_OVERHEAD_BYTES = 32, /* RFC 9113, 6.5.2 */

@@ -23,6 +23,9 @@ struct http_response {
     struct http_headers headers; /* fit to send; the protocol adds the date and the framing */
 };
 
+/* Empty for a status that the router has no use for, which a status line allows. */
+struct str http_reason_phrase(int status);
+
 enum http_flow {
     HTTP_FLOW_OPEN,    /* the payload has left or soon will, and another may follow */
     HTTP_FLOW_BLOCKED, /* the client is behind: send no more until `on_drained` */
@@ -36,6 +39,7 @@ struct server_protocol {
                            struct buffer *payload, bool is_last);
     void (*release)(struct server_exchange *exchange);
     enum http_body_progress (*read)(struct server_exchange *exchange, struct buffer *to);
+    const char *version; /* of HTTP */
 };
 
 struct server_exchange {

@@ -12,15 +12,19 @@ enum argument {
     TAKES_WORD,
 };
 
-/* A selector that takes one of several words has a row for each. */
+/* A selector whose words mean different kinds has a row for each. */
 static const struct spelling {
     const char *key;
     enum selector_kind kind;
     unsigned parts;
     enum argument argument;
-    const char *word, *name;
+    const char *word, *name; /* the first may be "a|b" */
 } spellings[] = {
 #define WORD(text) .argument = TAKES_WORD, .word = text
+#define MEASURES WORD("depth|height|aliases|root_fields")
+#define FETCH_NOTES (SCOPE_FETCH | SCOPE_NOTES)
+#define ANSWER_NOTES (SCOPE_ANSWER | SCOPE_NOTES)
+#define RESPONSE_NOTES (SCOPE_RESPONSE | SCOPE_NOTES)
     { "static", SELECT_CONSTANT, .argument = TAKES_CONSTANT },
     { "env", SELECT_CONSTANT, .argument = TAKES_VARIABLE },
     { "request_context", SELECT_CONTEXT, .argument = TAKES_TEXT },
@@ -30,6 +34,7 @@ static const struct spelling {
     { "cost", SELECT_CONTEXT, WORD("estimated"), .name = "cost.estimated" },
     { "cost", SELECT_CONTEXT, WORD("actual"), .name = "cost.actual" },
     { "cost", SELECT_CONTEXT, WORD("result"), .name = "cost.result" },
+    { "cost", SELECT_COST_DELTA, WORD("delta") },
     { "from_context", SELECT_CONTEXT, .argument = TAKES_TEXT },
     { "from_claim", SELECT_CLAIM, .argument = TAKES_TEXT },
     { "from_cookie", SELECT_COOKIE, .argument = TAKES_TEXT },
@@ -45,29 +50,49 @@ static const struct spelling {
     { "operation_name", SELECT_OPERATION_NAME_HASH, WORD("hash") },
     { "operation_kind", SELECT_OPERATION_KIND, WORD("string") },
     { "query", SELECT_QUERY, WORD("string") },
+    { "query", SELECT_MEASURE, MEASURES },
     { "query_variable", SELECT_VARIABLE, .argument = TAKES_TEXT },
     { "supergraph_request_header", SELECT_REQUEST_HEADER, .argument = TAKES_HEADER },
     { "supergraph_operation_name", SELECT_OPERATION_NAME, WORD("string") },
     { "supergraph_operation_name", SELECT_OPERATION_NAME_HASH, WORD("hash") },
     { "supergraph_operation_kind", SELECT_OPERATION_KIND, WORD("string") },
     { "supergraph_query", SELECT_QUERY, WORD("string") },
+    { "supergraph_query", SELECT_MEASURE, MEASURES },
     { "supergraph_query_variable", SELECT_VARIABLE, .argument = TAKES_TEXT },
     { "subgraph_name", SELECT_SUBGRAPH, SCOPE_FETCH, WORD("true") },
     { "subgraph_request_header", SELECT_FETCH_HEADER, SCOPE_FETCH, .argument = TAKES_HEADER },
     { "subgraph_operation_kind", SELECT_FETCH_KIND, SCOPE_FETCH, WORD("string") },
     { "subgraph_response_header", SELECT_RESPONSE_HEADER, SCOPE_ANSWER, .argument = TAKES_HEADER },
     { "subgraph_response_status", SELECT_STATUS, SCOPE_ANSWER, WORD("code") },
+    { "subgraph_response_status", SELECT_REASON, SCOPE_ANSWER, WORD("reason") },
     { "subgraph_response_data", SELECT_DATA, SCOPE_ANSWER, .argument = TAKES_PATH },
     { "subgraph_response_errors", SELECT_ERRORS, SCOPE_ANSWER, .argument = TAKES_PATH },
     { "subgraph_on_graphql_error", SELECT_HAS_ERRORS, SCOPE_ANSWER, WORD("true") },
     { "subgraph_on_graphql_error", SELECT_HAS_NO_ERRORS, SCOPE_ANSWER, WORD("false") },
     { "response_header", SELECT_RESPONSE_HEADER, SCOPE_RESPONSE, .argument = TAKES_HEADER },
     { "response_status", SELECT_STATUS, SCOPE_RESPONSE, WORD("code") },
+    { "response_status", SELECT_REASON, SCOPE_RESPONSE, WORD("reason") },
+    { "response_body", SELECT_BODY, SCOPE_RESPONSE, WORD("true") },
+    { "response_errors_count", SELECT_ERROR_COUNT, SCOPE_RESPONSE, .argument = TAKES_PATH },
+    { "response_errors_field", SELECT_ERROR_FIELDS, SCOPE_RESPONSE, .argument = TAKES_PATH },
     { "response_data", SELECT_DATA, SCOPE_RESPONSE, .argument = TAKES_PATH },
     { "response_errors", SELECT_ERRORS, SCOPE_RESPONSE, .argument = TAKES_PATH },
     { "on_graphql_error", SELECT_HAS_ERRORS, SCOPE_RESPONSE, WORD("true") },
     { "on_graphql_error", SELECT_HAS_NO_ERRORS, SCOPE_RESPONSE, WORD("false") },
     { "is_primary_response", SELECT_IS_FIRST, SCOPE_RESPONSE, WORD("true") },
+    { "trace_id", SELECT_TRACE_ID, SCOPE_NOTES, WORD(TRACE_ID_FORMATS) },
+    { "error", SELECT_ERROR, SCOPE_NOTES, WORD("reason") },
+    { "subgraph_operation_name", SELECT_FETCH_NAME, FETCH_NOTES, WORD("string") },
+    { "subgraph_operation_name", SELECT_FETCH_NAME_HASH, FETCH_NOTES, WORD("hash") },
+    { "subgraph_query", SELECT_FETCH_QUERY, FETCH_NOTES, WORD("string") },
+    { "subgraph_query_variable", SELECT_FETCH_VARIABLE, FETCH_NOTES, .argument = TAKES_TEXT },
+    { "subgraph_request_body_size", SELECT_FETCH_BYTES, FETCH_NOTES, WORD("true") },
+    { "subgraph_response_body_size", SELECT_RESPONSE_BYTES, ANSWER_NOTES, WORD("true") },
+    { "subgraph_resend_count", SELECT_RESENDS, ANSWER_NOTES, WORD("true") },
+    { "response_size_hint", SELECT_RESPONSE_BYTES, RESPONSE_NOTES, WORD("true") },
+    { "request_duration", SELECT_DURATION, RESPONSE_NOTES, WORD("seconds|milliseconds|nanoseconds") },
+    { "router_overhead", SELECT_OVERHEAD, RESPONSE_NOTES, WORD("true") },
+    { "active_subgraph_requests", SELECT_ACTIVE_FETCHES, RESPONSE_NOTES, WORD("count|bool") },
 };
 
 static struct str read_text(struct config_reader *reader, const struct config_node *node,
@@ -78,39 +103,58 @@ static struct str read_text(struct config_reader *reader, const struct config_no
     return arena_copy(&reader->config->arena, config_expand(reader, node));
 }
 
-static _Noreturn void fail_at_key(struct config_reader *reader, struct config_entry entry)
+static const char *nearest_key(struct config_reader *reader, struct str key)
 {
     VEC(struct str) keys = { 0 };
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
         VEC_PUSH(reader->scratch, keys, str_from(spellings[i].key));
-    config_fail(reader, entry.offset,
-                "%.*s: there is no selector %s. The nearest is \"%s\"; docs/rules.md lists them.",
-                STR_ARG(reader->path), config_quote(reader->scratch, entry.key),
-                config_nearest(entry.key, (struct config_strings){ keys.items, keys.count }).ptr);
+    return config_nearest(key, (struct config_strings){ keys.items, keys.count }).ptr;
 }
 
-static const struct spelling *find_spelling(struct config_reader *reader, struct config_entry entry)
+/* NULL if there is no such key, or if telemetry's config switches it off. Sets `variant`. */
+static const struct spelling *find_spelling(struct config_reader *reader, struct config_entry entry,
+                                            unsigned parts, unsigned *variant)
 {
     struct buffer words = buffer_in(reader->scratch);
     for (const struct spelling *each = spellings; each < spellings + COUNT_OF(spellings); each++) {
         if (!str_equal(entry.key, str_from(each->key)))
             continue;
-        if (!each->word ||
-            str_equal_ignoring_case(read_text(reader, entry.value, "a word"), str_from(each->word)))
+        if (!each->word)
             return each;
-        buffer_format(&words, "%s%s", words.len > 0 ? " or " : "", each->word);
+        *variant = 0;
+        for (struct str rest = str_from(each->word); rest.len > 0; ++*variant) {
+            struct str word = str_cut(&rest, '|');
+            if (str_equal_ignoring_case(read_text(reader, entry.value, "a word"), word))
+                return each;
+            buffer_format(&words, "%s%.*s", words.len > 0 ? " or " : "", STR_ARG(word));
+        }
     }
-    if (words.len == 0)
-        fail_at_key(reader, entry);
-    config_fail_expecting(reader, entry.value, arena_copy(reader->scratch, buffer_need(&words)).ptr,
-                          config_expand(reader, entry.value));
+    const char *quoted = config_quote(reader->scratch, entry.key);
+    if (words.len == 0 && parts & SCOPE_NOTES)
+        config_warn(reader, entry.offset,
+                    "%.*s: the selector %s is not supported, and has no value. The nearest is \"%s\".",
+                    STR_ARG(reader->path), quoted, nearest_key(reader, entry.key));
+    else if (words.len == 0)
+        config_fail(reader, entry.offset,
+                    "%.*s: there is no selector %s. The nearest is \"%s\"; docs/rules.md lists them.",
+                    STR_ARG(reader->path), quoted, nearest_key(reader, entry.key));
+    else if (!(parts & SCOPE_NOTES) || !str_equal(buffer_str(&words), STR("true")) ||
+             !str_equal_ignoring_case(config_expand(reader, entry.value), STR("false")))
+        config_fail_expecting(reader, entry.value, arena_copy(reader->scratch, buffer_need(&words)).ptr,
+                              config_expand(reader, entry.value));
+    return NULL;
+}
+
+static bool is_simple_path(struct str text)
+{
+    return !strstr(text.ptr, "..") && !strpbrk(text.ptr, "?:,");
 }
 
 /* Such as "$.me.id" or "$[*].extensions.code". */
 static struct config_strings read_path(struct config_reader *reader, const struct config_node *node,
                                        struct str text)
 {
-    if (text.ptr[0] != '$' || strstr(text.ptr, "..") || strpbrk(text.ptr, "?:,"))
+    if (text.ptr[0] != '$' || !is_simple_path(text))
         config_fail_expecting(reader, node, "a path such as $.me.id or $[*].extensions.code", text);
     struct arena *arena = &reader->config->arena;
     VEC(struct str) steps = { 0 };
@@ -127,16 +171,30 @@ static struct config_strings read_path(struct config_reader *reader, const struc
 static void read_source(struct config_reader *reader, struct config_entry entry, unsigned parts,
                         struct selector *selector)
 {
-    const struct spelling *spelling = find_spelling(reader, entry);
-    if (spelling->parts & ~parts)
-        config_fail(reader, entry.offset, "%.*s: \"%s\" has no value here, where there is no %s.",
-                    STR_ARG(reader->path), spelling->key,
-                    spelling->parts == SCOPE_FETCH    ? "request to a subgraph"
-                    : spelling->parts == SCOPE_ANSWER ? "answer of a subgraph"
-                                                      : "response to the client");
-    selector->kind = spelling->kind;
+    const struct spelling *spelling = find_spelling(reader, entry, parts, &selector->variant);
+    if (!spelling)
+        return;
+    unsigned lacking = spelling->parts & ~parts;
+    const char *lack = lacking & SCOPE_FETCH      ? "request to a subgraph"
+                       : lacking & SCOPE_ANSWER   ? "answer of a subgraph"
+                       : lacking & SCOPE_RESPONSE ? "response to the client"
+                                                  : "telemetry";
+#define HAS_NO_VALUE "%.*s: \"%s\" has no value here, where there is no %s."
+    if (lacking && !(parts & SCOPE_NOTES))
+        config_fail(reader, entry.offset, HAS_NO_VALUE, STR_ARG(reader->path), spelling->key, lack);
+    if (lacking) {
+        config_warn(reader, entry.offset, HAS_NO_VALUE, STR_ARG(reader->path), spelling->key, lack);
+        return;
+    }
     selector->name = spelling->name ? str_from(spelling->name) : read_text(reader, entry.value, "a string");
-    reader->config->reads_actual_cost |= context_key_named(selector->name) == CONTEXT_ACTUAL_COST;
+    if (spelling->argument == TAKES_PATH && parts & SCOPE_NOTES && !is_simple_path(selector->name)) {
+        config_warn(
+            reader, entry.offset,
+            "%.*s: \"%s\" has no value, since filters, slices, unions and \"..\" in paths are not supported.",
+            STR_ARG(reader->path), spelling->key);
+        return;
+    }
+    selector->kind = spelling->kind;
     if (spelling->argument == TAKES_HEADER && !http_is_token(selector->name))
         config_fail_expecting(reader, entry.value, "the name of a header", selector->name);
     if (spelling->argument == TAKES_PATH)
@@ -146,6 +204,25 @@ static void read_source(struct config_reader *reader, struct config_entry entry,
     const char *variable = spelling->argument == TAKES_VARIABLE ? getenv(selector->name.ptr) : NULL;
     if (variable)
         selector->fallback = arena_copy(&reader->config->arena, str_from(variable));
+}
+
+void selector_register(struct config_reader *reader, struct selector *selector, unsigned parts)
+{
+    struct config *config = reader->config;
+    enum selector_kind kind = selector->kind;
+    config->reads_actual_cost |=
+        kind == SELECT_COST_DELTA || context_key_named(selector->name) == CONTEXT_ACTUAL_COST;
+    config->reads_measures |= kind == SELECT_MEASURE;
+    config->reads_bodies |=
+        parts & SCOPE_NOTES &&
+        ((kind >= SELECT_FETCH_NAME && kind <= SELECT_FETCH_BYTES) || kind == SELECT_DATA ||
+         kind == SELECT_ERRORS || (kind >= SELECT_ERROR_COUNT && kind <= SELECT_BODY));
+    struct dependence dependence = { 0 };
+    selector_trace(selector, &dependence, reader->scratch);
+    if (parts & SCOPE_KEPT && (dependence.on_operation || dependence.on_client_name)) {
+        VEC_PUSH(&config->arena, config->kept_selectors, ARENA_COPY(&config->arena, *selector));
+        selector->kept = config->kept_selectors.count;
+    }
 }
 
 struct selector selector_compile(struct config_reader *reader, const struct config_node *node, unsigned parts)
@@ -166,13 +243,16 @@ struct selector selector_compile(struct config_reader *reader, const struct conf
         selector.redact = str_equal(word, STR("allow")) ? REDACT_NEVER : REDACT_ALWAYS;
     uint32_t sources = 0;
     VEC_EACH (entry, node->entries) {
-        if (!str_equal(entry.key, STR("default")) && !str_equal(entry.key, STR("redact"))) {
+        bool is_option = str_equal(entry.key, STR("default")) || str_equal(entry.key, STR("redact")) ||
+                         (parts & SCOPE_NOTES && str_equal(entry.key, STR("entity_type")));
+        if (!is_option) {
             read_source(reader, entry, parts, &selector);
             sources++;
         }
     }
     if (sources != 1)
         config_fail_expecting(reader, node, expected, (struct str){ 0 });
+    selector_register(reader, &selector, parts);
     return selector;
 }
 
@@ -237,37 +317,26 @@ static struct condition compile(struct config_reader *reader, const struct confi
     return condition;
 }
 
-static void read_condition(struct config_reader *reader, void *value, unsigned parts)
+const struct condition *condition_compile(struct config_reader *reader, const struct config_node *node,
+                                          unsigned parts)
 {
-    *(const struct condition **)value =
-        ARENA_COPY(&reader->config->arena, compile(reader, reader->node, parts));
+    return ARENA_COPY(&reader->config->arena, compile(reader, node, parts));
 }
 
-static void read_for_request(struct config_reader *reader, void *value)
-{
-    read_condition(reader, value, 0);
-}
+#define CONDITION_TYPE(name, parts)                                                                          \
+    static void read_##name(struct config_reader *reader, void *value)                                       \
+    {                                                                                                        \
+        *(const struct condition **)value = condition_compile(reader, reader->node, parts);                  \
+    }                                                                                                        \
+    const struct setting_type setting_##name##_condition = { SETTING_ANY, "condition", .after = read_##name }
 
-static void read_for_fetch(struct config_reader *reader, void *value)
-{
-    read_condition(reader, value, SCOPE_FETCH);
-}
-
-static void read_for_answer(struct config_reader *reader, void *value)
-{
-    read_condition(reader, value, SCOPE_FETCH | SCOPE_ANSWER);
-}
-
-static void read_for_response(struct config_reader *reader, void *value)
-{
-    read_condition(reader, value, SCOPE_RESPONSE);
-}
-
-const struct setting_type setting_request_condition = { SETTING_ANY, "condition", .after = read_for_request };
-const struct setting_type setting_fetch_condition = { SETTING_ANY, "condition", .after = read_for_fetch };
-const struct setting_type setting_answer_condition = { SETTING_ANY, "condition", .after = read_for_answer };
-const struct setting_type setting_response_condition = { SETTING_ANY, "condition",
-                                                         .after = read_for_response };
+CONDITION_TYPE(request, 0);
+CONDITION_TYPE(fetch, SCOPE_FETCH);
+CONDITION_TYPE(answer, SCOPE_FETCH | SCOPE_ANSWER);
+CONDITION_TYPE(response, SCOPE_RESPONSE);
+CONDITION_TYPE(router, SCOPE_OF_ROUTER);
+CONDITION_TYPE(supergraph, SCOPE_OF_SUPERGRAPH);
+CONDITION_TYPE(subgraph, SCOPE_OF_SUBGRAPH);
 
 static void depend_on_header(struct dependence *dependence, struct str name, struct arena *arena)
 {
@@ -304,6 +373,8 @@ void selector_trace(const struct selector *selector, struct dependence *dependen
     case SELECT_OPERATION_KIND:
     case SELECT_QUERY:
     case SELECT_VARIABLE:
+    case SELECT_MEASURE:
+    case SELECT_COST_DELTA:
         dependence->on_operation = true;
         break;
     case SELECT_REQUEST_HEADER:

@@ -14,7 +14,36 @@ enum scope_part {
     SCOPE_FETCH = 1,
     SCOPE_ANSWER = 2,   /* to that fetch */
     SCOPE_RESPONSE = 4, /* to the client */
+    SCOPE_NOTES = 8,    /* and a selector that cannot be had is then only warned of */
+    SCOPE_KEPT = 16,    /* the request may have ended */
 };
+
+/* The parts of each service of `telemetry.instrumentation`. */
+enum service_scope {
+    SCOPE_OF_ROUTER = SCOPE_RESPONSE | SCOPE_NOTES | SCOPE_KEPT,
+    SCOPE_OF_SUPERGRAPH = SCOPE_RESPONSE | SCOPE_NOTES,
+    SCOPE_OF_SUBGRAPH = SCOPE_FETCH | SCOPE_ANSWER | SCOPE_NOTES,
+};
+
+/* What only telemetry knows. */
+struct scope_notes {
+    const struct response *response; /* may be NULL */
+    const struct value *kept;        /* from `selectors_keep`, or NULL */
+    /* For a request that has no operation, or no longer. */
+    struct str operation_name, operation_kind;
+    /* `format` counts as TRACE_ID_FORMATS does. NULL without a trace. */
+    struct str (*write_trace_id)(const struct scope_notes *notes, unsigned format, struct arena *arena);
+    struct str fetch_body; /* if the config `reads_bodies` */
+
+    bool has_response; /* the rest, and the scope's own part of it, are set */
+    struct str error;  /* why it failed, other than by GraphQL errors */
+    uint64_t duration_ns, overhead_ns;
+    uint32_t active_fetches;
+    size_t response_bytes;
+};
+
+#define TRACE_ID_FORMATS "hexadecimal|open_telemetry|decimal|datadog|uuid"
+enum { TRACE_ID_FORMAT_DATADOG = 3 };
 
 struct scope {
     const struct request *request; /* it needs only its worker state; what else it lacks is absent */
@@ -26,6 +55,8 @@ struct scope {
     struct http_headers headers;
     struct str json;
     bool has_errors, is_first;
+
+    const struct scope_notes *notes;
 };
 
 enum selector_kind {
@@ -49,6 +80,15 @@ enum selector_kind {
     SELECT_VARIABLE,
     SELECT_FETCH_HEADER,
     SELECT_FETCH_KIND,
+    SELECT_MEASURE,
+    SELECT_COST_DELTA,
+    SELECT_TRACE_ID,
+    SELECT_HTTP,
+    SELECT_FETCH_NAME,
+    SELECT_FETCH_NAME_HASH,
+    SELECT_FETCH_QUERY,
+    SELECT_FETCH_VARIABLE,
+    SELECT_FETCH_BYTES,
     SELECT_RESPONSE_HEADER, /* from here on, of the answer or the response */
     SELECT_STATUS,
     SELECT_DATA,
@@ -56,6 +96,31 @@ enum selector_kind {
     SELECT_HAS_ERRORS,
     SELECT_HAS_NO_ERRORS,
     SELECT_IS_FIRST,
+    SELECT_REASON,
+    SELECT_ERROR_TYPE,
+    SELECT_ERROR,
+    SELECT_ERROR_COUNT,
+    SELECT_ERROR_FIELDS,
+    SELECT_BODY,
+    SELECT_RESPONSE_BYTES,
+    SELECT_RESENDS,
+    SELECT_DURATION,
+    SELECT_OVERHEAD,
+    SELECT_ACTIVE_FETCHES,
+};
+
+/* For SELECT_HTTP. */
+enum http_fact {
+    HTTP_FACT_PATH,
+    HTTP_FACT_ROUTE,
+    HTTP_FACT_QUERY,
+    HTTP_FACT_BODY_BYTES,
+    HTTP_FACT_VERSION,
+    HTTP_FACT_TRANSPORT,
+    HTTP_FACT_NETWORK,
+    HTTP_FACT_PEER,
+    HTTP_FACT_SERVER,
+    HTTP_FACT_PORT,
 };
 
 struct selector {
@@ -64,6 +129,8 @@ struct selector {
     struct config_strings path; /* into JSON; "*" is any item or member */
     struct str fallback;        /* the constant, or the default; `ptr` is NULL if there is none */
     enum { REDACT_IF_SENSITIVE, REDACT_NEVER, REDACT_ALWAYS } redact;
+    unsigned variant; /* of its kind: the place of its word among several, or an enum http_fact */
+    uint32_t kept;    /* its place among the config's `kept_selectors`, from 1; or 0 */
 };
 
 /* What a condition reads of the client's request. */
@@ -99,9 +166,17 @@ struct condition {
 extern const struct setting_type setting_request_condition, setting_fetch_condition;
 extern const struct setting_type setting_answer_condition, setting_response_condition;
 
+/* The same for each service. */
+extern const struct setting_type setting_router_condition, setting_supergraph_condition;
+extern const struct setting_type setting_subgraph_condition;
+
 /* For a setting's hook. `parts` are those of enum scope_part that there will be. */
 struct selector selector_compile(struct config_reader *reader, const struct config_node *node,
                                  unsigned parts);
+const struct condition *condition_compile(struct config_reader *reader, const struct config_node *node,
+                                          unsigned parts);
+/* For a selector that was not compiled from the config, and has all but `kept`. */
+void selector_register(struct config_reader *reader, struct selector *selector, unsigned parts);
 
 /* Each adds to `dependence`, under a guard. */
 void selector_trace(const struct selector *selector, struct dependence *dependence, struct arena *arena);
@@ -110,8 +185,15 @@ void condition_trace(const struct condition *condition, struct dependence *depen
 /* The value borrows from the scope or the config. */
 struct value selector_evaluate(const struct selector *selector, const struct scope *scope);
 
+/* Copies to `arena` the values that the config's selectors of SCOPE_KEPT take from a request that is about to
+ * end. NULL if there are none, or memory ran out. */
+const struct value *selectors_keep(const struct config *config, const struct scope *scope,
+                                   struct arena *arena);
+
 /* NULL always holds. If the scope's arena has failed, the result means nothing. */
 bool condition_holds(const struct condition *condition, const struct scope *scope);
+
+#define MASKED_VALUE STR("***MASKED***")
 
 /* Whether `masking`, which may be NULL for the defaults, hides the header. */
 bool header_is_sensitive(const struct config_masking *masking, struct str name);

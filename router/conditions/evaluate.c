@@ -1,6 +1,8 @@
 /* Finds the values of selectors, and whether conditions hold. */
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/codec.h"
 #include "base/digest.h"
 #include "base/json_scan.h"
@@ -40,7 +42,7 @@ static struct value select_header(const struct selector *selector, const struct 
         selector->kind == SELECT_RESPONSE_HEADER ? &settings->response_masking : &settings->request_masking;
     bool is_masked = selector->redact == REDACT_IF_SENSITIVE ? header_is_sensitive(masking, selector->name)
                                                              : selector->redact == REDACT_ALWAYS;
-    return value_of_text(is_masked ? STR("***MASKED***")
+    return value_of_text(is_masked ? MASKED_VALUE
                                    : (struct str){ str_bytes(header->value), header->value.len });
 }
 
@@ -69,33 +71,70 @@ static struct str without_escapes(struct str text, struct arena *arena)
     return buffer_str(&out);
 }
 
-/* The first value that the path leads to. */
-static const struct json_value *follow(const struct json_value *value, struct config_strings path)
+struct matches {
+    const struct json_value *first; /* that is not null */
+    uint64_t count;
+    struct buffer *texts; /* if set, it gets the items of a list of strings */
+};
+
+static void follow(const struct json_value *value, struct config_strings path, struct matches *matches)
 {
-    if (!value || path.count == 0)
-        return value;
-    struct str step = path.items[0];
+    if (value && path.count == 0) {
+        matches->count++;
+        if (!matches->first && value->kind != JSON_KIND_NULL)
+            matches->first = value;
+        if (matches->texts && value->kind != JSON_KIND_NULL) {
+            buffer_append_char(matches->texts, matches->texts->len == 0 ? '[' : ',');
+            json_write_string(matches->texts, value_of_json(value).text);
+        }
+        return;
+    }
     char digits[BUFFER_DECIMAL_BYTES];
     uint32_t index = 0;
-    for (const struct json_value *part = value->first; part; part = part->next, index++) {
-        if (!str_equal(step, STR("*")) &&
-            !str_equal(step, value->kind == JSON_KIND_LIST ? buffer_decimal(digits, index) : part->key))
-            continue;
-        const struct json_value *found =
-            follow(part, (struct config_strings){ path.items + 1, path.count - 1 });
-        if (found && found->kind != JSON_KIND_NULL)
-            return found;
+    for (const struct json_value *part = value ? value->first : NULL; part; part = part->next, index++) {
+        struct str step = path.items[0];
+        if (str_equal(step, STR("*")) ||
+            str_equal(step, value->kind == JSON_KIND_LIST ? buffer_decimal(digits, index) : part->key))
+            follow(part, (struct config_strings){ path.items + 1, path.count - 1 }, matches);
     }
-    return NULL;
 }
 
-static struct value select_in_json(const struct selector *selector, const struct scope *scope,
-                                   struct str member)
+static const struct json_value *member_of(struct str json, struct str key, struct arena *arena)
 {
     struct diag diag;
-    const struct json_value *whole =
-        scope->json.len > 0 ? json_parse(scope->arena, scope->json, JSON_SCAN_MAX_DEPTH, &diag) : NULL;
-    return value_of_json(follow(json_member(whole, member), selector->path));
+    return json.len > 0 ? json_member(json_parse(arena, json, JSON_SCAN_MAX_DEPTH, &diag), key) : NULL;
+}
+
+static struct value of_count(uint64_t count, struct arena *arena)
+{
+    char digits[BUFFER_DECIMAL_BYTES];
+    return (struct value){ arena_try_copy(arena, buffer_decimal(digits, count)), JSON_KIND_NUMBER };
+}
+
+static struct value of_seconds(uint64_t ns, struct arena *arena)
+{
+    struct buffer text = buffer_in(arena);
+    buffer_format(&text, "%" PRIu64 ".%09" PRIu64, ns / NS_PER_SECOND, ns % NS_PER_SECOND);
+    return (struct value){ buffer_str(&text), JSON_KIND_NUMBER };
+}
+
+static struct value select_in_json(const struct selector *selector, const struct scope *scope)
+{
+    const struct json_value *root =
+        member_of(scope->json, selector->kind == SELECT_DATA ? STR("data") : STR("errors"), scope->arena);
+    struct buffer texts = buffer_in(scope->arena);
+    struct matches matches = { 0 };
+    if (selector->kind != SELECT_ERROR_FIELDS) {
+        follow(root, selector->path, &matches);
+        return selector->kind == SELECT_ERROR_COUNT ? of_count(matches.count, scope->arena)
+                                                    : value_of_json(matches.first);
+    }
+    matches.texts = &texts;
+    for (const struct json_value *error = root ? root->first : NULL; error; error = error->next)
+        follow(error, selector->path, &matches);
+    if (texts.len > 0)
+        buffer_append_char(&texts, ']');
+    return (struct value){ buffer_str(&texts), JSON_KIND_LIST };
 }
 
 /* An open subscription has its claims only in its context. */
@@ -111,23 +150,134 @@ static struct value of_boolean(bool holds)
     return (struct value){ holds ? STR("true") : STR("false"), JSON_KIND_BOOLEAN };
 }
 
-static struct value select_made(const struct selector *selector, const struct scope *scope)
+static struct value of_text_if_any(struct str text)
 {
-    const struct request *request = scope->request;
+    return value_of_text(text.len > 0 ? text : (struct str){ 0 });
+}
+
+static struct value of_address(struct remote address, struct arena *arena)
+{
+    char room[INET6_ADDRSTRLEN];
+    struct str text = remote_format(&address, room);
+    return value_of_text(text.ptr ? arena_try_copy(arena, text) : text);
+}
+
+static struct value hash_of(struct value name, struct arena *arena)
+{
+    if (!name.text.ptr)
+        return name;
     char room[DIGEST_HEX_BYTES];
-    struct value value = value_of_text((struct str){ 0 });
-    if (selector->kind == SELECT_CLIENT_IP && request->asker) {
-        const struct remote address = asker_address(request->asker, request_config(request));
-        value.text = remote_format(&address, room);
-    } else if (selector->kind == SELECT_STATUS && scope->status != 0) {
-        value = (struct value){ buffer_decimal(room, (uint64_t)scope->status), JSON_KIND_NUMBER };
-    } else if (selector->kind == SELECT_OPERATION_NAME_HASH) {
-        struct str name = context_get(request, CONTEXT_OPERATION_NAME, scope->arena).text;
-        const struct digest digest = digest_of((struct str){ str_bytes(name), name.len });
-        value.text = name.ptr ? digest_to_hex(&digest, room) : name;
+    const struct digest digest = digest_of(name.text);
+    return value_of_text(arena_try_copy(arena, digest_to_hex(&digest, room)));
+}
+
+/* Its name or its kind. */
+static struct value select_of_operation(const struct scope *scope, enum context_key key)
+{
+    struct value value = context_get(scope->request, key, scope->arena);
+    if (value.text.ptr || scope->request->operation || !scope->notes)
+        return value;
+    return of_text_if_any(key == CONTEXT_OPERATION_NAME ? scope->notes->operation_name
+                                                        : scope->notes->operation_kind);
+}
+
+static struct value select_measure(const struct selector *selector, const struct scope *scope)
+{
+    if (!scope->request->operation)
+        return (struct value){ 0 };
+    const struct operation_measures *of = &scope->request->operation->measures;
+    const uint32_t measures[] = { of->depth, of->height, of->aliases, of->root_fields };
+    return of_count(measures[selector->variant], scope->arena);
+}
+
+/* A long double holds every 64-bit id exactly. */
+static bool read_number(struct str text, long double *number)
+{
+    char copy[MAX_NUMBER_BYTES] = "";
+    if (text.len == 0 || text.len >= sizeof copy)
+        return false;
+    memcpy(copy, text.ptr, text.len);
+    char *end;
+    *number = strtold(copy, &end);
+    return strspn(copy, "0123456789+-.eE") == text.len && end == copy + text.len;
+}
+
+static struct value select_cost_delta(const struct scope *scope)
+{
+    long double estimated, actual;
+    struct buffer text = buffer_in(scope->arena);
+    if (read_number(context_get(scope->request, CONTEXT_ESTIMATED_COST, scope->arena).text, &estimated) &&
+        read_number(context_get(scope->request, CONTEXT_ACTUAL_COST, scope->arena).text, &actual))
+        buffer_format(&text, "%.15Lg", estimated - actual);
+    return (struct value){ buffer_str(&text), JSON_KIND_NUMBER };
+}
+
+/* Of "host:port" or "[::1]:port". */
+static struct value select_of_host(enum http_fact fact, const struct scope *scope)
+{
+    struct str host = asker_host(scope->request->asker, request_config(scope->request));
+    size_t end = host.len;
+    while (end > 0 && json_is_digit(host.ptr[end - 1]))
+        end--;
+    bool has_port = end > 0 && host.ptr[end - 1] == ':';
+    if (fact == HTTP_FACT_SERVER)
+        return of_text_if_any((struct str){ host.ptr, has_port ? end - 1 : host.len });
+    long double port;
+    bool is_port = has_port && read_number((struct str){ host.ptr + end, host.len - end }, &port);
+    return is_port && port <= UINT16_MAX ? of_count((uint64_t)port, scope->arena) : (struct value){ 0 };
+}
+
+static struct value select_of_http(enum http_fact fact, const struct scope *scope)
+{
+    const struct response *response = scope->notes->response;
+    const struct server_exchange *exchange = response->exchange;
+    const struct remote *peer = response->asker.peer;
+    struct str route = request_config(scope->request)->path;
+    switch (fact) {
+    case HTTP_FACT_PATH:
+        return value_of_text(response->path);
+    case HTTP_FACT_ROUTE:
+        return value_of_text(route.ptr ? route : response->path);
+    case HTTP_FACT_QUERY:
+        return of_text_if_any(exchange ? exchange->query : STR(""));
+    case HTTP_FACT_BODY_BYTES:
+        return exchange ? of_count(exchange->body.len, scope->arena) : (struct value){ 0 };
+    case HTTP_FACT_VERSION:
+        return of_text_if_any(exchange ? str_from(exchange->protocol->version) : STR(""));
+    case HTTP_FACT_TRANSPORT:
+        return value_of_text(peer->kind == REMOTE_UNIX ? STR("unix") : STR("tcp"));
+    case HTTP_FACT_NETWORK:
+        return of_text_if_any(peer->kind != REMOTE_IP           ? STR("")
+                              : IN6_IS_ADDR_V4MAPPED(&peer->ip) ? STR("ipv4")
+                                                                : STR("ipv6"));
+    case HTTP_FACT_PEER:
+        return of_address(*peer, scope->arena);
+    case HTTP_FACT_SERVER:
+    case HTTP_FACT_PORT:
+        break;
     }
-    return (struct value){ value.text.ptr ? arena_try_copy(scope->arena, value.text) : value.text,
-                           value.kind };
+    return select_of_host(fact, scope);
+}
+
+static struct value select_in_fetch_body(const struct selector *selector, const struct scope *scope)
+{
+    struct str body = scope->notes->fetch_body;
+    if (selector->kind == SELECT_FETCH_BYTES)
+        return body.len > 0 ? of_count(body.len, scope->arena) : (struct value){ 0 };
+    if (selector->kind == SELECT_FETCH_QUERY)
+        return value_of_json(member_of(body, STR("query"), scope->arena));
+    if (selector->kind == SELECT_FETCH_VARIABLE)
+        return value_of_json(json_member(member_of(body, STR("variables"), scope->arena), selector->name));
+    struct value name = value_of_json(member_of(body, STR("operationName"), scope->arena));
+    return selector->kind == SELECT_FETCH_NAME ? name : hash_of(name, scope->arena);
+}
+
+static struct value select_reason(const struct scope *scope)
+{
+    struct str phrase = http_reason_phrase(scope->status);
+    return phrase.len > 0 || scope->status == 0
+               ? of_text_if_any(phrase)
+               : value_of_text(of_count((uint64_t)scope->status, scope->arena).text);
 }
 
 static struct value select_of_fetch(const struct selector *selector, const struct scope *scope)
@@ -144,9 +294,44 @@ static struct value select_of_fetch(const struct selector *selector, const struc
     return value_of_text(fetch->asked && fetch->asked->is_mutation ? STR("mutation") : STR("query"));
 }
 
+static struct value select_of_notes(const struct selector *selector, const struct scope *scope)
+{
+    const struct scope_notes *notes = scope->notes;
+    const struct fetch_result *result = scope->fetch ? scope->fetch->result : NULL;
+    switch (selector->kind) {
+    case SELECT_TRACE_ID:
+        return of_text_if_any(
+            notes->write_trace_id ? notes->write_trace_id(notes, selector->variant, scope->arena) : STR(""));
+    case SELECT_HTTP:
+        return notes->response ? select_of_http(selector->variant, scope) : (struct value){ 0 };
+    case SELECT_ERROR:
+        return of_text_if_any(notes->error);
+    case SELECT_RESPONSE_BYTES:
+        return of_count(notes->response_bytes, scope->arena);
+    case SELECT_RESENDS:
+        return result && result->resends > 0 ? of_count(result->resends, scope->arena) : (struct value){ 0 };
+    case SELECT_DURATION:
+        return selector->variant == 0
+                   ? of_seconds(notes->duration_ns, scope->arena)
+                   : of_count(notes->duration_ns / (selector->variant == 1 ? NS_PER_MS : 1), scope->arena);
+    case SELECT_OVERHEAD:
+        return of_seconds(notes->overhead_ns, scope->arena);
+    case SELECT_ACTIVE_FETCHES:
+        return selector->variant == 0 ? of_count(notes->active_fetches, scope->arena)
+                                      : of_boolean(notes->active_fetches > 0);
+    default:
+        return select_in_fetch_body(selector, scope);
+    }
+}
+
 static struct value find(const struct selector *selector, const struct scope *scope)
 {
     const struct request *request = scope->request;
+    const struct scope_notes *notes = scope->notes;
+    if (notes && !notes->has_response && selector->kind >= SELECT_RESPONSE_HEADER)
+        return (struct value){ 0 };
+    if (notes && notes->kept && selector->kept > 0)
+        return notes->kept[selector->kept - 1];
     switch (selector->kind) {
     case SELECT_CONSTANT:
         break;
@@ -165,13 +350,17 @@ static struct value find(const struct selector *selector, const struct scope *sc
         return value_of_text(request->asker ? asker_host(request->asker, request_config(request))
                                             : (struct str){ 0 });
     case SELECT_OPERATION_NAME:
-        return context_get(request, CONTEXT_OPERATION_NAME, scope->arena);
+        return select_of_operation(scope, CONTEXT_OPERATION_NAME);
     case SELECT_OPERATION_KIND:
-        return context_get(request, CONTEXT_OPERATION_KIND, scope->arena);
+        return select_of_operation(scope, CONTEXT_OPERATION_KIND);
     case SELECT_CLIENT_IP:
+        return request->asker
+                   ? of_address(asker_address(request->asker, request_config(request)), scope->arena)
+                   : (struct value){ 0 };
     case SELECT_STATUS:
+        return scope->status != 0 ? of_count((uint64_t)scope->status, scope->arena) : (struct value){ 0 };
     case SELECT_OPERATION_NAME_HASH:
-        return select_made(selector, scope);
+        return hash_of(select_of_operation(scope, CONTEXT_OPERATION_NAME), scope->arena);
     case SELECT_METHOD:
         return value_of_text(request->asker ? request->asker->method : (struct str){ 0 });
     case SELECT_REQUEST_HEADER:
@@ -193,14 +382,27 @@ static struct value find(const struct selector *selector, const struct scope *sc
     case SELECT_RESPONSE_HEADER:
         return select_header(selector, scope, scope->headers);
     case SELECT_DATA:
-        return select_in_json(selector, scope, STR("data"));
     case SELECT_ERRORS:
-        return select_in_json(selector, scope, STR("errors"));
+    case SELECT_ERROR_COUNT:
+    case SELECT_ERROR_FIELDS:
+        return select_in_json(selector, scope);
     case SELECT_HAS_ERRORS:
     case SELECT_HAS_NO_ERRORS:
         return of_boolean(scope->has_errors == (selector->kind == SELECT_HAS_ERRORS));
     case SELECT_IS_FIRST:
         return of_boolean(scope->is_first);
+    case SELECT_MEASURE:
+        return select_measure(selector, scope);
+    case SELECT_COST_DELTA:
+        return select_cost_delta(scope);
+    case SELECT_REASON:
+        return select_reason(scope);
+    case SELECT_ERROR_TYPE:
+        return scope->status >= 400 ? select_reason(scope) : (struct value){ 0 };
+    case SELECT_BODY:
+        return of_text_if_any(scope->json);
+    default:
+        return notes ? select_of_notes(selector, scope) : (struct value){ 0 };
     }
     return (struct value){ 0 };
 }
@@ -211,16 +413,17 @@ struct value selector_evaluate(const struct selector *selector, const struct sco
     return value.text.ptr ? value : value_of_text(selector->fallback);
 }
 
-/* A long double holds every 64-bit id exactly. */
-static bool read_number(struct str text, long double *number)
+const struct value *selectors_keep(const struct config *config, const struct scope *scope,
+                                   struct arena *arena)
 {
-    char copy[MAX_NUMBER_BYTES] = "";
-    if (text.len == 0 || text.len >= sizeof copy)
-        return false;
-    memcpy(copy, text.ptr, text.len);
-    char *end;
-    *number = strtold(copy, &end);
-    return strspn(copy, "0123456789+-.eE") == text.len && end == copy + text.len;
+    uint32_t count = config->kept_selectors.count;
+    struct value *kept = count > 0 ? arena_alloc(arena, count * sizeof *kept) : NULL;
+    for (uint32_t i = 0; kept && i < count; i++) {
+        kept[i] = find(config->kept_selectors.items[i], scope);
+        if (kept[i].text.ptr)
+            kept[i].text = arena_try_copy(arena, kept[i].text);
+    }
+    return kept;
 }
 
 /* Quotes in the config change nothing, so its values are numbers where they look like one. */

@@ -227,7 +227,9 @@ struct config {
     } batching;
     struct config_redis redis;
     bool caches_responses, takes_uploads;
-    bool reads_actual_cost; /* a selector does */
+    /* What its selectors need. */
+    bool reads_actual_cost, reads_measures, reads_bodies;
+    VEC(const struct selector *) kept_selectors; /* see `selectors_keep` */
     struct config_client_headers client_name_headers, client_version_headers;
     /* How callers present tokens. The feature that verifies them fills this in. */
     struct {
@@ -243,6 +245,7 @@ struct config {
     struct {
         bool enabled;
         enum log_format format, tty_format;
+        struct log_style style;
     } log;
     struct config_metrics metrics;
     struct config_limits limits;

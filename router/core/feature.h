@@ -32,7 +32,7 @@ struct settings_table;
 struct site;
 struct worker_state;
 
-enum { MAX_FEATURES = 22 };
+enum { MAX_FEATURES = 25 };
 
 enum phase {
     PHASE_NONE,

@@ -95,6 +95,7 @@ struct operation_options config_operation_options(const struct config *config)
         .max_selections = config->limits.max_recursive_selections,
         .allows_introspection = config->introspection,
         .limits_introspection_depth = config->limits.introspection_max_depth,
+        .is_measured = config->reads_measures,
     };
 }
 

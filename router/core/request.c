@@ -194,10 +194,10 @@ void request_host_cancel_all(struct request_host *host)
         end(CONTAINER_OF(link, struct request, link));
 }
 
-static struct str first_of(const struct request *request, const struct config_client_headers *names)
+struct str client_header(struct http_headers headers, const struct config_client_headers *names)
 {
     for (uint32_t i = 0; i < names->count; i++) {
-        const struct http_header *header = http_headers_find(request->headers, names->items[i]);
+        const struct http_header *header = http_headers_find(headers, names->items[i]);
         if (header)
             return header->value;
     }
@@ -206,12 +206,12 @@ static struct str first_of(const struct request *request, const struct config_cl
 
 struct str request_client_name(const struct request *request)
 {
-    return first_of(request, &request_config(request)->client_name_headers);
+    return client_header(request->headers, &request_config(request)->client_name_headers);
 }
 
 struct str request_client_version(const struct request *request)
 {
-    return first_of(request, &request_config(request)->client_version_headers);
+    return client_header(request->headers, &request_config(request)->client_version_headers);
 }
 
 enum step_result request_decode_query(struct request *request)
@@ -373,6 +373,8 @@ enum step_result request_refuse(struct request *request, enum outcome outcome,
 {
     if (errors->out_of_memory)
         return request_refuse_for_memory(request);
+    if (request->response && !request->worker_state)
+        request->response->refusal_code = errors->first->code;
     struct payload payload = { .outcome = outcome, .reason = errors->first->message };
     request_errors_write(errors, request->document, &payload.json);
     return request_respond(request, &payload);

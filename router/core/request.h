@@ -248,6 +248,7 @@ enum step_result request_decode_query(struct request *request);
 /* What the client says that it is, which proves nothing. `ptr` is NULL if it does not say. */
 struct str request_client_name(const struct request *request);
 struct str request_client_version(const struct request *request);
+struct str client_header(struct http_headers headers, const struct config_client_headers *names);
 
 /* For a suspended request or its step. Each sends a payload that is not the last, and never ends the
  * request. Send no more while it is held back, but for the last. */

@@ -58,6 +58,7 @@ struct response {
     uint32_t steps_left; /* for that part; 0 unless one is suspended */
     bool had_effects;    /* a failure must not invite the client to repeat the request */
     enum response_result result;
+    const char *refusal_code; /* of a refusal that passed no payload step */
     uint32_t step_count;
     const struct step *steps[RESPONSE_MAX_STEPS]; /* not the generation's own array, which it may outlive */
     void *states[MAX_FEATURES];

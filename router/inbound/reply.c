@@ -69,6 +69,7 @@ void reply_with_body(struct response *response, struct http_response head, struc
 
 void reply_for_memory(struct response *response)
 {
+    response->refusal_code = "MEMORY_LIMIT_EXCEEDED";
     reply_with_body(response, (struct http_response){ .status = 503 }, &(struct buffer){ .failed = true });
 }
 
@@ -76,6 +77,7 @@ void reply_with_errors(struct response *response, int status, enum response_medi
                        const struct request_errors *errors)
 {
     struct buffer body = { .failed = errors->out_of_memory };
+    response->refusal_code = body.failed ? "MEMORY_LIMIT_EXCEEDED" : errors->first->code;
     if (!body.failed)
         request_errors_write(errors, STR(""), &body);
     reply_with_body(response,
@@ -99,7 +101,8 @@ bool reply_require_method(struct response *response, struct str allowed)
         if (str_equal(response->method, method))
             return true;
     struct buffer body = { 0 };
-    error_response_write(&body, "METHOD_NOT_ALLOWED", "", "The method must be one of: %.*s.",
+    response->refusal_code = "METHOD_NOT_ALLOWED";
+    error_response_write(&body, response->refusal_code, "", "The method must be one of: %.*s.",
                          STR_ARG(allowed));
     struct http_header allow = { STR("allow"), allowed };
     struct str type = media_content_type(media_negotiate(response->request_headers));

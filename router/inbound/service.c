@@ -152,6 +152,7 @@ static void serve_health(struct response *response, bool is_ready)
 static void refuse_upgrade(struct response *response, int status, const char *code, const char *message)
 {
     struct buffer body = { 0 };
+    response->refusal_code = code;
     error_response_write(&body, code, "", "%s", message);
     struct http_header version = { STR("sec-websocket-version"), STR("13") };
     reply_with_body(response,

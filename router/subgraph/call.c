@@ -94,6 +94,12 @@ static uint64_t with_jitter(const struct subgraph_call *call, uint64_t least_ms)
 
 static void attempt(struct subgraph_call *call, uint64_t now_ms)
 {
+    unsigned sends = atomic_load_explicit(&call->sends, memory_order_relaxed);
+    unsigned waited_ms = (unsigned)(MAX(now_ms, call->began_ms) - call->began_ms);
+    if (sends == 0)
+        atomic_store_explicit(&call->first_sent_ms, waited_ms, memory_order_relaxed);
+    atomic_store_explicit(&call->last_sent_ms, waited_ms, memory_order_relaxed);
+    atomic_store_explicit(&call->sends, sends + 1, memory_order_release);
     atomic_store_explicit(&call->asked_ms, now_ms, memory_order_relaxed);
     http_client_send(call->link->client, &call->http);
 }
@@ -137,11 +143,21 @@ static inline void finish(struct subgraph_call *call, const struct fetch_result 
     call->done(call->context, result);
 }
 
+static void note_delays(const struct subgraph_call *call, struct fetch_result *result)
+{
+    unsigned sends = call->sends;
+    result->queued_ms = sends > 0 ? call->first_sent_ms : result->queued_ms;
+    if (sends > 1) {
+        result->resends = sends - 1;
+        result->retried_ms = call->last_sent_ms - result->queued_ms;
+    }
+}
+
 static void report(struct subgraph_call *call, const struct http_outcome *outcome)
 {
     if (call->compressed.data)
         buffer_free(&call->compressed);
-    const struct fetch_result result = {
+    struct fetch_result result = {
         .body = outcome->body,
         .status = outcome->body ? outcome->status : 0,
         .content_type = outcome->content_type,
@@ -152,6 +168,7 @@ static void report(struct subgraph_call *call, const struct http_outcome *outcom
             outcome->is_unsent && !call->http.request.is_repeatable, /* or an earlier attempt may have left */
         .out_of_memory = outcome->failure == HTTP_FAILURE_OUT_OF_MEMORY,
     };
+    note_delays(call, &result);
     finish(call, &result);
 }
 
@@ -311,14 +328,15 @@ static void on_job_result(void *context, const struct fetch_result *result)
 
 static void on_turn(struct queue_ticket *ticket, bool has_place)
 {
-    static const struct fetch_result too_late = {
+    struct job *job = CONTAINER_OF(ticket, struct job, ticket);
+    const struct fetch_result too_late = {
         .code = "GATEWAY_TIMEOUT",
         .reason = STR_INIT(
             "the request was not sent, since it waited too long for a connection to be answered in time"),
         .timed_out = true,
         .is_unsent = true,
+        .queued_ms = (uint32_t)(MAX(loop_now_ms(job->link.loop), job->call.began_ms) - job->call.began_ms),
     };
-    struct job *job = CONTAINER_OF(ticket, struct job, ticket);
     if (atomic_exchange(&job->is_claimed, true)) {
         remove_job(job, false);
     } else if (has_place) {
@@ -402,8 +420,8 @@ static struct job *queue_send(struct subgraph_call *owner, const struct outgoing
                     .is_mutation = outgoing->is_mutation },
         .abandoned.on_expiry = on_abandoned_timeout,
         .link = *owner->link,
-        .call = { on_job_result, job, &job->link, .deadline_ms = owner->deadline_ms,
-                  .timer.on_expiry = on_overdue },
+        .call = { on_job_result, job, &job->link, .began_ms = owner->began_ms,
+                  .deadline_ms = owner->deadline_ms, .timer.on_expiry = on_overdue },
     };
     job->link.loop = queue->loop;
     job->link.client = queue->client;
@@ -477,6 +495,8 @@ static void on_timer(struct timer *timer)
         char reason[TIMEOUT_REASON_BYTES];
         struct fetch_result result =
             subgraph_time_out(call->link, call->deadline_ms - call->began_ms, reason);
+        result.queued_ms = (uint32_t)(call->deadline_ms - call->began_ms);
+        note_delays(call->job ? &call->job->call : call, &result);
         /* Unless it is still queued, an earlier attempt of a query may have left. */
         result.is_unsent = !subgraph_call_cancel(call) && (call->is_mutation || call->job);
         call->done(call->context, &result);

@@ -47,6 +47,8 @@ struct subgraph_call {
     bool is_mutation, is_subscription;
     bool was_resent; /* after a broken connection, with no sign of a restart */
     uint32_t attempts;
+    /* A worker that gives up on a queue's call reads these. The times count from `began_ms`. */
+    atomic_uint sends, first_sent_ms, last_sent_ms;
     uint64_t began_ms, deadline_ms;
     uint64_t last_deadline_ms; /* of the client's request */
     struct timer timer;

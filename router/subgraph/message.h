@@ -29,6 +29,9 @@ struct fetch_result {
     int status;
     struct str content_type;
     struct http_headers headers;
+    uint32_t queued_ms; /* before it was first sent */
+    uint32_t resends;
+    uint32_t retried_ms; /* from the first attempt's start to the last one's */
 
     /* Without an answer: for `extensions.code`, and the cause in words. */
     const char *code;

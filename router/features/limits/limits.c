@@ -537,8 +537,8 @@ static bool create(void *state, const void *previous, struct generation *generat
                    struct generation_build *build)
 {
     const struct limit_settings *limits = limit_settings(generation->config);
-    generation->operation_options.is_measured = limits->max_depth.is_set || limits->max_height.is_set ||
-                                                limits->max_aliases.is_set || limits->max_root_fields.is_set;
+    generation->operation_options.is_measured |= limits->max_depth.is_set || limits->max_height.is_set ||
+                                                 limits->max_aliases.is_set || limits->max_root_fields.is_set;
     static const struct limiters none;
     *(struct limiters *)state =
         (struct limiters){ .generation = generation, .previous = previous ? previous : &none };

@@ -3,6 +3,8 @@
 #define ROUTER_FEATURES_TELEMETRY_OBSERVATION_H
 
 #include "base/log.h"
+#include "router/core/context.h"
+#include "router/core/error_codes.h"
 #include "router/core/fetch.h"
 #include "router/features/telemetry/settings.h"
 
@@ -10,7 +12,7 @@ struct trace;
 
 extern struct feature telemetry_feature;
 
-enum { STATUS_UPGRADED = 101, STATUS_CLIENT_LEFT = 499, MAX_NAME_BYTES = 128, MAX_FIELDS = 12 };
+enum { STATUS_UPGRADED = 101, STATUS_CLIENT_LEFT = 499, MAX_NAME_BYTES = 128, MAX_FIELDS = 24 };
 
 enum request_method { METHOD_GET, METHOD_POST, METHOD_OPTIONS, METHOD_OTHER };
 enum fetch_fault {
@@ -33,6 +35,24 @@ static const char *const fault_words[] = { NULL,        "graphql_errors", "inval
                                            "malformed", "http_status",    "no_answer",
                                            "timeout",   "out_of_memory",  "cancelled" };
 
+/* The time during which at least one of some fetches was in flight. */
+struct wait {
+    uint32_t fetches; /* that are now */
+    uint64_t since_ns, past_ns;
+};
+
+static inline uint64_t wait_ns(const struct wait *wait, uint64_t now_ns)
+{
+    return wait->past_ns + (wait->fetches > 0 && now_ns > wait->since_ns ? now_ns - wait->since_ns : 0);
+}
+
+struct subgraph_wait {
+    struct subgraph_wait *next;
+    struct wait wait;
+    size_t name_len;
+    char name[];
+};
+
 /* What is noted about one response, for its metrics, its span and the access log. */
 struct observation {
     struct trace *trace; /* may be NULL */
@@ -43,9 +63,16 @@ struct observation {
     enum trace_id_format trace_id_format;
     uint16_t status;
     uint8_t operation_type; /* as its label has it */
-    bool is_logged, has_ended;
+    bool is_logged, is_instrumented, has_ended;
     uint8_t mentions_id, mentions_address; /* each an enum config_mention */
     struct remote address;
+    struct error_codes errors; /* finished as it is reported */
+    struct wait wait;
+    struct subgraph_wait *subgraph_waits; /* if it is logged */
+
+    bool has_details; /* without this, it has no operation's name, and none of the rest */
+    struct str client_name, client_version;
+    struct str reason; /* of a refusal, unless that could quote the request */
 };
 
 /* NULL if there is nothing to note, or memory ran out. Accepts NULL. */
@@ -55,9 +82,35 @@ static inline struct observation *observation_of(const struct response *response
 }
 
 struct observed_fetch {
-    uint64_t start_ns; /* 0 if it is not observed */
-    uint64_t span_id;  /* set if the request has a trace */
+    uint64_t start_ns;                   /* 0 if it is not observed */
+    uint64_t span_id;                    /* set if the request has a trace */
+    struct subgraph_wait *subgraph_wait; /* may be NULL */
+    bool is_instrumented;
+    struct str body; /* then, if a selector reads it */
 };
+
+/* For a fetch that has an answer. A shared execution's fetches have only their results. */
+static inline struct str answer_of(const struct fetch *fetch)
+{
+    return fetch->asked->answer.len > 0 ? fetch->asked->answer : fetch->result->body->bytes;
+}
+
+static inline struct str cut_name(struct str name)
+{
+    return (struct str){ name.ptr, name.len < MAX_NAME_BYTES ? name.len : MAX_NAME_BYTES };
+}
+
+/* What a request without a valid operation says that it is called; empty unless that is a GraphQL name. */
+struct str claimed_operation_name(const struct request *request);
+
+void observation_note_operation(struct observation *observation, const struct request *request);
+void observation_note_payload(struct observation *observation, const struct request *request,
+                              struct payload *payload);
+/* For a fetch that has its `start_ns`. */
+void observation_begin_fetch(struct observation *observation, const struct fetch *fetch,
+                             struct observed_fetch *observed);
+void observation_end_fetch(struct observation *observation, const struct fetch *fetch,
+                           const struct observed_fetch *observed, uint64_t end_ns, enum fetch_fault fault);
 
 static inline enum request_method method_of(const struct response *response)
 {

@@ -1,6 +1,8 @@
 /* Observes responses and fetches, for metrics, spans and the access log, and serves the metrics. */
 #include "base/clock.h"
+#include "net/websocket/protocol.h"
 #include "router/features/telemetry/access_log.h"
+#include "router/features/telemetry/instrumentation.h"
 #include "router/features/telemetry/instruments.h"
 #include "router/features/telemetry/spans.h"
 #include "router/inbound/http.h"
@@ -15,6 +17,11 @@ static void report(struct response *response)
     if (observation->status == STATUS_UPGRADED) /* its operations are observed */
         return;
     uint64_t end_ns = clock_now_ns();
+    if (response->refusal_code)
+        error_codes_add(&observation->errors, str_from(response->refusal_code));
+    error_codes_finish(&observation->errors);
+    if (observation->is_instrumented)
+        instrumentation_end_response(response, end_ns);
     if (observation->status >= 400)
         response_note_result(response, observation->status < 500 ? RESULT_REFUSED : RESULT_FAILED);
     if (!response->is_endless)
@@ -40,11 +47,15 @@ static enum step_result observe_part(struct response *response, struct response_
                            : part->head.status);
         if (observation->trace_id_header.ptr)
             spans_add_trace_id(observation, &part->head, response->arena);
+        if (observation->is_instrumented)
+            instrumentation_note_head(response, part);
         /* How long a client chooses to listen is no latency. */
         if (response->is_endless)
             instruments_observe_duration(response, clock_now_ns());
     }
     observation->response_bytes += part->bytes.len;
+    if (part->is_first && response->is_endless && observation->is_instrumented)
+        instrumentation_end_response(response, clock_now_ns());
     if (part->is_last && !observation->has_ended)
         report(response);
     return STEP_CONTINUE;
@@ -62,13 +73,19 @@ static void end_observation(struct response *response)
 }
 
 /* Now, since the response may outlive the config. To look is not to use the address. */
-static void note_asker(struct observation *observation, struct asker asker, const struct config *config)
+static void note_asker(struct observation *observation, const struct response *response,
+                       const struct config *config)
 {
+    struct asker asker = response->asker;
     observation->mentions_id = (uint8_t)telemetry_settings(config)->request_id;
     observation->mentions_address = (uint8_t)telemetry_settings(config)->client_ip;
     if (observation->mentions_address == CONFIG_MENTION_IF_USED && config->trusted_proxies.count > 0)
         observation->mentions_address = CONFIG_MENTION_ALWAYS;
     observation->address = asker_address(&asker, config);
+    observation->client_name =
+        cut_name(client_header(response->request_headers, &config->client_name_headers));
+    observation->client_version =
+        cut_name(client_header(response->request_headers, &config->client_version_headers));
 }
 
 static enum step_result begin_observation(struct response *response, const struct worker_state *worker_state)
@@ -78,7 +95,8 @@ static enum step_result begin_observation(struct response *response, const struc
     bool may_have_trace = exporter_is_on || tracing->response_trace_id.enabled ||
                           tracing->propagation == CONFIG_PROPAGATE_ALWAYS ||
                           http_headers_find(response->request_headers, TRACEPARENT);
-    if (!may_have_trace && !metrics_are_on && !telemetry_settings(config)->access_log)
+    bool is_instrumented = instrumentation_is_on(config);
+    if (!may_have_trace && !metrics_are_on && !telemetry_settings(config)->access_log && !is_instrumented)
         return STEP_CONTINUE;
     struct observation *observation = response_add_state(response, &telemetry_feature, sizeof *observation);
     if (!observation)
@@ -88,8 +106,15 @@ static enum step_result begin_observation(struct response *response, const struc
     instruments_count_active(1);
     if (may_have_trace)
         observation->trace = trace_begin(response->request_headers, tracing, response->arena);
-    if (observation->is_logged || recorded_trace(observation))
-        note_asker(observation, response->asker, config);
+    observation->errors.arena = response->arena;
+    observation->has_details = observation->is_logged || recorded_trace(observation) || is_instrumented;
+    if (observation->has_details)
+        note_asker(observation, response, config);
+    /* The operations on a WebSocket are instrumented, and not its upgrade. */
+    observation->is_instrumented =
+        is_instrumented && !(response->exchange && websocket_is_upgrade(response->request_headers));
+    if (observation->is_instrumented)
+        instrumentation_begin_response(response, worker_state);
     if (observation->trace && tracing->response_trace_id.enabled) {
         observation->trace_id_header =
             arena_try_copy(response->arena, tracing->response_trace_id.header_name);
@@ -98,41 +123,49 @@ static enum step_result begin_observation(struct response *response, const struc
     return STEP_CONTINUE;
 }
 
-/* The name is the validated document's, not the request's `operationName`, which may be any text. */
 static enum step_result note_operation(struct request *request)
 {
     struct observation *observation = observation_of(request->response);
-    if (!observation)
-        return STEP_CONTINUE;
-    const struct ast_operation *definition = request->operation->definition;
-    observation->operation_type = (uint8_t)(1 + definition->kind);
-    struct str name = definition->name.text;
-    if ((observation->is_logged || observation->trace) && name.len > 0)
-        observation->operation_name = arena_try_copy(
-            request->arena, (struct str){ name.ptr, name.len < MAX_NAME_BYTES ? name.len : MAX_NAME_BYTES });
+    if (observation)
+        observation_note_operation(observation, request);
     return STEP_CONTINUE;
+}
+
+static enum step_result note_payload(struct request *request, struct payload *payload)
+{
+    struct observation *observation = observation_of(request->response);
+    if (observation && !observation->has_ended)
+        observation_note_payload(observation, request, payload);
+    return STEP_CONTINUE;
+}
+
+static void begin_fetch(struct fetch *fetch, struct observed_fetch *observed)
+{
+    struct observation *observation = observation_of(fetch->request->response);
+    if (observation)
+        observation_begin_fetch(observation, fetch, observed);
+    instruments_begin_fetch(fetch);
+    if (instrumentation_is_on(request_config(fetch->request)))
+        instrumentation_begin_fetch(fetch, observed);
 }
 
 static enum step_result start_fetch(struct fetch *fetch, void *state)
 {
     struct observed_fetch *observed = state;
     struct observation *observation = observation_of(fetch->request->response);
-    if (!observation && !metrics_are_on)
+    if (!observation && !metrics_are_on && !instrumentation_is_on(request_config(fetch->request)))
         return STEP_CONTINUE;
-    if (observation) {
-        observation->fetch_count++;
-        if (observation->trace &&
-            !trace_pass_on(observation->trace, fetch->arena, &fetch->outgoing.headers, &observed->span_id))
-            return fetch_answer(fetch, &fetch_out_of_memory);
-    }
-    instruments_begin_fetch(fetch);
+    if (observation && observation->trace &&
+        !trace_pass_on(observation->trace, fetch->arena, &fetch->outgoing.headers, &observed->span_id))
+        return fetch_answer(fetch, &fetch_out_of_memory);
     observed->start_ns = clock_now_ns();
+    begin_fetch(fetch, observed);
     return STEP_CONTINUE;
 }
 
 /* `status` is 0 if there was no answer. A fetch ends when its loop woke, so reading the answer is no part of
  * it. */
-static void record_fetch(const struct fetch *fetch, const struct observed_fetch *observed, int status,
+static void record_fetch(const struct fetch *fetch, struct observed_fetch *observed, int status,
                          enum fetch_fault fault)
 {
     if (observed->start_ns == 0)
@@ -140,6 +173,11 @@ static void record_fetch(const struct fetch *fetch, const struct observed_fetch 
     uint64_t end_ns = loop_now_us(fetch->worker_state->host->loop) * NS_PER_US;
     if (end_ns < observed->start_ns) /* it failed in the turn in which it began */
         end_ns = observed->start_ns;
+    struct observation *observation = observation_of(fetch->request->response);
+    if (observation)
+        observation_end_fetch(observation, fetch, observed, end_ns, fault);
+    if (observed->is_instrumented)
+        instrumentation_end_fetch(fetch, observed, end_ns, fault);
     instruments_end_fetch(fetch, end_ns - observed->start_ns, status, fault);
     spans_record_fetch(fetch, observed, end_ns, status, fault);
 }
@@ -163,7 +201,7 @@ static enum fetch_fault fault_of(const struct fetch *fetch)
 
 static enum step_result end_fetch(struct fetch *fetch, void *state)
 {
-    const struct observed_fetch *observed = state;
+    struct observed_fetch *observed = state;
     if (observed->start_ns > 0)
         record_fetch(fetch, observed, fetch->result->status, fault_of(fetch));
     return STEP_CONTINUE;
@@ -180,10 +218,10 @@ static void follow_fetch(struct fetch *fetch)
     struct observation *observation = observation_of(fetch->request->response);
     if (!observation)
         return;
-    observation->fetch_count++;
-    instruments_begin_fetch(fetch);
-    end_fetch(fetch, &(struct observed_fetch){ observation->start_ns,
-                                               recorded_trace(observation) ? trace_new_id() : 0 });
+    struct observed_fetch observed = { observation->start_ns,
+                                       .span_id = recorded_trace(observation) ? trace_new_id() : 0 };
+    begin_fetch(fetch, &observed);
+    end_fetch(fetch, &observed);
 }
 
 #define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
@@ -216,6 +254,12 @@ static bool exports_spans(const struct generation *generation)
     return exporter_is_on;
 }
 
+static bool reads_payloads(const struct generation *generation)
+{
+    return metrics_are_on || exporter_is_on || telemetry_settings(generation->config)->access_log ||
+           instrumentation_is_on(generation->config);
+}
+
 static const struct step steps[] = {
     { PHASE_ADMIT, exports_spans,
       .request = { spans_ask_for_times, spans_record_request, .is_skipped_on_recheck = true } },
@@ -223,6 +267,7 @@ static const struct step steps[] = {
     { PHASE_PLAN, exports_spans, .request = { spans_record_plan, .is_skipped_on_recheck = true } },
     { PHASE_OBSERVE, .fetch = { start_fetch, end_fetch, cancel_fetch,
                                 .state_size = sizeof(struct observed_fetch), .follow = follow_fetch } },
+    { PHASE_GATHER, reads_payloads, .payload.run = note_payload },
     { PHASE_RECORD, .response = { begin_observation, observe_part, end_observation } },
     { PHASE_SERVE, has_metrics, .serve = serve_metrics },
     { 0 },

@@ -1,0 +1,147 @@
+#include "router/features/telemetry/observation.h"
+
+#include <sys/param.h>
+
+#include "schema/language/lexer.h"
+
+/* A refusal must stay cheap, whatever was sent. */
+enum { MAX_GUESSED_BYTES = 16 << 10 };
+
+/* A coprocessor may have said who the client is. */
+static struct str copy_from_context(const struct request *request, enum context_key key)
+{
+    return arena_try_copy(request->arena, cut_name(context_get(request, key, request->arena).text));
+}
+
+void observation_note_operation(struct observation *observation, const struct request *request)
+{
+    const struct ast_operation *definition = request->operation->definition;
+    observation->operation_type = (uint8_t)(1 + definition->kind);
+    if (observation->has_details && definition->name.text.len > 0)
+        observation->operation_name = arena_try_copy(request->arena, cut_name(definition->name.text));
+}
+
+struct guess {
+    struct arena *arena;
+    struct str document, name;
+};
+
+/* The name of the first operation, from a document that need not parse. */
+static void guess_name(void *context)
+{
+    struct guess *guess = context;
+    struct lexer lexer;
+    struct diag diag;
+    lexer_start(&lexer, guess->arena, guess->document, UINT32_MAX, &diag);
+    while (lexer.token.kind == TOKEN_NAME && str_equal(lexer.token.text, STR("fragment"))) {
+        for (int depth = 0; lexer.token.kind != TOKEN_END;) {
+            enum token_kind kind = lexer.token.kind;
+            lexer_advance(&lexer);
+            depth += (kind == TOKEN_OPEN_BRACE) - (kind == TOKEN_CLOSE_BRACE);
+            if (kind == TOKEN_CLOSE_BRACE && depth == 0)
+                break;
+        }
+    }
+    struct str keyword = lexer.token.kind == TOKEN_NAME ? lexer.token.text : STR("");
+    lexer_advance(&lexer);
+    for (size_t i = 1; i < COUNT_OF(operation_words); i++)
+        if (lexer.token.kind == TOKEN_NAME && str_equal(keyword, word(operation_words[i])))
+            guess->name = lexer.token.text;
+}
+
+static bool is_name(struct str text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (!(lexer_classes[(uint8_t)text.ptr[i]] & (i == 0 ? LEXER_NAME_START : LEXER_NAME)))
+            return false;
+    return text.len > 0;
+}
+
+struct str claimed_operation_name(const struct request *request)
+{
+    const struct request_params *params = &request->params;
+    if (params->operation_name.len > 0)
+        return is_name(cut_name(params->operation_name)) ? cut_name(params->operation_name) : STR("");
+    struct guess guess = { request->arena,
+                           .document = request->document.ptr ? request->document : params->query };
+    if (guess.document.len == 0 || guess.document.len > MAX_GUESSED_BYTES)
+        return STR("");
+    if (!request->document.ptr && params->query_is_json) {
+        struct diag diag;
+        guess.document = value_of_json(json_parse(request->arena, params->query, 1, &diag)).text;
+    }
+    if (guess.document.len > 0)
+        guard_run(GUARD_UNLIMITED, guess_name, &guess);
+    return cut_name(guess.name);
+}
+
+void observation_note_payload(struct observation *observation, const struct request *request,
+                              struct payload *payload)
+{
+    bool is_refused = payload->outcome != OUTCOME_EXECUTED;
+    if (payload->json.failed)
+        error_codes_add(&observation->errors, STR("MEMORY_LIMIT_EXCEEDED"));
+    else if (is_refused || payload->has_errors || payload->kind == PAYLOAD_FAILURE)
+        payload_count_errors(payload, &observation->errors);
+    if (!observation->has_details || !payload->is_first)
+        return;
+    if (request->context) {
+        observation->client_name = copy_from_context(request, CONTEXT_CLIENT_NAME);
+        observation->client_version = copy_from_context(request, CONTEXT_CLIENT_VERSION);
+    }
+    if (!is_refused)
+        return;
+    if (observation->operation_name.len == 0)
+        observation->operation_name = arena_try_copy(request->arena, claimed_operation_name(request));
+    /* The messages of the others may quote literals and variables. */
+    if (payload->outcome > OUTCOME_NEEDS_QUERY && !observation->reason.ptr)
+        observation->reason = arena_try_copy(request->arena, payload->reason);
+}
+
+/* A fetch that another request made has no start of its own, so its time may have been counted. */
+static void begin_wait(struct wait *wait, uint64_t start_ns)
+{
+    if (wait->fetches++ == 0)
+        wait->since_ns = MAX(wait->since_ns, start_ns);
+}
+
+static void end_wait(struct wait *wait, uint64_t end_ns)
+{
+    wait->past_ns = wait_ns(wait, end_ns);
+    wait->since_ns = MAX(wait->since_ns, end_ns);
+    wait->fetches--;
+}
+
+/* NULL if memory ran out. */
+static struct subgraph_wait *wait_for(struct observation *observation, const struct fetch *fetch)
+{
+    struct str name = fetch_link(fetch)->endpoint->name;
+    struct subgraph_wait **place = &observation->subgraph_waits;
+    while (*place && !str_equal((struct str){ (*place)->name, (*place)->name_len }, name))
+        place = &(*place)->next;
+    if (!*place && (*place = arena_alloc(fetch->request->arena, sizeof **place + name.len + 1))) {
+        **place = (struct subgraph_wait){ .name_len = name.len };
+        *str_copy((*place)->name, name) = '\0';
+    }
+    return *place;
+}
+
+void observation_begin_fetch(struct observation *observation, const struct fetch *fetch,
+                             struct observed_fetch *observed)
+{
+    observation->fetch_count++;
+    begin_wait(&observation->wait, observed->start_ns);
+    observed->subgraph_wait = observation->is_logged ? wait_for(observation, fetch) : NULL;
+    if (observed->subgraph_wait)
+        begin_wait(&observed->subgraph_wait->wait, observed->start_ns);
+}
+
+void observation_end_fetch(struct observation *observation, const struct fetch *fetch,
+                           const struct observed_fetch *observed, uint64_t end_ns, enum fetch_fault fault)
+{
+    end_wait(&observation->wait, end_ns);
+    if (observed->subgraph_wait)
+        end_wait(&observed->subgraph_wait->wait, end_ns);
+    if ((fault == FAULT_GRAPHQL_ERRORS || fault == FAULT_ILL_FITTING) && !observation->has_ended)
+        error_codes_add_answer(&observation->errors, answer_of(fetch));
+}
