@@ -163,6 +163,22 @@ bool http_answer_add_field(struct http_call *call, struct str name, struct str v
     return http_answer_add_to_head(call, STR("\r\n"));
 }
 
+bool http_answer_add_trailer(struct http_call *call, struct str name, struct str value)
+{
+    size_t length = name.len + STR(": ").len + value.len + STR("\r\n").len;
+    if (!buffer_reserve(&call->input, length)) {
+        http_answer_fail_out_of_memory(call);
+        return false;
+    }
+    size_t end = call->head_length - STR("\r\n").len;
+    char *line = call->input.data + end;
+    memmove(line + length, line, call->input.len - end);
+    str_copy(str_copy(str_copy(str_copy(line, name), STR(": ")), value), STR("\r\n"));
+    call->head_length += length;
+    call->input.len += length;
+    return true;
+}
+
 bool http_answer_end_head(struct http_call *call)
 {
     call->head_length = call->input.len + 2;

@@ -33,6 +33,7 @@ bool http_answer_add_status(struct http_call *call, struct str status);
 bool http_answer_add_to_head(struct http_call *call, struct str text);
 bool http_answer_add_field(struct http_call *call, struct str name, struct str value);
 bool http_answer_end_head(struct http_call *call);
+bool http_answer_add_trailer(struct http_call *call, struct str name, struct str value); /* to the head */
 bool http_answer_add_to_body(struct http_call *call, struct str bytes, size_t max_bytes);
 
 /* Reads one HTTP/1.x answer in the buffer that it arrives in. Zero it for each answer. */

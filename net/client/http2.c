@@ -10,6 +10,7 @@ enum {
     STREAM_WINDOW = 8 << 20,
     CONNECTION_WINDOW = 64 << 20,
     EXTRA_FIELDS = 5,
+    MAX_KEPT_TRAILERS = 16, /* each moves the body */
     FIRST_ANSWER_BYTES = 1024 - 2 * BUFFER_PADDING,
     READ_BYTES = 32 * 1024,
     WRITE_BYTES = 64 * 1024,
@@ -50,6 +51,7 @@ struct stream {
     int32_t id;
     uint64_t sent;
     bool is_interim; /* the head being read is a 1xx */
+    uint8_t trailer_count;
     struct list_link link;
 };
 
@@ -123,11 +125,18 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 {
     (void)flags, (void)context;
     struct stream *stream = live_stream(session, frame->hd.stream_id);
-    if (!stream || stream->call->head_length > 0)
+    if (!stream)
         return 0;
     struct http_call *call = stream->call;
     struct str name = { (const char *)name_bytes, name_length };
     struct str value = { (const char *)value_bytes, value_length };
+    if (call->head_length > 0) {
+        if (!stream->connection->base.transport->origin->options.keeps_trailers ||
+            stream->trailer_count == MAX_KEPT_TRAILERS)
+            return 0;
+        stream->trailer_count++;
+        return http_answer_add_trailer(call, name, value) ? 0 : give_up(stream);
+    }
     if (str_equal(name, STR(":status"))) {
         (void)buffer_reserve(&call->input, FIRST_ANSWER_BYTES); /* a failure shows below */
         stream->is_interim = str_starts_with(value, STR("1"));

@@ -48,6 +48,8 @@ struct http_options {
 
     struct str certificate_authorities, certificate_chain, key; /* PEM */
     bool skips_verification;
+    struct str server_name; /* that the certificate must have, in place of the URL's host */
+    bool keeps_trailers;    /* of an HTTP/2 answer: the first few join its headers */
 
     /* Told, on the client's thread, of each connection that is begun (1) or ended (-1). May be NULL. */
     void (*count_connection)(unsigned tag, int change);

@@ -41,8 +41,10 @@ static void copy_and_render(void *context)
 {
     struct http_origin *origin = context;
     struct http_options *options = &origin->options;
-    struct str *texts[] = { &options->url, &options->proxy, &options->certificate_authorities,
-                            &options->certificate_chain, &options->key };
+    struct str *texts[] = {
+        &options->url, &options->proxy,      &options->certificate_authorities, &options->certificate_chain,
+        &options->key, &options->server_name
+    };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = arena_copy(&origin->arena, *texts[i]);
 
@@ -92,7 +94,8 @@ static bool prepare_tls(struct http_origin *origin, struct diag *diag)
     const struct http_options *options = &origin->options;
     if (origin->url.scheme != URL_HTTPS && origin->next_hop.scheme != URL_HTTPS && options->key.len == 0)
         return true;
-    const struct tls_client_options tls = { origin->url.host, options->certificate_authorities,
+    struct str host = options->server_name.len > 0 ? options->server_name : origin->url.host;
+    const struct tls_client_options tls = { host, options->certificate_authorities,
                                             options->certificate_chain, options->key,
                                             options->skips_verification };
     origin->tls = tls_client_create(&tls, diag);
@@ -147,5 +150,7 @@ bool http_origin_has_options(const struct http_origin *origin, const struct http
            own->lookup_interval_ms == options->lookup_interval_ms &&
            str_equal(own->certificate_authorities, options->certificate_authorities) &&
            str_equal(own->certificate_chain, options->certificate_chain) &&
-           str_equal(own->key, options->key) && own->skips_verification == options->skips_verification;
+           str_equal(own->key, options->key) && own->skips_verification == options->skips_verification &&
+           str_equal(own->server_name, options->server_name) &&
+           own->keeps_trailers == options->keeps_trailers;
 }

@@ -467,11 +467,7 @@ static const struct setting telemetry_rows[] = {
       .default_value = "2000", .min = "1", .change = SETTING_CHANGE_WAITS },
     { IGNORED("telemetry.exporters.logging.common", "log lines have fixed fields") },
     { IGNORED("telemetry.exporters.logging.stdout.rate_limit", "lines that repeat are always limited") },
-    { IGNORED(METRICS "common.resource", NO_METRIC_RESOURCE) },
-    { IGNORED(METRICS "common.service_name", NO_METRIC_RESOURCE) },
-    { IGNORED(METRICS "common.service_namespace", NO_METRIC_RESOURCE) },
     { IGNORED(METRICS "common.views", "all histograms have common.buckets") },
-    { IGNORED(METRICS "otlp", "metrics are only served to Prometheus"), .off_when = "enabled=false" },
     { IGNORED(METRICS "prometheus.resource_selector", NO_METRIC_RESOURCE), .off_when = "=none" },
     { 0 },
 };

@@ -2,78 +2,20 @@
 
 #include <stdlib.h>
 
-#include "net/client/url.h"
-#include "router/version.h"
+#include "router/features/telemetry/propagation.h"
 
-#define TRACES_PATH "v1/traces"
-
-/* What makes the address of a collector into that of its traces. */
-static const char *missing_path(struct str url)
-{
-    if (strchr(url.ptr, '?'))
-        return "";
-    if (str_starts_with(url, STR("unix:")))
-        return "?path=/" TRACES_PATH;
-    if (str_ends_with(url, STR("/")))
-        return TRACES_PATH;
-    return strchr(strstr(url.ptr, "://") + 3, '/') ? "" : "/" TRACES_PATH;
-}
-
-static void complete_endpoint(struct config_reader *reader, void *value)
-{
-    struct str url = str_trim(*(struct str *)value);
-    if (url.len == 0 || str_equal(url, STR("default")))
-        url = STR("http://127.0.0.1:4318");
-    /* Apollo Router takes grpc:// for http://. */
-    if (str_starts_with(url, STR("grpc://")))
-        url = (struct str){ url.ptr + strlen("grpc://"), url.len - strlen("grpc://") };
-    bool has_scheme = memmem(str_bytes(url), url.len, "://", 3);
-    url = arena_format(reader->scratch, "%s%.*s", has_scheme ? "" : "http://", STR_ARG(url));
-    url = arena_format(&reader->config->arena, "%s%s", url.ptr, missing_path(url));
-    *(struct str *)value = config_checked(reader, reader->node, url, url_check);
-}
-
-/* An attribute without a value is left out. */
-static const struct config_node *only_single_value(struct config_reader *reader,
-                                                   const struct config_node *node)
-{
-    static const struct config_node empty = { .kind = NODE_SCALAR };
-    if (node->kind == NODE_SCALAR)
-        return node;
-    config_warn(reader, node->offset, "%.*s is ignored: it is not a single value.", STR_ARG(reader->path));
-    return &empty;
-}
-
-static void convert_propagation(struct config_reader *reader, const void *from, void *to)
-{
-    (void)reader;
-    *(enum config_propagation *)to = *(const bool *)from ? CONFIG_PROPAGATE_ALWAYS : CONFIG_PROPAGATE_NEVER;
-}
-
-#define PAIRS "a mapping of names to values"
-
-static const struct setting_type otlp_endpoint = { SETTING_TEXT, "URL", "a URL", .after = complete_endpoint };
-static const struct setting_type otlp_headers = { SETTING_BY_NAME, .expected = PAIRS,
-                                                  .item = &setting_header_value,
-                                                  .key = &setting_own_header_name,
-                                                  .max_items = CONFIG_MAX_PAIRS };
-static const struct setting_type attribute_value = { SETTING_TEXT, .before = only_single_value };
-static const struct setting_type attributes = { SETTING_BY_NAME, .expected = PAIRS, .item = &attribute_value,
-                                                .max_items = CONFIG_MAX_PAIRS };
 static const struct setting_type sampler = { SETTING_NUMBER, "share",
                                              "always_on, always_off or a number from 0 to 1",
                                              .words = "always_on=1|always_off=0", .max = 1 };
-static const struct setting_type propagation = { SETTING_BOOLEAN, .convert = convert_propagation };
 
 #define APOLLO "telemetry.apollo"
 #define EXPORTERS "telemetry.exporters."
 #define TRACING EXPORTERS "tracing."
-#define BATCHING TRACING "otlp.batch_processor."
+#define PROPAGATION TRACING "propagation."
+#define ID_FORMATS "hexadecimal|open_telemetry|decimal|datadog|uuid"
 /* For the rows that `telemetry_needs_restart` compares. */
 #define NEEDS_RESTART " A change needs a restart."
-#define FIXED_SPANS "spans have a few fixed attributes"
-#define ONLY_OTLP "spans are only exported by OTLP over HTTP"
-#define ONLY_W3C "only W3C Trace Context is read, and header rules can pass on other headers"
+#define ONLY_OTLP "spans are only exported by OTLP"
 #define IN_SETTINGS(member) IN(struct telemetry_settings, member)
 
 static const struct setting rows[] = {
@@ -87,50 +29,53 @@ static const struct setting rows[] = {
       "Likewise the client's address. `auto`: with `server.trusted_proxies`, or if a rule or a limit has "
       "read it.",
       .default_value = "auto", .choices = "auto|always|never" },
+    { EXPORTERS "metrics.common", &setting_resource, IN_SETTINGS(metrics_export.resource),
+      "What describes the router in exported metrics." },
+    { EXPORTERS "metrics.otlp", &setting_otlp, IN_SETTINGS(metrics_export),
+      "The [export of metrics](tracing.md#metrics-by-otlp)." NEEDS_RESTART },
+    { EXPORTERS "metrics.otlp.enabled", &setting_boolean, IN_SETTINGS(metrics_export.enabled),
+      "Record metrics, and export them to an OpenTelemetry collector.", .default_value = "false",
+      .change = SETTING_CHANGE_WAITS },
+    { TRACING "otlp", &setting_otlp, IN_SETTINGS(tracing.exporter),
+      "The [export of spans](tracing.md#the-collector). A change of any key but `sampler` needs a restart." },
     { TRACING "otlp.enabled", &setting_boolean, IN_SETTINGS(tracing.exporter.enabled),
       "Export spans to an OpenTelemetry collector.", .default_value = "false",
       .change = SETTING_CHANGE_WAITS },
-    { TRACING "otlp.protocol", &setting_choice, IN_SETTINGS(tracing.exporter.protocol),
-      "Must be set to `http`. Under `grpc` the router warns, and exports nothing." NEEDS_RESTART,
-      .default_value = "grpc", .choices = "grpc|http" },
-    { TRACING "otlp.endpoint", &otlp_endpoint, IN_SETTINGS(tracing.exporter.endpoint),
-      "The collector. `/v1/traces` is added unless the URL has a path that does not end in "
-      "`/`." NEEDS_RESTART,
-      .default_value = "http://127.0.0.1:4318" },
-    { TRACING "otlp.http.headers", &otlp_headers, IN_SETTINGS(tracing.exporter.headers),
-      "Headers for the collector, such as an API key." NEEDS_RESTART },
     { TRACING "otlp.sampler", &sampler, IN_SETTINGS(tracing.exporter_sampler),
       "The share of all requests whose spans are exported, if that is less than `common.sampler`.",
       .default_value = "always_on" },
-    { BATCHING "scheduled_delay", &setting_duration,
-      IN_SETTINGS(tracing.exporter.batching.scheduled_delay_ms),
-      "How often spans are sent if no batch fills." NEEDS_RESTART, .default_value = "5s", .min = "1ms" },
-    { BATCHING "max_queue_size", &setting_count, IN_SETTINGS(tracing.exporter.batching.max_queue_size),
-      "Spans that may wait to be sent; more are dropped." NEEDS_RESTART, .default_value = "2048",
-      .min = "1" },
-    { BATCHING "max_export_batch_size", &setting_count,
-      IN_SETTINGS(tracing.exporter.batching.max_export_batch_size),
-      "Spans in one request to the collector." NEEDS_RESTART, .default_value = "512", .min = "1" },
-    { BATCHING "max_export_timeout", &setting_duration,
-      IN_SETTINGS(tracing.exporter.batching.max_export_timeout_ms),
-      "How long a batch is tried for." NEEDS_RESTART, .default_value = "30s", .min = "1ms" },
-    { BATCHING "max_concurrent_exports", &setting_count,
-      IN_SETTINGS(tracing.exporter.batching.max_concurrent_exports),
-      "Batches on their way at once." NEEDS_RESTART, .default_value = "1", .min = "1" },
+    { TRACING "common", &setting_resource, IN_SETTINGS(tracing.exporter.resource),
+      "What describes the router in spans, and which spans it records." },
     { TRACING "common.sampler", &sampler, IN_SETTINGS(tracing.sampler),
       "The share of requests to trace: `always_on`, `always_off`, or from 0 to 1.",
       .default_value = "always_on" },
     { TRACING "common.parent_based_sampler", &setting_boolean, IN_SETTINGS(tracing.parent_based_sampler),
-      "A client's `traceparent` decides in place of the sampler.", .default_value = "true" },
-    { TRACING "common.service_name", &setting_string, IN_SETTINGS(tracing.exporter.service_name),
-      "The spans' `service.name`. `OTEL_SERVICE_NAME` overrides it." NEEDS_RESTART },
-    { TRACING "common.service_namespace", &setting_string, IN_SETTINGS(tracing.exporter.service_namespace),
-      "The spans' `service.namespace`." NEEDS_RESTART },
-    { TRACING "common.resource", &attributes, IN_SETTINGS(tracing.exporter.resource),
-      "More attributes of the spans' resource." NEEDS_RESTART },
-    { TRACING "propagation.trace_context", &propagation, IN_SETTINGS(tracing.propagation),
+      "A client's trace context decides in place of the sampler.", .default_value = "true" },
+    { TRACING "common.max_attributes_per_span", &setting_count, IN_SETTINGS(tracing.limits.max_attributes),
+      "A span's further attributes are left out." NEEDS_RESTART, .default_value = "128" },
+    { TRACING "common.max_events_per_span", &setting_count, IN_SETTINGS(tracing.limits.max_events),
+      "A span's further events are left out." NEEDS_RESTART, .default_value = "128" },
+    { TRACING "common.max_attributes_per_event", &setting_count,
+      IN_SETTINGS(tracing.limits.max_event_attributes),
+      "An event's further attributes are left out." NEEDS_RESTART, .default_value = "128" },
+    { PROPAGATION "trace_context", &setting_boolean, IN_SETTINGS(tracing.switches.trace_context),
       "Whether subgraphs get a `traceparent` while no spans are exported. If unset, only one "
       "that the client sent." },
+    { PROPAGATION "baggage", &setting_boolean, IN_SETTINGS(tracing.has_baggage),
+      "Pass on the client's [W3C Baggage](tracing.md#baggage).", .default_value = "false" },
+    { PROPAGATION "zipkin", &setting_boolean, IN_SETTINGS(tracing.switches.zipkin),
+      "Read B3 in either form, and send its `x-b3-*` headers.", .default_value = "false" },
+    { PROPAGATION "datadog", &setting_boolean, IN_SETTINGS(tracing.switches.datadog),
+      "Read and send Datadog's `x-datadog-*` headers.", .default_value = "false" },
+    { PROPAGATION "aws_xray", &setting_boolean, IN_SETTINGS(tracing.switches.aws_xray),
+      "Read and send X-Ray's `x-amzn-trace-id`.", .default_value = "false" },
+    { PROPAGATION "jaeger", &setting_boolean, IN_SETTINGS(tracing.switches.jaeger),
+      "Read and send Jaeger's `uber-trace-id`.", .default_value = "false" },
+    { PROPAGATION "request.header_name", &setting_own_header_name,
+      IN_SETTINGS(tracing.propagation.header_name),
+      "A header in which a client may give the trace's ID, in hexadecimal. Subgraphs get it too." },
+    { PROPAGATION "request.format", &setting_choice, IN_SETTINGS(tracing.propagation.header_format),
+      "How that ID is written for subgraphs.", .default_value = "hexadecimal", .choices = ID_FORMATS },
     { TRACING "experimental_response_trace_id.enabled", &setting_boolean,
       IN_SETTINGS(tracing.response_trace_id.enabled), "Give the trace's ID in a header of the response.",
       .default_value = "false", .dev_value = "true" },
@@ -139,24 +84,13 @@ static const struct setting rows[] = {
       .default_value = "apollo-trace-id" },
     { TRACING "experimental_response_trace_id.format", &setting_choice,
       IN_SETTINGS(tracing.response_trace_id.format), "How the ID is written.", .default_value = "hexadecimal",
-      .choices = "hexadecimal|open_telemetry|decimal|datadog|uuid" },
+      .choices = ID_FORMATS },
 
     { IGNORED("telemetry.apollo.*", "nothing is reported to GraphOS") },
-    { IGNORED(TRACING "common.max_attributes_per_event", FIXED_SPANS) },
-    { IGNORED(TRACING "common.max_attributes_per_link", FIXED_SPANS) },
-    { IGNORED(TRACING "common.max_attributes_per_span", FIXED_SPANS) },
-    { IGNORED(TRACING "common.max_events_per_span", FIXED_SPANS) },
-    { IGNORED(TRACING "common.max_links_per_span", FIXED_SPANS) },
+    { IGNORED(TRACING "common.max_attributes_per_link", "spans have no links") },
+    { IGNORED(TRACING "common.max_links_per_span", "spans have no links") },
     { IGNORED(TRACING "common.preview_datadog_agent_sampling", ONLY_OTLP), .off_when = "=false" },
     { IGNORED(TRACING "datadog", ONLY_OTLP), .off_when = "enabled=false" },
-    { IGNORED(TRACING "otlp.grpc", ONLY_OTLP) },
-    { IGNORED(TRACING "otlp.temporality", "spans have none") },
-    { IGNORED(TRACING "propagation.aws_xray", ONLY_W3C), .off_when = "=false" },
-    { IGNORED(TRACING "propagation.baggage", ONLY_W3C), .off_when = "=false" },
-    { IGNORED(TRACING "propagation.datadog", ONLY_W3C), .off_when = "=false" },
-    { IGNORED(TRACING "propagation.jaeger", ONLY_W3C), .off_when = "=false" },
-    { IGNORED(TRACING "propagation.request", ONLY_W3C) },
-    { IGNORED(TRACING "propagation.zipkin", ONLY_W3C), .off_when = "=false" },
     { IGNORED(TRACING "zipkin", ONLY_OTLP), .off_when = "enabled=false" },
     { IGNORED("telemetry.instrumentation", "custom spans, instruments and events are not recorded") },
     { 0 },
@@ -181,51 +115,175 @@ static const struct config_move moves[] = {
     { 0 },
 };
 
-/* The first value that a key is given stays. */
-static void add_attribute(struct config_pairs *resource, struct str key, struct str value)
+static bool is_set(const struct config_reader *reader, const char *path)
 {
-    VEC_EACH (known, *resource)
-        if (str_equal(known.key, key))
-            return;
-    if (value.len > 0)
-        resource->items[resource->count++] = (struct config_pair){ key, value };
+    return config_find(reader->root, path) != NULL;
 }
 
-static void complete_resource(struct config_exporter *exporter, struct arena *arena)
+static void take_sampler_variables(struct config_reader *reader, struct config_tracing *tracing)
 {
-    enum { IMPLIED_ATTRIBUTES = 3 };
-    struct config_pairs given = exporter->resource;
-    struct config_pairs *resource = &exporter->resource;
-    *resource =
-        (struct config_pairs){ ARENA_ARRAY(arena, struct config_pair, given.count + IMPLIED_ATTRIBUTES), 0 };
-    const char *from_environment = getenv("OTEL_SERVICE_NAME");
-    if (from_environment)
-        add_attribute(resource, STR("service.name"), arena_copy(arena, str_from(from_environment)));
-    add_attribute(resource, STR("service.name"), exporter->service_name);
-    add_attribute(resource, STR("service.namespace"), exporter->service_namespace);
-    VEC_EACH (attribute, given)
-        add_attribute(resource, attribute.key, attribute.value);
-    add_attribute(resource, STR("service.name"), STR("unknown_service:router"));
-    add_attribute(resource, STR("service.version"), STR(ROUTER_VERSION));
+    enum { ALWAYS_OFF, ALWAYS_ON, RATIO, KINDS };
+    int place =
+        variable_word(reader, "OTEL_TRACES_SAMPLER",
+                      "always_off|always_on|traceidratio|parentbased_always_off|parentbased_always_on|"
+                      "parentbased_traceidratio");
+    if (place >= 0 && !is_set(reader, TRACING "common.parent_based_sampler"))
+        tracing->parent_based_sampler = place >= KINDS;
+    if (place < 0 || is_set(reader, TRACING "common.sampler"))
+        return;
+    tracing->sampler = place % KINDS != ALWAYS_OFF;
+    struct str argument = variable_text(reader, "OTEL_TRACES_SAMPLER_ARG");
+    if (place % KINDS != RATIO || !argument.ptr)
+        return;
+    char *end;
+    double share = strtod(argument.ptr, &end);
+    if (!*end && share >= 0 && share <= 1)
+        tracing->sampler = share;
+    else
+        variable_ignore(reader, "OTEL_TRACES_SAMPLER_ARG", "it is not a number from 0 to 1");
+}
+
+static void take_limit_variables(struct config_reader *reader, struct config_span_limits *limits)
+{
+    const struct {
+        const char *name, *path;
+        uint32_t *limit;
+    } variables[] = {
+        { "OTEL_ATTRIBUTE_COUNT_LIMIT", TRACING "common.max_attributes_per_span", &limits->max_attributes },
+        { "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", TRACING "common.max_attributes_per_span",
+          &limits->max_attributes },
+        { "OTEL_ATTRIBUTE_COUNT_LIMIT", TRACING "common.max_attributes_per_event",
+          &limits->max_event_attributes },
+        { "OTEL_EVENT_ATTRIBUTE_COUNT_LIMIT", TRACING "common.max_attributes_per_event",
+          &limits->max_event_attributes },
+        { "OTEL_SPAN_EVENT_COUNT_LIMIT", TRACING "common.max_events_per_span", &limits->max_events },
+        { "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", NULL, &limits->max_value_length },
+        { "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", NULL, &limits->max_value_length },
+    };
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        variable_number(reader, variables[i].name, variables[i].path, 0, variables[i].limit);
+}
+
+/* The words of OTEL_PROPAGATORS, in the order of the formats' bits. */
+#define PROPAGATORS "tracecontext|b3|b3multi|datadog|xray|jaeger|baggage|none"
+enum { NAMES_BAGGAGE = 1 << 6 };
+
+/* 0 if it names none that is known. */
+static unsigned read_propagators_variable(struct config_reader *reader)
+{
+    unsigned named = 0;
+    for (struct str rest = variable_text(reader, "OTEL_PROPAGATORS"); rest.len > 0;) {
+        struct str word = str_trim(str_cut(&rest, ','));
+        int place = variable_find_word(word, PROPAGATORS);
+        if (place >= 0)
+            named |= 1U << place;
+        else if (word.len > 0)
+            config_warn(reader, DIAG_NO_OFFSET,
+                        "%s in OTEL_PROPAGATORS is ignored: it is not one of " PROPAGATORS ".",
+                        config_quote(reader->scratch, word));
+    }
+    return named;
+}
+
+static void complete_propagation(struct config_reader *reader, struct config_tracing *tracing)
+{
+    unsigned named = read_propagators_variable(reader);
+    const struct {
+        const char *path;
+        bool is_on;
+        unsigned format, other_form;
+    } switches[] = {
+        { PROPAGATION "trace_context", tracing->switches.trace_context, PROPAGATE_W3C, 0 },
+        { PROPAGATION "zipkin", tracing->switches.zipkin, PROPAGATE_B3_MULTI, PROPAGATE_B3_SINGLE },
+        { PROPAGATION "datadog", tracing->switches.datadog, PROPAGATE_DATADOG, 0 },
+        { PROPAGATION "aws_xray", tracing->switches.aws_xray, PROPAGATE_XRAY, 0 },
+        { PROPAGATION "jaeger", tracing->switches.jaeger, PROPAGATE_JAEGER, 0 },
+    };
+    unsigned *formats = &tracing->propagation.formats;
+    *formats = tracing->propagation.header_name.ptr ? PROPAGATE_OWN_HEADER : 0;
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        if (!is_set(reader, switches[i].path))
+            *formats |= named & (switches[i].format | switches[i].other_form);
+        else if (switches[i].is_on)
+            *formats |= switches[i].format;
+    }
+    if (!is_set(reader, PROPAGATION "baggage"))
+        tracing->has_baggage = named & NAMES_BAGGAGE;
+    bool has_w3c_key = is_set(reader, PROPAGATION "trace_context");
+    tracing->passes_on_w3c = !has_w3c_key && named == 0;
+    tracing->exports_with_w3c = has_w3c_key || named == 0;
+}
+
+static void warn_of_unused_endpoint(struct config_reader *reader)
+{
+    static const char *const names[] = { "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+                                         "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT" };
+    if (is_set(reader, TRACING "otlp.enabled") || is_set(reader, EXPORTERS "metrics.otlp.enabled") ||
+        variable_text(reader, "OTEL_TRACES_EXPORTER").ptr ||
+        variable_text(reader, "OTEL_METRICS_EXPORTER").ptr || variable_is_true(reader, "OTEL_SDK_DISABLED"))
+        return;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (variable_text(reader, names[i]).ptr)
+            variable_ignore(
+                reader, names[i],
+                "no exporter is on. Set otlp.enabled in the config, or set OTEL_TRACES_EXPORTER or "
+                "OTEL_METRICS_EXPORTER to otlp");
 }
 
 static void finish(struct config_reader *reader)
 {
-    struct config_tracing *tracing = &telemetry_settings(reader->config)->tracing;
-    struct config_exporter *exporter = &tracing->exporter;
-    if (exporter->enabled && exporter->protocol == CONFIG_OTLP_GRPC) {
-        config_warn(reader, config_offset(reader->root, TRACING "otlp.protocol"),
-                    "No spans are exported: OTLP over gRPC, the default protocol, is not supported. Set "
-                    "telemetry.exporters.tracing.otlp.protocol to http, and endpoint to the collector's HTTP "
-                    "port, usually 4318.");
-        exporter->enabled = false;
-    }
-    if (!exporter->enabled)
+    struct telemetry_settings *settings = telemetry_settings(reader->config);
+    struct config_tracing *tracing = &settings->tracing;
+    warn_of_unused_endpoint(reader);
+    otlp_complete(reader, &tracing->exporter, OTLP_TRACES);
+    otlp_complete(reader, &settings->metrics_export, OTLP_METRICS);
+    take_sampler_variables(reader, tracing);
+    complete_propagation(reader, tracing);
+    tracing->limits.max_value_length = UINT32_MAX;
+    if (!tracing->exporter.enabled)
         return;
-    complete_resource(exporter, &reader->config->arena);
+    take_limit_variables(reader, &tracing->limits);
     if (tracing->exporter_sampler < tracing->sampler)
         tracing->sampler = tracing->exporter_sampler;
 }
 
-struct settings_table telemetry_table = { "Telemetry", rows, moves, .finish = finish,
+/* These differ for each request, and would keep all fetches apart. */
+static void ignore_trace_headers(struct config_reader *reader, struct config_subgraph *subgraph)
+{
+    struct config_strings given = subgraph->ignored_headers;
+    struct str *names = ARENA_ARRAY(&reader->config->arena, struct str, given.count + PROPAGATION_MAX_NAMES);
+    VEC_EACH (name, given)
+        names[name_index] = name;
+    const struct propagation *propagation = &telemetry_settings(reader->config)->tracing.propagation;
+    subgraph->ignored_headers =
+        (struct config_strings){ names, given.count + propagation_names(propagation, names + given.count) };
+}
+
+bool telemetry_withholds_baggage(const struct config *config, const struct config_subgraph *subgraph)
+{
+    bool has_public_rule = false;
+    VEC_EACH (rule, subgraph->cache.rules)
+        has_public_rule |= rule.scope == CONFIG_SCOPE_PUBLIC;
+    return has_public_rule || (config->caches_responses && subgraph->cache.enabled) ||
+           config_strings_contain(subgraph->ignored_headers, BAGGAGE);
+}
+
+static void finish_subgraph(struct config_reader *reader, struct config_subgraph *subgraph)
+{
+    const struct config *config = reader->config;
+    ignore_trace_headers(reader, subgraph);
+    bool is_told = subgraph != &config->all && telemetry_withholds_baggage(config, &config->all);
+    if (telemetry_settings(config)->tracing.has_baggage && telemetry_withholds_baggage(config, subgraph) &&
+        !is_told && !config_strings_contain(subgraph->ignored_headers, BAGGAGE))
+        config_warn(reader, config_offset(reader->root, PROPAGATION "baggage"),
+                    "Queries to %s get no baggage, since response_cache shares their answers among callers. "
+                    "A header rule can pass it on, and it then counts as any other header.",
+                    subgraph == &config->all ? "subgraphs" : config_quote(reader->scratch, subgraph->name));
+}
+
+struct settings_table telemetry_table = { "Telemetry",
+                                          rows,
+                                          moves,
+                                          .finish = finish,
+                                          .finish_subgraph = finish_subgraph,
                                           .size = sizeof(struct telemetry_settings) };

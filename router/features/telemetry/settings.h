@@ -1,8 +1,8 @@
-/* The settings of traces. */
+/* The settings of traces, and of the export of metrics. */
 #ifndef ROUTER_FEATURES_TELEMETRY_SETTINGS_H
 #define ROUTER_FEATURES_TELEMETRY_SETTINGS_H
 
-#include "router/config/setting.h"
+#include "router/features/telemetry/otlp_settings.h"
 
 enum trace_id_format {
     TRACE_ID_HEXADECIMAL,
@@ -12,42 +12,42 @@ enum trace_id_format {
     TRACE_ID_UUID,
 };
 
-enum { CONFIG_MAX_PAIRS = 128 };
-
-struct config_pair {
-    struct str key, value;
+enum {
+    PROPAGATE_W3C = 1 << 0,
+    PROPAGATE_B3_SINGLE = 1 << 1,
+    PROPAGATE_B3_MULTI = 1 << 2,
+    PROPAGATE_DATADOG = 1 << 3,
+    PROPAGATE_XRAY = 1 << 4,
+    PROPAGATE_JAEGER = 1 << 5,
+    PROPAGATE_OWN_HEADER = 1 << 6,
 };
 
-struct config_pairs {
-    struct config_pair *items;
-    uint32_t count;
+/* The formats in which a trace's context is read and written. */
+struct propagation {
+    unsigned formats;
+    struct str header_name; /* of PROPAGATE_OWN_HEADER, as is the next */
+    enum trace_id_format header_format;
 };
 
-struct config_batching {
-    uint32_t scheduled_delay_ms, max_export_timeout_ms;
-    uint32_t max_queue_size, max_export_batch_size, max_concurrent_exports;
-};
-
-struct config_exporter {
-    bool enabled; /* false under a protocol that is not implemented */
-    enum { CONFIG_OTLP_GRPC, CONFIG_OTLP_HTTP } protocol;
-    struct str endpoint; /* the whole URL */
-    struct config_pairs headers;
-    struct str service_name, service_namespace;
-    struct config_pairs resource; /* with those two in it */
-    struct config_batching batching;
+struct config_span_limits {
+    uint32_t max_attributes, max_events, max_event_attributes;
+    uint32_t max_value_length; /* in characters */
 };
 
 struct config_tracing {
-    struct config_exporter exporter;
+    struct config_otlp exporter;
+    struct config_span_limits limits;
     double sampler;          /* from 0 to 1 */
     double exporter_sampler; /* only while loading: `sampler` becomes the lesser */
     bool parent_based_sampler;
-    enum config_propagation {
-        CONFIG_PROPAGATE_GIVEN, /* a client's context, but no new one */
-        CONFIG_PROPAGATE_ALWAYS,
-        CONFIG_PROPAGATE_NEVER,
-    } propagation; /* while no spans are exported */
+
+    struct propagation propagation; /* those that are switched on, each of which starts a trace */
+    bool passes_on_w3c;             /* a client's context, even if that format is not among them */
+    bool exports_with_w3c;          /* it joins them while spans are exported */
+    bool has_baggage;
+    struct {
+        bool trace_context, zipkin, datadog, aws_xray, jaeger;
+    } switches; /* only while loading */
     struct {
         bool enabled;
         struct str header_name;
@@ -61,6 +61,7 @@ struct telemetry_settings {
     bool access_log;
     enum config_mention request_id, client_ip;
     struct config_tracing tracing;
+    struct config_otlp metrics_export;
 };
 
 extern struct settings_table telemetry_table;
@@ -69,6 +70,9 @@ static inline struct telemetry_settings *telemetry_settings(const struct config 
 {
     return config->structs[telemetry_table.index];
 }
+
+/* Whether the subgraph's answers may serve callers whose baggage differs, so that its queries get none. */
+bool telemetry_withholds_baggage(const struct config *config, const struct config_subgraph *subgraph);
 
 /* Whether the two differ in a setting that is read only as the process starts. */
 bool telemetry_needs_restart(const struct config *running, const struct config *wanted);

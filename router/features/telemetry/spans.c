@@ -3,72 +3,102 @@
 #include "base/clock.h"
 
 /* By the ID's last 56 bits, which W3C Trace Context wants random, so that all replicas decide alike. */
-static bool is_sampled(const struct trace *trace, const struct config_tracing *config)
+static bool is_sampled(const struct trace_context *context, const struct config_tracing *config)
 {
-    if (trace->parent_id != 0 && config->parent_based_sampler)
-        return trace->context.flags & TRACE_SAMPLED;
+    if (!context->is_undecided && config->parent_based_sampler)
+        return context->flags & TRACE_SAMPLED;
     const uint64_t range = (uint64_t)1 << 56;
-    return trace->context.trace_id.low % range < (uint64_t)(config->sampler * (double)range);
+    return context->trace_id.low % range < (uint64_t)(config->sampler * (double)range);
+}
+
+static struct trace_context new_context(unsigned formats)
+{
+    struct trace_id id = { trace_new_id(), trace_new_id() };
+    /* X-Ray's IDs start with the time. */
+    if (formats & PROPAGATE_XRAY)
+        id.high = clock_unix_ms() / 1000 << 32 | id.high >> 32;
+    return (struct trace_context){ .trace_id = id, .is_undecided = true };
 }
 
 struct trace *trace_begin(struct http_headers headers, const struct config_tracing *config,
                           struct arena *arena)
 {
+    struct propagation sent = config->propagation;
+    sent.formats |= exporter_is_on && config->exports_with_w3c ? PROPAGATE_W3C : 0;
+    struct propagation read = sent;
+    read.formats |= config->passes_on_w3c ? PROPAGATE_W3C : 0;
     struct trace_context context;
-    bool may_start = exporter_is_on || config->propagation == CONFIG_PROPAGATE_ALWAYS;
-    bool has_parent = (may_start || config->propagation == CONFIG_PROPAGATE_GIVEN) &&
-                      trace_context_read(headers, arena, &context);
-    bool is_wanted = has_parent || may_start || config->response_trace_id.enabled;
+    unsigned given_format = propagation_read(&read, headers, arena, &context);
+    sent.formats |= given_format;
+    bool is_wanted = exporter_is_on || sent.formats || config->response_trace_id.enabled;
     struct trace *trace = is_wanted ? arena_alloc(arena, sizeof *trace) : NULL;
-    if (!trace)
+    /* The response may outlive the config. */
+    if (!trace || (sent.header_name.ptr && !(sent.header_name = arena_try_copy(arena, sent.header_name)).ptr))
         return NULL;
-    *trace = has_parent ? (struct trace){ .context = context, .parent_id = context.span_id }
-                        : (struct trace){ .context.trace_id = { trace_new_id(), trace_new_id() } };
-    trace->is_passed_on = has_parent || may_start;
+    if (!given_format)
+        context = new_context(sent.formats);
+    *trace = (struct trace){ context, .parent_id = context.span_id, .propagation = sent };
     /* A span that is never exported would cut the client's trace in two, so none is made up. */
-    if (has_parent && !exporter_is_on)
+    if (exporter_is_on || context.span_id == 0)
+        trace->context.span_id = trace_new_id();
+    if (!exporter_is_on && !context.is_undecided)
         return trace;
 
-    bool sampled = is_sampled(trace, config);
+    bool sampled = is_sampled(&context, config);
     trace->is_recorded = sampled && exporter_is_on;
-    trace->context.span_id = trace_new_id();
     /* W3C Trace Context wants this flag kept with the ID, and those that it does not define cleared. */
-    trace->context.flags = (trace->context.flags & TRACE_RANDOM_ID) | (sampled ? TRACE_SAMPLED : 0);
+    trace->context.flags = (context.flags & TRACE_RANDOM_ID) | (sampled ? TRACE_SAMPLED : 0);
+    trace->context.is_debug &= sampled;
     if (trace->is_recorded)
         trace->epoch_offset_ns = clock_read_ns(CLOCK_REALTIME) - clock_now_ns();
     return trace;
 }
 
-bool trace_pass_on(const struct trace *trace, struct arena *arena, struct http_headers *headers,
-                   uint64_t *span_id)
+bool trace_pass_on(const struct trace *trace, struct fetch *fetch, uint64_t *span_id)
 {
     struct trace_context context = trace->context;
+    struct propagation propagation = trace->propagation;
     if (exporter_is_on)
         context.span_id = trace_new_id();
-    else if (!trace->is_passed_on || http_headers_find(*headers, TRACEPARENT))
-        return true;
+    else /* what header rules have set comes first */
+        propagation.formats &= ~propagation_formats_in(&propagation, fetch->outgoing.headers);
     *span_id = context.span_id;
-    return trace_context_write(&context, arena, headers);
+    return propagation_write(&propagation, &context, fetch->request->response->request_headers, fetch->arena,
+                             &fetch->outgoing.headers);
 }
 
-/* For a trace that is recorded. Of the span's context only `span_id` need be set, and its times are those of
- * `clock_now_ns`. Any span but the request's own becomes a child of that. */
+void spans_pass_trace(const struct response *response, struct arena *arena, struct http_headers *headers)
+{
+    const struct observation *observation = observation_of(response);
+    const struct trace *trace = observation ? observation->trace : NULL;
+    if (trace)
+        propagation_write(&trace->propagation, &trace->context, response->request_headers, arena, headers);
+}
+
+/* Subscriptions are shared too, and would be kept apart by it. */
+enum step_result spans_pass_baggage(struct fetch *fetch, void *state)
+{
+    (void)state;
+    const struct request *request = fetch->request;
+    bool is_mutation = fetch->asked && fetch->asked->is_mutation;
+    if (request->is_subscription || http_headers_find(fetch->outgoing.headers, BAGGAGE) ||
+        (!is_mutation && telemetry_withholds_baggage(request_config(request), fetch_settings(fetch))))
+        return STEP_CONTINUE;
+    struct str baggage = baggage_read(request->headers, fetch->arena);
+    if (baggage.len > 0 && !http_headers_append(&fetch->outgoing.headers, fetch->arena, BAGGAGE, baggage))
+        return fetch_answer(fetch, &fetch_out_of_memory);
+    return STEP_CONTINUE;
+}
+
+/* For a trace that is recorded. Of the span's context only `span_id` need be set. Any span but the request's
+ * own becomes a child of that. */
 static void trace_record(const struct trace *trace, struct span span)
 {
     uint64_t span_id = span.context.span_id;
     span.parent_id = span_id == trace->context.span_id ? trace->parent_id : trace->context.span_id;
     span.context = trace->context;
     span.context.span_id = span_id;
-    span.start_ns += trace->epoch_offset_ns;
-    span.end_ns += trace->epoch_offset_ns;
-    exporter_add(&span);
-}
-
-void spans_pass_trace(const struct response *response, struct arena *arena, struct http_headers *headers)
-{
-    const struct observation *observation = observation_of(response);
-    if (observation && observation->trace && observation->trace->is_passed_on)
-        trace_context_write(&observation->trace->context, arena, headers);
+    span_export(&span, trace->epoch_offset_ns);
 }
 
 void spans_add_trace_id(const struct observation *observation, struct http_response *head,
@@ -154,6 +184,12 @@ void spans_record_fetch(const struct fetch *fetch, const struct observed_fetch *
     if (!trace)
         return;
     struct fields fields = { { LOG_STR("subgraph.name", fetch_link(fetch)->endpoint->name) }, 1 };
+    const struct subgraph_request *asked = fetch->asked;
+    fields_add(&fields, LOG_INT("router.fetch", asked->fetch + 1));
+    if (fetch->request->program->fetches.items[asked->fetch].root_target == PROGRAM_NONE) {
+        fields_add(&fields, LOG_INT("router.needed_entities", asked->row_count));
+        fields_add(&fields, LOG_INT("router.sent_entities", asked->entity_count));
+    }
     if (status != 0)
         fields_add(&fields, LOG_INT("http.response.status_code", status));
     fields_add(&fields, LOG_STR("error.type", word(fault_words[fault])));
@@ -161,8 +197,8 @@ void spans_record_fetch(const struct fetch *fetch, const struct observed_fetch *
         fields_add(&fields, LOG_BOOL("router.deduplicated", true));
     if (fetch->merged_count > 0)
         fields_add(&fields, LOG_INT("router.merged_fetches", fetch->merged_count));
-    if (fetch->asked->reused_count > 0)
-        fields_add(&fields, LOG_INT("router.reused_entities", fetch->asked->reused_count));
+    if (asked->reused_count > 0)
+        fields_add(&fields, LOG_INT("router.reused_entities", asked->reused_count));
     trace_record(trace, (struct span){ .context.span_id = observed->span_id,
                                        .name = STR("subgraph"),
                                        .kind = SPAN_CLIENT,

@@ -92,9 +92,7 @@ static enum step_result begin_observation(struct response *response, const struc
 {
     const struct config *config = worker_state->generation->config;
     const struct config_tracing *tracing = &telemetry_settings(config)->tracing;
-    bool may_have_trace = exporter_is_on || tracing->response_trace_id.enabled ||
-                          tracing->propagation == CONFIG_PROPAGATE_ALWAYS ||
-                          http_headers_find(response->request_headers, TRACEPARENT);
+    bool may_have_trace = trace_may_be_needed(response->request_headers, tracing);
     bool is_instrumented = instrumentation_is_on(config);
     if (!may_have_trace && !metrics_are_on && !telemetry_settings(config)->access_log && !is_instrumented)
         return STEP_CONTINUE;
@@ -155,8 +153,7 @@ static enum step_result start_fetch(struct fetch *fetch, void *state)
     struct observation *observation = observation_of(fetch->request->response);
     if (!observation && !metrics_are_on && !instrumentation_is_on(request_config(fetch->request)))
         return STEP_CONTINUE;
-    if (observation && observation->trace &&
-        !trace_pass_on(observation->trace, fetch->arena, &fetch->outgoing.headers, &observed->span_id))
+    if (observation && observation->trace && !trace_pass_on(observation->trace, fetch, &observed->span_id))
         return fetch_answer(fetch, &fetch_out_of_memory);
     observed->start_ns = clock_now_ns();
     begin_fetch(fetch, observed);
@@ -260,11 +257,17 @@ static bool reads_payloads(const struct generation *generation)
            instrumentation_is_on(generation->config);
 }
 
+static bool has_baggage(const struct generation *generation)
+{
+    return telemetry_settings(generation->config)->tracing.has_baggage;
+}
+
 static const struct step steps[] = {
     { PHASE_ADMIT, exports_spans,
       .request = { spans_ask_for_times, spans_record_request, .is_skipped_on_recheck = true } },
     { PHASE_PARSE, .request = { note_operation, .is_skipped_on_recheck = true } },
     { PHASE_PLAN, exports_spans, .request = { spans_record_plan, .is_skipped_on_recheck = true } },
+    { PHASE_HEADERS, has_baggage, .fetch = { spans_pass_baggage, .follow = fetch_follow_idly } },
     { PHASE_OBSERVE, .fetch = { start_fetch, end_fetch, cancel_fetch,
                                 .state_size = sizeof(struct observed_fetch), .follow = follow_fetch } },
     { PHASE_GATHER, reads_payloads, .payload.run = note_payload },
@@ -286,13 +289,14 @@ static bool start(const struct config *config, struct diag *diag)
         return diag_out_of_memory(diag);
     if (!log_queue_start(report_dropped_lines))
         return diag_fail(diag, DIAG_NO_OFFSET, "Cannot start the thread that writes the log.");
-    return exporter_start(&telemetry_settings(config)->tracing.exporter, diag);
+    return span_export_start(&telemetry_settings(config)->tracing, diag);
 }
 
 /* Flushes spans and the log. */
 static void stop(void)
 {
-    exporter_stop();
+    exporter_stop(&span_exporter.base);
+    otlp_join(&span_exporter);
     log_queue_flush();
 }
 
@@ -302,28 +306,16 @@ static bool metrics_equal(const struct config_metrics *a, const struct config_me
            memcmp(a->buckets.ns, b->buckets.ns, a->buckets.count * sizeof a->buckets.ns[0]) == 0;
 }
 
-static bool pairs_equal(struct config_pairs a, struct config_pairs b)
-{
-    for (uint32_t i = 0; i < a.count && i < b.count; i++)
-        if (!str_equal(a.items[i].key, b.items[i].key) || !str_equal(a.items[i].value, b.items[i].value))
-            return false;
-    return a.count == b.count;
-}
-
-static bool exporters_equal(const struct config_exporter *a, const struct config_exporter *b)
-{
-    return str_equal(a->endpoint, b->endpoint) && pairs_equal(a->headers, b->headers) &&
-           pairs_equal(a->resource, b->resource) &&
-           memcmp(&a->batching, &b->batching, sizeof a->batching) == 0;
-}
-
 bool telemetry_needs_restart(const struct config *running, const struct config *wanted)
 {
-    const struct config_exporter *exporter = &telemetry_settings(running)->tracing.exporter;
+    const struct telemetry_settings *old = telemetry_settings(running), *new = telemetry_settings(wanted);
     return running->metrics.enabled != wanted->metrics.enabled ||
-           exporter->enabled != telemetry_settings(wanted)->tracing.exporter.enabled ||
-           (running->metrics.enabled && !metrics_equal(&running->metrics, &wanted->metrics)) ||
-           (exporter->enabled && !exporters_equal(exporter, &telemetry_settings(wanted)->tracing.exporter));
+           ((running->metrics.enabled || old->metrics_export.enabled) &&
+            !metrics_equal(&running->metrics, &wanted->metrics)) ||
+           !otlp_settings_equal(&old->metrics_export, &new->metrics_export) ||
+           !otlp_settings_equal(&old->tracing.exporter, &new->tracing.exporter) ||
+           (old->tracing.exporter.enabled &&
+            memcmp(&old->tracing.limits, &new->tracing.limits, sizeof old->tracing.limits) != 0);
 }
 
 static void announce(const struct generation *generation, const struct config *previous)

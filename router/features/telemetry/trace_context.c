@@ -23,6 +23,7 @@ static bool take_hex(const char **rest, unsigned count, uint64_t *number)
 /* version "-" trace-id "-" parent-id "-" trace-flags; a later version may go on after another "-". */
 static bool parse_traceparent(struct str text, struct trace_context *context)
 {
+    *context = (struct trace_context){ 0 };
     const char *rest = text.ptr;
     struct trace_id *id = &context->trace_id;
     uint64_t version;

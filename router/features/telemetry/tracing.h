@@ -1,11 +1,9 @@
-/* Traces: the headers `traceparent` and `tracestate` of W3C Trace Context, and the process's exporter, which
- * sends spans to a collector in batches, in the background, by OTLP over HTTP.
+/* A trace's IDs, and the headers `traceparent` and `tracestate` of W3C Trace Context.
  *
- * Threads: any. The exporter is started before those that add spans, and stopped after them. */
+ * Threads: any. */
 #ifndef ROUTER_FEATURES_TELEMETRY_TRACING_H
 #define ROUTER_FEATURES_TELEMETRY_TRACING_H
 
-#include "base/log.h"
 #include "net/http/headers.h"
 #include "router/features/telemetry/settings.h"
 
@@ -20,9 +18,11 @@ struct trace_id {
 
 struct trace_context {
     struct trace_id trace_id;
-    uint64_t span_id; /* never 0 */
+    uint64_t span_id;
     uint8_t flags;
-    struct str state; /* may be empty */
+    bool is_undecided; /* its sender leaves sampling to the receiver */
+    bool is_debug;     /* and sampled, in the formats that have that */
+    struct str state;  /* may be empty */
 };
 
 /* False unless there is exactly one `traceparent`, and it is valid. A `tracestate` that is not valid, or for
@@ -40,30 +40,5 @@ enum { TRACE_ID_TEXT_BYTES = 40 };
 
 /* The result lies within `text`. */
 struct str trace_id_format(struct trace_id id, enum trace_id_format format, char text[TRACE_ID_TEXT_BYTES]);
-
-enum span_kind { SPAN_INTERNAL = 1, SPAN_SERVER = 2, SPAN_CLIENT = 3 };
-
-struct span {
-    struct trace_context context;
-    uint64_t parent_id; /* 0 for a root */
-    struct str name;
-    enum span_kind kind;
-    uint64_t start_ns, end_ns; /* since 1970 */
-    bool has_failed;
-    const struct log_field *attributes; /* texts, integers and booleans */
-    size_t attribute_count;
-};
-
-extern bool exporter_is_on;
-
-/* Does nothing unless the config asks for it, and copies what it needs. Opens no connection. Returns false
- * with `diag` filled. */
-bool exporter_start(const struct config_exporter *config, struct diag *diag);
-
-/* Never waits for the collector: if the queue is full, the span is dropped and counted. */
-void exporter_add(const struct span *span);
-
-/* Sends what is queued, for at most two seconds. Accepts an exporter that is not on. */
-void exporter_stop(void);
 
 #endif

@@ -74,8 +74,10 @@ test('tracing, with several workers', async (suite) => {
         }],
         ['parse_query', INTERNAL, {}],
         ['query_planning', INTERNAL, { 'router.cache_hit': false }],
-        ['subgraph', CLIENT, { 'subgraph.name': 'accounts', 'http.response.status_code': 200 }],
-        ['subgraph', CLIENT, { 'subgraph.name': 'reviews', 'http.response.status_code': 200 }],
+        ['subgraph', CLIENT, { 'subgraph.name': 'accounts', 'router.fetch': 1, 'http.response.status_code': 200 }],
+        ['subgraph', CLIENT, {
+          'subgraph.name': 'reviews', 'router.fetch': 2, 'router.needed_entities': 1, 'router.sent_entities': 1, 'http.response.status_code': 200,
+        }],
       ]);
       assert.deepEqual([request.parentId, request.traceState, request.status], [PARENT_ID, 'a=1', undefined]);
       assert.ok(Math.abs(Number(request.start) / 1e6 - Date.now()) < 3_600_000);
@@ -230,14 +232,5 @@ test('tracing, with several workers', async (suite) => {
     await router.waitForLog(/The collector gave no answer.*certificate/);
     await router.stop();
     assert.equal(collector.requests.length, 0);
-  });
-
-  await suite.test('gRPC gets a warning, and the collector nothing', async (t) => {
-    const collector = await startCollector(t);
-    const router = await start(t, { otlp: { ...collector.otlp(), protocol: undefined } });
-    await router.waitForLog(/No spans are exported: OTLP over gRPC.*protocol to http/);
-    await router.data(ME);
-    await router.stop();
-    assert.equal(collector.connections, 0);
   });
 });
