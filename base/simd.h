@@ -120,12 +120,18 @@ static inline size_t portable_count_letters(const char *at)
     return count;
 }
 
+/* How many bytes at the start are equal. Any result from `len` up means that all are. */
+static inline size_t portable_common_length(const char *a, const char *b, size_t len)
+{
+    size_t same = 0;
+    while (same < len && a[same] == b[same])
+        same++;
+    return same;
+}
+
 static inline bool portable_starts_with(const char *at, const char *prefix, size_t len)
 {
-    for (size_t i = 0; i < len; i++)
-        if (at[i] != prefix[i])
-            return false;
-    return true;
+    return portable_common_length(at, prefix, len) == len;
 }
 
 /* Up to SIMD_WIDTH bytes, ready to be compared. */
@@ -296,6 +302,15 @@ static inline const char *simd_skip_blanks(const char *at)
     }
 }
 
+static ALWAYS_INLINE size_t simd_common_length(const char *a, const char *b, size_t len)
+{
+    for (size_t same = 0;;) {
+        size_t matched = simd_run(simd_mask_of(simd_load(a + same) == simd_load(b + same)));
+        if (LIKELY((same += matched) >= len || matched < SIMD_WIDTH))
+            return same;
+    }
+}
+
 /* Stops at the first difference, so `at` may be shorter than `len` if it ends in a NUL that `prefix` lacks.
  */
 static ALWAYS_INLINE bool simd_starts_with(const char *at, const char *prefix, size_t len)
@@ -349,6 +364,7 @@ static inline bool simd_has_prefix(const char *at, const struct simd_prefix *pre
 #define simd_count_printable portable_count_printable
 #define simd_count_letters portable_count_letters
 #define simd_skip_blanks portable_skip_blanks
+#define simd_common_length portable_common_length
 #define simd_starts_with portable_starts_with
 
 #endif
@@ -376,6 +392,13 @@ static ALWAYS_INLINE char *simd_copy(char *to, const char *from, size_t len)
     for (size_t done = SIMD_PADDING; done < len; done += SIMD_PADDING)
         simd_copy_short(to + done, from + done);
     return to + len;
+}
+
+/* Gives `value`, without the compiler's knowing that. */
+static ALWAYS_INLINE size_t simd_opaque(size_t value)
+{
+    __asm__("" : "+r"(value));
+    return value;
 }
 
 /* Asks for memory that will soon be used. Any address will do. */

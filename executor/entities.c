@@ -159,8 +159,11 @@ static uint32_t key_cell(const struct program *program, const struct program_tar
 
 static ALWAYS_INLINE void prefetch_key_text(const struct row *row, uint32_t key)
 {
-    if (key != PROGRAM_NONE)
-        simd_prefetch_line(cell_address(row->cells[key]));
+    if (key == PROGRAM_NONE)
+        return;
+    const char *text = cell_address(row->cells[key]);
+    simd_prefetch_line(text);
+    simd_prefetch_line(text + SIMD_PADDING - 1);
 }
 
 /* The last of the occurrences from `first` on that plainly have its representation, which need then be
@@ -222,23 +225,23 @@ struct lone_key {
     uint32_t cell;
 };
 
-/* How the key compares with the entity's: by length, and then by bytes. */
-static ALWAYS_INLINE int compare_key(const struct sorter *sorter, struct str value,
-                                     const struct entity *entity, size_t before)
+/* By length, and then by bytes. Both are padded. */
+static ALWAYS_INLINE int compare_keys(struct str a, struct str b)
 {
-    size_t len = entity->len - before - 1;
-    if (value.len != len)
-        return value.len > len ? 1 : -1;
-    return memcmp(value.ptr, sorter->e->scratch.data + entity->offset + before, len);
+    if (a.len != b.len)
+        return a.len > b.len ? 1 : -1;
+    size_t same = simd_common_length(a.ptr, b.ptr, a.len);
+    return same >= a.len ? 0 : a.ptr[same] - b.ptr[same];
 }
 
 /* Keys often come in their order, and for as long as they do, none needs hashing. NULL if memory ran out. */
 static ALWAYS_INLINE struct entity *entity_of_key(struct sorter *sorter, const struct lone_key *key,
-                                                  struct str value)
+                                                  struct str value, struct cell previous)
 {
     size_t before = key->opening.len + key->name.len;
     if (sorter->previous && !sorter->is_distinct) {
-        int order = compare_key(sorter, value, sorter->previous, before);
+        /* With the answer's text: reading the copy would wait for the stores that have just made it. */
+        int order = compare_keys(value, cell_span(previous));
         if (order == 0)
             return sorter->previous;
         if (order < 0 && !sorter->slots && !fill_slots(sorter, before, 1))
@@ -277,22 +280,49 @@ static bool find_lone_key(const struct program *program, const struct program_ta
     return is_same;
 }
 
-/* Runs ahead along a long chain: first for the cell of each key, and then for its text. */
+/* Runs ahead along a chain of rows that have left the cache: first for the cell of each key, and then for its
+ * text. */
 struct lookahead {
     const struct occurrence *far, *near;
+    const struct program_target *target;
+    uint32_t cell;
 };
 
-static ALWAYS_INLINE void look_ahead(struct lookahead *ahead, const struct program_target *target,
-                                     uint32_t cell)
+static ALWAYS_INLINE void look_far(struct lookahead *ahead)
 {
     if (!ahead->far)
         return;
-    if (ahead->near->target == target) {
-        simd_prefetch_line((const char *)ahead->far->row + offsetof(struct row, cells) +
-                           cell * sizeof(struct cell));
-        prefetch_key_text(ahead->near->row, cell);
-    }
-    *ahead = (struct lookahead){ ahead->far->next, ahead->near->next };
+    simd_prefetch_line((const char *)ahead->far->row + offsetof(struct row, cells) +
+                       ahead->cell * sizeof(struct cell));
+    ahead->far = ahead->far->next;
+}
+
+static ALWAYS_INLINE void look_ahead(struct lookahead *ahead)
+{
+    if (!ahead->near)
+        return;
+    look_far(ahead);
+    if (ahead->near->target == ahead->target)
+        prefetch_key_text(ahead->near->row, ahead->cell);
+    ahead->near = ahead->near->next;
+}
+
+static bool is_cached(const struct execution *e, const struct program_target *target)
+{
+    return e->scanner.store.tables[target->table].count <= CACHED_ROWS;
+}
+
+static ALWAYS_INLINE struct lookahead start_lookahead(const struct execution *e,
+                                                      const struct occurrence *first)
+{
+    if (LIKELY(is_cached(e, first->target)))
+        return (struct lookahead){ 0 };
+    struct lookahead ahead = { first, first, first->target, key_cell(e->program, first->target) };
+    for (int i = 0; i < 2 * ROWS_AHEAD; i++)
+        look_far(&ahead);
+    for (int i = 0; i < 2 * ROWS_AHEAD; i++)
+        look_ahead(&ahead);
+    return ahead;
 }
 
 /* Most representations have one leaf. Rows can then be told apart by its bytes in the answer, and only a new
@@ -303,23 +333,22 @@ static void sort_by_key(struct sorter *sorter, struct entity *rows)
     const struct program_target *target = NULL;
     struct lone_key key = { 0 };
     struct cell last = { 0 }, copy = { 0 };
-    struct lookahead ahead = { rows->row_count > CACHED_ROWS ? rows->first : NULL, rows->first };
-    for (int i = 0; ahead.far && i < 2 * ROWS_AHEAD; i++)
-        ahead = (struct lookahead){ ahead.far->next->next, ahead.near->next };
+    struct lookahead ahead = start_lookahead(e, rows->first);
     uint32_t count = 0;
     struct occurrence *each = rows->first;
     for (struct occurrence *next; each; each = next, count++) {
         if (UNLIKELY(each->target != target) && !find_lone_key(e->program, target = each->target, &key))
             break;
-        look_ahead(&ahead, target, key.cell);
+        look_ahead(&ahead);
         struct cell *cell = &each->row->cells[key.cell];
         if (UNLIKELY(!cell_is_plain(*cell) && !cell_is_short_id(*cell)))
             break;
         if (cell->bits != last.bits || sorter->is_distinct) {
-            struct str value = cell_span(last = *cell);
+            struct str value = cell_span(*cell);
             if (UNLIKELY(!execution_spend(e, value.len) ||
-                         !(sorter->previous = entity_of_key(sorter, &key, value))))
+                         !(sorter->previous = entity_of_key(sorter, &key, value, last))))
                 break;
+            last = *cell;
             /* Later passes then find the keys side by side, and equal ones at one address. */
             const char *end = e->scratch.data + sorter->previous->offset + sorter->previous->len - 1;
             copy = cell_is_plain(last) ? cell_of_span(end - value.len, end) : last;
@@ -362,7 +391,7 @@ static void take_list(struct execution *e, const struct program_target *target, 
 {
     struct occurrence *first = arena_alloc(e->arena, list.count * sizeof *first);
     struct occurrence *next = first;
-    uint32_t key = list.count <= CACHED_ROWS ? key_cell(e->program, target) : PROGRAM_NONE;
+    uint32_t key = is_cached(e, target) ? key_cell(e->program, target) : PROGRAM_NONE;
     for (uint32_t i = 0; first && i < list.count; i++) {
         if (!takes_all && i + 4 * ROWS_AHEAD < list.count)
             simd_prefetch_line(&list.rows[i + 4 * ROWS_AHEAD]->self);

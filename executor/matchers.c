@@ -29,7 +29,7 @@ struct matcher *matcher_make(const struct row_store *store, uint32_t index)
     struct step *step = matcher->steps;
     PROGRAM_EACH (scan, program, scans, scans) {
         bool is_long = scan->key.len > SIMD_WIDTH;
-        uint16_t kind = (uint16_t)kind_of(program, scan);
+        uint8_t kind = (uint8_t)kind_of(program, scan);
         *step++ = (struct step){
             .lead =
                 simd_prefix_of(program->text.ptr + scan->key.offset, is_long ? SIMD_WIDTH : scan->key.len),

@@ -17,7 +17,8 @@ enum step_kind {
 
 struct step {
     struct simd_prefix lead; /* all that lies between the last value and its own: `,"key":`, or `}` */
-    uint16_t kind, value_kind;
+    uint8_t kind, value_kind;
+    uint8_t usual_len, len_changes; /* of its strings */
     uint32_t lead_len;
     size_t offset; /* of its cell in the row */
     const struct program_scan *scan;

@@ -208,7 +208,8 @@ static void complete(struct connection *connection, struct answer_head *head)
     }
 
     size_t decayed = transport->guess_bytes - transport->guess_bytes / GUESS_DECAY;
-    size_t size = call->input.len < MAX_GUESS_BYTES ? call->input.len : MAX_GUESS_BYTES;
+    /* A larger answer has to move once its length is known, so the less of it is read first the better. */
+    size_t size = call->input.len <= MAX_GUESS_BYTES ? call->input.len : 0;
     transport->guess_bytes = size > decayed ? size : decayed;
     keep_or_close(connection);
     transport->deliver(call, head);

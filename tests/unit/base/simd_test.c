@@ -235,6 +235,7 @@ static void compare_prefixes(char *text, size_t len)
         prefix[i] ^= 1;
         assert_false(simd_starts_with(text, prefix, len));
         assert_false(portable_starts_with(text, prefix, len));
+        assert_int_equal(simd_common_length(text, prefix, len), i);
         prefix[i] ^= 1;
     }
 }
