@@ -32,9 +32,9 @@ const router = {
 // The programs in ../limit, each written for one workload.
 const limit = {
   isCounted: true,
-  runs: (workload) => ['heavy', 'small', 'wide'].includes(workload),
+  runs: (workload) => ['heavy', 'small', 'wide', 'wide10k'].includes(workload),
   prepare: ({ port, subgraphPort, workload }) => ({
-    command: [nativeProgram('limit'), workload, String(port), String(subgraphPort)],
+    command: [nativeProgram('limit'), workload.replace('10k', ''), String(port), String(subgraphPort)],
   }),
 };
 
