@@ -416,7 +416,7 @@ static void convert_buckets(struct config_reader *reader, const void *from, void
     bounds->count = 0;
     VEC_EACH (seconds, *list) {
         const struct config_node *item = reader->node->entries.items[seconds_index].value;
-        uint64_t ns = (uint64_t)(seconds * NS_PER_SECOND + 0.5);
+        double ns = (double)(uint64_t)(seconds * NS_PER_SECOND + 0.5);
         if (bounds->count > 0 && ns <= bounds->ns[bounds->count - 1])
             config_fail_expecting(reader, item, BUCKETS, item->text);
         bounds->ns[bounds->count++] = ns;

@@ -10,17 +10,17 @@
 #include "router/metrics/metrics.h"
 #include "schema/schema.h"
 
-#define PLAN_CACHE "kind=\"query planner\",storage=\"memory\""
+#define PLAN_CACHE FIXED_LABEL("kind", "query planner"), FIXED_LABEL("storage", "memory")
 
-static METRIC shed_requests = { LIMITED_REQUESTS, .fixed_labels = "limit=\"concurrency_limit\"" };
-static METRIC hit_time = { HISTOGRAM("apollo_router_cache_hit_time", "Seconds to find a cached plan."),
-                           .fixed_labels = PLAN_CACHE };
-static METRIC miss_time = { HISTOGRAM("apollo_router_cache_miss_time",
-                                      "Seconds to find that a plan is not cached."),
-                            .fixed_labels = PLAN_CACHE };
+static METRIC shed_requests = { LIMITED_REQUESTS, { FIXED_LABEL("limit", "concurrency_limit") } };
+static METRIC hit_time = { HISTOGRAM("apollo.router.cache.hit.time", "Seconds to find a cached plan."),
+                           { PLAN_CACHE } };
+static METRIC miss_time = {
+    HISTOGRAM("apollo.router.cache.miss.time", "Seconds to find that a plan is not cached."), { PLAN_CACHE }
+};
 static METRIC parsing_time = { HISTOGRAM("router_query_parsing_duration_seconds",
                                          "Time to parse and validate an operation that was not cached.") };
-static METRIC planning_time = { HISTOGRAM("apollo_router_query_planning_plan_duration",
+static METRIC planning_time = { HISTOGRAM("apollo.router.query_planning.plan.duration",
                                           "Seconds to plan and compile an operation.") };
 
 /* The time, or 0 if nobody wants it. */

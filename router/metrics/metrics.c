@@ -1,48 +1,160 @@
-#include "router/metrics/metrics.h"
-
+#include <fnmatch.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/diag.h"
-#include "base/file.h"
-#include "base/log.h"
-#include "router/version.h"
+#include "base/hash.h"
+#include "router/metrics/cells.h"
 
-enum { LINE_BYTES = 64, SLOT_BITS = 8, SLOT_COUNT = 1 << SLOT_BITS };
+enum { LINE_BYTES = 64, MAX_METRICS = 4096, MIN_TEXTS = 100, MAX_TEXTS = 65000, MAX_NAME_BYTES = 256 };
+enum { TEXT_NONE, TEXT_OTHER, TEXT_FIRST };
 
-/* One thread's share of a series. It is never freed. */
-struct series_cell {
-    uint64_t series;
-    struct series_cell *next_in_slot;
-    uint64_t reported_as;   /* `series`, or its metric's overflow */
-    _Atomic uint64_t value; /* a gauge's share may be below zero, and wraps */
-    _Atomic double sum_ns;
-    _Atomic uint64_t buckets[];
-};
+extern struct metric __start_metrics[], __stop_metrics[];
 
-/* One thread's cells. The meter of a thread that has ended goes to the next that needs one. */
-struct meter {
-    _Atomic(struct series_cell *) slots[SLOT_COUNT];
-    struct meter *next;
-    bool is_taken;
-};
+bool metrics_are_on;
+uint64_t metrics_start_time_ns;
+_Atomic(struct meter *) metrics_meters;
+struct metric_texts metrics_schema_names = { .limit = METRICS_MAX_SUBGRAPHS };
 
 static _Thread_local struct meter *own_meter;
-static struct metrics_bounds time_bounds;
-bool metrics_are_on;
-
 static pthread_key_t meter_key;
-/* For adding a meter, a cell or a subgraph's name, and for `is_taken`. */
+/* For adding a meter, a cell, a text or a metric, and for `is_taken`. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic(struct meter *) meters;
+static struct metric *all_metrics[MAX_METRICS];
+static _Atomic uint32_t metric_count;
+static struct metrics_bounds time_bounds;
 static uint32_t max_series_count;
-static uint64_t start_time_ns;
-static struct str subgraph_names[METRICS_MAX_SUBGRAPHS + 1];
-static uint16_t subgraph_count;
+static const struct metrics_view *views;
+static uint32_t view_count;
+
+static struct metric_texts overflowing_names;
+static METRIC overflows = { COUNTER("apollo.router.telemetry.metrics.cardinality_overflow",
+                                    "Measurements that found their metric at its cardinality limit."),
+                            { TEXT_LABEL("metric.name", &overflowing_names) } };
+
+/* Texts */
+
+struct metric_text {
+    struct log_field field;
+    uint16_t value;
+    char bytes[];
+};
+
+/* Open addressing, at most half full. It never grows and loses no entry, so reading it takes no lock. */
+struct metric_text_index {
+    uint32_t mask;
+    struct metric_text **by_value;
+    _Atomic(struct metric_text *) slots[];
+};
+
+/* By default a flood of one label leaves half of the metric's series for its other labels. */
+static uint32_t text_limit(const struct metric_texts *texts)
+{
+    uint32_t limit = texts->limit > 0 ? texts->limit : max_series_count / 2;
+    return limit > MAX_TEXTS ? MAX_TEXTS : limit < MIN_TEXTS && texts->limit == 0 ? MIN_TEXTS : limit;
+}
+
+static struct metric_text_index *new_text_index(uint32_t limit)
+{
+    uint32_t slot_count = 2;
+    while (slot_count < 2 * limit)
+        slot_count *= 2;
+    struct metric_text_index *index = calloc(1, sizeof *index + (slot_count + limit) * sizeof(void *));
+    if (index) {
+        index->mask = slot_count - 1;
+        index->by_value = (void *)&index->slots[slot_count];
+    }
+    return index;
+}
+
+/* NULL if it is not there; `*slot` is then where it belongs. */
+static const struct metric_text *find_text(const struct metric_text_index *index, struct str text,
+                                           uint32_t *slot)
+{
+    for (*slot = hash_bytes(text, 0) & index->mask;; *slot = (*slot + 1) & index->mask) {
+        const struct metric_text *known = index->slots[*slot];
+        if (!known || str_equal(known->field.text, text))
+            return known;
+    }
+}
+
+/* Under the lock. */
+static const struct metric_text *add_text(struct metric_texts *texts, struct log_field field)
+{
+    struct metric_text_index *index = texts->index;
+    if (!index && !(index = new_text_index(text_limit(texts))))
+        return NULL;
+    texts->index = index;
+    uint32_t slot;
+    const struct metric_text *known = find_text(index, field.text, &slot);
+    if (known || texts->count == text_limit(texts))
+        return known;
+    struct metric_text *added = malloc(sizeof *added + field.text.len);
+    if (!added)
+        return NULL;
+    *added = (struct metric_text){ field, (uint16_t)(TEXT_FIRST + texts->count) };
+    added->field.text.ptr = memcpy(added->bytes, field.text.ptr, field.text.len);
+    index->by_value[texts->count] = added;
+    index->slots[slot] = added;
+    texts->count++;
+    return added;
+}
+
+static uint16_t intern(struct metric_texts *texts, struct log_field field)
+{
+    if (field.text.len == 0)
+        return TEXT_NONE;
+    /* Read first: a table that was full by then has all that it will ever have. */
+    uint32_t count = texts->count, slot;
+    const struct metric_text *known = count > 0 ? find_text(texts->index, field.text, &slot) : NULL;
+    if (!known && count < text_limit(texts)) {
+        pthread_mutex_lock(&lock);
+        known = add_text(texts, field);
+        pthread_mutex_unlock(&lock);
+    }
+    return known ? known->value : TEXT_OTHER;
+}
+
+static uint16_t field_label(struct metric_texts *texts, struct log_field field)
+{
+    char digits[1 + BUFFER_DECIMAL_BYTES];
+    if (field.kind == LOG_FIELD_BOOLEAN) {
+        field.text = field.number ? STR("true") : STR("false");
+    } else if (field.kind == LOG_FIELD_INTEGER) {
+        uint64_t number = (uint64_t)field.number;
+        field.text = buffer_decimal(digits + 1, field.number < 0 ? -number : number);
+        if (field.number < 0) {
+            digits[--field.text.ptr - digits] = '-';
+            field.text.len++;
+        }
+    } else if (field.text.len > METRIC_MAX_TEXT_BYTES) {
+        field.kind = LOG_FIELD_TEXT;
+        field.text.len = METRIC_MAX_TEXT_BYTES;
+        for (int i = 0; i < 3 && (field.text.ptr[field.text.len] & 0xc0) == 0x80; i++)
+            field.text.len--; /* within a character */
+    }
+    field.key = NULL;
+    return intern(texts, field);
+}
+
+uint16_t metrics_text_label(struct metric_texts *texts, struct str text)
+{
+    return metrics_are_on ? field_label(texts, LOG_STR(NULL, text)) : TEXT_NONE;
+}
+
+struct log_field metric_text_of(const struct metric_texts *texts, unsigned value)
+{
+    if (value < TEXT_FIRST)
+        return LOG_STR(NULL, value == TEXT_OTHER ? STR("_OTHER") : STR(""));
+    const struct metric_text_index *index = texts->index;
+    return index->by_value[value - TEXT_FIRST]->field;
+}
+
+/* Cells */
 
 /* Whole cache lines, so that no two threads write to the same one. */
 static void *allocate_lines(size_t size)
@@ -63,12 +175,12 @@ static void give_up_meter(void *meter)
 static struct meter *take_meter(void)
 {
     pthread_mutex_lock(&lock);
-    struct meter *meter = meters;
+    struct meter *meter = metrics_meters;
     while (meter && meter->is_taken)
         meter = meter->next;
     if (!meter && (meter = allocate_lines(sizeof *meter))) {
-        meter->next = meters;
-        meters = meter;
+        meter->next = metrics_meters;
+        metrics_meters = meter;
     }
     if (meter)
         meter->is_taken = true;
@@ -77,75 +189,102 @@ static struct meter *take_meter(void)
     return meter;
 }
 
-static struct metric *series_metric(uint64_t series)
-{
-    return &__start_metrics[(series >> 48) / sizeof(struct metric)];
-}
-
-/* Stands for all of a metric's series past the cardinality limit. No label has such a value. */
-static uint64_t series_overflow(const struct metric *metric)
-{
-    return series_of(metric, UINT16_MAX, UINT16_MAX, UINT16_MAX);
-}
-
 static unsigned series_slot(uint64_t series)
 {
-    return (unsigned)(series * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS));
+    return (unsigned)(series * UINT64_C(0x9e3779b97f4a7c15) >> (64 - METER_SLOT_BITS));
 }
 
-static const struct metrics_bounds *series_bounds_of(uint64_t series)
+static inline struct series_cell *find_cell(const struct meter *meter, uint64_t series)
 {
-    const struct metrics_bounds *own = series_metric(series)->bounds;
-    return own ? own : &time_bounds;
-}
-
-static uint32_t bucket_count(uint64_t series)
-{
-    return series_metric(series)->type == METRIC_TYPE_HISTOGRAM ? series_bounds_of(series)->count + 1 : 0;
-}
-
-static struct series_cell *find_in_slot(struct series_cell *cell, uint64_t series)
-{
+    struct series_cell *cell = meter->slots[series_slot(series)];
     while (cell && cell->series != series)
         cell = cell->next_in_slot;
     return cell;
 }
 
 /* The first thread to meet a series decides for all. */
-static uint64_t admit(uint64_t series)
+static bool is_admitted(uint64_t series)
 {
-    for (struct meter *meter = meters; meter; meter = meter->next) {
-        const struct series_cell *known = find_in_slot(meter->slots[series_slot(series)], series);
-        if (known)
-            return known->reported_as;
+    for (const struct meter *meter = metrics_meters; meter; meter = meter->next) {
+        if (find_cell(meter, series))
+            return true;
     }
-    struct metric *metric = series_metric(series);
-    return metric->series_count++ < max_series_count ? series : series_overflow(metric);
+    return false;
 }
 
-/* The calling thread's. NULL while metrics are off, or if there is no memory for it. */
-static struct series_cell *cell_of(uint64_t series)
+const struct metrics_bounds *metric_bounds(const struct metric *metric)
 {
-    if (!metrics_are_on || !(own_meter || (own_meter = take_meter())))
+    if (metric->view && metric->view->has_bounds)
+        return &metric->view->bounds;
+    return metric->bounds ? metric->bounds : &time_bounds;
+}
+
+/* Under the lock. NULL if the metric has no room for the series, or there is no memory. */
+static struct series_cell *add_cell(struct metric *metric, uint64_t series)
+{
+    bool is_new = series != series_overflow(metric) && !is_admitted(series);
+    if (is_new && metric->series_count == max_series_count)
+        return NULL;
+    const struct metrics_bounds *bounds = metric_bounds(metric);
+    size_t bucket_count = metric->type == METRIC_TYPE_HISTOGRAM ? bounds->count + 1 : 0;
+    struct series_cell *cell = allocate_lines(sizeof *cell + bucket_count * sizeof(uint64_t));
+    if (!cell)
         return NULL;
     _Atomic(struct series_cell *) *slot = &own_meter->slots[series_slot(series)];
-    struct series_cell *cell = find_in_slot(*slot, series);
-    if (!cell && (cell = allocate_lines(sizeof *cell + bucket_count(series) * sizeof(uint64_t)))) {
-        cell->series = series;
-        cell->next_in_slot = *slot;
+    cell->series = series;
+    cell->bounds = bounds;
+    cell->next_in_slot = *slot;
+    *slot = cell;
+    metric->series_count += is_new;
+    return cell;
+}
+
+static struct series_cell *find_or_add_cell(struct metric *metric, uint64_t series)
+{
+    struct series_cell *cell = find_cell(own_meter, series);
+    if (!cell && (metric->series_count < max_series_count || series == series_overflow(metric) ||
+                  is_admitted(series))) {
         pthread_mutex_lock(&lock);
-        cell->reported_as = admit(series);
-        *slot = cell;
+        cell = add_cell(metric, series);
         pthread_mutex_unlock(&lock);
     }
     return cell;
 }
 
-void series_add(uint64_t series, int64_t amount)
+static void add_to_cell(struct series_cell *cell, int64_t amount)
 {
-    struct series_cell *cell = cell_of(series);
     if (cell)
         atomic_store_explicit(&cell->value, cell->value + (uint64_t)amount, memory_order_relaxed);
+}
+
+static struct series_cell *overflow_cell(struct metric *metric)
+{
+    uint64_t series =
+        series_of(&overflows, metrics_text_label(&overflowing_names, metric_name(metric)), 0, 0);
+    add_to_cell(find_or_add_cell(&overflows, series), 1);
+    return find_or_add_cell(metric, series_overflow(metric));
+}
+
+__attribute__((noinline)) static struct series_cell *first_cell_of(uint64_t series)
+{
+    if (!metrics_are_on || !(own_meter || (own_meter = take_meter())))
+        return NULL;
+    struct metric *metric = all_metrics[series_metric_number(series)];
+    bool has_no_room = metric->definition && series == series_of(metric, TEXT_OTHER, 0, 0);
+    struct series_cell *cell = has_no_room ? NULL : find_or_add_cell(metric, series);
+    return cell ? cell : overflow_cell(metric);
+}
+
+/* The calling thread's. NULL while metrics are off, or if there is no memory for it. */
+static inline struct series_cell *cell_of(uint64_t series)
+{
+    struct series_cell *cell = own_meter ? find_cell(own_meter, series) : NULL;
+    return cell ? cell : first_cell_of(series);
+}
+
+void series_add(uint64_t series, int64_t amount)
+{
+    add_to_cell(cell_of(series), amount);
 }
 
 void series_observe(uint64_t series, double amount_ns)
@@ -153,257 +292,192 @@ void series_observe(uint64_t series, double amount_ns)
     struct series_cell *cell = cell_of(series);
     if (!cell)
         return;
-    const struct metrics_bounds *bounds = series_bounds_of(series);
+    const struct metrics_bounds *bounds = cell->bounds;
     size_t bucket = 0;
-    while (bucket < bounds->count && amount_ns > (double)bounds->ns[bucket])
+    while (bucket < bounds->count && amount_ns > bounds->ns[bucket])
         bucket++;
     atomic_store_explicit(&cell->buckets[bucket], cell->buckets[bucket] + 1, memory_order_relaxed);
-    atomic_store_explicit(&cell->sum_ns, cell->sum_ns + amount_ns, memory_order_relaxed);
+    atomic_store_explicit(&cell->sum, cell->sum + amount_ns, memory_order_relaxed);
+}
+
+/* Metrics */
+
+struct metric *metric_at(uint32_t number)
+{
+    return number < metric_count ? all_metrics[number] : NULL;
+}
+
+bool metric_has_prometheus_name(const struct metric *metric)
+{
+    struct str name = str_from(metric->name);
+    return !metric->definition &&
+           (str_starts_with(name, STR("router_")) || str_starts_with(name, STR("process_")));
+}
+
+struct str metric_name(const struct metric *metric)
+{
+    struct str name = str_from(metric->name);
+    if (metric_has_prometheus_name(metric) && metric->type == METRIC_TYPE_COUNTER &&
+        str_ends_with(name, STR("_total")))
+        name.len -= strlen("_total");
+    return name;
+}
+
+static const struct metrics_view *view_of(const struct metric *metric)
+{
+    char name[MAX_NAME_BYTES];
+    (void)snprintf(name, sizeof name, "%.*s", (int)metric_name(metric).len, metric->name);
+    for (const struct metrics_view *view = views; view_count > 0 && view < views + view_count; view++) {
+        if (fnmatch(view->name.ptr, name, 0) == 0 || fnmatch(view->name.ptr, metric->name, 0) == 0)
+            return view;
+    }
+    return NULL;
+}
+
+static void enroll(struct metric *metric)
+{
+    metric->first_series = (uint64_t)metric_count << 48;
+    metric->view = view_of(metric);
+    all_metrics[metric_count] = metric;
+    metric_count++;
+}
+
+/* Whether it is recorded, and only its first label can vary. */
+static bool follows_first_label(const struct metric *metric)
+{
+    for (unsigned i = 1; i < METRIC_MAX_LABELS; i++) {
+        if (metric->labels[i].name && metric->labels[i].word_count != 1)
+            return false;
+    }
+    return !metric->read && !metric->source;
+}
+
+void metrics_set_views(const struct metrics_view *items, uint32_t count)
+{
+    views = items;
+    view_count = count;
 }
 
 /* Prometheus sees no increase in a series that first appears at 1, so those that can be listed start at 0. */
 bool metrics_start(const struct metrics_bounds *bounds, uint32_t cardinality_limit)
 {
-    start_time_ns = clock_read_ns(CLOCK_REALTIME);
+    metrics_start_time_ns = clock_read_ns(CLOCK_REALTIME);
     max_series_count = cardinality_limit;
     time_bounds = *bounds;
     metrics_are_on = pthread_key_create(&meter_key, give_up_meter) == 0;
+    for (struct metric *metric = __start_metrics; metric < __stop_metrics; metric++)
+        enroll(metric);
     for (const struct metric *metric = __start_metrics; metric < __stop_metrics; metric++) {
-        const struct metric_label *labels = metric->labels;
-        unsigned count = !labels[0].name ? 1 : labels[1].name ? 0 : labels[0].word_count;
-        for (unsigned word = 0; word < count; word++)
+        unsigned count = metric->labels[0].name ? metric->labels[0].word_count : 1;
+        for (unsigned word = 0; word < count && follows_first_label(metric); word++)
             metrics_add(metric, word, 0);
     }
     return metrics_are_on;
 }
 
-struct series_total {
-    uint64_t series;
-    int64_t value; /* of a counter or a gauge */
-    double sum_ns;
-    uint64_t buckets[METRICS_MAX_BOUNDS + 1]; /* not cumulative; the last in use has no bound */
-};
-
-static void list_cells(struct buffer *list)
-{
-    for (struct meter *meter = meters; meter; meter = meter->next) {
-        for (size_t slot = 0; slot < COUNT_OF(meter->slots); slot++) {
-            for (const struct series_cell *cell = meter->slots[slot]; cell; cell = cell->next_in_slot)
-                buffer_append(list, (struct str){ (const char *)&cell, sizeof(void *) });
-        }
-    }
-}
-
-static int compare_cells(const void *a, const void *b)
-{
-    uint64_t left = (*(struct series_cell *const *)a)->reported_as;
-    uint64_t right = (*(struct series_cell *const *)b)->reported_as;
-    int order = strcmp(series_metric(left)->name, series_metric(right)->name);
-    return order != 0 ? order : (left > right) - (left < right);
-}
-
-static void add_to_total(struct series_total *total, const struct series_cell *cell)
-{
-    total->value += (int64_t)cell->value;
-    total->sum_ns += cell->sum_ns;
-    for (uint32_t i = 0; i < bucket_count(cell->series); i++)
-        total->buckets[i] += cell->buckets[i];
-}
-
-static uint16_t intern(struct str name)
-{
-    for (uint16_t label = 1; label <= subgraph_count; label++)
-        if (str_equal(subgraph_names[label], name))
-            return label;
-    char *copy = subgraph_count < METRICS_MAX_SUBGRAPHS ? malloc(name.len + 1) : NULL;
-    if (!copy)
-        return 0;
-    subgraph_names[++subgraph_count] = (struct str){ memcpy(copy, str_bytes(name), name.len), name.len };
-    return subgraph_count;
-}
-
 uint16_t metrics_type_label(struct str name)
 {
-    if (!metrics_are_on)
-        return 0;
-    pthread_mutex_lock(&lock);
-    uint16_t label = intern(name);
-    pthread_mutex_unlock(&lock);
-    return label;
+    return metrics_text_label(&metrics_schema_names, name);
 }
 
 uint16_t metrics_subgraph_label(struct str name)
 {
     uint16_t label = metrics_type_label(name);
     for (const struct metric *metric = __start_metrics; metric < __stop_metrics; metric++) {
-        if (metric->labels[0].kind == LABEL_SUBGRAPH && !metric->labels[1].name)
+        if (metric->labels[0].texts == &metrics_schema_names && follows_first_label(metric))
             metrics_add(metric, label, 0);
     }
     return label;
 }
 
-/* Prometheus's text format */
-
-struct writer {
-    struct buffer *out;
-    const struct metric *metric; /* of the last series */
-    struct buffer labels;        /* of this one, each after a comma */
-};
-
-static void write_heading(struct buffer *out, const char *name, enum metric_type type, const char *help)
+static const char *unit_of(const struct metric *metric)
 {
-    static const char *const types[] = { "counter", "gauge", "histogram" };
-    buffer_format(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, types[type]);
+    return metric->unit ? metric->unit : "";
 }
 
-static void write_escaped(struct buffer *out, struct str text)
+static bool is_defined_as(const struct metric *metric, const struct metric *model,
+                          const struct str *label_names, uint32_t count)
 {
-    for (size_t i = 0; i < text.len; i++) {
-        char c = text.ptr[i];
-        if (c == '\n' || c == '"' || c == '\\')
-            buffer_append_char(out, '\\');
-        buffer_append(out, c == '\n' ? STR("n") : (struct str){ &c, 1 });
+    if (!metric->definition || metric->definition->label_count != count || metric->type != model->type ||
+        metric->bounds != model->bounds || strcmp(metric->name, model->name) != 0 ||
+        strcmp(metric->help, model->help) != 0 || strcmp(metric->unit, unit_of(model)) != 0)
+        return false;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!str_equal(str_from(metric->definition->labels[i].name), label_names[i]))
+            return false;
     }
+    return true;
 }
 
-static void write_label(struct buffer *out, const struct metric_label *label, uint16_t value)
+static const char *append_name(char **end, struct str name)
 {
-    switch (label->kind) {
-    case LABEL_WORD:
-        if (label->words[value])
-            buffer_format(out, ",%s=\"%s\"", label->name, label->words[value]);
-        break;
-    case LABEL_NUMBER:
-        if (value > 0)
-            buffer_format(out, ",%s=\"%u\"", label->name, value);
-        break;
-    case LABEL_SUBGRAPH:
-        buffer_format(out, ",%s=\"", label->name);
-        write_escaped(out, value > 0 ? subgraph_names[value] : STR("_OTHER"));
-        buffer_append_char(out, '"');
-        break;
+    char *start = *end;
+    *end = str_copy(start, name) + 1; /* the memory is zeroed */
+    return start;
+}
+
+/* One block has the metric, its definition, its labels' tables and all its names. */
+static struct metric *new_metric(const struct metric *model, const struct str *label_names, uint32_t count)
+{
+    size_t size = sizeof(struct metric) + sizeof(struct metric_definition) + strlen(model->name) +
+                  strlen(model->help) + strlen(unit_of(model)) + 3;
+    for (uint32_t i = 0; i < count; i++)
+        size += sizeof(struct metric_label) + sizeof(struct metric_texts) + label_names[i].len + 1;
+    struct metric *metric = calloc(1, size);
+    if (!metric)
+        return NULL;
+    struct metric_definition *definition = metric->definition = (void *)(metric + 1);
+    struct metric_texts *tables = (void *)&definition->labels[count];
+    char *end = (char *)&tables[count];
+    metric->name = append_name(&end, str_from(model->name));
+    metric->help = append_name(&end, str_from(model->help));
+    metric->unit = append_name(&end, str_from(unit_of(model)));
+    metric->type = model->type;
+    metric->bounds = model->bounds;
+    metric->is_hidden = model->is_hidden;
+    definition->combinations.limit = max_series_count;
+    definition->label_count = count;
+    for (uint32_t i = 0; i < count; i++)
+        definition->labels[i] =
+            (struct metric_label)TEXT_LABEL(append_name(&end, label_names[i]), &tables[i]);
+    enroll(metric);
+    return metric;
+}
+
+struct metric *metrics_define(const struct metric *model, const struct str *label_names, uint32_t count)
+{
+    if (!metrics_are_on || count > METRIC_MAX_DEFINED_LABELS)
+        return NULL;
+    pthread_mutex_lock(&lock);
+    struct metric *metric;
+    uint32_t number = 0;
+    while ((metric = metric_at(number)) && !is_defined_as(metric, model, label_names, count))
+        number++;
+    if (!metric && number < MAX_METRICS)
+        metric = new_metric(model, label_names, count);
+    pthread_mutex_unlock(&lock);
+    if (metric && count == 0)
+        series_add(metric->first_series, 0);
+    return metric;
+}
+
+void metrics_record(const struct metric *metric, const struct log_field *values, double amount)
+{
+    /* One such amount from a client would spoil the sum for good. */
+    const double max_amount = 1e18;
+    if (!(fabs(amount) <= max_amount) || (amount < 0 && metric->type == METRIC_TYPE_COUNTER))
+        return;
+    struct metric_definition *definition = metric->definition;
+    uint16_t labels[METRIC_MAX_DEFINED_LABELS];
+    for (uint32_t i = 0; i < definition->label_count; i++)
+        labels[i] = field_label(definition->labels[i].texts, values[i]);
+    struct str bytes = { (const char *)labels, definition->label_count * sizeof labels[0] };
+    uint64_t series = series_of(metric, intern(&definition->combinations, LOG_STR(NULL, bytes)), 0, 0);
+    if (metric->type == METRIC_TYPE_HISTOGRAM) {
+        series_observe(series, amount * METRICS_UNIT);
+        return;
     }
-}
-
-/* All of a line but its value. */
-static void write_name(const struct writer *writer, struct str suffix)
-{
-    struct buffer *out = writer->out;
-    buffer_append(out, str_from(writer->metric->name));
-    buffer_append(out, suffix);
-    if (writer->labels.len > 0) {
-        buffer_append_char(out, '{');
-        buffer_append(out, (struct str){ writer->labels.data + 1, writer->labels.len - 1 });
-        buffer_append_char(out, '}');
-    }
-    buffer_append_char(out, ' ');
-}
-
-static void write_count(const struct writer *writer, struct str suffix, uint64_t count)
-{
-    write_name(writer, suffix);
-    buffer_append_decimal(writer->out, count);
-    buffer_append_char(writer->out, '\n');
-}
-
-static void write_histogram(struct writer *writer, const struct series_total *total)
-{
-    const struct metrics_bounds *bounds = series_bounds_of(total->series);
-    size_t labels_length = writer->labels.len;
-    uint64_t count = 0;
-    for (uint32_t i = 0; i <= bounds->count; i++) {
-        if (i < bounds->count)
-            buffer_format(&writer->labels, ",le=\"%.15g\"", (double)bounds->ns[i] / NS_PER_SECOND);
-        else
-            buffer_append(&writer->labels, STR(",le=\"+Inf\""));
-        count += total->buckets[i];
-        write_count(writer, STR("_bucket"), count);
-        writer->labels.len = labels_length;
-    }
-    write_name(writer, STR("_sum"));
-    buffer_format(writer->out, "%.15g\n", total->sum_ns / NS_PER_SECOND);
-    write_count(writer, STR("_count"), count);
-}
-
-static void write_series(struct writer *writer, const struct series_total *total)
-{
-    const struct metric *metric = series_metric(total->series);
-    if (!writer->metric || strcmp(metric->name, writer->metric->name) != 0)
-        write_heading(writer->out, metric->name, metric->type, metric->help);
-    writer->metric = metric;
-
-    writer->labels.len = 0;
-    if (total->series == series_overflow(metric))
-        buffer_append(&writer->labels, STR(",otel_metric_overflow=\"true\""));
-    else
-        for (unsigned i = 0; i < METRIC_MAX_LABELS && metric->labels[i].name; i++)
-            write_label(&writer->labels, &metric->labels[i], (uint16_t)(total->series >> (32 - 16 * i)));
-    if (metric->fixed_labels)
-        buffer_format(&writer->labels, ",%s", metric->fixed_labels);
-    if (metric->type == METRIC_TYPE_HISTOGRAM)
-        write_histogram(writer, total);
-    else
-        write_count(writer, STR(""), (uint64_t)total->value);
-}
-
-static void write_reading(struct buffer *out, const char *name, enum metric_type type, const char *help,
-                          double value)
-{
-    write_heading(out, name, type, help);
-    buffer_format(out, "%s %.15g\n", name, value);
-}
-
-static void write_resident_memory(struct buffer *out)
-{
-    enum { MAX_STATM_BYTES = 256 };
-    struct buffer statm = { 0 };
-    struct diag unused;
-    const char *second_field =
-        file_read("/proc/self/statm", MAX_STATM_BYTES, &statm, &unused) ? strchr(statm.data, ' ') : NULL;
-    if (second_field)
-        write_reading(out, "process_resident_memory_bytes", METRIC_TYPE_GAUGE, "Resident memory.",
-                      strtod(second_field, NULL) * (double)sysconf(_SC_PAGESIZE));
-    buffer_free(&statm);
-}
-
-static void write_process(struct buffer *out)
-{
-    write_reading(out, "router_log_lines_dropped_total", METRIC_TYPE_COUNTER,
-                  "Log lines that standard output was too slow to take.", (double)log_queue_dropped());
-    write_reading(out, "router_memory_used_bytes", METRIC_TYPE_GAUGE, "Memory charged to the budget.",
-                  (double)memory_in_use());
-    write_reading(out, "router_memory_budget_bytes", METRIC_TYPE_GAUGE,
-                  "The memory budget, past which requests are shed.", (double)memory_budget());
-    write_resident_memory(out);
-    write_reading(out, "process_cpu_seconds_total", METRIC_TYPE_COUNTER, "User and system CPU time.",
-                  (double)clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_SECOND);
-    write_reading(out, "process_start_time_seconds", METRIC_TYPE_GAUGE,
-                  "When the router started, in seconds since 1970.", (double)start_time_ns / NS_PER_SECOND);
-    write_heading(out, "router_build_info", METRIC_TYPE_GAUGE, "Always 1; the label gives the version.");
-    buffer_append(out, STR("router_build_info{version=\"" ROUTER_VERSION "\"} 1\n"));
-}
-
-/* Each series once, in the order of names, summed over the threads. */
-void metrics_write(struct buffer *out)
-{
-    struct writer writer = { .out = out };
-    struct buffer list = { 0 };
-    list_cells(&list);
-    const struct series_cell **cells = (void *)list.data;
-    size_t count = list.failed ? 0 : list.len / sizeof(void *);
-    if (count > 0)
-        qsort(cells, count, sizeof(void *), compare_cells);
-    for (size_t i = 0; i < count;) {
-        struct series_total total = { .series = cells[i]->reported_as };
-        for (; i < count && cells[i]->reported_as == total.series; i++)
-            add_to_total(&total, cells[i]);
-        /* The threads are not read at one instant, so a gauge's fall may be seen without its rise. */
-        if (total.value < 0)
-            total.value = 0;
-        write_series(&writer, &total);
-    }
-    out->failed |= list.failed || writer.labels.failed;
-    buffer_free(&list);
-    buffer_free(&writer.labels);
-    write_process(out);
+    struct series_cell *cell = cell_of(series);
+    if (cell)
+        atomic_store_explicit(&cell->sum, cell->sum + amount, memory_order_relaxed);
 }

@@ -1,14 +1,17 @@
 /* The process's counters, gauges and histograms. They belong to no generation, so they survive a reload.
- * Whoever records a metric declares it, and gives it a row in docs/observability.md:
+ * Whoever records a metric declares it, and gives it a row in docs/metrics.md:
  *
  *     static METRIC retries = { COUNTER("router_retries_total", "Second attempts."), { SUBGRAPH_LABEL } };
  *
- * A label's value is a small number, never a client's text: that is what bounds the number of series. Names
- * that do not start with "router_" are those that Apollo Router gives Prometheus.
+ * A name that starts with "router_" or "process_" is Prometheus's. Any other is the one that Apollo Router
+ * gives OpenTelemetry, from which, with the unit, Prometheus's follows.
+ *
+ * A label's value is a small number. Text gets one from a table of bounded size, and a metric has a bounded
+ * number of series, so no client can grow a scrape or the memory.
  *
  * Threads: any. Each writes to cells of its own, with no lock and no atomic read-modify-write, and a scrape
- *          adds them up; so a gauge is only ever raised and lowered. While metrics are off, recording costs
- *          a branch. */
+ *          adds them up; so a gauge is only ever raised and lowered. Only a new text or a new cell takes a
+ *          lock. While metrics are off, recording costs a branch. */
 #ifndef ROUTER_METRICS_METRICS_H
 #define ROUTER_METRICS_METRICS_H
 
@@ -16,18 +19,33 @@
 
 #include "base/str.h"
 
-struct buffer;
+struct log_field;
 
-enum { METRIC_MAX_LABELS = 3, METRICS_MAX_BOUNDS = 64, METRICS_MAX_SUBGRAPHS = 1024 };
+enum { METRIC_MAX_LABELS = 3, METRIC_MAX_DEFINED_LABELS = 80, METRIC_MAX_TEXT_BYTES = 128 };
+enum { METRICS_MAX_BOUNDS = 64, METRICS_MAX_SUBGRAPHS = 1024 };
 
-enum metric_type { METRIC_TYPE_COUNTER, METRIC_TYPE_GAUGE, METRIC_TYPE_HISTOGRAM };
+/* Prometheus takes the last for a gauge. */
+enum metric_type {
+    METRIC_TYPE_COUNTER,
+    METRIC_TYPE_GAUGE,
+    METRIC_TYPE_HISTOGRAM,
+    METRIC_TYPE_UP_DOWN_COUNTER
+};
+
+/* The texts that one or more labels have had. A zeroed table is ready, and is never freed. */
+struct metric_texts {
+    uint32_t limit; /* if 0, it follows from the cardinality limit */
+    _Atomic uint32_t count;
+    _Atomic(struct metric_text_index *) index;
+};
 
 struct metric_label {
     const char *name;
-    /* A word that is NULL, or a number that is 0, leaves the label out. */
-    enum { LABEL_WORD, LABEL_NUMBER, LABEL_SUBGRAPH } kind;
+    /* A word that is NULL, a number that is 0 or an empty text leaves the label out. */
+    enum { LABEL_WORD, LABEL_NUMBER, LABEL_TEXT } kind;
     const char *const *words;
     uint16_t word_count;
+    struct metric_texts *texts;
 };
 
 /* A histogram holds billionths of what it measures, which for most is seconds. */
@@ -36,51 +54,83 @@ struct metric_label {
 /* The upper bounds of the histograms' buckets, in rising order. */
 struct metrics_bounds {
     uint32_t count;
-    uint64_t ns[METRICS_MAX_BOUNDS + 1];
+    double ns[METRICS_MAX_BOUNDS];
 };
 
 struct metric {
-    const char *name; /* metrics with other `fixed_labels` may have the same */
+    const char *name; /* several may have the same, and their equal series are added up */
     enum metric_type type;
     const char *help;
     struct metric_label labels[METRIC_MAX_LABELS];
-    const char *fixed_labels;            /* as they are written; may be NULL */
+    const char *unit;                    /* as in UCUM; may be NULL, also where the name ends with it */
     const struct metrics_bounds *bounds; /* of a histogram that is not of seconds */
-    uint32_t series_count;               /* left zero */
+
+    /* For a metric that is not recorded: its one value; or another metric, whose values or counts it repeats.
+     * `relabel` turns that one's label values into its own, or returns false to leave a series out. */
+    double (*read)(void);
+    const struct metric *source;
+    bool (*relabel)(unsigned values[METRIC_MAX_LABELS]);
+
+    _Atomic bool is_hidden; /* from scrapes and exports; it is recorded all the same */
+
+    /* The rest is left zero. */
+    uint64_t first_series;
+    _Atomic uint32_t series_count;
+    struct metric_definition *definition;
+    const struct metrics_view *view;
 };
 
-/* The linker gathers all metrics in one array, and marks its ends. */
+/* OpenTelemetry's way to change a metric. Text that is unset changes nothing. */
+struct metrics_view {
+    struct str name; /* OpenTelemetry's, in which `*` and `?` are wildcards */
+    struct str rename, help, unit;
+    bool drops, has_bounds, has_allowed_keys;
+    struct metrics_bounds bounds;
+    struct {
+        struct str *items;
+        uint32_t count;
+    } allowed_keys;
+};
+
+/* The linker gathers all metrics in one array. */
 #define METRIC __attribute__((section("metrics"), used, aligned(8))) struct metric
-extern struct metric __start_metrics[], __stop_metrics[];
 
 #define COUNTER(name, text) name, METRIC_TYPE_COUNTER, .help = text
 #define GAUGE(name, text) name, METRIC_TYPE_GAUGE, .help = text
 #define HISTOGRAM(name, text) name, METRIC_TYPE_HISTOGRAM, .help = text
+#define UP_DOWN_COUNTER(name, text) name, METRIC_TYPE_UP_DOWN_COUNTER, .help = text
 
 /* clang-format off */
-#define WORD_LABEL(name, words) { name, LABEL_WORD, words, COUNT_OF(words) }
-#define STATUS_LABEL { .name = "http_response_status_code", .kind = LABEL_NUMBER }
-#define SUBGRAPH_LABEL { .name = "subgraph_name", .kind = LABEL_SUBGRAPH }
-#define TYPE_LABEL { .name = "type", .kind = LABEL_SUBGRAPH }
-#define FAILURE_LABEL { "result", LABEL_WORD, (const char *const[]){ "success", "failure" }, 2 }
+#define WORD_LABEL(name, words) { name, LABEL_WORD, words, .word_count = COUNT_OF(words) }
+#define FIXED_LABEL(name, word) { name, LABEL_WORD, (const char *const[]){ word }, .word_count = 1 }
+#define TEXT_LABEL(name, table) { name, LABEL_TEXT, .texts = table }
+#define STATUS_LABEL { .name = "http.response.status_code", .kind = LABEL_NUMBER }
+#define SUBGRAPH_LABEL TEXT_LABEL("subgraph.name", &metrics_schema_names)
+#define TYPE_LABEL TEXT_LABEL("type", &metrics_schema_names)
+#define FAILURE_LABEL { "result", LABEL_WORD, (const char *const[]){ "success", "failure" }, .word_count = 2 }
 /* clang-format on */
 
 extern bool metrics_are_on;
+extern struct metric_texts metrics_schema_names;
+
+/* Before `metrics_start`. A metric takes the first that matches. They must last as long as the process. */
+void metrics_set_views(const struct metrics_view *items, uint32_t count);
 
 /* Call it at most once, before other threads start. False if the system refused. */
 bool metrics_start(const struct metrics_bounds *bounds, uint32_t cardinality_limit);
 
-/* The label value that stands for a subgraph from now on. Past METRICS_MAX_SUBGRAPHS names, the rest share
- * one. Takes a lock. */
+/* The value that stands for a text from now on, on every thread, so it may be kept. The text is cut at
+ * METRIC_MAX_TEXT_BYTES. Once the table is full, all new texts are "_OTHER". */
+uint16_t metrics_text_label(struct metric_texts *texts, struct str text);
+
+/* The same for SUBGRAPH_LABEL and TYPE_LABEL, which share METRICS_MAX_SUBGRAPHS names. */
 uint16_t metrics_subgraph_label(struct str name);
-/* The same for TYPE_LABEL, whose names count among those. */
 uint16_t metrics_type_label(struct str name);
 
 /* A series is a metric and its labels' values, of 16 bits each. Those that a metric lacks are 0. */
 static inline uint64_t series_of(const struct metric *metric, unsigned first, unsigned second, unsigned third)
 {
-    uint64_t place = (uintptr_t)metric - (uintptr_t)__start_metrics;
-    return place << 48 | (uint64_t)first << 32 | (uint64_t)second << 16 | third;
+    return metric->first_series | (uint64_t)first << 32 | (uint64_t)second << 16 | third;
 }
 
 /* These do nothing while metrics are off. The first is for a counter or a gauge, and the second for a
@@ -88,14 +138,20 @@ static inline uint64_t series_of(const struct metric *metric, unsigned first, un
 void series_add(uint64_t series, int64_t amount);
 void series_observe(uint64_t series, double amount_ns);
 
-/* For a counter or a gauge with at most one label. */
+/* For a counter or a gauge with at most one label that is not fixed. */
 static inline void metrics_add(const struct metric *metric, unsigned label, int64_t amount)
 {
     if (metrics_are_on)
         series_add(series_of(metric, label, 0, 0), amount);
 }
 
-/* Appends all series in Prometheus's text format. Sets `out->failed` if memory ran out. */
-void metrics_write(struct buffer *out);
+/* A metric that a config defines, with the name, type, help, unit and bounds of `model`, and up to
+ * METRIC_MAX_DEFINED_LABELS labels of text. It lasts as long as the process, so an equal definition gives the
+ * same one. NULL while metrics are off, or if there is no room. Takes a lock. */
+struct metric *metrics_define(const struct metric *model, const struct str *label_names, uint32_t count);
+
+/* For such a metric. `values` has a field for each label, whose key is not read; a zeroed one leaves the
+ * label out. `amount` is in whole units. */
+void metrics_record(const struct metric *metric, const struct log_field *values, double amount);
 
 #endif

@@ -9,7 +9,7 @@
 #include "router/inbound/reply.h"
 #include "router/metrics/metrics.h"
 
-static METRIC open_connections = { GAUGE("apollo_router_open_connections", "Connections from clients.") };
+static METRIC open_connections = { GAUGE("apollo.router.open_connections", "Connections from clients.") };
 
 enum { MAX_SHEDDING = 256, SHEDDING_PATIENCE_MS = 200 };
 

@@ -6,12 +6,12 @@
 #include "router/metrics/metrics.h"
 
 static const char *const truths[] = { "false", "true" };
-static METRIC calls = { COUNTER("apollo_router_operations_coprocessor_total", "Calls to the coprocessor."),
-                        { WORD_LABEL("coprocessor_stage", stage_names),
-                          WORD_LABEL("coprocessor_succeeded", truths) } };
-static METRIC duration = { HISTOGRAM("apollo_router_operations_coprocessor_duration",
+static METRIC calls = { COUNTER("apollo.router.operations.coprocessor", "Calls to the coprocessor."),
+                        { WORD_LABEL("coprocessor.stage", stage_names),
+                          WORD_LABEL("coprocessor.succeeded", truths) } };
+static METRIC duration = { HISTOGRAM("apollo.router.operations.coprocessor.duration",
                                      "Seconds that calls to the coprocessor took."),
-                           { WORD_LABEL("coprocessor_stage", stage_names) } };
+                           { WORD_LABEL("coprocessor.stage", stage_names) } };
 
 bool call_is_wanted(enum stage stage, struct scope scope)
 {

@@ -22,13 +22,13 @@ static const struct metrics_bounds cost_bounds = {
       UNITS(100000), UNITS(1000000), UINT64_MAX },
 };
 
-static METRIC limited_requests = { LIMITED_REQUESTS, .fixed_labels = "limit=\"demand_control\"" };
+static METRIC limited_requests = { LIMITED_REQUESTS, { FIXED_LABEL("limit", "demand_control") } };
 static METRIC costed_operations = { COUNTER("router_demand_control_operations_total",
                                             "Operations whose cost was estimated, by the verdict."),
-                                    { WORD_LABEL("cost_result", codes) } };
-static METRIC estimated_cost = { HISTOGRAM("cost_estimated", "The cost of operations, before they run."),
+                                    { WORD_LABEL("cost.result", codes) } };
+static METRIC estimated_cost = { HISTOGRAM("cost.estimated", "The cost of operations, before they run."),
                                  .bounds = &cost_bounds };
-static METRIC actual_cost = { HISTOGRAM("cost_actual", "The cost of operations, by what they returned."),
+static METRIC actual_cost = { HISTOGRAM("cost.actual", "The cost of operations, by what they returned."),
                               .bounds = &cost_bounds };
 
 enum { NUMBER_BYTES = 32, REASON_BYTES = 160 };

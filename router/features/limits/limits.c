@@ -216,7 +216,7 @@ static const char *const limit_names[] = { "global_rate_limit", "client_concurre
 static METRIC limited_requests = { LIMITED_REQUESTS, { WORD_LABEL("limit", limit_names) } };
 static METRIC warnings = {
     COUNTER("router_limit_warnings_total", "Requests that only warn_only let through."),
-    { { "limit", LABEL_WORD, limit_names + LIMIT_DEPTH, COUNT_OF(limit_names) - LIMIT_DEPTH } }
+    { { "limit", LABEL_WORD, limit_names + LIMIT_DEPTH, .word_count = COUNT_OF(limit_names) - LIMIT_DEPTH } }
 };
 static METRIC rate_limited_fetches = { COUNTER("router_subgraph_rate_limited_requests_total",
                                                "Fetches that the subgraph's rate limit refused."),

@@ -6,7 +6,7 @@
 
 extern struct feature rules_feature;
 
-static METRIC refused_requests = { LIMITED_REQUESTS, .fixed_labels = "limit=\"refuse\"" };
+static METRIC refused_requests = { LIMITED_REQUESTS, { FIXED_LABEL("limit", "refuse") } };
 
 struct passed_extension {
     struct passed_extension *next;

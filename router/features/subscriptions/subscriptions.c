@@ -6,8 +6,8 @@
 #include "router/metrics/metrics.h"
 #include "schema/schema.h"
 
-static METRIC open_subscriptions = { GAUGE("apollo_router_opened_subscriptions",
-                                           "Subscriptions of clients.") };
+static METRIC open_subscriptions = { UP_DOWN_COUNTER("apollo.router.opened.subscriptions",
+                                                     "Subscriptions of clients.") };
 static METRIC cut_off = { COUNTER("router_subscriptions_cut_off_total",
                                   "Subscriptions that were ended because their queue was full.") };
 

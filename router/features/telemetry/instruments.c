@@ -2,18 +2,20 @@
 
 #include "router/metrics/metrics.h"
 
-static METRIC request_duration = { HISTOGRAM("http_server_request_duration_seconds",
+static METRIC request_duration = { HISTOGRAM("http.server.request.duration",
                                              "Time from a whole request to the end of its response."),
-                                   { WORD_LABEL("http_request_method", method_words), STATUS_LABEL } };
-static METRIC active_requests = { GAUGE("http_server_active_requests", "Requests in flight.") };
+                                   { WORD_LABEL("http.request.method", method_words), STATUS_LABEL },
+                                   .unit = "s" };
+static METRIC active_requests = { UP_DOWN_COUNTER("http.server.active_requests", "Requests in flight.") };
 static METRIC graphql_requests = {
     COUNTER("router_graphql_requests_total", "GraphQL requests, by what came of them."),
-    { WORD_LABEL("result", result_words), WORD_LABEL("graphql_operation_type", operation_words) }
+    { WORD_LABEL("result", result_words), WORD_LABEL("graphql.operation.type", operation_words) }
 };
-static METRIC fetch_duration = { HISTOGRAM("http_client_request_duration_seconds",
+static METRIC fetch_duration = { HISTOGRAM("http.client.request.duration",
                                            "Time that fetches took, with their queueing and retries."),
-                                 { SUBGRAPH_LABEL, STATUS_LABEL, WORD_LABEL("error_type", fault_words) } };
-static METRIC active_fetches = { GAUGE("http_client_active_requests", "Fetches in flight."),
+                                 { SUBGRAPH_LABEL, STATUS_LABEL, WORD_LABEL("error.type", fault_words) },
+                                 .unit = "s" };
+static METRIC active_fetches = { UP_DOWN_COUNTER("http.client.active_requests", "Fetches in flight."),
                                  { SUBGRAPH_LABEL } };
 
 void instruments_count_active(int change)

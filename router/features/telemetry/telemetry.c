@@ -7,7 +7,7 @@
 #include "router/features/telemetry/spans.h"
 #include "router/inbound/http.h"
 #include "router/inbound/reply.h"
-#include "router/metrics/metrics.h"
+#include "router/metrics/snapshot.h"
 
 static void report(struct response *response)
 {

@@ -32,13 +32,13 @@ static const struct metrics_bounds count_bounds = {
     6, { UNITS(1), UNITS(2), UNITS(5), UNITS(10), UNITS(30), UNITS(100), UINT64_MAX }
 };
 
-static METRIC uploads = { COUNTER("apollo_router_operations_file_uploads_total",
+static METRIC uploads = { COUNTER("apollo.router.operations.file_uploads",
                                   "Multipart requests that were stored whole, or that failed as such."),
                           { FAILURE_LABEL } };
-static METRIC file_sizes = { HISTOGRAM("apollo_router_operations_file_uploads_file_size",
+static METRIC file_sizes = { HISTOGRAM("apollo.router.operations.file_uploads.file_size",
                                        "Bytes of each stored file."),
                              .bounds = &size_bounds };
-static METRIC file_counts = { HISTOGRAM("apollo_router_operations_file_uploads_files",
+static METRIC file_counts = { HISTOGRAM("apollo.router.operations.file_uploads.files",
                                         "Files of each stored request."),
                               .bounds = &count_bounds };
 

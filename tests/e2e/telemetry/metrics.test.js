@@ -171,7 +171,7 @@ test('metrics of several workers', async (t) => {
     const metrics = await scrape(router);
     metrics.check();
     const served = [...metrics.text.matchAll(/^# TYPE (\w+) (\w+)$/gm)].map(([, name, type]) => `${name} ${type}`);
-    const manual = readFileSync(`${ROOT}/docs/observability.md`, 'utf8');
+    const manual = readFileSync(`${ROOT}/docs/metrics.md`, 'utf8');
     const listed = [...manual.matchAll(/^\| `(\w+)` \| (counter|gauge|histogram) \|/gm)].map(([, name, type]) => `${name} ${type}`);
     // These have counted only in the tests of their features, which read them.
     const elsewhere = ['apollo_router_operations_coprocessor_total', 'router_merge_entities_total', 'router_response_cache_redis_reads_total'];
