@@ -68,7 +68,10 @@ HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-DMEMORY_FAULT_INJECTION
 
-COMPILE_release = $(CC) $(COMMON) -O2 -g $(HARDENING) $(CFLAGS)
+# On x86, gcc would zero and copy structs with string instructions, which take longer to start than libc to end.
+TUNING := -fno-plt $(shell $(CC) -mstringop-strategy=libcall -E - </dev/null >/dev/null 2>&1 && echo -mstringop-strategy=libcall)
+
+COMPILE_release = $(CC) $(COMMON) -O2 -g $(TUNING) $(HARDENING) $(CFLAGS)
 COMPILE_sanitize = $(CC) $(COMMON) $(SANITIZERS) $(CFLAGS)
 COMPILE_thread = $(CC) $(COMMON) -O1 -g -fsanitize=thread $(CFLAGS)
 COMPILE_fuzz = $(FUZZ_CC) $(COMMON) $(SANITIZERS) -fsanitize=fuzzer-no-link $(CFLAGS)

@@ -91,6 +91,11 @@ struct cache_entry *cache_find(struct cache *cache, const struct cache_key *key)
         cache_pin(cache, entry);
         return entry;
     }
+    /* The caller is likely to make the entry, and then to ask for both. */
+    if (cache->traces) {
+        __builtin_prefetch(&cache->traces[key->hash % cache->trace_count]);
+        __builtin_prefetch(&cache->traces[~key->hash % cache->trace_count]);
+    }
     return NULL;
 }
 

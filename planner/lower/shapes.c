@@ -87,11 +87,23 @@ static enum program_scan_kind scan_kind(const struct schema_type *type)
     return type->kind == TYPE_ENUM ? SCAN_ENUM : for_scalar[type->scalar];
 }
 
-static struct program_scan scan_for_key(struct builder *builder, enum program_scan_kind kind, struct str key)
+/* For a zeroed one. In place, since copying a struct that has just been filled member by member stalls the
+ * processor. */
+static void start_scan(struct builder *builder, struct program_scan *scan, enum program_scan_kind kind,
+                       struct str key)
 {
-    return (struct program_scan){
-        .kind = kind, .key = builder_member_key(builder, key), .cell = PROGRAM_NONE, .shape = PROGRAM_NONE
-    };
+    scan->kind = kind;
+    scan->key = builder_member_key(builder, key);
+    scan->cell = scan->shape = PROGRAM_NONE;
+}
+
+/* The result moves with the next push. */
+static struct program_scan *push_scan(struct builder *builder, enum program_scan_kind kind, struct str key)
+{
+    BUILDER_PUSH(builder, scans, (struct program_scan){ 0 });
+    struct program_scan *scan = &builder->scans.items[builder->scans.count - 1];
+    start_scan(builder, scan, kind, key);
+    return scan;
 }
 
 static struct program_text bare(struct program_text key)
@@ -143,25 +155,24 @@ static void add_scan(struct builder *builder, const struct call *call)
 {
     struct field *field = call->selection->field;
     struct type_ref type = field->definition->type;
-    struct program_scan scan = scan_for_key(builder, scan_kind(type.named), call->key);
-    scan.cell = tables_cell(builder, field);
-    scan.list_depth = type.list_depth;
-    scan.call = add_call(builder, call);
+    struct program_scan *scan = push_scan(builder, scan_kind(type.named), call->key);
+    scan->cell = tables_cell(builder, field);
+    scan->list_depth = type.list_depth;
+    scan->call = add_call(builder, call);
     if (field->group && str_equal(field->group->key, call->key))
-        scan.client_key = bare(field->key = scan.key);
+        scan->client_key = bare(field->key = scan->key);
     else if (field->group)
-        scan.client_key = bare(field->key = builder_member_key(builder, field->group->key));
+        scan->client_key = bare(field->key = builder_member_key(builder, field->group->key));
     else
-        scan.is_protected =
+        scan->is_protected =
             field->definition->element.hidden ||
             conditions_access(builder->planner->request, field->definition, ACCESS_GRANTED) == ACCESS_DENIED;
-    if (scan.kind == SCAN_OBJECT)
-        scan.shape = call->selection->child->shape;
-    if (scan.kind == SCAN_ENUM)
-        scan.values = enum_values(builder, type.named);
+    if (scan->kind == SCAN_OBJECT)
+        scan->shape = call->selection->child->shape;
+    if (scan->kind == SCAN_ENUM)
+        scan->values = enum_values(builder, type.named);
     if (!call->is_direct || !tables_is_common(field))
-        scan.branches = tables_branches(builder, call->branches.items, call->branches.count);
-    BUILDER_PUSH(builder, scans, scan);
+        scan->branches = tables_branches(builder, call->branches.items, call->branches.count);
 }
 
 /* Of the scans from `first` on. */
@@ -197,7 +208,7 @@ static struct program_scan *key_scans(struct builder *builder, uint32_t table, c
         fields->count > 0 ? ARENA_ARRAY(builder->arena, struct program_scan, fields->count) : NULL;
     VEC_EACH (field, *fields) {
         struct program_scan *scan = &scans[field_index];
-        *scan = scan_for_key(builder, SCAN_KEY, field->key);
+        start_scan(builder, scan, SCAN_KEY, field->key);
         scan->client_key =
             field->key.ptr == field->name.ptr ? bare(scan->key) : builder_text(builder, field->name);
         scan->is_custom = field->type.named && scan_kind(field->type.named) == SCAN_CUSTOM;
@@ -267,8 +278,7 @@ uint32_t shapes_add(struct builder *builder, const struct source *source, const 
     bool reads_typename = shapes_reads_typename(source);
     call_list in_order = reads_typename ? (call_list){ 0 } : *calls;
     if (reads_typename || calls->count == 0)
-        BUILDER_PUSH(builder, scans,
-                     scan_for_key(builder, reads_typename ? SCAN_TYPENAME : SCAN_IGNORE, STR("__typename")));
+        push_scan(builder, reads_typename ? SCAN_TYPENAME : SCAN_IGNORE, STR("__typename"));
     for (int is_direct = 1; reads_typename && is_direct >= 0; is_direct--)
         VEC_EACH (call, *calls)
             if (call->is_direct == is_direct)
