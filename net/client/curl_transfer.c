@@ -211,9 +211,11 @@ static void set_behaviour(struct transfer *transfer)
 bool transfer_configure(struct transfer *transfer)
 {
     const struct http_origin *origin = transfer->transport->origin;
+    struct str target = transfer->call->request.target;
     struct buffer text = { 0 };
     set_behaviour(transfer);
-    bool is_set = set_url(transfer->easy, CURLOPT_URL, &origin->url, origin->url.target, &text) &&
+    bool is_set = set_url(transfer->easy, CURLOPT_URL, &origin->url,
+                          target.len > 0 ? target : origin->url.target, &text) &&
                   set_address(transfer, &text) && set_proxy(transfer->easy, origin, &text) &&
                   set_tls(transfer->easy, origin) && set_headers(transfer, &text);
     buffer_free(&text);

@@ -48,6 +48,7 @@ struct http_request {
     struct http_headers headers; /* fit to send, and none about framing or the connection */
     bool is_repeatable;          /* if false, it only goes again if the server cannot have acted on it */
     struct body_source *source;  /* in place of `body`, or NULL; `headers` then has its Content-Type */
+    struct str target; /* of a download: a path and a query in place of the origin's; may be empty */
 };
 
 static inline uint64_t http_request_length(const struct http_request *request)

@@ -62,6 +62,7 @@ struct poller_settings {
     uint32_t timeout_ms;       /* for one URL with its redirects */
     size_t max_bytes;
     struct str authorization, certificate_authorities, proxy;
+    bool skips_verification;
 };
 
 #endif

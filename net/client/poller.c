@@ -71,6 +71,7 @@ static bool read_path(struct poller *poller, struct buffer *out, struct diag *di
 void poller_init(struct poller *poller)
 {
     poller->read_files = poller->path ? read_path : NULL;
+    poller->etag_url = NULL;
     poller->untried = str_from(poller->urls);
     write_name(cut_url(&poller->untried), poller->name);
 }
@@ -125,13 +126,24 @@ static void disconnect(struct poller *poller)
     poller->origin = NULL;
 }
 
-/* The connection is kept for as long as the location and the settings stay. */
-static bool connect_to_location(struct poller *poller, struct diag *diag)
+static bool is_same_server(const struct url *a, const struct url *b)
 {
+    return a->scheme == b->scheme && a->port == b->port && str_equal_ignoring_case(a->host, b->host);
+}
+
+/* The connection is kept for as long as the server and the settings stay. Fills `url` with the location. */
+static bool connect_to_location(struct poller *poller, struct url *url, struct diag *diag)
+{
+    if (!url_parse(str_from(poller->location), &poller->arena, url, diag))
+        return false;
+    const struct http_origin *last = poller->origin;
+    bool stays =
+        last && is_same_server(&last->url, url) && str_equal(last->url.credentials, url->credentials);
     const struct http_options options = {
-        .url = str_from(poller->location),
+        .url = stays ? last->options.url : str_from(poller->location),
         .proxy = poller->copied.proxy,
         .certificate_authorities = poller->copied.certificate_authorities,
+        .skips_verification = poller->copied.skips_verification,
         .max_answer_bytes = poller->copied.max_bytes,
         .downloads = true,
         .asks_for_compression = true,
@@ -141,8 +153,9 @@ static bool connect_to_location(struct poller *poller, struct diag *diag)
     };
     if (poller->client && http_origin_has_options(poller->origin, &options))
         return true;
+    struct http_origin *origin = http_origin_create(&options, diag);
     disconnect(poller);
-    poller->origin = http_origin_create(&options, diag);
+    poller->origin = origin;
     if (!poller->origin)
         return false;
     poller->client = http_client_create(poller->origin, poller->loop);
@@ -202,12 +215,14 @@ static void request(struct poller *poller, struct str location)
         return;
     }
     poller->location = copy.data;
+    struct url url;
     struct diag diag;
     if (strncasecmp(copy.data, "http", strlen("http")) != 0) {
         fail_url(poller, "Unsupported protocol");
-    } else if (connect_to_location(poller, &diag)) {
-        poller->call.request =
-            (struct http_request){ .headers = list_headers(poller, headers), .is_repeatable = true };
+    } else if (connect_to_location(poller, &url, &diag)) {
+        poller->call.request = (struct http_request){ .headers = list_headers(poller, headers),
+                                                      .is_repeatable = true,
+                                                      .target = url.target };
         http_client_send(poller->client, &poller->call);
     } else {
         fail_url(poller, "%s", diag.message);
@@ -238,8 +253,7 @@ static const char *judge_redirect(struct poller *poller, struct str target)
     struct url to;
     struct diag unused;
     bool is_valid = url_parse(target, &poller->arena, &to, &unused);
-    poller->has_left_origin |= !is_valid || to.scheme != from->scheme || to.port != from->port ||
-                               !str_equal_ignoring_case(to.host, from->host);
+    poller->has_left_origin |= !is_valid || !is_same_server(from, &to);
     if (str_starts_with(target, STR("https://")))
         return NULL;
     if (!str_starts_with(target, STR("http://")) || from->scheme != URL_HTTP)
@@ -290,6 +304,7 @@ static void take_other_status(struct poller *poller, const struct http_outcome *
     char *target = redirect_target(poller, outcome);
     const char *remark = target ? judge_redirect(poller, str_from(target)) : "";
     if (remark) {
+        poller->status = poller->status == 404 ? 404 : outcome->status;
         fail_url(poller, "The status is %d%s", outcome->status, remark);
     } else {
         poller->redirect_count++;
@@ -328,6 +343,7 @@ static void copy_settings(void *context)
 static void begin_reading(struct poller *poller)
 {
     poller->is_reading = true;
+    poller->status = 0;
     if (poller->on_begin)
         poller->on_begin(poller);
     poller->untried = str_from(poller->urls);

@@ -43,6 +43,7 @@ struct poller {
 
     char name[POLLER_NAME_BYTES]; /* of the URL that last answered, or else of the first */
     struct diag last_problem;     /* without a message after a success */
+    int status; /* after a failure: 404 if any URL said so, or else the last status that was no use, or 0 */
     bool is_reading;
 
     /* The rest is its own. */
@@ -69,6 +70,7 @@ bool poller_is_url(const char *text);
 /* Whether the URL is http://, and its host is not loopback. */
 bool poller_is_exposed(const char *text);
 
+/* Between two readings, it may be called again for other `urls`. */
 void poller_init(struct poller *poller);
 
 /* Before the start, and on any thread, which it blocks: fills the empty buffer `out` with a first reading.
