@@ -29,6 +29,7 @@ const struct input_file *inputs_load(struct inputs *inputs, struct diag *diag)
 {
     struct input_store *store = inputs->overrides.store;
     struct input_file *config_file = &inputs->config_file;
+    config_file->is_config = true;
     if (config_file->path && input_store_read(store, config_file->path, MAX_CONFIG_BYTES, &config_file->text,
                                               diag) != VERSION_TEXT)
         return config_file;
@@ -70,14 +71,41 @@ static const char *name_of(const struct input_file *file)
     return strcmp(file->path, "-") == 0 ? "<stdin>" : file->path;
 }
 
+/* By indentation alone, since the text may not be valid YAML. */
+static bool is_in_plugins(struct str text, size_t offset)
+{
+    const struct str key = STR("plugins");
+    size_t plugins_indent = SIZE_MAX;
+    for (struct str rest = text; rest.len > 0 && (size_t)(rest.ptr - text.ptr) <= offset;) {
+        struct str line = str_cut(&rest, '\n'), content = str_trim(line);
+        size_t indent = (size_t)(content.ptr - line.ptr);
+        if (content.len > 0 && content.ptr[0] != '#' && content.ptr[0] != '\r' && indent <= plugins_indent)
+            plugins_indent = memmem(line.ptr, line.len, key.ptr, key.len) ? indent : SIZE_MAX;
+    }
+    return plugins_indent != SIZE_MAX;
+}
+
+/* A plugin's lines are not shown, since they may hold its key, even under a misspelt name. */
+static void render(const struct input_file *file, const struct diag *diag, struct buffer *report)
+{
+    if (file->is_config && diag->offset != DIAG_NO_OFFSET &&
+        is_in_plugins(buffer_str(&file->text), diag->offset)) {
+        char place[INPUT_PLACE_BYTES];
+        input_file_locate(file, diag->offset, place);
+        buffer_format(report, "%s: %s\n", place, diag->message);
+    } else {
+        diag_render(diag, name_of(file), buffer_str(&file->text), report);
+    }
+}
+
 void inputs_report(const struct input_file *file, const struct diag *diag)
 {
     struct buffer report = { 0 };
-    diag_render(diag, name_of(file), buffer_str(&file->text), &report);
+    render(file, diag, &report);
     for (size_t at = 0; at < file->more_faults.len; at += sizeof *diag) {
         struct diag further;
         memcpy(&further, file->more_faults.data + at, sizeof further);
-        diag_render(&further, name_of(file), buffer_str(&file->text), &report);
+        render(file, &further, &report);
     }
     log_queue_flush();
     (void)fputs(buffer_terminate(&report) ? report.data : diag->message, stderr);

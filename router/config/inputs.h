@@ -13,6 +13,7 @@ struct input_file {
     struct buffer text;
     const char *name;          /* borrowed; what messages call it, if not by its path */
     struct buffer more_faults; /* an array of `struct diag`, to report after the first */
+    bool is_config;
 };
 
 struct inputs {
