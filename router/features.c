@@ -9,6 +9,7 @@
     FEATURE(cors)                                                                                            \
     FEATURE(auth)                                                                                            \
     FEATURE(sessions)                                                                                        \
+    FEATURE(hive)                                                                                            \
     FEATURE(persisted)                                                                                       \
     FEATURE(cost)                                                                                            \
     FEATURE(headers)                                                                                         \

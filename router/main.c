@@ -66,7 +66,10 @@ static bool load_and_run(const struct arguments *arguments, struct buffer *out)
     struct poller download = { .urls = arguments->supergraph,
                                .subject = "the supergraph",
                                .settings_key = "supergraph.download",
-                               .user_agent = STR("router/" ROUTER_VERSION) };
+                               .user_agent = STR("router/" ROUTER_VERSION),
+                               .headers = arguments->cdn_headers,
+                               .follows_redirects = arguments->cdn_headers.count > 0,
+                               .allows_http = true };
     struct inputs inputs = {
         .supergraph.path = arguments->supergraph,
         .config_file.path = arguments->config,

@@ -16,4 +16,4 @@ ENV ROUTER_IN_CONTAINER=true
 USER 65532:65532
 EXPOSE 4000
 ENTRYPOINT ["/usr/bin/router"]
-CMD ["--supergraph", "/etc/router/supergraph.graphql"]
+CMD ["--container"]

@@ -10,6 +10,7 @@
 #include "router/cli/commands.h"
 #include "router/config/quantity.h"
 #include "router/config/subgraph_list.h"
+#include "router/features/hive/settings.h"
 #include "router/features/persisted/settings.h"
 
 #define FAIL(diag, ...) diag_fail(diag, DIAG_NO_OFFSET, __VA_ARGS__)
@@ -400,12 +401,25 @@ static bool check_composing(const struct given *given, struct arguments *argumen
            FAIL(diag, "--supergraph-config must be a file, since it is read again.");
 }
 
+/* For a command line that names none. */
+static bool find_supergraph(struct arguments *arguments, bool is_in_container, struct diag *diag)
+{
+    if (arguments->supergraph || arguments->subgraph_list || arguments->subgraph_count > 0)
+        return true;
+    const char *urls = getenv("APOLLO_ROUTER_SUPERGRAPH_URLS");
+    if (urls && *urls)
+        arguments->supergraph = urls;
+    else if (commands[arguments->command].needs_supergraph &&
+             !hive_find_supergraph(&arguments->supergraph, &arguments->cdn_headers, diag))
+        return false;
+    if (!arguments->supergraph && is_in_container && arguments->command == COMMAND_SERVE)
+        arguments->supergraph = "/etc/router/supergraph.graphql";
+    return true;
+}
+
 static bool check_files(struct arguments *arguments, struct diag *diag)
 {
-    const char *urls = getenv("APOLLO_ROUTER_SUPERGRAPH_URLS");
     bool composes = arguments->subgraph_list || arguments->subgraph_count > 0;
-    if (!arguments->supergraph && !composes && urls && *urls)
-        arguments->supergraph = urls;
     size_t max_files = commands[arguments->command].max_files;
     if (arguments->file_count > max_files)
         return FAIL(diag, "Unexpected argument \"%s\".", arguments->files[max_files]);
@@ -489,12 +503,13 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
     arguments->against = given[FLAG_AGAINST].value;
     arguments->variables = given[FLAG_VARIABLES].value;
     arguments->operation_name = given[FLAG_OPERATION_NAME].value;
-    bool is_valid = take_command(arguments, diag) && check_groups(given, arguments, diag) &&
-                    read_overrides(given, &arguments->overrides, diag) &&
-                    read_log_level(given[FLAG_LOG], &arguments->log_level, diag) &&
-                    read_listing(given[FLAG_STAGE], given[FLAG_FORMAT], arguments, diag) &&
-                    read_timeout(given[FLAG_TIMEOUT], arguments, diag) &&
-                    check_composing(given, arguments, diag) && check_files(arguments, diag);
+    bool is_valid =
+        take_command(arguments, diag) && check_groups(given, arguments, diag) &&
+        read_overrides(given, &arguments->overrides, diag) &&
+        read_log_level(given[FLAG_LOG], &arguments->log_level, diag) &&
+        read_listing(given[FLAG_STAGE], given[FLAG_FORMAT], arguments, diag) &&
+        read_timeout(given[FLAG_TIMEOUT], arguments, diag) && check_composing(given, arguments, diag) &&
+        find_supergraph(arguments, given[FLAG_CONTAINER].value, diag) && check_files(arguments, diag);
     arguments->hot_reloads = given[FLAG_HOT_RELOAD].value;
     if (is_valid && given[FLAG_CONTAINER].value && !arguments->config)
         prepare_container(arguments);

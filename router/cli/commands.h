@@ -26,7 +26,8 @@ enum command {
 /* Strings are borrowed from `argv` and the environment, and are NULL if they were not given. */
 struct arguments {
     enum command command;
-    const char *supergraph; /* a path, or URLs with commas between them */
+    const char *supergraph;          /* a path, or URLs with commas between them */
+    struct http_headers cdn_headers; /* if those are Hive's: with its key */
     const char *config;
     char found_config[PATH_MAX]; /* which `config` may point to */
     bool hot_reloads;

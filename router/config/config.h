@@ -237,6 +237,11 @@ struct config {
         struct str header_name;         /* the first place that is looked in */
         struct config_strings carriers; /* the names of all headers that may hold one */
     } tokens;
+    /* Persisted documents in a registry. The feature that downloads them fills this in. */
+    struct {
+        bool are_served;
+        bool are_required; /* no operation is taken as text */
+    } documents;
     /* What a coprocessor may do. The feature that calls it fills this in. */
     struct {
         bool sees_unread_requests; /* and may supply their claims */

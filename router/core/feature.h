@@ -163,6 +163,13 @@ struct feature_address {
     uint32_t max_connections; /* 0 for a few */
 };
 
+enum document_search {
+    DOCUMENT_UNKNOWN,
+    DOCUMENT_FOUND,
+    DOCUMENT_AWAITED,     /* the request will be resumed */
+    DOCUMENT_UNAVAILABLE, /* the registry cannot be asked just now */
+};
+
 /* Every member may be left out. Functions that return false fill the diagnostic, if they have one. */
 struct feature {
     struct settings_table *settings;
@@ -190,6 +197,10 @@ struct feature {
                                     struct str variant);
     /* Whether it has any for the document. Those have its literals in them, which are then not lifted. */
     bool (*has_programs)(const struct generation *generation, struct str document);
+    /* For a step of PHASE_RESOLVE: looks in a registry for an ID that no manifest lists. It waits only
+     * briefly if the client `can_send_text` instead. `text` lasts until the request's steps end. */
+    enum document_search (*find_document)(struct request *request, struct str id, bool can_send_text,
+                                          struct str *text);
     /* Does to the headers of a request that passes no fetch chain, such as a subscription's handshake, what
      * its step of PHASE_SIGN would. For any thread. False if memory ran out. */
     bool (*sign)(const struct generation *generation, uint32_t subgraph, struct str method,

@@ -172,6 +172,7 @@ struct request {
     bool is_private;             /* another caller could get another response, whatever the subgraphs say */
     bool is_traced;              /* its spans are exported */
     bool varies_by_client;       /* the client's name has chosen the operation */
+    bool varies_by_version;      /* and so has its version */
     bool has_files;              /* its variables hold placeholders for uploaded files */
     uint32_t retry_after_s;      /* for the response, unless it is 0 */
     struct request_times *times; /* filled in, if a step asks for them */

@@ -81,6 +81,8 @@ static bool finish(struct request *request, struct payload *payload)
     gathered->is_private |= request->is_private;
     if (request->varies_by_client)
         gathered->varies_on = &request_config(request)->client_name_headers;
+    if (request->varies_by_version)
+        gathered->also_varies_on = &request_config(request)->client_version_headers;
     /* What later parts will hold is not known when the headers leave. */
     bool is_cacheable = !payload->has_errors && !request->has_mutated && payload->is_last;
     const struct http_headers own = payload->headers;

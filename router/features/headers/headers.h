@@ -80,8 +80,8 @@ bool request_headers_build(struct header_rules rules, const struct scope *scope,
  * Ownership: what is kept is copied into the arena, or borrowed from the rules. Its functions need no guard,
  * and return false if memory ran out. */
 struct response_headers {
-    struct response_merge *merge;                  /* NULL until an answer has met a rule */
-    const struct config_client_headers *varies_on; /* if set, they have chosen the operation */
+    struct response_merge *merge;                                   /* NULL until an answer has met a rule */
+    const struct config_client_headers *varies_on, *also_varies_on; /* if set, they chose the operation */
     uint32_t answer_count;
     bool is_for_get; /* so caches may store it even without a Cache-Control */
     bool forbids_caching;

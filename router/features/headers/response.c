@@ -435,6 +435,8 @@ static void list_headers(void *context)
         response->merge = ARENA_NEW(run->arena, struct response_merge);
     if (response->varies_on)
         vary_on_each(run, *response->varies_on);
+    if (response->also_varies_on)
+        vary_on_each(run, *response->also_varies_on);
     const struct response_merge *merge = response->merge;
     struct http_headers *out = run->headers;
     out->items = ARENA_ARRAY(run->arena, struct http_header, merge->headers.count + merge->jar.count + 1);

@@ -257,7 +257,7 @@ static enum step_result find_shared_text(struct request *request)
             return STEP_SUSPEND;
     }
     if (!apq->shared_text.ptr)
-        return persisted_refuse(request, PERSISTED_NOT_FOUND, apq->hash);
+        return persisted_ask_registry(request, apq->hash, PERSISTED_NOT_FOUND);
     learn(request, apq->shared_text);
     return persisted_serve(request, apq->shared_text, PERSISTED_RESULT_APQ_HIT);
 }
@@ -269,7 +269,7 @@ static enum step_result find_text(struct request *request)
     if (known)
         return persisted_serve(request, known->first->text, PERSISTED_RESULT_APQ_HIT);
     if (!digest_from_hex(apq->hash, &apq->digest))
-        return persisted_refuse(request, PERSISTED_NOT_FOUND, apq->hash);
+        return persisted_ask_registry(request, apq->hash, PERSISTED_NOT_FOUND);
     pthread_mutex_lock(&registry.lock);
     struct registration *registration = find(&apq->digest);
     pthread_mutex_unlock(&registry.lock);

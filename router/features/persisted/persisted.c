@@ -37,6 +37,17 @@ static const struct {
                                 "Operations are only accepted by their persisted query ID, not as text." },
     [PERSISTED_NOT_IN_SAFELIST] = { OUTCOME_INVALID, PERSISTED_RESULT_REFUSED, "QUERY_NOT_IN_SAFELIST",
                                     "The operation is not in the persisted query safelist." },
+    [PERSISTED_NOT_IN_REGISTRY] = { OUTCOME_INVALID, PERSISTED_RESULT_UNKNOWN_ID,
+                                    "PERSISTED_DOCUMENT_NOT_FOUND",
+                                    "A persisted document is named by APP~VERSION~HASH, or by HASH with the "
+                                    "client's name and version. There is none with the ID" },
+    [PERSISTED_DOCUMENT_REQUIRED] = { OUTCOME_INVALID, PERSISTED_RESULT_REFUSED,
+                                      "PERSISTED_DOCUMENT_REQUIRED",
+                                      "Operations are only accepted by their persisted document ID, not as "
+                                      "text." },
+    [PERSISTED_REGISTRY_UNAVAILABLE] = { OUTCOME_OVERLOADED, PERSISTED_RESULT_REFUSED,
+                                         "FAILED_TO_FETCH_FROM_CDN",
+                                         "The persisted document cannot be downloaded. Try again later." },
 };
 
 enum step_result persisted_refuse(struct request *request, enum persisted_refusal refusal, struct str id)
@@ -47,7 +58,7 @@ enum step_result persisted_refuse(struct request *request, enum persisted_refusa
     metrics_add(&persisted_requests, refusals[refusal].result, 1);
     struct payload payload = { .outcome = refusals[refusal].outcome, .headers = { &uncached, 1 } };
     const char *code = refusals[refusal].code;
-    if (refusal == PERSISTED_NOT_IN_LIST)
+    if (refusal == PERSISTED_NOT_IN_LIST || refusal == PERSISTED_NOT_IN_REGISTRY)
         error_response_write(&payload.json, code, "", "%s \"%.*s\".", refusals[refusal].message,
                              EXCERPT_ARG(id));
     else
@@ -62,6 +73,32 @@ enum step_result persisted_serve(struct request *request, struct str text, enum 
     request->params.query_is_json = false;
     persisted_request(request)->query_is_borrowed = true;
     return STEP_CONTINUE;
+}
+
+enum step_result persisted_ask_registry(struct request *request, struct str id,
+                                        enum persisted_refusal refusal)
+{
+    if (!request_config(request)->documents.are_served)
+        return persisted_refuse(request, refusal, id);
+    bool can_send_text = refusal == PERSISTED_NOT_FOUND;
+    enum document_search search = DOCUMENT_UNKNOWN;
+    struct str text = { 0 };
+    FEATURES_EACH (feature)
+        if (feature->find_document)
+            search = feature->find_document(request, id, can_send_text, &text);
+    if (search == DOCUMENT_AWAITED)
+        return STEP_SUSPEND;
+    if (search == DOCUMENT_FOUND) {
+        persisted_request(request)->listed_id = id;
+        persisted_request(request)->is_automatic = false;
+        return persisted_serve(request, text, PERSISTED_RESULT_LISTED_ID);
+    }
+    if (can_send_text)
+        return persisted_refuse(request, refusal, id);
+    if (search == DOCUMENT_UNKNOWN)
+        return persisted_refuse(request, PERSISTED_NOT_IN_REGISTRY, id);
+    request->retry_after_s = 1;
+    return persisted_refuse(request, PERSISTED_REGISTRY_UNAVAILABLE, id);
 }
 
 /* The cache holds a pointer to one of these. */
@@ -196,7 +233,11 @@ static enum step_result resolve_extension(struct request *request, const struct 
     bool has_text = params_have_text(&request->params);
     if (listed && !has_text)
         return serve_listed(request, listed, hash);
-    if (!persisted_settings(generation->config)->apq.enabled) {
+    bool takes_hashes = persisted_settings(generation->config)->apq.enabled;
+    if (generation->config->documents.are_served && !has_text &&
+        !(takes_hashes && digest_from_hex(hash, &(struct digest){ 0 })))
+        return persisted_ask_registry(request, hash, PERSISTED_NOT_IN_LIST);
+    if (!takes_hashes) {
         if (!persisted_generation(request)->list)
             return persisted_refuse(request, PERSISTED_NOT_SUPPORTED, hash);
         return persisted_refuse(request, has_text ? PERSISTED_ID_AND_BODY : PERSISTED_NOT_IN_LIST, hash);
@@ -210,7 +251,7 @@ static enum step_result resolve_extension(struct request *request, const struct 
             return check_text(request);
     }
     enum step_result result = apq_resolve(request, hash, has_text);
-    return result == STEP_CONTINUE ? check_text(request) : result;
+    return result == STEP_CONTINUE && persisted_request(request)->is_automatic ? check_text(request) : result;
 }
 
 /* GraphQL over HTTP writes "sha256:" before an ID that is a hash, and manifests do not. */
@@ -220,7 +261,8 @@ static enum step_result resolve_document_id(struct request *request, struct str 
     const struct listed_document *listed = find_listed(request, id);
     if (!listed && str_starts_with(id, prefix))
         listed = find_listed(request, (struct str){ id.ptr + prefix.len, id.len - prefix.len });
-    return listed ? serve_listed(request, listed, id) : persisted_refuse(request, PERSISTED_NOT_IN_LIST, id);
+    return listed ? serve_listed(request, listed, id)
+                  : persisted_ask_registry(request, id, PERSISTED_NOT_IN_LIST);
 }
 
 /* Puts the text that an ID or a hash stands for into the parameters, and applies the safelist. */
@@ -230,6 +272,8 @@ static enum step_result resolve(struct request *request)
     const struct json_value *extension =
         params->extensions ? json_member(params->extensions, STR("persistedQuery")) : NULL;
     bool has_hash = extension && extension->kind != JSON_KIND_NULL;
+    if (request_config(request)->documents.are_required && params_have_text(params))
+        return persisted_refuse(request, PERSISTED_DOCUMENT_REQUIRED, STR(""));
     if (!has_hash && (!params->document_id.ptr || params_have_text(params)))
         return check_text(request);
     if (!persisted_request(request) &&

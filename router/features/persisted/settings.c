@@ -80,11 +80,12 @@ static void finish(struct config_reader *reader)
                         "The manifests are not read without persisted_queries.enabled: true.");
         own->manifests.count = 0;
     }
-    if (persisted->has_safelist && own->apq.enabled) {
+    if ((persisted->has_safelist || config->documents.are_required) && own->apq.enabled) {
         const struct config_node *asked = config_find(reader->root, "apq.enabled");
         if (asked)
             config_warn(reader, asked->offset,
-                        "apq.enabled is ignored: under a safelist, clients cannot register operations.");
+                        "apq.enabled is ignored: %s, clients cannot register operations.",
+                        persisted->has_safelist ? "under a safelist" : "without allow_arbitrary_documents");
         own->apq.enabled = false;
     }
 }

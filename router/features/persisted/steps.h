@@ -38,7 +38,7 @@ struct persisted_worker {
 /* Only for one that has an ID or a hash. */
 struct persisted_request {
     bool query_is_borrowed; /* `params.query` is what that stood for, until the step ends */
-    struct str listed_id;   /* by which it has found a manifest's operation */
+    struct str listed_id;   /* by which it has found an operation of a manifest or a registry */
 
     /* For an automatic persisted query. */
     bool is_automatic, brings_text;
@@ -75,13 +75,20 @@ enum persisted_refusal {
     PERSISTED_ID_AND_BODY,
     PERSISTED_ID_REQUIRED,
     PERSISTED_NOT_IN_SAFELIST,
+    PERSISTED_NOT_IN_REGISTRY,
+    PERSISTED_DOCUMENT_REQUIRED,
+    PERSISTED_REGISTRY_UNAVAILABLE,
 };
 
-/* `id` is quoted by PERSISTED_NOT_IN_LIST only. */
+/* `id` is quoted by PERSISTED_NOT_IN_LIST and PERSISTED_NOT_IN_REGISTRY. */
 enum step_result persisted_refuse(struct request *request, enum persisted_refusal refusal, struct str id);
 
 /* Goes on with the text that an ID or a hash stands for, which lasts until the step ends. */
 enum step_result persisted_serve(struct request *request, struct str text, enum persisted_result result);
+
+/* For an ID or a hash that this feature does not know: serves a registry's document, or else refuses. */
+enum step_result persisted_ask_registry(struct request *request, struct str id,
+                                        enum persisted_refusal refusal);
 
 /* One has come (1) or gone (-1). What clients have registered goes with the last. */
 void apq_count_generation(int change);

@@ -12,7 +12,7 @@ const SANITIZER_REPORT = /(?:ERROR|WARNING|FATAL|SUMMARY): \w+Sanitizer|: runtim
 
 /** The developer's own router and proxy settings must not reach a test. */
 function environment(extra) {
-  const inherited = Object.entries(process.env).filter(([name]) => !/^(APOLLO|AWS|OTEL|KUBERNETES)_|^RUST_LOG$|_proxy$/i.test(name));
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(APOLLO|AWS|HIVE|OTEL|KUBERNETES)_|^RUST_LOG$|_proxy$/i.test(name));
   return { UBSAN_OPTIONS: 'print_stacktrace=1', ...Object.fromEntries(inherited), ...extra };
 }
 
