@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include "base/buffer.h"
+
 size_t utf8_decode(struct str text, uint32_t *code)
 {
     static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
@@ -53,4 +55,21 @@ size_t utf8_encode(uint32_t code, char out[4])
     }
     out[0] = (char)(marks[length] | code);
     return length;
+}
+
+void utf8_write_printable(struct buffer *out, struct str text)
+{
+    while (text.len > 0) {
+        uint32_t code;
+        size_t length = utf8_decode(text, &code);
+        if (length == 0)
+            buffer_format(out, "\\x%02x", (uint8_t)text.ptr[length++]);
+        else if (code == '\n')
+            buffer_append(out, STR("\\n"));
+        else if (utf8_is_unprintable(code))
+            buffer_format(out, "\\u%04x", code);
+        else
+            buffer_append(out, (struct str){ text.ptr, length });
+        text = (struct str){ text.ptr + length, text.len - length };
+    }
 }

@@ -30,4 +30,8 @@ static inline bool utf8_is_unprintable(uint32_t code)
            (code >= 0x2066 && code <= 0x2069);
 }
 
+/* Appends the text with escapes for those, and for bytes that are not UTF-8. */
+struct buffer;
+void utf8_write_printable(struct buffer *out, struct str text);
+
 #endif

@@ -23,6 +23,7 @@
     FEATURE(splitting)                                                                                       \
     FEATURE(subscriptions)                                                                                   \
     FEATURE(explorer)                                                                                        \
+    FEATURE(usage)                                                                                           \
     FEATURE(compression)                                                                                     \
     FEATURE(telemetry)                                                                                       \
     FEATURE(instrumentation)                                                                                 \

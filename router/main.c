@@ -118,8 +118,9 @@ static bool run(const struct arguments *arguments, struct buffer *out)
     case COMMAND_VERSION:
         buffer_append(out, STR("router " ROUTER_VERSION "\n"));
         break;
-    case COMMAND_COMPOSE: {
-        bool ok = compose_command(arguments, out);
+    case COMMAND_COMPOSE:
+    case COMMAND_USAGE: {
+        bool ok = (arguments->command == COMMAND_USAGE ? usage_command : compose_command)(arguments, out);
         background_stop();
         return ok;
     }
@@ -149,7 +150,7 @@ int main(int argc, char **argv)
     struct buffer out = { 0 };
     bool ok = run(&arguments, &out);
     if (ok || arguments.command == COMMAND_DOCTOR || arguments.command == COMMAND_COMPOSE ||
-        arguments.against)
+        arguments.command == COMMAND_USAGE || arguments.against || arguments.usage_report_count > 0)
         ok &= print(&out);
     buffer_free(&out);
     memory_release_spares();

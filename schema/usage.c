@@ -396,3 +396,32 @@ struct operation_usage operation_find_usage(const struct operation *operation,
     finish(&walk.usage, arena);
     return walk.usage;
 }
+
+/* Returns its coordinate, or an empty text if it or its parent is hidden. */
+static struct str list_member(schema_members *members, struct arena *arena, struct str parent,
+                              const struct schema_element *element)
+{
+    if (parent.len == 0 || element->hidden)
+        return STR("");
+    struct str coordinate = arena_format(arena, "%.*s.%.*s", STR_ARG(parent), STR_ARG(element->name));
+    VEC_PUSH(arena, *members, (struct schema_member){ coordinate, element });
+    return coordinate;
+}
+
+schema_members schema_list_members(const struct schema *schema, struct arena *arena)
+{
+    schema_members members = { 0 };
+    VEC_EACH (type, schema->types) {
+        struct str name = type->element.hidden || type->is_built_in ? STR("") : type->element.name;
+        VEC_EACH (field, type->fields) {
+            struct str coordinate = list_member(&members, arena, name, &field->element);
+            VEC_EACH (argument, field->arguments)
+                list_member(&members, arena, coordinate, &argument->element);
+        }
+        VEC_EACH (field, type->input_fields)
+            list_member(&members, arena, name, &field->element);
+        VEC_EACH (value, type->enum_values)
+            list_member(&members, arena, name, value);
+    }
+    return members;
+}

@@ -43,4 +43,15 @@ struct operation_usage operation_find_usage(const struct operation *operation,
                                             const struct literals *literals, struct arena *arena,
                                             struct arena *scratch);
 
+/* A field, an argument, an input field or an enum value of the API schema. */
+struct schema_member {
+    struct str coordinate;
+    const struct schema_element *element;
+};
+
+typedef VEC(struct schema_member) schema_members;
+
+/* All but those of introspection. Runs under a guard. */
+schema_members schema_list_members(const struct schema *schema, struct arena *arena);
+
 #endif

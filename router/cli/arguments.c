@@ -37,6 +37,7 @@ enum flag_id {
     FLAG_TIMEOUT,
     FLAG_SUBGRAPH,
     FLAG_AGAINST,
+    FLAG_USAGE,
     FIRST_APOLLO_FLAG,
 };
 
@@ -108,6 +109,8 @@ static const struct flag flags[] = {
 
     [FLAG_AGAINST] = { FLAGS_OF_CHECK, "--against", NULL, "FILE",
                        .help = "The earlier supergraph; takes --format text|json" },
+    [FLAG_USAGE] = { FLAGS_OF_CHECK, "--usage", NULL, "FILE",
+                     .help = "From \"router usage --format json\"; repeatable" },
 
     { FLAGS_SATISFIED, .name = "--anonymous-telemetry-disabled" },
     { FLAGS_IGNORED, "--license", NULL, "FILE", .variable = "APOLLO_ROUTER_LICENSE_PATH" },
@@ -138,6 +141,7 @@ static const struct {
     [COMMAND_DOCTOR] = { "doctor", NULL, 0, 0, true },
     [COMMAND_COMPILE] = { "compile", NULL, 0, 0, true },
     [COMMAND_COMPOSE] = { "compose", NULL, 0, 0, false },
+    [COMMAND_USAGE] = { "usage", NULL, 1, SIZE_MAX, false },
     [COMMAND_CONFIG_VALIDATE] = { "config", "validate", 0, 1, false },
     [COMMAND_CONFIG_SCHEMA] = { "config", "schema", 0, 0, false },
     [COMMAND_CONFIG_REFERENCE] = { "config", "reference", 0, 0, false },
@@ -187,7 +191,7 @@ static bool take_flag(char ***next, struct given *given, struct diag *diag)
     return true;
 }
 
-/* This flag and the next may be repeated. */
+/* This flag and the next two may be repeated. */
 static bool keep_subgraph(struct given *given, struct arguments *arguments, struct diag *diag)
 {
     const char *value = given[FLAG_SUBGRAPH].value;
@@ -213,6 +217,18 @@ static bool keep_manifest(struct given *given, struct arguments *arguments, stru
     return true;
 }
 
+static bool keep_usage_report(struct given *given, struct arguments *arguments, struct diag *diag)
+{
+    const char *place = given[FLAG_USAGE].value;
+    uint32_t count = arguments->usage_report_count;
+    if (!place || (count > 0 && arguments->usage_reports[count - 1] == place))
+        return true;
+    if (count == COUNT_OF(arguments->usage_reports))
+        return FAIL(diag, "--usage can be given %u times at most. \"router usage\" can merge more.", count);
+    arguments->usage_reports[arguments->usage_report_count++] = place;
+    return true;
+}
+
 /* Moves the words that are not flags to the front of `words`, which ends with NULL. */
 static bool take_flags(char **words, struct given *given, struct arguments *arguments, struct diag *diag)
 {
@@ -225,7 +241,7 @@ static bool take_flags(char **words, struct given *given, struct arguments *argu
             flags_ended = true;
             next++;
         } else if (!take_flag(&next, given, diag) || !keep_manifest(given, arguments, diag) ||
-                   !keep_subgraph(given, arguments, diag)) {
+                   !keep_subgraph(given, arguments, diag) || !keep_usage_report(given, arguments, diag)) {
             return false;
         }
     }
@@ -261,10 +277,10 @@ static bool take_command(struct arguments *arguments, struct diag *diag)
     }
     if (strpbrk(word, "./"))
         return FAIL(diag, "Unexpected argument \"%s\". Did you mean --supergraph %s?", word, word);
-    return FAIL(
-        diag,
-        "Unknown command \"%s\". The commands are compose, dev, plan, check, compile, doctor and config.",
-        word);
+    return FAIL(diag,
+                "Unknown command \"%s\". The commands are compose, dev, plan, check, compile, doctor, usage "
+                "and config.",
+                word);
 }
 
 static bool fail_on_value(struct given given, const char *expected, struct diag *diag)
@@ -306,7 +322,7 @@ static bool read_listing(struct given stage, struct given given, struct argument
 static bool read_timeout(struct given given, struct arguments *arguments, struct diag *diag)
 {
     /* An application in development mode loads its code for the first request. */
-    const char *usual = arguments->command == COMMAND_DOCTOR ? "5s" : "30s";
+    const char *usual = arguments->command == COMMAND_COMPOSE ? "30s" : "5s";
     uint64_t value;
     if (!quantity_parse(QUANTITY_MILLISECONDS, str_from(given.value ? given.value : usual), &value) ||
         value == 0 || value > UINT32_MAX)
@@ -373,7 +389,8 @@ static bool check_groups(struct given *given, struct arguments *arguments, struc
         bool is_shared = flags[i].help_for_compose != NULL;
         if (is_on && owner != COMMAND_SERVE && owner != arguments->command &&
             !(is_shared && arguments->command == COMMAND_COMPOSE) &&
-            !(i == FLAG_FORMAT && arguments->against) &&
+            !(i == FLAG_FORMAT && (arguments->against || given[FLAG_USAGE].value)) &&
+            !((i == FLAG_FORMAT || i == FLAG_TIMEOUT) && arguments->command == COMMAND_USAGE) &&
             !(i == FLAG_SUBGRAPH && arguments->command == COMMAND_SERVE))
             return FAIL(diag, "%s is a flag of \"router %s\"%s.", flags[i].name, commands[owner].word,
                         is_shared ? " and \"router compose\"" : "");
@@ -432,7 +449,9 @@ static bool check_files(struct arguments *arguments, struct diag *diag)
                         : "");
     }
     if (arguments->file_count < commands[arguments->command].min_files)
-        return FAIL(diag, "A file with the operation is needed, or \"-\" for standard input.");
+        return FAIL(diag, arguments->command == COMMAND_USAGE
+                              ? "A report is needed: a URL such as http://127.0.0.1:9090/usage, or a file."
+                              : "A file with the operation is needed, or \"-\" for standard input.");
     if (arguments->command == COMMAND_COMPILE && !arguments->output)
         return FAIL(diag,
                     "A file for the programs is needed: pass -o FILE, or \"-o -\" for standard output.");
@@ -445,6 +464,8 @@ static bool check_files(struct arguments *arguments, struct diag *diag)
         from_standard_input += is(arguments->manifests[i].ptr, "-");
     for (size_t i = 0; i < arguments->file_count; i++)
         from_standard_input += is(arguments->files[i], "-");
+    for (size_t i = 0; i < arguments->usage_report_count; i++)
+        from_standard_input += is(arguments->usage_reports[i], "-");
     if (from_standard_input > 1)
         return FAIL(diag, "Only one file can come from standard input.");
     if (arguments->command != COMMAND_CONFIG_VALIDATE)
@@ -555,6 +576,10 @@ void arguments_write_help(struct buffer *out)
                       "      Check the supergraph and the config, and validate and plan operations\n"
                       "  router check --supergraph FILE --against FILE [FILE_OR_DIRECTORY...]\n"
                       "      List the changes to the API schema, and fail on one that breaks operations\n"
+                      "  router check --supergraph FILE --against FILE --usage FILE\n"
+                      "      The same, and fail on one that breaks what routers have seen in use\n"
+                      "  router usage URL_OR_FILE...\n"
+                      "      Print who uses deprecated fields, which fields nobody uses, and likely N+1\n"
                       "  router compile --supergraph FILE [--config FILE] --manifest FILE -o FILE\n"
                       "      Compile persisted operations, and save the programs for --programs\n"
                       "  router doctor --supergraph FILE [--config FILE]\n"
@@ -571,6 +596,9 @@ void arguments_write_help(struct buffer *out)
     write_group(out, "Options of check:", FLAGS_OF_CHECK);
     write_group(out, "Options of compile:", FLAGS_OF_COMPILE);
     write_group(out, "Options of doctor:", FLAGS_OF_DOCTOR);
+    buffer_append(out, STR("\nOptions of usage:\n"));
+    write_flag(out, &flags[FLAG_FORMAT], flags[FLAG_FORMAT].help_for_compose);
+    write_flag(out, &flags[FLAG_TIMEOUT], flags[FLAG_TIMEOUT].help);
     buffer_append(out,
                   STR("\nA FILE of \"-\" is standard input. The exit status is 1 for bad input, and 2 for a "
                       "bad command line.\n"));

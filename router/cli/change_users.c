@@ -3,6 +3,7 @@
 #include "router/cli/changes.h"
 #include "router/cli/commands.h"
 #include "router/core/generation.h"
+#include "router/features/usage/report.h"
 #include "schema/usage.h"
 
 struct usage {
@@ -19,6 +20,12 @@ static void use(const struct usage *usage, struct str part)
         entry->value = ARENA_NEW(comparison->arena, change_users);
     if (map_add(&comparison->users, comparison->arena, entry, usage->user))
         VEC_PUSH(comparison->arena, *(change_users *)entry->value, usage->user);
+}
+
+static void use_in_both(struct comparison *comparison, struct str part, struct str user)
+{
+    use(&(struct usage){ comparison, comparison->old, user }, part);
+    use(&(struct usage){ comparison, comparison->new, user }, part);
 }
 
 struct document_job {
@@ -79,16 +86,13 @@ static void use_reported(struct comparison *comparison, const struct config *con
         struct str rest = field->text, part = str_cut(&rest, '!');
         rest = part;
         struct str type = str_cut(&rest, '.');
-        for (int is_new = 0; is_new <= 1; is_new++) {
-            const struct usage usage = { comparison, is_new ? comparison->new : comparison->old, user };
-            use(&usage, part);
-            use(&usage, type);
-        }
+        use_in_both(comparison, part, user);
+        use_in_both(comparison, type, user);
     }
 }
 
-bool changes_note_usage_report(struct comparison *comparison, const struct config *config,
-                               const struct json_value *report)
+bool changes_note_hive_report(struct comparison *comparison, const struct config *config,
+                              const struct json_value *report)
 {
     const struct json_value *map = json_member(report, STR("map"));
     if (!map || map->kind != JSON_KIND_OBJECT)
@@ -112,4 +116,25 @@ bool changes_note_usage_report(struct comparison *comparison, const struct confi
         }
     }
     return true;
+}
+
+void changes_note_counts(struct comparison *comparison, const struct usage_report *report)
+{
+    comparison->has_operations = true;
+    VEC_EACH (coordinate, report->coordinates) {
+        uint64_t named = 0;
+        VEC_EACH (user, coordinate->users) {
+            use_in_both(comparison, coordinate->text, usage_user_name(comparison->arena, user));
+            named += user->count.requests;
+        }
+        if (coordinate->count.requests > named)
+            use_in_both(comparison, coordinate->text, STR("operations that the report does not name"));
+    }
+    const schema_members members =
+        comparison->old ? schema_list_members(comparison->old, comparison->arena) : (schema_members){ 0 };
+    const struct usage unknown = { comparison, comparison->old,
+                                   STR("anyone, for all the report knows: its routers' schemas lack it") };
+    VEC_EACH (member, members)
+        if (!usage_report_find(report, member.coordinate))
+            use(&unknown, member.coordinate);
 }

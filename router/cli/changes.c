@@ -1,8 +1,11 @@
 #include "router/cli/changes.h"
 
 #include "base/json.h"
+#include "base/utf8.h"
+#include "router/features/usage/report.h"
 #include "schema/coercion.h"
 #include "schema/language/printer.h"
+#include "schema/usage.h"
 
 enum { MAX_LISTED_USERS = 10 };
 
@@ -218,18 +221,38 @@ void changes_find(struct comparison *comparison)
         note_deprecations(comparison, type);
 }
 
+void changes_find_missing(struct comparison *comparison, const struct usage_report *report)
+{
+    struct map present = { 0 };
+    const schema_members members = schema_list_members(comparison->new, comparison->arena);
+    VEC_EACH (member, members)
+        (void)map_add(&present, comparison->arena, NULL, member.coordinate);
+    VEC_EACH (coordinate, report->coordinates) {
+        struct buffer name = buffer_in(comparison->arena);
+        json_write_escaped(&name, coordinate->text);
+        if (coordinate->source_count > 0 && !map_get(&present, NULL, coordinate->text))
+            add(comparison, CHANGE_BREAKING,
+                (struct subject){ buffer_need(&name), &(struct schema_element){ .offset = 0 }, false },
+                coordinate->text, "was removed.");
+    }
+    VEC_EACH (type, comparison->new->types)
+        note_deprecations(comparison, type);
+}
+
 /* Writing. */
 
 static void write_text(struct buffer *out, const char *place, const char *severity, struct change change,
                        change_users affected, bool has_operations)
 {
-    buffer_format(out, "%s: %s: %.*s\n", place, severity, STR_ARG(change.message));
+    buffer_format(out, "%s: %s: ", place, severity);
+    utf8_write_printable(out, change.message);
+    buffer_append_char(out, '\n');
     if (has_operations && affected.count == 0)
         buffer_append(out, STR("  No operation uses it.\n"));
     for (uint32_t i = 0; i < affected.count && i < MAX_LISTED_USERS; i++) {
         /* Clients name themselves, and control characters would act on the terminal. */
         buffer_append(out, STR("  Used by "));
-        json_write_escaped(out, affected.items[i]);
+        utf8_write_printable(out, affected.items[i]);
         buffer_append_char(out, '\n');
     }
     if (affected.count > MAX_LISTED_USERS)

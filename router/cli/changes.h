@@ -9,6 +9,7 @@
 #include "schema/schema.h"
 
 struct json_value;
+struct usage_report;
 
 enum change_severity {
     CHANGE_BREAKING,   /* an operation that was valid may not be, or may get what it does not expect */
@@ -47,8 +48,14 @@ void changes_note_document(struct comparison *comparison, const struct config *c
                            struct str user);
 
 /* The same for a report in the format of Hive's usage API. False if it is not one. */
-bool changes_note_usage_report(struct comparison *comparison, const struct config *config,
-                               const struct json_value *report);
+bool changes_note_hive_report(struct comparison *comparison, const struct config *config,
+                              const struct json_value *report);
+
+/* The same for routers' reports. What none of them has had in its schema counts as used. */
+void changes_note_counts(struct comparison *comparison, const struct usage_report *report);
+
+/* Without an old schema, in place of `changes_find`: finds what the reports use, and the new one lacks. */
+void changes_find_missing(struct comparison *comparison, const struct usage_report *report);
 
 /* Returns whether the new schema passes: nothing breaks, or with operations, nothing that they use. */
 bool changes_write(struct comparison *comparison, const struct input_file *old, const struct input_file *new,

@@ -11,6 +11,7 @@
 #include "router/core/generation.h"
 #include "router/features/persisted/formats.h"
 #include "router/features/persisted/precompile.h"
+#include "router/features/usage/report.h"
 #include "schema/language/ast.h"
 #include "schema/language/printer.h"
 
@@ -43,7 +44,9 @@ struct check {
     struct map paths, spread_names, faults; /* sets */
     struct map fragments;                   /* by name; scopes: each file, and NULL for all of them */
     FTS *walk;
-    struct comparison *comparison;            /* NULL without --against */
+    struct comparison *comparison; /* NULL without --against and --usage */
+    struct usage_report usage;
+    struct buffer *out;
     struct operation_list *listed, *manifest; /* by the config; and the one being read */
     size_t operation_count;
     bool has_failed;
@@ -259,7 +262,7 @@ static void check_operation(void *file)
     struct file_check *check = CONTAINER_OF(file, struct file_check, file);
     take_fragments(check);
     struct str text = buffer_need(&check->file.source.text);
-    if (check->check->comparison)
+    if (check->check->arguments->against)
         changes_note_document(check->check->comparison, check->file.inputs->config, text,
                               name_of(check->check, check->parts.items[0]));
     if (!operation_file_prepare(file, (struct str){ 0 }))
@@ -312,7 +315,7 @@ static void note_list(struct check *check, const struct operation_list *list)
                                            id->file));
 }
 
-/* A usage report, or else a manifest. */
+/* A report in Hive's format, or else a manifest. */
 static void note_json(struct check *check, const char *path)
 {
     enum { MAX_DEPTH = 64 };
@@ -324,7 +327,7 @@ static void note_json(struct check *check, const char *path)
     const struct json_value *json = input_file_read(&file, &diag)
                                         ? json_parse(&check->arena, buffer_str(&file.text), MAX_DEPTH, &diag)
                                         : NULL;
-    if (json && (changes_note_usage_report(check->comparison, check->inputs->config, json) ||
+    if (json && (changes_note_hive_report(check->comparison, check->inputs->config, json) ||
                  manifest_read(check->manifest, buffer_str(&file.text), path, &diag))) {
         note_list(check, check->manifest);
     } else {
@@ -335,12 +338,30 @@ static void note_json(struct check *check, const char *path)
     check->manifest = NULL;
 }
 
+/* Only a report that has counted every request can vouch that nobody uses a field. */
+static void note_usage(struct check *check)
+{
+    const struct arguments *arguments = check->arguments;
+    for (uint32_t i = 0; i < arguments->usage_report_count; i++)
+        usage_read(&check->usage, arguments->usage_reports[i], arguments->timeout_ms);
+    const struct usage_source total = usage_report_total(&check->usage);
+    usage_report_sort(&check->usage);
+    changes_note_counts(check->comparison, &check->usage);
+    if (arguments->format != EXPLAIN_JSON && total.start_ms > 0)
+        usage_write_extent(&check->usage, check->out);
+    if (usage_report_is_complete(&check->usage) && total.requests > 0)
+        return;
+    (void)fprintf(stderr, "router: The usage report %s, so it cannot show that anything is unused.\n",
+                  usage_report_is_complete(&check->usage) ? "has no requests" : "is incomplete");
+    check->has_failed = true;
+}
+
 static void check_files(void *context)
 {
     struct check *check = context;
     for (size_t i = 0; i < check->arguments->file_count; i++) {
         char *path = check->arguments->files[i];
-        if (check->comparison && str_ends_with(str_from(path), STR(".json")))
+        if (check->arguments->against && str_ends_with(str_from(path), STR(".json")))
             note_json(check, path);
         else
             add_path(check, path);
@@ -356,10 +377,14 @@ static void check_files(void *context)
                     stderr);
         check->has_failed = true;
     }
-    if (check->comparison && check->listed)
+    if (check->arguments->against && check->listed)
         note_list(check, check->listed);
-    if (check->comparison)
+    if (check->arguments->usage_report_count > 0)
+        note_usage(check);
+    if (check->arguments->against)
         changes_find(check->comparison);
+    else if (check->comparison)
+        changes_find_missing(check->comparison, &check->usage);
 }
 
 static struct schema *load_earlier(struct input_file *file)
@@ -373,19 +398,21 @@ static struct schema *load_earlier(struct input_file *file)
 
 bool check_command(const struct arguments *arguments, struct inputs *inputs, struct buffer *out)
 {
-    struct check check = { .arguments = arguments, .inputs = inputs };
+    struct check check = {
+        .arguments = arguments, .inputs = inputs, .usage.arena = &check.arena, .out = out
+    };
     struct input_file earlier = { .path = arguments->against };
     struct schema *old = earlier.path ? load_earlier(&earlier) : NULL;
     struct comparison comparison = { &check.arena, old, .new = inputs->schema };
     bool is_json = arguments->format == EXPLAIN_JSON;
-    check.comparison = old ? &comparison : NULL;
+    check.comparison = old || arguments->usage_report_count > 0 ? &comparison : NULL;
     check.has_failed = (earlier.path && !old) || !compile_manifests(inputs, false, &check.listed);
     /* The changes say why a manifest no longer compiles. */
     if (old || !check.has_failed) {
         if (guard_run(GUARD_UNLIMITED, check_files, &check) != GUARD_DONE) {
             (void)fputs("router: Out of memory.\n", stderr);
             check.has_failed = true;
-        } else if (old) {
+        } else if (check.comparison) {
             check.has_failed |= !changes_write(&comparison, &earlier, &inputs->supergraph, is_json, out);
         }
     }
@@ -393,7 +420,10 @@ bool check_command(const struct arguments *arguments, struct inputs *inputs, str
     size_t operations = check.operation_count + (check.listed ? check.listed->ids.count : 0);
     if (!check.has_failed && old && !is_json)
         buffer_format(out, "OK: no breaking change%s.\n", comparison.has_operations ? " in use" : "");
-    else if (!check.has_failed && !old)
+    else if (!check.has_failed && check.comparison && !is_json)
+        buffer_append(
+            out, STR("OK: nothing in use was removed. To check for other changes too, pass --against.\n"));
+    else if (!check.has_failed && !check.comparison)
         buffer_format(out, "OK: %u subgraph%s, %zu operation%s.\n", subgraphs, subgraphs == 1 ? "" : "s",
                       operations, operations == 1 ? "" : "s");
     if (check.walk)

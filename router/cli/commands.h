@@ -16,6 +16,7 @@ enum command {
     COMMAND_DOCTOR,
     COMMAND_COMPILE,
     COMMAND_COMPOSE,
+    COMMAND_USAGE,
     COMMAND_CONFIG_VALIDATE,
     COMMAND_CONFIG_SCHEMA,
     COMMAND_CONFIG_REFERENCE,
@@ -45,6 +46,8 @@ struct arguments {
     const char *output;
 
     const char *against; /* the earlier supergraph */
+    const char *usage_reports[64];
+    uint32_t usage_report_count;
 
     const char *subgraph_list; /* rover's file, to compose and serve */
     struct str subgraphs[256]; /* each NAME=URL */
@@ -80,6 +83,18 @@ bool compose_command(const struct arguments *arguments, struct buffer *out);
 
 /* Asks each subgraph whether it is what the supergraph expects. The report is in `out` even if one is not. */
 bool doctor_command(const struct arguments *arguments, const struct inputs *inputs, struct buffer *out);
+
+/* Merges routers' usage reports. The result is in `out` even if it is incomplete. */
+bool usage_command(const struct arguments *arguments, struct buffer *out);
+
+/* The parts of that which `check` shares, and which run under a guard. The first adds the report at a URL or
+ * in a file, or else a source with an error. The second says which requests a report covers, and what it
+ * lacks. */
+struct usage_report;
+struct usage_row;
+void usage_read(struct usage_report *report, const char *place, uint32_t timeout_ms);
+void usage_write_extent(const struct usage_report *report, struct buffer *out);
+struct str usage_user_name(struct arena *arena, const struct usage_row *user);
 
 /* Takes a file of operations through validation and planning, for `router plan` and `router check`. What is
  * wrong goes to standard error, as file:line:column. */

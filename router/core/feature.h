@@ -209,6 +209,10 @@ struct feature {
     /* Appends the JSON of an enum context_key, if that is its own and the request has a value. */
     void (*write_context)(const struct request *request, int key, struct buffer *json);
 
+    /* For the explorer: appends what it knows of one of the request's fetches, as members of a JSON object,
+     * each after a comma. */
+    void (*describe_fetch)(const struct request *request, uint32_t fetch, struct buffer *json);
+
     /* Sets the permissions that follow from the claims of a caller whom another feature has made. False if
      * memory ran out. */
     bool (*grant)(struct caller *caller, const struct generation *generation, struct arena *arena);

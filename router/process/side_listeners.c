@@ -33,13 +33,14 @@ static void on_accept(struct listener *listener, int fd)
     server_serve(&side->service, fd, NULL);
 }
 
-/* The one at that address, which it opens if there is none. `addresses` are those of the others. */
+/* The one at that address, which it opens if there is none. `addresses` are those of the others. Features
+ * that name one setting share a listener even if its port is 0. */
 static struct side_listener *find_or_open(struct side_listeners *all, struct str *addresses,
                                           struct str address, const struct generation *generation,
                                           struct diag *diag)
 {
     for (uint32_t i = 0; i < all->count; i++)
-        if (config_is_same_listener(addresses[i], address))
+        if (addresses[i].ptr == address.ptr || config_is_same_listener(addresses[i], address))
             return &all->items[i];
     addresses[all->count] = address;
     struct side_listener *side = &all->items[all->count++];

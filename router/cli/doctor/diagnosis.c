@@ -208,23 +208,6 @@ struct report {
     uint32_t unwell;
 };
 
-static void write_printable(struct buffer *out, struct str text)
-{
-    while (text.len > 0) {
-        uint32_t code;
-        size_t length = utf8_decode(text, &code);
-        if (length == 0)
-            buffer_format(out, "\\x%02x", (uint8_t)text.ptr[length++]);
-        else if (code == '\n')
-            buffer_append(out, STR("\\n"));
-        else if (utf8_is_unprintable(code))
-            buffer_format(out, "\\u%04x", code);
-        else
-            buffer_append(out, (struct str){ text.ptr, length });
-        text = (struct str){ text.ptr + length, text.len - length };
-    }
-}
-
 /* Without the credentials and the query, either of which may be a secret. */
 static struct str describe_url(struct arena *arena, const struct url *url)
 {
@@ -240,7 +223,7 @@ static void write_findings(struct buffer *out, const char *label, const finding_
 {
     for (uint32_t i = 0; i < list->count && i < max; i++) {
         buffer_format(out, "  %-9s", label);
-        write_printable(out, list->items[i]);
+        utf8_write_printable(out, list->items[i]);
         buffer_append_char(out, '\n');
     }
     if (list->count > max)
@@ -257,9 +240,9 @@ static void write_report(void *context)
         report->unwell += findings.problems.count > 0;
 
         const struct endpoint *endpoint = report->subgraphs->items[subgraph->index].endpoint;
-        write_printable(out, subgraph->name);
+        utf8_write_printable(out, subgraph->name);
         buffer_append(out, STR(" at "));
-        write_printable(out, describe_url(&report->arena, &endpoint->origin->url));
+        utf8_write_printable(out, describe_url(&report->arena, &endpoint->origin->url));
         buffer_append_char(out, '\n');
         write_findings(out, "ok", &findings.passes, UINT32_MAX);
         write_findings(out, "PROBLEM", &findings.problems, MAX_LISTED_PROBLEMS);

@@ -6,7 +6,7 @@ import { readProjectFile } from '../shipping/tools.js';
 
 const { panels, templating } = JSON.parse(readProjectFile('configs/grafana/router.json'));
 const ADDED_BY_PROMETHEUS = ['job', 'instance'];
-const FUNCTIONS = ['sum', 'by', 'rate', 'increase', 'histogram_quantile'];
+const FUNCTIONS = ['sum', 'by', 'rate', 'increase', 'histogram_quantile', 'topk'];
 
 const captures = (text, pattern) => [...text.matchAll(pattern)].map(([, capture]) => capture);
 
@@ -15,10 +15,10 @@ async function scrape(t) {
   const { port, release } = await holdPort(t);
   await release();
   const listen = `127.0.0.1:${port}`;
-  const config = { telemetry: { exporters: { metrics: { prometheus: { enabled: true, listen } } } } };
+  const config = { telemetry: { usage: { enabled: true }, exporters: { metrics: { prometheus: { enabled: true, listen } } } } };
   const { router, subgraphs } = await startShop(t, { config, listen });
   subgraphs.reviews.behave(faults.reply('<html>', 502));
-  for (let i = 0; i < 3; i++) await router.query('{ me { reviews { body } } }');
+  for (let i = 0; i < 3; i++) await router.query('query Mine { me { reviews { body } } }', {}, { 'apollographql-client-name': 'web' });
   await router.exchange('not HTTP\r\n\r\n');
 
   const series = new Map();
