@@ -213,21 +213,11 @@ static const char *variable(struct completion c, const char *suffix)
 /* An endpoint alone switches nothing on: it may have been set for another program. */
 static bool is_enabled(struct completion c)
 {
-    const char *name = c.signal->exporter_variable;
-    bool names_otlp = false;
-    struct str rest = variable_text(c.reader, name);
-    bool is_set = rest.ptr != NULL;
-    while (rest.len > 0) {
-        int place = variable_find_word(str_trim(str_cut(&rest, ',')), "otlp|none");
-        names_otlp |= place == 0;
-        if (place < 0 && !names_otlp) {
-            variable_ignore(c.reader, name, "the router knows only otlp and none");
-            is_set = false;
-        }
-    }
-    if (variable_is_true(c.reader, "OTEL_SDK_DISABLED") || (is_set && !names_otlp))
+    enum { NAMES_OTLP = 1, NAMES_NONE = 2 };
+    unsigned named = variable_words(c.reader, c.signal->exporter_variable, "otlp|none");
+    if (variable_is_true(c.reader, "OTEL_SDK_DISABLED") || named == NAMES_NONE)
         return false;
-    return has_key(c, "enabled") ? c.otlp->enabled : names_otlp;
+    return has_key(c, "enabled") ? c.otlp->enabled : named & NAMES_OTLP;
 }
 
 static bool is_same_server(struct arena *arena, struct str a, struct str b)
@@ -360,8 +350,9 @@ static struct str read_pem_variable(struct completion c, const char *suffix, pem
 static void check_pem_key(struct completion c, const char *key, struct str text,
                           const struct setting_type *type)
 {
-    if (text.len > 0)
-        config_checked(c.reader, config_find(c.reader->root, path_of(c, key)), text, type->check);
+    struct diag problem;
+    if (text.len > 0 && !type->check(text, &problem))
+        config_fail(c.reader, offset_of(c, key), "%s: %s", path_of(c, key), problem.message);
 }
 
 static void complete_tls(struct completion c, bool has_variables)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/buffer.h"
+#include "router/config/setting.h"
 
 #define B3 "b3"
 #define B3_TRACE_ID "x-b3-traceid"

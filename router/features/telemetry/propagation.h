@@ -11,6 +11,23 @@
 
 enum { BAGGAGE_MAX_BYTES = 8192, BAGGAGE_MAX_MEMBERS = 180, PROPAGATION_MAX_NAMES = 20 };
 
+enum {
+    PROPAGATE_W3C = 1 << 0,
+    PROPAGATE_B3_SINGLE = 1 << 1,
+    PROPAGATE_B3_MULTI = 1 << 2,
+    PROPAGATE_DATADOG = 1 << 3,
+    PROPAGATE_XRAY = 1 << 4,
+    PROPAGATE_JAEGER = 1 << 5,
+    PROPAGATE_OWN_HEADER = 1 << 6,
+};
+
+/* The formats in which a trace's context is read and written. */
+struct propagation {
+    unsigned formats;
+    struct str header_name; /* of PROPAGATE_OWN_HEADER, as is the next */
+    enum trace_id_format header_format;
+};
+
 /* Takes the context from the first format that `headers` have a valid one in, and returns that format, or
  * else 0. The user's header overrules the others where it names another trace. Some formats may leave
  * `span_id` 0. */

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "router/features/telemetry/propagation.h"
-
 static const struct setting_type sampler = { SETTING_NUMBER, "share",
                                              "always_on, always_off or a number from 0 to 1",
                                              .words = "always_on=1|always_off=0", .max = 1 };
@@ -164,30 +162,12 @@ static void take_limit_variables(struct config_reader *reader, struct config_spa
         variable_number(reader, variables[i].name, variables[i].path, 0, variables[i].limit);
 }
 
-/* The words of OTEL_PROPAGATORS, in the order of the formats' bits. */
-#define PROPAGATORS "tracecontext|b3|b3multi|datadog|xray|jaeger|baggage|none"
-enum { NAMES_BAGGAGE = 1 << 6 };
-
-/* 0 if it names none that is known. */
-static unsigned read_propagators_variable(struct config_reader *reader)
-{
-    unsigned named = 0;
-    for (struct str rest = variable_text(reader, "OTEL_PROPAGATORS"); rest.len > 0;) {
-        struct str word = str_trim(str_cut(&rest, ','));
-        int place = variable_find_word(word, PROPAGATORS);
-        if (place >= 0)
-            named |= 1U << place;
-        else if (word.len > 0)
-            config_warn(reader, DIAG_NO_OFFSET,
-                        "%s in OTEL_PROPAGATORS is ignored: it is not one of " PROPAGATORS ".",
-                        config_quote(reader->scratch, word));
-    }
-    return named;
-}
-
 static void complete_propagation(struct config_reader *reader, struct config_tracing *tracing)
 {
-    unsigned named = read_propagators_variable(reader);
+    /* In the order of the formats' bits. */
+    enum { NAMES_BAGGAGE = PROPAGATE_JAEGER << 1 };
+    unsigned named = variable_words(reader, "OTEL_PROPAGATORS",
+                                    "tracecontext|b3|b3multi|datadog|xray|jaeger|baggage|none");
     const struct {
         const char *path;
         bool is_on;

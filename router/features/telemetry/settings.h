@@ -3,31 +3,7 @@
 #define ROUTER_FEATURES_TELEMETRY_SETTINGS_H
 
 #include "router/features/telemetry/otlp_settings.h"
-
-enum trace_id_format {
-    TRACE_ID_HEXADECIMAL,
-    TRACE_ID_OPEN_TELEMETRY, /* the same */
-    TRACE_ID_DECIMAL,
-    TRACE_ID_DATADOG, /* the low half, in decimal */
-    TRACE_ID_UUID,
-};
-
-enum {
-    PROPAGATE_W3C = 1 << 0,
-    PROPAGATE_B3_SINGLE = 1 << 1,
-    PROPAGATE_B3_MULTI = 1 << 2,
-    PROPAGATE_DATADOG = 1 << 3,
-    PROPAGATE_XRAY = 1 << 4,
-    PROPAGATE_JAEGER = 1 << 5,
-    PROPAGATE_OWN_HEADER = 1 << 6,
-};
-
-/* The formats in which a trace's context is read and written. */
-struct propagation {
-    unsigned formats;
-    struct str header_name; /* of PROPAGATE_OWN_HEADER, as is the next */
-    enum trace_id_format header_format;
-};
+#include "router/features/telemetry/propagation.h"
 
 struct config_span_limits {
     uint32_t max_attributes, max_events, max_event_attributes;

@@ -5,7 +5,7 @@
 #define ROUTER_FEATURES_TELEMETRY_SPAN_EXPORT_H
 
 #include "router/features/telemetry/otlp.h"
-#include "router/features/telemetry/tracing.h"
+#include "router/features/telemetry/settings.h"
 
 enum span_kind { SPAN_INTERNAL = 1, SPAN_SERVER = 2, SPAN_CLIENT = 3 };
 

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/codec.h"
 #include "base/hash.h"
+#include "base/vec.h"
 
 enum { TRACEPARENT_BYTES = 55, MAX_MEMBERS = 32, MAX_PART_BYTES = 256, INVALID_VERSION = 0xff };
 

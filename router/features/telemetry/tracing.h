@@ -5,7 +5,6 @@
 #define ROUTER_FEATURES_TELEMETRY_TRACING_H
 
 #include "net/http/headers.h"
-#include "router/features/telemetry/settings.h"
 
 #define TRACEPARENT STR("traceparent")
 #define TRACESTATE STR("tracestate")
@@ -35,6 +34,14 @@ bool trace_context_write(const struct trace_context *context, struct arena *aren
 
 /* Random, and never 0. */
 uint64_t trace_new_id(void);
+
+enum trace_id_format {
+    TRACE_ID_HEXADECIMAL,
+    TRACE_ID_OPEN_TELEMETRY, /* the same */
+    TRACE_ID_DECIMAL,
+    TRACE_ID_DATADOG, /* the low half, in decimal */
+    TRACE_ID_UUID,
+};
 
 enum { TRACE_ID_TEXT_BYTES = 40 };
 

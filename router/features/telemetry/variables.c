@@ -26,7 +26,7 @@ void variable_ignore(struct config_reader *reader, const char *name, const char 
     config_warn(reader, DIAG_NO_OFFSET, "%s", message.ptr);
 }
 
-int variable_find_word(struct str word, const char *words)
+static int find_word(struct str word, const char *words)
 {
     int place = 0;
     for (struct str rest = str_from(words); rest.len > 0; place++)
@@ -46,10 +46,25 @@ static void ignore_value(struct config_reader *reader, const char *name, struct 
 int variable_word(struct config_reader *reader, const char *name, const char *words)
 {
     struct str word = variable_text(reader, name);
-    int place = variable_find_word(word, words);
+    int place = find_word(word, words);
     if (word.ptr && place < 0)
         ignore_value(reader, name, word, arena_format(reader->scratch, "one of %s", words));
     return place;
+}
+
+unsigned variable_words(struct config_reader *reader, const char *name, const char *words)
+{
+    unsigned named = 0;
+    for (struct str rest = variable_text(reader, name); rest.len > 0;) {
+        struct str word = str_trim(str_cut(&rest, ','));
+        int place = find_word(word, words);
+        if (place >= 0)
+            named |= 1U << place;
+        else if (word.len > 0)
+            config_warn(reader, DIAG_NO_OFFSET, "%s in %s is ignored: it is not one of %s.",
+                        config_quote(reader->scratch, word), name, words);
+    }
+    return named;
 }
 
 void variable_number(struct config_reader *reader, const char *name, const char *path, uint32_t least,

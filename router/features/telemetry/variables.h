@@ -22,9 +22,10 @@ struct str variable_text(struct config_reader *reader, const char *name);
 /* Warns "NAME is ignored: WHY.", but only once. */
 void variable_ignore(struct config_reader *reader, const char *name, const char *why);
 
-/* The place of a word among "a|b|c", or else -1. */
-int variable_find_word(struct str word, const char *words);
+/* The place of its word among "a|b|c", or else -1. */
 int variable_word(struct config_reader *reader, const char *name, const char *words);
+/* For a list with commas: a bit for each such place. */
+unsigned variable_words(struct config_reader *reader, const char *name, const char *words);
 
 static inline bool variable_is_true(struct config_reader *reader, const char *name)
 {
