@@ -4,6 +4,7 @@
 #include "router/features/telemetry/access_log.h"
 #include "router/features/telemetry/instrumentation.h"
 #include "router/features/telemetry/instruments.h"
+#include "router/features/telemetry/metric_export.h"
 #include "router/features/telemetry/spans.h"
 #include "router/inbound/http.h"
 #include "router/inbound/reply.h"
@@ -284,19 +285,24 @@ static void report_dropped_lines(uint64_t count)
 static bool start(const struct config *config, struct diag *diag)
 {
     const struct config_metrics *metrics = &config->metrics;
-    if (metrics->enabled && !((metrics_path = strdup(metrics->path.ptr)) &&
-                              metrics_start(&metrics->buckets, metrics->cardinality_limit)))
+    const struct telemetry_settings *settings = telemetry_settings(config);
+    if ((metrics->enabled && !(metrics_path = strdup(metrics->path.ptr))) ||
+        ((metrics->enabled || settings->metrics_export.enabled) &&
+         !metrics_start(&metrics->buckets, metrics->cardinality_limit)))
         return diag_out_of_memory(diag);
     if (!log_queue_start(report_dropped_lines))
         return diag_fail(diag, DIAG_NO_OFFSET, "Cannot start the thread that writes the log.");
-    return span_export_start(&telemetry_settings(config)->tracing, diag);
+    return span_export_start(&settings->tracing, diag) &&
+           metric_export_start(&settings->metrics_export, diag);
 }
 
-/* Flushes spans and the log. */
+/* Flushes spans, metrics and the log. */
 static void stop(void)
 {
     exporter_stop(&span_exporter.base);
+    exporter_stop(&metric_exporter.base);
     otlp_join(&span_exporter);
+    otlp_join(&metric_exporter);
     log_queue_flush();
 }
 
