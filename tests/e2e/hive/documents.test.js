@@ -151,7 +151,7 @@ test("persisted documents from Hive's CDN", async (t) => {
     const socket = await Socket.ready(t, router, { headers: WEB });
     socket.subscribe('1', undefined, byId('posted'));
     await posts.waitForSubscriptions(1);
-    await reconfigure({ allow_arbitrary_documents: true });
+    await reconfigure({ allow_arbitrary_documents: true, request_timeout: 3600 }, { traffic_shaping: { router: { timeout: '1h' } } });
     posts.publish({ posted: post(1) });
     assert.deepEqual((await socket.next()).payload, posted(1));
     assert.equal(main.asked('web~1.0~posted'), 1);
@@ -162,7 +162,7 @@ test("persisted documents from Hive's CDN", async (t) => {
     main.documents[`web~1.0~${sha256('other text')}`] = textOf('hashed');
     assert.deepEqual(await ask(byHash('other text'), WEB), dataOf('hashed'));
     assert.equal(await ask(byId('web~1.0~unknown')), NOT_FOUND);
-    for (const [name, behaviour] of [['apq1', undefined], ['apq2', answering(403)]]) {
+    for (const [name, behaviour] of [['apq1', undefined], ['apq2', answering(403)], ['apq3', () => {}]]) {
       main.behaviour = mirror.behaviour = behaviour;
       assert.equal(await ask(byHash(textOf(name)), WEB), 'PERSISTED_QUERY_NOT_FOUND');
       assert.deepEqual([await ask(withHash(textOf(name)), WEB), await ask(byHash(textOf(name)), WEB)], [dataOf(name), dataOf(name)]);
