@@ -174,7 +174,7 @@ test('metrics of several workers', async (t) => {
     const manual = readFileSync(`${ROOT}/docs/metrics.md`, 'utf8');
     const listed = [...manual.matchAll(/^\| `(\w+)` \| (counter|gauge|histogram) \|/gm)].map(([, name, type]) => `${name} ${type}`);
     // These have counted only in the tests of their features, which read them.
-    const elsewhere = ['router_hive_document_downloads_total', 'router_hive_usage_operations_total', 'apollo_router_operations_coprocessor_total', 'router_merge_entities_total', 'router_response_cache_redis_reads_total'];
+    const elsewhere = ['apollo_router_operations_coprocessor_total', 'router_merge_entities_total', 'router_response_cache_redis_reads_total'];
     assert.deepEqual([...served, ...elsewhere.map((name) => `${name} counter`)].sort(), listed.sort());
   });
 
