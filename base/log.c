@@ -389,7 +389,7 @@ static void put_text_opening(struct line *line, enum log_level level, struct str
         put(line, style.has_colors ? str_from(colors[level]) : STR(""));
         put(line, name);
         put(line, style.has_colors ? STR("\033[0m") : STR(""));
-        put(line, (struct str){ "   ", sizeof "ERROR" - name.len });
+        put(line, name.len < strlen("ERROR") ? STR("  ") : STR(" "));
     }
     put(line, (struct str){ message.ptr, MIN(message.len, MAX_VALUE_BYTES) });
 }

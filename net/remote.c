@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include "base/buffer.h"
 #include "net/socket.h"
 
 enum { IP_BITS = 128, V4_OFFSET = 12, V4_BYTES = 4, NETWORK_BYTES = 8, MAX_PORT = 65535 };
@@ -66,9 +67,17 @@ struct str remote_format(const struct remote *remote, char room[INET6_ADDRSTRLEN
 {
     if (remote->kind != REMOTE_IP)
         return (struct str){ 0 };
-    bool is_v4 = IN6_IS_ADDR_V4MAPPED(&remote->ip);
-    return str_from(inet_ntop(is_v4 ? AF_INET : AF_INET6, remote->ip.s6_addr + (is_v4 ? V4_OFFSET : 0), room,
-                              INET6_ADDRSTRLEN));
+    if (!IN6_IS_ADDR_V4MAPPED(&remote->ip))
+        return str_from(inet_ntop(AF_INET6, &remote->ip, room, INET6_ADDRSTRLEN));
+    /* `inet_ntop` goes through `sprintf`, which is slow for something that each line of the access log has.
+     */
+    char *end = room, digits[BUFFER_DECIMAL_BYTES];
+    for (size_t i = V4_OFFSET; i < V4_OFFSET + V4_BYTES; i++) {
+        end = str_copy(end, buffer_decimal(digits, remote->ip.s6_addr[i]));
+        *end++ = '.';
+    }
+    *--end = '\0';
+    return (struct str){ room, (size_t)(end - room) };
 }
 
 struct str remote_network(const struct remote *remote)

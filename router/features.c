@@ -27,6 +27,7 @@
     FEATURE(compression)                                                                                     \
     FEATURE(telemetry)                                                                                       \
     FEATURE(instrumentation)                                                                                 \
+    FEATURE(slow_operations)                                                                                 \
     /* Each line names a `struct feature NAME_feature`. */
 
 #define DECLARE(name) extern struct feature name##_feature;

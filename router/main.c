@@ -18,8 +18,7 @@ enum { EXIT_USAGE = 2 };
 static bool start_serving(const struct arguments *arguments, struct inputs *inputs)
 {
     const struct config *config = inputs->config;
-    bool has_tty_format = config->log.tty_format != LOG_FORMAT_AUTO && isatty(STDOUT_FILENO);
-    log_set_output(STDOUT_FILENO, has_tty_format ? config->log.tty_format : config->log.format);
+    log_set_output(STDOUT_FILENO, config->log.format);
     log_set_style(&config->log.style);
     log_set_level(config->log.enabled ? arguments->log_level : LOG_LEVEL_OFF);
 

@@ -103,8 +103,7 @@ static json_t *schema_of_value(const struct setting_key *key)
     case SETTING_NUMBER:
         return json_pack("{ss si sf}", "type", "number", "minimum", 0, "maximum", type->max);
     case SETTING_CHOICE:
-        return type->takes_mapping ? either(one_of(key->row->choices), json_pack("{ss}", "type", "object"))
-                                   : one_of(key->row->choices);
+        return one_of(key->row->choices);
     case SETTING_MAPPING:
         return schema_of_mapping(key);
     case SETTING_LIST: {

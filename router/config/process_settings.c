@@ -388,21 +388,6 @@ const struct settings_table redis_table = { "Redis", redis_rows, .finish = check
 
 /* Logs and metrics */
 
-/* Apollo Router also takes `json: {OPTIONS}` and `text: {OPTIONS}`. */
-static const struct config_node *without_options(struct config_reader *reader, const struct config_node *node)
-{
-    if (node->kind != NODE_MAP || node->entries.count != 1)
-        return node;
-    struct config_entry only = node->entries.items[0];
-    if (only.value->entries.count > 0)
-        config_warn(reader, only.value->offset,
-                    "The options of %.*s are not supported and are ignored: log lines have fixed fields.",
-                    STR_ARG(reader->path));
-    struct config_node *format = ARENA_NEW(reader->scratch, struct config_node);
-    *format = (struct config_node){ NODE_SCALAR, only.offset, .text = only.key };
-    return format;
-}
-
 #define BUCKETS "a list of at most 64 numbers of seconds, each larger than the last"
 _Static_assert(METRICS_MAX_BOUNDS == 64, "the message names the limit");
 
@@ -423,8 +408,6 @@ static void convert_buckets(struct config_reader *reader, const void *from, void
     }
 }
 
-static const struct setting_type log_format = { SETTING_CHOICE, .before = without_options,
-                                                .takes_mapping = true };
 static const struct setting_type bucket = { SETTING_NUMBER, .expected = "a number of seconds",
                                             .size = sizeof(double), .max = 1e9 };
 static const struct setting_type buckets = { SETTING_LIST, .expected = BUCKETS, .item = &bucket,
@@ -445,12 +428,6 @@ static const struct setting telemetry_rows[] = {
       "`graphql-client-version`." },
     { "telemetry.exporters.logging.stdout.enabled", &setting_boolean, IN_CONFIG(log.enabled),
       "Write the log to standard output.", .default_value = "true", .change = SETTING_CHANGE_WAITS },
-    { "telemetry.exporters.logging.stdout.format", &log_format, IN_CONFIG(log.format),
-      "The log's format. `auto` is text on a terminal, and JSON lines elsewhere.", .default_value = "auto",
-      .choices = "auto|json|text", .change = SETTING_CHANGE_WAITS },
-    { "telemetry.exporters.logging.stdout.tty_format", &log_format, IN_CONFIG(log.tty_format),
-      "The format on a terminal. `auto` follows `format`.", .default_value = "auto",
-      .choices = "auto|json|text", .change = SETTING_CHANGE_WAITS },
     { METRICS "prometheus.enabled", &setting_boolean, IN_CONFIG(metrics.enabled),
       "Record metrics, and serve them to Prometheus.", .default_value = "false",
       .change = SETTING_CHANGE_REFUSES },
@@ -465,8 +442,6 @@ static const struct setting telemetry_rows[] = {
     { METRICS "common.cardinality_limit", &setting_count, IN_CONFIG(metrics.cardinality_limit),
       "The sets of labels that one metric may have; further ones are added up in one.",
       .default_value = "2000", .min = "1", .change = SETTING_CHANGE_WAITS },
-    { IGNORED("telemetry.exporters.logging.common", "log lines have fixed fields") },
-    { IGNORED("telemetry.exporters.logging.stdout.rate_limit", "lines that repeat are always limited") },
     { IGNORED(METRICS "common.views", "all histograms have common.buckets") },
     { IGNORED(METRICS "prometheus.resource_selector", NO_METRIC_RESOURCE), .off_when = "=none" },
     { 0 },

@@ -154,9 +154,8 @@ struct setting_type {
     const struct setting *rows;            /* ends with a zeroed one */
     const struct setting_type *item, *key; /* without a `key`, keys are taken as they stand */
     uint32_t max_items;
-    bool takes_one;     /* a single value counts as a list of one */
-    bool takes_mapping; /* `before` makes a single value of one */
-    bool extends;       /* the items follow those that `all` gave */
+    bool takes_one; /* a single value counts as a list of one */
+    bool extends;   /* the items follow those that `all` gave */
 
     const struct setting_type *forms[2];
     const char *when; /* "member=value", if a form does not fit by its kind alone */

@@ -238,6 +238,14 @@ static bool write_payload(struct request *request, struct payload *payload)
     return is_last || payload->json.failed;
 }
 
+static void log_time_out(const struct request *request)
+{
+    log_limited(
+        LOG_LEVEL_ERROR, "A request timed out",
+        LOG_INT("timeout_ms", request_config(request)->request_timeout_ms),
+        LOG_STR("operation_name", request->operation ? request->operation->definition->name.text : STR("")));
+}
+
 /* An adapter may have started the execution itself, to answer its first request. */
 static enum step_result execute(struct request *request)
 {
@@ -253,8 +261,11 @@ static enum step_result execute(struct request *request)
         if (!execution_can_write(request->execution) || request_is_held_back(request))
             return STEP_SUSPEND;
         struct payload payload = { .outcome = OUTCOME_EXECUTED };
-        if (write_payload(request, &payload))
+        if (write_payload(request, &payload)) {
+            if (payload.has_errors && loop_now_ms(request->host->loop) >= request->deadline_ms)
+                log_time_out(request);
             return request_respond(request, &payload);
+        }
         request_send(request, &payload);
     }
 }

@@ -1,13 +1,16 @@
 #include "router/features/telemetry/access_log.h"
 
 #include "base/clock.h"
-#include "router/features/telemetry/spans.h"
+#include "router/features/telemetry/log_format.h"
+
+enum { MAX_LISTED_SUBGRAPHS = 32 };
 
 /* The path is the endpoint's, and the query string, which may hold variables, is no part of it. */
 void access_log_write(struct response *response, uint64_t end_ns)
 {
     const struct observation *observation = observation_of(response);
-    struct fields fields = { .count = 0 };
+    struct fields fields;
+    fields.count = 0;
     fields_add(&fields, LOG_STR("method", word(method_words[method_of(response)])));
     fields_add(&fields, LOG_STR("path", response->path));
     fields_add(&fields, LOG_INT("status", observation->status));
@@ -17,12 +20,30 @@ void access_log_write(struct response *response, uint64_t end_ns)
     fields_add(&fields, LOG_INT("duration_us", (end_ns - observation->start_ns) / NS_PER_US));
     fields_add(&fields, LOG_INT("response_bytes", observation->response_bytes));
     fields_add(&fields, LOG_INT("fetches", observation->fetch_count));
+    fields_add(&fields, LOG_STR("request_id", logged_id(response)));
     char address[INET6_ADDRSTRLEN];
-    fields_add(&fields, LOG_STR("request_id", mentioned_id(response)));
-    fields_add(&fields, LOG_STR("client_ip", mentioned_address(response, address)));
-    char id[TRACE_ID_TEXT_BYTES];
-    if (observation->trace)
-        fields_add(&fields, LOG_STR("trace_id", trace_id_format(observation->trace->context.trace_id,
-                                                                TRACE_ID_HEXADECIMAL, id)));
-    log_write(LOG_LEVEL_INFO, NULL, "Request", fields.items, fields.count);
+    if (observation->mentions_address != CONFIG_MENTION_NEVER)
+        fields_add(&fields, LOG_STR("client_ip", remote_format(&observation->address, address)));
+    fields_add(&fields, LOG_STR("client_name", observation->client_name));
+    fields_add(&fields, LOG_STR("client_version", observation->client_version));
+
+    struct log_field codes[MAX_ERROR_CODES];
+    size_t count = 0;
+    VEC_EACH (error, observation->errors)
+        if (error.code.len > 0)
+            codes[count++] = LOG_STR(NULL, error.code);
+    if (observation->errors.sent > 0)
+        fields_add(&fields, LOG_INT("errors", observation->errors.sent));
+    if (count > 0)
+        fields_add(&fields, LOG_LIST("error_codes", codes, count));
+    fields_add(&fields, LOG_STR("reason", observation->reason));
+
+    struct log_field times[MAX_LISTED_SUBGRAPHS];
+    count = 0;
+    for (const struct subgraph_wait *each = observation->subgraph_waits; each && count < COUNT_OF(times);
+         each = each->next)
+        times[count++] = LOG_INT(each->name, wait_ns(&each->wait, end_ns) / NS_PER_US);
+    if (count > 0)
+        fields_add(&fields, LOG_OBJECT("subgraph_us", times, count));
+    log_about_response(LOG_LEVEL_INFO, NULL, "Request", &fields, response);
 }

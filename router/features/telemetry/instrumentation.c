@@ -1,10 +1,40 @@
 #include "router/features/telemetry/instrumentation.h"
 
 #include "base/clock.h"
-#include "base/json_scan.h"
+#include "router/features/telemetry/events.h"
+#include "router/features/telemetry/log_format.h"
 #include "router/features/telemetry/spans.h"
 
 extern struct feature instrumentation_feature;
+
+struct instrumentation_settings {
+    struct span_settings spans;
+    struct event_settings events;
+    struct logging_settings logging;
+};
+
+static const struct setting rows[] = {
+    { "telemetry.exporters.logging", &setting_logging, IN(struct instrumentation_settings, logging) },
+    { "telemetry.instrumentation.spans", &setting_spans, IN(struct instrumentation_settings, spans) },
+    { "telemetry.instrumentation.events", &setting_events, IN(struct instrumentation_settings, events) },
+    { IGNORED("telemetry.instrumentation.*", "there are only spans, events and instruments") },
+    { 0 },
+};
+
+static struct instrumentation_settings *settings_of(const struct config *config)
+{
+    return config_settings(config, instrumentation_feature.settings);
+}
+
+static void finish(struct config_reader *reader)
+{
+    struct instrumentation_settings *settings = settings_of(reader->config);
+    logging_complete(reader, &settings->logging);
+    telemetry_settings(reader->config)->tracing.always_has_id |= settings->events.has_any;
+}
+
+static struct settings_table table = { "Telemetry", rows, .finish = finish,
+                                       .size = sizeof(struct instrumentation_settings) };
 
 /* What the router service needs of a request that may end before its response. */
 struct instrumented {
@@ -21,8 +51,7 @@ static struct instrumented *instrumented_of(const struct response *response)
 
 bool instrumentation_is_on(const struct config *config)
 {
-    (void)config;
-    return false;
+    return settings_of(config)->spans.is_set || settings_of(config)->events.has_any;
 }
 
 static struct str write_trace_id(const struct scope_notes *notes, unsigned format, struct arena *arena)
@@ -52,19 +81,97 @@ static void note_times(struct scope_notes *notes, const struct observation *obse
     notes->active_fetches = observation->wait.fetches;
 }
 
-static void pass_moment(enum service service, enum moment moment, struct scope scope)
+/* The span that a moment belongs to. */
+struct occasion {
+    enum service service;
+    struct span_notes *span_notes; /* NULL if no one reads them */
+    uint64_t span_id;
+};
+
+static struct occasion occasion_of(enum service service, const struct response *response)
+{
+    const struct observation *observation = observation_of(response);
+    return (struct occasion){ service, observation->span_notes,
+                              observation->trace ? observation->trace->context.span_id : 0 };
+}
+
+/* The attributes that the spans around an event have so far. Those of the outer ones have no response yet. */
+static void describe_spans(enum service innermost, const struct scope *scope, struct line_context *context)
+{
+    struct scope_notes notes = *scope->notes;
+    notes.has_response = false;
+    const struct scope outer = { scope->request, scope->arena, .notes = &notes };
+    for (enum service service = 0; service <= innermost; service++) {
+        struct attributes attributes = settings_of(request_config(scope->request))->spans.attributes[service];
+        struct log_field *fields =
+            attributes.count > 0 ? arena_alloc(scope->arena, attributes.count * sizeof *fields) : NULL;
+        if (fields)
+            context->spans[service] = (struct field_list){
+                fields, attributes_evaluate(attributes, service == innermost ? scope : &outer, fields)
+            };
+    }
+}
+
+static void raise_event(const struct event *event, const struct occasion *occasion, const struct scope *scope)
+{
+    const struct observation *observation = observation_of(scope->notes->response);
+    bool is_logged = log_is_enabled(event->level);
+    /* A subscription's span would grow for as long as that is open. */
+    bool is_recorded = occasion->span_notes && recorded_trace(observation) &&
+                       !(scope->notes->response->is_endless && occasion->service != SERVICE_ROUTER) &&
+                       (is_logged || event->level <= LOG_LEVEL_INFO);
+    if (!is_logged && !is_recorded)
+        return;
+    struct log_field room[MAX_ATTRIBUTES + 1];
+    struct field_list fields = event_fields(event, occasion->service, scope, room);
+    if (is_recorded)
+        span_notes_add_event(occasion->span_notes, event->message, fields);
+    struct line_context context = { observation ? observation->trace : NULL, occasion->span_id,
+                                    .arena = scope->arena };
+    if (is_logged && log_shows_spans())
+        describe_spans(occasion->service, scope, &context);
+    if (is_logged)
+        log_event(event->level, event->message.ptr, fields, &context);
+}
+
+static void record_supergraph_span(struct attributes attributes, const struct scope *scope)
+{
+    const struct observation *observation = observation_of(scope->notes->response);
+    if (!recorded_trace(observation))
+        return;
+    struct span_notes notes = { .arena = scope->arena };
+    span_notes_take_attributes(&notes, attributes, scope);
+    struct span span = { .name = STR("supergraph"),
+                         .start_ns = observation->start_ns,
+                         .end_ns = observation->start_ns + scope->notes->duration_ns,
+                         .has_failed = scope->notes->error.len > 0 };
+    span_amend(&span, &notes);
+    spans_record_inner(scope->request, span);
+}
+
+static void pass_moment(struct occasion occasion, enum moment moment, struct scope scope)
 {
     struct arena scratch = { 0 };
     scope.arena = &scratch;
-    (void)service, (void)moment, (void)scope;
+    enum service service = occasion.service;
+    const struct instrumentation_settings *settings = settings_of(request_config(scope.request));
+    VEC_EACH (event, settings->events.of[service])
+        if (event_is_due(&event, moment, &scope))
+            raise_event(&event, &occasion, &scope);
+
+    struct attributes attributes = settings->spans.attributes[service];
+    if (moment == ON_RESPONSE && service != SERVICE_SUPERGRAPH && occasion.span_notes)
+        span_notes_take_attributes(occasion.span_notes, attributes, &scope);
+    if (moment == ON_RESPONSE && service == SERVICE_SUPERGRAPH && attributes.count > 0)
+        record_supergraph_span(attributes, &scope);
     arena_free(&scratch);
 }
 
-static void pass_response(enum service service, struct scope scope)
+static void pass_response(struct occasion occasion, struct scope scope)
 {
     if (scope.notes->error.len > 0)
-        pass_moment(service, ON_ERROR, scope);
-    pass_moment(service, ON_RESPONSE, scope);
+        pass_moment(occasion, ON_ERROR, scope);
+    pass_moment(occasion, ON_RESPONSE, scope);
 }
 
 /* Router */
@@ -84,9 +191,13 @@ void instrumentation_begin_response(struct response *response, const struct work
     if (!instrumented)
         return;
     instrumented->worker_state = worker_state_retain((struct worker_state *)worker_state);
+    struct observation *observation = observation_of(response);
+    if (recorded_trace(observation) || settings_of(worker_state->generation->config)->spans.is_set)
+        observation->span_notes = span_notes_create(response->arena);
     const struct request stand_in = stand_in_for(response);
     const struct scope_notes notes = notes_of(response);
-    pass_moment(SERVICE_ROUTER, ON_REQUEST, (struct scope){ &stand_in, .notes = &notes });
+    pass_moment(occasion_of(SERVICE_ROUTER, response), ON_REQUEST,
+                (struct scope){ &stand_in, .notes = &notes });
 }
 
 void instrumentation_note_head(struct response *response, const struct response_part *part)
@@ -120,7 +231,7 @@ void instrumentation_end_response(struct response *response, uint64_t end_ns)
     notes.response_bytes = observation->response_bytes;
     if (observation->status >= 500)
         notes.error = observation->reason.len > 0 ? observation->reason : STR("the request failed");
-    pass_response(SERVICE_ROUTER,
+    pass_response(occasion_of(SERVICE_ROUTER, response),
                   (struct scope){ &stand_in, .status = observation->status, .headers = instrumented->headers,
                                   .json = instrumented->json, .has_errors = observation->errors.sent > 0,
                                   .is_first = true, .notes = &notes });
@@ -154,7 +265,8 @@ static enum step_result begin_operation(struct request *request)
         return STEP_CONTINUE;
     request->states[instrumentation_feature.index] = request; /* only a mark */
     const struct scope_notes notes = notes_of(request->response);
-    pass_moment(SERVICE_SUPERGRAPH, ON_REQUEST, (struct scope){ request, .notes = &notes });
+    pass_moment(occasion_of(SERVICE_SUPERGRAPH, request->response), ON_REQUEST,
+                (struct scope){ request, .notes = &notes });
     return STEP_CONTINUE;
 }
 
@@ -164,7 +276,7 @@ static void end_operation(struct request *request)
         return;
     keep_for_router(request);
     const struct scope_notes notes = notes_of_request(request);
-    pass_response(SERVICE_SUPERGRAPH,
+    pass_response(occasion_of(SERVICE_SUPERGRAPH, request->response),
                   (struct scope){ request, .status = STATUS_CLIENT_LEFT, .notes = &notes });
 }
 
@@ -203,11 +315,11 @@ static enum step_result observe_payload(struct request *request, struct payload 
                                      .is_first = payload->is_first,
                                      .notes = &notes };
         if (payload->is_first)
-            pass_response(SERVICE_SUPERGRAPH, scope);
+            pass_response(occasion_of(SERVICE_SUPERGRAPH, request->response), scope);
         else if (notes.error.len > 0)
-            pass_moment(SERVICE_SUPERGRAPH, ON_ERROR, scope);
+            pass_moment(occasion_of(SERVICE_SUPERGRAPH, request->response), ON_ERROR, scope);
         if (notes.response_bytes > 0)
-            pass_moment(SERVICE_SUPERGRAPH, ON_EVENT_RESPONSE, scope);
+            pass_moment(occasion_of(SERVICE_SUPERGRAPH, request->response), ON_EVENT_RESPONSE, scope);
     }
     buffer_free(&json);
     return STEP_CONTINUE;
@@ -219,12 +331,15 @@ void instrumentation_begin_fetch(struct fetch *fetch, struct observed_fetch *obs
 {
     const struct request *request = fetch->request;
     observed->is_instrumented = true;
+    if (recorded_trace(observation_of(request->response)))
+        observed->span_notes = span_notes_create(request->arena);
     observed->body = fetch->outgoing.body;
     if (observed->body.len == 0 && request_config(request)->reads_bodies && !fetch->is_shared)
         observed->body = execution_body(request->execution, fetch->asked);
     struct scope_notes notes = notes_of(request->response);
     notes.fetch_body = observed->body;
-    pass_moment(SERVICE_SUBGRAPH, ON_REQUEST, (struct scope){ request, .fetch = fetch, .notes = &notes });
+    pass_moment((struct occasion){ SERVICE_SUBGRAPH, observed->span_notes, observed->span_id }, ON_REQUEST,
+                (struct scope){ request, .fetch = fetch, .notes = &notes });
 }
 
 void instrumentation_end_fetch(const struct fetch *fetch, struct observed_fetch *observed, uint64_t end_ns,
@@ -249,7 +364,7 @@ void instrumentation_end_fetch(const struct fetch *fetch, struct observed_fetch 
         notes.error = STR("the answer is not a GraphQL response");
     else if (result && !result->body)
         notes.error = result->reason.len > 0 ? result->reason : word(fault_words[fault]);
-    pass_response(SERVICE_SUBGRAPH, scope);
+    pass_response((struct occasion){ SERVICE_SUBGRAPH, observed->span_notes, observed->span_id }, scope);
 }
 
 static bool is_on(const struct generation *generation)
@@ -263,4 +378,17 @@ static const struct step steps[] = {
     { 0 },
 };
 
-struct feature instrumentation_feature = { .steps = steps };
+static bool start(const struct config *config, struct diag *diag)
+{
+    return log_format_start(&settings_of(config)->logging) || diag_out_of_memory(diag);
+}
+
+static void announce(const struct generation *generation, const struct config *previous)
+{
+    if (previous && settings_of(previous)->logging.hash != settings_of(generation->config)->logging.hash)
+        log_warn("A setting of telemetry.exporters.logging has changed, which needs a restart");
+}
+
+struct feature instrumentation_feature = {
+    .settings = &table, .steps = steps, .start = start, .announce = announce
+};

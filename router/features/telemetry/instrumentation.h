@@ -9,12 +9,6 @@
 #include "router/conditions/attributes.h"
 #include "router/features/telemetry/observation.h"
 
-enum service { SERVICE_ROUTER, SERVICE_SUPERGRAPH, SERVICE_SUBGRAPH, SERVICE_COUNT };
-
-/* ON_RESPONSE comes once, also after a failure or a cancellation, and ON_ERROR may come just before it. The
- * supergraph's comes with the first payload, and ON_EVENT_RESPONSE with each that has JSON. */
-enum moment { ON_REQUEST, ON_RESPONSE, ON_EVENT_RESPONSE, ON_ERROR };
-
 bool instrumentation_is_on(const struct config *config);
 
 /* For an observed response. Does nothing if memory ran out. */

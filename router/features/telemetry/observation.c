@@ -98,6 +98,23 @@ void observation_note_payload(struct observation *observation, const struct requ
         observation->reason = arena_try_copy(request->arena, payload->reason);
 }
 
+enum fetch_fault fault_of(const struct fetch *fetch)
+{
+    static const enum fetch_fault by_verdict[] = {
+        [ANSWER_GOOD] = FAULT_NONE,
+        [ANSWER_WITH_ERRORS] = FAULT_GRAPHQL_ERRORS,
+        [ANSWER_ILL_FITTING] = FAULT_ILL_FITTING,
+        [ANSWER_MALFORMED] = FAULT_MALFORMED,
+    };
+    const struct fetch_result *result = fetch->result;
+    if (result->body)
+        return fetch->verdict == ANSWER_GOOD && result->status / 100 != 2 ? FAULT_HTTP_STATUS
+                                                                          : by_verdict[fetch->verdict];
+    if (result->out_of_memory)
+        return FAULT_OUT_OF_MEMORY;
+    return result->timed_out ? FAULT_TIMEOUT : FAULT_NO_ANSWER;
+}
+
 /* A fetch that another request made has no start of its own, so its time may have been counted. */
 static void begin_wait(struct wait *wait, uint64_t start_ns)
 {

@@ -8,6 +8,7 @@
 #include "router/core/fetch.h"
 #include "router/features/telemetry/settings.h"
 
+struct span_notes;
 struct trace;
 
 extern struct feature telemetry_feature;
@@ -27,7 +28,15 @@ enum fetch_fault {
     FAULT_CANCELLED,
 };
 
+/* Of `telemetry.instrumentation`. */
+enum service { SERVICE_ROUTER, SERVICE_SUPERGRAPH, SERVICE_SUBGRAPH, SERVICE_COUNT };
+
+/* ON_RESPONSE comes once, also after a failure or a cancellation, and ON_ERROR may come just before it. The
+ * supergraph's comes with the first payload, and ON_EVENT_RESPONSE with each that has JSON. */
+enum moment { ON_REQUEST, ON_RESPONSE, ON_EVENT_RESPONSE, ON_ERROR };
+
 /* Metrics, logs and spans use the same words. */
+static const char *const service_words[] = { "router", "supergraph", "subgraph" };
 static const char *const method_words[] = { "GET", "POST", "OPTIONS", "_OTHER" };
 static const char *const result_words[] = { NULL, "ok", "errors", "refused", "failed", "cancelled" };
 static const char *const operation_words[] = { NULL, "query", "mutation", "subscription" };
@@ -66,7 +75,8 @@ struct observation {
     bool is_logged, is_instrumented, has_ended;
     uint8_t mentions_id, mentions_address; /* each an enum config_mention */
     struct remote address;
-    struct error_codes errors; /* finished as it is reported */
+    struct error_codes errors;     /* finished as it is reported */
+    struct span_notes *span_notes; /* may be NULL */
     struct wait wait;
     struct subgraph_wait *subgraph_waits; /* if it is logged */
 
@@ -86,8 +96,12 @@ struct observed_fetch {
     uint64_t span_id;                    /* set if the request has a trace */
     struct subgraph_wait *subgraph_wait; /* may be NULL */
     bool is_instrumented;
-    struct str body; /* then, if a selector reads it */
+    struct span_notes *span_notes; /* may be NULL */
+    struct str body;               /* if a selector reads it */
 };
+
+/* For a fetch that has its result. */
+enum fetch_fault fault_of(const struct fetch *fetch);
 
 /* For a fetch that has an answer. A shared execution's fetches have only their results. */
 static inline struct str answer_of(const struct fetch *fetch)
@@ -136,6 +150,13 @@ static inline void fields_add(struct fields *fields, struct log_field field)
 static inline struct str word(const char *text)
 {
     return str_from(text ? text : "");
+}
+
+/* For a log line, and the next two for a span. */
+static inline struct str logged_id(struct response *response)
+{
+    return observation_of(response)->mentions_id == CONFIG_MENTION_NEVER ? STR("")
+                                                                         : asker_id(&response->asker);
 }
 
 static inline struct str mentioned_id(struct response *response)

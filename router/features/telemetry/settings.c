@@ -16,17 +16,29 @@ static const struct setting_type sampler = { SETTING_NUMBER, "share",
 #define ONLY_OTLP "spans are only exported by OTLP"
 #define IN_SETTINGS(member) IN(struct telemetry_settings, member)
 
+static void convert_threshold(struct config_reader *reader, const void *from, void *to)
+{
+    (void)reader;
+    *(struct config_slow_operations *)to = (struct config_slow_operations){ true, *(const uint64_t *)from };
+}
+
+static const struct setting_type slow_threshold = { SETTING_DURATION, .convert = convert_threshold };
+
 static const struct setting rows[] = {
     { "telemetry.access_log", &setting_boolean, IN_SETTINGS(access_log),
       "Log a line, at level info, for each request to the GraphQL endpoint.", .default_value = "false" },
     { "telemetry.request_id", &setting_choice, IN_SETTINGS(request_id),
-      "Whether that line and the request's span have its id. `auto`: if the client or a rule has given it "
-      "one.",
+      "Whether that line and the request's span have its id. With `auto` the line has it, and the span has "
+      "it "
+      "if the client, a rule or a log line has given the request one.",
       .default_value = "auto", .choices = "auto|always|never" },
     { "telemetry.client_ip", &setting_choice, IN_SETTINGS(client_ip),
-      "Likewise the client's address. `auto`: with `server.trusted_proxies`, or if a rule or a limit has "
-      "read it.",
+      "Whether they have the client's address. With `auto` the line has it, and the span has it with "
+      "`server.trusted_proxies`, or if a rule or a limit has read it.",
       .default_value = "auto", .choices = "auto|always|never" },
+    { "telemetry.slow_operations.over", &slow_threshold, IN_SETTINGS(slow_operations),
+      "Log each operation that takes at least this long, with its [critical "
+      "path](observability.md#slow-operations)." },
     { EXPORTERS "metrics.common", &setting_resource, IN_SETTINGS(metrics_export.resource),
       "What describes the router in exported metrics." },
     { EXPORTERS "metrics.otlp", &setting_otlp, IN_SETTINGS(metrics_export),
@@ -90,7 +102,7 @@ static const struct setting rows[] = {
     { IGNORED(TRACING "common.preview_datadog_agent_sampling", ONLY_OTLP), .off_when = "=false" },
     { IGNORED(TRACING "datadog", ONLY_OTLP), .off_when = "enabled=false" },
     { IGNORED(TRACING "zipkin", ONLY_OTLP), .off_when = "enabled=false" },
-    { IGNORED("telemetry.instrumentation", "custom spans, instruments and events are not recorded") },
+    { IGNORED("telemetry.instrumentation.instruments", "custom instruments are not recorded") },
     { 0 },
 };
 

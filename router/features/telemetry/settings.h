@@ -21,6 +21,7 @@ struct config_tracing {
     bool passes_on_w3c;             /* a client's context, even if that format is not among them */
     bool exports_with_w3c;          /* it joins them while spans are exported */
     bool has_baggage;
+    bool always_has_id; /* for the log or for selectors, even if no subgraph is told */
     struct {
         bool trace_context, zipkin, datadog, aws_xray, jaeger;
     } switches; /* only while loading */
@@ -36,6 +37,10 @@ enum config_mention { CONFIG_MENTION_IF_USED, CONFIG_MENTION_ALWAYS, CONFIG_MENT
 struct telemetry_settings {
     bool access_log;
     enum config_mention request_id, client_ip;
+    struct config_slow_operations {
+        bool is_on;
+        uint64_t over_ms;
+    } slow_operations;
     struct config_tracing tracing;
     struct config_otlp metrics_export;
 };

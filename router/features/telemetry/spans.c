@@ -1,6 +1,7 @@
 #include "router/features/telemetry/spans.h"
 
 #include "base/clock.h"
+#include "router/features/telemetry/span_attributes.h"
 
 /* By the ID's last 56 bits, which W3C Trace Context wants random, so that all replicas decide alike. */
 static bool is_sampled(const struct trace_context *context, const struct config_tracing *config)
@@ -30,7 +31,8 @@ struct trace *trace_begin(struct http_headers headers, const struct config_traci
     struct trace_context context;
     unsigned given_format = propagation_read(&read, headers, arena, &context);
     sent.formats |= given_format;
-    bool is_wanted = exporter_is_on || sent.formats || config->response_trace_id.enabled;
+    bool is_wanted =
+        exporter_is_on || sent.formats || config->response_trace_id.enabled || config->always_has_id;
     struct trace *trace = is_wanted ? arena_alloc(arena, sizeof *trace) : NULL;
     /* The response may outlive the config. */
     if (!trace || (sent.header_name.ptr && !(sent.header_name = arena_try_copy(arena, sent.header_name)).ptr))
@@ -92,8 +94,9 @@ enum step_result spans_pass_baggage(struct fetch *fetch, void *state)
 
 /* For a trace that is recorded. Of the span's context only `span_id` need be set. Any span but the request's
  * own becomes a child of that. */
-static void trace_record(const struct trace *trace, struct span span)
+static void trace_record(const struct trace *trace, const struct span_notes *notes, struct span span)
 {
+    span_amend(&span, notes);
     uint64_t span_id = span.context.span_id;
     span.parent_id = span_id == trace->context.span_id ? trace->parent_id : trace->context.span_id;
     span.context = trace->context;
@@ -119,12 +122,12 @@ enum step_result spans_ask_for_times(struct request *request)
     return STEP_CONTINUE;
 }
 
-static void record_inner_span(const struct request *request, struct span span)
+void spans_record_inner(const struct request *request, struct span span)
 {
     span.context.span_id = trace_new_id();
     span.kind = SPAN_INTERNAL;
     if (span.start_ns > 0)
-        trace_record(observation_of(request->response)->trace, span);
+        trace_record(observation_of(request->response)->trace, NULL, span);
 }
 
 /* Once it is planned, or else as it ends. */
@@ -138,11 +141,11 @@ static void record_lookup(const struct request *request, const struct cache_note
     };
     if (note->unstored_reason)
         fields_add(&fields, LOG_TEXT("cache.not_stored_because", note->unstored_reason));
-    record_inner_span(request, (struct span){ .name = STR("response_cache.lookup"),
-                                              .start_ns = note->end_ns > 0 ? note->start_ns : 0,
-                                              .end_ns = note->end_ns,
-                                              .attributes = fields.items,
-                                              .attribute_count = fields.count });
+    spans_record_inner(request, (struct span){ .name = STR("response_cache.lookup"),
+                                               .start_ns = note->end_ns > 0 ? note->start_ns : 0,
+                                               .end_ns = note->end_ns,
+                                               .attributes = fields.items,
+                                               .attribute_count = fields.count });
 }
 
 static void record_times(struct request *request)
@@ -151,17 +154,17 @@ static void record_times(struct request *request)
     if (!times)
         return;
     request->times = NULL;
-    record_inner_span(request, (struct span){ .name = STR("parse_query"),
-                                              .start_ns = times->parsing_start_ns,
-                                              .end_ns = times->parsing_end_ns,
-                                              .has_failed = !request->operation });
-    record_inner_span(request,
-                      (struct span){ .name = STR("query_planning"),
-                                     .start_ns = times->planning_start_ns,
-                                     .end_ns = times->planning_end_ns,
-                                     .has_failed = !request->program,
-                                     .attributes = &LOG_BOOL("router.cache_hit", times->was_plan_cached),
-                                     .attribute_count = 1 });
+    spans_record_inner(request, (struct span){ .name = STR("parse_query"),
+                                               .start_ns = times->parsing_start_ns,
+                                               .end_ns = times->parsing_end_ns,
+                                               .has_failed = !request->operation });
+    spans_record_inner(request,
+                       (struct span){ .name = STR("query_planning"),
+                                      .start_ns = times->planning_start_ns,
+                                      .end_ns = times->planning_end_ns,
+                                      .has_failed = !request->program,
+                                      .attributes = &LOG_BOOL("router.cache_hit", times->was_plan_cached),
+                                      .attribute_count = 1 });
 }
 
 void spans_record_request(struct request *request)
@@ -199,14 +202,15 @@ void spans_record_fetch(const struct fetch *fetch, const struct observed_fetch *
         fields_add(&fields, LOG_INT("router.merged_fetches", fetch->merged_count));
     if (asked->reused_count > 0)
         fields_add(&fields, LOG_INT("router.reused_entities", asked->reused_count));
-    trace_record(trace, (struct span){ .context.span_id = observed->span_id,
-                                       .name = STR("subgraph"),
-                                       .kind = SPAN_CLIENT,
-                                       .start_ns = observed->start_ns,
-                                       .end_ns = end_ns,
-                                       .has_failed = fault != FAULT_NONE && fault != FAULT_CANCELLED,
-                                       .attributes = fields.items,
-                                       .attribute_count = fields.count });
+    trace_record(trace, observed->span_notes,
+                 (struct span){ .context.span_id = observed->span_id,
+                                .name = STR("subgraph"),
+                                .kind = SPAN_CLIENT,
+                                .start_ns = observed->start_ns,
+                                .end_ns = end_ns,
+                                .has_failed = fault != FAULT_NONE && fault != FAULT_CANCELLED,
+                                .attributes = fields.items,
+                                .attribute_count = fields.count });
 }
 
 void spans_record_response(struct response *response, uint64_t end_ns)
@@ -229,7 +233,7 @@ void spans_record_response(struct response *response, uint64_t end_ns)
     *end++ = ' ';
     end = mempcpy(end, str_bytes(observation->operation_name), observation->operation_name.len);
     struct str name = str_trim((struct str){ text, (size_t)(end - text) });
-    trace_record(observation->trace,
+    trace_record(observation->trace, observation->span_notes,
                  (struct span){
                      .context.span_id = observation->trace->context.span_id,
                      .name = name.len > 0 ? name : STR("GraphQL Operation"),

@@ -25,7 +25,7 @@ static inline const struct trace *recorded_trace(const struct observation *obser
 static inline bool trace_may_be_needed(struct http_headers headers, const struct config_tracing *config)
 {
     return exporter_is_on || config->propagation.formats || config->response_trace_id.enabled ||
-           http_headers_find(headers, TRACEPARENT);
+           config->always_has_id || http_headers_find(headers, TRACEPARENT);
 }
 
 /* NULL if the request has no use for a trace ID, or if memory ran out. */
@@ -48,6 +48,9 @@ void spans_add_trace_id(const struct observation *observation, struct http_respo
 enum step_result spans_ask_for_times(struct request *request);
 enum step_result spans_record_plan(struct request *request);
 void spans_record_request(struct request *request);
+
+/* For a trace that is recorded: a child of the request's own span. */
+void spans_record_inner(const struct request *request, struct span span);
 
 /* `status` is 0 if there was no answer. */
 void spans_record_fetch(const struct fetch *fetch, const struct observed_fetch *observed, uint64_t end_ns,

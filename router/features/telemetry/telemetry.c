@@ -95,7 +95,8 @@ static enum step_result begin_observation(struct response *response, const struc
     const struct config_tracing *tracing = &telemetry_settings(config)->tracing;
     bool may_have_trace = trace_may_be_needed(response->request_headers, tracing);
     bool is_instrumented = instrumentation_is_on(config);
-    if (!may_have_trace && !metrics_are_on && !telemetry_settings(config)->access_log && !is_instrumented)
+    bool wants_details = is_instrumented || telemetry_settings(config)->slow_operations.is_on;
+    if (!may_have_trace && !metrics_are_on && !telemetry_settings(config)->access_log && !wants_details)
         return STEP_CONTINUE;
     struct observation *observation = response_add_state(response, &telemetry_feature, sizeof *observation);
     if (!observation)
@@ -106,7 +107,7 @@ static enum step_result begin_observation(struct response *response, const struc
     if (may_have_trace)
         observation->trace = trace_begin(response->request_headers, tracing, response->arena);
     observation->errors.arena = response->arena;
-    observation->has_details = observation->is_logged || recorded_trace(observation) || is_instrumented;
+    observation->has_details = observation->is_logged || recorded_trace(observation) || wants_details;
     if (observation->has_details)
         note_asker(observation, response, config);
     /* The operations on a WebSocket are instrumented, and not its upgrade. */
@@ -180,23 +181,6 @@ static void record_fetch(const struct fetch *fetch, struct observed_fetch *obser
     spans_record_fetch(fetch, observed, end_ns, status, fault);
 }
 
-static enum fetch_fault fault_of(const struct fetch *fetch)
-{
-    static const enum fetch_fault by_verdict[] = {
-        [ANSWER_GOOD] = FAULT_NONE,
-        [ANSWER_WITH_ERRORS] = FAULT_GRAPHQL_ERRORS,
-        [ANSWER_ILL_FITTING] = FAULT_ILL_FITTING,
-        [ANSWER_MALFORMED] = FAULT_MALFORMED,
-    };
-    const struct fetch_result *result = fetch->result;
-    if (result->body)
-        return fetch->verdict == ANSWER_GOOD && result->status / 100 != 2 ? FAULT_HTTP_STATUS
-                                                                          : by_verdict[fetch->verdict];
-    if (result->out_of_memory)
-        return FAULT_OUT_OF_MEMORY;
-    return result->timed_out ? FAULT_TIMEOUT : FAULT_NO_ANSWER;
-}
-
 static enum step_result end_fetch(struct fetch *fetch, void *state)
 {
     struct observed_fetch *observed = state;
@@ -255,6 +239,7 @@ static bool exports_spans(const struct generation *generation)
 static bool reads_payloads(const struct generation *generation)
 {
     return metrics_are_on || exporter_is_on || telemetry_settings(generation->config)->access_log ||
+           telemetry_settings(generation->config)->slow_operations.is_on ||
            instrumentation_is_on(generation->config);
 }
 

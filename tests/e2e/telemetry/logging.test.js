@@ -47,7 +47,7 @@ test('the log, with several workers', async (suite) => {
 
     assert.doesNotMatch(router.log, /s3cret/);
     const line = (method, path, status, result, fetches, more) => ({ method, path, status, result, fetches, ...more, response_bytes: sizes.shift() });
-    const lines = requestsIn(router.log).map(({ timestamp, level, message, duration_us: duration, ...fields }) => {
+    const lines = requestsIn(router.log).map(({ timestamp, level, message, duration_us: duration, request_id: id, client_ip: ip, subgraph_us: times, errors, error_codes: codes, ...fields }) => {
       assert.ok(Date.parse(timestamp) && level === 'INFO' && message && Number.isInteger(duration));
       return fields;
     });
