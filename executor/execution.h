@@ -57,6 +57,7 @@ struct request_changes {
     const struct omission *omissions;
     bool is_part;     /* of a fetch that combines several: it does not mention the others */
     bool is_probe;    /* it asks for keys alone, to learn which can be asked back below a mutation */
+    bool is_narrowed; /* it leaves out fields that earlier answers had */
     uint32_t repeats; /* how often it has been asked before */
 };
 
@@ -137,6 +138,16 @@ struct str execution_body(struct execution *e, struct subgraph_request *request)
 
 struct requested_entity execution_entity(const struct execution *e, const struct subgraph_request *request,
                                          uint32_t index);
+
+/* The fields of the entity's shape that it is not asked for, since earlier answers had them. */
+uint64_t execution_reused_fields(const struct execution *e, const struct subgraph_request *request,
+                                 uint32_t index);
+
+/* Such a set has a bit for each of the first fields. */
+static inline bool field_set_has(uint64_t fields, size_t field)
+{
+    return field < 64 && fields >> field & 1;
+}
 
 /* The index of the first later entity that has another target or other contexts, or else the count. */
 uint32_t execution_run_end(const struct subgraph_request *request, uint32_t index);

@@ -101,7 +101,7 @@ static bool omit(struct execution *e, struct request_changes *changes, struct om
 {
     for (const struct omission *known = changes->omissions; known && execution_spend(e, 1);
          known = known->next)
-        if (known->target == omission.target && known->scan == omission.scan &&
+        if (known->list == omission.list && known->target == omission.target && known->scan == omission.scan &&
             str_equal(known->default_name, omission.default_name))
             return false;
     struct omission *copy = arena_alloc(e->arena, sizeof *copy);
@@ -413,7 +413,9 @@ bool retries_consider(struct execution *e, struct subgraph_request *request,
     uint32_t failed_parts = 0;
     uint32_t entity_count = 0;
     for (uint32_t i = 0; i < request->list_count; i++) {
-        failed_parts += request->lists[i].arrived ? 0 : count_parts(e, &request->lists[i]);
+        /* A list that was added has only more of a part. */
+        if (!request->lists[i].arrived && request->lists[i].index < fetch->lists.count)
+            failed_parts += count_parts(e, &request->lists[i]);
         entity_count += request->lists[i].count;
     }
     if (r.entity_count > 0) {

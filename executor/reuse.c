@@ -1,34 +1,46 @@
 #include "executor/reuse.h"
 
-#include "base/hash.h"
+#include <sys/param.h>
 
-/* Answers are read again, but all in all no more than this often. */
-enum { MAX_REREADINGS = 4 };
+#include "base/hash.h"
+#include "executor/envelope.h"
+#include "executor/subgraph_request.h"
+
+enum {
+    MAX_REREADINGS = 4, /* of answers, all in all */
+    MAX_SELECTIONS = 4, /* that the entities of one group are asked by */
+};
 
 /* An entity of the group in hand. */
 struct wanted {
     struct hash_entry link;
-    struct str representation;
-    struct str *values; /* by field; NULL until it has one */
+    struct str representation, key; /* which is its start */
+    struct str *values;             /* by field; NULL until it has one */
     uint32_t found;
+    uint64_t fields; /* the set of those */
+    bool is_placed;  /* in a list, or out of the request */
 };
 
 struct search {
     struct execution *e;
-    const struct program_target *target; /* the group's first */
-    const struct program_source *source;
+    struct subgraph_request *request;
+    uint8_t *copies; /* by entity: which copy of its list it goes in; NULL while that is 0 for all */
+
+    /* Of the group in hand. */
+    const struct program_target *target; /* its first */
     uint32_t field_count;
-    struct hash_table table;
+    uint32_t first, count; /* among the request's entities */
+    struct wanted *wanted;
+    struct hash_table table; /* by key */
     uint32_t incomplete;
+    const struct program_source *source;
+    bool has_errors; /* the answer in hand has */
 };
 
-static struct wanted *find_wanted(const struct search *s, struct str representation)
+static struct str key_of(const struct execution *e, const struct subgraph_request *request, uint32_t index)
 {
-    uint64_t hash = hash_bytes(representation, 0);
-    HASH_TABLE_EACH (wanted, &s->table, hash, struct wanted, link)
-        if (str_equal(wanted->representation, representation))
-            return wanted;
-    return NULL;
+    const struct requested_entity entity = execution_entity(e, request, index);
+    return (struct str){ entity.representation.ptr, entity.key_len };
 }
 
 /* Of a checked object. Empty if it lacks the member. */
@@ -48,41 +60,61 @@ static struct str find_value(struct execution *e, const char *at, uint32_t scan)
     return STR("");
 }
 
-static void take_fields(struct search *s, struct wanted *wanted, const char *object)
+/* Beside an error, a null may not be the subgraph's own. */
+static bool is_sound(const struct search *s, struct str value)
+{
+    return value.len > 0 && !(s->has_errors && memmem(value.ptr, value.len, "null", strlen("null")));
+}
+
+static void take_fields(struct search *s, struct wanted *wanted, const char *object, bool has_inputs)
 {
     struct execution *e = s->e;
-    if (!wanted || wanted->found == s->field_count)
-        return;
     size_t size = s->field_count * sizeof(struct str);
     if (!wanted->values && (wanted->values = arena_alloc(e->arena, size)))
         memset(wanted->values, 0, size);
     const uint32_t *scans = e->program->indexes.items + s->source->fields.first;
     for (uint32_t i = 0; wanted->values && i < s->field_count; i++) {
-        if (scans[i] == PROGRAM_NONE || wanted->values[i].len > 0)
+        if (scans[i] == PROGRAM_NONE || wanted->values[i].len > 0 || !(has_inputs || source_is_keyed(s->source, i)))
             continue;
-        wanted->values[i] = find_value(e, object, scans[i]);
-        wanted->found += wanted->values[i].len > 0;
+        struct str value = find_value(e, object, scans[i]);
+        if (!is_sound(s, value))
+            continue;
+        wanted->values[i] = value;
+        wanted->fields |= i < 64 ? UINT64_C(1) << i : 0;
+        wanted->found++;
     }
     s->incomplete -= wanted->found == s->field_count;
 }
 
-/* By the representation that the object would have. */
-static struct wanted *find_by_key(const struct search *s, const char *object)
+/* Entities with one key may differ in what they are sent with for @requires. */
+static void take_from(struct search *s, struct str key, struct str representation, const char *object)
+{
+    uint64_t hash = hash_bytes(key, 0);
+    HASH_TABLE_EACH (wanted, &s->table, hash, struct wanted, link) {
+        s->e->reread_bytes++;
+        if (wanted->found < s->field_count && str_equal(wanted->key, key))
+            take_fields(s, wanted, object,
+                        key.len + 1 == wanted->representation.len ||
+                            str_equal(representation, wanted->representation));
+    }
+}
+
+/* By the key that the object's representation would have. */
+static void take_by_key(struct search *s, const char *object)
 {
     struct execution *e = s->e;
     const struct program *program = e->program;
-    const uint32_t *scan = program->indexes.items + s->source->keys.first;
+    const struct program_member *member = program->members.items + s->target->members.first;
     e->scratch.len = 0;
     buffer_append(&e->scratch, program_str(program, s->target->opening));
-    PROGRAM_EACH (member, program, members, s->target->members) {
-        struct str value = find_value(e, object, *scan++);
+    PROGRAM_EACH (scan, program, indexes, s->source->keys) {
+        struct str value = find_value(e, object, *scan);
         if (str_equal(value, STR("null")))
-            return NULL;
-        buffer_append(&e->scratch, program_str(program, member->key));
+            return;
+        buffer_append(&e->scratch, program_str(program, member++->key));
         buffer_append(&e->scratch, value);
     }
-    buffer_append_char(&e->scratch, '}');
-    return find_wanted(s, buffer_str(&e->scratch));
+    take_from(s, buffer_str(&e->scratch), STR(""), object);
 }
 
 static bool goes_on(const struct search *s)
@@ -120,7 +152,7 @@ static void visit(struct search *s, const struct program_shape *shape, const cha
     } else if (*at != '{' || !is_meant(s, shape, at, depth)) {
         return;
     } else if (depth == s->source->path.count) {
-        take_fields(s, find_by_key(s, at), at);
+        take_by_key(s, at);
     } else {
         uint32_t index = program->indexes.items[s->source->path.first + depth];
         const struct program_scan *scan = &program->scans.items[index];
@@ -130,32 +162,17 @@ static void visit(struct search *s, const struct program_shape *shape, const cha
     }
 }
 
-/* An earlier entity that was sent with more than its key also stands for one that has only that. */
-static struct wanted *find_by_representation(const struct search *s, const struct subgraph_request *request,
-                                             uint32_t index)
-{
-    struct requested_entity entity = execution_entity(s->e, request, index);
-    struct wanted *wanted = find_wanted(s, entity.representation);
-    if (wanted || entity.key_len + 1 >= entity.representation.len)
-        return wanted;
-    struct buffer *text = &s->e->scratch;
-    text->len = 0;
-    buffer_append(text, (struct str){ entity.representation.ptr, entity.key_len });
-    buffer_append_char(text, '}');
-    return find_wanted(s, buffer_str(text));
-}
-
 static bool has_target(const struct execution *e, struct program_range targets, const struct entity *entity)
 {
     return (size_t)(entity->first->target - e->program->targets.items) - targets.first < targets.count;
 }
 
-/* Beside an error, a null may not be the field's value. */
 static void search_request(struct search *s, const struct subgraph_request *request)
 {
     const struct program_source *source = s->source;
-    if (request->errors || request->pathless_error || request->changes.omissions)
+    if (request->has_misfits)
         return;
+    s->has_errors = request->errors || request->pathless_error;
     uint32_t count = request->entity_count > 0 ? request->entity_count : request->list_count;
     for (uint32_t i = 0; i < count && goes_on(s); i++) {
         const struct entity *entity = &request->lists->entities[i];
@@ -165,12 +182,12 @@ static void search_request(struct search *s, const struct subgraph_request *requ
         if (source->keys.count > 0)
             visit(s, entity_shape(s->e, entity), entity->answer, 0, 0);
         else
-            take_fields(s, find_by_representation(s, request, i), entity->answer);
+            take_from(s, key_of(s->e, request, i), representation_of(request, entity), entity->answer);
     }
 }
 
-static void restore(const struct search *s, struct subgraph_request *request, uint32_t index,
-                    const struct wanted *wanted)
+/* An object with those of the entity's values, or with 0 all of them. Empty if the execution is spent. */
+static struct str join_values(const struct search *s, const struct wanted *wanted, uint64_t fields)
 {
     struct execution *e = s->e;
     const struct program_scan *scan =
@@ -180,20 +197,88 @@ static void restore(const struct search *s, struct subgraph_request *request, ui
         size += scan[i].key.len + wanted->values[i].len;
     char *json = execution_spend(e, size) ? arena_alloc(e->arena, size + BUFFER_PADDING) : NULL;
     if (!json)
-        return;
+        return STR("");
     char *at = json;
     for (uint32_t i = 0; i < s->field_count; i++)
-        at = str_copy(str_copy(at, program_str(e->program, scan[i].key)), wanted->values[i]);
+        if (fields == 0 || field_set_has(fields, i))
+            at = str_copy(str_copy(at, program_str(e->program, scan[i].key)), wanted->values[i]);
     *json = '{';
     memset(at, 0, 1 + BUFFER_PADDING);
     *at = '}';
-    request->reused_count += execution_restore_entity(e, request, index, (struct str){ json, size });
+    return (struct str){ json, (size_t)(at + 1 - json) };
 }
 
-/* The entities of a group lie side by side. */
-static void reuse_for_group(struct execution *e, struct subgraph_request *request,
-                            const struct program_source *source, const struct program_source *end)
+/* Scans those fields into the entity's rows. It still waits for its answer. */
+static bool give_fields(const struct search *s, uint32_t index, uint64_t fields)
 {
+    struct execution *e = s->e;
+    e->scanner.is_partial = true;
+    bool fits = envelope_read_entity(e, s->request, s->first + index, join_values(s, &s->wanted[index], fields), false);
+    e->scanner.is_partial = false;
+    s->request->lists->entities[s->first + index].answer = NULL;
+    return fits;
+}
+
+/* Puts the entities that have the least set of fields into that copy of their list. The last copy takes all
+ * that are left, and leaves out what they all have. So the text depends only on which sets there are. False
+ * if none was left. */
+static bool fill_copy(struct search *s, uint32_t copy, bool is_last)
+{
+    struct execution *e = s->e;
+    struct subgraph_request *request = s->request;
+    uint64_t fields = UINT64_MAX;
+    bool has_any = false;
+    for (const struct wanted *each = s->wanted; each < s->wanted + s->count; each++) {
+        if (!each->is_placed)
+            fields = is_last ? fields & each->fields : MIN(fields, each->fields);
+        has_any |= !each->is_placed;
+    }
+    if (has_any && copy > 0 && !s->copies && (s->copies = arena_alloc(e->arena, request->entity_count)))
+        memset(s->copies, 0, request->entity_count);
+    if (!has_any || execution_is_spent(e))
+        return false;
+    bool is_narrowed = fields != 0;
+    for (uint32_t i = 0; i < s->count; i++) {
+        if (s->wanted[i].is_placed || !(is_last || s->wanted[i].fields == fields))
+            continue;
+        s->wanted[i].is_placed = true;
+        is_narrowed = is_narrowed && give_fields(s, i, fields);
+        if (copy > 0)
+            s->copies[s->first + i] = (uint8_t)copy;
+    }
+    struct reused_fields *reused = is_narrowed ? arena_alloc(e->arena, sizeof *reused) : NULL;
+    if (reused) {
+        uint32_t list = subgraph_request_list_of(request, &request->lists->entities[s->first])->index;
+        *reused = (struct reused_fields){ list + copy * fetch_of(e, request)->lists.count, s->target, fields,
+                                          e->fetches[request->fetch].reused };
+        e->fetches[request->fetch].reused = reused;
+    }
+    request->changes.is_narrowed |= is_narrowed || copy > 0;
+    return true;
+}
+
+static void give_values(struct search *s, bool may_add_lists)
+{
+    bool has_partial = false;
+    for (uint32_t i = 0; i < s->count; i++) {
+        struct wanted *wanted = &s->wanted[i];
+        if (wanted->found == s->field_count) {
+            wanted->is_placed = execution_restore_entity(s->e, s->request, s->first + i, join_values(s, wanted, 0));
+            wanted->fields = 0;
+            s->request->reused_count += wanted->is_placed;
+        }
+        has_partial |= wanted->fields != 0;
+    }
+    uint32_t copy_count = may_add_lists && !s->request->changes.is_part ? MAX_SELECTIONS : 1;
+    for (uint32_t copy = 0; has_partial && copy < copy_count; copy++)
+        has_partial = fill_copy(s, copy, copy + 1 == copy_count);
+}
+
+/* The entities of a group lie side by side. False if it has none. */
+static bool open_group(struct search *s, const struct program_source *source)
+{
+    struct execution *e = s->e;
+    const struct subgraph_request *request = s->request;
     const struct program_range targets = e->program->groups.items[source->group].targets;
     const struct entity *entities = request->lists->entities;
     uint32_t first = 0;
@@ -208,36 +293,87 @@ static void reuse_for_group(struct execution *e, struct subgraph_request *reques
     size_t size = count * sizeof(struct wanted) + bucket_count * sizeof(void *);
     struct wanted *wanted = count > 0 ? arena_alloc(e->arena, size) : NULL;
     if (!wanted)
-        return;
-    memset(wanted, 0, size);
-    struct search s = { e, &e->program->targets.items[targets.first], .field_count = source->fields.count,
-                        .table = { (void *)(wanted + count), .bucket_count = bucket_count },
-                        .incomplete = count };
+        return false;
+    s->target = &e->program->targets.items[targets.first];
+    s->field_count = source->fields.count;
+    s->first = first;
+    s->count = s->incomplete = count;
+    s->wanted = memset(wanted, 0, size);
+    s->table = (struct hash_table){ (void *)(wanted + count), .bucket_count = bucket_count };
     for (uint32_t i = 0; i < count; i++) {
         wanted[i].representation = representation_of(request, &entities[first + i]);
-        wanted[i].link.hash = hash_bytes(wanted[i].representation, 0);
-        hash_table_add_in(&s.table, e->arena, &wanted[i].link); /* which has room */
+        wanted[i].key = key_of(e, request, first + i);
+        wanted[i].link.hash = hash_bytes(wanted[i].key, 0);
+        hash_table_add_in(&s->table, e->arena, &wanted[i].link); /* which has room */
     }
-    for (s.source = source; s.source < end; s.source++)
-        for (const struct subgraph_request *earlier = e->fetches[s.source->fetch].first_request; earlier;
-             earlier = earlier->next_of_fetch)
-            search_request(&s, earlier);
-    for (uint32_t i = 0; i < count; i++)
-        if (wanted[i].found == s.field_count)
-            restore(&s, request, first + i, &wanted[i]);
+    return true;
+}
+
+/* Lays the entities that are left side by side again, with the copies of the lists after those. */
+static void add_lists(const struct search *s)
+{
+    struct subgraph_request *request = s->request;
+    struct entity *next = arena_alloc(s->e->arena, request->entities_left * sizeof *next);
+    struct entity_list *lists = arena_alloc(s->e->arena, sizeof *lists * MAX_SELECTIONS * request->list_count);
+    if (!next || !lists)
+        return;
+    uint32_t count = 0;
+    for (uint32_t copy = 0; copy < MAX_SELECTIONS; copy++) {
+        const uint8_t *own_copy = s->copies;
+        for (const struct entity_list *old = request->lists; old < request->lists + request->list_count; old++) {
+            struct entity *first = next;
+            for (uint32_t i = 0; i < old->count; i++)
+                if (*own_copy++ == copy && !old->entities[i].is_taken_over)
+                    *next++ = old->entities[i];
+            if (next > first)
+                lists[count++] = (struct entity_list){ first, (uint32_t)(next - first),
+                                                       old->index + copy * fetch_of(s->e, request)->lists.count,
+                                                       .has_gaps = true };
+        }
+    }
+    request->lists = lists;
+    request->list_count = count;
+    request->entity_count = request->entities_left;
 }
 
 bool reuse_entities(struct execution *e, struct subgraph_request *request)
 {
     if (request->changes.repeats > 0 || request->entity_count == 0)
         return false;
+    struct search s = { e, .request = request };
     struct program_range sources = fetch_of(e, request)->sources;
     const struct program_source *end = e->program->sources.items + sources.first + sources.count;
     for (const struct program_source *first = end - sources.count, *next = first; first < end; first = next) {
         while (next < end && next->group == first->group)
             next++;
-        reuse_for_group(e, request, first, next);
+        if (!open_group(&s, first))
+            continue;
+        for (s.source = first; s.source < next; s.source++)
+            for (const struct subgraph_request *earlier = e->fetches[s.source->fetch].first_request; earlier;
+                 earlier = earlier->next_of_fetch)
+                search_request(&s, earlier);
+        give_values(&s, first->may_add_lists);
     }
+    if (s.copies)
+        add_lists(&s);
     e->reused_count += request->reused_count;
     return request->entities_left == 0;
+}
+
+const struct reused_fields *reuse_find_fields(const struct execution *e, const struct subgraph_request *request,
+                                              uint32_t list, struct str type)
+{
+    const struct reused_fields *each = e->fetches[request->fetch].reused;
+    while (each && (each->list != list || !str_equal(program_str(e->program, each->target->type_name), type)))
+        each = each->next;
+    return each;
+}
+
+uint64_t execution_reused_fields(const struct execution *e, const struct subgraph_request *request,
+                                 uint32_t index)
+{
+    const struct entity *entity = &request->lists->entities[index];
+    const struct reused_fields *reused =
+        reuse_find_fields(e, request, subgraph_request_list_of(request, entity)->index, entity_type(e, entity));
+    return reused ? reused->fields : 0;
 }

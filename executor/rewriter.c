@@ -1,7 +1,8 @@
-/* Takes out of a finished request's query what its `changes` say. That is rare, so the program has no second
- * text for it: the request is parsed and printed again. */
+/* Takes out of a finished request's query what its `changes` say. Which text that gives depends on the data,
+ * so the program has none for it: the request is parsed and printed again. */
 #include "base/json.h"
 #include "base/map.h"
+#include "executor/reuse.h"
 #include "executor/subgraph_request.h"
 #include "schema/language/parser.h"
 #include "schema/language/printer.h"
@@ -24,10 +25,25 @@ static struct ast_selection_set *set_of(const struct rewriter *r, const struct a
     return fragment ? fragment->selection_set : selection->selection_set;
 }
 
+/* What is taken out of an entity's selection. Zeroed, it is the key, or in a probe all else. */
+struct cut {
+    const struct program_scan *scan; /* at any depth */
+    uint64_t fields;
+};
+
+static bool is_cut(const struct rewriter *r, const struct program_shape *shape,
+                   const struct program_scan *scan, struct cut cut)
+{
+    if (cut.fields)
+        return scan && field_set_has(cut.fields, (size_t)(scan - r->e->program->scans.items) - shape->fields.first);
+    if (cut.scan)
+        return scan == cut.scan;
+    return (scan && scan->kind == SCAN_KEY) != r->request->changes.is_probe;
+}
+
 /* Other positions may share the set as a fragment, so one that changes is copied. NULL if nothing is left. */
 static struct ast_selection_set *without(struct rewriter *r, struct ast_selection_set *set,
-                                         const struct program_shape *shape,
-                                         const struct program_scan *omitted)
+                                         const struct program_shape *shape, struct cut cut)
 {
     struct ast_selection_set *copy = ARENA_NEW(r->arena, struct ast_selection_set);
     bool is_changed = false;
@@ -39,13 +55,10 @@ static struct ast_selection_set *without(struct rewriter *r, struct ast_selectio
         struct ast_selection_set *inner = set_of(r, selection);
         struct ast_selection_set *left = inner;
         if (inner && !is_field)
-            left = without(r, inner, shape, omitted);
-        else if (inner && omitted && scan && scan->kind == SCAN_OBJECT)
-            left = without(r, inner, &r->e->program->shapes.items[scan->shape], omitted);
-        bool is_key = scan && scan->kind == SCAN_KEY;
-        bool is_dropped = (inner && !left) || (omitted                        ? scan == omitted
-                                               : r->request->changes.is_probe ? is_field && !is_key
-                                                                              : is_key);
+            left = without(r, inner, shape, cut);
+        else if (inner && cut.scan && scan && scan->kind == SCAN_OBJECT)
+            left = without(r, inner, &r->e->program->shapes.items[scan->shape], cut);
+        bool is_dropped = (inner && !left) || (is_field && is_cut(r, shape, scan, cut));
         is_changed |= is_dropped || left != inner;
         if (is_dropped)
             continue;
@@ -66,7 +79,11 @@ static struct ast_selection_set *apply_omissions(struct rewriter *r, struct ast_
 {
     const struct program *program = r->e->program;
     if (r->request->changes.is_probe &&
-        !(set = without(r, set, entity_shape(r->e, r->request->lists->entities), NULL)))
+        !(set = without(r, set, entity_shape(r->e, r->request->lists->entities), (struct cut){ 0 })))
+        guard_stop(GUARD_STOPPED);
+    const struct reused_fields *reused = reuse_find_fields(r->e, r->request, list_index, type);
+    if (reused && !(set = without(r, set, &program->shapes.items[reused->target->shape],
+                                  (struct cut){ .fields = reused->fields })))
         guard_stop(GUARD_STOPPED);
     for (const struct omission *each = r->request->changes.omissions; each; each = each->next) {
         guard_spend(1);
@@ -74,7 +91,7 @@ static struct ast_selection_set *apply_omissions(struct rewriter *r, struct ast_
             (type.len > 0 && !str_equal(type, program_str(program, each->target->type_name))))
             continue;
         struct ast_selection_set *left =
-            without(r, set, &program->shapes.items[each->target->shape], each->scan);
+            without(r, set, &program->shapes.items[each->target->shape], (struct cut){ .scan = each->scan });
         set = left ? left : set;
     }
     return set;
@@ -89,6 +106,20 @@ static bool has_type(const struct execution *e, const struct entity_list *list, 
     return false;
 }
 
+static bool is_added(const struct rewriter *r, const struct entity_list *list)
+{
+    return list->index > 0 && list->index >= fetch_of(r->e, r->request)->lists.count;
+}
+
+/* A request that is only narrowed keeps the lists and types that it has no entity for, so that the subgraph
+ * sees few texts. */
+static bool keeps_unasked(const struct rewriter *r)
+{
+    const struct request_changes *changes = &r->request->changes;
+    return !changes->omissions && !changes->is_part && !changes->is_probe;
+}
+
+/* An added list shares its selection with another, so that is copied. */
 static void rewrite_list(struct rewriter *r, struct ast_selection *field, const struct entity_list *list)
 {
     struct ast_selection_set *set = field->selection_set;
@@ -96,26 +127,51 @@ static void rewrite_list(struct rewriter *r, struct ast_selection *field, const 
         field->selection_set = apply_omissions(r, set, list->index, STR(""));
         return;
     }
-    uint32_t kept = 0;
+    field->selection_set = ARENA_NEW(r->arena, struct ast_selection_set);
     VEC_EACH (condition, set->selections) {
-        if (condition->kind != AST_INLINE_FRAGMENT || !has_type(r->e, list, condition->name.text))
+        if (condition->kind != AST_INLINE_FRAGMENT ||
+            ((is_added(r, list) || !keeps_unasked(r)) && !has_type(r->e, list, condition->name.text)))
             continue;
-        condition->selection_set =
-            apply_omissions(r, condition->selection_set, list->index, condition->name.text);
-        set->selections.items[kept++] = condition;
+        struct ast_selection *copy = ARENA_COPY(r->arena, *condition);
+        copy->selection_set = apply_omissions(r, copy->selection_set, list->index, copy->name.text);
+        VEC_PUSH(r->arena, field->selection_set->selections, copy);
     }
-    set->selections.count = kept;
 }
 
-static void rewrite_lists(struct rewriter *r, struct ast_selection_set *set)
+/* Gives it a field like that of the list that it was taken from, and a variable. */
+static void add_list(struct rewriter *r, struct ast_operation *operation, const struct entity_list *list)
 {
+    struct ast_selection_set *set = operation->selection_set;
+    uint32_t origin = list->index % fetch_of(r->e, r->request)->lists.count;
+    if (origin >= set->selections.count || operation->variables.count == 0)
+        guard_stop(GUARD_STOPPED);
+    struct ast_variable *variable = ARENA_COPY(r->arena, *operation->variables.items[0]);
+    variable->name.text = arena_format(r->arena, REPRESENTATIONS_VARIABLE "_%u", list->index);
+    VEC_PUSH(r->arena, operation->variables, variable);
+
+    struct ast_selection *field = ARENA_COPY(r->arena, *set->selections.items[origin]);
+    struct ast_value *value =
+        ARENA_COPY(r->arena, (struct ast_value){ .kind = AST_VARIABLE, .text = variable->name.text });
+    field->alias.text = arena_format(r->arena, PROGRAM_LIST_KEY "_%u", list->index);
+    field->arguments = (ast_arguments){ 0 };
+    VEC_PUSH(r->arena, field->arguments, ((struct ast_argument){ { .text = STR("representations") }, value }));
+    VEC_PUSH(r->arena, set->selections, field);
+}
+
+static void rewrite_lists(struct rewriter *r, struct ast_operation *operation)
+{
+    for (uint32_t i = 0; i < r->request->list_count; i++)
+        if (is_added(r, &r->request->lists[i]))
+            add_list(r, operation, &r->request->lists[i]);
+    struct ast_selection_set *set = operation->selection_set;
     uint32_t kept = 0;
     VEC_EACH (field, set->selections) {
         guard_spend(4);
         const struct entity_list *list = subgraph_request_list(r->e, r->request, ast_response_key(field));
-        if (!list || !field->selection_set)
+        if (!field->selection_set || (!list && !keeps_unasked(r)))
             continue;
-        rewrite_list(r, field, list);
+        if (list)
+            rewrite_list(r, field, list);
         set->selections.items[kept++] = field;
     }
     set->selections.count = kept;
@@ -185,13 +241,30 @@ static struct str rewrite_query(struct rewriter *r, struct str query)
         map_entry(&r->fragments, r->arena, NULL, fragment->name.text)->value = fragment;
     struct ast_operation *operation = r->document->operations.items[0];
     if (fetch_of(r->e, r->request)->root_target == PROGRAM_NONE)
-        rewrite_lists(r, operation->selection_set);
+        rewrite_lists(r, operation);
     else
         operation->selection_set = apply_omissions(r, operation->selection_set, 0, STR(""));
     drop_unused(r, operation);
     struct buffer text = buffer_in(r->arena);
     print_document(&text, r->document, PRINT_ON_ONE_LINE);
     return buffer_need(&text);
+}
+
+/* Those of the lists that were added. A body ends with its variables. */
+static void add_representations(const struct rewriter *r, struct buffer *body)
+{
+    const struct subgraph_request *request = r->request;
+    for (const struct entity_list *list = request->lists; list < request->lists + request->list_count; list++) {
+        if (!is_added(r, list))
+            continue;
+        body->len = buffer_need(body).len - strlen("}}");
+        buffer_format(body, ",\"" REPRESENTATIONS_VARIABLE "_%u\":", list->index);
+        for (uint32_t i = 0; i < list->count; i++) {
+            buffer_append_char(body, i == 0 ? '[' : ',');
+            buffer_append(body, representation_of(request, &list->entities[i]));
+        }
+        buffer_append(body, STR("]}}"));
+    }
 }
 
 /* A body that cannot be rewritten is not sent: as a probe it would have its effects twice. */
@@ -212,6 +285,7 @@ static void rewrite(void *context)
     buffer_append(&body, opening);
     json_write_string(&body, rewrite_query(r, query));
     buffer_append(&body, (struct str){ rest, old.len - (size_t)(rest - old.data) });
+    add_representations(r, &body);
     r->request->body = buffer_need(&body);
 }
 

@@ -292,6 +292,8 @@ static ALWAYS_INLINE bool has_long_key(const struct scanner *s, const char *at, 
 
 NEVER_INLINE static void mark_missing(struct scanner *s, const struct program_shape *shape, struct row *row)
 {
+    if (s->is_partial && row == s->entity)
+        return;
     PROGRAM_EACH (scan, s->store.program, scans, shape->fields) {
         struct cell *value = cell_value(&row->cells[scan->cell]);
         if (cell_is_absent(*value))

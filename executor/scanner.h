@@ -25,6 +25,7 @@ struct scanner {
     const uint32_t *(*join_by_key)(struct scanner *s, const char *at, const struct program_shape *shape,
                                    struct cell_list *list);
     bool found_invalid;
+    bool is_partial; /* the entity's other fields are yet to be fetched */
     bool doubts_key; /* the entity's was not spelled as it was sent */
 };
 

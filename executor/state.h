@@ -74,6 +74,14 @@ struct omission {
     const struct omission *next;
 };
 
+/* Fields that all entities of one type in one list have from earlier answers. */
+struct reused_fields {
+    uint32_t list;
+    const struct program_target *target;
+    uint64_t fields;
+    const struct reused_fields *next;
+};
+
 /* An answer that cells point into. */
 struct held_answer {
     struct blob *blob;
@@ -85,6 +93,7 @@ struct fetch_state {
     uint32_t open_requests;
     struct subgraph_request *first_request, *last_request;
     struct subgraph_request *later_parts; /* below a mutation: the entities that wait for their turn */
+    const struct reused_fields *reused;
     uint32_t first_rescue, next_rescue;   /* a chain of the fetches that rescue one; 0 ends it */
     bool has_started, has_ended;
     bool is_settled; /* with @defer: an increment that waits for it has been written */

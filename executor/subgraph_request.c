@@ -122,6 +122,15 @@ struct execution *execution_detach(const struct execution *e, const struct subgr
         entity->offset = (uint32_t)representations.len;
         buffer_append(&representations, text);
     }
+    for (const struct omission **link = &copy->changes.omissions; *link;) {
+        struct omission *own_omission = arena_alloc(arena, sizeof **link);
+        if (!own_omission)
+            return NULL;
+        *own_omission = **link;
+        own_omission->default_name = arena_try_copy(arena, own_omission->default_name);
+        *link = own_omission;
+        link = &own_omission->next;
+    }
     for (struct entity_list *list = copy->lists; list < copy->lists + copy->list_count; list++)
         if (list->contexts.ptr)
             list->contexts = arena_try_copy(arena, list->contexts);

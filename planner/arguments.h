@@ -13,8 +13,7 @@
 
 #include "planner/graph.h"
 
-/* No variable made here starts with one of these. */
-#define REPRESENTATIONS_VARIABLE "representations"
+/* No variable made here starts with this, or with REPRESENTATIONS_VARIABLE. */
 #define CONTEXT_VARIABLE "context"
 
 struct subgraph_variable {

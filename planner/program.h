@@ -28,6 +28,7 @@ enum {
     PROGRAM_ROOT_TABLE = 0,    /* has one row from the start */
     PROGRAM_TEXT_PADDING = 64, /* readable bytes after the last text */
     PROGRAM_MAX_SOURCE_PATH = 32,
+    PROGRAM_KEYED_FIELDS = 32,
 };
 
 struct program_text {
@@ -192,12 +193,17 @@ struct program_source {
     uint32_t fetch;
     struct program_range targets; /* of that fetch, whose entities or root the path starts from */
     struct program_range path;
-    struct program_range keys;   /* by member of the group's first target; if empty, representations tell */
+    struct program_range keys;   /* by member of the first target's key; if empty, representations tell */
     struct program_range fields; /* by field of that target's shape; PROGRAM_NONE for one that they lack */
+    uint32_t keyed_fields; /* a bit for each first field that has no @requires, where others have */
+    bool may_add_lists;    /* entities that lack different fields may go in different lists */
 };
 
-/* The key of a fetch's first list. Each other has `_` and its index after that. */
+/* The key of a fetch's first list. Each other has `_` and its index after that. A request may have more lists
+ * than its fetch: each asks for less than the one whose index it has, modulo their number. */
 #define PROGRAM_LIST_KEY "_entities"
+/* Likewise, of its variable. */
+#define REPRESENTATIONS_VARIABLE "representations"
 
 /* One `_entities` field. Its representations go group by group. */
 struct program_list {
@@ -330,6 +336,11 @@ static inline struct program_range program_root_outputs(const struct program *pr
 static inline bool scan_has_cell(const struct program_scan *scan)
 {
     return scan->kind < SCAN_TYPENAME;
+}
+
+static inline bool source_is_keyed(const struct program_source *source, uint32_t field)
+{
+    return field < PROGRAM_KEYED_FIELDS && source->keyed_fields >> field & 1;
 }
 
 /* Of `,"name":`. */

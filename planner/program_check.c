@@ -367,7 +367,7 @@ static void check_source(struct check *c, const struct program_source *source)
     need(c, source->path.count <= PROGRAM_MAX_SOURCE_PATH, "path");
     PROGRAM_EACH (index, program, indexes, source->path)
         need(c, ITEM(c, scans, *index, "path")->kind == SCAN_OBJECT, "path");
-    need(c, source->keys.count == 0 || source->keys.count == target->members.count, "number of keys");
+    need(c, source->keys.count <= target->members.count, "number of keys");
     PROGRAM_EACH (index, program, indexes, source->keys)
         need(c, *index < program->scans.count, "key");
     need(c,

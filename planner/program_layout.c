@@ -17,7 +17,7 @@
 #define FIELDS_groups(T, NUMBER, FLAG, TEXT, RANGE) RANGE(T, targets, targets)
 #define FIELDS_sources(T, NUMBER, FLAG, TEXT, RANGE) \
     NUMBER(T, group) NUMBER(T, fetch) RANGE(T, targets, targets) RANGE(T, path, indexes) RANGE(T, keys, indexes) \
-    RANGE(T, fields, indexes)
+    RANGE(T, fields, indexes) NUMBER(T, keyed_fields) FLAG(T, may_add_lists)
 #define FIELDS_targets(T, NUMBER, FLAG, TEXT, RANGE) \
     NUMBER(T, table) RANGE(T, branches, indexes) FLAG(T, takes_untyped) NUMBER(T, shape) TEXT(T, opening) \
     TEXT(T, type_name) RANGE(T, members, members) FLAG(T, shares_children) NUMBER(T, rescues)

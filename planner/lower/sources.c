@@ -1,4 +1,4 @@
-/* Finds where a query's earlier answers may hold the very fields that a later entity fetch asks for.
+/* Finds where a query's earlier answers may hold fields that a later entity fetch asks for.
  *
  * Only fetches that the later one waits for count, so that what is sent never depends on timing. */
 #include "planner/lower/fetches.h"
@@ -16,7 +16,6 @@ struct finder {
 
     const struct program_target *wanted;
     bool has_requirements;
-    bool *is_found; /* by field of `wanted` */
     struct program_source source;
     uint32_t first_source;
     uint32_t path[PROGRAM_MAX_SOURCE_PATH];
@@ -102,14 +101,16 @@ static uint32_t index_of(const struct finder *f, const struct program_scan *scan
     return scan ? (uint32_t)(scan - f->program.scans.items) : PROGRAM_NONE;
 }
 
-/* Pushes the scan of each of the wanted key's fields. False unless the shape has them all, as leaves. */
-static bool push_keys(struct finder *f, const struct program_shape *shape)
+/* Pushes the scan of each of the wanted key's fields. False unless they are all among these, as leaves. */
+static bool push_keys(struct finder *f, struct program_range scans)
 {
     const struct program *program = &f->program;
     PROGRAM_EACH (member, program, members, f->wanted->members) {
+        if (!member->is_key)
+            break;
         const struct program_scan *found = NULL;
-        PROGRAM_EACH (scan, program, scans, shape->fields)
-            if (scan->kind != SCAN_OBJECT &&
+        PROGRAM_EACH (scan, program, scans, scans)
+            if (scan->shape == PROGRAM_NONE &&
                 str_equal(fixed_call(program, scan), program_bare_key(program, member->key)))
                 found = scan;
         if (!found)
@@ -117,6 +118,26 @@ static bool push_keys(struct finder *f, const struct program_shape *shape)
         BUILDER_PUSH(f->builder, indexes, index_of(f, found));
     }
     return true;
+}
+
+/* The bits of `program_source.keyed_fields`. */
+static uint32_t find_keyed_fields(const struct finder *f, uint32_t subgraph)
+{
+    const struct program *program = &f->program;
+    const struct schema *schema = f->builder->planner->schema;
+    const struct schema_type *type = schema_find_type(schema, program_str(program, f->wanted->type_name));
+    const struct program_range fields = program->shapes.items[f->wanted->shape].fields;
+    uint32_t keyed = 0;
+    for (uint32_t i = 0; i < fields.count && i < PROGRAM_KEYED_FIELDS; i++) {
+        const struct program_scan *scan = &program->scans.items[fields.first + i];
+        struct str name = scan->call.count > 0
+                              ? program_str(program, program->pieces.items[scan->call.first].text)
+                              : program_bare_key(program, scan->key);
+        const struct schema_field *field = schema_find_field(schema, type, str_cut(&name, '('));
+        const struct join_field *join = field ? schema_field_join(field, subgraph) : NULL;
+        keyed |= (uint32_t)(join && !join->requires_fields) << i;
+    }
+    return keyed;
 }
 
 /* The shape is of objects of the wanted type. A field with @requires is the same only for the same values, so
@@ -128,7 +149,11 @@ static void consider(struct finder *f, const struct program_shape *shape, uint32
     struct program_source source = f->source;
     uint32_t start = builder->indexes.count;
     bool has_representation = depth == 0 && program->targets.items[source.targets.first].opening.len > 0;
-    bool has_keys = !f->has_requirements && push_keys(f, shape);
+    if (f->has_requirements)
+        source.keyed_fields = find_keyed_fields(f, program->fetches.items[source.fetch].subgraph);
+    /* The key that an entity is asked back tells no more than its representation. */
+    bool has_keys = has_representation ? !f->has_requirements && push_keys(f, shape->fields)
+                                       : push_keys(f, shape->scans);
     if (!has_keys)
         builder->indexes.count = start;
     source.keys = BUILDER_RANGE(builder, indexes, start);
@@ -137,10 +162,12 @@ static void consider(struct finder *f, const struct program_shape *shape, uint32
     source.fields.first = builder->indexes.count;
     const struct program_range fields = program->shapes.items[f->wanted->shape].fields;
     for (; (has_keys || has_representation) && source.fields.count < fields.count; source.fields.count++) {
+        uint32_t i = source.fields.count;
         const struct program_scan *scan =
-            find_scan(f, shape, &program->scans.items[fields.first + source.fields.count], false);
+            has_keys && f->has_requirements && !source_is_keyed(&source, i)
+                ? NULL
+                : find_scan(f, shape, &program->scans.items[fields.first + i], false);
         BUILDER_PUSH(builder, indexes, index_of(f, scan));
-        f->is_found[source.fields.count] |= scan != NULL;
         has_any |= scan != NULL;
     }
     if (!has_any) {
@@ -211,10 +238,8 @@ static void search_fetch(struct finder *f, uint32_t index)
             search_targets(f, group->targets);
 }
 
-/* An entity is left out only if all of its fields are there, so a group without that chance has no source. */
 static void find_for_group(struct finder *f, const struct program_group *group, uint64_t earlier)
 {
-    struct builder *builder = f->builder;
     const struct program *program = &f->program;
     f->wanted = &program->targets.items[group->targets.first];
     const struct program_shape *shape = &program->shapes.items[f->wanted->shape];
@@ -223,16 +248,17 @@ static void find_for_group(struct finder *f, const struct program_group *group, 
     f->has_requirements = false;
     PROGRAM_EACH (member, program, members, f->wanted->members)
         f->has_requirements |= !member->is_key;
-    f->is_found = ARENA_ARRAY(builder->arena, bool, shape->fields.count + 1);
-    f->source = (struct program_source){ .group = (uint32_t)(group - program->groups.items) };
-    f->first_source = builder->sources.count;
-    uint32_t first_index = builder->indexes.count;
+    f->source.group = (uint32_t)(group - program->groups.items);
+    f->first_source = f->builder->sources.count;
     for (; earlier != 0; earlier &= earlier - 1)
         search_fetch(f, (uint32_t)__builtin_ctzll(earlier));
-    if (memchr(f->is_found, false, shape->fields.count)) {
-        builder->sources.count = f->first_source;
-        builder->indexes.count = first_index;
-    }
+}
+
+/* The response cache may have to send each list by itself, since tags for entities go by position. */
+static bool takes_more_lists(const struct plan_options *options, uint32_t subgraph)
+{
+    return !(options->unbatched_subgraphs && options->unbatched_subgraphs[subgraph]) &&
+           !(options->cached_subgraphs && options->cached_subgraphs[subgraph]);
 }
 
 void sources_find(struct builder *builder)
@@ -257,6 +283,7 @@ void sources_find(struct builder *builder)
         if (earlier == 0)
             continue;
         uint32_t first = builder->sources.count;
+        f.source.may_add_lists = takes_more_lists(builder->planner->request->options, fetch->subgraph);
         PROGRAM_EACH (list, &f.program, lists, fetch->lists)
             PROGRAM_EACH (group, &f.program, groups, list->groups)
                 find_for_group(&f, group, earlier);

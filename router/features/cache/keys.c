@@ -411,6 +411,8 @@ static bool spell(struct lookup *lookup, struct keyed_entity *entity)
 struct keyed_entity lookup_entity(struct lookup *lookup, const struct subgraph_request *asked, uint32_t index)
 {
     struct keyed_entity entity = { .requested = execution_entity(lookup->execution, asked, index) };
+    if (asked->changes.is_narrowed)
+        entity.reused_fields = execution_reused_fields(lookup->execution, asked, index);
     entity.plan = find_plan(lookup, asked, index, &entity.requested);
     if (entity.plan && asked->entity_count > 0 && !spell(lookup, &entity))
         entity.plan = NULL;

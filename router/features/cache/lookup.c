@@ -69,11 +69,13 @@ static void read_entity(struct lookup *lookup, const struct keyed_entity *entity
 {
     const struct entity_plan *plan = reading->plan = entity->plan;
     uint64_t now_ms = lookup_now_ms(lookup);
-    uint32_t empty_count = 0;
+    uint32_t read_count = 0, empty_count = 0;
     reading->start = out->len;
     reading->state = plan && plan->has_keys && lookup->may_read ? ENTRY_FRESH : ENTRY_MISSING;
     reading->freshness = FRESHNESS_UNLIMITED;
     for (uint32_t i = 0; reading->state != ENTRY_MISSING && i < plan->field_count; i++) {
+        if (field_set_has(entity->reused_fields, i))
+            continue;
         const struct planned_field *field = &plan->fields[i];
         const struct entry_key key = lookup_key(lookup, entity, field);
         if (!plan->is_whole)
@@ -91,10 +93,11 @@ static void read_entity(struct lookup *lookup, const struct keyed_entity *entity
         }
         if (lookup_keeps_labels(lookup) && !out->failed)
             take_labels(lookup, out, start);
+        read_count++;
         empty_count += out->len == start;
         freshness_merge(&reading->freshness, &freshness);
     }
-    if (out->failed || (empty_count > 0 && empty_count < plan->field_count))
+    if (out->failed || (empty_count > 0 && empty_count < read_count))
         reading->state = ENTRY_MISSING;
     if (reading->state == ENTRY_MISSING || empty_count > 0) {
         out->len = reading->start;
@@ -173,6 +176,7 @@ static void claim(struct lookup *lookup, const struct subgraph_request *asked, u
     struct claim *claims =
         entity.plan ? arena_alloc(lookup->arena, entity.plan->field_count * sizeof *claims) : NULL;
     for (uint32_t i = 0; claims && i < entity.plan->field_count; i++)
+        if (!field_set_has(entity.reused_fields, i))
         flight_claim(flight, &claims[i], lookup_key(lookup, &entity, &entity.plan->fields[i]).hash);
 }
 

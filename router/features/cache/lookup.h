@@ -173,6 +173,7 @@ struct keyed_entity {
     struct str spelling;      /* of its representation */
     size_t key_len;           /* of that */
     uint64_t key_hash;
+    uint64_t reused_fields; /* of its plan, which the execution has already */
 };
 
 struct keyed_entity lookup_entity(struct lookup *lookup, const struct subgraph_request *asked,

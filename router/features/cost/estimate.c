@@ -283,17 +283,16 @@ struct count {
 static const char *count_value(struct count *count, const char *at, const struct cost_member *member,
                                uint32_t depth);
 
-/* With contexts there is one list, and each key has a number after the list's. */
+/* With contexts there is one list, so the number in a key makes no difference. */
 static const void *find_list(const struct count *count, struct str key)
 {
-    const struct program *program = count->model->program;
-    const struct program_fetch *fetch = count->entity_fetch;
-    for (uint32_t i = 0; i < fetch->lists.count; i++) {
-        const struct program_list *list = &program->lists.items[fetch->lists.first + i];
-        if (fetch->contexts.count > 0 || str_equal(program_str(program, list->key), key))
-            return list;
-    }
-    return NULL;
+    const struct program_range lists = count->entity_fetch->lists;
+    uint32_t index = 0;
+    for (size_t i = strlen(PROGRAM_LIST_KEY "_"); i < key.len; i++)
+        index = index * 10 + (uint32_t)(key.ptr[i] - '0');
+    return lists.count > 0 && str_starts_with(key, STR(PROGRAM_LIST_KEY))
+               ? &count->model->program->lists.items[lists.first + index % lists.count]
+               : NULL;
 }
 
 static const char *count_members(struct count *count, const char *at, const void *scope, uint32_t depth)

@@ -5,7 +5,6 @@
 #include "base/map.h"
 #include "base/utf8.h"
 #include "executor/execution.h"
-#include "planner/arguments.h"
 #include "router/core/sharing.h"
 #include "schema/language/parser.h"
 #include "schema/language/printer.h"
