@@ -148,11 +148,12 @@ static enum step_result build_body(struct fetch *fetch, void *state)
     return STEP_CONTINUE;
 }
 
+/* In this order, so that an execution which may be joined afterwards has not read the cache before. */
 static void count_mutation(const struct fetch *fetch)
 {
-    fetch_ended_mutations++;
     if (!fetch->worker_state->generation->config->caches_responses)
         fetch_uncached_mutations++;
+    fetch_ended_mutations++;
 }
 
 static void on_call_done(void *context, const struct fetch_result *result)

@@ -105,11 +105,14 @@ struct fetch_step {
     size_t state_size;
     bool (*applies_to)(const struct generation *generation, uint32_t subgraph); /* NULL for all */
     void (*fork)(void *state); /* a later step has forked a part, which has this copy of the state */
-    /* For a request that is given another's response, in place of all the others: `fetch` has only its
-     * request, its subgraph, its headers, its result and its verdict. Executions are shared only where each
-     * step above PHASE_SHARE has this, so leave it out if the step may treat requests with equal forwarded
-     * headers and claims differently. */
+    /* For a request that is given another's response, in place of all the others, if that one's fetch passed
+     * the step: `fetch` has only its request, its subgraph, its headers, its route, its result, its verdict
+     * and `asked->answer`. Executions are shared only where each step above PHASE_SHARE has this. */
     void (*follow)(struct fetch *fetch);
+    /* Appends what may make the step treat requests differently, although their programs, variables, claims,
+     * routes and forwarded headers are equal. Executions are shared only where that is equal too. */
+    void (*distinguish)(const struct request *request, uint32_t subgraph, struct http_headers sent,
+                        struct buffer *key);
 };
 
 struct payload_step {
@@ -212,6 +215,12 @@ struct feature {
     /* For the explorer: appends what it knows of one of the request's fetches, as members of a JSON object,
      * each after a comma. */
     void (*describe_fetch)(const struct request *request, uint32_t fetch, struct buffer *json);
+
+    /* For a shared execution, if its request has a state: appends what all of its fetches have left for the
+     * payload steps. Each request that is given its response reads that, which lasts as long as it does.
+     * False if memory ran out. */
+    void (*write_notes)(struct request *request, struct buffer *notes);
+    bool (*read_notes)(struct request *request, struct str notes);
 
     /* Sets the permissions that follow from the claims of a caller whom another feature has made. False if
      * memory ran out. */

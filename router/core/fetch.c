@@ -64,8 +64,10 @@ void fetch_start(struct fetch *fetch)
     for (;; advance(fetch)) {
         const struct fetch_step *step = &(*fetch->step)->fetch;
         enum step_result result = step->out ? step->out(fetch, state_of(fetch)) : STEP_CONTINUE;
-        if (result == STEP_ANSWERED)
+        if (result == STEP_ANSWERED) {
+            fetch->answered_at = fetch->step;
             loop_defer(fetch->worker_state->host->loop, &fetch->task);
+        }
         if (result != STEP_CONTINUE)
             return;
     }

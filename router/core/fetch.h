@@ -26,6 +26,7 @@ struct fetch {
     const struct fetch_result *result; /* on the way back */
     bool is_settled;                   /* the execution has the result */
     enum answer_verdict verdict;       /* then, if that has a body */
+    step_chain answered_at;            /* the step whose `out` has returned STEP_ANSWERED, or NULL */
 
     /* What steps tell each other. */
     bool is_shared;        /* an equal fetch of another client's was sent in its place */
@@ -41,7 +42,7 @@ struct fetch {
 };
 
 /* How many fetches of mutations have ended in this process, whatever came of them. An invalidation of the
- * response cache counts as one. */
+ * response cache counts too. */
 extern _Atomic uint64_t fetch_ended_mutations;
 /* Those of them whose generation has no response cache. One may end after a reload has switched that on. */
 extern _Atomic uint64_t fetch_uncached_mutations;

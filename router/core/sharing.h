@@ -28,6 +28,13 @@ bool sharing_headers_equal(const struct config_subgraph *settings, struct http_h
 struct http_headers sharing_answer_headers(const struct config_subgraph *settings, struct http_headers answer,
                                            struct arena *arena);
 
+/* Appends a part with its length, so that different parts never give equal keys. */
+static inline void sharing_add_to_key(struct buffer *key, struct str part)
+{
+    buffer_append(key, (struct str){ (const char *)&part.len, sizeof part.len });
+    buffer_append(key, part);
+}
+
 /* Some of what a program asks of a subgraph, in the schema's terms. */
 struct asked_selection {
     const struct schema *schema;

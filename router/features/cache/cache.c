@@ -25,16 +25,6 @@ struct cached_fetch {
     uint64_t asked_ns;
 };
 
-static struct cache_request *need_state(struct request *request)
-{
-    struct cache_request *state = request->states[cache_feature.index];
-    if (!state && (state = request_add_state(request, &cache_feature, sizeof *state)))
-        *state = (struct cache_request){ FRESHNESS_UNLIMITED, buffer_in(request->arena),
-                                         .written = buffer_in(request->arena),
-                                         .notes_end = &request->cache_notes };
-    return state;
-}
-
 static const struct program_fetch *planned_fetch(const struct fetch *fetch)
 {
     return &fetch->request->program->fetches.items[fetch->asked->fetch];
@@ -266,7 +256,7 @@ static enum step_result send_fetch(struct fetch *fetch, void *state)
         own->lookup->plans = NULL; /* the answer that it waited for may have narrowed their audiences */
         return read_store(fetch, own);
     }
-    if (!need_state(fetch->request))
+    if (!client_need_state(fetch->request))
         return fetch_answer(fetch, &fetch_out_of_memory);
     const struct config *config = request_config(fetch->request);
     bool serves = config->caches_responses && fetch_settings(fetch)->cache.enabled;
@@ -455,8 +445,8 @@ static void drain(void)
 
 static const struct step steps[] = {
     { PHASE_CACHE, sees_fetches,
-      .fetch = { send_fetch, take_result, cancel_fetch, sizeof(struct cached_fetch), .fork = count_part } },
-    { PHASE_BODY, .fetch = { .back = serve_stale, .applies_to = may_serve_stale } },
+      .fetch = { send_fetch, take_result, cancel_fetch, sizeof(struct cached_fetch), .fork = count_part, .follow = fetch_follow_idly, .distinguish = client_distinguish } },
+    { PHASE_BODY, .fetch = { .back = serve_stale, .applies_to = may_serve_stale, .follow = fetch_follow_idly } },
     { PHASE_PAYLOAD_HEADERS, tells_clients, .payload.run = client_tell_freshness },
     { PHASE_PAYLOAD_HEADERS, tells_cdn, .payload.run = client_tell_labels },
     { PHASE_SERVE, has_endpoint, .serve = invalidation_serve },
@@ -471,6 +461,8 @@ struct feature cache_feature = {
     .generation_size = sizeof(struct cache_generation),
     .create = create,
     .destroy = destroy,
+    .write_notes = client_write_notes,
+    .read_notes = client_read_notes,
     .worker_size = sizeof(struct cache_worker),
     .connect = connect_worker,
     .activate = activate,

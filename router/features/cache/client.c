@@ -3,6 +3,21 @@
 
 #include "router/features/cache/lookup.h"
 
+struct cache_request *client_need_state(struct request *request)
+{
+    struct cache_request *state = request->states[cache_feature.index];
+    if (!state && (state = request_add_state(request, &cache_feature, sizeof *state)))
+        *state = (struct cache_request){ FRESHNESS_UNLIMITED, buffer_in(request->arena),
+                                         .written = buffer_in(request->arena),
+                                         .notes_end = &request->cache_notes };
+    return state;
+}
+
+static bool is_clients_own(const struct request *request, const struct http_header *sent)
+{
+    return str_equal(http_headers_value(request->headers, sent->name), sent->value);
+}
+
 static bool takes_headers(const struct request *request, const struct payload *payload)
 {
     return payload->is_first && payload->outcome == OUTCOME_EXECUTED && !request->response->is_batch &&
@@ -17,8 +32,7 @@ static void note_vary(const struct request *request, struct http_headers sent, c
     state->vary.failed |= vary->failed;
     for (uint32_t i = 0; vary->len > 0 && i < sent.count; i++)
         state->hides_vary |=
-            vary_has(buffer_str(vary), sent.items[i].name) &&
-            !str_equal(http_headers_value(request->headers, sent.items[i].name), sent.items[i].value);
+            vary_has(buffer_str(vary), sent.items[i].name) && !is_clients_own(request, &sent.items[i]);
 }
 
 void client_note_answer(const struct fetch *fetch)
@@ -33,6 +47,16 @@ void client_note_answer(const struct fetch *fetch)
     if (!result->body || !vary_read(result->headers, &vary))
         freshness_add(&state->freshness, CACHE_NO_STORE);
     note_vary(fetch->request, fetch->outgoing.headers, &vary);
+}
+
+static void note_lookups(const struct request *request)
+{
+    struct cache_request *state = request->states[cache_feature.index];
+    for (const struct cache_note *note = request->cache_notes; note; note = note->next) {
+        const struct lookup *lookup = CONTAINER_OF(note, struct lookup, note);
+        freshness_merge(&state->freshness, &lookup->freshness);
+        note_vary(request, lookup->headers, &lookup->vary);
+    }
 }
 
 static void add_vary(struct request *request, struct payload *payload, struct str vary)
@@ -53,11 +77,7 @@ enum step_result client_tell_freshness(struct request *request, struct payload *
     struct cache_request *state = request->states[cache_feature.index];
     if (!state || !takes_headers(request, payload))
         return STEP_CONTINUE;
-    for (const struct cache_note *note = request->cache_notes; note; note = note->next) {
-        const struct lookup *lookup = CONTAINER_OF(note, struct lookup, note);
-        freshness_merge(&state->freshness, &lookup->freshness);
-        note_vary(request, lookup->headers, &lookup->vary);
-    }
+    note_lookups(request);
     struct freshness *freshness = &state->freshness;
     uint64_t now_ms = loop_now_ms(request->host->loop);
     if (http_headers_find(payload->headers, STR("cache-control"))) {
@@ -85,18 +105,27 @@ static int compare_lines(const void *a, const void *b)
     return str_compare(*(const struct str *)a, *(const struct str *)b);
 }
 
+static void write_labels(const struct request *request, struct buffer *out)
+{
+    const struct cache_request *state = request->states[cache_feature.index];
+    buffer_append(out, state ? state->labels : STR(""));
+    for (const struct cache_note *note = request->cache_notes; note; note = note->next) {
+        const struct buffer *labels = &CONTAINER_OF(note, struct lookup, note)->labels;
+        buffer_append(out, buffer_str(labels));
+        out->failed |= labels->failed;
+    }
+}
+
 enum step_result client_tell_labels(struct request *request, struct payload *payload)
 {
     if (!takes_headers(request, payload))
         return STEP_CONTINUE;
     struct buffer list = buffer_in(request->arena), value = buffer_in(request->arena);
-    for (const struct cache_note *note = request->cache_notes; note; note = note->next) {
-        const struct buffer *labels = &CONTAINER_OF(note, struct lookup, note)->labels;
-        list.failed |= labels->failed;
-        for (struct str rest = buffer_str(labels); rest.len > 0;) {
-            struct str line = str_cut(&rest, '\n');
-            buffer_append(&list, (struct str){ (const char *)&line, sizeof line });
-        }
+    struct buffer labels = buffer_in(request->arena);
+    write_labels(request, &labels);
+    for (struct str rest = buffer_str(&labels); rest.len > 0;) {
+        struct str line = str_cut(&rest, '\n');
+        buffer_append(&list, (struct str){ (const char *)&line, sizeof line });
     }
     struct str *lines = (struct str *)(void *)list.data;
     size_t count = list.len / sizeof *lines;
@@ -118,8 +147,55 @@ enum step_result client_tell_labels(struct request *request, struct payload *pay
         buffer_append(&value, label);
     }
     payload->json.failed |=
-        list.failed || value.failed ||
+        labels.failed || list.failed || value.failed ||
         (value.len > 0 && !http_headers_append(&payload->headers, request->arena, settings->cdn.header_name,
                                                buffer_str(&value)));
     return STEP_CONTINUE;
+}
+
+/* Shared executions */
+
+/* A hit shows the headers' step another result in a batch, and `hides_vary` rests on the client's headers. */
+void client_distinguish(const struct request *request, uint32_t subgraph, struct http_headers sent,
+                        struct buffer *key)
+{
+    const struct config_subgraph *settings = request->worker_state->generation->subgraph_settings[subgraph];
+    keys_write_context(request, subgraph, key);
+    buffer_append_char(key, request->response->is_batch ? 'b' : '-');
+    uint32_t index = 0;
+    for (const struct http_header *header; (header = sharing_next_header(settings, sent, &index));)
+        buffer_append_char(key, is_clients_own(request, header) ? 'c' : '-');
+}
+
+/* The notes begin with this. The names of Vary follow, and then the labels. */
+struct summary {
+    struct freshness freshness;
+    size_t vary_len;
+    bool hides_vary;
+};
+
+void client_write_notes(struct request *request, struct buffer *notes)
+{
+    const struct cache_request *state = request->states[cache_feature.index];
+    note_lookups(request);
+    const struct summary summary = { state->freshness, state->vary.len, state->hides_vary };
+    buffer_append(notes, (struct str){ (const char *)&summary, sizeof summary });
+    buffer_append(notes, buffer_str(&state->vary));
+    write_labels(request, notes);
+    notes->failed |= state->vary.failed;
+}
+
+bool client_read_notes(struct request *request, struct str notes)
+{
+    struct cache_request *state = client_need_state(request);
+    if (!state)
+        return false;
+    struct summary summary;
+    memcpy(&summary, notes.ptr, sizeof summary);
+    size_t labels_start = sizeof summary + summary.vary_len;
+    state->freshness = summary.freshness;
+    state->hides_vary = summary.hides_vary;
+    buffer_append(&state->vary, (struct str){ notes.ptr + sizeof summary, summary.vary_len });
+    state->labels = (struct str){ notes.ptr + labels_start, notes.len - labels_start };
+    return true;
 }

@@ -8,17 +8,16 @@
 enum { MAX_IDENTITY_BYTES = 256 << 10, MAX_SEARCHED_PLANS = 16, MAX_VARY_BYTES = 512 };
 
 /* Apollo Router's key has a value for all subgraphs or for one, and one for each operation's name. */
-static struct str find_salt(const struct lookup *lookup)
+static struct str find_salt(const struct request *request, uint32_t index)
 {
-    const struct request *request = lookup->request;
     const struct json_value *key = context_find_entry(request, STR("apollo::response_cache::key"));
     if (!key)
         return STR("");
-    struct str subgraph = lookup->worker_state->client->items[lookup->subgraph].endpoint->name;
+    struct str subgraph = request->worker_state->client->items[index].endpoint->name;
     const struct json_value *own = json_member(json_member(key, STR("subgraphs")), subgraph);
     const struct json_value *parts[] = { own ? own : json_member(key, STR("all")),
                                          json_member(key, request->operation->definition->name.text) };
-    struct buffer salt = buffer_in(lookup->arena);
+    struct buffer salt = buffer_in(request->arena);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         buffer_append(&salt, parts[i] ? parts[i]->raw : STR(""));
         buffer_append(&salt, parts[i] || i == 0 ? STR("\n") : STR(""));
@@ -29,11 +28,21 @@ static struct str find_salt(const struct lookup *lookup)
 void lookup_init(struct lookup *lookup)
 {
     if (lookup->request)
-        lookup->salt = find_salt(lookup);
+        lookup->salt = find_salt(lookup->request, lookup->subgraph);
     lookup->identity_bytes_left = MAX_IDENTITY_BYTES;
     lookup->freshness = FRESHNESS_UNLIMITED;
     lookup->vary = lookup->labels = lookup->spelling = lookup->required = lookup->scratch =
         buffer_in(lookup->arena);
+}
+
+void keys_write_context(const struct request *request, uint32_t subgraph, struct buffer *out)
+{
+    const struct private_id *id =
+        &cache_settings_for(request->worker_state->generation->subgraph_settings[subgraph])->private_id;
+    sharing_add_to_key(out, find_salt(request, subgraph));
+    if (id->context_key.ptr)
+        sharing_add_to_key(out, context_find(request, id->context_key, request->arena).text);
+    out->failed |= request->arena->failed;
 }
 
 /* Fields */

@@ -166,6 +166,9 @@ static inline uint32_t asked_count(const struct subgraph_request *asked)
 /* Set the members up to `may_write` first. */
 void lookup_init(struct lookup *lookup);
 
+/* Appends what the request's context adds to the keys of the subgraph's entries. */
+void keys_write_context(const struct request *request, uint32_t subgraph, struct buffer *out);
+
 /* One entity of the request, as keys are made for it. It is valid until the next is taken. */
 struct keyed_entity {
     struct requested_entity requested;
@@ -276,16 +279,24 @@ struct cache_request {
     struct freshness freshness;
     struct buffer vary;
     bool hides_vary;       /* it varies on a header that is not the client's own */
+    struct str labels;     /* of the execution that it has followed */
     struct buffer written; /* the tags that its mutations have outdated so far */
     struct cache_note **notes_end;
 };
 
+/* NULL if memory ran out. */
+struct cache_request *client_need_state(struct request *request);
 /* For a fetch that has come back, and that the cache leaves alone. */
 void client_note_answer(const struct fetch *fetch);
 /* The steps that give a response its Cache-Control, and its labels for a CDN. Each label is a line, which
  * starts with a digit for its group. */
 enum step_result client_tell_freshness(struct request *request, struct payload *payload);
 enum step_result client_tell_labels(struct request *request, struct payload *payload);
+/* For shared executions; see router/core/feature.h. */
+void client_distinguish(const struct request *request, uint32_t subgraph, struct http_headers sent,
+                        struct buffer *key);
+void client_write_notes(struct request *request, struct buffer *notes);
+bool client_read_notes(struct request *request, struct str notes);
 
 /* advice.c */
 

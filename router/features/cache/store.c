@@ -57,6 +57,13 @@ static uint64_t begin_invalidation(void)
     return clock_now_ns();
 }
 
+/* Nor may a query join an execution that has begun meanwhile, and may have read what is now outdated. */
+static void end_invalidation(void)
+{
+    invalidations++;
+    fetch_ended_mutations++;
+}
+
 void store_invalidate(struct tag_list tags, uint32_t hold_ms)
 {
     if (tags.count == 0)
@@ -66,13 +73,13 @@ void store_invalidate(struct tag_list tags, uint32_t hold_ms)
         raise_to(slot_of(tag, 0), ns);
         raise_to(slot_of(tag, 1), ns);
     }
-    invalidations++;
+    end_invalidation();
 }
 
 void store_invalidate_all(void)
 {
     raise_to(&all_invalidated_ns, begin_invalidation());
-    invalidations++;
+    end_invalidation();
 }
 
 static bool is_outdated(struct tag_list tags, uint64_t asked_ns)

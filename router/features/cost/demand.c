@@ -40,6 +40,7 @@ struct request_cost {
     enum cost_result result;
     bool counts_actual; /* only where someone will see it */
     bool has_response;
+    bool has_followed; /* another request's execution */
     double actual;
 };
 
@@ -248,7 +249,7 @@ static enum step_result count_answer(struct fetch *fetch, void *state)
 static enum step_result report(struct request *request, struct payload *payload)
 {
     struct request_cost *cost = cost_of(request);
-    if (!cost || !request->execution || !payload->is_first || payload->outcome != OUTCOME_EXECUTED)
+    if (!cost || !(request->execution || cost->has_followed) || !payload->is_first || payload->outcome != OUTCOME_EXECUTED)
         return STEP_CONTINUE;
     if (cost->counts_actual && settings(request)->actual_cost_mode == CONFIG_COST_BY_RESPONSE_SHAPE &&
         buffer_terminate(&payload->json))
@@ -257,6 +258,21 @@ static enum step_result report(struct request *request, struct payload *payload)
     cost->has_response = true;
     add_headers(request, payload);
     return STEP_CONTINUE;
+}
+
+static void write_notes(struct request *request, struct buffer *notes)
+{
+    buffer_append(notes, (struct str){ (const char *)&cost_of(request)->actual, sizeof(double) });
+}
+
+static bool read_notes(struct request *request, struct str notes)
+{
+    struct request_cost *cost = cost_of(request);
+    if (cost) {
+        memcpy(&cost->actual, notes.ptr, sizeof cost->actual);
+        cost->has_followed = true;
+    }
+    return true;
 }
 
 static void write_context(const struct request *request, int key, struct buffer *json)
@@ -277,7 +293,7 @@ static bool is_on(const struct generation *generation)
 
 static const struct step steps[] = {
     { PHASE_CHECK_PLAN, is_on, .request = { .run = limit_cost, .end = limit_cost_end } },
-    { PHASE_GUARD, is_on, .fetch = { .out = guard_subgraph, .back = count_answer } },
+    { PHASE_GUARD, is_on, .fetch = { .out = guard_subgraph, .back = count_answer, .follow = fetch_follow_idly } },
     { PHASE_PAYLOAD, is_on, .payload.run = report },
     { 0 },
 };
@@ -309,6 +325,8 @@ struct feature cost_feature = {
     .settings = &cost_table,
     .steps = steps,
     .write_context = write_context,
+    .write_notes = write_notes,
+    .read_notes = read_notes,
     .check = check_directives,
     .worker_size = sizeof(struct cache),
     .connect = connect_worker,

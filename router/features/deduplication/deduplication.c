@@ -270,6 +270,7 @@ static const struct step steps[] = {
     { PHASE_DISPATCH, shares_any, .request = { executions_join, .end = executions_leave } },
     { PHASE_GUARD, .fetch = { executions_begin_fetch, executions_end_fetch, .applies_to = shares_queries,
                               .follow = fetch_follow_idly } },
+    { PHASE_OBSERVE, .fetch = { executions_count_fetch, .applies_to = shares_queries, .follow = fetch_follow_idly } },
     { PHASE_SHARE, .fetch = { share, NULL, leave, sizeof(struct waiter), .applies_to = shares_queries } },
     { PHASE_WRITTEN, shares_any, .payload.run = executions_publish },
     { 0 },

@@ -27,13 +27,16 @@ struct ended_fetch {
     uint32_t subgraph;
     enum answer_verdict verdict;
     const struct fetch_result *result;
+    struct blob *answer; /* as the execution has read it, or NULL */
+    step_chain answered_at;
 };
 
 /* Immutable once it is published. */
 struct written {
     atomic_uint references;
     struct ended_fetch *fetches, *last;
-    struct blob *json; /* still open */
+    struct blob *json;                /* still open */
+    struct blob *notes[MAX_FEATURES]; /* by feature; NULL for none */
     size_t extensions_start;
     bool has_errors;
     uint32_t retry_after_s;
@@ -51,6 +54,7 @@ struct use {
     bool is_asked;
     uint32_t fetch_count; /* that it has begun as a leader; under the lock */
     struct http_headers headers;
+    uint32_t route;
 };
 
 struct sharer {
@@ -94,16 +98,14 @@ static void release(struct written *written)
     for (struct ended_fetch *next, *each = written->fetches; each; each = next) {
         next = each->next;
         fetch_result_free(each->result);
+        blob_release(each->answer);
         memory_free(each, sizeof *each);
     }
+    for (size_t i = 0; i < MAX_FEATURES; i++)
+        if (written->notes[i])
+            blob_release(written->notes[i]);
     blob_release(written->json);
     memory_free(written, sizeof *written);
-}
-
-static void add_part(struct buffer *key, struct str part)
-{
-    buffer_append(key, (struct str){ (const char *)&part.len, sizeof part.len });
-    buffer_append(key, part);
 }
 
 static bool can_be_followed(step_chain steps)
@@ -118,7 +120,7 @@ static bool can_be_followed(step_chain steps)
 }
 
 /* Also shortens the time in which others may join. False if a fetch could not be shared. */
-static bool add_headers(struct sharer *sharer, struct buffer *key)
+static bool add_subgraphs(struct sharer *sharer, struct buffer *key)
 {
     struct request *request = sharer->request;
     const struct generation *generation = request->worker_state->generation;
@@ -130,22 +132,29 @@ static bool add_headers(struct sharer *sharer, struct buffer *key)
         if (sharer->uses[fetch.subgraph].is_asked)
             continue;
         sharer->uses[fetch.subgraph].is_asked = true;
-        const struct subgraph_link *link = &generation->subgraphs->items[fetch.subgraph];
+        step_chain steps = generation->chains.fetch[fetch.subgraph].steps;
         struct outgoing outgoing;
-        if (!can_be_followed(generation->chains.fetch[fetch.subgraph].steps) ||
-            breaker_is_open(&link->endpoint->breaker) ||
-            !fetch_derive(request, fetch.subgraph, request->arena, &outgoing))
+        if (!can_be_followed(steps) || !fetch_derive(request, fetch.subgraph, request->arena, &outgoing))
             return false;
+        const struct subgraph_link *link =
+            subgraphs_link(request->worker_state->client, fetch.subgraph, outgoing.route);
+        if (breaker_is_open(&link->endpoint->breaker))
+            return false;
+        sharer->uses[fetch.subgraph].route = outgoing.route;
+        buffer_append(key, (struct str){ (const char *)&outgoing.route, sizeof outgoing.route });
         sharer->joinable_for_ms = MIN(sharer->joinable_for_ms, link->timeout_ms / NEGLIGIBLE_PART);
         struct http_headers headers = sharer->uses[fetch.subgraph].headers = outgoing.headers;
         uint32_t index = 0;
         for (const struct http_header *header;
              (header =
                   sharing_next_header(generation->subgraph_settings[fetch.subgraph], headers, &index));) {
-            add_part(key, header->name);
-            add_part(key, header->value);
+            sharing_add_to_key(key, header->name);
+            sharing_add_to_key(key, header->value);
         }
-        add_part(key, STR(""));
+        sharing_add_to_key(key, STR(""));
+        for (; (*steps)->phase < PHASE_SHARE; steps++)
+            if ((*steps)->fetch.distinguish)
+                (*steps)->fetch.distinguish(request, fetch.subgraph, headers, key);
     }
     return true;
 }
@@ -158,14 +167,14 @@ static bool write_key(struct sharer *sharer)
     const struct operation *operation = request->operation;
     struct buffer key = buffer_in(request->arena);
     buffer_reserve(&key, request->document.len + 256);
-    add_part(&key, (struct str){ (const char *)&generation, sizeof(void *) });
-    add_part(&key, request->program_entry->key.text);
-    add_part(&key, request->document);
-    add_part(&key, operation->definition->name.text);
+    sharing_add_to_key(&key, (struct str){ (const char *)&generation, sizeof(void *) });
+    sharing_add_to_key(&key, request->program_entry->key.text);
+    sharing_add_to_key(&key, request->document);
+    sharing_add_to_key(&key, operation->definition->name.text);
     for (uint32_t i = 0; i < operation->variables.count; i++)
-        add_part(&key, request->values.json[i]);
-    add_part(&key, request->caller ? request->caller->claims->raw : STR(""));
-    bool is_shareable = add_headers(sharer, &key);
+        sharing_add_to_key(&key, request->values.json[i]);
+    sharing_add_to_key(&key, request->caller ? request->caller->claims->raw : STR(""));
+    bool is_shareable = add_subgraphs(sharer, &key);
     sharer->key = buffer_str(&key);
     sharer->entry.hash = hash_bytes(sharer->key, 0);
     return is_shareable && !key.failed;
@@ -186,6 +195,28 @@ static struct sharer *find_leader(const struct sharer *sharer)
     return NULL;
 }
 
+/* NULL if memory ran out. */
+static struct blob *copy_to_blob(struct str bytes)
+{
+    struct buffer copy = { 0 };
+    buffer_append(&copy, bytes);
+    return blob_from(&copy, 0);
+}
+
+/* False if memory ran out. */
+static bool write_notes(struct request *request, struct written *written)
+{
+    FEATURES_EACH (feature) {
+        if (!feature->write_notes || !request->states[feature->index])
+            continue;
+        struct buffer notes = { 0 };
+        feature->write_notes(request, &notes);
+        if (!(written->notes[feature->index] = blob_from(&notes, 0)))
+            return false;
+    }
+    return true;
+}
+
 /* Ends the leadership. Without `json`, the followers get nothing, which `unshared` may be the cause of. */
 static void dismiss(struct sharer *leader, const struct buffer *json, const struct fetch *unshared)
 {
@@ -197,11 +228,8 @@ static void dismiss(struct sharer *leader, const struct buffer *json, const stru
     if (leaders.count == 0)
         hash_table_free(&leaders);
     pthread_mutex_unlock(&lock);
-    if (has_followers && json) {
-        struct buffer copy = { 0 };
-        buffer_append(&copy, buffer_str(json));
-        written->json = blob_from(&copy, 0);
-    }
+    if (has_followers && json && write_notes(request, written))
+        written->json = copy_to_blob(buffer_str(json));
     pthread_mutex_lock(&lock);
     for (struct list_link *link; (link = list_first(&leader->followers));) {
         struct sharer *follower = CONTAINER_OF(link, struct sharer, link);
@@ -245,9 +273,10 @@ static enum step_result lead_or_follow(struct sharer *sharer)
         leader->follower_count++;
         leader->request->is_awaited = true;
         sharer->joined_ms = loop_now_ms(request->host->loop);
-        const struct subgraphs *subgraphs = request->worker_state->client;
+        struct subgraphs *subgraphs = request->worker_state->client;
         for (uint32_t i = 0; metrics_are_on && i < subgraphs->count; i++)
-            count_shared_fetches(&subgraphs->items[i], leader->uses[i].fetch_count);
+            count_shared_fetches(subgraphs_link(subgraphs, i, leader->uses[i].route),
+                                 leader->uses[i].fetch_count);
     } else if ((sharer->written = memory_alloc(sizeof *sharer->written))) {
         sharer->role = ROLE_LEADER;
         sharer->written->references = 1;
@@ -264,16 +293,19 @@ static enum step_result lead_or_follow(struct sharer *sharer)
 static void follow_fetches(struct request *request, const struct ended_fetch *ended)
 {
     for (; ended; ended = ended->next) {
+        const struct use *use = &sharer_of(request)->uses[ended->subgraph];
+        struct subgraph_request asked = { .subgraph = ended->subgraph,
+                                          .answer = ended->answer ? ended->answer->bytes : (struct str){ 0 } };
         struct fetch fetch = { .request = request,
-                               .asked = &(struct subgraph_request){ .subgraph = ended->subgraph },
+                               .asked = &asked,
                                .arena = request->arena,
                                .worker_state = request->worker_state,
                                .subgraph = ended->subgraph,
-                               .outgoing.headers = sharer_of(request)->uses[ended->subgraph].headers,
+                               .outgoing = { .headers = use->headers, .route = use->route },
                                .result = ended->result,
                                .verdict = ended->verdict,
                                .is_shared = true };
-        for (step_chain at = request->worker_state->generation->chains.fetch[ended->subgraph].steps; *at;
+        for (step_chain at = request->worker_state->generation->chains.fetch[ended->subgraph].steps; *at && at != ended->answered_at;
              at++)
             if ((*at)->fetch.follow)
                 (*at)->fetch.follow(&fetch);
@@ -287,6 +319,9 @@ static enum step_result respond(struct request *request, const struct written *w
                                .has_errors = written->has_errors };
     metrics_add(&shared_executions, 0, 1);
     follow_fetches(request, written->fetches);
+    for (size_t i = 0; i < MAX_FEATURES; i++)
+        if (written->notes[i])
+            request->out_of_memory |= !features[i]->read_notes(request, written->notes[i]->bytes);
     request->retry_after_s = written->retry_after_s;
     buffer_reserve(&payload.json, written->json->bytes.len + sizeof "}}");
     buffer_append(&payload.json, written->json->bytes);
@@ -349,6 +384,13 @@ enum step_result executions_begin_fetch(struct fetch *fetch, void *state)
     /* To ask again gives it no second time-out. */
     if (executions_was_refused(fetch))
         fetch->outgoing.began_ms = loop_now_ms(fetch->request->host->loop) - sharer->vain_ms;
+    return STEP_CONTINUE;
+}
+
+enum step_result executions_count_fetch(struct fetch *fetch, void *state)
+{
+    (void)state;
+    struct sharer *sharer = sharer_of(fetch->request);
     if (!sharer || sharer->role != ROLE_LEADER || !metrics_are_on)
         return STEP_CONTINUE;
     pthread_mutex_lock(&lock);
@@ -356,6 +398,17 @@ enum step_result executions_begin_fetch(struct fetch *fetch, void *state)
     count_shared_fetches(fetch_link(fetch), sharer->follower_count);
     pthread_mutex_unlock(&lock);
     return STEP_CONTINUE;
+}
+
+/* It is the result's body, unless that had to be repaired. NULL if there is none, or memory ran out. */
+static struct blob *keep_answer(const struct fetch *fetch)
+{
+    struct str answer = fetch->asked->answer;
+    struct blob *body = fetch->result->body;
+    if (answer.len == 0 || !body || answer.ptr != body->bytes.ptr)
+        return answer.len > 0 ? copy_to_blob(answer) : NULL;
+    blob_retain(body);
+    return body;
 }
 
 /* A cookie may start a session, so the followers then ask for themselves. */
@@ -372,12 +425,12 @@ enum step_result executions_end_fetch(struct fetch *fetch, void *state)
             ? NULL
             : memory_alloc(sizeof *ended);
     if (ended) {
-        *ended = (struct ended_fetch){ NULL, fetch->subgraph, fetch->verdict, fetch_result_copy(&result) };
+        *ended = (struct ended_fetch){ NULL, fetch->subgraph, fetch->verdict, fetch_result_copy(&result), keep_answer(fetch), fetch->answered_at };
         struct written *written = leader->written;
         *(written->last ? &written->last->next : &written->fetches) = ended;
         written->last = ended;
     }
-    if (!ended || ended->result->out_of_memory)
+    if (!ended || ended->result->out_of_memory || (fetch->asked->answer.len > 0 && !ended->answer))
         dismiss(leader, NULL, fetch);
     return STEP_CONTINUE;
 }

@@ -17,6 +17,7 @@ bool executions_was_refused(const struct fetch *fetch);
 enum step_result executions_join(struct request *request);
 void executions_leave(struct request *request);
 enum step_result executions_begin_fetch(struct fetch *fetch, void *state);
+enum step_result executions_count_fetch(struct fetch *fetch, void *state);
 enum step_result executions_end_fetch(struct fetch *fetch, void *state);
 enum step_result executions_publish(struct request *request, struct payload *payload);
 

@@ -130,6 +130,11 @@ static enum step_result take_status(struct fetch *fetch, void *state)
     return STEP_CONTINUE;
 }
 
+static void follow_status(struct fetch *fetch)
+{
+    take_status(fetch, NULL);
+}
+
 static enum step_result pass_status(struct request *request, struct payload *payload)
 {
     const struct passed *passed = request->states[rules_feature.index];
@@ -192,6 +197,11 @@ static enum step_result take_extensions(struct fetch *fetch, void *state)
     (void)state;
     fetch->request->out_of_memory |= !keep_extensions(fetch->request, fetch->asked);
     return STEP_CONTINUE;
+}
+
+static void follow_extensions(struct fetch *fetch)
+{
+    take_extensions(fetch, NULL);
 }
 
 static enum step_result pass_extensions(struct request *request, struct payload *payload)
@@ -261,9 +271,9 @@ static bool has_extensions(const struct generation *generation, uint32_t subgrap
 static const struct step steps[] = {
     { PHASE_THROTTLE, refuses_unparsed, .request.run = refuse_unparsed },
     { PHASE_CHECK_OPERATION, refuses_parsed, .request.run = refuse_parsed },
-    { PHASE_GUARD, .fetch = { .back = take_status, .applies_to = has_statuses } },
-    { PHASE_GUARD, .fetch = { .back = take_extensions, .applies_to = has_extensions } },
-    { PHASE_HEADERS, .fetch = { choose_route, .applies_to = has_routes } },
+    { PHASE_GUARD, .fetch = { .back = take_status, .applies_to = has_statuses, .follow = follow_status } },
+    { PHASE_GUARD, .fetch = { .back = take_extensions, .applies_to = has_extensions, .follow = follow_extensions } },
+    { PHASE_HEADERS, .fetch = { choose_route, .applies_to = has_routes, .follow = fetch_follow_idly } },
     { PHASE_EXTEND, passes_extensions, .payload.run = pass_extensions },
     { PHASE_PAYLOAD, passes_status, .payload.run = pass_status },
     { PHASE_PAYLOAD_HEADERS, varies, .payload.run = add_vary },
