@@ -11,28 +11,7 @@
 #include "router/core/sharing.h"
 #include "router/features/deduplication/executions.h"
 
-static const struct setting rows[] = {
-    { "traffic_shaping.{all}.deduplicate_query", &setting_boolean, .size = sizeof(bool),
-      "Identical queries in flight share one fetch, if their headers are equal too.",
-      .default_value = "false" },
-    { 0 },
-};
-
-static struct settings_table table;
-
-static bool is_enabled(const struct config_subgraph *subgraph)
-{
-    return *(const bool *)config_settings_for(subgraph, &table);
-}
-
-static void refuse_restrictions(struct config_reader *reader, const struct config_subgraph *own)
-{
-    if (is_enabled(own) < is_enabled(&reader->config->all))
-        config_refuse_restriction(reader, own, "traffic_shaping", ".deduplicate_query");
-}
-
-static struct settings_table table = { "Subgraph traffic", rows, .subgraph_size = sizeof(bool),
-                                       .refuse_restrictions = refuse_restrictions };
+static struct settings_table table = TRAFFIC_SWITCH("deduplicate_query", "Identical queries in flight share one fetch, if their headers are equal too.");
 
 struct flight {
     struct worker_state *worker_state;
@@ -255,7 +234,7 @@ static enum step_result share(struct fetch *fetch, void *state)
 
 static bool shares_queries(const struct generation *generation, uint32_t subgraph)
 {
-    return is_enabled(generation->subgraph_settings[subgraph]);
+    return config_switch_is_on(generation->subgraph_settings[subgraph], &table);
 }
 
 static bool shares_any(const struct generation *generation)

@@ -2,43 +2,16 @@
  *
  * That request is a fetch of its own, a flight, which has no client. It runs on the worker of its oldest
  * fetch, and has that one's headers. Whoever gets no sound answer from it asks for itself. */
-#include <pthread.h>
 #include <sys/param.h>
 
 #include "base/memory.h"
 #include "router/config/setting.h"
-#include "router/core/fetch.h"
 #include "router/core/sharing.h"
-#include "router/features/merging/congestion.h"
-#include "router/features/merging/merger.h"
+#include "router/features/merging/gate.h"
 #include "router/metrics/metrics.h"
 
-static const struct setting rows[] = {
-    { "traffic_shaping.{all}.merge_entity_fetches", &setting_boolean, .size = sizeof(bool),
-      "Entity fetches that wait for a busy subgraph leave as one request. See [Merging](merging.md).",
-      .default_value = "false" },
-    { 0 },
-};
+static struct settings_table table = TRAFFIC_SWITCH("merge_entity_fetches", "Entity fetches that wait for a busy subgraph leave as one request. See [Merging](merging.md).");
 
-static struct settings_table table;
-
-static bool is_enabled(const struct config_subgraph *subgraph)
-{
-    return *(const bool *)config_settings_for(subgraph, &table);
-}
-
-static void refuse_restrictions(struct config_reader *reader, const struct config_subgraph *own)
-{
-    if (is_enabled(own) < is_enabled(&reader->config->all))
-        config_refuse_restriction(reader, own, "traffic_shaping", ".merge_entity_fetches");
-}
-
-static struct settings_table table = { "Subgraph traffic", rows, .subgraph_size = sizeof(bool),
-                                       .refuse_restrictions = refuse_restrictions };
-
-static METRIC waiting_fetches = {
-    GAUGE("router_merge_waiting_fetches", "Entity fetches that wait for a busy subgraph."), { SUBGRAPH_LABEL }
-};
 static METRIC merged_requests = {
     COUNTER("router_merge_requests_total", "Requests that carried several fetches."), { SUBGRAPH_LABEL }
 };
@@ -61,41 +34,6 @@ enum {
     PATIENT_PART = 4,     /* of its time, at most, a fetch waits at the gate */
 };
 
-/* Of one URL of a subgraph, in one generation. Under the lock. */
-struct gate {
-    struct list waiting;
-    uint32_t in_flight, with_entities;
-    uint32_t called; /* waiters that have been told to leave, and have yet to */
-    struct congestion congestion;
-    struct usual_time usual;
-    bool has_tags;
-};
-
-enum waiter_state {
-    WAITER_AT_GATE, /* -> CALLED, ABOARD */
-    WAITER_CALLED,  /* its message is to make it lead a flight -> ABOARD, ALONE */
-    WAITER_ABOARD,  /* -> LANDED, ALONE */
-    WAITER_LANDED,  /* its message brings the result, if there is one */
-    WAITER_ALONE,
-};
-
-struct waiter {
-    struct fetch *fetch;                   /* others may read it under the lock, while it is at the gate */
-    const struct program_target **targets; /* of its entities */
-    struct form_summary form;
-    uint64_t header_hash, deadline_ms;
-    bool is_public;
-    struct timer timer;
-    struct loop_message message;
-
-    /* Under the lock. */
-    enum waiter_state state;
-    struct list_link link;
-    struct flight *flight;
-    uint32_t seat, merged_count;
-    const struct fetch_result *result;
-};
-
 struct flight {
     struct merger merger; /* whose arena holds all else */
     struct worker_state *worker_state;
@@ -106,58 +44,6 @@ struct flight {
     struct waiter *seats[MAX_FETCHES]; /* NULL where it has left */
     uint32_t taken_seats;
 };
-
-extern struct feature merging_feature;
-
-/* Messages are posted under it too, so that their receiver can withdraw them, and leave. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-static struct gate *gate_of(const struct fetch *fetch)
-{
-    struct gate *const *gates = fetch->worker_state->generation->states[merging_feature.index];
-    /* Redirected fetches never wait, and are counted at one further gate. */
-    const struct subgraphs *client = fetch->worker_state->client;
-    return *gates + MIN(fetch_link(fetch) - client->items, client->link_count);
-}
-
-static struct loop *loop_of(const struct fetch *fetch)
-{
-    return fetch->worker_state->host->loop;
-}
-
-static uint16_t label_of(const struct fetch *fetch)
-{
-    return fetch_link(fetch)->endpoint->label;
-}
-
-/* Under the lock: whether so many requests, and those that are about to leave, keep the subgraph busy. */
-static bool is_busy(const struct fetch *fetch, uint32_t count)
-{
-    const struct gate *gate = gate_of(fetch);
-    uint32_t places = fetch_settings(fetch)->max_connections;
-    return count + gate->called >=
-           (places > 0 ? places : congestion_limit(&gate->congestion, loop_now_ms(loop_of(fetch))));
-}
-
-/* Under the lock. */
-static void leave_gate(struct waiter *waiter, enum waiter_state state)
-{
-    list_remove(&waiter->link);
-    waiter->state = state;
-    gate_of(waiter->fetch)->called += state == WAITER_CALLED;
-    metrics_add(&waiting_fetches, label_of(waiter->fetch), -1);
-}
-
-/* Under the lock. */
-static void call_next(const struct fetch *fetch, uint32_t count)
-{
-    struct list_link *first = list_first(&gate_of(fetch)->waiting);
-    if (!first || is_busy(fetch, count))
-        return;
-    struct waiter *waiter = CONTAINER_OF(first, struct waiter, link);
-    leave_gate(waiter, WAITER_CALLED);
-    loop_post(loop_of(waiter->fetch), &waiter->message);
-}
 
 /* Flights */
 
@@ -182,7 +68,7 @@ static void on_abandoned(struct loop_message *message)
 /* Takes over the result, which is NULL if the fetch is to ask for itself. */
 static void land_seat(struct flight *flight, uint32_t seat, const struct fetch_result *result)
 {
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&gate_lock);
     struct waiter *waiter = flight->seats[seat];
     if (waiter) {
         waiter->state = WAITER_LANDED;
@@ -190,7 +76,7 @@ static void land_seat(struct flight *flight, uint32_t seat, const struct fetch_r
         waiter->merged_count = flight->merger.count;
         loop_post(loop_of(waiter->fetch), &waiter->message);
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&gate_lock);
     if (!waiter)
         fetch_result_free(result);
 }
@@ -200,9 +86,9 @@ static void on_landed(struct fetch *fetch)
     struct flight *flight = fetch->context;
     struct merger *merger = &flight->merger;
     bool is_sound = merger_read_result(merger, fetch->result);
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&gate_lock);
     gate_of(fetch)->has_tags |= merger->has_tags;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&gate_lock);
     for (uint32_t i = 0; i < merger->count; i++)
         land_seat(flight, i, is_sound ? merger_share(merger, i, fetch_settings(fetch)) : NULL);
     destroy(flight);
@@ -319,7 +205,7 @@ static struct flight *create(struct waiter *leader)
     for (uint32_t i = 0; i < b.count; i++) {
         struct waiter *waiter = flight->seats[i] = b.waiters[i];
         if (waiter != leader)
-            leave_gate(waiter, WAITER_ABOARD);
+            gate_leave(waiter, WAITER_ABOARD);
         waiter->flight = flight;
         waiter->seat = i;
         program_retain(fetches[i].program);
@@ -359,6 +245,7 @@ static void start(struct flight *flight, const struct fetch *first)
     fetch->outgoing.body = body;
     fetch->outgoing.headers = flight->merger.fetches->headers;
     fetch->outgoing.is_untimed = true;
+    fetch->merged_count = flight->merger.count;
     fetch->done = on_landed;
     fetch->context = flight;
     count_flight(&flight->merger, label_of(fetch));
@@ -369,20 +256,20 @@ static void start(struct flight *flight, const struct fetch *first)
 static void lead(struct waiter *waiter)
 {
     struct fetch *fetch = waiter->fetch;
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&gate_lock);
     struct flight *flight = create(waiter);
     waiter->state = flight ? WAITER_ABOARD : WAITER_ALONE;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&gate_lock);
     if (flight) {
         start(flight, fetch);
     } else {
         loop_cancel_timer(loop_of(fetch), &waiter->timer);
         fetch_resume(fetch); /* on the way out, which does not end it */
     }
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&gate_lock);
     gate_of(fetch)->called--;
-    call_next(fetch, gate_of(fetch)->in_flight);
-    pthread_mutex_unlock(&lock);
+    gate_call_next(fetch, gate_of(fetch)->in_flight);
+    pthread_mutex_unlock(&gate_lock);
 }
 
 /* Waiters */
@@ -392,14 +279,14 @@ static void leave(struct fetch *fetch, void *state)
     struct waiter *waiter = state;
     if (!waiter->fetch)
         return;
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&gate_lock);
     switch (waiter->state) {
     case WAITER_AT_GATE:
-        leave_gate(waiter, WAITER_ALONE);
+        gate_leave(waiter, WAITER_ALONE);
         break;
     case WAITER_CALLED:
         gate_of(fetch)->called--;
-        call_next(fetch, gate_of(fetch)->with_entities);
+        gate_call_next(fetch, gate_of(fetch)->with_entities);
         break;
     case WAITER_ABOARD:
         waiter->flight->seats[waiter->seat] = NULL;
@@ -411,7 +298,7 @@ static void leave(struct fetch *fetch, void *state)
         break;
     }
     waiter->state = WAITER_ALONE;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&gate_lock);
     loop_withdraw(loop_of(fetch), &waiter->message);
     loop_cancel_timer(loop_of(fetch), &waiter->timer);
     fetch_result_free(waiter->result);
@@ -449,12 +336,12 @@ static void on_timer(struct timer *timer)
     struct fetch *fetch = waiter->fetch;
     uint64_t now_ms = loop_now_ms(loop_of(fetch));
     uint64_t halfway_ms = (fetch->outgoing.began_ms + waiter->deadline_ms) / 2;
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&gate_lock);
     enum waiter_state state = waiter->state;
     if (state == WAITER_AT_GATE)
-        leave_gate(waiter, WAITER_CALLED);
+        gate_leave(waiter, WAITER_CALLED);
     uint64_t usual_ms = gate_of(fetch)->usual.mean_us / 1000;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&gate_lock);
 
     if (state == WAITER_ABOARD && now_ms >= waiter->deadline_ms) {
         char reason[TIMEOUT_REASON_BYTES];
@@ -509,9 +396,9 @@ static enum step_result merge(struct fetch *fetch, void *state)
         return STEP_CONTINUE;
     struct gate *gate = gate_of(fetch);
     fetch->outgoing.is_mergeable = true;
-    pthread_mutex_lock(&lock);
-    bool must_wait = is_busy(fetch, gate->in_flight);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&gate_lock);
+    bool must_wait = gate_is_busy(fetch, gate->in_flight);
+    pthread_mutex_unlock(&gate_lock);
     if (!must_wait || !describe(waiter, fetch))
         return STEP_CONTINUE;
 
@@ -521,98 +408,28 @@ static enum step_result merge(struct fetch *fetch, void *state)
     waiter->timer.on_expiry = on_timer;
     waiter->message.deliver = on_message;
     uint64_t patience_ms = (MAX(waiter->deadline_ms, now_ms) - now_ms) / PATIENT_PART;
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&gate_lock);
     /* That it is busy may be a wrong guess, or what holds the places may hang. */
     if (fetch_settings(fetch)->max_connections == 0)
         patience_ms = MIN(patience_ms, 2 * gate->usual.mean_us / 1000 + 1);
-    list_push_back(&gate->waiting, &waiter->link);
-    metrics_add(&waiting_fetches, label_of(fetch), 1);
-    call_next(fetch, gate->in_flight);
-    pthread_mutex_unlock(&lock);
+    gate_enter(waiter);
+    pthread_mutex_unlock(&gate_lock);
     loop_arm_timer(loop_of(fetch), &waiter->timer, patience_ms);
     return STEP_SUSPEND;
 }
 
-/* Every request to the subgraph is counted as it leaves. */
-
-struct departure {
-    uint64_t sent_us;
-    uint32_t in_flight;
-};
-
-static enum step_result count_request(struct fetch *fetch, void *state)
-{
-    struct gate *gate = gate_of(fetch);
-    pthread_mutex_lock(&lock);
-    *(struct departure *)state = (struct departure){ loop_now_us(loop_of(fetch)), ++gate->in_flight };
-    gate->with_entities += fetch->outgoing.is_mergeable;
-    pthread_mutex_unlock(&lock);
-    return STEP_CONTINUE;
-}
-
-/* Other requests pass the gate at will, so they must not keep it shut. */
-static void uncount_request(struct fetch *fetch, void *state)
-{
-    const struct departure *departure = state;
-    struct gate *gate = gate_of(fetch);
-    uint64_t took_us = loop_now_us(loop_of(fetch)) - departure->sent_us;
-    bool was_answered = fetch->result && fetch->result->body;
-    pthread_mutex_lock(&lock);
-    if (was_answered)
-        usual_time_add(&gate->usual, took_us);
-    /* A flight is slow for its size, and would make the subgraph seem busy for ever. */
-    if (was_answered && fetch->done != on_landed && !fetch->outgoing.is_mutation)
-        congestion_note(&gate->congestion, departure->in_flight, took_us, loop_now_ms(loop_of(fetch)));
-    gate->in_flight--;
-    gate->with_entities -= fetch->outgoing.is_mergeable;
-    call_next(fetch, gate->with_entities);
-    pthread_mutex_unlock(&lock);
-}
-
-static enum step_result end_request(struct fetch *fetch, void *state)
-{
-    uncount_request(fetch, state);
-    return STEP_CONTINUE;
-}
-
 static bool merges(const struct generation *generation, uint32_t subgraph)
 {
-    return is_enabled(generation->subgraph_settings[subgraph]);
+    return config_switch_is_on(generation->subgraph_settings[subgraph], &table);
 }
 
 static const struct step steps[] = {
     { PHASE_SHARE, .fetch = { merge, NULL, leave, sizeof(struct waiter), .applies_to = merges } },
-    { PHASE_SIGN, .fetch = { count_request, end_request, uncount_request, sizeof(struct departure),
+    { PHASE_SIGN, .fetch = { gate_count_request, gate_end_request, gate_uncount_request, sizeof(struct departure),
                              .applies_to = merges } },
     { 0 },
 };
 
-/* Under load a subgraph is never seen idle, so what is known of it must outlive a reload. */
-static bool create_gates(void *state, const void *previous, struct generation *generation,
-                         struct generation_build *build)
-{
-    const struct subgraphs *subgraphs = generation->subgraphs;
-    struct gate *gates = *(struct gate **)state =
-        arena_alloc(&generation->arena, (subgraphs->link_count + 1) * sizeof *gates);
-    if (!gates)
-        return diag_out_of_memory(&build->diag);
-    pthread_mutex_lock(&lock);
-    for (uint32_t i = 0; i <= subgraphs->link_count; i++) {
-        gates[i] = (struct gate){ 0 };
-        list_init(&gates[i].waiting);
-        for (uint32_t j = 0;
-             previous && i < subgraphs->link_count && j < build->previous->subgraphs->link_count; j++) {
-            const struct gate *old = *(struct gate *const *)previous + j;
-            if (build->previous->subgraphs->items[j].endpoint != subgraphs->items[i].endpoint)
-                continue;
-            gates[i].congestion = old->congestion;
-            gates[i].usual = old->usual;
-        }
-    }
-    pthread_mutex_unlock(&lock);
-    return true;
-}
-
 struct feature merging_feature = {
-    .settings = &table, .steps = steps, .generation_size = sizeof(struct gate *), .create = create_gates
+    .settings = &table, .steps = steps, .generation_size = sizeof(struct gate *), .create = gates_create
 };
