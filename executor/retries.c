@@ -101,8 +101,8 @@ static bool omit(struct execution *e, struct request_changes *changes, struct om
 {
     for (const struct omission *known = changes->omissions; known && execution_spend(e, 1);
          known = known->next)
-        if (known->list == omission.list && known->target == omission.target && known->scan == omission.scan &&
-            str_equal(known->default_name, omission.default_name))
+        if (known->list == omission.list && known->target == omission.target &&
+            known->scan == omission.scan && str_equal(known->default_name, omission.default_name))
             return false;
     struct omission *copy = arena_alloc(e->arena, sizeof *copy);
     if (!copy)

@@ -74,7 +74,8 @@ static void take_fields(struct search *s, struct wanted *wanted, const char *obj
         memset(wanted->values, 0, size);
     const uint32_t *scans = e->program->indexes.items + s->source->fields.first;
     for (uint32_t i = 0; wanted->values && i < s->field_count; i++) {
-        if (scans[i] == PROGRAM_NONE || wanted->values[i].len > 0 || !(has_inputs || source_is_keyed(s->source, i)))
+        if (scans[i] == PROGRAM_NONE || wanted->values[i].len > 0 ||
+            !(has_inputs || source_is_keyed(s->source, i)))
             continue;
         struct str value = find_value(e, object, scans[i]);
         if (!is_sound(s, value))
@@ -213,7 +214,8 @@ static bool give_fields(const struct search *s, uint32_t index, uint64_t fields)
 {
     struct execution *e = s->e;
     e->scanner.is_partial = true;
-    bool fits = envelope_read_entity(e, s->request, s->first + index, join_values(s, &s->wanted[index], fields), false);
+    bool fits = envelope_read_entity(e, s->request, s->first + index,
+                                     join_values(s, &s->wanted[index], fields), false);
     e->scanner.is_partial = false;
     s->request->lists->entities[s->first + index].answer = NULL;
     return fits;
@@ -263,7 +265,8 @@ static void give_values(struct search *s, bool may_add_lists)
     for (uint32_t i = 0; i < s->count; i++) {
         struct wanted *wanted = &s->wanted[i];
         if (wanted->found == s->field_count) {
-            wanted->is_placed = execution_restore_entity(s->e, s->request, s->first + i, join_values(s, wanted, 0));
+            wanted->is_placed =
+                execution_restore_entity(s->e, s->request, s->first + i, join_values(s, wanted, 0));
             wanted->fields = 0;
             s->request->reused_count += wanted->is_placed;
         }
@@ -314,21 +317,24 @@ static void add_lists(const struct search *s)
 {
     struct subgraph_request *request = s->request;
     struct entity *next = arena_alloc(s->e->arena, request->entities_left * sizeof *next);
-    struct entity_list *lists = arena_alloc(s->e->arena, sizeof *lists * MAX_SELECTIONS * request->list_count);
+    struct entity_list *lists =
+        arena_alloc(s->e->arena, sizeof *lists * MAX_SELECTIONS * request->list_count);
     if (!next || !lists)
         return;
     uint32_t count = 0;
     for (uint32_t copy = 0; copy < MAX_SELECTIONS; copy++) {
         const uint8_t *own_copy = s->copies;
-        for (const struct entity_list *old = request->lists; old < request->lists + request->list_count; old++) {
+        for (const struct entity_list *old = request->lists; old < request->lists + request->list_count;
+             old++) {
             struct entity *first = next;
             for (uint32_t i = 0; i < old->count; i++)
                 if (*own_copy++ == copy && !old->entities[i].is_taken_over)
                     *next++ = old->entities[i];
             if (next > first)
-                lists[count++] = (struct entity_list){ first, (uint32_t)(next - first),
-                                                       old->index + copy * fetch_of(s->e, request)->lists.count,
-                                                       .has_gaps = true };
+                lists[count++] =
+                    (struct entity_list){ first, (uint32_t)(next - first),
+                                          old->index + copy * fetch_of(s->e, request)->lists.count,
+                                          .has_gaps = true };
         }
     }
     request->lists = lists;
@@ -360,8 +366,9 @@ bool reuse_entities(struct execution *e, struct subgraph_request *request)
     return request->entities_left == 0;
 }
 
-const struct reused_fields *reuse_find_fields(const struct execution *e, const struct subgraph_request *request,
-                                              uint32_t list, struct str type)
+const struct reused_fields *reuse_find_fields(const struct execution *e,
+                                              const struct subgraph_request *request, uint32_t list,
+                                              struct str type)
 {
     const struct reused_fields *each = e->fetches[request->fetch].reused;
     while (each && (each->list != list || !str_equal(program_str(e->program, each->target->type_name), type)))
@@ -373,7 +380,7 @@ uint64_t execution_reused_fields(const struct execution *e, const struct subgrap
                                  uint32_t index)
 {
     const struct entity *entity = &request->lists->entities[index];
-    const struct reused_fields *reused =
-        reuse_find_fields(e, request, subgraph_request_list_of(request, entity)->index, entity_type(e, entity));
+    const struct reused_fields *reused = reuse_find_fields(
+        e, request, subgraph_request_list_of(request, entity)->index, entity_type(e, entity));
     return reused ? reused->fields : 0;
 }

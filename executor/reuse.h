@@ -12,7 +12,8 @@
 bool reuse_entities(struct execution *e, struct subgraph_request *request);
 
 /* What the entities of that type in the list of that index are not asked for, or NULL. */
-const struct reused_fields *reuse_find_fields(const struct execution *e, const struct subgraph_request *request,
-                                              uint32_t list, struct str type);
+const struct reused_fields *reuse_find_fields(const struct execution *e,
+                                              const struct subgraph_request *request, uint32_t list,
+                                              struct str type);
 
 #endif

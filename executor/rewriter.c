@@ -35,7 +35,8 @@ static bool is_cut(const struct rewriter *r, const struct program_shape *shape,
                    const struct program_scan *scan, struct cut cut)
 {
     if (cut.fields)
-        return scan && field_set_has(cut.fields, (size_t)(scan - r->e->program->scans.items) - shape->fields.first);
+        return scan &&
+               field_set_has(cut.fields, (size_t)(scan - r->e->program->scans.items) - shape->fields.first);
     if (cut.scan)
         return scan == cut.scan;
     return (scan && scan->kind == SCAN_KEY) != r->request->changes.is_probe;
@@ -154,7 +155,8 @@ static void add_list(struct rewriter *r, struct ast_operation *operation, const 
         ARENA_COPY(r->arena, (struct ast_value){ .kind = AST_VARIABLE, .text = variable->name.text });
     field->alias.text = arena_format(r->arena, PROGRAM_LIST_KEY "_%u", list->index);
     field->arguments = (ast_arguments){ 0 };
-    VEC_PUSH(r->arena, field->arguments, ((struct ast_argument){ { .text = STR("representations") }, value }));
+    VEC_PUSH(r->arena, field->arguments,
+             ((struct ast_argument){ { .text = STR("representations") }, value }));
     VEC_PUSH(r->arena, set->selections, field);
 }
 
@@ -254,7 +256,8 @@ static struct str rewrite_query(struct rewriter *r, struct str query)
 static void add_representations(const struct rewriter *r, struct buffer *body)
 {
     const struct subgraph_request *request = r->request;
-    for (const struct entity_list *list = request->lists; list < request->lists + request->list_count; list++) {
+    for (const struct entity_list *list = request->lists; list < request->lists + request->list_count;
+         list++) {
         if (!is_added(r, list))
             continue;
         body->len = buffer_need(body).len - strlen("}}");

@@ -195,8 +195,8 @@ struct program_source {
     struct program_range path;
     struct program_range keys;   /* by member of the first target's key; if empty, representations tell */
     struct program_range fields; /* by field of that target's shape; PROGRAM_NONE for one that they lack */
-    uint32_t keyed_fields; /* a bit for each first field that has no @requires, where others have */
-    bool may_add_lists;    /* entities that lack different fields may go in different lists */
+    uint32_t keyed_fields;       /* a bit for each first field that has no @requires, where others have */
+    bool may_add_lists;          /* entities that lack different fields may go in different lists */
 };
 
 /* The key of a fetch's first list. Each other has `_` and its index after that. A request may have more lists

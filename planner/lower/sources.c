@@ -152,8 +152,8 @@ static void consider(struct finder *f, const struct program_shape *shape, uint32
     if (f->has_requirements)
         source.keyed_fields = find_keyed_fields(f, program->fetches.items[source.fetch].subgraph);
     /* The key that an entity is asked back tells no more than its representation. */
-    bool has_keys = has_representation ? !f->has_requirements && push_keys(f, shape->fields)
-                                       : push_keys(f, shape->scans);
+    bool has_keys =
+        has_representation ? !f->has_requirements && push_keys(f, shape->fields) : push_keys(f, shape->scans);
     if (!has_keys)
         builder->indexes.count = start;
     source.keys = BUILDER_RANGE(builder, indexes, start);

@@ -456,7 +456,8 @@ static void compare_with_supergraph(struct config_reader *reader, const void *co
         VEC_EACH (table, reader->config->tables) {
             if (table->refuse_restrictions)
                 table->refuse_restrictions(reader, named);
-            if (table->is_switch && config_switch_is_on(named, table) < config_switch_is_on(&reader->config->all, table))
+            if (table->is_switch &&
+                config_switch_is_on(named, table) < config_switch_is_on(&reader->config->all, table))
                 config_refuse_restriction(reader, named, "traffic_shaping", strrchr(table->rows->path, '.'));
         }
     }

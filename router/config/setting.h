@@ -274,8 +274,14 @@ struct settings_table {
 
 /* The table of a feature that has only a boolean for each subgraph, under `traffic_shaping`. It is off by
  * default, and to switch it off for one subgraph is a restriction. */
-#define TRAFFIC_SWITCH(key, description) \
-    { "Subgraph traffic", (const struct setting[]){ { "traffic_shaping.{all}." key, &setting_boolean, .size = sizeof(bool), description, .default_value = "false" }, { 0 } }, .subgraph_size = sizeof(bool), .is_switch = true }
+#define TRAFFIC_SWITCH(key, description)                                                                     \
+    {                                                                                                        \
+        "Subgraph traffic",                                                                                  \
+            (const struct setting[]){ { "traffic_shaping.{all}." key, &setting_boolean,                      \
+                                        .size = sizeof(bool), description, .default_value = "false" },       \
+                                      { 0 } },                                                               \
+            .subgraph_size = sizeof(bool), .is_switch = true                                                 \
+    }
 
 /* The struct that a table's rows fill. Only its hooks may change it. */
 static inline void *config_settings(const struct config *config, const struct settings_table *table)
@@ -289,7 +295,8 @@ static inline void *config_settings_for(const struct config_subgraph *subgraph,
     return table->subgraph_size > 0 ? subgraph->structs[table->index] : (void *)subgraph;
 }
 
-static inline bool config_switch_is_on(const struct config_subgraph *subgraph, const struct settings_table *table)
+static inline bool config_switch_is_on(const struct config_subgraph *subgraph,
+                                       const struct settings_table *table)
 {
     return *(const bool *)config_settings_for(subgraph, table);
 }

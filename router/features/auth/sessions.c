@@ -273,7 +273,8 @@ static bool is_on(const struct generation *generation)
 
 static const struct step steps[] = {
     { PHASE_IDENTIFY, is_on, .request = { .run = identify, .end = identify_end } },
-    { PHASE_OBSERVE, is_on, .fetch = { .back = watch_for_logout, .cancel = forget_caller, .follow = fetch_follow_idly } },
+    { PHASE_OBSERVE, is_on,
+      .fetch = { .back = watch_for_logout, .cancel = forget_caller, .follow = fetch_follow_idly } },
     { 0 },
 };
 

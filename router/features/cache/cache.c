@@ -445,8 +445,10 @@ static void drain(void)
 
 static const struct step steps[] = {
     { PHASE_CACHE, sees_fetches,
-      .fetch = { send_fetch, take_result, cancel_fetch, sizeof(struct cached_fetch), .fork = count_part, .follow = fetch_follow_idly, .distinguish = client_distinguish } },
-    { PHASE_BODY, .fetch = { .back = serve_stale, .applies_to = may_serve_stale, .follow = fetch_follow_idly } },
+      .fetch = { send_fetch, take_result, cancel_fetch, sizeof(struct cached_fetch), .fork = count_part,
+                 .follow = fetch_follow_idly, .distinguish = client_distinguish } },
+    { PHASE_BODY,
+      .fetch = { .back = serve_stale, .applies_to = may_serve_stale, .follow = fetch_follow_idly } },
     { PHASE_PAYLOAD_HEADERS, tells_clients, .payload.run = client_tell_freshness },
     { PHASE_PAYLOAD_HEADERS, tells_cdn, .payload.run = client_tell_labels },
     { PHASE_SERVE, has_endpoint, .serve = invalidation_serve },

@@ -177,7 +177,7 @@ static void claim(struct lookup *lookup, const struct subgraph_request *asked, u
         entity.plan ? arena_alloc(lookup->arena, entity.plan->field_count * sizeof *claims) : NULL;
     for (uint32_t i = 0; claims && i < entity.plan->field_count; i++)
         if (!field_set_has(entity.reused_fields, i))
-        flight_claim(flight, &claims[i], lookup_key(lookup, &entity, &entity.plan->fields[i]).hash);
+            flight_claim(flight, &claims[i], lookup_key(lookup, &entity, &entity.plan->fields[i]).hash);
 }
 
 /* A fetch that has waited in vain must not wait for the next one that has, and so on: hence the horizon. */

@@ -342,7 +342,8 @@ struct second_level_read *second_level_read(struct lookup *lookup, struct fetch 
         const struct keyed_entity entity = lookup_entity(lookup, fetch->asked, indexes[i]);
         uint32_t field_count = lookup_is_worth_sharing(lookup, entity.plan) ? entity.plan->field_count : 0;
         for (uint32_t field = 0; goes_on && field < field_count; field++)
-            goes_on = field_set_has(entity.reused_fields, field) || ask(read, &entity, &entity.plan->fields[field]);
+            goes_on =
+                field_set_has(entity.reused_fields, field) || ask(read, &entity, &entity.plan->fields[field]);
     }
     if (read->due == 0)
         return NULL;

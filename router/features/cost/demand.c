@@ -249,7 +249,8 @@ static enum step_result count_answer(struct fetch *fetch, void *state)
 static enum step_result report(struct request *request, struct payload *payload)
 {
     struct request_cost *cost = cost_of(request);
-    if (!cost || !(request->execution || cost->has_followed) || !payload->is_first || payload->outcome != OUTCOME_EXECUTED)
+    if (!cost || !(request->execution || cost->has_followed) || !payload->is_first ||
+        payload->outcome != OUTCOME_EXECUTED)
         return STEP_CONTINUE;
     if (cost->counts_actual && settings(request)->actual_cost_mode == CONFIG_COST_BY_RESPONSE_SHAPE &&
         buffer_terminate(&payload->json))
@@ -293,7 +294,8 @@ static bool is_on(const struct generation *generation)
 
 static const struct step steps[] = {
     { PHASE_CHECK_PLAN, is_on, .request = { .run = limit_cost, .end = limit_cost_end } },
-    { PHASE_GUARD, is_on, .fetch = { .out = guard_subgraph, .back = count_answer, .follow = fetch_follow_idly } },
+    { PHASE_GUARD, is_on,
+      .fetch = { .out = guard_subgraph, .back = count_answer, .follow = fetch_follow_idly } },
     { PHASE_PAYLOAD, is_on, .payload.run = report },
     { 0 },
 };

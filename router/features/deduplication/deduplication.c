@@ -11,7 +11,8 @@
 #include "router/core/sharing.h"
 #include "router/features/deduplication/executions.h"
 
-static struct settings_table table = TRAFFIC_SWITCH("deduplicate_query", "Identical queries in flight share one fetch, if their headers are equal too.");
+static struct settings_table table = TRAFFIC_SWITCH(
+    "deduplicate_query", "Identical queries in flight share one fetch, if their headers are equal too.");
 
 struct flight {
     struct worker_state *worker_state;
@@ -249,7 +250,8 @@ static const struct step steps[] = {
     { PHASE_DISPATCH, shares_any, .request = { executions_join, .end = executions_leave } },
     { PHASE_GUARD, .fetch = { executions_begin_fetch, executions_end_fetch, .applies_to = shares_queries,
                               .follow = fetch_follow_idly } },
-    { PHASE_OBSERVE, .fetch = { executions_count_fetch, .applies_to = shares_queries, .follow = fetch_follow_idly } },
+    { PHASE_OBSERVE,
+      .fetch = { executions_count_fetch, .applies_to = shares_queries, .follow = fetch_follow_idly } },
     { PHASE_SHARE, .fetch = { share, NULL, leave, sizeof(struct waiter), .applies_to = shares_queries } },
     { PHASE_WRITTEN, shares_any, .payload.run = executions_publish },
     { 0 },

@@ -295,7 +295,8 @@ static void follow_fetches(struct request *request, const struct ended_fetch *en
     for (; ended; ended = ended->next) {
         const struct use *use = &sharer_of(request)->uses[ended->subgraph];
         struct subgraph_request asked = { .subgraph = ended->subgraph,
-                                          .answer = ended->answer ? ended->answer->bytes : (struct str){ 0 } };
+                                          .answer =
+                                              ended->answer ? ended->answer->bytes : (struct str){ 0 } };
         struct fetch fetch = { .request = request,
                                .asked = &asked,
                                .arena = request->arena,
@@ -305,8 +306,8 @@ static void follow_fetches(struct request *request, const struct ended_fetch *en
                                .result = ended->result,
                                .verdict = ended->verdict,
                                .is_shared = true };
-        for (step_chain at = request->worker_state->generation->chains.fetch[ended->subgraph].steps; *at && at != ended->answered_at;
-             at++)
+        for (step_chain at = request->worker_state->generation->chains.fetch[ended->subgraph].steps;
+             *at && at != ended->answered_at; at++)
             if ((*at)->fetch.follow)
                 (*at)->fetch.follow(&fetch);
     }
@@ -425,7 +426,12 @@ enum step_result executions_end_fetch(struct fetch *fetch, void *state)
             ? NULL
             : memory_alloc(sizeof *ended);
     if (ended) {
-        *ended = (struct ended_fetch){ NULL, fetch->subgraph, fetch->verdict, fetch_result_copy(&result), keep_answer(fetch), fetch->answered_at };
+        *ended = (struct ended_fetch){ NULL,
+                                       fetch->subgraph,
+                                       fetch->verdict,
+                                       fetch_result_copy(&result),
+                                       keep_answer(fetch),
+                                       fetch->answered_at };
         struct written *written = leader->written;
         *(written->last ? &written->last->next : &written->fetches) = ended;
         written->last = ended;

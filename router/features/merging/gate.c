@@ -89,7 +89,7 @@ enum step_result gate_end_request(struct fetch *fetch, void *state)
 
 /* Under load a subgraph is never seen idle, so what is known of it must outlive a reload. */
 bool gates_create(void *state, const void *previous, struct generation *generation,
-                         struct generation_build *build)
+                  struct generation_build *build)
 {
     const struct subgraphs *subgraphs = generation->subgraphs;
     struct gate *gates = *(struct gate **)state =

@@ -82,6 +82,7 @@ enum step_result gate_end_request(struct fetch *fetch, void *state);
 void gate_uncount_request(struct fetch *fetch, void *state);
 
 /* The feature's state in a generation is a pointer to its gates. */
-bool gates_create(void *state, const void *previous, struct generation *generation, struct generation_build *build);
+bool gates_create(void *state, const void *previous, struct generation *generation,
+                  struct generation_build *build);
 
 #endif

@@ -10,7 +10,9 @@
 #include "router/features/merging/gate.h"
 #include "router/metrics/metrics.h"
 
-static struct settings_table table = TRAFFIC_SWITCH("merge_entity_fetches", "Entity fetches that wait for a busy subgraph leave as one request. See [Merging](merging.md).");
+static struct settings_table table = TRAFFIC_SWITCH(
+    "merge_entity_fetches",
+    "Entity fetches that wait for a busy subgraph leave as one request. See [Merging](merging.md).");
 
 static METRIC merged_requests = {
     COUNTER("router_merge_requests_total", "Requests that carried several fetches."), { SUBGRAPH_LABEL }
@@ -425,8 +427,8 @@ static bool merges(const struct generation *generation, uint32_t subgraph)
 
 static const struct step steps[] = {
     { PHASE_SHARE, .fetch = { merge, NULL, leave, sizeof(struct waiter), .applies_to = merges } },
-    { PHASE_SIGN, .fetch = { gate_count_request, gate_end_request, gate_uncount_request, sizeof(struct departure),
-                             .applies_to = merges } },
+    { PHASE_SIGN, .fetch = { gate_count_request, gate_end_request, gate_uncount_request,
+                             sizeof(struct departure), .applies_to = merges } },
     { 0 },
 };
 

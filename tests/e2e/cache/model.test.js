@@ -4,23 +4,30 @@
 // Each router has a *floor* for each thing: the oldest version that it may still serve.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { sleep, startGraph, startRedis, startRouter } from '../lib/index.js';
+import { authentication, bearer, createKey, keySetFile } from '../auth/tokens.js';
+import { compose, sleep, startRedis, startRouter, startSubgraph } from '../lib/index.js';
 import { reconfigure } from '../limits/tools.js';
 import { metric } from '../process/versions.js';
 import { cacheConfig, PUBLIC, RAILS } from './catalog.js';
 import { awaitCutOff, awaitHeard, invalidate, SIDECAR, startLink } from './sidecars.js';
-import { createWorld, idOf, isPossible, LAST_ID, print, selectProduct } from './world.js';
+import { createWorld, idOf, isPossible, LAST_ID, print, selectProduct, userOf } from './world.js';
 
 const [FIRST_SEED, LAST_SEED = FIRST_SEED] = (process.env.SEEDS ?? '1-2').split('-').map(Number);
 const ROUNDS = Number(process.env.ROUNDS ?? 15);
 const SHORT_MS = 60; // the ticker's lifetime, and any entry's while its router is cut off
 const REFUSED = 'mallory';
-const CALLERS = ['ada', 'bob', 'cy', REFUSED];
+// The claims of each user's token, which is not forwarded. Two issuers have given out one subject, and two users have none.
+const USERS = { ada: { sub: '1', scope: 'staff' }, bob: { sub: '1', iss: 'elsewhere' }, cy: { sub: '2' }, di: {}, ed: {} };
+const key = createKey('HS256');
+const TOKENS = Object.fromEntries(Object.entries(USERS).map(([user, claims]) => [user, bearer(key.sign(claims))]));
+const AUTHENTICATION = authentication({ url: keySetFile(key) });
+const tagOf = (id) => `product-${id}`;
 const SERIES = {
   hits: 'router_response_cache_lookups_total{subgraph_name="stock",type="Product",result="hit"}',
   fromRedis: 'router_response_cache_redis_reads_total{subgraph_name="stock",result="hit"}',
   merged: 'router_merge_fetches_total{subgraph_name="stock"}',
   deduplicated: 'router_subgraph_deduplicated_requests_total{subgraph_name="stock"}',
+  sharedExecutions: 'router_deduplicated_operations_total',
 };
 
 function createRandom(seed) {
@@ -40,7 +47,7 @@ class Model {
   onQueryRun;
   tokens = 0;
   answers = 0;
-  counts = { hits: 0, fromRedis: 0, merged: 0, deduplicated: 0 };
+  counts = Object.fromEntries(Object.keys(SERIES).map((name) => [name, 0]));
   history = [];
 
   constructor(t, seed) {
@@ -49,6 +56,8 @@ class Model {
     // Subgraphs draw in the order in which requests happen to come, which must not change what clients do.
     this.luck = createRandom(~seed);
     this.revalidates = seed % 2 === 0;
+    // Otherwise `stock` has @cacheTag, as `products` always does.
+    this.sendsTags = seed % 4 < 2;
     this.operations = Array.from({ length: 10 }, () => selectProduct(this.random));
   }
 
@@ -65,16 +74,24 @@ class Model {
     const stale = this.revalidates && { stale_while_revalidate: '1m', stale_if_error: '1m' };
     return cacheConfig({
       rules,
-      all: { ...SIDECAR.all, ...stale, redis: { urls: [link.url], invalidate_timeout: '30s' } },
+      all: { ...SIDECAR.all, ...stale, ...(chance(50) && { private_id: { claim: 'sub' } }), redis: { urls: [link.url], invalidate_timeout: '30s' } },
       cache: { ...SIDECAR.cache, enabled: caches, ttl_without_redis: `${SHORT_MS}ms`, memory: { max_size: pick(['64mb', '64mb', '48kb']) } },
       headers: { all: { request: [{ propagate: { matching: '^(cookie|accept-language|x-request-id)$' } }], response: [{ propagate: { named: 'x-for' } }] } },
       traffic_shaping: { all: { deduplicate_query: chance(70), merge_entity_fetches: chance(80), max_connections: pick([1, 2, 50]) } },
+      authentication: AUTHENTICATION,
       ...SIDECAR.more,
     });
   }
 
+  /** By position, for the last list of entities, or else for the root. */
+  static tagsFor({ query, variables }) {
+    if (!query.includes('_entities')) return { apolloCacheTags: ['picks'] };
+    const [, last] = Object.entries(variables).findLast(([name]) => name.startsWith('representations'));
+    return { apolloEntityCacheTags: last.map(({ id }) => [tagOf(id)]) };
+  }
+
   /** As Rails would: it may take its time before and after its work, and it escapes ampersands. */
-  async answer({ request, execute, send, socket }) {
+  async answer({ request, execute, send, socket }, sendsTags) {
     const { pick, chance } = this.luck;
     const headers = { ...RAILS, 'x-for': request.headers.cookie };
     if (request.headers.cookie === REFUSED) return send({ errors: [{ message: 'Log in.' }] }, 401, headers);
@@ -83,7 +100,7 @@ class Model {
     const fault = chance(this.faultPercent) && pick(['refuse', 'fail', 'close', 'error']);
     if (fault === 'refuse') return send('busy', 503, headers);
     if (chance(20)) await sleep(pick([1, 4]));
-    const result = await execute();
+    const result = { ...(await execute()), extensions: sendsTags ? Model.tagsFor(request) : undefined };
     if (!request.query.startsWith('mutation')) await this.onQueryRun?.();
     if (chance(30)) await sleep(pick([2, 8, 20]));
     if (fault === 'close') return socket.destroy();
@@ -94,12 +111,19 @@ class Model {
   async start() {
     this.redis = await startRedis(this.t);
     for (let i = 0; i < 2; i++) this.sidecars.push({ name: 'AB'[i], link: await startLink(this.t, this.redis), floors: {}, caches: true });
-    const [first, second] = this.sidecars;
-    const graph = await startGraph(this.t, this.world.definitions, { config: this.config(first) });
-    this.graph = graph;
-    for (const subgraph of Object.values(graph.subgraphs)) subgraph.behave((exchange) => this.answer(exchange));
-    first.router = graph.router;
-    second.router = await startRouter(this.t, { supergraph: graph.supergraph, config: this.config(second) });
+    const subgraphs = {};
+    for (const [name, definition] of Object.entries(this.world.definitions)) {
+      subgraphs[name] = await startSubgraph(this.t, definition);
+      subgraphs[name].behave((exchange) => this.answer(exchange, this.sendsTags && name === 'stock'));
+    }
+    const graphs = this.sendsTags ? 'PRODUCTS' : 'PRODUCTS, STOCK';
+    const tag = `@join__directive(graphs: [${graphs}], name: "federation__cacheTag", args: {format: "${tagOf('{$key.id}')}"})`;
+    this.supergraph = compose(subgraphs).replace(/^type Product\b/m, (text) => `${text} ${tag}`);
+    await Promise.all(this.sidecars.map((sidecar) => this.startRouter(sidecar)));
+  }
+
+  async startRouter(sidecar) {
+    sidecar.router = await startRouter(this.t, { supergraph: this.supergraph, config: this.config(sidecar) });
   }
 
   async count(router) {
@@ -116,9 +140,12 @@ class Model {
     return idOf(1 + this.random.below(this.random.pick([3, 5, 17])));
   }
 
-  someCaller() {
+  /** Gives a caller's headers. `like` differs from those in at most its token. */
+  someCaller(like) {
     const { pick, chance } = this.random;
-    return { cookie: chance(8) ? REFUSED : pick(CALLERS.slice(0, -1)), 'accept-language': pick(['en', 'en', 'fr']), 'x-request-id': `r${this.tokens++}` };
+    const cookie = like?.cookie ?? (chance(8) ? REFUSED : `${pick(Object.keys(USERS))}.${pick([1, 1, 2])}`);
+    const language = like?.['accept-language'] ?? pick(['en', 'en', 'fr']);
+    return { cookie, ...(chance(75) && TOKENS[userOf({ cookie })]), 'accept-language': language, 'x-request-id': `r${this.tokens++}` };
   }
 
   async send(sidecar, keyword, selection, caller, floors) {
@@ -132,10 +159,16 @@ class Model {
       ...this.history.slice(-12), `${sidecar.name} ${JSON.stringify(caller)} ${query}`, JSON.stringify(json),
       `floors ${JSON.stringify(floors)}`, `versions ${JSON.stringify({ ...versions })}`,
     ].join('\n');
-    if (json.errors && !mayFail) assert.fail(`an error without a cause\n${report()}`);
+    const hasFailed = Boolean(json.errors?.some(({ extensions }) => extensions?.code !== 'UNAUTHORIZED_FIELD_OR_TYPE'));
+    if (hasFailed && !mayFail) assert.fail(`an error without a cause\n${report()}`);
     if (caller.cookie !== REFUSED && JSON.stringify(json).includes('Log in.')) assert.fail(`another's refusal\n${report()}`);
     if ((headers['x-for'] ?? caller.cookie) !== caller.cookie) assert.fail(`another's header\n${report()}`);
-    if (!(json.errors && !json.data) && !isPossible(selection, json.data, { allowed, caller, mayFail: Boolean(json.errors) })) {
+    const isPersonal = /"(mine |cost\||margin\|)/.test(JSON.stringify(json.data ?? null)) || selection.some(({ name }) => name === 'me');
+    const isKept = !/no-store/.test(headers['cache-control'] ?? 'no-store');
+    if (isKept && isPersonal && !/private/.test(headers['cache-control'])) assert.fail(`a personal response for all\n${report()}`);
+    if (isKept && /"greeting /.test(JSON.stringify(json.data)) && !/accept-language/i.test(headers.vary)) assert.fail(`no Vary\n${report()}`);
+    const claims = caller.authorization && USERS[userOf(caller)];
+    if (!(hasFailed && !json.data) && !isPossible(selection, json.data, { allowed, caller, claims, mayFail: hasFailed })) {
       assert.fail(`an impossible answer\n${report()}`);
     }
     return json;
@@ -153,7 +186,8 @@ class Model {
       if (name !== 'me' && name !== 'ticker') field.below = chance(90) ? pick(this.operations) : selectProduct(this.random);
       return field;
     });
-    const callers = Array.from({ length: pick([1, 1, 3]) }, () => this.someCaller());
+    const first = this.someCaller();
+    const callers = [first, ...Array.from({ length: pick([0, 0, 2]) }, () => this.someCaller(chance(60) ? first : undefined))];
     const ask = (caller) => this.send(sidecar, 'query', selection, caller, { ...sidecar.floors });
     return () => Promise.all(callers.map(ask));
   }
@@ -180,11 +214,15 @@ class Model {
   /** A write that no router sees, and then an invalidation. */
   invalidation(sidecar) {
     const id = this.someId();
-    const item = this.random.pick([{ kind: 'entity', type: 'Product', key: { id } }, { kind: 'type', type: 'Product' }, { kind: 'subgraph' }]);
+    const inBoth = (item) => ['products', 'stock'].map((subgraph) => ({ subgraph, ...item }));
+    const byTag = [tagOf(id), 'picks'].map((tag) => ({ kind: 'cache_tag', subgraphs: ['products', 'stock'], cache_tag: tag }));
+    const items = this.random.pick([
+      inBoth({ kind: 'entity', type: 'Product', key: { id } }), inBoth({ kind: 'type', type: 'Product' }), inBoth({ kind: 'subgraph' }), byTag, byTag,
+    ]);
     return async () => {
       const version = ++this.world.versions[id];
-      await invalidate(sidecar.router, ['products', 'stock'].map((subgraph) => ({ subgraph, ...item })));
-      this.history.push(`${sidecar.name} invalidates ${item.kind} for ${id} at ${version}`);
+      await invalidate(sidecar.router, items);
+      this.history.push(`${sidecar.name} invalidates ${items[0].kind} for ${id} at ${version}`);
       this.raise(sidecar, [[id, version]]);
     };
   }
@@ -195,7 +233,7 @@ class Model {
     const clients = Array.from({ length: 5 }, () => {
       const sidecar = pick(this.sidecars);
       const reading = this.query(sidecar);
-      const writing = chance(20) && sidecar.caches && !meanwhile ? this.invalidation(sidecar) : this.mutation(sidecar);
+      const writing = chance(30) && sidecar.caches && !meanwhile ? this.invalidation(sidecar) : this.mutation(sidecar);
       return chance(30) ? [reading, writing, reading, this.query(sidecar)] : [reading, this.query(pick(this.sidecars)), reading];
     });
     const results = await Promise.allSettled([meanwhile?.(), ...clients.map(async (actions) => {
@@ -228,15 +266,16 @@ class Model {
       await this.traffic();
       this.faultPercent = 0;
     },
-    /** Answers that were worked out before a write arrive after it, unless that has to wait for their connections. */
+    /** Answers that were worked out before a write arrive after it, unless that has to wait for their connections. An equal query begins in between. */
     overtake: async (sidecar) => {
       const [read, write] = [this.query(sidecar), this.mutation(this.random.pick(this.sidecars), 'bumpAll')];
       await this.mutation(sidecar, 'bumpAll')();
-      let writing;
-      this.onQueryRun = () => Promise.race([(writing ??= write()), sleep(100)]);
+      let writing, rereading;
+      this.onQueryRun = () => Promise.race([(writing ??= write().then(() => ((rereading = read()).catch(() => {}), sleep(3)))), sleep(100)]);
       await read();
       this.onQueryRun = undefined;
       await writing;
+      await rereading;
       await this.settle();
       await Promise.all([read(), this.traffic()]);
     },
@@ -282,7 +321,7 @@ class Model {
       await this.settle();
       await this.count(sidecar.router);
       await sidecar.router.stop();
-      sidecar.router = await startRouter(this.t, { supergraph: this.graph.supergraph, config: this.config(sidecar) });
+      await this.startRouter(sidecar);
       await this.traffic();
     },
   };
@@ -307,7 +346,7 @@ for (let seed = FIRST_SEED; seed <= LAST_SEED; seed++) {
     await model.start();
     await model.run();
     for (const { router } of model.sidecars) await model.count(router);
-    t.diagnostic(`${model.answers} answers; at stock, ${JSON.stringify(model.counts)}`);
+    t.diagnostic(`${model.answers} answers; ${JSON.stringify(model.counts)}`);
     assert(model.counts.hits > 0, 'the cache took no part');
   });
 }

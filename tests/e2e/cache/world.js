@@ -13,12 +13,23 @@ const idsUpTo = (count) => Array.from({ length: count }, (_, i) => idOf(i + 1));
 const twinOf = (id, version) => idOf(1 + ((numberOf(id) + version) % 5));
 const existsAt = (id, listVersion) => numberOf(id) <= FIRST_COUNT + listVersion;
 
+/** A user has several cookies, as under Rails's cookie store. */
+export const userOf = ({ cookie }) => cookie.split('.')[0];
+
+/** Whether the directives let a caller with these claims, or with none, see a field. */
+const GUARDS = { cost: (claims) => Boolean(claims), margin: (claims) => claims?.scope === 'staff' };
+
+const LINK = `extend schema @link(url: "https://specs.apollo.dev/federation/v2.9", import: [
+  "@key", "@external", "@requires", "@authenticated", "@requiresScopes"])`;
+
 /** What the scalar fields of a product are, at a version, for a caller. */
 const SCALARS = {
   name: (id, version) => `name|${id}|${version}`,
   weight: (id, version) => `weight|${id}|${version}`,
+  cost: (id, version) => `cost|${id}|${version}`,
+  margin: (id, version) => `margin|${id}|${version}`,
   label: (id, version, caller, { prefix }) => `label ${prefix}|${id}|${version}`,
-  mine: (id, version, caller) => `mine ${caller.cookie}|${id}|${version}`,
+  mine: (id, version, caller) => `mine ${userOf(caller)}|${id}|${version}`,
   greeting: (id, version, caller) => `greeting ${caller['accept-language']}|${id}|${version}`,
 };
 
@@ -33,13 +44,13 @@ export function createWorld() {
     Object.fromEntries(names.map((name) => [name, ({ id }, args, { headers }) => SCALARS[name](id, versions[id], headers, args)]));
   world.definitions = {
     products: {
-      sdl: `
+      sdl: `${LINK}
         type Query { product(id: ID!): Product, products: [Product!], search(id: ID!): Found, me: String, ticker: Int }
         type Mutation {
           bump(id: ID!, token: Int!): Product, bumpIn(id: ID!, token: Int!): Payload, bumpAny(id: ID!, token: Int!): Found
           bumpAll(token: Int!): Boolean, add(token: Int!): Product
         }
-        type Product @key(fields: "id") { id: ID!, name: String, weight: String, twin: Product }
+        type Product @key(fields: "id") { id: ID!, name: String, weight: String, cost: String @authenticated, twin: Product }
         type Payload { product: Product, ok: Boolean }
         union Found = Product | Payload`,
       resolvers: {
@@ -47,7 +58,7 @@ export function createWorld() {
           product: (_, args) => find(args),
           products: () => world.ids().map((id) => ({ id })),
           search: (_, args) => find(args),
-          me: (_, __, { headers }) => headers.cookie,
+          me: (_, __, { headers }) => userOf(headers),
           ticker: () => versions.ticker,
         },
         Mutation: {
@@ -57,21 +68,21 @@ export function createWorld() {
           bumpAll: (_, { token }) => Boolean(write(token, world.ids())),
           add: (_, { token }) => (write(token, ['list']), { id: world.ids().at(-1) }),
         },
-        Product: { __resolveReference: find, twin: ({ id }) => ({ id: twinOf(id, versions[id]) }), ...scalars('name', 'weight') },
+        Product: { __resolveReference: find, twin: ({ id }) => ({ id: twinOf(id, versions[id]) }), ...scalars('name', 'weight', 'cost') },
       },
     },
     stock: {
-      sdl: `
+      sdl: `${LINK}
         type Query { picks(ids: [ID!]!): [Product] }
         type Mutation { restock(id: ID!, token: Int!): Product }
         type Product @key(fields: "id") {
           id: ID!, weight: String @external, shipping: String @requires(fields: "weight")
-          label(prefix: String): String, mine: String, greeting: String
+          label(prefix: String): String, mine: String, greeting: String, margin: String @requiresScopes(scopes: [["staff"]])
         }`,
       resolvers: {
         Query: { picks: (_, { ids }) => ids.map((id) => ({ id })) },
         Mutation: { restock: bump },
-        Product: { shipping: ({ id, weight }) => `${weight} ships|${id}|${versions[id]}`, ...scalars('label', 'mine', 'greeting') },
+        Product: { shipping: ({ id, weight }) => `${weight} ships|${id}|${versions[id]}`, ...scalars('label', 'mine', 'greeting', 'margin') },
       },
     },
   };
@@ -80,7 +91,7 @@ export function createWorld() {
 
 /** A random selection of a product, as a list of `{ key, name, args, below }`. */
 export function selectProduct(random, depth = 0) {
-  const names = ['id', 'name', 'name', 'weight', 'label', 'label', 'mine', 'greeting', 'shipping', ...(depth < 2 ? ['twin'] : [])];
+  const names = ['id', 'name', 'name', 'weight', 'label', 'label', 'mine', 'greeting', 'shipping', random.pick(['cost', 'margin']), ...(depth < 2 ? ['twin'] : [])];
   return Array.from({ length: 1 + random.below(3) }, (_, i) => {
     const name = random.pick(names);
     return {
@@ -103,13 +114,14 @@ export function print(selection) {
  * Whether a router without a cache could have given `data`, had it fetched each field at some time when every thing was at one of
  * the versions that `allowed(thing)` lists. With `mayFail`, any field may be null.
  */
-export function isPossible(selection, data, { allowed, caller, mayFail }) {
+export function isPossible(selection, data, { allowed, caller, claims, mayFail }) {
   const isObject = (fields, object, isField) =>
     object !== null && String(Object.keys(object)) === String(fields.map(({ key }) => key)) &&
     fields.every((field) => (mayFail && object[field.key] === null) || isField(field, object[field.key]));
 
   const isProduct = (fields, object, id) => isObject(fields, object, ({ name, args, below }, value) => allowed(id).some((version) => {
     if (name === 'id') return value === id;
+    if (GUARDS[name]?.(claims) === false) return value === null;
     if (name === 'twin') return isProduct(below, value, twinOf(id, version));
     if (name !== 'shipping') return value === SCALARS[name](id, version, caller, args);
     const weights = [...allowed(id).map((each) => SCALARS.weight(id, each)), ...(mayFail ? [null] : [])];
@@ -120,7 +132,7 @@ export function isPossible(selection, data, { allowed, caller, mayFail }) {
 
   return isObject(selection, data, ({ name, args, below }, value) => {
     switch (name) {
-      case 'me': return value === caller.cookie;
+      case 'me': return value === userOf(caller);
       case 'ticker': return allowed('ticker').includes(value);
       case 'bumpAll': return value === true;
       case 'picks': return isList(below, value, args.ids);

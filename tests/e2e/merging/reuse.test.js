@@ -122,7 +122,7 @@ async function startThings(t, config) {
     const { json, headers } = await router.post({ query });
     return { ...json, headers, calls: calls.sort().join(', '), requests: subgraphs.things.requests.map((request) => request.query) };
   }
-  return { ask };
+  return { router, calls, ask };
 }
 
 const pass = faults.edit(() => {});
@@ -148,7 +148,7 @@ const FIELD_CASES = [
 ];
 
 test('a subgraph is asked only for the fields that are missing', async (t) => {
-  const { ask } = await startThings(t, { demand_control: { enabled: true, mode: 'measure', strategy: { static_estimated: { list_size: 1, max: 1000 } }, response_headers: true } });
+  const { router, calls: allCalls, ask } = await startThings(t, { demand_control: { enabled: true, mode: 'measure', strategy: { static_estimated: { list_size: 1, max: 1000 } }, response_headers: true } });
 
   for (const [name, query, expected, calls] of FIELD_CASES) {
     await t.test(name, async () => {
@@ -174,6 +174,14 @@ test('a subgraph is asked only for the fields that are missing', async (t) => {
   await t.test('and all of its answer counts as cost', async () => {
     const actual = async (id) => (await ask(`{ things(ids: [${id}]) { a to(ids: [1, 2]) { a parts { id } } } }`)).headers['apollo-cost-actual'];
     assert.equal(await actual(1), await actual(3));
+  });
+
+  await t.test('also in a deferred fragment', async () => {
+    allCalls.length = 0;
+    const query = '{ things(ids: [1]) { a to(ids: [1, 2]) { id ... @defer { a b } } } }';
+    const { text } = await router.post({ query }, { accept: 'multipart/mixed;deferSpec=20220824' });
+    assert.match(text, /"to":\[{"id":"1"},{"id":"2"}\].*{"a":"a1","b":"b1"}.*{"a":"a2","b":"b2"}/s);
+    assert.deepEqual(allCalls.sort(), ['a 1', 'a 2', 'b 1', 'b 2']);
   });
 
   await t.test('errors come at their own paths, and a null spreads', async () => {
