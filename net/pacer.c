@@ -54,7 +54,8 @@ static void begin_period(struct pacer *pacer, uint64_t period)
 /* Returns how many may start. */
 static unsigned adapt(struct pacer *pacer, uint64_t last_turn_us)
 {
-    if (last_turn_us < PACER_TURN_US)
+    /* Each plan is made in the same memory, so that time pushes little out of the cache. */
+    if (last_turn_us < PACER_TURN_US + MIN(pacer->planning_us, 2 * PACER_TURN_US))
         pacer->quota += pacer->quota < PACER_MAX_QUOTA;
     else if (pacer->quota > PACER_MIN_QUOTA)
         pacer->quota = pacer->quota * 3 / 4;
@@ -68,6 +69,7 @@ void pacer_begin_turn(struct pacer *pacer, uint64_t now_us)
     /* Only if the loop has not slept was the time since the last turn all work. */
     pacer->left = pacer_sleep_ms(pacer) == 0 ? adapt(pacer, now_us - pacer->turn_us) : pacer->quota;
     pacer->turn_us = now_us;
+    pacer->planning_us = 0;
     if (now_us / PACER_PERIOD_US >= pacer->period)
         begin_period(pacer, now_us / PACER_PERIOD_US + 1);
     pacer->room_bytes = memory_room_for_worker();
@@ -76,6 +78,7 @@ void pacer_begin_turn(struct pacer *pacer, uint64_t now_us)
 /* Steps are counted rather than time, which would blame a client for a pause of the whole process. */
 static void charge(struct pacer *pacer, uint64_t cost_us)
 {
+    pacer->planning_us += cost_us;
     if (cost_us >= PACER_TURN_US)
         pacer->left = 0;
     struct pacer_client *client = pacer->starting;

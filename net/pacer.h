@@ -48,6 +48,7 @@ struct pacer_ticket {
 struct pacer {
     struct list waiting, debtors;
     uint64_t turn_us;
+    uint64_t planning_us; /* in this turn */
     unsigned quota, left;
     bool is_starting;
     struct pacer_client *starting; /* whose ticket that is, unless it has been forgotten */

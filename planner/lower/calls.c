@@ -97,11 +97,18 @@ static inline void sort(call_list *calls, int (*compare)(const void *, const voi
     }
 }
 
+/* Its first eight bytes, as a number that sorts as they do. A name is never empty. */
 static uint64_t prefix_of(struct str name)
 {
-    uint64_t prefix = 0;
-    str_copy((char *)&prefix, (struct str){ name.ptr, name.len < sizeof prefix ? name.len : sizeof prefix });
-    return be64toh(prefix);
+    const uint8_t *bytes = (const uint8_t *)name.ptr;
+    size_t len = name.len < sizeof(uint64_t) ? name.len : sizeof(uint64_t);
+    uint32_t first, last;
+    if (len < sizeof first)
+        return (uint64_t)bytes[0] << 56 | (uint64_t)bytes[len / 2] << (56 - len / 2 * 8) |
+               (uint64_t)bytes[len - 1] << (64 - len * 8);
+    memcpy(&first, bytes, sizeof first);
+    memcpy(&last, bytes + len - sizeof last, sizeof last);
+    return (uint64_t)be32toh(first) << 32 | (uint64_t)be32toh(last) << (64 - len * 8);
 }
 
 static struct str arguments_of(struct builder *builder, const struct selection *selection)
