@@ -75,7 +75,7 @@ static struct str find_value(struct str list, char separator, struct str key)
 {
     while (list.len > 0) {
         struct str value = str_trim(str_cut(&list, separator));
-        if (str_equal_ignoring_case(str_cut(&value, '='), key))
+        if (str_equal(str_cut(&value, '='), key))
             return value;
     }
     return STR("");

@@ -111,6 +111,7 @@ static const struct config_move moves[] = {
     { RETIRED(EXPORTERS "tracing", "trace_config", "common") },
     { RETIRED(TRACING "common", "attributes", "resource") },
     { RETIRED(TRACING "otlp", "timeout", "batch_processor.max_export_timeout") },
+    { MOVED(EXPORTERS "metrics.otlp", "timeout", "batch_processor.max_export_timeout") },
     { RETIRED(TRACING "propagation", "awsxray", "aws_xray") },
     { RETIRED(APOLLO, "experimental_apollo_metrics_reference_mode", "metrics_reference_mode") },
     { RETIRED(APOLLO, "experimental_apollo_signature_normalization_algorithm",

@@ -106,6 +106,15 @@ test('propagation, with several workers', async (suite) => {
     });
   });
 
+  await suite.test('a public rule merges fetches of any callers, so those get no baggage', async (t) => {
+    const router = await start(t, { propagation: { baggage: true } }, {
+      traffic_shaping: { all: { merge_entity_fetches: true } },
+      response_cache: { subgraph: { subgraphs: { reviews: { rules: { User: { scope: 'public' } } } } } },
+    });
+    assert.deepEqual([await passedOn(router, { baggage: 'a=1' }, JOIN), contextOf(reviews.requests.at(-1))], [{ baggage: 'a=1' }, {}]);
+    await router.waitForLog(/Queries to \\"reviews\\" get no baggage/);
+  });
+
   await suite.test('with none, a context passes on in each format, or a trace starts', async (t) => {
     const router = await start(t, { propagation: ALL, experimental_response_trace_id: { enabled: true } });
     const id = newTraceId();
