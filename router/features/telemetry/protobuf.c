@@ -5,7 +5,6 @@
 #include "base/simd.h"
 #include "base/utf8.h"
 
-enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_LENGTH = 2, WIRE_FIXED32 = 5 };
 enum { MAX_VARINT_BYTES = 10 };
 
 static size_t encode_varint(uint64_t number, uint8_t *bytes)
@@ -17,16 +16,10 @@ static size_t encode_varint(uint64_t number, uint8_t *bytes)
     return length + 1;
 }
 
-static inline void put_varint(struct buffer *out, uint64_t number)
+void protobuf_put_long_varint(struct buffer *out, uint64_t number)
 {
     if (buffer_reserve(out, MAX_VARINT_BYTES))
         out->len += encode_varint(number, (uint8_t *)out->data + out->len);
-}
-
-void protobuf_put_integer(struct buffer *out, unsigned field, uint64_t number)
-{
-    put_varint(out, field << 3 | WIRE_VARINT);
-    put_varint(out, number);
 }
 
 void protobuf_pack_fixed64(struct buffer *out, uint64_t number)
@@ -44,21 +37,14 @@ void protobuf_pack_double(struct buffer *out, double number)
 
 void protobuf_put_fixed64(struct buffer *out, unsigned field, uint64_t number)
 {
-    put_varint(out, field << 3 | WIRE_FIXED64);
+    protobuf_put_varint(out, field << 3 | WIRE_FIXED64);
     protobuf_pack_fixed64(out, number);
 }
 
 void protobuf_put_double(struct buffer *out, unsigned field, double number)
 {
-    put_varint(out, field << 3 | WIRE_FIXED64);
+    protobuf_put_varint(out, field << 3 | WIRE_FIXED64);
     protobuf_pack_double(out, number);
-}
-
-void protobuf_put_bytes(struct buffer *out, unsigned field, struct str bytes)
-{
-    put_varint(out, field << 3 | WIRE_LENGTH);
-    put_varint(out, bytes.len);
-    buffer_append(out, bytes);
 }
 
 void protobuf_put_string(struct buffer *out, unsigned field, struct str text)
@@ -73,22 +59,13 @@ void protobuf_put_string(struct buffer *out, unsigned field, struct str text)
     }
 }
 
-/* It leaves one byte for the length, which is enough for most. */
-size_t protobuf_open(struct buffer *out, unsigned field)
-{
-    put_varint(out, field << 3 | WIRE_LENGTH);
-    buffer_append_char(out, 0);
-    return out->len;
-}
-
-void protobuf_close(struct buffer *out, size_t start)
+void protobuf_close_long(struct buffer *out, size_t start)
 {
     size_t length = out->len - start;
     size_t extra = (size_t)(63 - __builtin_clzll(length | 1)) / 7;
     if (out->failed || !buffer_reserve(out, extra))
         return;
-    if (extra > 0)
-        memmove(out->data + start + extra, out->data + start, length);
+    memmove(out->data + start + extra, out->data + start, length);
     encode_varint(length, (uint8_t *)out->data + start - 1);
     out->len += extra;
 }

@@ -24,7 +24,7 @@ enum {
 enum { EVENT_TIME = 1, EVENT_NAME = 2, EVENT_ATTRIBUTES = 3 };
 enum { STATUS_MESSAGE = 2, STATUS_CODE = 3 };
 
-enum { STATUS_CODE_OK = 1, STATUS_CODE_ERROR = 2, USUAL_SPAN_BYTES = 400 };
+enum { STATUS_CODE_OK = 1, STATUS_CODE_ERROR = 2, USUAL_SPAN_BYTES = 900 };
 
 static const char *const fates[] = {
     [EXPORT_ACCEPTED] = "exported", [EXPORT_DROPPED] = "dropped", [EXPORT_FAILED] = "failed"
