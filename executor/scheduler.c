@@ -278,6 +278,11 @@ uint32_t execution_reused_count(const struct execution *e)
     return e ? e->reused_count : 0;
 }
 
+const struct subgraph_request *execution_first_request(const struct execution *e, uint32_t fetch)
+{
+    return e->fetches[fetch].first_request;
+}
+
 bool execution_is_done(const struct execution *e)
 {
     return e->outstanding == 0 && (execution_is_spent(e) || (!e->unsent && e->ready_first == e->ready_end));

@@ -138,7 +138,6 @@ static const struct setting serving_rows[] = {
     { IGNORED("experimental_mock_subgraphs", "the real subgraphs are asked") },
     { IGNORED("experimental_type_conditioned_fetching", "the planner needs no such switch") },
     { IGNORED("fleet_detector", NO_EFFECT) },
-    { IGNORED("homepage", "no landing page is served"), .off_when = "enabled=false" },
     { IGNORED("license_enforcement", "no licence is needed") },
     { IGNORED("plugins.\"experimental.record\"", "requests are not recorded"), .off_when = "enabled=false" },
     { IGNORED("supergraph.early_cancel", "a query is cancelled when its client resets, a mutation never") },

@@ -18,14 +18,14 @@ const GRAPH = {
     sdl: 'type Item @key(fields: "id") { id: ID!, weight: Int @external, fee: Int @requires(fields: "weight") }',
     resolvers: { Item: { fee: ({ weight }) => 10 * weight } },
   },
-  stock: { sdl: 'type Item @key(fields: "id") { id: ID!, stock: Int }', resolvers: { Item: { stock: () => 5 } } },
+  stock: { sdl: 'type Mutation { count: Int } type Item @key(fields: "id") { id: ID!, stock: Int }', resolvers: { Item: { stock: () => 5 } } },
 };
 
 const critical = ({ extensions }) => extensions.queryTrace.requests.filter((request) => request.critical).map(({ subgraph }) => subgraph);
 const requestsTo = ({ extensions }, name) => extensions.queryTrace.requests.filter(({ subgraph }) => subgraph === name);
 
 test('with --dev', async (t) => {
-  const config = { traffic_shaping: { subgraphs: { stock: { max_entities_per_request: 2 } } }, include_subgraph_errors: { subgraphs: { post: false } } };
+  const config = { traffic_shaping: { subgraphs: { stock: { max_entities_per_request: 2 }, catalog: { retry: { max_attempts: 2, backoff: '1ms' } } } }, include_subgraph_errors: { subgraphs: { post: false } } };
   const { router, subgraphs, supergraph } = await startGraph(t, GRAPH, { args: ['--dev', '--workers', '1'], config });
   const traced = (query) => router.query(query, undefined, EXPOSE);
   t.beforeEach(() => Object.values(subgraphs).forEach((subgraph) => subgraph.reset()));
@@ -90,6 +90,33 @@ test('with --dev', async (t) => {
     assert.deepEqual(await outcome('post', faults.truncate), [undefined, 1, [{ message: 'No answer came.' }]]);
   });
 
+  await t.test('a request says how often it was retried, and whether it failed in the end', async () => {
+    const outcome = async (...behaviours) => {
+      subgraphs.catalog.behaveOnce(...behaviours);
+      const [{ retries, failed }] = requestsTo(await traced(QUERY), 'catalog');
+      return [retries, failed];
+    };
+    assert.deepEqual(await outcome(faults.reply('', 503)), [1, undefined]);
+    assert.deepEqual(await outcome(faults.reply('', 503), faults.reply('', 503)), [1, true]);
+    assert.deepEqual(await outcome(faults.reply({ errors: [{ message: 'No' }] })), [undefined, undefined]);
+  });
+
+  await t.test('a fetch that had something to ask, but was not sent, is listed', async () => {
+    subgraphs.catalog.behaveOnce(faults.reply('', 504));
+    const { errors, extensions } = await traced('mutation { add { id } count }');
+    assert.deepEqual([errors.at(-1).extensions.code, extensions.queryTrace.withheld], ['MUTATION_NOT_RUN', [{ fetch: 2, entities: 0, reused_entities: 0 }]]);
+    assert.equal((await traced('{ none { fee } }')).extensions.queryTrace.withheld, undefined);
+  });
+
+  await t.test('the page is told which subgraphs have each field, but only with introspection', async () => {
+    const ask = (client) => client.query('{ __typename }', undefined, { 'apollo-expose-query-plan': 'subgraphs' });
+    const { names, fields } = (await ask(router)).extensions.subgraphs;
+    assert.deepEqual(fields['Item.weight'].map((index) => names[index]), ['post', 'scales']);
+    assert.deepEqual(Object.keys(fields).sort(), ['Item.fee', 'Item.id', 'Item.stock', 'Item.weight', 'Mutation.add', 'Mutation.count', 'Query.items', 'Query.none']);
+    const other = await startRouter(t, { supergraph, config: { plugins: { 'experimental.expose_query_plan': true } } });
+    assert.deepEqual(await ask(other), { data: { __typename: 'Query' } });
+  });
+
   await t.test('a deferred response has them on its last part', async () => {
     const accept = 'multipart/mixed;deferSpec=20220824';
     const { text } = await router.post({ query: '{ items { id ... @defer { weight } } }' }, { ...EXPOSE, accept });
@@ -127,26 +154,42 @@ test('with --dev', async (t) => {
 
     // Only the release build ever has the bundle.
     const script = await router.get('/graphql?explorer=script');
-    if (pages[0].text.includes('?explorer=script')) assert.match(script.text, /data-plans|dataset/);
+    if (pages[0].text.includes('?explorer=script')) assert.match(script.text, /explorer=status/);
     else assert.deepEqual([script.status, pages[0].text.includes('<pre>make explorer</pre>')], [404, true]);
 
     const preflight = { ...BROWSER, 'apollo-require-preflight': '1' };
     assert.deepEqual((await router.get('/graphql?query=%7B__typename%7D', preflight)).json, { data: { __typename: 'Query' } });
     assert.deepEqual((await router.post({ query: '{ __typename }' }, BROWSER)).json, { data: { __typename: 'Query' } });
-    for (const accept of ['*/*', 'text/html;q=0, */*']) assert.equal((await router.get('/graphql', { accept })).status, 400);
+    for (const accept of ['*/*', 'text/html;q=0, */*', 'application/json, text/html;q=0.9']) assert.equal((await router.get('/graphql', { accept })).status, 400);
     assert.equal((await router.exchange(httpRequest('GET', '/elsewhere', BROWSER))).status, 404);
   });
 
-  await t.test('without it, there is no plan, and a page only with sandbox.enabled', async (t) => {
-    const routers = await Promise.all([undefined, { sandbox: { enabled: true } }].map((config) => startRouter(t, { supergraph, config })));
+  await t.test('without it, there is no plan, and a browser gets a short page unless the config says otherwise', async (t) => {
+    const configs = [undefined, { sandbox: { enabled: true } }, { homepage: { enabled: false } }];
+    const routers = await Promise.all(configs.map((config) => startRouter(t, { supergraph, config })));
     for (const other of routers) {
       for (const value of ['true', 'dry-run']) {
         assert.deepEqual(await other.query('{ none { id } }', undefined, { 'apollo-expose-query-plan': value }), { data: { none: null } });
       }
     }
-    for (const target of ['/', '/graphql', '/graphql?explorer=script', '/?explorer=style']) {
-      assert.equal((await routers[0].get(target, BROWSER)).json.errors[0].extensions.code, 'CSRF_ERROR');
-    }
     assert.match((await routers[1].get('/', BROWSER)).text, /<title>Explorer/);
+
+    const [plain, , silent] = routers;
+    const { text: homepage } = await plain.get('/', BROWSER);
+    assert.match(homepage, /<h1>This is a GraphQL endpoint.*--dev/s);
+    assert.doesNotMatch(homepage, /<script|https?:/);
+    for (const target of ['/graphql', '/graphql?explorer=script', '/?explorer=status', '/?next=%3Cb%3E']) {
+      const { status, headers, text } = await plain.get(target, BROWSER);
+      assert.deepEqual([status, headers['content-type'], headers['cache-control'], text], [200, 'text/html; charset=utf-8', 'no-store', homepage]);
+      assert.match(headers['content-security-policy'], /^default-src 'none'/);
+      assert.match(String(headers.vary), /\baccept\b/);
+    }
+    const refused = [
+      plain.get('/graphql?query=%7B__typename%7D', BROWSER),
+      plain.post({ query: '{ __typename }' }, { ...BROWSER, 'content-type': 'text/plain' }),
+      plain.get('/graphql?explorer=status', { accept: '*/*' }),
+      silent.get('/graphql', BROWSER),
+    ];
+    for (const { json } of await Promise.all(refused)) assert.equal(json.errors[0].extensions.code, 'CSRF_ERROR');
   });
 });
