@@ -1,25 +1,58 @@
-// Headless Chromium, and the explorer's page in it.
+// Headless Chromium and Firefox, and the explorer's page in them.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { chromium } from 'playwright-core';
+import { chromium, firefox } from 'playwright-core';
 import { defer } from '../lib/index.js';
 
 const PATIENCE_MS = 90_000;
+const LAPTOPS = [{ width: 1366, height: 768 }, { width: 1280, height: 720 }];
 
-export async function launchBrowser(t) {
-  const browser = await chromium.launch({
-    executablePath: execFileSync('sh', ['-c', 'command -v "${CHROMIUM:-chromium}"'], { encoding: 'utf8' }).trim(),
-    args: ['--disable-gpu', '--disable-quic', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
-    timeout: PATIENCE_MS,
-  });
+const find = (command) => execFileSync('sh', ['-c', 'command -v "$0"', command], { encoding: 'utf8' }).trim();
+
+async function launch(t, kind, options) {
+  const browser = await kind.launch({ ...options, timeout: PATIENCE_MS });
   defer(t, () => browser.close());
-  return browser;
+  return new Explorer(await browser.newPage({ viewport: LAPTOPS.at(-1) }));
+}
+
+export const launchChromium = (t) => launch(t, chromium, {
+  executablePath: find(process.env.CHROMIUM ?? 'chromium'),
+  args: ['--disable-gpu', '--disable-quic', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
+});
+
+// This channel drives an ordinary Firefox, by WebDriver BiDi.
+export const launchFirefox = (t) => launch(t, firefox, {
+  channel: 'moz-firefox',
+  executablePath: find(process.env.FIREFOX ?? 'firefox-esr'),
+  firefoxUserPrefs: { 'network.dns.disabled': true },
+});
+
+/** Runs in the page. Gives what sticks out of the window, and the panel's texts that have too little contrast. */
+function findFlaws() {
+  const { document, getComputedStyle, innerWidth, innerHeight, OffscreenCanvas } = globalThis;
+  const canvas = new OffscreenCanvas(1, 1).getContext('2d', { willReadFrequently: true });
+  const luminance = (...colours) => {
+    for (const colour of colours) Object.assign(canvas, { fillStyle: colour }).fillRect(0, 0, 1, 1);
+    const [red, green, blue] = [...canvas.getImageData(0, 0, 1, 1).data].map((value) => (value / 255) ** 2.2);
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
+  };
+  const ground = getComputedStyle(document.querySelector('.panel') ?? document.body).backgroundColor;
+  const faint = [...document.querySelectorAll('.panel :is(.verdict, .subgraph, .error, .warning, .errors, .reasons, .unsent)')].filter((element) => {
+    const ratio = luminance(ground, getComputedStyle(element).color) / luminance(ground);
+    return Math.max(ratio, 1 / ratio) < 4.5;
+  });
+  const outside = [...document.querySelectorAll('.graphiql-editors, .graphiql-execute-button, .summary > *, .picture, .waterfall')].filter((element) => {
+    const { left, top, right, bottom } = element.getBoundingClientRect();
+    return left < 0 || top < 0 || right > innerWidth + 1 || bottom > innerHeight + 1;
+  });
+  return { faint: faint.map(({ textContent }) => textContent), outside: outside.map(({ className }) => className) };
 }
 
 class Explorer {
   /** Uncaught errors, what the policy has blocked, dialogs, and requests to anywhere but the router. */
   complaints = [];
+  origins = [];
 
   constructor(page) {
     this.page = page;
@@ -27,13 +60,13 @@ class Explorer {
     page.on('pageerror', ({ message }) => this.complaints.push(message));
     page.on('console', (message) => /Content.Security.Policy/i.test(message.text()) && this.complaints.push(message.text()));
     page.on('dialog', (dialog) => this.complaints.push(dialog.message()) && dialog.dismiss());
-    page.on('request', (request) => request.url().startsWith(this.url) || this.complaints.push(request.url()));
+    page.on('request', (request) => this.origins.some((url) => request.url().startsWith(url)) || this.complaints.push(request.url()));
   }
 
-  async open(router) {
-    this.url = router.url;
-    await this.page.goto(this.url);
-    await this.page.waitForSelector('.result-window .CodeMirror');
+  async open(router, awaited = '.CodeMirror >> nth=3') {
+    this.origins.push(router.url);
+    await this.page.goto(router.url);
+    await this.page.locator(awaited).waitFor({ state: 'attached' });
   }
 
   /** Replaces the text of an editor: 0 is the operation's, 1 the variables' and 2 the headers'. */
@@ -41,23 +74,39 @@ class Explorer {
     return this.page.locator('.CodeMirror').nth(editor).evaluate((element, value) => element.CodeMirror.setValue(value), text);
   }
 
-  async start(query, variables = {}, headers = {}) {
-    for (const [editor, text] of [query, JSON.stringify(variables), JSON.stringify(headers)].entries()) await this.write(editor, text);
-    // GraphiQL parses an operation only a moment after its last change.
-    const editor = await this.page.locator('.CodeMirror').first().elementHandle();
-    await this.page.waitForFunction(([{ CodeMirror }, text]) => CodeMirror.documentAST?.loc.source.body === text, [editor, query]);
-    await this.page.getByRole('button', { name: /^Execute query/ }).click();
+  button(name) {
+    return this.page.getByRole('button', { name, exact: true });
   }
 
-  /** The response that the page shows, once it holds `text`. */
+  /** The button that runs, or stops. */
+  press() {
+    return this.page.click('.graphiql-execute-button');
+  }
+
+  async start(query, variables = {}, headers = {}) {
+    const texts = [query, ...[variables, headers].map((value) => (typeof value === 'string' ? value : JSON.stringify(value)))];
+    await this.page.locator('.graphiql-editors .CodeMirror').evaluateAll((editors, values) => editors.forEach(({ CodeMirror }, index) => CodeMirror.setValue(values[index])), texts);
+    await this.press();
+  }
+
+  /** The text of an editor, once it holds `text`: the response's is 3. */
+  async read(editor, text = '') {
+    const element = await this.page.locator('.CodeMirror').nth(editor).elementHandle();
+    const shown = await this.page.waitForFunction(([{ CodeMirror }, part]) => CodeMirror.getValue().includes(part) && [CodeMirror.getValue()], [element, text]);
+    return (await shown.jsonValue())[0];
+  }
+
   async response(text = '}') {
-    const editor = await this.page.locator('.result-window .CodeMirror').elementHandle();
-    const shown = await this.page.waitForFunction(([{ CodeMirror }, part]) => CodeMirror.getValue().includes(part) && CodeMirror.getValue(), [editor, text]);
-    return JSON.parse(await shown.jsonValue());
+    return JSON.parse(await this.read(3, text));
   }
 
   async run(...request) {
     await this.start(...request);
+    return this.ended();
+  }
+
+  async ended() {
+    await this.page.waitForSelector('.graphiql-execute-button[aria-label^="Execute"]');
     return this.response();
   }
 
@@ -67,19 +116,47 @@ class Explorer {
     return this.page.locator(selector).allTextContents();
   }
 
-  /** With SCREENSHOTS=FOLDER, saves the page there in light and in dark. */
-  async screenshot(name) {
-    for (const colorScheme of process.env.SCREENSHOTS ? ['dark', 'light'] : []) {
-      await this.page.emulateMedia({ colorScheme });
-      await this.page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${colorScheme}.png`), animations: 'disabled' });
+  /** Waits until the panel's headline matches. */
+  says(pattern) {
+    return this.page.locator('.verdict', { hasText: pattern }).waitFor();
+  }
+
+  /** Whether nothing hides or clips any of these elements. */
+  areVisible(selector) {
+    return this.page.locator(selector).evaluateAll((elements) => elements.length > 0 && elements.every((element) => {
+      const { left, top, right, bottom } = element.getBoundingClientRect();
+      const points = [[left + 2, (top + bottom) / 2], [right - 2, (top + bottom) / 2], [(left + right) / 2, top + 2], [(left + right) / 2, bottom - 2]];
+      return points.every((point) => element.contains(element.ownerDocument.elementFromPoint(...point)));
+    }));
+  }
+
+  /** Waits for the page to follow a change of size. */
+  settle() {
+    return this.page.evaluate(async () => {
+      for (let frame = 0; frame < 3; frame++) await new Promise(globalThis.requestAnimationFrame);
+    });
+  }
+
+  /** Checks the page at both sizes and in both themes. With SCREENSHOTS=FOLDER, also saves each there. */
+  async look(name, check) {
+    for (const size of LAPTOPS) {
+      await this.page.setViewportSize(size);
+      await this.settle();
+      for (const colorScheme of ['dark', 'light']) {
+        await this.page.emulateMedia({ colorScheme });
+        await check?.();
+        const title = `${name}-${size.width}-${colorScheme}`;
+        if (process.env.SCREENSHOTS) await this.page.screenshot({ path: join(process.env.SCREENSHOTS, `${title}.png`), animations: 'disabled' });
+        assert.deepEqual(await this.page.evaluate(findFlaws), { faint: [], outside: [] }, title);
+      }
     }
   }
 
-  assertNoComplaints() {
-    assert.deepEqual(this.complaints.splice(0), []);
+  /** Runs a subtest, which also fails if the page has complaints. */
+  step(t, name, body) {
+    return t.test(name, async () => {
+      await body();
+      assert.deepEqual(this.complaints.splice(0), []);
+    });
   }
-}
-
-export async function newExplorer(browser) {
-  return new Explorer(await browser.newPage({ viewport: { width: 1280, height: 800 } }));
 }

@@ -1,4 +1,5 @@
-// Numbers and names, as the panel shows them.
+// Numbers, names and colours, as the panel shows them.
+import { recall, remember } from './storage.js';
 
 export function formatTime(us) {
   if (us >= 1e6) return `${Number((us / 1e6).toFixed(2))} s`;
@@ -20,12 +21,24 @@ export const USES = { key: 'key', requires: '@requires', context: '@fromContext'
 /** The name of an input's field, without its type. */
 export const nameOf = ({ field }) => field.split('.').at(-1);
 
-// None is red, which is for errors.
-const HUES = [212, 32, 160, 275, 188, 52, 315, 100, 240];
-const hues = new Map();
+// Chroma and hue in OKLCH: strong ones, and then muted ones. None is red, which is for errors.
+const TINTS = [0.15, 0.06].flatMap((chroma) => [255, 62, 155, 310, 205, 100, 350, 130, 282].map((hue) => `${chroma} ${hue}`));
+let tints = new Map(recall('subgraphTints') ?? []);
 
-/** The style that colours an element as a subgraph. Each keeps its colour for as long as the page is open. */
-export function colourOf(subgraph) {
-  if (!hues.has(subgraph)) hues.set(subgraph, HUES[hues.size % HUES.length]);
-  return { '--hue': hues.get(subgraph) };
+function tintOf(subgraph) {
+  if (!tints.has(subgraph)) {
+    const uses = TINTS.map((tint) => [...tints.values()].filter((other) => other === tint).length);
+    tints.set(subgraph, TINTS[uses.indexOf(Math.min(...uses))]);
+    remember('subgraphTints', [...tints]);
+  }
+  return tints.get(subgraph);
 }
+
+/** A subgraph keeps its colour for as long as it is in the supergraph, also when the page is opened again. */
+export function assignColours(subgraphs) {
+  tints = new Map([...tints].filter(([name]) => subgraphs.includes(name)));
+  subgraphs.forEach(tintOf);
+}
+
+/** The style that colours an element as a subgraph. */
+export const colourOf = (subgraph) => ({ '--tint': tintOf(subgraph) });

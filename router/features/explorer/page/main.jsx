@@ -1,53 +1,122 @@
 // GraphiQL, and below it the plan and the run of the current tab's last operation.
 import 'graphiql/style.css';
-import './style.css';
-import { useEditorContext } from '@graphiql/react';
-import { GraphiQL } from 'graphiql';
-import { useEffect, useMemo, useRef, useState } from 'react';
+import './editor.css';
+import './panel.css';
+import { DOC_EXPLORER_PLUGIN, DocExplorerContextProvider } from '@graphiql/plugin-doc-explorer';
+import { HISTORY_PLUGIN, HistoryContextProvider } from '@graphiql/plugin-history';
+import { GraphiQLProvider, useSchemaStore } from '@graphiql/react';
+import { GraphiQL, GraphiQLInterface } from 'graphiql';
+import { useCallback, useEffect, useMemo, useRef, useState } from 'react';
 import { createRoot } from 'react-dom/client';
-import { createFetcher } from './fetcher.js';
+import { makeExamples } from './examples.js';
+import { assignColours } from './format.js';
 import { Panel } from './panel.jsx';
+import { askSchema, askStatus } from './requests.js';
+import { Session } from './session.jsx';
+import { persistsHeaders, storage } from './storage.js';
+import { ExampleMenu, HINT, useFirstExample, Welcome } from './welcome.jsx';
 
 // GraphiQL's dialogs add a style element, which takes its nonce from here.
 globalThis.__webpack_nonce__ = document.currentScript.nonce;
 
-const root = document.getElementById('explorer');
-const showsPlans = root.dataset.plans === 'on';
-const hasIntrospection = root.dataset.introspection === 'on';
+const POLL_MS = 1000;
+const PLUGINS = [DOC_EXPLORER_PLUGIN, HISTORY_PLUGIN];
+// GraphiQL resets the setting to this as it starts, and would hide it for `false`.
+const PERSISTED = persistsHeaders() || undefined;
 
-const WELCOME = `# Ctrl-Space completes, and Ctrl-Enter runs.
-# The book on the left has the schema.
+let ownersOfFields; // as they came with the latest schema
 
-{
-  __typename
+async function fetchSchema(params, { headers }) {
+  const { extensions: { subgraphs } = {}, ...result } = await askSchema(params, headers);
+  if (subgraphs) assignColours(subgraphs.names);
+  ownersOfFields = subgraphs?.fields;
+  return result;
 }
-`;
 
-function PanelOfTab({ runs, currentTab }) {
-  const { tabs, activeTabIndex } = useEditorContext({ nonNull: true });
-  const { id } = tabs[activeTabIndex];
+/** What the router last said of itself, with a `problem` while it says nothing. */
+function useStatus() {
+  const [status, setStatus] = useState();
   useEffect(() => {
-    currentTab.current = id;
-  }, [currentTab, id]);
-  return <Panel run={runs[id]} showsPlans={showsPlans} hasIntrospection={hasIntrospection} />;
+    const poll = async (isFirst) => {
+      const news = isFirst || !document.hidden ? await askStatus() : null;
+      setStatus((old) => {
+        const next = { ...old, problem: undefined, ...news };
+        return !news || JSON.stringify(next) === JSON.stringify(old) ? old : next;
+      });
+      setTimeout(poll, POLL_MS);
+    };
+    poll(true);
+  }, []);
+  return status;
 }
 
-function Explorer() {
-  const [runs, setRuns] = useState({});
-  const currentTab = useRef();
-  const fetcher = useMemo(() => {
-    const startRun = () => {
-      const tab = currentTab.current;
-      return (run) => setRuns((others) => ({ ...others, [tab]: run }));
-    };
-    return createFetcher({ url: location.origin + location.pathname, showsPlans, startRun });
-  }, []);
+/** Reads the schema again when the supergraph changes. Gives the time at which that last happened. */
+function useCurrentSchema({ supergraph, plans, problem }) {
+  const { introspect, fetchError } = useSchemaStore();
+  const [changedAt, setChangedAt] = useState();
+  const known = useRef({ supergraph, plans, problem });
+  useEffect(() => {
+    const old = known.current;
+    known.current = { supergraph, plans, problem };
+    if (old.supergraph && supergraph !== old.supergraph) setChangedAt(new Date());
+    if (supergraph !== old.supergraph || plans !== old.plans || (old.problem && !problem && fetchError)) introspect();
+  }, [supergraph, plans, problem, fetchError, introspect]);
+  return changedAt;
+}
+
+function Workspace({ status }) {
+  const { schema, fetchError, introspect } = useSchemaStore();
+  const changedAt = useCurrentSchema(status);
+  const examples = useMemo(() => (schema ? makeExamples(schema, ownersOfFields) : []), [schema]);
+  useFirstExample(examples);
+
+  // The router may want a token even for its schema.
+  const retry = useRef();
+  const onEditHeaders = useCallback(() => {
+    clearTimeout(retry.current);
+    if (fetchError) retry.current = setTimeout(introspect, POLL_MS);
+  }, [fetchError, introspect]);
+
+  const problem = status.problem ?? (fetchError && 'The schema could not be read');
   return (
-    <GraphiQL fetcher={fetcher} schema={hasIntrospection ? undefined : null} defaultQuery={WELCOME} inputValueDeprecation schemaDescription>
-      <GraphiQL.Logo>Explorer</GraphiQL.Logo>
-      <PanelOfTab runs={runs} currentTab={currentTab} />
-    </GraphiQL>
+    <Session showsPlans={status.plans}>
+      {(run) => (
+        <GraphiQLInterface showPersistHeadersSettings onEditHeaders={onEditHeaders}>
+          <GraphiQL.Logo>
+            <span role="status" className={problem ? 'problem' : undefined}>
+              {problem || (changedAt && `The supergraph changed at ${changedAt.toLocaleTimeString()}`)}
+            </span>
+            <ExampleMenu examples={examples} />
+          </GraphiQL.Logo>
+          {!run && <GraphiQL.Footer><Welcome examples={examples} lacksIntrospection={status.introspection === false} /></GraphiQL.Footer>}
+          <Panel run={run} showsPlans={status.plans} />
+        </GraphiQLInterface>
+      )}
+    </Session>
   );
 }
 
-createRoot(root).render(<Explorer />);
+function Explorer() {
+  const status = useStatus();
+  return status && (
+    <GraphiQLProvider
+      fetcher={fetchSchema}
+      schema={status.introspection ? undefined : null}
+      storage={storage}
+      shouldPersistHeaders={PERSISTED}
+      defaultQuery={HINT}
+      plugins={PLUGINS}
+      referencePlugin={DOC_EXPLORER_PLUGIN}
+      inputValueDeprecation
+      schemaDescription
+    >
+      <HistoryContextProvider>
+        <DocExplorerContextProvider>
+          <Workspace status={status} />
+        </DocExplorerContextProvider>
+      </HistoryContextProvider>
+    </GraphiQLProvider>
+  );
+}
+
+createRoot(document.getElementById('explorer')).render(<Explorer />);

@@ -14,7 +14,7 @@ function Names({ names }) {
   );
 }
 
-const listFetches = (ids) => `${ids.length > 1 ? 'fetches' : 'fetch'} ${ids.join(' and ')}`;
+const listFetches = (ids) => `${ids.length > 1 ? 'fetches' : 'fetch'} ${new Intl.ListFormat('en-GB').format(ids.map(String))}`;
 
 /** Reasons that differ only in their path become one, with `paths`. */
 function groupByFields(reasons) {
@@ -50,12 +50,14 @@ function Reason({ reason: { type, paths, key, fields }, fetch, fetches }) {
 }
 
 export function Reasons({ fetch, fetches }) {
+  const isMutation = fetch.operation.startsWith('mutation');
   const contexts = fetch.inputs.filter(({ use }) => use === 'context').map(({ field }) => field);
   return (
     <div className="reasons">
-      {fetch.rescues && <p>Only for objects that fetch {fetch.rescues} leaves out, because a field that it requires has failed.</p>}
+      {fetch.rescues && <p>A fallback, sent only for objects that lack the key or a required field of fetch {fetch.rescues}.</p>}
       {groupByFields(fetch.reasons).map((reason, index) => <Reason key={index} reason={reason} fetch={fetch} fetches={fetches} />)}
-      {fetch.operation.startsWith('mutation') && fetch.after.length > 0 && <p>Mutations run in order, so it waits for {listFetches(fetch.after)}.</p>}
+      {isMutation && fetch.after.length > 0 && <p>Mutations run in order, so it waits for {listFetches(fetch.after)}.</p>}
+      {!isMutation && fetch.after.length > 1 && <p>It waits for {listFetches(fetch.after)}.</p>}
       {contexts.length > 0 && <p>It takes <Names names={contexts} /> by <em>@fromContext</em>.</p>}
     </div>
   );
