@@ -42,11 +42,12 @@ static inline bool str_starts_with(struct str s, struct str prefix)
     return s.len >= prefix.len && str_equal((struct str){ s.ptr, prefix.len }, prefix);
 }
 
-/* As `mempcpy`, but a name is copied in place with two moves that overlap, which is quicker than the call. */
+/* As `mempcpy`, but a name is copied in place with two moves that overlap, which is quicker than the call.
+ * Do not ask `__builtin_constant_p` here: gcc 12 can then drop the branch that it later takes. */
 static inline char *str_copy(char *to, struct str s)
 {
-    if (__builtin_constant_p(s.len) || s.len > 16)
-        return s.len > 0 ? mempcpy(to, s.ptr, s.len) : to;
+    if (s.len > 16)
+        return mempcpy(to, s.ptr, s.len);
     if (s.len >= 8) {
         memcpy(to, s.ptr, 8);
         memcpy(to + s.len - 8, s.ptr + s.len - 8, 8);
