@@ -19,8 +19,12 @@ bool str_equal_ignoring_case(struct str a, struct str b)
 {
     if (a.len != b.len)
         return false;
-    for (size_t i = 0; i < a.len; i++)
-        if (str_lower_char(a.ptr[i]) != str_lower_char(b.ptr[i]))
+    /* Mostly the case is the same too. */
+    size_t i = 0;
+    while (i + 8 <= a.len && memcmp(a.ptr + i, b.ptr + i, 8) == 0)
+        i += 8;
+    for (; i < a.len; i++)
+        if (a.ptr[i] != b.ptr[i] && str_lower_char(a.ptr[i]) != str_lower_char(b.ptr[i]))
             return false;
     return true;
 }

@@ -7,6 +7,7 @@
 #include "net/client/poller.h"
 #include "net/loop_thread.h"
 #include "router/cli/commands.h"
+#include "router/cli/help.h"
 #include "router/config/input_store.h"
 #include "router/config/recomposer.h"
 #include "router/core/generation.h"
@@ -112,7 +113,7 @@ static bool run(const struct arguments *arguments, struct buffer *out)
         config_describe(feature_tables, arguments->command == COMMAND_CONFIG_SCHEMA, out);
         break;
     case COMMAND_HELP:
-        arguments_write_help(out);
+        help_write(out);
         break;
     case COMMAND_VERSION:
         buffer_append(out, STR("router " ROUTER_VERSION "\n"));

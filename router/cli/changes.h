@@ -1,6 +1,5 @@
 /* For `router check --against`: what has changed between two API schemas, and whose operations that touches.
- * Parts of a schema are named as in Hive's usage reports: `Type`, `Type.field`, `Type.field.argument`;
- * and `Member on Abstract` is a type condition.
+ * Parts of a schema are named by their coordinates, as in schema/usage.h.
  * Everything runs under a guard, and lives in the arena. */
 #ifndef ROUTER_CLI_CHANGES_H
 #define ROUTER_CLI_CHANGES_H

@@ -60,8 +60,6 @@ struct arguments {
 /* Reorders `argv`. Returns false with a message in `diag`. */
 bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct diag *diag);
 
-void arguments_write_help(struct buffer *out);
-
 /* Each command appends its result to `out`, or reports to standard error and returns false. */
 
 /* Lists what an operation compiles to. */

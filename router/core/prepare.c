@@ -140,6 +140,16 @@ const struct operation_usage *request_usage(struct request *request)
     return worker_state_usage(request->worker_state, found_for(request), request->arena);
 }
 
+uint64_t request_usage_hash(const struct request *request)
+{
+    const struct found_operation *found = found_for(request);
+    if (!found->literals)
+        return found->entry->key.hash;
+    struct buffer names = buffer_in(request->arena);
+    literals_write_names(found->literals, request->operation, &names);
+    return names.failed ? random_number() : hash_bytes(buffer_str(&names), found->entry->key.hash);
+}
+
 static enum step_result add_operation(struct request *request, const struct cache_key *key)
 {
     enum step_result result = request_decode_query(request);

@@ -124,6 +124,8 @@ void worker_state_drop_operation(struct worker_state *worker_state, struct found
 const struct operation *request_whole_operation(struct request *request, struct request_errors *errors);
 const struct literals *request_literals(const struct request *request);
 const struct operation_usage *request_usage(struct request *request);
+/* Cheaper than that. Within a generation, requests with the same keyed hash have the same usage. */
+uint64_t request_usage_hash(const struct request *request);
 
 /* As `cache_add`. */
 struct cache_entry *worker_state_add_program(struct worker_state *worker_state, const struct cache_key *key,

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -12,7 +11,8 @@
 enum {
     ID_BYTES = 16, /* of a digest */
     MAX_SIGNATURE_BYTES = 1024,
-    MIN_COUNTER_BYTES = 1024, /* so that a report has few to add up */
+    MAX_NAME_BYTES = 128,
+    MAX_COUNTERS = 8192, /* of a worker, so that a report has few to add up */
     /* That a report lists for one coordinate. */
     MAX_USERS = 10,
     MAX_USERS_IF_DEPRECATED = 1000,
@@ -33,20 +33,6 @@ struct counted_operation {
     struct str name, signature;
     uint32_t coordinate_count;
     uint32_t coordinates[]; /* indexes; the texts follow */
-};
-
-/* Its key is the start of the operation's digest, and then the client's key: the length of its name in one
- * byte, its name and its version. */
-struct counter {
-    struct counter_labels labels;
-    _Atomic uint64_t requests, last_seen_us; /* only its worker writes them */
-
-    /* Under the lock. */
-    struct list_link link;
-    uint64_t collected;
-    struct cache_entry *operation; /* pinned */
-    size_t key_len;
-    char key[];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -136,7 +122,8 @@ void counts_note_schema(const struct schema *schema)
     arena_free(&job.scratch);
 }
 
-/* Counters. */
+/* Counters. A key is the start of the operation's digest, and then the client's key: the length of its name in
+ * one byte, its name and its version. */
 
 static struct str cut(struct str text, size_t max_bytes)
 {
@@ -168,12 +155,11 @@ static void collect(struct counter *counter)
                 counter->operation, count);
 }
 
-static void destroy_counter(void *value)
+static void destroy_counter(struct counter *counter)
 {
-    struct counter *counter = value;
     pthread_mutex_lock(&lock);
     collect(counter);
-    list_remove(&counter->link);
+    list_remove(&counter->in_totals);
     cache_unpin(&totals.known_operations, counter->operation);
     pthread_mutex_unlock(&lock);
     memory_free(counter, sizeof *counter + counter->key_len);
@@ -201,7 +187,7 @@ static void enter_counter(void *context)
     const struct counter_job *job = context;
     const struct operation_usage *usage = job->usage;
     const struct cache_key key = cache_key(NULL, 0, digest_str(&usage->digest), STR(""));
-    list_push_back(&totals.counters, &job->counter->link);
+    list_push_back(&totals.counters, &job->counter->in_totals);
     job->counter->operation = cache_find(&totals.known_operations, &key);
     if (job->counter->operation)
         return;
@@ -210,7 +196,7 @@ static void enter_counter(void *context)
         if (!is_meta(coordinate->text))
             indexes[count++] = find_coordinate(coordinate->text);
 
-    struct str name = cut(usage->name, USAGE_MAX_NAME_BYTES),
+    struct str name = cut(usage->name, MAX_NAME_BYTES),
                signature = cut(usage->signature, MAX_SIGNATURE_BYTES);
     size_t size = sizeof(struct counted_operation) + count * sizeof *indexes + name.len + signature.len;
     struct counted_operation *operation = memory_alloc(size);
@@ -228,51 +214,69 @@ static void enter_counter(void *context)
 }
 
 /* NULL if memory ran out. */
-static struct cache_entry *add_counter(struct cache *counters, const struct cache_key *key,
-                                       const struct operation_usage *usage)
+static struct counter *create_counter(const struct operation_usage *usage, struct str client, struct str version)
 {
-    struct counter *counter = memory_alloc(sizeof *counter + key->text.len);
+    size_t key_len = ID_BYTES + 1 + client.len + version.len;
+    struct counter *counter = memory_alloc(sizeof *counter + key_len);
     if (!counter)
         return NULL;
-    counter->key_len = key->text.len;
-    str_copy(counter->key, key->text);
+    counter->key_len = key_len;
+    memcpy(counter->key, usage->digest.bytes, ID_BYTES);
+    counter->key[ID_BYTES] = (char)client.len;
+    str_copy(str_copy(counter->key + ID_BYTES + 1, client), version);
     struct arena scratch = { 0 };
     (void)run_locked(enter_counter, &(struct counter_job){ usage, counter, &scratch });
     arena_free(&scratch);
-    if (!counter->operation) {
-        destroy_counter(counter);
-        return NULL;
-    }
-    size_t size = MAX(counter->operation->value.size, MIN_COUNTER_BYTES);
-    return cache_add(counters, key, (struct cache_value){ counter, size, destroy_counter });
+    if (counter->operation)
+        return counter;
+    destroy_counter(counter);
+    return NULL;
 }
 
-struct cache_entry *counts_add(struct cache *counters, const struct operation_usage *usage, struct str client,
-                               struct str version, uint64_t now_us)
+static size_t size_of(const struct counter *counter)
 {
-    struct cache_entry *entry = NULL;
-    if (usage) {
-        char bytes[ID_BYTES + 1 + 2 * USAGE_MAX_NAME_BYTES];
-        client = cut(client, USAGE_MAX_NAME_BYTES);
-        memcpy(bytes, usage->digest.bytes, ID_BYTES);
-        bytes[ID_BYTES] = (char)client.len;
-        const char *end =
-            str_copy(str_copy(bytes + ID_BYTES + 1, client), cut(version, USAGE_MAX_NAME_BYTES));
-        const struct cache_key key =
-            cache_key(NULL, 0, (struct str){ bytes, (size_t)(end - bytes) }, STR(""));
-        entry = cache_find(counters, &key);
-        entry = entry ? entry : add_counter(counters, &key, usage);
-    }
-    if (!entry) {
+    return sizeof *counter + counter->key_len + counter->operation->value.size;
+}
+
+static void drop_oldest(struct counters *counters)
+{
+    struct counter *counter = CONTAINER_OF(list_first(&counters->by_age), struct counter, age);
+    counters->bytes -= size_of(counter);
+    list_remove(&counter->age);
+    hash_table_remove(&counters->table, &counter->link);
+    destroy_counter(counter);
+}
+
+struct counter *counters_add(struct counters *counters, uint64_t hash, const struct operation_usage *usage,
+                             struct str client, struct str version)
+{
+    while (counters->table.count >= MAX_COUNTERS || counters->bytes > counters->max_bytes)
+        drop_oldest(counters);
+    struct counter *counter = usage && hash_table_reserve(&counters->table, counters->table.count + 1)
+                                  ? create_counter(usage, cut(client, MAX_NAME_BYTES), cut(version, MAX_NAME_BYTES))
+                                  : NULL;
+    if (!counter) {
         totals.uncounted++;
         return NULL;
     }
-    struct counter *counter = cache_entry_value(entry);
-    atomic_store_explicit(&counter->last_seen_us, now_us, memory_order_relaxed);
-    atomic_store_explicit(&counter->requests,
-                          atomic_load_explicit(&counter->requests, memory_order_relaxed) + 1,
-                          memory_order_release);
-    return entry;
+    counter->link.hash = hash;
+    (void)hash_table_add(&counters->table, &counter->link);
+    list_push_back(&counters->by_age, &counter->age);
+    counters->bytes += size_of(counter);
+    return counter;
+}
+
+void counters_init(struct counters *counters, size_t max_bytes)
+{
+    *counters = (struct counters){ .max_bytes = max_bytes };
+    list_init(&counters->by_age);
+}
+
+void counters_free(struct counters *counters)
+{
+    while (counters->table.count > 0)
+        drop_oldest(counters);
+    hash_table_free(&counters->table);
 }
 
 /* Reporting. Workers may wait for the lock, so under it the totals are only copied. */
@@ -312,7 +316,7 @@ static void copy_pairs(struct totals_copy *copy, struct ranking *pairs)
         const struct counted_operation *operation = cache_entry_value(item->detail);
         struct str name = operation->name.len > 0 ? operation->name : operation->signature;
         struct copied_pair pair = {
-            { { arena_copy(arena, cut(name, USAGE_MAX_NAME_BYTES)) }, .count = item->count },
+            { { arena_copy(arena, cut(name, MAX_NAME_BYTES)) }, .count = item->count },
             operation->coordinate_count,
             copy_bytes(arena, operation->coordinates, operation->coordinate_count * sizeof(uint32_t)),
         };
@@ -328,7 +332,7 @@ static void copy_totals(void *context)
     struct arena *arena = copy->report->arena;
     for (struct list_link *link = list_first(&totals.counters); link;
          link = list_next(&totals.counters, link))
-        collect(CONTAINER_OF(link, struct counter, link));
+        collect(CONTAINER_OF(link, struct counter, in_totals));
     copy->source.requests = totals.requests;
     copy->source.has_overflowed = totals.operations.has_overflowed || totals.clients.has_overflowed;
     VEC_EACH (coordinate, totals.coordinates)

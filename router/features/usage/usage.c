@@ -54,7 +54,7 @@ static struct settings_table table = { "Telemetry", rows, .size = sizeof(struct 
                                        .finish = refuse_clash };
 
 struct worker_usage {
-    struct cache counters;
+    struct counters counters;
     struct worker_timings timings;
 };
 
@@ -85,6 +85,7 @@ static METRIC errors = { COUNTER("router_operation_errors_total",
 
 struct measurement {
     uint64_t start_us;
+    bool has_labels;
     struct counter_labels labels;
 };
 
@@ -99,34 +100,38 @@ static enum step_result begin_measurement(struct request *request)
 /* Only a valid document gives a name, since `operationName` may be any text. */
 static struct counter_labels find_labels(const struct request *request, struct str operation_name)
 {
-    return (struct counter_labels){ true, metrics_text_label(&operation_names, operation_name),
+    return (struct counter_labels){ metrics_text_label(&operation_names, operation_name),
                                     metrics_text_label(&client_names, request_client_name(request)) };
 }
 
 static enum step_result count(struct request *request)
 {
-    struct cache *counters = &usage_of(request->worker_state)->counters;
-    struct cache_entry *entry = counts_add(counters, request_usage(request), request_client_name(request),
-                                           request_client_version(request), loop_now_us(request->host->loop));
+    struct counters *counters = &usage_of(request->worker_state)->counters;
+    struct str client = request_client_name(request), version = request_client_version(request);
+    uint64_t hash = hash_bytes(version, hash_bytes(client, request_usage_hash(request)));
     struct measurement *measurement = request->states[usage_feature.index];
-    if (entry && measurement) {
-        struct counter_labels *labels = cache_entry_value(entry);
-        if (!labels->is_set)
-            *labels = find_labels(request, request->operation->definition->name.text);
-        measurement->labels = *labels;
+    struct counter *counter = counters_find(counters, hash);
+    if (!counter) {
+        counter = counters_add(counters, hash, request_usage(request), client, version);
+        if (!counter)
+            return STEP_CONTINUE;
+        if (metrics_are_on)
+            counter->labels = find_labels(request, request->operation->definition->name.text);
     }
-    cache_unpin(counters, entry);
+    counter_add_request(counter, loop_now_us(request->host->loop));
+    if (measurement) {
+        measurement->has_labels = true;
+        measurement->labels = counter->labels;
+    }
     return STEP_CONTINUE;
 }
 
 static void record(struct request *request, enum response_result result)
 {
     const struct measurement *measurement = request->states[usage_feature.index];
-    if (!measurement)
-        return;
     request->states[usage_feature.index] = NULL;
     struct counter_labels labels =
-        measurement->labels.is_set ? measurement->labels : find_labels(request, STR(""));
+        measurement->has_labels ? measurement->labels : find_labels(request, STR(""));
     series_observe(series_of(&durations, labels.operation, labels.client, 0),
                    (double)(clock_now_ns() - measurement->start_us * NS_PER_US));
     if (result != RESULT_OK)
@@ -136,7 +141,7 @@ static void record(struct request *request, enum response_result result)
 /* Before the last payload leaves, so that a client who has its answer finds it counted. */
 static enum step_result record_answer(struct request *request, struct payload *payload)
 {
-    if (payload->is_last)
+    if (payload->is_last && request->states[usage_feature.index])
         record(request, payload->outcome != OUTCOME_EXECUTED          ? RESULT_REFUSED
                         : payload->has_errors || payload->json.failed ? RESULT_ERRORS
                                                                       : RESULT_OK);
@@ -146,7 +151,8 @@ static enum step_result record_answer(struct request *request, struct payload *p
 /* The steps of a subscription end once it has been accepted. */
 static void end_measurement(struct request *request)
 {
-    record(request, request->is_subscription && !request->is_abandoned ? RESULT_OK : RESULT_CANCELLED);
+    if (request->states[usage_feature.index])
+        record(request, request->is_subscription && !request->is_abandoned ? RESULT_OK : RESULT_CANCELLED);
 }
 
 /* Fetches. */
@@ -283,8 +289,7 @@ static bool connect_worker(void *state, const void *previous, struct worker_stat
     struct worker_usage *usage = state;
     size_t bytes = counts(worker_state->generation) ? worker_state->cache.max_bytes / 8 : 0;
     worker_state->cache.max_bytes -= bytes;
-    cache_init(&usage->counters, bytes);
-    usage->counters.max_new_count = MAX_NEW_OPERATIONS;
+    counters_init(&usage->counters, bytes);
     worker_timings_init(&usage->timings);
     return true;
 }
@@ -292,7 +297,7 @@ static bool connect_worker(void *state, const void *previous, struct worker_stat
 static void disconnect(void *state)
 {
     struct worker_usage *usage = state;
-    cache_free(&usage->counters);
+    counters_free(&usage->counters);
     cache_free(&usage->timings.cache);
 }
 

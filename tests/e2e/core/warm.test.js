@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import test from 'node:test';
 import { ROOT, eventually, httpRequest, postRequest, startShop, tempFile } from '../lib/index.js';
 import { byHash, withHash } from '../lib/persisted.js';
+import { CONFIG as USAGE } from '../usage/desk.js';
 
 const WORKERS = 3;
 const RUN_LENGTH = 60;
@@ -32,10 +33,10 @@ function watchedByLoop(pid) {
   return new Map(loops.map((loop) => [loop, watched(loop).filter((fd) => targetOf(fd).startsWith('socket:')).length]));
 }
 
-test('with default settings', async (t) => {
+async function startCounted(t, config) {
   const file = tempFile('counts', Buffer.alloc(16));
   const env = { LD_PRELOAD: join(ROOT, 'build/release/call_counter.so'), CALL_COUNTS: file };
-  const { router } = await startShop(t, { env, workers: WORKERS });
+  const { router } = await startShop(t, { env, config, workers: WORKERS });
   const counts = () => {
     const bytes = readFileSync(file);
     return { allocations: Number(bytes.readBigUInt64LE(0)), locks: Number(bytes.readBigUInt64LE(8)) };
@@ -46,6 +47,29 @@ test('with default settings', async (t) => {
     const after = counts();
     return { allocations: after.allocations - before.allocations, locks: after.locks - before.locks };
   }
+  return { router, callsDuring };
+}
+
+async function testWarmRequests(t, { router, callsDuring }) {
+  for (const [name, request] of Object.entries(REQUESTS)) {
+    await t.test(`${name} allocates nothing and takes no lock, once warm`, async () => {
+      const connection = await router.connect();
+      async function run() {
+        for (let i = 0; i < RUN_LENGTH; i++) {
+          const { status, json } = await connection.exchange(request(i));
+          assert.deepEqual([status, Object.keys(json)], [200, ['data']]);
+        }
+      }
+      // The first run warms up. So does one after a stall of the machine, since unused memory is given back.
+      let calls;
+      for (let i = 0; i < MAX_RUNS && calls?.allocations !== 0; i++) calls = await callsDuring(run);
+      assert.deepEqual(calls, { allocations: 0, locks: 0 });
+    });
+  }
+}
+
+test('with default settings', async (t) => {
+  const { router, callsDuring } = await startCounted(t);
 
   await t.test('connections spread evenly, also after uneven closing', async () => {
     async function open() {
@@ -66,24 +90,12 @@ test('with default settings', async (t) => {
     assert.deepEqual(loads(), [4, 4, 4]);
   });
 
-  for (const [name, request] of Object.entries(REQUESTS)) {
-    await t.test(`${name} allocates nothing and takes no lock, once warm`, async () => {
-      const connection = await router.connect();
-      async function run() {
-        for (let i = 0; i < RUN_LENGTH; i++) {
-          const { status, json } = await connection.exchange(request(i));
-          assert.deepEqual([status, Object.keys(json)], [200, ['data']]);
-        }
-      }
-      // The first run warms up. So does one after a stall of the machine, since unused memory is given back.
-      let calls;
-      for (let i = 0; i < MAX_RUNS && calls?.allocations !== 0; i++) calls = await callsDuring(run);
-      assert.deepEqual(calls, { allocations: 0, locks: 0 });
-    });
-  }
+  await testWarmRequests(t, { router, callsDuring });
 
   await t.test('the counter does see allocations and locks', async () => {
     assert.ok((await callsDuring(() => router.connect().then((each) => each.exchange(REQUESTS['a GET']())))).allocations > 0);
     assert.ok((await callsDuring(() => router.stop())).locks > 0);
   });
 });
+
+test('with usage and metrics', async (t) => testWarmRequests(t, await startCounted(t, USAGE)));

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import test from 'node:test';
 import { officeConfig, startOffice } from '../auth/office.js';
 import { Socket } from '../inbound/socket.js';
-import { ROOT, compose, eventually, faults, postRequest, startEventSubgraph, startGraph, startRouter, tempFile } from '../lib/index.js';
+import { ROOT, compose, eventually, faults, postRequest, runRouter, startEventSubgraph, startGraph, startRouter, tempFile } from '../lib/index.js';
 import { apolloManifest, byId } from '../lib/persisted.js';
 import { hangUp, replace } from '../process/versions.js';
 import { metricsListener, scrape } from '../telemetry/metrics.js';
@@ -13,7 +13,7 @@ import { CONFIG, DESK, SDL, from, reportOf } from './desk.js';
 test('usage', async (t) => {
   const config = {
     ...CONFIG,
-    batching: { enabled: true, mode: 'batch_http_link', maximum_size: 1000 },
+    batching: { enabled: true, mode: 'batch_http_link' },
     persisted_queries: { enabled: true, local_manifests: [tempFile('m.json', apolloManifest({ listed: 'query Listed { search(in: [CLOSED]) { id } }' }))] },
     traffic_shaping: { all: { deduplicate_query: true } },
     supergraph: { query_planning: { cache: { in_memory: { max_size: '2mb' } } } },
@@ -148,18 +148,17 @@ test('usage', async (t) => {
   });
 
   await t.test('a flood of names loses no count of a coordinate, and none of the busiest', async () => {
-    const [BATCHES, SIZE] = [2100, 2];
+    const NAMES = 2100;
     const before = await reportOf(router);
     const connection = await router.connect();
-    for (let i = 0; i < BATCHES; i++) {
-      const batch = Array.from({ length: SIZE }, (_, j) => ({ query: `query Junk${i}_${j} { __typename idle @skip(if: true) }` }));
-      await connection.exchange(postRequest(batch, from(`junk-${i}`.padEnd(300, '.'))));
-    }
+    const junk = (_, i) => postRequest({ query: `query Junk${i} { idle @skip(if: true) }` }, from(`junk-${i}`.padEnd(200, '.')));
+    connection.write(Array.from({ length: NAMES }, junk).join(''));
+    for (let i = 0; i < NAMES; i++) await connection.readResponse();
     const report = await reportOf(router);
-    assert.deepEqual([report.overflowed, report.complete, report.of('Query.idle').requests], [true, true, BATCHES * SIZE]);
-    assert(report.operations.length <= 4000 && report.clients.length <= 2000 && report.of('Query.idle').usedBy.length === 10);
+    assert.deepEqual([report.overflowed, report.complete, report.of('Query.idle').requests], [true, true, NAMES]);
+    assert(report.clients.length <= 2000 && report.of('Query.idle').usedBy.length === 10);
     for (const list of ['operations', 'clients']) {
-      const busy = before[list].filter(({ requests }) => requests > SIZE);
+      const busy = before[list].filter(({ requests }) => requests > 1);
       assert.deepEqual(report[list].slice(0, busy.length), busy);
     }
     assert.deepEqual(report.of('Ticket.subject'), before.of('Ticket.subject'));
@@ -170,7 +169,7 @@ test('usage', async (t) => {
 });
 
 test('saved programs of version 1 count, and so do hits in the response cache, with no Prometheus', async (t) => {
-  const { router: plain } = await startOffice(t);
+  const { router: plain, people } = await startOffice(t);
   const config = {
     ...officeConfig(),
     telemetry: { usage: { enabled: true }, exporters: { metrics: { prometheus: { listen: '127.0.0.1:0' } } } },
@@ -179,5 +178,12 @@ test('saved programs of version 1 count, and so do hits in the response cache, w
   const supergraph = readFileSync(plain.files.supergraph, 'utf8');
   const router = await startRouter(t, { supergraph, config, args: ['--programs', `${ROOT}/tests/e2e/persisted/programs-v1.json`] });
   for (let i = 0; i < 3; i++) assert.deepEqual((await router.post(byId('v1'), from('ios'))).json, { data: { open: 'open' } });
-  assert.equal((await reportOf(router)).of('Query.open').requests, 3);
+  assert.deepEqual([(await reportOf(router)).of('Query.open').requests, people.requests.length], [3, 1]);
+});
+
+test('the report cannot share its path', async () => {
+  const exporters = { metrics: { prometheus: { enabled: true, path: '/usage' } } };
+  const { status, stderr } = await runRouter(['config', 'validate', tempFile('router.yaml', JSON.stringify({ telemetry: { ...CONFIG.telemetry, exporters } }))]);
+  assert.equal(status, 1);
+  assert.match(stderr, /cannot be served at \/usage/);
 });

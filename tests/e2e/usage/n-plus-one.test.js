@@ -5,10 +5,14 @@ import { eventually, runRouter, sleep, startGraph } from '../lib/index.js';
 import { CONFIG, reportOf, usageUrl } from './desk.js';
 
 const QUERY_MS = 4;
+let lastId = 0;
+/** Forty that the cache soon has, and then `first` that it never has. */
+const products = (_, { first }) => Array.from({ length: 40 + first }, (__, i) => ({ id: i < 40 ? `old${i}` : ++lastId }));
+const CACHE = { enabled: true, subgraph: { all: { rules: { Product: { ttl: '1h', scope: 'public' } } } } };
 const GRAPH = {
   catalog: {
     sdl: 'type Query { products(first: Int!): [Product] } type Product @key(fields: "id") { id: ID! }',
-    resolvers: { Query: { products: (_, { first }) => Array.from({ length: first }, (__, id) => ({ id })) } },
+    resolvers: { Query: { products } },
   },
   stock: { sdl: 'type Product @key(fields: "id") { id: ID!, stock(site: String): Stock } type Stock { count: Int }' },
   prices: { sdl: 'type Product @key(fields: "id") { id: ID!, price: Int }' },
@@ -20,10 +24,14 @@ const waiting = (timeFor) => async ({ request, execute, send }) => {
 };
 
 test('N+1', async (t) => {
-  const { router, subgraphs } = await startGraph(t, GRAPH, { config: CONFIG });
+  const { router, subgraphs } = await startGraph(t, GRAPH, { config: { ...CONFIG, response_cache: CACHE } });
   subgraphs.stock.behave(waiting((entities) => entities * QUERY_MS));
   subgraphs.prices.behave(waiting(() => 5 * QUERY_MS));
-  const ask = (asked, headers) => Promise.all([1, 4, 12].map((first) => asked.query(QUERY, { first }, headers)));
+  async function ask(asked, headers) {
+    await asked.query(QUERY, { first: 12 });
+    await asked.query(QUERY, { first: 4 });
+    return asked.query(QUERY, { first: 1 }, headers);
+  }
 
   await t.test('is in the report and in `router usage`, and a batched resolver is not', async () => {
     const [finding, ...others] = await eventually('a finding', async () => {
