@@ -225,8 +225,7 @@ struct known_usage {
 
 static void destroy_usage(void *known)
 {
-    struct arena arena = ((struct known_usage *)known)->arena;
-    arena_free(&arena);
+    arena_free(&((struct known_usage *)known)->arena);
 }
 
 struct usage_job {

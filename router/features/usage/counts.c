@@ -122,8 +122,8 @@ void counts_note_schema(const struct schema *schema)
     arena_free(&job.scratch);
 }
 
-/* Counters. A key is the start of the operation's digest, and then the client's key: the length of its name in
- * one byte, its name and its version. */
+/* Counters. A key is the start of the operation's digest, and then the client's key: the length of its name
+ * in one byte, its name and its version. */
 
 static struct str cut(struct str text, size_t max_bytes)
 {
@@ -214,7 +214,8 @@ static void enter_counter(void *context)
 }
 
 /* NULL if memory ran out. */
-static struct counter *create_counter(const struct operation_usage *usage, struct str client, struct str version)
+static struct counter *create_counter(const struct operation_usage *usage, struct str client,
+                                      struct str version)
 {
     size_t key_len = ID_BYTES + 1 + client.len + version.len;
     struct counter *counter = memory_alloc(sizeof *counter + key_len);
@@ -252,9 +253,10 @@ struct counter *counters_add(struct counters *counters, uint64_t hash, const str
 {
     while (counters->table.count >= MAX_COUNTERS || counters->bytes > counters->max_bytes)
         drop_oldest(counters);
-    struct counter *counter = usage && hash_table_reserve(&counters->table, counters->table.count + 1)
-                                  ? create_counter(usage, cut(client, MAX_NAME_BYTES), cut(version, MAX_NAME_BYTES))
-                                  : NULL;
+    struct counter *counter =
+        usage && hash_table_reserve(&counters->table, counters->table.count + 1)
+            ? create_counter(usage, cut(client, MAX_NAME_BYTES), cut(version, MAX_NAME_BYTES))
+            : NULL;
     if (!counter) {
         totals.uncounted++;
         return NULL;

@@ -1,7 +1,7 @@
 /* The process's counts of requests by coordinate, operation and client. They belong to no generation.
  *
- * A worker has a **counter** for each pair of an operation and a client, and a request only adds to that. What it
- * has gained is added to the totals when a report is made, and when the worker drops it.
+ * A worker has a **counter** for each pair of an operation and a client, and a request only adds to that.
+ * What it has gained is added to the totals when a report is made, and when the worker drops it.
  *
  * Threads: any. Everything takes a lock, but for finding a counter that exists and adding to it. */
 #ifndef ROUTER_FEATURES_USAGE_COUNTS_H
@@ -55,8 +55,8 @@ static inline struct counter *counters_find(const struct counters *counters, uin
     return hash_entry_owner(hash_table_bucket(&counters->table, hash), hash, offsetof(struct counter, link));
 }
 
-/* Follows a failure of that. NULL if memory ran out, as `usage` may be, and reports then say that a request went
- * uncounted. */
+/* Follows a failure of that. NULL if memory ran out, as `usage` may be, and reports then say that a request
+ * went uncounted. */
 struct counter *counters_add(struct counters *counters, uint64_t hash, const struct operation_usage *usage,
                              struct str client, struct str version);
 

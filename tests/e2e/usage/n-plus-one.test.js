@@ -1,7 +1,7 @@
 // Entity fetches that take longer with each entity. tests/unit/router/features/usage has the statistics.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { eventually, runRouter, sleep, startGraph } from '../lib/index.js';
+import { eventually, runRouter, sleep, startGraph, startRouter } from '../lib/index.js';
 import { CONFIG, reportOf, usageUrl } from './desk.js';
 
 const QUERY_MS = 4;
@@ -24,7 +24,7 @@ const waiting = (timeFor) => async ({ request, execute, send }) => {
 };
 
 test('N+1', async (t) => {
-  const { router, subgraphs } = await startGraph(t, GRAPH, { config: { ...CONFIG, response_cache: CACHE } });
+  const { router, subgraphs, supergraph } = await startGraph(t, GRAPH, { config: { ...CONFIG, response_cache: CACHE } });
   subgraphs.stock.behave(waiting((entities) => entities * QUERY_MS));
   subgraphs.prices.behave(waiting(() => 5 * QUERY_MS));
   async function ask(asked, headers) {
@@ -42,5 +42,16 @@ test('N+1', async (t) => {
     assert.deepEqual([finding.subgraph, finding.type, finding.selection, others], ['stock', 'Product', 'stock { count }', []]);
     assert.match((await runRouter(['usage', await usageUrl(router)])).stdout,
       /Likely N\+1:\n {2}Product \{ stock \{ count \} \} in stock: [\d.]+ ms for each entity, by \d+ samples\n\n/);
+  });
+
+  await t.test("is in the explorer's trace under --dev, with no setting", async () => {
+    const dev = await startRouter(t, { supergraph, config: { response_cache: CACHE }, args: ['--dev'] });
+    const found = await eventually('a finding', async () => {
+      const { extensions } = await ask(dev, { 'apollo-expose-query-plan': 'true' });
+      const requests = extensions.queryTrace.requests.filter((request) => request.n_plus_one);
+      return requests.length > 0 && requests;
+    });
+    assert.deepEqual(found.map(({ subgraph, n_plus_one: { type, selection } }) => [subgraph, type, selection]), [['stock', 'Product', 'stock { count }']]);
+    assert.doesNotMatch(dev.log, /Usage endpoint/);
   });
 });
