@@ -29,6 +29,26 @@ bool str_equal_ignoring_case(struct str a, struct str b)
     return true;
 }
 
+bool str_starts_with_ignoring_case(struct str s, struct str prefix)
+{
+    return s.len >= prefix.len && str_equal_ignoring_case((struct str){ s.ptr, prefix.len }, prefix);
+}
+
+size_t str_count_digits(struct str s, size_t start)
+{
+    size_t end = start;
+    while (end < s.len && s.ptr[end] >= '0' && s.ptr[end] <= '9')
+        end++;
+    return end - start;
+}
+
+struct str str_folder(struct str path)
+{
+    while (path.len > 0 && path.ptr[path.len - 1] != '/')
+        path.len--;
+    return path;
+}
+
 static bool is_blank(char c)
 {
     return c == ' ' || c == '\t';

@@ -42,6 +42,20 @@ static inline bool str_starts_with(struct str s, struct str prefix)
     return s.len >= prefix.len && str_equal((struct str){ s.ptr, prefix.len }, prefix);
 }
 
+/* All of `s` if it lacks the prefix. */
+static inline struct str str_skip_prefix(struct str s, struct str prefix)
+{
+    return str_starts_with(s, prefix) ? (struct str){ s.ptr + prefix.len, s.len - prefix.len } : s;
+}
+
+/* Takes its first `length` bytes off `rest`, which has that many. */
+static inline struct str str_take(struct str *rest, size_t length)
+{
+    struct str taken = { rest->ptr, length };
+    *rest = (struct str){ rest->ptr + length, rest->len - length };
+    return taken;
+}
+
 /* As `mempcpy`, but a name is copied in place with two moves that overlap, which is quicker than the call.
  * Do not ask `__builtin_constant_p` here: gcc 12 can then drop the branch that it later takes. */
 static inline char *str_copy(char *to, struct str s)
@@ -60,6 +74,14 @@ static inline char *str_copy(char *to, struct str s)
         to[s.len - 1] = s.ptr[s.len - 1];
     }
     return to + s.len;
+}
+
+/* Copies the text to `room`, which it moves past the copy. A `ptr` that is NULL stays so. */
+static inline struct str str_put(char **room, struct str text)
+{
+    struct str copy = { text.ptr ? *room : NULL, text.len };
+    *room = mempcpy(*room, str_bytes(text), text.len);
+    return copy;
 }
 
 /* The value of a hexadecimal digit, or -1. */
@@ -81,6 +103,13 @@ int str_compare(struct str a, struct str b);
 bool str_ends_with(struct str s, struct str suffix);
 /* ASCII letters only, whatever the locale. */
 bool str_equal_ignoring_case(struct str a, struct str b);
+bool str_starts_with_ignoring_case(struct str s, struct str prefix);
+
+/* How many decimal digits stand in a row from `start` on, which may be past the end. */
+size_t str_count_digits(struct str s, size_t start);
+
+/* A path up to and with its last slash; empty if it has none. */
+struct str str_folder(struct str path);
 /* Without leading and trailing spaces and tabs. */
 struct str str_trim(struct str s);
 /* Returns what precedes the first `separator`, or all of `rest`, and leaves what follows it in `rest`. */

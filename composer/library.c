@@ -106,7 +106,7 @@ static const struct element {
 
 static struct str without_at(struct str name)
 {
-    return str_starts_with(name, STR("@")) ? (struct str){ name.ptr + 1, name.len - 1 } : name;
+    return str_skip_prefix(name, STR("@"));
 }
 
 static struct part *definition_of(const struct composer *composer, const struct element *element)

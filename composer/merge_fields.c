@@ -60,20 +60,12 @@ static struct part *find_in(parts fields, const struct sdl *subgraph)
     return NULL;
 }
 
-static size_t count_digits(struct str text, size_t from)
-{
-    size_t end = from;
-    while (end < text.len && text.ptr[end] >= '0' && text.ptr[end] <= '9')
-        end++;
-    return end - from;
-}
-
 static bool is_valid_label(struct str label)
 {
     const struct str prefix = STR("percent(");
     if (str_starts_with(label, prefix) && str_ends_with(label, STR(")"))) {
         struct str number = { label.ptr + prefix.len, label.len - prefix.len - 1 };
-        size_t whole = count_digits(number, 0), fraction = count_digits(number, whole + 1);
+        size_t whole = str_count_digits(number, 0), fraction = str_count_digits(number, whole + 1);
         bool has_fraction = fraction >= 1 && fraction <= 8 && number.ptr[whole] == '.';
         return str_equal(number, STR("100")) ||
                (whole >= 1 && whole <= 2 && number.len == whole + (has_fraction ? 1 + fraction : 0));

@@ -32,19 +32,11 @@ static bool afford(struct hinter *hinter, size_t effort)
     return hinter->effort_left > 0;
 }
 
-static size_t digits_at(struct str text, size_t start)
-{
-    size_t end = start;
-    while (end < text.len && text.ptr[end] >= '0' && text.ptr[end] <= '9')
-        end++;
-    return end - start;
-}
-
 /* "a2" sorts before "a10". */
 static bool sorts_before(struct str a, struct str b)
 {
     for (size_t i = 0; i < a.len && i < b.len; i++) {
-        size_t a_digits = digits_at(a, i), b_digits = digits_at(b, i);
+        size_t a_digits = str_count_digits(a, i), b_digits = str_count_digits(b, i);
         if (a_digits > 0 && b_digits > 0 && a_digits != b_digits)
             return a_digits < b_digits;
         if (a.ptr[i] != b.ptr[i])

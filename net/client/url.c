@@ -21,11 +21,6 @@ struct parse {
     bool is_valid;
 };
 
-static bool has_scheme(struct str text, struct str scheme)
-{
-    return text.len >= scheme.len && str_equal_ignoring_case((struct str){ text.ptr, scheme.len }, scheme);
-}
-
 /* `ptr` is NULL if the URL has no such part. */
 static struct str get_part(struct parse *parse, CURLUPart which, unsigned flags)
 {
@@ -137,11 +132,13 @@ bool url_parse(struct str text, struct arena *arena, struct url *url, struct dia
 {
     *url = (struct url){ 0 };
     text = str_trim(text);
-    if (has_scheme(text, STR("https://")) || has_scheme(text, STR("wss://")))
+    if (str_starts_with_ignoring_case(text, STR("https://")) ||
+        str_starts_with_ignoring_case(text, STR("wss://")))
         url->scheme = URL_HTTPS;
-    else if (has_scheme(text, STR("unix://")))
+    else if (str_starts_with_ignoring_case(text, STR("unix://")))
         url->scheme = URL_UNIX;
-    else if (!has_scheme(text, STR("http://")) && !has_scheme(text, STR("ws://")))
+    else if (!str_starts_with_ignoring_case(text, STR("http://")) &&
+             !str_starts_with_ignoring_case(text, STR("ws://")))
         return diag_fail(diag, DIAG_NO_OFFSET, "The URL must start with http://, https:// or unix://.");
     if (text.len > MAX_URL_BYTES || memchr(text.ptr, '\0', text.len))
         return diag_fail(diag, DIAG_NO_OFFSET, "The URL is longer than %d bytes, or holds a NUL.",
@@ -165,7 +162,8 @@ bool url_check(struct str text, struct diag *diag)
 bool url_check_proxy(struct str text, struct diag *diag)
 {
     text = str_trim(text);
-    if (!has_scheme(text, STR("http://")) && !has_scheme(text, STR("https://")))
+    if (!str_starts_with_ignoring_case(text, STR("http://")) &&
+        !str_starts_with_ignoring_case(text, STR("https://")))
         return diag_fail(diag, DIAG_NO_OFFSET, "A proxy's URL must start with http:// or https://.");
     return url_check(text, diag);
 }

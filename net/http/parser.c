@@ -54,18 +54,11 @@ enum http_result http_scan_head(struct http_head_scanner *scanner, struct str in
     return scanner->has_start_line ? HTTP_HEAD_TOO_LARGE : HTTP_START_LINE_TOO_LONG;
 }
 
-static struct str take(struct str *rest, size_t length)
-{
-    struct str taken = { rest->ptr, length };
-    *rest = (struct str){ rest->ptr + length, rest->len - length };
-    return taken;
-}
-
 static inline bool accept(struct str *rest, struct str expected)
 {
     if (!str_starts_with(*rest, expected))
         return false;
-    take(rest, expected.len);
+    str_take(rest, expected.len);
     return true;
 }
 
@@ -85,7 +78,7 @@ static enum http_result parse_version(struct str *rest, struct http_head *head)
 {
     if (rest->len < VERSION_LENGTH || !accept(rest, STR("HTTP/")))
         return HTTP_BAD_START_LINE;
-    const char *number = take(rest, 3).ptr;
+    const char *number = str_take(rest, 3).ptr;
     if (!is_digit(number[0]) || number[1] != '.' || !is_digit(number[2]))
         return HTTP_BAD_START_LINE;
     head->minor_version = number[2] != '0';
@@ -170,11 +163,11 @@ static enum http_result settle_framing(const struct fields *fields, struct http_
 static enum http_result parse_fields(struct str rest, struct fields *fields, struct http_head *head)
 {
     while (!accept(&rest, STR("\r\n"))) {
-        struct http_header field = { .name = take(&rest, http_token_length(rest)) };
+        struct http_header field = { .name = str_take(&rest, http_token_length(rest)) };
         if (field.name.len == 0 || !accept(&rest, STR(":")))
             return HTTP_BAD_HEADER;
         accept(&rest, STR(" "));
-        field.value = take(&rest, http_field_value_length(rest));
+        field.value = str_take(&rest, http_field_value_length(rest));
         if (field.value.len > 0 && (field.value.ptr[0] <= ' ' || field.value.ptr[field.value.len - 1] <= ' '))
             field.value = str_trim(field.value);
         if (!accept(&rest, STR("\r\n")))
@@ -215,10 +208,10 @@ static bool parse_target(struct str target, struct http_request_head *request)
 /* method SP request-target SP HTTP-version CRLF */
 static enum http_result parse_request_line(struct str *rest, struct http_request_head *request)
 {
-    request->method = take(rest, http_token_length(*rest));
+    request->method = str_take(rest, http_token_length(*rest));
     if (request->method.len == 0 || !accept(rest, STR(" ")))
         return HTTP_BAD_START_LINE;
-    if (!parse_target(take(rest, target_length(*rest)), request) || !accept(rest, STR(" ")))
+    if (!parse_target(str_take(rest, target_length(*rest)), request) || !accept(rest, STR(" ")))
         return HTTP_BAD_START_LINE;
     enum http_result result = parse_version(rest, &request->head);
     return accept(rest, STR("\r\n")) ? result : HTTP_BAD_START_LINE;
@@ -253,12 +246,12 @@ static enum http_result parse_status_line(struct str *rest, struct http_response
         return result;
     if (!accept(rest, STR(" ")) || rest->len < 3)
         return HTTP_BAD_START_LINE;
-    const char *code = take(rest, 3).ptr;
+    const char *code = str_take(rest, 3).ptr;
     if (code[0] < '1' || code[0] > '5' || !is_digit(code[1]) || !is_digit(code[2]))
         return HTTP_BAD_START_LINE;
     response->status = (code[0] - '0') * 100 + (code[1] - '0') * 10 + (code[2] - '0');
     if (accept(rest, STR(" ")))
-        take(rest, http_field_value_length(*rest));
+        str_take(rest, http_field_value_length(*rest));
     return accept(rest, STR("\r\n")) ? HTTP_DONE : HTTP_BAD_START_LINE;
 }
 
@@ -409,7 +402,7 @@ enum http_result http_chunked_decode(struct http_chunked *decoder, struct str *i
         } else if (!step(decoder, input->ptr[0])) {
             return HTTP_BAD_CHUNK;
         }
-        take(input, taken);
+        str_take(input, taken);
     }
     return HTTP_DONE;
 }

@@ -376,9 +376,7 @@ static void prepare_container(struct arguments *arguments)
 {
     arguments->overrides.default_listen = "0.0.0.0:4000"; /* a published port cannot reach loopback */
     const char *graph = arguments->subgraph_list ? arguments->subgraph_list : arguments->supergraph;
-    struct str beside = str_from(graph && !poller_is_url(graph) ? graph : "/etc/router/");
-    while (beside.len > 0 && !str_ends_with(beside, STR("/")))
-        beside.len--;
+    struct str beside = str_folder(str_from(graph && !poller_is_url(graph) ? graph : "/etc/router/"));
     const struct str folders[] = { beside, STR("/etc/router/"), STR("/dist/config/") };
     static const char *const names[] = { "router.yaml", "router.yml" };
     for (size_t i = 0; i < COUNT_OF(folders) * COUNT_OF(names) && !arguments->config; i++) {

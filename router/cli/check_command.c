@@ -184,9 +184,7 @@ static void add_path(struct check *check, char *path)
  * passed over, since the fragment may be among the files all the same. */
 static void add_imports(struct check *check, const struct client_file *file)
 {
-    struct str folder = str_from(file->source.path);
-    while (folder.len > 0 && !str_ends_with(folder, STR("/")))
-        folder.len--;
+    struct str folder = str_folder(str_from(file->source.path));
     for (struct str rest = buffer_str(&file->source.text); rest.len > 0;) {
         struct str line = str_trim(str_cut(&rest, '\n'));
         if (str_trim(str_cut(&line, '#')).len > 0 || !str_starts_with(str_trim(line), STR("import ")))

@@ -111,9 +111,7 @@ static void read_headers(struct config_reader *reader, struct fetch *fetch, cons
 static void add_file(struct load *load, struct compose_source *source, struct str path)
 {
     struct subgraph_list *list = load->list;
-    struct str folder = str_starts_with(path, STR("/")) ? STR("") : str_from(list->file.path);
-    while (folder.len > 0 && !str_ends_with(folder, STR("/")))
-        folder.len--;
+    struct str folder = str_starts_with(path, STR("/")) ? STR("") : str_folder(str_from(list->file.path));
     if (str_starts_with(path, STR("./")) && !str_equal(path, STR("./-")))
         path = (struct str){ path.ptr + 2, path.len - 2 };
     source->origin = arena_format(&list->arena, "%.*s%.*s", STR_ARG(folder), STR_ARG(path));

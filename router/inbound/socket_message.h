@@ -59,14 +59,6 @@ struct greeting {
     struct str init;             /* a JSON object, or empty */
 };
 
-/* Copies the text to `room`, which it moves past the copy. */
-static inline struct str str_put(char **room, struct str text)
-{
-    struct str copy = { *room, text.len };
-    *room = mempcpy(*room, str_bytes(text), text.len);
-    return copy;
-}
-
 /* Copies everything. Unless its value is empty, `token` replaces the headers of its name. NULL if memory ran
  * out. */
 struct greeting *greeting_make(struct str path, struct http_headers headers, struct http_header token,

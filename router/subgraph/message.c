@@ -14,20 +14,12 @@ size_t message_headers_size(struct http_headers headers)
     return size;
 }
 
-struct str message_copy_text(struct str text, char **next)
-{
-    struct str copy = { text.ptr ? *next : NULL, text.len };
-    memcpy(*next, str_bytes(text), text.len);
-    *next += text.len;
-    return copy;
-}
-
 struct http_headers message_copy_headers(struct http_headers headers, struct http_header *storage,
                                          char **next)
 {
     for (uint32_t i = 0; i < headers.count; i++) {
-        storage[i].name = message_copy_text(headers.items[i].name, next);
-        storage[i].value = message_copy_text(headers.items[i].value, next);
+        storage[i].name = str_put(next, headers.items[i].name);
+        storage[i].value = str_put(next, headers.items[i].value);
     }
     return (struct http_headers){ storage, headers.count };
 }
@@ -45,7 +37,7 @@ const struct outgoing *outgoing_copy(const struct outgoing *outgoing)
     char *next = (char *)(copy + 1) + outgoing->headers.count * sizeof(struct http_header);
     *copy = *outgoing;
     copy->headers = message_copy_headers(outgoing->headers, (void *)(copy + 1), &next);
-    copy->body = message_copy_text(outgoing->body, &next);
+    copy->body = str_put(&next, outgoing->body);
     body_source_retain(copy->source);
     return copy;
 }
@@ -72,8 +64,8 @@ const struct fetch_result *fetch_result_copy(const struct fetch_result *result)
     char *next = (char *)(copy + 1) + result->headers.count * sizeof(struct http_header);
     *copy = *result;
     copy->headers = message_copy_headers(result->headers, (void *)(copy + 1), &next);
-    copy->content_type = message_copy_text(result->content_type, &next);
-    copy->reason = message_copy_text(result->reason, &next);
+    copy->content_type = str_put(&next, result->content_type);
+    copy->reason = str_put(&next, result->reason);
     if (copy->body)
         blob_retain(copy->body);
     return copy;

@@ -55,6 +55,5 @@ void fetch_result_free(const struct fetch_result *copy);
 size_t message_headers_size(struct http_headers headers);
 struct http_headers message_copy_headers(struct http_headers headers, struct http_header *storage,
                                          char **next);
-struct str message_copy_text(struct str text, char **next);
 
 #endif

@@ -76,8 +76,7 @@ static struct str cut_last_segment(struct str *path)
     while (str_ends_with(*path, STR("/")))
         path->len--;
     size_t end = path->len;
-    while (path->len > 0 && path->ptr[path->len - 1] != '/')
-        path->len--;
+    *path = str_folder(*path);
     return (struct str){ str_bytes(*path) + path->len, end - path->len };
 }
 

@@ -50,19 +50,13 @@ struct reader {
     bool failed;
 };
 
-static struct str without_prefix(struct str text, struct str prefix)
-{
-    return str_starts_with(text, prefix) ? (struct str){ text.ptr + prefix.len, text.len - prefix.len }
-                                         : text;
-}
-
 static void read_import(struct reader *reader, const struct ast_value *import)
 {
     const struct ast_value *name =
         import->kind == AST_OBJECT ? ast_find(&import->fields, STR("name")) : import;
     const struct ast_value *alias = ast_find(&import->fields, STR("as"));
     if (name && str_starts_with(name->text, STR("@"))) {
-        struct str local = without_prefix((alias ? alias : name)->text, STR("@"));
+        struct str local = str_skip_prefix((alias ? alias : name)->text, STR("@"));
         map_entry(&reader->imports, reader->arena, NULL, local)->value = (void *)name;
     }
 }
@@ -90,10 +84,10 @@ static bool is_directive(const struct reader *reader, const struct ast_directive
     struct str local = directive->name.text;
     const struct ast_value *imported = map_get(&reader->imports, NULL, local);
     if (imported)
-        return str_equal(without_prefix(imported->text, STR("@")), str_from(name));
+        return str_equal(str_skip_prefix(imported->text, STR("@")), str_from(name));
     if (reader->schema->is_federation_2 && !str_starts_with(local, reader->prefix))
         return false;
-    return str_equal(without_prefix(local, reader->prefix), str_from(name));
+    return str_equal(str_skip_prefix(local, reader->prefix), str_from(name));
 }
 
 static const struct ast_directive *find_directive(const struct reader *reader,

@@ -298,14 +298,14 @@ struct subscription_spec *spec_copy(const struct subscription_spec *spec)
     for (uint32_t i = 0; i < subgraph_count; items += headers[i++].count)
         headers[i] = message_copy_headers(spec->headers[i], items, &next);
     for (uint32_t i = 0; i < spec->value_count; i++)
-        values[i] = message_copy_text(spec->values.json[i], &next);
+        values[i] = str_put(&next, spec->values.json[i]);
     *copy = *spec;
     copy->headers = headers;
     copy->routes = spec->routes ? memcpy(routes, spec->routes, subgraph_count * sizeof *routes) : NULL;
     copy->values.json = values;
-    copy->body = message_copy_text(spec->body, &next);
-    copy->connection_init = message_copy_text(spec->connection_init, &next);
-    copy->event_notes = message_copy_text(spec->event_notes, &next);
+    copy->body = str_put(&next, spec->body);
+    copy->connection_init = str_put(&next, spec->connection_init);
+    copy->event_notes = str_put(&next, spec->event_notes);
     copy->references = 1;
     copy->size = size;
     generation_retain(copy->generation);

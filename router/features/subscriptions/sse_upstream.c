@@ -61,8 +61,7 @@ static bool read_line(struct sse_reader *reader, bool is_whole)
     struct str line = { start, reader->data.len - reader->line_start };
     struct str value = reader->is_past_first_line ? line : utf8_skip_mark(line);
     struct str name = str_cut(&value, ':');
-    if (str_starts_with(value, STR(" ")))
-        value = (struct str){ value.ptr + 1, value.len - 1 };
+    value = str_skip_prefix(value, STR(" "));
     bool is_data = str_equal(name, STR("data"));
     if (is_data && (is_whole || value.len > 0) && reader->line_start + value.len > reader->max_data_bytes)
         return false;
@@ -211,10 +210,10 @@ static void end_response(struct sse_upstream *sse)
 static bool read_slice(struct sse_upstream *sse, struct str *input)
 {
     char decoded[SLICE_BYTES];
-    struct str content = { input->ptr, input->len < SLICE_BYTES ? input->len : SLICE_BYTES };
-    if (sse->framing == HTTP_FRAMING_LENGTH && content.len > sse->bytes_left)
-        content.len = sse->bytes_left;
-    *input = (struct str){ input->ptr + content.len, input->len - content.len };
+    size_t count = input->len < SLICE_BYTES ? input->len : SLICE_BYTES;
+    if (sse->framing == HTTP_FRAMING_LENGTH && count > sse->bytes_left)
+        count = sse->bytes_left;
+    struct str content = str_take(input, count);
     bool goes_on = sse->framing != HTTP_FRAMING_LENGTH || (sse->bytes_left -= content.len) > 0;
     if (sse->framing == HTTP_FRAMING_CHUNKED) {
         size_t length = 0;

@@ -83,24 +83,14 @@ static void write_target(const struct config_passthrough *passthrough, struct st
     struct str path = passthrough->path;
     if (!path.ptr)
         path = passthrough->protocol == CONFIG_STREAM_ACTIONCABLE ? STR("/cable") : own;
-    if (!str_starts_with(path, STR("/"))) {
-        struct str folder = str_cut(&own, '?');
-        while (folder.len > 0 && !str_ends_with(folder, STR("/")))
-            folder.len--;
-        buffer_append(out, folder);
-    }
+    if (!str_starts_with(path, STR("/")))
+        buffer_append(out, str_folder(str_cut(&own, '?')));
     buffer_append(out, path);
 }
 
 static void write_header(struct http_header header, struct buffer *out)
 {
     buffer_format(out, "%.*s: %.*s\r\n", STR_ARG(header.name), STR_ARG(header.value));
-}
-
-static bool is_of_handshake(struct str name)
-{
-    const struct str prefix = STR("sec-websocket-");
-    return name.len > prefix.len && str_equal_ignoring_case((struct str){ name.ptr, prefix.len }, prefix);
 }
 
 void connection_open(struct connection *connection, struct loop *loop, const struct subscription_spec *spec,
@@ -130,7 +120,7 @@ void connection_open(struct connection *connection, struct loop *loop, const str
             write_header(header, out);
     }
     for (uint32_t i = 0; i < given.count; i++) {
-        if (!is_of_handshake(given.items[i].name))
+        if (!str_starts_with_ignoring_case(given.items[i].name, STR("sec-websocket-")))
             write_header(given.items[i], out);
     }
     arena_free(&arena);

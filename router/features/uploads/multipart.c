@@ -4,13 +4,6 @@
 
 #include "net/http/headers.h"
 
-static struct str take(struct str *input, size_t count)
-{
-    struct str taken = { input->ptr, count };
-    *input = (struct str){ input->ptr + count, input->len - count };
-    return taken;
-}
-
 /* The length of the input if it is not there. */
 static size_t find(struct str input, struct str wanted)
 {
@@ -22,13 +15,13 @@ static size_t find(struct str input, struct str wanted)
  */
 static bool take_quoted(struct str *rest, struct str *value)
 {
-    take(rest, 1);
+    str_take(rest, 1);
     for (size_t i = 0; i < rest->len; i++) {
         if (rest->ptr[i] != '"')
             continue;
         if (i == 0 || rest->ptr[i - 1] != '\\' || !memchr(rest->ptr + i + 1, '"', rest->len - i - 1)) {
-            *value = take(rest, i);
-            take(rest, 1);
+            *value = str_take(rest, i);
+            str_take(rest, 1);
             return str_trim(str_cut(rest, ';')).len == 0;
         }
     }
@@ -74,8 +67,8 @@ static const char *parse_head(struct str lines, struct multipart_head *head)
     struct str disposition = { 0 };
     *head = (struct multipart_head){ 0 };
     while (lines.len > 0) {
-        struct str value = take(&lines, find(lines, STR("\r\n")));
-        take(&lines, 2);
+        struct str value = str_take(&lines, find(lines, STR("\r\n")));
+        str_take(&lines, 2);
         if (!memchr(value.ptr, ':', value.len) || !http_is_field_value(value))
             return "a part has a malformed header";
         struct str name = str_cut(&value, ':');
@@ -103,7 +96,7 @@ static enum multipart_event read_head(struct multipart *reader, struct str *inpu
 {
     if (str_starts_with(*input, STR("--"))) {
         reader->state = MULTIPART_IN_EPILOGUE;
-        take(input, input->len);
+        str_take(input, input->len);
         return MULTIPART_NEEDS_INPUT;
     }
     struct str window = { input->ptr, MIN(input->len, MULTIPART_MAX_HEAD_BYTES) };
@@ -112,10 +105,10 @@ static enum multipart_event read_head(struct multipart *reader, struct str *inpu
         reader->fault = "the headers of a part are too large";
         return window.len < MULTIPART_MAX_HEAD_BYTES ? MULTIPART_NEEDS_INPUT : MULTIPART_FAULT;
     }
-    struct str lines = take(input, length + 2);
-    struct str padding = take(&lines, find(lines, STR("\r\n")));
-    take(input, 2);
-    take(&lines, 2);
+    struct str lines = str_take(input, length + 2);
+    struct str padding = str_take(&lines, find(lines, STR("\r\n")));
+    str_take(input, 2);
+    str_take(&lines, 2);
     reader->fault =
         str_trim(padding).len > 0 ? "a boundary is followed by other text" : parse_head(lines, &reader->head);
     reader->state = MULTIPART_IN_CONTENT;
@@ -126,7 +119,7 @@ static enum multipart_event read_head(struct multipart *reader, struct str *inpu
 static struct str take_until(struct str *input, struct str delimiter)
 {
     size_t length = find(*input, delimiter);
-    return take(input, length < input->len ? length : input->len - MIN(input->len, delimiter.len - 1));
+    return str_take(input, length < input->len ? length : input->len - MIN(input->len, delimiter.len - 1));
 }
 
 enum multipart_event multipart_next(struct multipart *reader, struct str *input)
@@ -139,13 +132,13 @@ enum multipart_event multipart_next(struct multipart *reader, struct str *input)
             if (input->len < first.len)
                 return MULTIPART_NEEDS_INPUT;
             reader->state = str_starts_with(*input, first) ? MULTIPART_AT_HEAD : MULTIPART_IN_PREAMBLE;
-            take(input, reader->state == MULTIPART_AT_HEAD ? first.len : 0);
+            str_take(input, reader->state == MULTIPART_AT_HEAD ? first.len : 0);
             break;
         case MULTIPART_IN_PREAMBLE:
             take_until(input, delimiter);
             if (input->len < delimiter.len)
                 return MULTIPART_NEEDS_INPUT;
-            take(input, delimiter.len);
+            str_take(input, delimiter.len);
             reader->state = MULTIPART_AT_HEAD;
             break;
         case MULTIPART_AT_HEAD:
@@ -156,11 +149,11 @@ enum multipart_event multipart_next(struct multipart *reader, struct str *input)
                 return MULTIPART_CONTENT;
             if (input->len < delimiter.len)
                 return MULTIPART_NEEDS_INPUT;
-            take(input, delimiter.len);
+            str_take(input, delimiter.len);
             reader->state = MULTIPART_AT_HEAD;
             return MULTIPART_PART_END;
         case MULTIPART_IN_EPILOGUE:
-            take(input, input->len);
+            str_take(input, input->len);
             return MULTIPART_NEEDS_INPUT;
         }
     }
