@@ -359,6 +359,12 @@ const struct json_value *json_member(const struct json_value *object, struct str
     return member;
 }
 
+struct str json_member_text(const struct json_value *object, const char *key)
+{
+    const struct json_value *member = json_member(object, str_from(key));
+    return member && member->kind == JSON_KIND_STRING ? member->text : (struct str){ 0 };
+}
+
 static void write_escape(struct buffer *out, char c)
 {
     static const char letters[] = {

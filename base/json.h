@@ -57,6 +57,9 @@ enum json_kind json_kind_at(const char *start);
 /* NULL if `object` is NULL, is not an object or lacks the key. Linear in the number of members. */
 const struct json_value *json_member(const struct json_value *object, struct str key);
 
+/* The content of such a member. `ptr` is NULL unless it is there, and is a string. */
+struct str json_member_text(const struct json_value *object, const char *key);
+
 /* Appends `text` as a string, with quotes. Bytes that are not UTF-8 become U+FFFD. */
 void json_write_string(struct buffer *out, struct str text);
 /* The same without the quotes. */

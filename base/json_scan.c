@@ -201,6 +201,14 @@ const char *json_scan_value(const char *at)
     return scan_value(at, JSON_SCAN_MAX_DEPTH);
 }
 
+struct str json_scan_whole(struct str text)
+{
+    const char *start = text.len > 0 ? json_scan_space(text.ptr) : NULL;
+    const char *end = start ? json_scan_value(start) : NULL;
+    bool is_whole = end && json_scan_space(end) == text.ptr + text.len;
+    return is_whole ? (struct str){ start, (size_t)(end - start) } : STR("");
+}
+
 bool json_next_member(struct json_members *members)
 {
     const char *at =

@@ -102,6 +102,10 @@ static ALWAYS_INLINE const char *json_scan_short_number(const char *at, bool may
 /* Any value that nests at most JSON_SCAN_MAX_DEPTH deep. Keys may repeat. */
 const char *json_scan_value(const char *at);
 
+/* The one value that a text holds, without the white space around it; empty if it holds anything else. An
+ * empty text needs no padding. */
+struct str json_scan_whole(struct str text);
+
 /* Appends `text` with U+FFFD for each half of a surrogate pair and each broken UTF-8 character, which Perl
  * and Ruby make when they cut or mix strings, and terminates `out`. False if there was none, or memory ran
  * out. */

@@ -163,10 +163,8 @@ enum step_result hook_subgraph_request(struct fetch *fetch, void *state)
 /* The object that is all of the padded text; empty if there is none. */
 static struct str object_in(struct str text)
 {
-    const char *start = text.len > 0 ? json_scan_space(text.ptr) : "";
-    const char *end = *start == '{' ? json_scan_value(start) : NULL;
-    return end && json_scan_space(end) == text.ptr + text.len ? (struct str){ start, (size_t)(end - start) }
-                                                              : STR("");
+    struct str json = json_scan_whole(text);
+    return str_starts_with(json, STR("{")) ? json : STR("");
 }
 
 /* The answer, or what stands for one that is no JSON object. Padded. */

@@ -51,9 +51,8 @@ bool hook_reply_read(enum stage stage, struct str text, struct arena *arena, str
                      struct diag *diag)
 {
     *reply = (struct hook_reply){ 0 };
-    const char *start = text.len > 0 ? json_scan_space(text.ptr) : "";
-    const char *end = *start == '{' ? json_scan_value(start) : NULL;
-    if (!end || json_scan_space(end) != text.ptr + text.len)
+    struct str json = json_scan_whole(text);
+    if (!str_starts_with(json, STR("{")))
         return FAIL(diag, "its reply is not a JSON object");
     struct str version = { 0 }, name = { 0 }, control = { 0 }, context = { 0 };
     const struct {
@@ -65,7 +64,7 @@ bool hook_reply_read(enum stage stage, struct str text, struct arena *arena, str
                   { "uri", &reply->uri } };
     struct buffer scratch = buffer_in(arena);
     unsigned seen = 0;
-    for (struct json_members members = { start, .scratch = &scratch }; json_next_member(&members);) {
+    for (struct json_members members = { json.ptr, .scratch = &scratch }; json_next_member(&members);) {
         for (unsigned i = 0; i < COUNT_OF(known); i++) {
             if (!str_equal(members.key, str_from(known[i].key)))
                 continue;

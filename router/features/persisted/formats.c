@@ -51,13 +51,6 @@ static const struct json_value *parse(struct reading *reading, struct str json, 
     return value;
 }
 
-/* `ptr` is NULL unless the member is a string. */
-static struct str text_of(const struct json_value *object, const char *key)
-{
-    const struct json_value *member = json_member(object, str_from(key));
-    return member && member->kind == JSON_KIND_STRING ? member->text : (struct str){ 0 };
-}
-
 static bool run_reading(void (*read)(void *reading), struct reading *reading)
 {
     enum guard_result result = guard_run(GUARD_UNLIMITED, read, reading);
@@ -98,7 +91,7 @@ static struct listed_document *add_operation(const struct reading *reading,
     const struct json_value *client = json_member(operation, STR("clientName"));
     if (client && client->kind != JSON_KIND_NULL)
         need_string(reading, operation, "clientName");
-    return add(reading, id->text, text_of(operation, "clientName"), body);
+    return add(reading, id->text, json_member_text(operation, "clientName"), body);
 }
 
 static void read_relay(const struct reading *reading, const struct json_value *root)
@@ -454,12 +447,12 @@ static void read_heading(struct reading *reading)
     describe_layout(&layout);
     struct program_basis *basis = &reading->list->basis;
     if (!str_equal(version->raw, STR(VERSION)) ||
-        !str_equal(text_of(target, "router"), STR(ROUTER_VERSION)) ||
-        !str_equal(text_of(target, "layout"), buffer_need(&layout)))
+        !str_equal(json_member_text(target, "router"), STR(ROUTER_VERSION)) ||
+        !str_equal(json_member_text(target, "layout"), buffer_need(&layout)))
         reading->list->stale_reason = "another version of the router";
-    else if (!digest_from_hex(text_of(target, "supergraph"), &basis->supergraph))
+    else if (!digest_from_hex(json_member_text(target, "supergraph"), &basis->supergraph))
         reading->list->stale_reason = "another supergraph";
-    else if (!digest_from_hex(text_of(target, "settings"), &basis->settings))
+    else if (!digest_from_hex(json_member_text(target, "settings"), &basis->settings))
         reading->list->stale_reason = "other planner settings";
 }
 
@@ -477,8 +470,9 @@ static void read_programs(struct reading *reading, const struct json_value *prog
     if (programs->kind != JSON_KIND_LIST)
         fail(reading, NULL, "An operation's \"programs\" are not a list.");
     for (const struct json_value *entry = programs->first; entry; entry = entry->next) {
-        struct listed_program listed = { .operation_name = text_of(entry, "operationName"),
-                                         .variant = read_variant(reading, text_of(entry, "variant")) };
+        struct listed_program listed = { .operation_name = json_member_text(entry, "operationName"),
+                                         .variant =
+                                             read_variant(reading, json_member_text(entry, "variant")) };
         if (!listed.operation_name.ptr)
             fail(reading, NULL, "A program lacks its \"operationName\".");
         listed.program = reading->program =

@@ -218,8 +218,7 @@ static struct aws_credentials assume(const struct search *search, struct aws_rol
 
 static struct str member(struct arena *arena, const struct json_value *object, const char *name)
 {
-    const struct json_value *value = json_member(object, str_from(name));
-    return arena_copy(arena, value && value->kind == JSON_KIND_STRING ? value->text : STR(""));
+    return arena_copy(arena, json_member_text(object, name));
 }
 
 /* The sources. Each gives credentials without a key if it is not in use. */

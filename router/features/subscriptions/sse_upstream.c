@@ -151,11 +151,7 @@ static bool read_head(struct sse_upstream *sse, struct str *input)
 static void refuse(struct upstream *upstream, struct str data)
 {
     struct buffer repaired = { 0 };
-    struct str text = json_repair(data, &repaired) ? buffer_str(&repaired) : data;
-    const char *start = json_scan_space(text.ptr);
-    const char *end = json_scan_value(start);
-    bool is_json = end && json_scan_space(end) >= text.ptr + text.len;
-    upstream_refuse(upstream, (struct str){ start, is_json ? (size_t)(end - start) : 0 });
+    upstream_refuse(upstream, json_scan_whole(json_repair(data, &repaired) ? buffer_str(&repaired) : data));
     buffer_free(&repaired);
 }
 
