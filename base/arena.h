@@ -49,7 +49,7 @@ void *arena_start_small(struct arena *arena, size_t size);
 /* Followed by a NUL. `ptr` is NULL, with `failed` set, past the memory budget. */
 struct str arena_try_copy(struct arena *arena, struct str text);
 
-/* Frees everything, and leaves the arena empty and ready. */
+/* Frees everything, and leaves the arena empty and ready. The arena itself may lie in that memory. */
 void arena_free(struct arena *arena);
 
 /* The rest may only be called under a guard, which they stop when memory runs out. */

@@ -161,6 +161,14 @@ void cache_replace(struct cache *cache, struct cache_entry *entry, struct cache_
     account(cache, entry, 1);
 }
 
+void cache_put(struct cache *cache, const struct cache_key *key, struct cache_value value)
+{
+    struct cache_entry *entry = cache_find(cache, key);
+    if (entry)
+        cache_replace(cache, entry, value);
+    cache_unpin(cache, entry ? entry : cache_add(cache, key, value));
+}
+
 size_t cache_list(const struct cache *cache, const struct cache_entry *parent,
                   const struct cache_entry **entries)
 {

@@ -87,6 +87,9 @@ void cache_adopt(struct cache_entry *owner, struct cache_entry *entry);
 /* Gives a pinned entry another value, and destroys the old one. */
 void cache_replace(struct cache *cache, struct cache_entry *entry, struct cache_value value);
 
+/* Adds the value, or has it replace the key's present one, and leaves nothing pinned. */
+void cache_put(struct cache *cache, const struct cache_key *key, struct cache_value value);
+
 /* As finding it does. */
 void cache_pin(struct cache *cache, struct cache_entry *entry);
 

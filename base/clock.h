@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <time.h>
 
+enum { MS_PER_SECOND = 1000 };
 enum { NS_PER_US = 1000, NS_PER_MS = 1000 * 1000, NS_PER_SECOND = 1000 * 1000 * 1000 };
 
 static inline uint64_t clock_read_ns(clockid_t clock)

@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/clock.h"
+#include "base/codec.h"
 
 static uint64_t key[3] = { 0x9e3779b97f4a7c15, 0xc2b2ae3d27d4eb4f, 0xd6e8feb86659fd93 };
 
@@ -16,6 +17,15 @@ __attribute__((constructor)) static void draw_key(void)
     (void)!getrandom(drawn, sizeof drawn, GRND_NONBLOCK);
     for (size_t i = 0; i < COUNT_OF(key); i++)
         key[i] ^= drawn[i];
+}
+
+bool random_hex(char *room, size_t length)
+{
+    if (getrandom(room, length, 0) != (ssize_t)length)
+        return false;
+    for (size_t i = 0; i < length; i++)
+        room[i] = HEX_DIGITS[room[i] & 15];
+    return true;
 }
 
 uint64_t random_number(void)

@@ -19,6 +19,9 @@ uint64_t hash_bytes(struct str bytes, uint64_t seed);
 /* From the kernel, which each thread asks for many at a time. */
 uint64_t random_number(void);
 
+/* Fills `room` with hexadecimal digits, for a secret. False if the kernel gives none. */
+bool random_hex(char *room, size_t length);
+
 struct arena;
 
 struct hash_entry {

@@ -10,7 +10,6 @@
 #include "schema/schema.h"
 
 #define COMPOSER_PARSE_LIMITS ((struct parse_limits){ .max_tokens = UINT32_MAX, .max_depth = 64 })
-#define EXECUTABLE_LOCATIONS ((1U << LOCATION_SCHEMA) - 1)
 
 /* What a directive means, whatever a subgraph calls it. */
 enum known {

@@ -1,8 +1,9 @@
 #include "net/client/curl_transfer.h"
 
+#include "base/clock.h"
+
 enum {
     STATUS_DIGITS = 3,
-    MS_PER_SECOND = 1000,
     UPLOAD_BUFFER_BYTES = 16 * 1024,
 };
 

@@ -4,17 +4,16 @@
  * which secures nothing here. */
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
-#include <sys/random.h>
 
 #include "base/codec.h"
+#include "base/hash.h"
 #include "base/utf8.h"
 
 enum { FINAL_BIT = 0x80, RESERVED_BITS = 0x70, CONTROL_BIT = 0x08, MASK_BIT = 0x80, LEAST_HEAD_BYTES = 2 };
 
 struct str websocket_make_key(char room[WEBSOCKET_KEY_SIZE])
 {
-    uint8_t nonce[16] = { 0 };
-    (void)!getrandom(nonce, sizeof nonce, GRND_NONBLOCK);
+    const uint64_t nonce[] = { random_number(), random_number() };
     return base64_encode((struct str){ (const char *)nonce, sizeof nonce }, room);
 }
 
@@ -44,15 +43,10 @@ struct str websocket_make_accept(struct str key, char room[WEBSOCKET_ACCEPT_SIZE
 
 static bool lists(struct http_headers headers, struct str name, struct str word)
 {
-    for (uint32_t i = 0; i < headers.count; i++) {
-        if (!http_word_is(headers.items[i].name, name))
-            continue;
-        struct str rest = headers.items[i].value;
-        for (struct str item; http_list_next(&rest, ',', &item);) {
-            if (http_word_is(item, word))
-                return true;
-        }
-    }
+    struct str item;
+    for (struct http_items items = { headers, .name = name }; http_items_next(&items, &item);)
+        if (http_word_is(item, word))
+            return true;
     return false;
 }
 
@@ -107,8 +101,7 @@ void websocket_write_parts(struct buffer *out, enum websocket_role role, enum we
     write_length(out, length, role == WEBSOCKET_CLIENT ? 0x80 : 0);
     uint8_t mask[WEBSOCKET_MASK_BYTES] = { 0 };
     if (role == WEBSOCKET_CLIENT) {
-        /* Only a proxy on the way cares which mask it is, so a failure need not fail the message. */
-        (void)!getrandom(mask, sizeof mask, GRND_NONBLOCK);
+        memcpy(mask, &(uint64_t){ random_number() }, sizeof mask);
         buffer_append(out, (struct str){ (const char *)mask, sizeof mask });
     }
     size_t start = out->len;

@@ -181,7 +181,7 @@ static void compare_directive(struct comparison *comparison, const struct schema
     const struct schema_directive *new = schema_find_directive(comparison->new, old->element.name);
     struct subject subject = { arena_format(comparison->arena, "@%s", old->element.name.ptr),
                                (const void *)new, false };
-    uint32_t in_operations = old->locations & ((1U << LOCATION_SCHEMA) - 1);
+    uint32_t in_operations = old->locations & EXECUTABLE_LOCATIONS;
     if (old->is_built_in || !in_operations || !compare_presence(comparison, subject.coordinate, old, new))
         return;
     if ((in_operations & ~new->locations) || (old->is_repeatable && !new->is_repeatable))

@@ -59,7 +59,7 @@ static bool is_for_client(const struct schema *schema, const struct ast_directiv
 {
     struct str name = directive->name.text;
     const struct schema_directive *own = schema_find_directive(schema, name);
-    if (own && !own->element.hidden && (own->locations & ((1U << LOCATION_SCHEMA) - 1)))
+    if (own && !own->element.hidden && (own->locations & EXECUTABLE_LOCATIONS))
         return false;
     for (size_t i = 0; i < COUNT_OF(client_directives); i++)
         if (str_equal(name, str_from(client_directives[i])))

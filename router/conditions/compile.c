@@ -156,16 +156,7 @@ static struct config_strings read_path(struct config_reader *reader, const struc
 {
     if (text.ptr[0] != '$' || !is_simple_path(text))
         config_fail_expecting(reader, node, "a path such as $.me.id or $[*].extensions.code", text);
-    struct arena *arena = &reader->config->arena;
-    VEC(struct str) steps = { 0 };
-    for (const char *at = text.ptr + 1; *at;) {
-        size_t length = strcspn(at, ".[]\"'");
-        guard_spend((int64_t)sizeof(struct str));
-        if (length > 0)
-            VEC_PUSH(arena, steps, arena_copy(arena, (struct str){ at, length }));
-        at += length > 0 ? length : 1;
-    }
-    return (struct config_strings){ steps.items, steps.count };
+    return config_json_path_steps(reader, text.ptr);
 }
 
 static void read_source(struct config_reader *reader, struct config_entry entry, unsigned parts,

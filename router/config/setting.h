@@ -177,7 +177,8 @@ extern const struct setting_type setting_redis; /* struct config_redis, but for 
 extern const struct setting_type setting_redis_urls; /* a list, as the `url` of `struct redis_options` */
 
 /* These fill a `struct str`. Header names come in lower case; an own one is for the router to send. */
-extern const struct setting_type setting_string, setting_listen_address, setting_http_path, setting_proxy_url;
+extern const struct setting_type setting_string, setting_listen_address, setting_http_path;
+extern const struct setting_type setting_url, setting_proxy_url;
 extern const struct setting_type setting_certificates, setting_intermediates, setting_private_key;
 extern const struct setting_type setting_header_name, setting_own_header_name, setting_header_value;
 
@@ -302,6 +303,9 @@ static inline bool config_switch_is_on(const struct config_subgraph *subgraph,
 }
 
 bool config_is_visible_ascii(struct str text, const char *excluded);
+
+/* The keys and indexes of a path into JSON, such as "$.ids[0]", in the config's arena. */
+struct config_strings config_json_path_steps(struct config_reader *reader, const char *path);
 
 /* For `finish`: the block at `path` must be usable, and each of `dependent_keys` ("a|b") needs its `url_key`.
  */

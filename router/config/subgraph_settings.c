@@ -1,6 +1,5 @@
 /* The core's settings for subgraphs: traffic, TLS (with the listener's), what clients see of errors, and the
  * rules by which answers are shared. */
-#include "net/client/url.h"
 #include "router/config/keys.h"
 #include "schema/schema.h"
 
@@ -18,10 +17,9 @@ static const struct config_node *without_brotli(struct config_reader *reader, co
 }
 
 static const struct setting_type compression = { SETTING_CHOICE, .before = without_brotli };
-static const struct setting_type subgraph_url = { SETTING_TEXT, "URL", .check = url_check };
 
 static const struct setting traffic_rows[] = {
-    { "override_subgraph_url.{name}", &subgraph_url, IN_SUBGRAPH(url),
+    { "override_subgraph_url.{name}", &setting_url, IN_SUBGRAPH(url),
       "Replaces the URL in the supergraph: `http://`, `https://` or `unix:///socket`." },
     { "traffic_shaping.{all}.timeout", &setting_duration, IN_SUBGRAPH(timeout_ms),
       "The time for one fetch, with its wait for a connection and its retries.", .default_value = "30s",

@@ -155,6 +155,20 @@ bool config_is_visible_ascii(struct str text, const char *excluded)
     return true;
 }
 
+struct config_strings config_json_path_steps(struct config_reader *reader, const char *path)
+{
+    struct arena *arena = &reader->config->arena;
+    VEC(struct str) steps = { 0 };
+    for (const char *at = path + (*path == '$'); *at;) {
+        size_t length = strcspn(at, ".[]\"'");
+        guard_spend((int64_t)sizeof(struct str));
+        if (length > 0)
+            VEC_PUSH(arena, steps, arena_copy(arena, (struct str){ at, length }));
+        at += length > 0 ? length : 1;
+    }
+    return (struct config_strings){ steps.items, steps.count };
+}
+
 bool config_is_listen_address(struct str text)
 {
     if (str_starts_with(text, STR("/")) || str_starts_with(text, STR(".")) ||
@@ -196,6 +210,7 @@ const struct setting_type setting_listen_address = { SETTING_TEXT, "address", CO
 const struct setting_type setting_http_path = { SETTING_TEXT, "path",
                                                 "a path such as /graphql, without wildcards or a query",
                                                 .is_valid = is_http_path, .json_pattern = "^/" };
+const struct setting_type setting_url = { SETTING_TEXT, "URL", .check = url_check };
 const struct setting_type setting_proxy_url = { SETTING_TEXT, "URL", .check = url_check_proxy };
 
 /* Certificates and keys */

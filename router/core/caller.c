@@ -36,6 +36,6 @@ uint64_t caller_time_left_ms(const struct caller *caller)
 {
     if (!caller || caller->valid_until_s == CALLER_NEVER_EXPIRES)
         return UINT64_MAX;
-    int64_t left_ms = caller->valid_until_s * 1000 - (int64_t)(clock_read_ns(CLOCK_REALTIME) / NS_PER_MS);
+    int64_t left_ms = caller->valid_until_s * 1000 - (int64_t)clock_unix_ms();
     return left_ms > 0 ? (uint64_t)left_ms : 0;
 }

@@ -144,6 +144,9 @@ enum directive_location {
     LOCATION_COUNT,
 };
 
+/* A bit for each location within an operation. */
+#define EXECUTABLE_LOCATIONS ((1U << LOCATION_SCHEMA) - 1)
+
 static inline enum directive_location location_of_operation(enum operation_kind kind)
 {
     return (enum directive_location)(LOCATION_QUERY + kind);

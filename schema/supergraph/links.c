@@ -279,7 +279,7 @@ static const struct link *implied_link(struct loader *loader, struct str name)
         return NULL;
     /* One that operations may use is the graph's own. */
     const struct schema_directive *definition = schema_find_directive(loader->schema, name);
-    if (definition && (definition->locations & ((1U << LOCATION_SCHEMA) - 1)))
+    if (definition && (definition->locations & EXECUTABLE_LOCATIONS))
         return NULL;
     struct link *link = ARENA_NEW(&loader->scratch, struct link);
     link->address = arena_format(&loader->scratch, "https://specs.apollo.dev/%s", specification->name);

@@ -55,8 +55,7 @@ struct known_token {
 
 static void destroy_token(void *pointer)
 {
-    struct arena arena = ((struct known_token *)pointer)->arena;
-    arena_free(&arena);
+    arena_free(&((struct known_token *)pointer)->arena);
 }
 
 static enum jwt_verdict add_token(struct worker_state *worker_state, const struct cache_key *key,

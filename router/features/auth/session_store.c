@@ -134,10 +134,7 @@ static void remember(const struct inquiry *inquiry)
         value.size += sizeof *claims + claims->storage.capacity;
     }
     const struct cache_key key = cache_key(NULL, 0, digest_str(&inquiry->entry.key), STR(""));
-    struct cache_entry *entry = cache_find(&verdicts, &key);
-    if (entry)
-        cache_replace(&verdicts, entry, value);
-    cache_unpin(&verdicts, entry ? entry : cache_add(&verdicts, &key, value));
+    cache_put(&verdicts, &key, value);
 }
 
 static void conclude(struct inquiry *inquiry)
@@ -165,8 +162,7 @@ static void conclude(struct inquiry *inquiry)
 
     loop_cancel_timer(worker_state->host->loop, &inquiry->timer);
     blob_release(result->verdict.claims);
-    struct arena arena = inquiry->arena;
-    arena_free(&arena);
+    arena_free(&inquiry->arena);
     worker_state->host->awaited_replies--;
     worker_state_release(worker_state);
 }
@@ -182,7 +178,7 @@ static void take_answer(struct inquiry *inquiry, const struct http_outcome *outc
     struct verdict *verdict = &inquiry->result.verdict;
     struct answer_reading reading =
         verdict_read(settings_of(inquiry->worker_state), outcome->status, outcome->body->bytes,
-                     (int64_t)(clock_read_ns(CLOCK_REALTIME) / NS_PER_MS), &inquiry->arena);
+                     (int64_t)clock_unix_ms(), &inquiry->arena);
     if (reading.kind == VERDICT_FAILED)
         report(str_from(reading.problem), outcome->status);
     if (reading.kind == VERDICT_CLAIMS) {
@@ -236,8 +232,7 @@ static struct inquiry *begin_inquiry(struct worker_state *worker_state, const st
     if (copy.ptr)
         inquiry->call.request = verdict_question(settings_of(worker_state), copy, &inquiry->arena);
     if (inquiry->arena.failed || !digest_table_add(&joinable, &inquiry->entry)) {
-        arena = inquiry->arena;
-        arena_free(&arena);
+        arena_free(&inquiry->arena);
         return NULL;
     }
     list_init(&inquiry->waiters);

@@ -54,8 +54,7 @@ static void release_session(void *pointer)
     if (!session || --session->references > 0)
         return;
     blob_release(session->verdict.claims);
-    struct arena arena = session->arena;
-    arena_free(&arena);
+    arena_free(&session->arena);
 }
 
 /* With one reference. NULL if memory ran out. */
@@ -117,10 +116,7 @@ static void keep_session(const struct request *request, struct cache *sessions, 
     struct cache_value value = { session, session->arena.size + (claims ? claims->storage.capacity : 0),
                                  release_session };
     session->references++;
-    struct cache_entry *entry = cache_find(sessions, key);
-    if (entry)
-        cache_replace(sessions, entry, value);
-    cache_unpin(sessions, entry ? entry : cache_add(sessions, key, value));
+    cache_put(sessions, key, value);
 }
 
 static void on_reply(struct loop_message *message)

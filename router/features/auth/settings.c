@@ -2,7 +2,6 @@
 
 #include "base/codec.h"
 #include "net/client/poller.h"
-#include "net/client/url.h"
 #include "net/http/header_names.h"
 #include "router/features/auth/key_set.h"
 #include "schema/schema.h"
@@ -240,13 +239,12 @@ static const struct setting introspection_rows[] = {
 static const struct setting_type introspection = { SETTING_MAPPING,
                                                    .size = sizeof(struct config_introspection),
                                                    .rows = introspection_rows };
-static const struct setting_type external_url = { SETTING_TEXT, "URL", .check = url_check };
 static const struct setting_type credential_headers = { SETTING_LIST, .item = &setting_own_header_name };
 
 #define IN_EXTERNAL(member) IN(struct config_external, member)
 
 static const struct setting external_rows[] = {
-    { "url", &external_url, IN_EXTERNAL(url), "Where the router asks who a caller is.", .is_required = true },
+    { "url", &setting_url, IN_EXTERNAL(url), "Where the router asks who a caller is.", .is_required = true },
     { "headers", &credential_headers, IN_EXTERNAL(headers),
       "The client's headers to send to the endpoint. If unset, `cookie` and `authorization`, or with "
       "`introspection` only `authorization`." },

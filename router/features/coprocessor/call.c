@@ -240,8 +240,7 @@ void call_end(struct call **place)
     blob_release(call->answer);
     buffer_free(&call->message);
     worker_state_release(call->worker_state);
-    struct arena arena = call->arena;
-    arena_free(&arena);
+    arena_free(&call->arena);
 }
 
 /* Its reply */

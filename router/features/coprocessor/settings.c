@@ -1,7 +1,5 @@
 #include "router/features/coprocessor/settings.h"
 
-#include "net/client/url.h"
-
 const char *const stage_names[STAGE_COUNT] = {
     "RouterRequest",    "SupergraphRequest", "ExecutionRequest",   "SubgraphRequest",
     "SubgraphResponse", "ExecutionResponse", "SupergraphResponse", "RouterResponse",
@@ -60,7 +58,6 @@ static const struct setting key_rows[] = {
     { 0 },
 };
 
-static const struct setting_type url = { SETTING_TEXT, "URL", .check = url_check };
 static const struct setting_type whole_body = { SETTING_BOOLEAN, .convert = convert_whole_body };
 static const struct setting_type some_body = { SETTING_MAPPING, .size = sizeof(struct body_parts),
                                                .rows = part_rows, .convert = convert_body_parts };
@@ -84,7 +81,7 @@ static const struct setting_type context = { SETTING_FORMS, "choice or mapping",
             .size = sizeof(void *), "Call the coprocessor only if this condition is true."                   \
     }
 #define COMMON_ROWS(body_type)                                                                               \
-    { "url", &url, IN_STAGE(url), .description = "Overrides `coprocessor.url` for this stage." },            \
+    { "url", &setting_url, IN_STAGE(url), .description = "Overrides `coprocessor.url` for this stage." },    \
         FLAG(headers),                                                                                       \
         { "body", &(body_type), IN_STAGE(body),                                                              \
           .description = "Include this in the call to the coprocessor." },                                   \
@@ -125,7 +122,7 @@ static const struct setting_type router_response =
 #define CLIENT "coprocessor.client."
 
 static const struct setting rows[] = {
-    { "coprocessor.url", &url, IN_SETTINGS(url),
+    { "coprocessor.url", &setting_url, IN_SETTINGS(url),
       "`http://`, `https://` or `unix:///socket`. See [Coprocessor](coprocessor.md)." },
     { "coprocessor.timeout", &setting_duration, IN_SETTINGS(timeout_ms), "The time for one call.",
       .default_value = "1s", .min = "1ms" },

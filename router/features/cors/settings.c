@@ -1,9 +1,10 @@
 #include "router/features/cors/settings.h"
 
 #include "base/buffer.h"
+#include "base/clock.h"
 
 /* The length of a list is bounded so that a refusal, which is written without allocating, has room for it. */
-enum { MAX_LIST_BYTES = 2048, MAX_NETWORK_NAME_BYTES = 248, NETWORK_ID_BYTES = 17, MS_PER_SECOND = 1000 };
+enum { MAX_LIST_BYTES = 2048, MAX_NETWORK_NAME_BYTES = 248, NETWORK_ID_BYTES = 17 };
 
 static void check_origin(struct config_reader *reader, void *value)
 {

@@ -507,6 +507,5 @@ void cost_model_free(void *pointer)
 {
     struct cost_model *model = pointer;
     program_release(model->program);
-    struct arena arena = model->arena;
-    arena_free(&arena);
+    arena_free(&model->arena);
 }

@@ -5,17 +5,9 @@
 /* Such as ".operationName", "$.extensions.client.name" or ".variables.ids[0]". */
 static void convert_body_path(struct config_reader *reader, const void *from, void *to)
 {
-    struct arena *arena = &reader->config->arena;
     struct str text = *(const struct str *)from;
     struct header_rule *rule = to;
-    VEC(struct str) steps = { 0 };
-    for (const char *at = text.ptr + (*text.ptr == '$'); *at;) {
-        size_t length = strcspn(at, ".[]\"'");
-        guard_spend((int64_t)sizeof(struct str));
-        if (length > 0)
-            VEC_PUSH(arena, steps, arena_copy(arena, (struct str){ at, length }));
-        at += length > 0 ? length : 1;
-    }
+    struct config_strings steps = config_json_path_steps(reader, text.ptr);
     struct str root =
         steps.count > 0 && !strstr(text.ptr, "..") && !strpbrk(text.ptr, "*?") ? steps.items[0] : STR("");
     bool is_text = str_equal(root, STR("operationName")) || str_equal(root, STR("query"));

@@ -95,7 +95,7 @@ static METRIC untracked_requests = { COUNTER(
     "router_untracked_client_requests_total",
     "Requests of clients that the rate limit had no room to tell apart.") };
 
-enum { CLIENT_DIGITS = 32, MS_PER_SECOND = 1000 };
+enum { CLIENT_DIGITS = 32 };
 
 /* Takes a capacity and an interval. Gives the new count, or 0 if the window is full, and the time left. The
  * key expires by Redis's clock, so replicas need not agree on the time. */

@@ -1,7 +1,5 @@
 #include "router/features/rules/settings.h"
 
-#include "net/client/url.h"
-
 enum { MAX_ROUTES = 256 };
 
 static bool needs_no_escape(struct str text)
@@ -37,7 +35,6 @@ static void check_extension(struct config_reader *reader, void *value)
 
 static const struct setting_type code = { SETTING_TEXT, .expected = "a code such as FORBIDDEN",
                                           .is_valid = needs_no_escape };
-static const struct setting_type url = { SETTING_TEXT, "URL", .check = url_check };
 
 static const struct setting refusal_rows[] = {
     { "when", &setting_request_condition, .offset = offsetof(struct refusal, when), .size = sizeof(void *),
@@ -54,7 +51,7 @@ static const struct setting refusal_rows[] = {
 static const struct setting route_rows[] = {
     { "when", &setting_fetch_condition, .offset = offsetof(struct route, when), .size = sizeof(void *),
       "Which fetches take the route.", .is_required = true },
-    { "url", &url, IN(struct route, url), "The URL that those fetches go to.", .is_required = true },
+    { "url", &setting_url, IN(struct route, url), "The URL that those fetches go to.", .is_required = true },
     { 0 },
 };
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "net/client/origin.h"
 #include "net/client/poller.h"
@@ -34,7 +35,6 @@ static const struct setting_type region = { SETTING_TEXT, .expected = "a region 
 static const struct setting_type service = { SETTING_TEXT, .expected = "a service's name such as lambda",
                                              .is_valid = is_name };
 static const struct setting_type key = { SETTING_TEXT, .check = check_key };
-static const struct setting_type url = { SETTING_TEXT, "URL", .check = url_check };
 
 static const struct setting role_rows[] = {
     { "role_arn", &key, IN(struct aws_role, arn),
@@ -64,7 +64,7 @@ static const struct setting chain_rows[] = {
     { "service_name", &service, IN_SETTINGS(service),
       "The subgraph's AWS service, such as `lambda` or `vpc-lattice-svcs`.", .is_required = true },
     { "profile_name", &setting_string, IN_SETTINGS(profile_name), "The profile, in place of `AWS_PROFILE`." },
-    { "credentials_url", &url, IN_SETTINGS(credentials_url),
+    { "credentials_url", &setting_url, IN_SETTINGS(credentials_url),
       "The endpoint of an ECS task's or an EKS pod's credentials." },
     { "assume_role", &role, IN_SETTINGS(role) },
     { 0 },
@@ -108,7 +108,7 @@ static METRIC renewals = {
     COUNTER("router_aws_credential_renewals_total", "Attempts to renew AWS credentials."), { FAILURE_LABEL }
 };
 
-enum { MARGIN_S = 5 * 60, REREAD_S = 60, MAX_RETRY_S = 30, MS_PER_S = 1000, MIN_DELAY_MS = 500 };
+enum { MARGIN_S = 5 * 60, REREAD_S = 60, MAX_RETRY_S = 30, MIN_DELAY_MS = 500 };
 
 /* The credentials for one block of settings. Generations share it for as long as that stays the same, and it
  * copies the block, since it is freed after them. */
@@ -169,14 +169,14 @@ static bool renew(struct poller *poller, struct buffer *out, struct diag *proble
 /* Credentials without an expiry may be in a file that something else renews. */
 static void schedule(struct signer *signer, bool has_failed)
 {
-    int64_t left_ms = (int64_t)(signer->credentials.expiry - time(NULL)) * MS_PER_S;
-    int64_t delay_ms = MAX(left_ms / 2, left_ms - (int64_t)MARGIN_S * MS_PER_S);
+    int64_t left_ms = (int64_t)(signer->credentials.expiry - time(NULL)) * MS_PER_SECOND;
+    int64_t delay_ms = MAX(left_ms / 2, left_ms - (int64_t)MARGIN_S * MS_PER_SECOND);
     if (signer->credentials.expiry == 0)
-        delay_ms = (int64_t)REREAD_S * MS_PER_S;
+        delay_ms = (int64_t)REREAD_S * MS_PER_SECOND;
     else if (left_ms <= 0) /* the longer that it lasts, the less is to be gained by asking */
-        delay_ms = MIN(-left_ms / 4, (int64_t)MAX_RETRY_S * MS_PER_S);
+        delay_ms = MIN(-left_ms / 4, (int64_t)MAX_RETRY_S * MS_PER_SECOND);
     else if (has_failed)
-        delay_ms = MIN(delay_ms, (int64_t)MAX_RETRY_S * MS_PER_S);
+        delay_ms = MIN(delay_ms, (int64_t)MAX_RETRY_S * MS_PER_SECOND);
     poller_schedule(&signer->poller, (uint64_t)MAX(delay_ms, MIN_DELAY_MS));
 }
 

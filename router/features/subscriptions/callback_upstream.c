@@ -1,9 +1,7 @@
 #include "router/features/subscriptions/callback_upstream.h"
 
 #include <openssl/crypto.h>
-#include <sys/random.h>
 
-#include "base/codec.h"
 #include "base/json.h"
 #include "base/json_scan.h"
 #include "router/core/fetch.h"
@@ -156,19 +154,11 @@ struct upstream *callback_upstream_start(struct upstream_thread *thread, struct 
     own->silence.on_expiry = on_silence;
     list_init(&own->waiting_replies);
 
-    struct {
-        uint16_t id[8];
-        char verifier[VERIFIER_LENGTH / 2];
-    } random = { 0 };
-    bool is_random = getrandom(&random, sizeof random, 0) == sizeof random;
-    hex_encode((struct str){ random.verifier, sizeof random.verifier }, own->verifier);
-    const uint16_t *n = random.id;
-    struct buffer uuid = buffer_in(&own->arena);
-    buffer_format(&uuid, "%04x%04x-%04x-4%03x-8%03x-%04x%04x%04x", n[0], n[1], n[2], n[3] >> 4, n[4] >> 4,
-                  n[5], n[6], n[7]);
-    struct str id = buffer_str(&uuid);
+    char uuid[UUID_BYTES];
+    struct str id = uuid_make(uuid);
     own->entry.key = digest_of(id);
-    if (is_random && digest_table_add(&thread->callbacks, &own->entry) && send_registration(own, spec, id))
+    if (random_hex(own->verifier, VERIFIER_LENGTH) && digest_table_add(&thread->callbacks, &own->entry) &&
+        send_registration(own, spec, id))
         return &own->upstream;
     destroy(&own->upstream);
     return NULL;

@@ -2,9 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/random.h>
 
-#include "base/codec.h"
 #include "base/log.h"
 #include "router/features/uploads/upload.h"
 #include "router/inbound/http.h"
@@ -342,15 +340,6 @@ static void on_timeout(struct timer *timer)
     give_up(upload);
 }
 
-static bool draw_token(char token[UPLOAD_TOKEN_LENGTH])
-{
-    if (getrandom(token, UPLOAD_TOKEN_LENGTH, 0) != UPLOAD_TOKEN_LENGTH)
-        return false;
-    for (size_t i = 0; i < UPLOAD_TOKEN_LENGTH; i++)
-        token[i] = HEX_DIGITS[token[i] & 15];
-    return true;
-}
-
 static bool check_head(struct upload *upload, const struct server_exchange *exchange)
 {
     if (exchange->content_encoding.len > 0 && !http_word_is(exchange->content_encoding, STR("identity")))
@@ -358,7 +347,8 @@ static bool check_head(struct upload *upload, const struct server_exchange *exch
                            "A multipart request must have no Content-Encoding.");
     if (!multipart_start(&upload->reader, exchange->content_type))
         return fail_as_malformed(upload, "its Content-Type needs one boundary of 1 to 70 characters");
-    return (draw_token(upload->marker) && draw_token(upload->boundary)) ||
+    return (random_hex(upload->marker, UPLOAD_TOKEN_LENGTH) &&
+            random_hex(upload->boundary, UPLOAD_TOKEN_LENGTH)) ||
            upload_fail(upload, 503, CODE_CANNOT_STREAM, "The system gives the router no random numbers.");
 }
 
