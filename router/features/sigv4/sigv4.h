@@ -28,6 +28,8 @@ struct sigv4_settings {
     struct aws_role role;
 };
 
+extern struct settings_table sigv4_table;
+
 struct sigv4_request {
     struct str method, host, target, body;
     struct str region, service;
