@@ -11,7 +11,7 @@ void cache_init(struct cache *cache, size_t max_bytes)
 {
     *cache = (struct cache){ .max_bytes = max_bytes, .max_new_count = SIZE_MAX };
     list_init(&cache->new_entries);
-    list_init(&cache->proven_entries);
+    list_init(&cache->reused_entries);
 }
 
 /* The parent counts by its hash, so that a child which comes back is known. */
@@ -213,8 +213,8 @@ static void shrink(struct cache *cache)
 {
     while (is_overfull(cache)) {
         bool takes_new = has_too_many_new(cache) || cache->new_bytes > cache->max_bytes / NEW_SHARE ||
-                         list_is_empty(&cache->proven_entries);
-        struct list_link *last = list_last(takes_new ? &cache->new_entries : &cache->proven_entries);
+                         list_is_empty(&cache->reused_entries);
+        struct list_link *last = list_last(takes_new ? &cache->new_entries : &cache->reused_entries);
         if (!last)
             return;
         evict(cache, CONTAINER_OF(last, struct cache_entry, recency));
@@ -232,7 +232,7 @@ void cache_unpin(struct cache *cache, struct cache_entry *entry)
     if (!entry || --entry->pins > 0)
         return;
     if (entry->uses > 1) {
-        list_push_front(&cache->proven_entries, &entry->recency);
+        list_push_front(&cache->reused_entries, &entry->recency);
     } else {
         list_push_front(&cache->new_entries, &entry->recency);
         cache->new_bytes += size_of(entry);

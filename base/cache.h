@@ -54,7 +54,7 @@ struct cache {
     struct hash_table table;
 
     /* The rest is its own. The lists hold what is not pinned, the most recently used first. */
-    struct list new_entries, proven_entries;
+    struct list new_entries, reused_entries;
     size_t new_bytes, new_count;
     size_t unused_new_count; /* of the maximum, while what is evicted does not come back */
     uint32_t *traces;        /* a part of the hash of some keys that it does not have */

@@ -125,8 +125,7 @@ static void check_argument(struct composer *composer, const struct part *argumen
     else if (setters.count == 0)
         report(composer, "CONTEXT_NOT_SET", argument,
                "\"%s\" reads the context \"%.*s\", which this subgraph never sets.\nPut @context(name: "
-               "\"%.*s\") on "
-               "the type that has the value.",
+               "\"%.*s\") on the type that has the value.",
                name, STR_ARG(use->context), STR_ARG(use->context));
     else if (flaw)
         report(composer, "CONTEXT_INVALID_SELECTION", argument,

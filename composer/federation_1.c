@@ -122,8 +122,7 @@ static void check_not_emptied(struct composer *composer, struct part *part)
     if (emptied)
         report(composer, "TYPE_WITH_ONLY_UNUSED_EXTERNAL", emptied,
                "\"%s\" uses \"%s\", whose fields are all @external and in no @key, @requires or "
-               "@provides.\nGive "
-               "\"%s\" its @key.",
+               "@provides.\nGive \"%s\" its @key.",
                say_part(composer, part), emptied->name.ptr, emptied->name.ptr);
 }
 

@@ -188,8 +188,7 @@ static void check_field(struct composer *composer, struct part *field)
     if (field->is_external && !field->is_used)
         report(composer, "EXTERNAL_UNUSED", field,
                "\"%s\" is @external, but no @key, @requires, @provides or interface needs it.\nRemove the "
-               "field, or "
-               "the @external if this subgraph resolves it.",
+               "field, or the @external if this subgraph resolves it.",
                say_part(composer, field));
 }
 

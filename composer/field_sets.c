@@ -210,8 +210,7 @@ static void check_is_external(const struct set_check *check, const struct part *
     if (check->use->definition->known != KNOWN_KEY)
         FAULT(check, "FIELDS_MISSING_EXTERNAL",
               "this subgraph resolves \"%s.%.*s\" itself.\nTake it out of the set. If another subgraph "
-              "resolves it "
-              "and it is no key field of an extension, mark it @external instead.",
+              "resolves it and it is no key field of an extension, mark it @external instead.",
               type->name.ptr, STR_ARG(name));
 }
 
@@ -233,8 +232,7 @@ static void check_field(const struct set_check *check, struct part *type,
     if (!field) {
         FAULT(check, "INVALID_FIELDS",
               "\"%s\" has no field \"%.*s\" in this subgraph.%s\nAdd the field, with @external if another "
-              "subgraph "
-              "resolves it.%s",
+              "subgraph resolves it.%s",
               type->name.ptr, STR_ARG(name), say_nearest(composer, name, type->members),
               memchr(name.ptr, '_', name.len) ? " graphql-ruby camelizes the names of fields." : "");
         return;

@@ -151,8 +151,7 @@ static void define_known(struct composer *composer, enum known known)
             report_at(composer, "LINK_IMPORT_NAME_MISMATCH", subgraph,
                       subgraph->federation ? subgraph->federation->offset : 0,
                       "Subgraph \"%s\" writes @%s where \"%s\" writes @%s.\nImport the directive under the "
-                      "same name "
-                      "wherever it is used.",
+                      "same name wherever it is used.",
                       subgraph->name, own->name.ptr, first->name, first->known[known]->name.ptr);
         first = first ? first : subgraph;
     }

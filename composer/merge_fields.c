@@ -129,8 +129,7 @@ static void apply_override(struct composer *composer, struct part *field, const 
     else if (collision)
         report(composer, "OVERRIDE_COLLISION_WITH_ANOTHER_DIRECTIVE", field->merged,
                "Subgraph \"%s\" cannot take \"%s\" from %s, because %s.\nMake the field @shareable in both "
-               "instead, "
-               "and then remove the old one.",
+               "instead, and then remove the old one.",
                field->home->name, name, from, collision);
     else if (old)
         take_over(composer, field, old, use);
@@ -150,23 +149,19 @@ static const char *advise_on_sharing(const struct part *field)
     if (str_equal(type->name, STR("PageInfo")))
         return "Relay's PageInfo is the same everywhere, so mark the type @shareable in each subgraph. In "
                "graphql-ruby, reopen GraphQL::Types::Relay::PageInfo, include ApolloFederation::Object and "
-               "call "
-               "\"shareable\". In graphql-perl, write \"type PageInfo @shareable\".";
+               "call \"shareable\". In graphql-perl, write \"type PageInfo @shareable\".";
     if (type == roots[OPERATION_QUERY] &&
         (str_equal(field->name, STR("node")) || str_equal(field->name, STR("nodes"))))
         return "Each application knows only its own IDs, so sharing Relay's node would lose objects. Keep it "
-               "in one "
-               "subgraph, which returns the others' types by their keys. In the others, remove "
-               "graphql-ruby's "
-               "\"include GraphQL::Types::Relay::HasNodeField\" and HasNodesField, or the field itself.";
+               "in one subgraph, which returns the others' types by their keys. In the others, remove "
+               "graphql-ruby's \"include GraphQL::Types::Relay::HasNodeField\" and HasNodesField, or the "
+               "field itself.";
     if (part_is_root(type))
         return "Rename or remove all but one. If they give the same answer, mark each @shareable (with the "
                "apollo-federation gem, \"shareable: true\").";
     return "If they give the same answer, mark it @shareable in each subgraph (with the apollo-federation "
-           "gem, "
-           "\"shareable: true\"). If these are different types, rename one. If one subgraph owns it, remove "
-           "it from "
-           "the others, or mark it @external where it is required or provided.";
+           "gem, \"shareable: true\"). If these are different types, rename one. If one subgraph owns it, "
+           "remove it from the others, or mark it @external where it is required or provided.";
 }
 
 /* Fields of one type that the same subgraphs resolve, and do not all share. */
@@ -210,8 +205,7 @@ static void check_sharing(struct composer *composer, struct part *field, parts s
         if (is_subscription && part_has(source, KNOWN_SHAREABLE))
             report(composer, "INVALID_FIELD_SHARING", source,
                    "\"%s\" is a subscription, which cannot be @shareable.\nRemove the directive, and keep "
-                   "the field "
-                   "in one subgraph.",
+                   "the field in one subgraph.",
                    say_part(composer, field));
         if (source->is_overridden || (source->is_external && !source->is_provided))
             continue;
@@ -300,8 +294,7 @@ static void merge_field(struct composer *composer, struct part *field, conflicts
     if (own.count == 0 && without_externals(composer, stand_ins).count == 0)
         report(composer, "EXTERNAL_MISSING_ON_BASE", field,
                "\"%s\" is @external in %s, and no subgraph resolves it.\nAdd the field to the subgraph that "
-               "owns it, "
-               "or remove the @external.",
+               "owns it, or remove the @external.",
                say_part(composer, field), say_homes(composer, field->sources));
     merge_annotations(composer, field, own);
     merge_inputs(composer, field, own);

@@ -96,8 +96,7 @@ static void check_kinds(struct composer *composer, struct part *type)
     if (type->has_stand_in && !is_interface && !type->is_dropped)
         report(composer, "INTERFACE_OBJECT_USAGE_ERROR", type,
                "\"%s\" is an @interfaceObject wherever it is defined.\nDefine it as an interface with a "
-               "@key, in "
-               "the subgraph that has its implementations.",
+               "@key, in the subgraph that has its implementations.",
                type->name.ptr);
 }
 
@@ -167,8 +166,7 @@ static bool check_contextual(struct composer *composer, const struct part *argum
         if (contextual && !part_has(source, KNOWN_FROM_CONTEXT) && part_is_required(source))
             report(composer, "CONTEXTUAL_ARGUMENT_NOT_CONTEXTUAL_IN_ALL_SUBGRAPHS", argument,
                    "\"%s\" comes from a context in subgraph \"%s\", so clients cannot give it, but \"%s\" "
-                   "requires "
-                   "it.\nMake it optional there, or fill it with @fromContext too.",
+                   "requires it.\nMake it optional there, or fill it with @fromContext too.",
                    say_part(composer, argument), contextual->home->name, source->home->name);
     return contextual != NULL;
 }
@@ -231,8 +229,7 @@ static void merge_enum(struct composer *composer, struct part *type)
             type->is_output
                 ? report(composer, "ENUM_VALUE_MISMATCH", value,
                          "\"%s\" is missing in %s, but \"%s\" is both an input and an output, so all must "
-                         "agree on "
-                         "it.\nAdd the value there. While you do, it can be @inaccessible.",
+                         "agree on it.\nAdd the value there. While you do, it can be @inaccessible.",
                          say_part(composer, value), say_homes(composer, lacking), type->name.ptr)
                 : report_hint(
                       composer, "INCONSISTENT_ENUM_VALUE_FOR_INPUT_ENUM", value,
@@ -253,8 +250,7 @@ static void merge_members(struct composer *composer, struct part *type)
     if ((type->kind == PART_ENUM || type->kind == PART_INPUT_OBJECT) && type->members.count == 0)
         report(composer, type->kind == PART_ENUM ? "EMPTY_MERGED_ENUM_TYPE" : "EMPTY_MERGED_INPUT_TYPE", type,
                "\"%s\" is an input, so it keeps only what all of %s have, and that is nothing.\nMake them "
-               "agree, or "
-               "rename one.",
+               "agree, or rename one.",
                type->name.ptr, say_homes(composer, type->sources));
     if (part_has_fields(type))
         merge_fields(composer, type);

@@ -155,8 +155,8 @@ struct composer {
     struct arena *arena;
     struct composition *result;
     uint32_t blocking_errors; /* those whose effects the next stage would report again */
-    uint32_t
-        mergeable_errors; /* of those, the ones in @requires and @provides, which merging does not read */
+    /* Of those, the ones in @requires and @provides, which merging does not read. */
+    uint32_t mergeable_errors;
     struct sdl library, supergraph;
     VEC(struct sdl *) subgraphs; /* by name */
     struct map subgraphs_by_name;

@@ -133,14 +133,12 @@ static void check_interface(struct composer *composer, const struct part *source
     if (wrong.count > 0 && is_stand_in)
         report(composer, "INTERFACE_OBJECT_USAGE_ERROR", source,
                "Subgraph \"%s\" has \"%s\" as an @interfaceObject, and also its implementation %s.\nRemove "
-               "those "
-               "there, or make \"%s\" an interface.",
+               "those there, or make \"%s\" an interface.",
                source->home->name, source->name.ptr, say_names(composer, wrong), source->name.ptr);
     else if (wrong.count > 0)
         report(composer, "INTERFACE_KEY_MISSING_IMPLEMENTATION_TYPE", source,
                "Subgraph \"%s\" fetches the interface \"%s\" by key, but lacks its implementation %s.\nAdd "
-               "those "
-               "there, or set resolvable: false on the key.",
+               "those there, or set resolvable: false on the key.",
                source->home->name, source->name.ptr, say_names(composer, wrong));
 }
 

@@ -10,8 +10,8 @@ enum {
     MAX_CONTENTION_DOUBLINGS = 4,
     /* With a shortest lease of 100 ms, this keeps renewals under 80 a second at any number of connections. */
     CONNECTIONS_PER_DOUBLING = 8,
-    MAX_TRUST = 10,
-    DOUBTED_TRUST = 1,
+    MAX_LEASE_DOUBLINGS = 10,
+    MAX_LEASE_DOUBLINGS_WHILE_OVERDUE = 1,
     /* 6,000 ports in TIME_WAIT, of Linux's 28,000. */
     MAX_CLOSES_PER_SECOND = 100,
 };
@@ -19,15 +19,15 @@ enum {
 /* What the whole process has learnt about how many connections one server attends to at once.
  *
  * A prefork worker serves one connection until it closes, so a connection that is kept can starve a new one.
- * No server says so, but two things can be seen. Proof: a server that answers on a new connection while it
+ * No server says so, but two things can be seen. Capacity: a server that answers on a new connection while it
  * holds N others has more than N workers. Starvation: new connections wait, and the number held does not
  * rise, while the held ones are served again and again or sit idle.
  *
  * Threads: any. Updates may race, which at worst closes a connection early or a moment late. */
 struct server_capacity {
-    atomic_uint waiting; /* new connections that the server may not have accepted */
-    atomic_uint held;    /* open connections that it has accepted */
-    atomic_uint proven;  /* the most that it has held since it last starved one */
+    atomic_uint waiting;   /* new connections that the server may not have accepted */
+    atomic_uint held;      /* open connections that it has accepted */
+    atomic_uint most_held; /* since it last starved one */
 
     _Atomic uint64_t opened;          /* numbers the connections */
     _Atomic uint64_t newest_answered; /* servers accept in order, so all before this one have a worker */
@@ -37,7 +37,7 @@ struct server_capacity {
     atomic_int level;                    /* likewise, less the idle connections closed to make way since */
     _Atomic uint64_t made_way_ms;        /* when the first of those was; 0 if there are none */
     _Atomic uint64_t suspected_stall_ms; /* the wait during which held connections were served */
-    _Atomic uint64_t contended_until_ms, doubted_until_ms;
+    _Atomic uint64_t contended_until_ms, overdue_until_ms;
     atomic_uint contention_doublings;
 
     _Atomic uint64_t closes_second;
@@ -91,8 +91,8 @@ static void note_accepted(struct server_capacity *capacity, uint64_t opened_ms, 
 {
     capacity->waiting--;
     unsigned held = ++capacity->held;
-    if (held > capacity->proven)
-        capacity->proven = held;
+    if (held > capacity->most_held)
+        capacity->most_held = held;
     if (held > capacity->peak || opened_ms < capacity->contended_until_ms) {
         note_peak(capacity, held, now_ms);
     } else if ((int)held > capacity->level) {
@@ -126,7 +126,7 @@ static void note_starvation(struct server_capacity *capacity, uint64_t now_ms)
         doublings = MAX_CONTENTION_DOUBLINGS;
     capacity->contention_doublings = doublings;
     capacity->contended_until_ms = now_ms + (period_ms << doublings);
-    capacity->proven = capacity->held;
+    capacity->most_held = capacity->held;
 }
 
 static bool is_contended(const struct server_capacity *capacity, uint64_t now_ms)
@@ -134,10 +134,10 @@ static bool is_contended(const struct server_capacity *capacity, uint64_t now_ms
     return now_ms < capacity->contended_until_ms;
 }
 
-/* For a while, the proof counts for little: the address may stand for several servers, one of them full. */
-static bool is_doubted(const struct server_capacity *capacity, uint64_t now_ms)
+/* `most_held` then counts for little: the address may stand for several servers, one of them full. */
+static bool has_overdue_connection(const struct server_capacity *capacity, uint64_t now_ms)
 {
-    return now_ms < capacity->doubted_until_ms;
+    return now_ms < capacity->overdue_until_ms;
 }
 
 bool server_capacity_spend_port(struct server_capacity *capacity, uint64_t now_ms)
@@ -183,9 +183,10 @@ static uint64_t lease_ms(const struct pool *pool, uint64_t now_ms)
 {
     if (pool->reuse != HTTP_REUSE_AUTO || !pool->leases)
         return UINT64_MAX;
-    unsigned trust = pool->capacity->proven / CONNECTIONS_PER_DOUBLING;
-    unsigned most = is_doubted(pool->capacity, now_ms) ? DOUBTED_TRUST : MAX_TRUST;
-    return (uint64_t)pool->patience_ms * PATIENCES_PER_LEASE << (trust < most ? trust : most);
+    unsigned doublings = pool->capacity->most_held / CONNECTIONS_PER_DOUBLING;
+    unsigned most = has_overdue_connection(pool->capacity, now_ms) ? MAX_LEASE_DOUBLINGS_WHILE_OVERDUE
+                                                                   : MAX_LEASE_DOUBLINGS;
+    return (uint64_t)pool->patience_ms * PATIENCES_PER_LEASE << (doublings < most ? doublings : most);
 }
 
 static uint64_t idle_limit_ms(const struct pool *pool, uint64_t now_ms)
@@ -200,7 +201,7 @@ static bool must_make_way(const struct pool *pool, uint64_t now_ms)
 {
     const struct server_capacity *capacity = pool->capacity;
     return pool->reuse == HTTP_REUSE_AUTO && is_contended(capacity, now_ms) &&
-           capacity->held + capacity->waiting > capacity->proven;
+           capacity->held + capacity->waiting > capacity->most_held;
 }
 
 static bool has_lasted(uint64_t since_ms, uint64_t duration_ms, uint64_t now_ms)
@@ -289,7 +290,7 @@ static void look_for_starvation(struct pool *pool, uint64_t now_ms)
     const struct pooled *passed = pooled_at(list_first(&pool->passed));
     uint64_t overdue_ms = (uint64_t)pool->patience_ms * PATIENCES_UNTIL_OVERDUE;
     if (passed && has_lasted(passed->since_ms, overdue_ms, now_ms))
-        pool->capacity->doubted_until_ms = now_ms + 2 * (uint64_t)MAX_SWEEP_INTERVAL_MS;
+        pool->capacity->overdue_until_ms = now_ms + 2 * (uint64_t)MAX_SWEEP_INTERVAL_MS;
 }
 
 static void sweep(struct timer *timer)
@@ -468,8 +469,9 @@ bool pool_note_answer(struct pool *pool, struct pooled *connection, int fd)
     uint64_t stall_ms = stalled_since_ms(pool->capacity);
     if (stall_ms <= now_ms) {
         count_round(pool, connection, stall_ms);
-        /* Leases rest until the wait ends in proof or in starvation: closing now would hide which it is. */
-        if (!is_doubted(pool->capacity, now_ms))
+        /* Leases rest until the wait ends in an answer or in starvation: closing now would hide which it is.
+         */
+        if (!has_overdue_connection(pool->capacity, now_ms))
             return true;
     }
     return !must_make_way(pool, now_ms) && now_ms - connection->since_ms < lease_ms(pool, now_ms);

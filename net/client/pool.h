@@ -1,8 +1,8 @@
 /* One worker's connections to one address, and the decision which of them to keep. It does no I/O.
  *
  * Under HTTP_REUSE_AUTO a connection is leased, so that a prefork server's workers also come free for other
- * clients, whose waiting cannot be seen from here. Leases lengthen with the proof that the process has of
- * the server's capacity, and when new connections starve, kept ones make way at once.
+ * clients, whose waiting cannot be seen from here. Leases lengthen with the number of connections that
+ * the server has been seen to hold, and when new connections starve, kept ones make way at once.
  *
  * Threads: one. */
 #ifndef NET_CLIENT_POOL_H

@@ -18,8 +18,8 @@
 struct client_file {
     struct input_file source;
     const struct ast_document *document;
-    const struct diag
-        *fault; /* in place of a document; kept, so that faults come in the order of the files */
+    /* In place of a document; kept, so that faults come in the order of the files. */
+    const struct diag *fault;
     VEC(struct definition *) definitions; /* in the order of the text */
 };
 

@@ -103,7 +103,7 @@ static bool check_fields(const struct schema *old, const struct schema *new, str
 static bool check_access(struct str old_text, struct str new_text, struct diag *diag)
 {
     struct schema *old = schema_load(old_text, diag), *new = old ? schema_load(new_text, diag) : NULL;
-    bool is_kept = new &&check_fields(old, new, diag);
+    bool is_kept = new != NULL &&check_fields(old, new, diag);
     schema_free(old);
     schema_free(new);
     return is_kept;

@@ -14,7 +14,7 @@
 enum { MAX_SCHEMA_BYTES = 64 * 1024 * 1024, MAX_ANSWER_DEPTH = 64, LOOKUP_INTERVAL_MS = 60 * 1000 };
 
 /* How one subgraph's schema is had, if the list does not hold it. */
-struct fetch {
+struct schema_fetch {
     struct load *load;
     uint32_t source;
     const char *path;
@@ -31,25 +31,26 @@ struct fetch {
 struct load {
     struct subgraph_list *list;
     struct composition *failure;
-    VEC(struct fetch *) fetches;
+    VEC(struct schema_fetch *) fetches;
     uint32_t open_calls;
     struct timer timer;
     struct diag fault; /* the first in the list itself */
 };
 
-static struct fetch *add_fetch(struct load *load)
+static struct schema_fetch *add_fetch(struct load *load)
 {
     struct arena *arena = &load->list->arena;
-    struct fetch *fetch = ARENA_COPY(arena, (struct fetch){ load, .source = load->list->sources.count });
+    struct schema_fetch *fetch =
+        ARENA_COPY(arena, (struct schema_fetch){ load, .source = load->list->sources.count });
     VEC_PUSH(arena, load->fetches, fetch);
     return fetch;
 }
 
 /* Messages name the URL without its credentials and its query, which may be secret. */
-static struct fetch *add_request(struct load *load, struct compose_source *source, struct str text)
+static struct schema_fetch *add_request(struct load *load, struct compose_source *source, struct str text)
 {
     struct arena *arena = &load->list->arena;
-    struct fetch *fetch = add_fetch(load);
+    struct schema_fetch *fetch = add_fetch(load);
     struct url url;
     if (!url_parse(text, arena, &url, &fetch->problem))
         guard_stop(GUARD_OUT_OF_MEMORY);
@@ -89,7 +90,8 @@ static struct str read_text(struct config_reader *reader, const struct config_no
     return config_expand(reader, node);
 }
 
-static void read_headers(struct config_reader *reader, struct fetch *fetch, const struct config_node *node)
+static void read_headers(struct config_reader *reader, struct schema_fetch *fetch,
+                         const struct config_node *node)
 {
     struct arena *arena = &fetch->load->list->arena;
     check_mapping(reader, node, NULL);
@@ -155,7 +157,7 @@ static void read_subgraph(struct config_reader *reader, const void *context)
     if (file) {
         add_file(load, &source, read_text(reader, file));
     } else if (url) {
-        struct fetch *fetch =
+        struct schema_fetch *fetch =
             add_request(load, &source, config_checked(reader, url, read_text(reader, url), url_check));
         if (config_find(schema, "introspection_headers"))
             read_headers(reader, fetch, config_find(schema, "introspection_headers"));
@@ -207,7 +209,7 @@ bool subgraph_list_check_flag(struct str flag, struct diag *diag)
 #define FAIL(fetch, advice, ...)                                                                             \
     ((fetch)->fix = (advice), diag_fail(&(fetch)->problem, DIAG_NO_OFFSET, __VA_ARGS__))
 
-static void keep_schema(struct fetch *fetch, struct str sdl)
+static void keep_schema(struct schema_fetch *fetch, struct str sdl)
 {
     struct subgraph_list *list = fetch->load->list;
     list->sources.items[fetch->source].sdl = sdl = arena_try_copy(&list->arena, sdl);
@@ -215,7 +217,7 @@ static void keep_schema(struct fetch *fetch, struct str sdl)
         diag_out_of_memory(&fetch->problem);
 }
 
-static void read_file(struct fetch *fetch)
+static void read_file(struct schema_fetch *fetch)
 {
     struct buffer text = { 0 };
     if (input_store_read(fetch->load->list->store, fetch->path, MAX_SCHEMA_BYTES, &text, &fetch->problem) ==
@@ -230,8 +232,7 @@ static const char *advise_on_status(int status)
 {
     if (status == 401 || status == 403)
         return "Give it what it asks for in introspection_headers. Rails also answers 403 to a host that is "
-               "not in "
-               "config.hosts.";
+               "not in config.hosts.";
     if (status == 422)
         return "If this is Rails, skip the check of the authenticity token in the GraphQL controller.";
     if (status / 100 == 3)
@@ -239,7 +240,7 @@ static const char *advise_on_status(int status)
     return "Check that this is the path of its GraphQL endpoint, and that it takes POST.";
 }
 
-static void read_answer(struct fetch *fetch, const struct http_outcome *outcome)
+static void read_answer(struct schema_fetch *fetch, const struct http_outcome *outcome)
 {
     struct arena arena = { 0 };
     struct diag diag;
@@ -264,7 +265,7 @@ static void read_answer(struct fetch *fetch, const struct http_outcome *outcome)
 
 static void on_answer(struct http_call *call, const struct http_outcome *outcome)
 {
-    struct fetch *fetch = CONTAINER_OF(call, struct fetch, call);
+    struct schema_fetch *fetch = CONTAINER_OF(call, struct schema_fetch, call);
     fetch->is_open = false;
     fetch->load->open_calls--;
     if (outcome->body)
@@ -286,7 +287,7 @@ static void on_timeout(struct timer *timer)
     load->open_calls = 0;
 }
 
-static void ask(struct fetch *fetch, struct loop *loop)
+static void ask(struct schema_fetch *fetch, struct loop *loop)
 {
     static struct http_header usual[] = {
         { STR_INIT("content-type"), STR_INIT("application/json") },

@@ -33,8 +33,8 @@ struct context {
 };
 
 struct value {
-    struct str
-        text; /* a string's content, or any other value as JSON; `ptr` is NULL if it is absent or null */
+    /* A string's content, or any other value as JSON; `ptr` is NULL if it is absent or null. */
+    struct str text;
     enum json_kind kind;
 };
 

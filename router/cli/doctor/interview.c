@@ -20,8 +20,8 @@ struct survey {
     struct arena *arena;
     struct loop *loop;
     struct subgraphs *client;
-    struct generation
-        generation; /* as much of one, and of an upstream thread, as signing and a subscription need */
+    /* As much of one, and of an upstream thread, as signing and a subscription need. */
+    struct generation generation;
     struct upstream_thread thread;
     struct http_headers *headers; /* by subgraph index */
     struct interview *interviews;

@@ -176,20 +176,20 @@ static struct str response_of(const struct fetch_result *result)
     return object.len > 0 ? object : str_from(malformed);
 }
 
-/* The executor would mend a broken character, and use data that the coprocessor has not seen. So that is done
- * first, and what still cannot be shown is dropped. */
-static void mend_answer(struct fetch *fetch)
+/* The executor would repair a broken character, and use data that the coprocessor has not seen. So that is
+ * done first, and what still cannot be shown is dropped. */
+static void repair_answer(struct fetch *fetch)
 {
     struct str text = utf8_skip_mark(fetch->result->body->bytes);
     if (text.len == 0 || *json_scan_space(text.ptr) != '{' || object_in(text).len > 0)
         return;
-    struct buffer mended = { 0 };
-    if (!json_repair(text, &mended) || object_in(buffer_str(&mended)).len == 0) {
-        mended.len = 0;
-        buffer_append_char(&mended, '{');
+    struct buffer repaired = { 0 };
+    if (!json_repair(text, &repaired) || object_in(buffer_str(&repaired)).len == 0) {
+        repaired.len = 0;
+        buffer_append_char(&repaired, '{');
     }
-    answer_with(fetch, *fetch->result, &mended);
-    buffer_free(&mended);
+    answer_with(fetch, *fetch->result, &repaired);
+    buffer_free(&repaired);
 }
 
 static void take_answer(struct fetch *fetch, struct call *call)
@@ -219,7 +219,7 @@ enum step_result hook_subgraph_response(struct fetch *fetch, void *state)
     const struct stage_settings *settings = stage_settings(fetch->request, STAGE_SUBGRAPH_RESPONSE);
     bool reads_body = settings->condition_reads_answer || body_parts_any(settings->body);
     if (reads_body && fetch->result->body)
-        mend_answer(fetch);
+        repair_answer(fetch);
     const struct fetch_result *result = fetch->result;
     if (!result->body)
         return STEP_CONTINUE;

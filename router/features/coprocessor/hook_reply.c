@@ -97,7 +97,7 @@ static bool numbers_equal(struct str a, struct str b)
     return strtold(memcpy(left, a.ptr, a.len), NULL) == strtold(memcpy(right, b.ptr, b.len), NULL);
 }
 
-/* In doubt, they differ. */
+/* Values that would take too long to compare count as different. */
 static bool values_equal(const struct json_value *a, const struct json_value *b)
 {
     if (!a || !b || a->kind != b->kind)

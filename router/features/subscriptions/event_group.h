@@ -1,10 +1,10 @@
 /* How events get from a subgraph to the workers:
  *
- *     shared upstream   one subscription to a subgraph, for all clients that ask it the same. It goes at the
- *                       pace of its fastest group, and is released with its last
- *     event group       those of them, on any worker, for whom each event is written the same. It runs the
- * rest of the plan once for each event, one event at a time group link        the line from an event group to
- * one worker
+ * - A shared upstream is one subscription to a subgraph, for all clients that ask it the same. It goes at the
+ *   pace of its fastest group, and is released with its last.
+ * - An event group has those of them, on any worker, for whom each event is written the same. It runs the
+ *   rest of the plan once for each event, one event at a time.
+ * - A group link is the line from an event group to one worker.
  *
  * Each direction of a link is in order:
  *

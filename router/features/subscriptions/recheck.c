@@ -18,7 +18,7 @@ struct probe {
     void (*sequel)(struct subscriber *subscriber); /* NULL if the probe was abandoned */
 };
 
-void subscriber_file(struct subscriber *subscriber, bool is_stale)
+void subscriber_set_stale(struct subscriber *subscriber, bool is_stale)
 {
     struct subscribers *all = subscriber->group->all;
     subscriber->is_stale = is_stale;
@@ -54,7 +54,7 @@ static void on_token_timer(struct timer *timer)
     uint64_t recheck_ms = subscriber->caller.recheck_ms;
     bool is_due = recheck_ms > 0 && recheck_ms <= loop_now_ms(request->host->loop);
     if (!subscriber->is_stale && (is_due || caller_is_outdated(&subscriber->caller)))
-        subscriber_file(subscriber, true);
+        subscriber_set_stale(subscriber, true);
     watch_token(subscriber);
 }
 
@@ -75,7 +75,7 @@ void subscriber_follow_caller(struct subscriber *subscriber, const struct caller
 
 static void recheck_later(struct subscriber *subscriber)
 {
-    subscriber_file(subscriber, true);
+    subscriber_set_stale(subscriber, true);
 }
 
 static void end_as_changed(struct subscriber *subscriber)
@@ -107,8 +107,8 @@ static void end_as_unchecked(struct subscriber *subscriber)
 static void resume_events(struct subscriber *subscriber)
 {
     subscriber_send_queued(subscriber, false);
-    if (subscriber->queue.count > 0 && subscriber_is_in_doubt(subscriber))
-        subscriber_file(subscriber, true);
+    if (subscriber->queue.count > 0 && subscriber_may_be_logged_out(subscriber))
+        subscriber_set_stale(subscriber, true);
     worker_group_resume_ending(subscriber->group);
 }
 
@@ -132,7 +132,7 @@ static bool renew_subscriber(struct subscriber *subscriber, struct request *prob
     struct worker_state *old = subscriber->request->worker_state;
     subscriber->request->worker_state = worker_state_retain(probe->worker_state);
     worker_state_release(old);
-    subscriber_file(subscriber, false);
+    subscriber_set_stale(subscriber, false);
     subscriber_follow_caller(subscriber, probe->caller);
     subscriber_watch_lifetime(subscriber);
     return true;

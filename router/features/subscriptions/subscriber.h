@@ -47,8 +47,8 @@ struct subscriber {
     struct request *probe;       /* while it is being rechecked; abandoned if the subscriber ends */
 };
 
-/* Its session may have been logged out, so its events wait for the recheck. */
-static inline bool subscriber_is_in_doubt(const struct subscriber *subscriber)
+/* Its events then wait for the recheck. */
+static inline bool subscriber_may_be_logged_out(const struct subscriber *subscriber)
 {
     return subscriber->caller.recheck_ms > 0 && caller_is_outdated(&subscriber->caller);
 }
@@ -64,7 +64,7 @@ bool worker_group_renew(struct worker_group *group, const struct subscription_sp
 void worker_group_resume_ending(struct worker_group *group);
 
 /* Puts it among the current or the stale. */
-void subscriber_file(struct subscriber *subscriber, bool is_stale);
+void subscriber_set_stale(struct subscriber *subscriber, bool is_stale);
 /* Ends or rechecks it when the caller, which may be NULL, is no longer known to be valid. */
 void subscriber_follow_caller(struct subscriber *subscriber, const struct caller *caller);
 /* The task of `struct subscribers`. */

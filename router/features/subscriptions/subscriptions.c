@@ -26,7 +26,7 @@ static struct subscribers *subscribers_of(const struct request *request)
 
 void subscriber_send_queued(struct subscriber *subscriber, bool is_ending)
 {
-    while (subscriber->queue.count > 0 && !subscriber_is_in_doubt(subscriber) &&
+    while (subscriber->queue.count > 0 && !subscriber_may_be_logged_out(subscriber) &&
            (is_ending || !request_is_held_back(subscriber->request))) {
         struct blob *event = event_queue_pop(&subscriber->queue);
         request_send_event(subscriber->request, event->bytes);
@@ -39,9 +39,9 @@ static void take_event(struct subscriber *subscriber, struct blob *event)
     struct request *request = subscriber->request;
     struct event_queue *queue = &subscriber->queue;
     const struct config *config = request_config(request);
-    bool must_wait = subscriber_is_in_doubt(subscriber);
+    bool must_wait = subscriber_may_be_logged_out(subscriber);
     if (must_wait && !subscriber->is_stale)
-        subscriber_file(subscriber, true);
+        subscriber_set_stale(subscriber, true);
     if (!must_wait && !request_is_held_back(request) && queue->count == 0) {
         request_send_event(request, event->bytes);
     } else if (queue->count >= subscription_settings(config)->queue_capacity ||
@@ -105,7 +105,7 @@ static void advance(struct loop_task *task)
     } else {
         for (int count = 0; count < SUBSCRIBERS_PER_TURN && (first = list_first(&group->members)); count++) {
             struct subscriber *member = CONTAINER_OF(first, struct subscriber, in_group);
-            if (member->is_stale && member->queue.count > 0 && subscriber_is_in_doubt(member))
+            if (member->is_stale && member->queue.count > 0 && subscriber_may_be_logged_out(member))
                 return; /* until its recheck has ended, or it has left */
             take_ending(member, group->link.ending);
         }
@@ -300,7 +300,7 @@ static enum step_result open_subscription(struct request *request, const struct 
     subscriber->opened_ms = loop_now_ms(request->host->loop);
     subscriber_follow_caller(subscriber, request->caller);
     subscriber_watch_lifetime(subscriber);
-    subscriber_file(subscriber, request->worker_state != request->host->worker_state);
+    subscriber_set_stale(subscriber, request->worker_state != request->host->worker_state);
     request_hand_over(request, streaming);
     request->states[subscriptions_feature.index] = subscriber;
     request_open_stream(request);
@@ -372,7 +372,7 @@ static void activate(void *state)
     all->reloads++;
     program_memo_clear(&all->memo);
     for (struct list_link *link; (link = list_first(&all->current));)
-        subscriber_file(CONTAINER_OF(link, struct subscriber, link), true);
+        subscriber_set_stale(CONTAINER_OF(link, struct subscriber, link), true);
 }
 
 static void disconnect(void *state)
