@@ -2,18 +2,16 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "net/http/coding.h"
 
 enum { ANSWER_BYTES = 32 * 1024, REPEATS = 1000 };
 
 static double cpu_us(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+    return (double)clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_US;
 }
 
 static void require(bool condition)

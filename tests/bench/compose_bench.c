@@ -3,18 +3,16 @@
  * Times are the thread's CPU time, the best of several runs. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "composer/compose.h"
 
 enum { RUNS = 3, TYPES_EACH = 100, MAX_SUBGRAPHS = 200 };
 
 static double cpu_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+    return (double)clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_MS;
 }
 
 static void write_subgraph(struct buffer *sdl, int own, int neighbour)

@@ -2,9 +2,9 @@
  * several runs, and for planning they include parsing and validating. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "planner/plan.h"
 #include "schema/schema.h"
 
@@ -12,9 +12,7 @@ enum { RUNS = 21, LOAD_RUNS = 5, SHARED_SUBGRAPHS = 7, SHARED_RESOLVERS = 4 };
 
 static double cpu_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+    return (double)clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_MS;
 }
 
 static int by_value(const void *a, const void *b)

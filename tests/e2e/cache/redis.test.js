@@ -1,8 +1,7 @@
 // Redis as the cache's second level, and as the carrier of invalidations.
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { eventually, runRouter, sleep, startRedis, startRouter, tempFile } from '../lib/index.js';
-import { freePort } from '../lib/redis.js';
+import { eventually, freePort, runRouter, sleep, startRedis, startRouter, tempFile } from '../lib/index.js';
 import { reconfigure } from '../limits/tools.js';
 import { metric } from '../process/versions.js';
 import { answer, cacheConfig, delayed, PUBLIC, startCatalog } from './catalog.js';

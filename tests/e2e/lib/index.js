@@ -15,7 +15,7 @@ export { startEventSubgraph } from './event-subgraph.js';
 export * as faults from './faults.js';
 export { ROOT, tempFile, tempPath } from './files.js';
 export { startGraph } from './graph.js';
-export { holdPort } from './ports.js';
+export { freePort, holdPort } from './ports.js';
 export { startRedis } from './redis.js';
 export { chunked, httpRequest, postRequest, rawMessage } from './request.js';
 export { runRouter, startRouter } from './router.js';

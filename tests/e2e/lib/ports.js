@@ -14,3 +14,10 @@ export async function holdPort(t) {
     }
   }
 }
+
+/** A port that is free, and stays so. */
+export async function freePort(t) {
+  const { port, release } = await holdPort(t);
+  await release();
+  return port;
+}

@@ -4,7 +4,7 @@ import { existsSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { defer } from './cleanup.js';
 import { tempPath } from './files.js';
-import { holdPort } from './ports.js';
+import { freePort } from './ports.js';
 import { Child } from './process.js';
 
 /** Installing redis-server would start one. It is only a link to this program, which looks at its own name. */
@@ -64,13 +64,6 @@ class Redis {
     const output = execFileSync('redis-cli', ['-s', this.socket, ...words.map(String)], { env, encoding: 'utf8' });
     return output.split(/\r?\n/).filter(Boolean);
   }
-}
-
-/** A port that is free, and stays so. */
-export async function freePort(t) {
-  const { port, release } = await holdPort(t);
-  await release();
-  return port;
 }
 
 /**

@@ -4,8 +4,7 @@ import test from 'node:test';
 import { PASSWORD, createTls, startPair } from './tools.js';
 import { assertCacheIsShared } from '../cache/sidecars.js';
 import { ME, verdictOf } from '../limits/tools.js';
-import { eventually, runRouter, startRedis, startRouter, tempFile } from '../lib/index.js';
-import { freePort } from '../lib/redis.js';
+import { eventually, freePort, runRouter, startRedis, startRouter, tempFile } from '../lib/index.js';
 
 const RANGES = [[0, 5460], [5461, 10922], [10923, 16383]];
 const idOf = (node) => node.call('CLUSTER', 'MYID')[0];

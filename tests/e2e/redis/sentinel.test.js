@@ -3,8 +3,7 @@ import assert from 'node:assert/strict';
 import test from 'node:test';
 import { PASSWORD, createTls, startPair } from './tools.js';
 import { assertCacheIsShared } from '../cache/sidecars.js';
-import { eventually, runRouter, startRedis, startRouter, tempFile } from '../lib/index.js';
-import { freePort } from '../lib/redis.js';
+import { eventually, freePort, runRouter, startRedis, startRouter, tempFile } from '../lib/index.js';
 import { needing } from '../shipping/tools.js';
 
 const keyCount = (server) => Number(server.call('-n', 2, 'DBSIZE')[0]);

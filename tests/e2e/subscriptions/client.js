@@ -2,7 +2,7 @@
 import { on, once } from 'node:events';
 import http from 'node:http';
 import { createInterface } from 'node:readline';
-import { defer, holdPort, within } from '../lib/index.js';
+import { defer,  within } from '../lib/index.js';
 
 export const COMPLETE = Symbol('complete');
 
@@ -44,11 +44,4 @@ export async function lastCode(stream) {
   const events = await stream.rest();
   if (events.length !== 1 || 'data' in events[0]) throw new Error(`expected only an error, got ${JSON.stringify(events)}`);
   return events[0].errors[0].extensions?.code;
-}
-
-/** For a router that must know its own address before it starts. */
-export async function freePort(t) {
-  const { port, release } = await holdPort(t);
-  await release();
-  return port;
 }

@@ -4,8 +4,8 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import net from 'node:net';
 import test from 'node:test';
-import { defer, startGraph } from '../lib/index.js';
-import { freePort, subscribe } from './client.js';
+import { defer, freePort, startGraph } from '../lib/index.js';
+import { subscribe } from './client.js';
 
 const frame = (opcode, payload) => Buffer.concat([Buffer.from([0x80 | opcode, Buffer.byteLength(payload)]), Buffer.from(payload)]);
 const text = (message) => frame(1, typeof message === 'string' ? message : JSON.stringify(message));

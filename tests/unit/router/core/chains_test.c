@@ -10,18 +10,7 @@
 #include "base/memory.h"
 #include "router/config/config.h"
 #include "router/core/fetch.h"
-#include "schema/schema.h"
-
-#define SUPERGRAPH                                                                                           \
-    "schema @link(url: \"https://specs.apollo.dev/link/v1.0\")"                                              \
-    "  @link(url: \"https://specs.apollo.dev/join/v0.3\", for: EXECUTION) { query: Query }"                  \
-    "directive @link(url: String, for: link__Purpose) repeatable on SCHEMA "                                 \
-    "directive @join__graph(name: String!, url: String!) on ENUM_VALUE "                                     \
-    "directive @join__type(graph: join__Graph!, key: join__FieldSet) repeatable on OBJECT "                  \
-    "directive @join__field(graph: join__Graph) repeatable on FIELD_DEFINITION "                             \
-    "scalar join__FieldSet enum link__Purpose { SECURITY EXECUTION }"                                        \
-    "enum join__Graph { A @join__graph(name: \"a\", url: \"unix:///nonexistent/a.sock\") }"                  \
-    "type Query @join__type(graph: A) { n: Int }"
+#include "tests/unit/router/host.h"
 
 /* A case names at most one step that suspends the first time that it runs, and one that answers. */
 struct row {
@@ -305,19 +294,7 @@ static void bytes_pass_the_steps_in_reverse(void **state)
 static int set_up(void **state)
 {
     (void)state;
-    static atomic_uint in_flight;
-    struct diag diag;
-    struct inputs inputs = { .schema = schema_load(STR(SUPERGRAPH), &diag),
-                             .config = config_load(STR(""), feature_tables, NULL, &diag) };
-    if (!inputs.schema || !inputs.config)
-        fail_msg("%s", diag.message);
-    struct generation *generation = generation_create(&(struct generation_build){ .inputs = &inputs });
-    host = (struct request_host){ loop_create(), .admission = { .taken = &in_flight, .worker_count = 1 } };
-    list_init(&host.requests);
-    struct worker_state *worker_state = worker_state_create(generation, 1 << 20);
-    generation_release(generation);
-    assert_true(worker_state_connect(worker_state, &host, NULL));
-    worker_state_activate(worker_state);
+    host_start(&host, loop_create(), ONE_FIELD_SUPERGRAPH, "");
     return 0;
 }
 

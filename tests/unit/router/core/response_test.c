@@ -12,18 +12,7 @@
 #include "net/server/server.h"
 #include "net/websocket/protocol.h"
 #include "router/inbound/http.h"
-#include "schema/schema.h"
-
-#define SUPERGRAPH                                                                                           \
-    "schema @link(url: \"https://specs.apollo.dev/link/v1.0\")"                                              \
-    "  @link(url: \"https://specs.apollo.dev/join/v0.3\", for: EXECUTION) { query: Query }"                  \
-    "directive @link(url: String, for: link__Purpose) repeatable on SCHEMA "                                 \
-    "directive @join__graph(name: String!, url: String!) on ENUM_VALUE "                                     \
-    "directive @join__type(graph: join__Graph!, key: join__FieldSet) repeatable on OBJECT "                  \
-    "directive @join__field(graph: join__Graph) repeatable on FIELD_DEFINITION "                             \
-    "scalar join__FieldSet enum link__Purpose { SECURITY EXECUTION }"                                        \
-    "enum join__Graph { A @join__graph(name: \"a\", url: \"unix:///nonexistent/a.sock\") }"                  \
-    "type Query @join__type(graph: A) { n: Int }"
+#include "tests/unit/router/host.h"
 
 #define POST(headers)                                                                                        \
     "POST /graphql HTTP/1.1\r\nhost: a\r\ncontent-type: application/json\r\n" headers                        \
@@ -243,21 +232,9 @@ static void on_request(struct http_service *own, struct server_exchange *exchang
 static int set_up(void **state)
 {
     (void)state;
-    static atomic_uint in_flight;
-    struct diag diag;
-    struct inputs inputs = { .schema = schema_load(STR(SUPERGRAPH), &diag),
-                             .config = config_load(STR(""), feature_tables, NULL, &diag) };
-    if (!inputs.schema || !inputs.config)
-        fail_msg("%s", diag.message);
-    struct generation *generation = generation_create(&(struct generation_build){ .inputs = &inputs });
-    host = (struct request_host){ loop_create(), .admission = { .taken = &in_flight, .worker_count = 1 } };
-    list_init(&host.requests);
-    struct worker_state *worker_state = worker_state_create(generation, 1 << 20);
-    service_init(&service, host.loop, generation->config);
+    host_start(&host, loop_create(), ONE_FIELD_SUPERGRAPH, "");
+    service_init(&service, host.loop, host.worker_state->generation->config);
     service.on_request = on_request;
-    generation_release(generation);
-    assert_true(worker_state_connect(worker_state, &host, NULL));
-    worker_state_activate(worker_state);
     return 0;
 }
 

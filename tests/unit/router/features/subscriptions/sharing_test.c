@@ -10,20 +10,12 @@
 
 #include "router/config/config.h"
 #include "router/features/subscriptions/event_group.h"
-#include "schema/schema.h"
+#include "tests/unit/router/host.h"
 
 #define SUPERGRAPH(graphs, type)                                                                             \
-    "schema @link(url: \"https://specs.apollo.dev/link/v1.0\")"                                              \
-    "  @link(url: \"https://specs.apollo.dev/join/v0.3\", for: EXECUTION)"                                   \
-    "  { query: Query subscription: Subscription }"                                                          \
-    "directive @link(url: String, for: link__Purpose) repeatable on SCHEMA "                                 \
-    "directive @join__graph(name: String!, url: String!) on ENUM_VALUE "                                     \
-    "directive @join__type(graph: join__Graph!, key: join__FieldSet) repeatable on OBJECT "                  \
-    "directive @join__field(graph: join__Graph) repeatable on FIELD_DEFINITION "                             \
-    "scalar join__FieldSet enum link__Purpose { SECURITY EXECUTION }"                                        \
-    "enum join__Graph { " graphs " B @join__graph(name: \"b\", url: \"unix:///nonexistent/b.sock\") }"       \
-    "type Query @join__type(graph: B) { n: Int }"                                                            \
-    "type Subscription @join__type(graph: B) { n(by: Int): " type " }"
+    SUPERGRAPH_OF(graphs ABSENT_GRAPH("B", "b"),                                                             \
+                  "type Query @join__type(graph: B) { n: Int }"                                              \
+                  "type Subscription @join__type(graph: B) { n(by: Int): " type " }")
 #define USUAL SUPERGRAPH("", "Int")
 #define SHARING "subscription: { deduplication: { all: { enabled: true } } }\n"
 #define QUERY "subscription { n }"
@@ -80,19 +72,8 @@ static struct subscription_spec *spec_of(const char *supergraph, const char *con
                                          const char *tenant)
 {
     static const struct request_adapter adapter = { keep_spec, ignore_end };
-    static atomic_uint in_flight;
-    struct diag diag;
-    struct inputs inputs = { .schema = schema_load(str_from(supergraph), &diag),
-                             .config = config_load(str_from(config), feature_tables, NULL, &diag) };
-    if (!inputs.schema || !inputs.config)
-        fail_msg("%s", diag.message);
-    struct generation *generation = generation_create(&(struct generation_build){ .inputs = &inputs });
-    struct request_host host = { events.loop, .admission = { .taken = &in_flight, .worker_count = 1 } };
-    list_init(&host.requests);
-    struct worker_state *worker_state = worker_state_create(generation, 1 << 20);
-    generation_release(generation);
-    assert_true(worker_state_connect(worker_state, &host, NULL));
-    worker_state_activate(worker_state);
+    struct request_host host;
+    host_start(&host, events.loop, supergraph, config);
 
     struct arena arena = { 0 };
     struct http_header header = { STR("x-tenant"), str_from(tenant) };
@@ -102,7 +83,7 @@ static struct subscription_spec *spec_of(const char *supergraph, const char *con
     request_run(&request, &host, host_chains(&host)->recheck);
     assert_non_null(made);
     arena_free(&arena);
-    worker_state_release(worker_state);
+    worker_state_release(host.worker_state);
     return made;
 }
 
