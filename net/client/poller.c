@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "net/client/origin.h"
+#include "net/loop_thread.h"
 
 enum { MAX_REDIRECTS = 5, IDLE_TIMEOUT_MS = 120 * 1000, LOOKUP_INTERVAL_MS = 60 * 1000, MAX_OWN_HEADERS = 3 };
 
@@ -76,6 +77,16 @@ void poller_init(struct poller *poller)
     write_name(cut_url(&poller->untried), poller->name);
 }
 
+static void on_retire(struct loop_message *message)
+{
+    struct poller *poller = CONTAINER_OF(message, struct poller, retire);
+    poller->is_retired = true;
+    if (!poller_stop(poller))
+        return;
+    poller->destroy(poller);
+    background_let_go();
+}
+
 static void end_reading(struct poller *poller, bool has_succeeded)
 {
     has_succeeded =
@@ -90,7 +101,10 @@ static void end_reading(struct poller *poller, bool has_succeeded)
     poller->last_problem = poller->problem;
     poller->is_reading = false;
     poller_reschedule(poller);
-    poller->on_end(poller, has_succeeded ? NULL : &poller->last_problem, is_news);
+    if (poller->is_retired)
+        on_retire(&poller->retire);
+    else
+        poller->on_end(poller, has_succeeded ? NULL : &poller->last_problem, is_news);
 }
 
 static void fail_for_memory(struct poller *poller)
@@ -346,7 +360,8 @@ static void begin_reading(struct poller *poller)
     poller->status = 0;
     if (poller->on_begin)
         poller->on_begin(poller);
-    poller->untried = str_from(poller->urls);
+    if (!poller->read_files)
+        poller->untried = str_from(poller->urls);
     diag_fail(&poller->problem, DIAG_NO_OFFSET, "Cannot %s %s.", poller->read_files ? "read" : "download",
               poller->subject);
     if (guard_run(GUARD_UNLIMITED, copy_settings, poller) != GUARD_DONE)
@@ -384,13 +399,45 @@ void poller_reschedule(struct poller *poller)
         loop_cancel_timer(poller->loop, &poller->timer);
 }
 
-void poller_start(struct poller *poller, struct loop *loop)
+static void attach(struct poller *poller, struct loop *loop)
 {
     poller->loop = loop;
     poller->timer.on_expiry = on_timer;
     poller->call.done = on_outcome;
     poller->file_read.deliver = on_file_read;
+}
+
+void poller_start(struct poller *poller, struct loop *loop)
+{
+    attach(poller, loop);
     poller_reschedule(poller);
+}
+
+static void on_start(struct loop_message *message)
+{
+    struct poller *poller = CONTAINER_OF(message, struct poller, start);
+    poller_schedule(poller, poller->first_delay_ms);
+}
+
+bool poller_start_in_background(struct poller *poller, uint64_t delay_ms)
+{
+    struct loop *loop = background_hold();
+    if (!loop)
+        return false;
+    attach(poller, loop);
+    poller->first_delay_ms = delay_ms;
+    poller->start.deliver = on_start;
+    poller->retire.deliver = on_retire;
+    loop_post(loop, &poller->start);
+    return true;
+}
+
+void poller_retire(struct poller *poller)
+{
+    if (poller->loop)
+        loop_post(poller->loop, &poller->retire);
+    else
+        poller->destroy(poller);
 }
 
 bool poller_stop(struct poller *poller)

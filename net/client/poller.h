@@ -40,6 +40,7 @@ struct poller {
     /* `problem` is NULL after a success. `is_news` unless the last reading ended the same way. The next is
      * scheduled by then. */
     void (*on_end)(struct poller *poller, const struct diag *problem, bool is_news);
+    void (*destroy)(struct poller *poller); /* frees its owner; only for `poller_retire` */
 
     char name[POLLER_NAME_BYTES]; /* of the URL that last answered, or else of the first */
     struct diag last_problem;     /* without a message after a success */
@@ -53,6 +54,9 @@ struct poller {
     struct buffer bytes;
     pthread_t file_thread;
     struct loop_message file_read;
+    struct loop_message start, retire; /* to the background */
+    uint64_t first_delay_ms;
+    bool is_retired;
     struct arena arena; /* of one reading, as is `copied` */
     struct poller_settings copied;
     struct str url, untried;
@@ -86,5 +90,13 @@ void poller_reschedule(struct poller *poller);
 /* False while files are being read, which cannot be given up: call it again from `on_end`. Accepts one that
  * is not started. */
 bool poller_stop(struct poller *poller);
+
+/* From any thread: starts it on the background's loop, with a first reading after the delay. False, with
+ * errno set, if the system refused. */
+bool poller_start_in_background(struct poller *poller, uint64_t delay_ms);
+
+/* From any thread, and without blocking: stops one that was started so, and has the background call `destroy`
+ * once no file is being read. One that is not started is destroyed at once. */
+void poller_retire(struct poller *poller);
 
 #endif

@@ -241,7 +241,6 @@ static bool read_subgraphs(struct poller *poller, struct buffer *out, struct dia
 void recomposer_init(struct recomposer *recomposer)
 {
     recomposer->poller = (struct poller){
-        .urls = "",
         .read_files = read_subgraphs,
         .subject = "the subgraphs' schemas",
         .fixed_interval_ms = recomposer->is_for_development ? DEVELOPMENT_INTERVAL_MS : INTERVAL_MS,

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "net/client/poller.h"
-#include "net/loop_thread.h"
 #include "router/metrics/metrics.h"
 #include "router/version.h"
 
@@ -27,11 +26,9 @@ struct key_loader {
     const struct config_key_set *given; /* until it has started */
     uint32_t interval_ms;
     const char *name;
-    struct loop *loop; /* the background's */
-    struct loop_message start, demand, retire;
+    struct loop_message demand;
 
     /* The background's. */
-    bool is_retired;
     uint32_t retry_ms;
     uint64_t poll_ms; /* when a reading is due without a demand */
 
@@ -95,23 +92,14 @@ static void log_news(const struct key_loader *loader, const struct diag *problem
                   LOG_TEXT("url", loader->name), LOG_TEXT("reason", problem->message));
 }
 
-static void destroy(struct key_loader *loader)
+static void destroy(struct poller *poller)
 {
+    struct key_loader *loader = CONTAINER_OF(poller, struct key_loader, poller);
     key_set_release(loader->keys);
     pthread_cond_destroy(&loader->has_tried_changed);
     pthread_mutex_destroy(&loader->lock);
     arena_free(&loader->arena);
     memory_free(loader, sizeof *loader);
-}
-
-static void on_retire(struct loop_message *message)
-{
-    struct key_loader *loader = CONTAINER_OF(message, struct key_loader, retire);
-    loader->is_retired = true;
-    if (!poller_stop(&loader->poller))
-        return;
-    destroy(loader);
-    background_let_go();
 }
 
 static void schedule(struct key_loader *loader)
@@ -120,7 +108,7 @@ static void schedule(struct key_loader *loader)
     bool demand_is_first = loader->is_demanded && loader->next_demand_ms < loader->poll_ms;
     uint64_t due_ms = demand_is_first ? loader->next_demand_ms : loader->poll_ms;
     pthread_mutex_unlock(&loader->lock);
-    uint64_t now_ms = loop_now_ms(loader->loop);
+    uint64_t now_ms = loop_now_ms(loader->poller.loop);
     poller_schedule(&loader->poller, due_ms > now_ms ? due_ms - now_ms : 0);
 }
 
@@ -144,10 +132,6 @@ static void on_begin(struct poller *poller)
 static void on_end(struct poller *poller, const struct diag *problem, bool is_news)
 {
     struct key_loader *loader = CONTAINER_OF(poller, struct key_loader, poller);
-    if (loader->is_retired) {
-        on_retire(&loader->retire);
-        return;
-    }
     if (is_news)
         log_news(loader, problem);
     pthread_mutex_lock(&loader->lock);
@@ -160,7 +144,7 @@ static void on_end(struct poller *poller, const struct diag *problem, bool is_ne
     pthread_mutex_unlock(&loader->lock);
 
     /* Without keys nobody gets in, so it then tries again soon. */
-    loader->poll_ms = loop_now_ms(loader->loop) +
+    loader->poll_ms = loop_now_ms(loader->poller.loop) +
                       (loader->keys ? loader->interval_ms : MIN(loader->interval_ms, loader->retry_ms));
     loader->retry_ms = MIN(2 * loader->retry_ms, MAX_RETRY_MS);
     schedule(loader);
@@ -169,14 +153,6 @@ static void on_end(struct poller *poller, const struct diag *problem, bool is_ne
 static void on_demand(struct loop_message *message)
 {
     schedule(CONTAINER_OF(message, struct key_loader, demand));
-}
-
-static void on_start(struct loop_message *message)
-{
-    struct key_loader *loader = CONTAINER_OF(message, struct key_loader, start);
-    loader->poll_ms = loader->poller.path ? loop_now_ms(loader->loop) + loader->interval_ms : 0;
-    poller_start(&loader->poller, loader->loop);
-    schedule(loader);
 }
 
 static void copy_settings(void *context)
@@ -206,6 +182,7 @@ static void copy_settings(void *context)
         .on_begin = on_begin,
         .on_bytes = take_bytes,
         .on_end = on_end,
+        .destroy = destroy,
     };
     poller_init(&loader->poller);
     loader->name = given->path.ptr ? loader->poller.urls : loader->poller.name;
@@ -239,12 +216,11 @@ static bool start(struct key_loader *loader, struct diag *diag)
         return diag_out_of_memory(diag);
     if (loader->poller.path && !read_file_first(loader, diag))
         return false;
-    loader->loop = background_hold();
-    if (!loader->loop)
-        return diag_fail(diag, DIAG_NO_OFFSET, "Cannot start the thread that refreshes keys: %s.",
-                         strerror(errno));
-    loop_post(loader->loop, &loader->start);
-    return true;
+    uint32_t delay_ms = loader->poller.path ? loader->interval_ms : 0;
+    loader->poll_ms = clock_monotonic_ms() + delay_ms;
+    return poller_start_in_background(&loader->poller, delay_ms) ||
+           diag_fail(diag, DIAG_NO_OFFSET, "Cannot start the thread that refreshes keys: %s.",
+                     strerror(errno));
 }
 
 /* A reference to the current keys, or NULL if it has never had any. Nobody holds the lock for long. */
@@ -262,7 +238,7 @@ static bool key_loader_demand(struct key_loader *loader, uint64_t since_ns)
     bool is_coming = loader->is_reading;
     if (!is_coming && loader->began_ns < since_ns) {
         if (!loader->is_demanded)
-            loop_post_once(loader->loop, &loader->demand);
+            loop_post_once(loader->poller.loop, &loader->demand);
         loader->is_demanded = true;
         /* Waiting out the interval, or a server that hangs, would let forged tokens fill the router. */
         is_coming = loader->next_demand_ms <= clock_monotonic_ms();
@@ -295,9 +271,8 @@ static bool add_loader(struct keyring *keyring, uint32_t index, const struct key
     *loader = (struct key_loader){
         .given = settings,
         .interval_ms = settings->poll_interval_ms,
-        .start.deliver = on_start,
+        .poller.destroy = destroy,
         .demand.deliver = on_demand,
-        .retire.deliver = on_retire,
         .retry_ms = FIRST_RETRY_MS,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_tried_changed = PTHREAD_COND_INITIALIZER,
@@ -334,10 +309,7 @@ void keyring_stop(void *state)
         loader->changes = NULL;
         atomic_fetch_sub(&loaders_without_keys, loader->keys == NULL);
         pthread_mutex_unlock(&loader->lock);
-        if (loader->loop)
-            loop_post(loader->loop, &loader->retire);
-        else
-            destroy(loader);
+        poller_retire(&loader->poller);
     }
 }
 

@@ -8,7 +8,6 @@
 #include "base/thread.h"
 #include "net/client/origin.h"
 #include "net/client/poller.h"
-#include "net/loop_thread.h"
 #include "router/config/setting.h"
 #include "router/core/fetch.h"
 #include "schema/schema.h"
@@ -28,11 +27,8 @@ struct signer {
     struct digest identity; /* of the settings */
     struct arena arena;
     struct sigv4_settings settings;
-    struct loop *loop; /* the background's; NULL if there is nothing to renew */
-    struct poller poller;
-    struct loop_message start, retire;
+    struct poller poller; /* not started if there is nothing to renew */
     atomic_bool is_stopping;
-    bool is_retired; /* the background's */
 
     pthread_mutex_t lock; /* guards the rest, which only a renewal changes, but for the key */
     struct arena credentials_arena;
@@ -78,7 +74,7 @@ static bool renew(struct poller *poller, struct buffer *out, struct diag *proble
 }
 
 /* Credentials without an expiry may be in a file that something else renews. */
-static void schedule(struct signer *signer, bool has_failed)
+static uint64_t renewal_delay_ms(const struct signer *signer, bool has_failed)
 {
     int64_t left_ms = (int64_t)(signer->credentials.expiry - time(NULL)) * MS_PER_SECOND;
     int64_t delay_ms = MAX(left_ms / 2, left_ms - (int64_t)MARGIN_S * MS_PER_SECOND);
@@ -88,34 +84,21 @@ static void schedule(struct signer *signer, bool has_failed)
         delay_ms = MIN(-left_ms / 4, (int64_t)MAX_RETRY_S * MS_PER_SECOND);
     else if (has_failed)
         delay_ms = MIN(delay_ms, (int64_t)MAX_RETRY_S * MS_PER_SECOND);
-    poller_schedule(&signer->poller, (uint64_t)MAX(delay_ms, MIN_DELAY_MS));
+    return (uint64_t)MAX(delay_ms, MIN_DELAY_MS);
 }
 
-static void free_signer(struct signer *signer)
+static void free_signer(struct poller *poller)
 {
+    struct signer *signer = poller->owner;
     arena_free(&signer->credentials_arena);
     arena_free(&signer->arena);
     pthread_mutex_destroy(&signer->lock);
     memory_free(signer, sizeof *signer);
 }
 
-static void on_retire(struct loop_message *message)
-{
-    struct signer *signer = CONTAINER_OF(message, struct signer, retire);
-    signer->is_retired = true;
-    if (!poller_stop(&signer->poller))
-        return;
-    free_signer(signer);
-    background_let_go();
-}
-
 static void on_renewal_end(struct poller *poller, const struct diag *problem, bool is_news)
 {
     struct signer *signer = poller->owner;
-    if (signer->is_retired) {
-        on_retire(&signer->retire);
-        return;
-    }
     pthread_mutex_lock(&signer->lock);
     bool is_in_use = !signer->is_stopping; /* otherwise the metrics may be gone */
     if (is_in_use)
@@ -126,14 +109,7 @@ static void on_renewal_end(struct poller *poller, const struct diag *problem, bo
                   LOG_TEXT("reason", problem->message));
     else if (is_in_use && is_news)
         log_info("AWS credentials can be renewed again");
-    schedule(signer, problem);
-}
-
-static void on_start(struct loop_message *message)
-{
-    struct signer *signer = CONTAINER_OF(message, struct signer, start);
-    poller_start(&signer->poller, signer->loop);
-    schedule(signer, false);
+    poller_schedule(poller, renewal_delay_ms(signer, problem));
 }
 
 static void release(struct signer *signer)
@@ -143,16 +119,19 @@ static void release(struct signer *signer)
     pthread_mutex_lock(&signer->lock);
     signer->is_stopping = true;
     pthread_mutex_unlock(&signer->lock);
-    if (signer->loop)
-        loop_post(signer->loop, &signer->retire);
-    else
-        free_signer(signer);
+    poller_retire(&signer->poller);
 }
 
 /* Blocks for the first credentials. */
 static bool start(struct signer *signer, const atomic_bool *is_stopping, struct diag *diag)
 {
     static const struct poller_settings only_when_scheduled = { 0 };
+    signer->poller = (struct poller){ .read_files = renew,
+                                      .settings = &only_when_scheduled,
+                                      .subject = "the credentials",
+                                      .owner = signer,
+                                      .on_end = on_renewal_end,
+                                      .destroy = free_signer };
     for (size_t i = 0; i < SETTINGS_TEXT_COUNT; i++) {
         struct str *text = text_at(&signer->settings, i);
         *text = text->ptr ? arena_try_copy(&signer->arena, *text) : *text;
@@ -163,20 +142,8 @@ static bool start(struct signer *signer, const atomic_bool *is_stopping, struct 
         return false;
     if (signer->settings.hardcoded.key_id.ptr && !signer->settings.role.arn.ptr)
         return true;
-    signer->poller = (struct poller){ .urls = "",
-                                      .read_files = renew,
-                                      .settings = &only_when_scheduled,
-                                      .subject = "the credentials",
-                                      .owner = signer,
-                                      .on_end = on_renewal_end };
-    signer->start.deliver = on_start;
-    signer->retire.deliver = on_retire;
-    signer->loop = background_hold();
-    if (!signer->loop)
-        return diag_fail(diag, DIAG_NO_OFFSET, "Cannot start the thread that renews them: %s.",
-                         strerror(errno));
-    loop_post(signer->loop, &signer->start);
-    return true;
+    return poller_start_in_background(&signer->poller, renewal_delay_ms(signer, false)) ||
+           diag_fail(diag, DIAG_NO_OFFSET, "Cannot start the thread that renews them: %s.", strerror(errno));
 }
 
 /* The feature's part of a generation. */
