@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
+#include "base/utf8.h"
 
 enum { EXCERPT_REACH = 60 };
 
@@ -88,11 +89,7 @@ static void append_excerpt(struct str source, size_t offset, struct buffer *out)
         return;
 
     buffer_append(out, STR("  "));
-    for (size_t i = start; i < end; i++) {
-        /* Control characters would act on the terminal. */
-        bool is_control = (uint8_t)source.ptr[i] < ' ' || source.ptr[i] == '\x7f';
-        buffer_append(out, is_control ? STR(" ") : (struct str){ source.ptr + i, 1 });
-    }
+    utf8_write_blanked(out, (struct str){ source.ptr + start, end - start });
     buffer_append(out, STR("\n  "));
     for (size_t i = start; i < offset; i++)
         if (!is_continuation(source.ptr[i]))
@@ -104,7 +101,10 @@ void diag_render(const struct diag *diag, const char *file, struct str source, s
 {
     size_t offset = diag->offset <= source.len ? diag->offset : 0;
     struct diag_position position = diag_locate(source, offset);
-    buffer_format(out, "%s:%u:%u: %s\n", file, position.line, position.column, diag->message);
+    utf8_write_printable(out, str_from(file));
+    buffer_format(out, ":%u:%u: ", position.line, position.column);
+    utf8_write_printable(out, str_from(diag->message));
+    buffer_append_char(out, '\n');
     if (diag->offset <= source.len)
         append_excerpt(source, offset, out);
 }

@@ -40,7 +40,8 @@ bool diag_out_of_memory(struct diag *diag);
 /* Lines end at LF, CR or CRLF. Columns count UTF-16 units, as editors and graphql-js do. */
 struct diag_position diag_locate(struct str source, size_t offset);
 
-/* Appends "file:line:column: message", then the line with a caret under the place. */
+/* Appends "file:line:column: message", then the line with a caret under the place. It is safe for a terminal.
+ */
 void diag_render(const struct diag *diag, const char *file, struct str source, struct buffer *out);
 
 #endif

@@ -73,3 +73,13 @@ void utf8_write_printable(struct buffer *out, struct str text)
         text = (struct str){ text.ptr + length, text.len - length };
     }
 }
+
+void utf8_write_blanked(struct buffer *out, struct str text)
+{
+    while (text.len > 0) {
+        uint32_t code;
+        size_t length = utf8_decode(text, &code);
+        struct str character = str_take(&text, length > 0 ? length : 1);
+        buffer_append(out, length == 0 || utf8_is_unprintable(code) ? STR(" ") : character);
+    }
+}

@@ -34,4 +34,7 @@ static inline bool utf8_is_unprintable(uint32_t code)
 struct buffer;
 void utf8_write_printable(struct buffer *out, struct str text);
 
+/* The same with a space for each, which keeps the columns. */
+void utf8_write_blanked(struct buffer *out, struct str text);
+
 #endif

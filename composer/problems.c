@@ -2,6 +2,7 @@
 #include "composer/model.h"
 
 #include "base/json.h"
+#include "base/utf8.h"
 #include "schema/language/printer.h"
 
 enum { MAX_PLACES = 8, MAX_LISTED_NAMES = 8, MAX_QUOTED_BYTES = 200, MAX_CANDIDATES = 2000 };
@@ -229,10 +230,7 @@ static void write_line(struct buffer *out, const char *lead, struct str text)
     if (text.len == 0)
         return;
     buffer_append(out, str_from(lead));
-    for (size_t i = 0; i < text.len; i++) {
-        bool is_control = (uint8_t)text.ptr[i] < ' ' || text.ptr[i] == '\x7f';
-        buffer_append(out, is_control ? STR(" ") : (struct str){ text.ptr + i, 1 });
-    }
+    utf8_write_blanked(out, text);
     buffer_append_char(out, '\n');
 }
 
@@ -243,7 +241,7 @@ static void write_problem(struct buffer *out, const char *severity, const struct
     VEC_EACH (place, problem->places) {
         struct diag diag;
         diag_fail(&diag, place.offset, "in subgraph \"%.*s\"", STR_ARG(place.source->name));
-        buffer_append(out, place.source->origin);
+        utf8_write_printable(out, place.source->origin);
         diag_render(&diag, "", place.source->sdl, out);
     }
     write_line(out, "Operation: ", problem->operation);

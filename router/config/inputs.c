@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/utf8.h"
 #include "net/client/poller.h"
 #include "router/config/input_store.h"
 #include "schema/schema.h"
@@ -122,13 +123,22 @@ void input_file_locate(const struct input_file *file, size_t offset, char place[
     (void)snprintf(place, INPUT_PLACE_BYTES, "%s:%u:%u", name_of(file), position.line, position.column);
 }
 
+static void print_warning(const char *place, struct str message)
+{
+    struct buffer line = { 0 };
+    buffer_format(&line, "%s: warning: ", place);
+    utf8_write_printable(&line, message);
+    (void)fprintf(stderr, "%.*s\n", STR_ARG(buffer_str(&line)));
+    buffer_free(&line);
+}
+
 /* Logs it under `title`, or prints it if that is NULL. */
 static void tell_warning(const char *title, const struct input_file *file, size_t offset, struct str message)
 {
     char place[INPUT_PLACE_BYTES];
     input_file_locate(file, offset, place);
     if (!title)
-        (void)fprintf(stderr, "%s: warning: %.*s\n", place, STR_ARG(message));
+        print_warning(place, message);
     else if (log_is_enabled(LOG_LEVEL_WARN))
         log_write(LOG_LEVEL_WARN, NULL, title,
                   (struct log_field[]){ LOG_TEXT("at", place), LOG_STR("reason", message) }, 2);

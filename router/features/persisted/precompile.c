@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
+#include "base/utf8.h"
 #include "planner/plan.h"
 #include "planner/program_check.h"
 #include "router/config/input_store.h"
@@ -320,8 +321,11 @@ static void print_problem(const struct listed_document *document)
     struct diag_position position = document->problem_position;
     if (position.line > 0)
         buffer_format(&line, ", at %u:%u of its body", position.line, position.column);
-    buffer_format(&line, ": %.*s\n", STR_ARG(document->problem));
-    (void)fputs(buffer_terminate(&line) ? line.data : "Out of memory.\n", stderr);
+    buffer_format(&line, ": %.*s", STR_ARG(document->problem));
+    struct buffer printable = { .failed = line.failed };
+    utf8_write_printable(&printable, buffer_str(&line));
+    (void)fprintf(stderr, "%s\n", buffer_terminate(&printable) ? printable.data : "Out of memory.");
+    buffer_free(&printable);
     buffer_free(&line);
 }
 
