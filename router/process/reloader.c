@@ -275,8 +275,7 @@ void reloader_start(struct reloader *reloader, struct generation *generation, co
     store_of(reloader)->watches_only_marked = !reloader->watches_files;
     input_store_end_load(store_of(reloader), true);
     input_store_conclude(store_of(reloader));
-    reloader->files = (struct poller){ .urls = "",
-                                       .read_files = look,
+    reloader->files = (struct poller){ .read_files = look,
                                        .settings = &only_on_request,
                                        .subject = "the files",
                                        .owner = reloader,

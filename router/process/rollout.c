@@ -17,8 +17,9 @@ struct warmup_operation {
     VEC(struct str) variants; /* their keys, the most used first */
 };
 
-/* The new schema may have other percent(n) labels, so their outcomes are found by throwing dice. */
-enum { MAX_VARIANTS = 16, THROWS = 16 };
+/* The new schema may have other percent(n) labels, so their outcomes are found by trying several values of
+ * `dice`. */
+enum { MAX_VARIANTS = 16, LABEL_SAMPLES = 16 };
 
 /* So that a change still shows within two seconds. What is left is planned when it is next used. */
 enum { MAX_PLANNING_CPU_MS = 1000 };
@@ -26,7 +27,7 @@ enum { MAX_PLANNING_CPU_MS = 1000 };
 /* One worker's part. It is the worker's during a round of visits, and the caller's between them. */
 struct visit {
     struct loop_message message;
-    struct tour *tour;
+    struct rollout *rollout;
     struct worker *worker;
     struct arena arena;
     VEC(struct warmup_operation) operations; /* the most used first */
@@ -35,7 +36,7 @@ struct visit {
     bool is_connected;
 };
 
-struct tour {
+struct rollout {
     struct worker_pool *pool;
     uint32_t max_connections;
     void (*act)(struct visit *visit);
@@ -128,13 +129,13 @@ static bool plan_variants(const struct warmup_operation *noted, struct worker_st
     for (uint32_t i = 0; i < operation->slot_count; i++)
         json[operation->variables.count + i] = found->literals->json[i];
     struct plan_request request = { operation, .values.json = json, .options = &generation->plan_options };
-    uint32_t throws = generation->schema->labels.count > 0 ? THROWS : 1;
+    uint32_t samples = generation->schema->labels.count > 0 ? LABEL_SAMPLES : 1;
     VEC_EACH (variant, noted->variants) {
         if (!plan_variant_values(operation, variant, json))
             return false;
         request.allows_defer = plan_variant_defers(operation, variant);
         request.access = plan_variant_access(operation, variant);
-        for (uint32_t i = 0; i < throws; i++, request.dice++) {
+        for (uint32_t i = 0; i < samples; i++, request.dice++) {
             if (!plan_variant(worker_state, found, request))
                 return false;
         }
@@ -162,22 +163,22 @@ static bool plan_operation(const struct warmup_operation *noted, struct worker_s
 static void on_visit(struct loop_message *message)
 {
     struct visit *visit = CONTAINER_OF(message, struct visit, message);
-    visit->tour->act(visit);
-    sem_post(&visit->tour->done);
+    visit->rollout->act(visit);
+    sem_post(&visit->rollout->done);
 }
 
 /* Runs `act` on each worker's thread, and waits for all. Only under the pool's `hold`. */
-static void visit_all(struct tour *tour, void (*act)(struct visit *visit))
+static void visit_all(struct rollout *rollout, void (*act)(struct visit *visit))
 {
-    tour->act = act;
-    for (uint32_t i = 0; i < tour->count; i++)
-        loop_post(tour->visits[i].worker->host.loop, &tour->visits[i].message);
-    for (uint32_t left = tour->count; left > 0;)
-        left -= sem_wait(&tour->done) == 0;
+    rollout->act = act;
+    for (uint32_t i = 0; i < rollout->count; i++)
+        loop_post(rollout->visits[i].worker->host.loop, &rollout->visits[i].message);
+    for (uint32_t left = rollout->count; left > 0;)
+        left -= sem_wait(&rollout->done) == 0;
 }
 
 /* Copies what it needs of the cache. If memory runs out, it notes fewer. */
-static void survey(struct visit *visit)
+static void note_used_operations(struct visit *visit)
 {
     (void)guard_run(GUARD_UNLIMITED, note_operations, visit);
 }
@@ -191,8 +192,8 @@ static void connect_worker_state(struct visit *visit)
 static void switch_worker_state(struct visit *visit)
 {
     /* Only the first worker, which accepts, reads this. */
-    if (visit == &visit->tour->visits[0])
-        visit->tour->pool->capacity.max_connections = visit->tour->max_connections;
+    if (visit == &visit->rollout->visits[0])
+        visit->rollout->pool->capacity.max_connections = visit->rollout->max_connections;
     worker_switch(visit->worker, visit->worker_state);
     visit->worker_state = NULL;
 }
@@ -204,13 +205,13 @@ static void drop_worker_state(struct visit *visit)
 }
 
 /* The workers take turns, so that each has its most used operations if the time runs out. */
-static void warm_worker_states(struct tour *tour, const atomic_bool *is_stopping, uint32_t *planned)
+static void warm_worker_states(struct rollout *rollout, const atomic_bool *is_stopping, uint32_t *planned)
 {
     uint64_t deadline_ms = clock_thread_cpu_ms() + MAX_PLANNING_CPU_MS;
-    for (uint32_t turn = 0, ended = 0; ended < tour->count; turn++) {
+    for (uint32_t turn = 0, ended = 0; ended < rollout->count; turn++) {
         if (clock_thread_cpu_ms() > deadline_ms || atomic_load(is_stopping))
             return;
-        struct visit *visit = &tour->visits[turn % tour->count];
+        struct visit *visit = &rollout->visits[turn % rollout->count];
         const struct cache *cache = &visit->worker_state->cache;
         if (visit->next == visit->operations.count || cache->bytes > cache->max_bytes / 2) {
             ended++;
@@ -223,48 +224,48 @@ static void warm_worker_states(struct tour *tour, const atomic_bool *is_stopping
     }
 }
 
-static bool travel(struct tour *tour, const atomic_bool *is_stopping, uint32_t *planned)
+static bool run_rollout(struct rollout *rollout, const atomic_bool *is_stopping, uint32_t *planned)
 {
-    pthread_mutex_lock(&tour->pool->hold);
-    if (!tour->pool->is_stopped)
-        visit_all(tour, survey);
-    pthread_mutex_unlock(&tour->pool->hold);
+    pthread_mutex_lock(&rollout->pool->hold);
+    if (!rollout->pool->is_stopped)
+        visit_all(rollout, note_used_operations);
+    pthread_mutex_unlock(&rollout->pool->hold);
 
-    warm_worker_states(tour, is_stopping, planned);
+    warm_worker_states(rollout, is_stopping, planned);
 
-    pthread_mutex_lock(&tour->pool->hold);
-    bool all_are_connected = !tour->pool->is_stopped;
+    pthread_mutex_lock(&rollout->pool->hold);
+    bool all_are_connected = !rollout->pool->is_stopped;
     if (all_are_connected) {
-        visit_all(tour, connect_worker_state);
-        for (uint32_t i = 0; i < tour->count; i++)
-            all_are_connected &= tour->visits[i].is_connected;
-        visit_all(tour, all_are_connected ? switch_worker_state : drop_worker_state);
+        visit_all(rollout, connect_worker_state);
+        for (uint32_t i = 0; i < rollout->count; i++)
+            all_are_connected &= rollout->visits[i].is_connected;
+        visit_all(rollout, all_are_connected ? switch_worker_state : drop_worker_state);
     }
-    pthread_mutex_unlock(&tour->pool->hold);
+    pthread_mutex_unlock(&rollout->pool->hold);
     return all_are_connected;
 }
 
 bool worker_pool_roll_out(struct worker_pool *pool, struct generation *generation, struct capacity capacity,
                           const atomic_bool *is_stopping, uint32_t *planned)
 {
-    size_t size = sizeof(struct tour) + capacity.workers * sizeof(struct visit);
-    struct tour *tour = memory_alloc(size);
-    if (!tour)
+    size_t size = sizeof(struct rollout) + capacity.workers * sizeof(struct visit);
+    struct rollout *rollout = memory_alloc(size);
+    if (!rollout)
         return false;
-    *tour = (struct tour){ pool, capacity.max_connections, .count = capacity.workers };
-    sem_init(&tour->done, 0, 0);
+    *rollout = (struct rollout){ pool, capacity.max_connections, .count = capacity.workers };
+    sem_init(&rollout->done, 0, 0);
     bool has_all = true;
-    for (uint32_t i = 0; i < tour->count && has_all; i++) {
-        tour->visits[i] = (struct visit){ { .deliver = on_visit }, tour, .worker = &pool->workers[i] };
-        has_all = (tour->visits[i].worker_state =
-                       worker_state_create(generation, capacity.cache_bytes / tour->count));
+    for (uint32_t i = 0; i < rollout->count && has_all; i++) {
+        rollout->visits[i] = (struct visit){ { .deliver = on_visit }, rollout, .worker = &pool->workers[i] };
+        has_all = (rollout->visits[i].worker_state =
+                       worker_state_create(generation, capacity.cache_bytes / rollout->count));
     }
-    bool has_switched = has_all && travel(tour, is_stopping, planned);
-    for (uint32_t i = 0; i < tour->count; i++) {
-        arena_free(&tour->visits[i].arena);
-        worker_state_release(tour->visits[i].worker_state);
+    bool has_switched = has_all && run_rollout(rollout, is_stopping, planned);
+    for (uint32_t i = 0; i < rollout->count; i++) {
+        arena_free(&rollout->visits[i].arena);
+        worker_state_release(rollout->visits[i].worker_state);
     }
-    sem_destroy(&tour->done);
-    memory_free(tour, size);
+    sem_destroy(&rollout->done);
+    memory_free(rollout, size);
     return has_switched;
 }

@@ -260,7 +260,7 @@ static enum step_result resolve_document_id(struct request *request, struct str 
     const struct str prefix = STR("sha256:");
     const struct listed_document *listed = find_listed(request, id);
     if (!listed && str_starts_with(id, prefix))
-        listed = find_listed(request, (struct str){ id.ptr + prefix.len, id.len - prefix.len });
+        listed = find_listed(request, str_skip_prefix(id, prefix));
     return listed ? serve_listed(request, listed, id)
                   : persisted_ask_registry(request, id, PERSISTED_NOT_IN_LIST);
 }
