@@ -40,7 +40,7 @@ test('each YAML example is a valid config, with no warning', async () => {
   assert(examples.length > 20);
   await Promise.all(examples.map(async (example) => {
     const input = example.replace(/(?<=\$\{file\.)[^}]+/g, standInFor);
-    const env = { POD_IP: '127.0.0.1', REDIS_PASSWORD: 's3cret', HIVE_CDN_ENDPOINT: 'http://127.0.0.1:1', HIVE_ENDPOINT: 'http://127.0.0.1:1', HIVE_CDN_KEY: 's3cret', HIVE_TOKEN: 's3cret' };
+    const env = { POD_IP: '127.0.0.1', REDIS_PASSWORD: 's3cret', COLLECTOR_KEY: 's3cret', HIVE_CDN_ENDPOINT: 'http://127.0.0.1:1', HIVE_ENDPOINT: 'http://127.0.0.1:1', HIVE_CDN_KEY: 's3cret', HIVE_TOKEN: 's3cret' };
     const { status, stderr } = await runRouter(['config', 'validate', '-'], { input, env });
     assert.deepEqual({ example, status, stderr }, { example, status: 0, stderr: '' });
   }));
