@@ -139,7 +139,7 @@ enum {
 };
 
 struct line {
-    char bytes[LOG_MAX_LINE];
+    char bytes[LOG_MAX_LINE + SIMD_PADDING];
     size_t len;
     size_t full_len; /* from which it takes no more fields */
     bool is_json;
@@ -261,19 +261,27 @@ static bool fits(const struct line *line, struct str text)
 
 static void put_text(struct line *line, struct str text, bool is_json)
 {
-    bool is_quoted = is_json || !is_plain_word(text);
-    if (is_quoted)
-        put(line, STR("\""));
-    /* JSON takes a DEL as it is, but a terminal should not. */
-    if (line->is_json && fits(line, text) && simd_plain_length(text) == text.len)
-        put(line, text);
-    else
-        put_escaped(line, text);
-    if (is_quoted)
-        put(line, STR("\""));
+    struct str quote = is_json || !is_plain_word(text) ? STR("\"") : STR("");
+    put(line, quote);
+    put_escaped(line, text);
+    put(line, quote);
 }
 
-static void put_integer(struct line *line, int64_t number)
+/* Nearly all text needs no escapes, which is quicker to find out in the line, since that is padded. */
+static ALWAYS_INLINE void put_json_string(struct line *line, struct str text)
+{
+    if (LIKELY(fits(line, text))) {
+        char *start = line->bytes + line->len + 1, *end = str_copy(start, text);
+        start[-1] = *end = '"';
+        if (LIKELY(simd_skip_plain(start) == end)) {
+            line->len += text.len + 2;
+            return;
+        }
+    }
+    put_text(line, text, true);
+}
+
+static ALWAYS_INLINE void put_integer(struct line *line, int64_t number)
 {
     char digits[BUFFER_DECIMAL_BYTES];
     if (number < 0)
@@ -312,7 +320,7 @@ static void put_value(struct line *line, const struct log_field *field, bool is_
             if (i > 0)
                 put(line, STR(","));
             if (!is_list) {
-                put_text(line, str_from(field->items[i].key), true);
+                put_json_string(line, str_from(field->items[i].key));
                 put(line, STR(":"));
             }
             put_value(line, &field->items[i], true);
@@ -322,21 +330,22 @@ static void put_value(struct line *line, const struct log_field *field, bool is_
     }
 }
 
-static void put_field(struct line *line, const struct log_field *field)
+static void put_fields(struct line *line, const struct log_field *fields, size_t count)
 {
-    if (is_full(line))
-        return;
-    struct str key = { field->key, strnlen(field->key, LOG_MAX_KEY_BYTES) };
-    if (line->is_json) {
-        put(line, STR(",\""));
-        put(line, key);
-        put(line, STR("\":"));
-    } else {
-        put(line, STR(" "));
-        put(line, key);
-        put(line, STR("="));
+    const bool is_json = line->is_json;
+    for (const struct log_field *field = fields; count-- > 0 && !is_full(line); field++) {
+        char *at = line->bytes + line->len;
+        at = is_json ? str_copy(at, STR(",\"")) : str_copy(at, STR(" "));
+        at = str_copy(at, (struct str){ field->key, strnlen(field->key, LOG_MAX_KEY_BYTES) });
+        at = is_json ? str_copy(at, STR("\":")) : str_copy(at, STR("="));
+        line->len = (size_t)(at - line->bytes);
+        if (field->kind == LOG_FIELD_TEXT && is_json)
+            put_json_string(line, field->text);
+        else if (field->kind == LOG_FIELD_INTEGER)
+            put_integer(line, field->number);
+        else
+            put_value(line, field, is_json);
     }
-    put_value(line, field, line->is_json);
 }
 
 static void put_timestamp(struct line *line)
@@ -373,7 +382,7 @@ static void put_json_opening(struct line *line, enum log_level level, struct str
         put(line, STR("\","));
     }
     put(line, STR("\"message\":"));
-    put_text(line, message, true);
+    put_json_string(line, message);
 }
 
 static void put_text_opening(struct line *line, enum log_level level, struct str message)
@@ -398,9 +407,9 @@ static void put_thread(struct line *line)
 {
     char name[16] = "";
     if (style.shows_thread_id)
-        put_field(line, &LOG_INT("thread_id", gettid()));
+        put_fields(line, &LOG_INT("thread_id", gettid()), 1);
     if (style.shows_thread_name && prctl(PR_GET_NAME, name) == 0)
-        put_field(line, &LOG_TEXT("thread_name", name));
+        put_fields(line, &LOG_TEXT("thread_name", name), 1);
 }
 
 void log_set_style(const struct log_style *wanted)
@@ -408,8 +417,7 @@ void log_set_style(const struct log_style *wanted)
     style = *wanted;
     style.constants = NULL;
     constants = (struct line){ .full_len = MAX_VALUE_BYTES, .is_json = output_format == LOG_FORMAT_JSON };
-    for (size_t i = 0; i < wanted->constant_count; i++)
-        put_field(&constants, &wanted->constants[i]);
+    put_fields(&constants, wanted->constants, wanted->constant_count);
 }
 
 static void write_line(enum log_level level, struct log_limit *limit, const char *message,
@@ -421,15 +429,14 @@ static void write_line(enum log_level level, struct log_limit *limit, const char
 
     struct line line;
     line.len = 0;
-    line.full_len = sizeof line.bytes - FIELD_RESERVE - constants.len;
+    line.full_len = LOG_MAX_LINE - FIELD_RESERVE - constants.len;
     line.is_json = output_format == LOG_FORMAT_JSON;
     (line.is_json ? put_json_opening : put_text_opening)(&line, level, str_from(message));
     put_thread(&line);
     unsigned suppressed = limit ? atomic_exchange(&limit->suppressed, 0) : 0;
     if (suppressed > 0)
-        put_field(&line, &LOG_INT("suppressed", suppressed));
-    for (size_t i = 0; i < field_count; i++)
-        put_field(&line, &fields[i]);
+        put_fields(&line, &LOG_INT("suppressed", suppressed), 1);
+    put_fields(&line, fields, field_count);
     put(&line, (struct str){ constants.bytes, constants.len });
     put(&line, line.is_json ? STR("}\n") : STR("\n"));
 

@@ -8,12 +8,15 @@
 struct str uuid_make(char room[UUID_BYTES])
 {
     static const char pattern[] = "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx";
-    __uint128_t bits = (__uint128_t)random_number() << 64 | random_number();
+    uint64_t halves[] = { random_number(), random_number() };
+    /* Unrolled, it reads the pattern only as it is compiled. Each line of the access log has an id. */
+#pragma GCC unroll 36
     for (size_t i = 0; i < UUID_BYTES; i++) {
+        uint64_t *bits = &halves[i >= UUID_BYTES / 2];
         room[i] = pattern[i];
         if (pattern[i] >= 'x') {
-            room[i] = HEX_DIGITS[pattern[i] == 'x' ? bits % 16 : 8 + bits % 4];
-            bits >>= 4;
+            room[i] = HEX_DIGITS[pattern[i] == 'x' ? *bits % 16 : 8 + *bits % 4];
+            *bits >>= 4;
         }
     }
     return (struct str){ room, UUID_BYTES };

@@ -33,6 +33,7 @@ await outsideTest(async (t) => {
     nothing: {},
     metrics: { exporters: PROMETHEUS },
     'access log': { access_log: true },
+    'slow operations': { slow_operations: { over: '1h' } },
     'tracing, not sampled': { exporters: { tracing: { otlp, common: { sampler: 'always_off' } } } },
     'tracing, sampled': { exporters: { tracing: { otlp } } },
   };

@@ -81,7 +81,7 @@ void observation_note_payload(struct observation *observation, const struct requ
     bool is_refused = payload->outcome != OUTCOME_EXECUTED;
     if (payload->json.failed)
         error_codes_add(&observation->errors, STR("MEMORY_LIMIT_EXCEEDED"));
-    else if (is_refused || payload->has_errors || payload->kind == PAYLOAD_FAILURE)
+    else if (payload_may_have_errors(payload))
         payload_count_errors(payload, &observation->errors);
     if (!observation->has_details || !payload->is_first)
         return;
@@ -129,8 +129,8 @@ static void end_wait(struct wait *wait, uint64_t end_ns)
     wait->fetches--;
 }
 
-/* NULL if memory ran out. */
-static struct subgraph_wait *wait_for(struct observation *observation, const struct fetch *fetch)
+/* NULL if memory ran out. Out of line, so that metrics alone do not pay for its registers. */
+__attribute__((noinline)) static struct subgraph_wait *wait_for(struct observation *observation, const struct fetch *fetch)
 {
     struct str name = fetch_link(fetch)->endpoint->name;
     struct subgraph_wait **place = &observation->subgraph_waits;

@@ -109,6 +109,12 @@ static inline struct str answer_of(const struct fetch *fetch)
     return fetch->asked->answer.len > 0 ? fetch->asked->answer : fetch->result->body->bytes;
 }
 
+/* Those within a subscription's events are not looked for. */
+static inline bool payload_may_have_errors(const struct payload *payload)
+{
+    return payload->has_errors || payload->outcome != OUTCOME_EXECUTED || payload->kind == PAYLOAD_FAILURE || payload->json.failed;
+}
+
 static inline struct str cut_name(struct str name)
 {
     return (struct str){ name.ptr, name.len < MAX_NAME_BYTES ? name.len : MAX_NAME_BYTES };

@@ -184,8 +184,6 @@ void spans_record_fetch(const struct fetch *fetch, const struct observed_fetch *
                         int status, enum fetch_fault fault)
 {
     const struct trace *trace = recorded_trace(observation_of(fetch->request->response));
-    if (!trace)
-        return;
     struct fields fields = { { LOG_STR("subgraph.name", fetch_link(fetch)->endpoint->name) }, 1 };
     const struct subgraph_request *asked = fetch->asked;
     fields_add(&fields, LOG_INT("router.fetch", asked->fetch + 1));

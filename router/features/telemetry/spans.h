@@ -52,7 +52,7 @@ void spans_record_request(struct request *request);
 /* For a trace that is recorded: a child of the request's own span. */
 void spans_record_inner(const struct request *request, struct span span);
 
-/* `status` is 0 if there was no answer. */
+/* For a trace that is recorded. `status` is 0 if there was no answer. */
 void spans_record_fetch(const struct fetch *fetch, const struct observed_fetch *observed, uint64_t end_ns,
                         int status, enum fetch_fault fault);
 /* For a trace that is recorded. */

@@ -134,12 +134,12 @@ static enum step_result note_operation(struct request *request)
 static enum step_result note_payload(struct request *request, struct payload *payload)
 {
     struct observation *observation = observation_of(request->response);
-    if (observation && !observation->has_ended)
+    if (observation && !observation->has_ended && (observation->has_details || payload_may_have_errors(payload)))
         observation_note_payload(observation, request, payload);
     return STEP_CONTINUE;
 }
 
-static void begin_fetch(struct fetch *fetch, struct observed_fetch *observed)
+static inline void begin_fetch(struct fetch *fetch, struct observed_fetch *observed)
 {
     struct observation *observation = observation_of(fetch->request->response);
     if (observation)
@@ -178,7 +178,8 @@ static void record_fetch(const struct fetch *fetch, struct observed_fetch *obser
     if (observed->is_instrumented)
         instrumentation_end_fetch(fetch, observed, end_ns, fault);
     instruments_end_fetch(fetch, end_ns - observed->start_ns, status, fault);
-    spans_record_fetch(fetch, observed, end_ns, status, fault);
+    if (recorded_trace(observation))
+        spans_record_fetch(fetch, observed, end_ns, status, fault);
 }
 
 static enum step_result end_fetch(struct fetch *fetch, void *state)
