@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/json_scan.h"
 #include "planner/explain/explain.h"
+#include "router/core/critical_path.h"
 #include "router/features/explorer/explorer.h"
 #include "schema/schema.h"
 
@@ -14,12 +15,10 @@ enum { MAX_LISTED_ERRORS = 10 };
 
 /* Times count from the start of the client's request. */
 struct recorded_request {
-    struct recorded_request *next;
+    struct timed_request timed;
     struct subgraph_request asked; /* only its numbers are read */
-    uint64_t start_us, end_us;
-    bool has_ended, is_critical;
-    bool has_failed; /* no GraphQL response came */
-    int status;      /* 0 without an answer */
+    bool has_failed;               /* no GraphQL response came */
+    int status;                    /* 0 without an answer */
     size_t response_bytes;
     uint32_t error_count, retries;
     uint32_t merged_count;
@@ -28,53 +27,12 @@ struct recorded_request {
 };
 
 struct timeline {
-    uint64_t origin_us;                    /* on the loop's clock */
-    struct recorded_request *first, *last; /* in the order of leaving */
-    uint64_t first_part_us;                /* 0 unless the response came in parts */
+    uint64_t origin_us; /* on the loop's clock */
+    struct timed_requests requests;
+    uint64_t first_part_us; /* 0 unless the response came in parts */
     uint64_t end_us;
     bool lists_subgraphs; /* in place of the plan and the run */
 };
-
-struct fetch_gates {
-    struct recorded_request *waited_for; /* the request whose end let the fetch start */
-    struct recorded_request *ended_by;   /* its own slowest, or `waited_for` if it had nothing to send */
-};
-
-static struct recorded_request *later(struct recorded_request *a, struct recorded_request *b)
-{
-    return !a || (b && b->end_us >= a->end_us) ? b : a;
-}
-
-/* The critical path leads back from the request that ended last, each time to the one that it waited for. */
-static bool mark_critical_path(struct timeline *timeline, const struct program *program,
-                               struct arena *scratch)
-{
-    size_t size = (program->fetches.count + 1) * sizeof(struct fetch_gates);
-    struct fetch_gates *gates = arena_alloc(scratch, size);
-    if (!gates)
-        return false;
-    memset(gates, 0, size);
-    struct recorded_request *last = NULL;
-    for (struct recorded_request *request = timeline->first; request; request = request->next) {
-        if (!request->has_ended)
-            request->end_us = timeline->end_us;
-        struct fetch_gates *own = &gates[request->asked.fetch];
-        own->ended_by = later(own->ended_by, request);
-        last = later(last, request);
-    }
-    for (uint32_t i = 0; i < program->fetches.count; i++) {
-        if (!gates[i].ended_by)
-            gates[i].ended_by = gates[i].waited_for;
-        struct program_range dependents = program->fetches.items[i].dependents;
-        for (uint32_t j = 0; j < dependents.count; j++) {
-            struct fetch_gates *dependent = &gates[program->indexes.items[dependents.first + j]];
-            dependent->waited_for = later(dependent->waited_for, gates[i].ended_by);
-        }
-    }
-    for (; last; last = gates[last->asked.fetch].waited_for)
-        last->is_critical = true;
-    return true;
-}
 
 static void write_request(const struct recorded_request *request, const struct request *client,
                           struct buffer *out)
@@ -85,8 +43,8 @@ static void write_request(const struct recorded_request *request, const struct r
     buffer_format(out, "{\"fetch\":%u,\"subgraph\":", asked->fetch + 1);
     json_write_string(out, program_str(program, fetch->subgraph_name));
     buffer_format(out, ",\"start_us\":%" PRIu64 ",\"duration_us\":%" PRIu64 ",\"critical\":%s",
-                  request->start_us, request->end_us - request->start_us,
-                  request->is_critical ? "true" : "false");
+                  request->timed.start_us, request->timed.end_us - request->timed.start_us,
+                  request->timed.is_critical ? "true" : "false");
     if (fetch->root_target == PROGRAM_NONE)
         buffer_format(out, ",\"entities\":{\"needed\":%u,\"sent\":%u}", asked->row_count,
                       asked->entity_count);
@@ -139,8 +97,8 @@ static void write_withheld(const struct timeline *timeline, const struct request
     if (!was_sent || !client->execution)
         return;
     memset(was_sent, 0, fetch_count);
-    for (const struct recorded_request *request = timeline->first; request; request = request->next)
-        was_sent[request->asked.fetch] = true;
+    for (const struct timed_request *request = timeline->requests.first; request; request = request->next)
+        was_sent[request->fetch] = true;
     bool has_any = false;
     for (uint32_t i = 0; i < fetch_count; i++) {
         const struct subgraph_request *asked = execution_first_request(client->execution, i);
@@ -156,7 +114,7 @@ static void write_withheld(const struct timeline *timeline, const struct request
 static void add_trace(struct timeline *timeline, const struct request *client, struct buffer *out)
 {
     extensions_add(out, STR("queryTrace"));
-    out->failed |= !mark_critical_path(timeline, client->program, client->arena);
+    out->failed |= !critical_path_mark(&timeline->requests, timeline->end_us, client->program, client->arena);
     buffer_format(out, "{\"duration_us\":%" PRIu64, timeline->end_us);
     if (timeline->first_part_us > 0)
         buffer_format(out, ",\"first_part_us\":%" PRIu64, timeline->first_part_us);
@@ -165,8 +123,8 @@ static void add_trace(struct timeline *timeline, const struct request *client, s
     if (execution_reused_count(client->execution) > 0)
         buffer_format(out, ",\"reused_entities\":%u", execution_reused_count(client->execution));
     buffer_append(out, STR(",\"requests\":["));
-    for (const struct recorded_request *request = timeline->first; request; request = request->next) {
-        write_request(request, client, out);
+    for (const struct timed_request *request = timeline->requests.first; request; request = request->next) {
+        write_request((const struct recorded_request *)request, client, out);
         buffer_append(out, request->next ? STR(",") : STR(""));
     }
     buffer_append(out, STR("]}"));
@@ -248,11 +206,10 @@ enum step_result explorer_record_request(struct fetch *fetch, void *state)
     if (!recorded)
         return fetch_answer(fetch, &fetch_out_of_memory);
     execution_body(request->execution, fetch->asked); /* which settles its numbers */
-    *recorded = (struct recorded_request){ .asked = *fetch->asked,
-                                           .start_us = elapsed_us(timeline),
+    *recorded = (struct recorded_request){ { .fetch = fetch->asked->fetch, .start_us = elapsed_us(timeline) },
+                                           *fetch->asked,
                                            .errors = buffer_in(request->arena) };
-    *(timeline->last ? &timeline->last->next : &timeline->first) = recorded;
-    timeline->last = recorded;
+    timed_requests_add(&timeline->requests, &recorded->timed);
     return STEP_CONTINUE;
 }
 
@@ -293,8 +250,8 @@ enum step_result explorer_record_result(struct fetch *fetch, void *state)
         return STEP_CONTINUE;
     const struct fetch_result *result = fetch->result;
     enum answer_verdict verdict = fetch->verdict;
-    recorded->end_us = elapsed_us(fetch->request->states[explorer_feature.index]);
-    recorded->has_ended = true;
+    recorded->timed.end_us = elapsed_us(fetch->request->states[explorer_feature.index]);
+    recorded->timed.has_ended = true;
     recorded->has_failed = !result->body || verdict == ANSWER_MALFORMED;
     recorded->retries = result->resends;
     recorded->is_shared = fetch->is_shared;

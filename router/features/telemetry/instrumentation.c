@@ -30,7 +30,8 @@ static void finish(struct config_reader *reader)
 {
     struct instrumentation_settings *settings = settings_of(reader->config);
     logging_complete(reader, &settings->logging);
-    telemetry_settings(reader->config)->tracing.always_has_id |= settings->events.has_any;
+    telemetry_settings(reader->config)->tracing.always_has_id |=
+        settings->events.has_any || settings->spans.is_set;
 }
 
 static struct settings_table table = { "Telemetry", rows, .finish = finish,

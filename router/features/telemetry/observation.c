@@ -130,7 +130,8 @@ static void end_wait(struct wait *wait, uint64_t end_ns)
 }
 
 /* NULL if memory ran out. Out of line, so that metrics alone do not pay for its registers. */
-__attribute__((noinline)) static struct subgraph_wait *wait_for(struct observation *observation, const struct fetch *fetch)
+__attribute__((noinline)) static struct subgraph_wait *wait_for(struct observation *observation,
+                                                                const struct fetch *fetch)
 {
     struct str name = fetch_link(fetch)->endpoint->name;
     struct subgraph_wait **place = &observation->subgraph_waits;

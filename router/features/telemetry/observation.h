@@ -112,7 +112,8 @@ static inline struct str answer_of(const struct fetch *fetch)
 /* Those within a subscription's events are not looked for. */
 static inline bool payload_may_have_errors(const struct payload *payload)
 {
-    return payload->has_errors || payload->outcome != OUTCOME_EXECUTED || payload->kind == PAYLOAD_FAILURE || payload->json.failed;
+    return payload->has_errors || payload->outcome != OUTCOME_EXECUTED || payload->kind == PAYLOAD_FAILURE ||
+           payload->json.failed;
 }
 
 static inline struct str cut_name(struct str name)

@@ -134,7 +134,8 @@ static enum step_result note_operation(struct request *request)
 static enum step_result note_payload(struct request *request, struct payload *payload)
 {
     struct observation *observation = observation_of(request->response);
-    if (observation && !observation->has_ended && (observation->has_details || payload_may_have_errors(payload)))
+    if (observation && !observation->has_ended &&
+        (observation->has_details || payload_may_have_errors(payload)))
         observation_note_payload(observation, request, payload);
     return STEP_CONTINUE;
 }

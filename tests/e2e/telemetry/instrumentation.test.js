@@ -15,7 +15,7 @@ const ECHO = 'query Echo($t: String) { a: echo(text: $t) b: echo(text: "s3cret")
 const MASKED = '***MASKED***';
 const FAILURE = { data: null, errors: [{ message: 'No', extensions: { code: 'A' } }, { message: 'Never', extensions: { code: 'B' } }] };
 
-const when = (name, value = name) => ({ eq: [{ request_header: 'x-test' }, value] });
+const when = (name) => ({ eq: [{ request_header: 'x-test' }, name] });
 const event = (name, on, attributes, condition = when(name)) => ({ [name]: { message: `It is ${name}`, level: 'info', on, attributes, condition } });
 const attributesOf = ({ timestamp, level, message, kind, trace_id: traceId, ...attributes }) => attributes;
 const traceparent = (id) => ({ traceparent: `00-${id}-${'1'.repeat(16)}-01` });
@@ -148,12 +148,12 @@ test('instrumentation', async (suite) => {
 
   await suite.test("a subscription's events, across a reload", async (t) => {
     const { posts, supergraph: graph } = await startPosts(t);
-    const config = (name) => ({ telemetry: { instrumentation: { events: {
-      supergraph: event(name, 'event_response', { id: { response_data: '$.posted.id' } }, { eq: [{ operation_kind: 'string' }, 'subscription'] }),
+    const config = (name) => ({ telemetry: { instrumentation: { spans: { router: { attributes: { tenant: { request_header: 'x-tenant' } } } }, events: {
+      supergraph: event(name, 'event_response', { id: { response_data: '$.posted.id' }, topic: { query_variable: 'topic' } }, { eq: [{ operation_kind: 'string' }, 'subscription'] }),
       router: event('opened', 'response', { 'http.response.status_code': true }, true),
     } } } });
     const router = await startRouter(t, { supergraph: graph, config: config('before') });
-    const stream = await subscribe(t, router, POSTED);
+    const stream = await subscribe(t, router, POSTED, { variables: { topic: 'news' }, headers: { 'x-tenant': 'acme' } });
     await posts.waitForSubscriptions(1);
     async function publish(id) {
       posts.publish({ posted: post(id) });
@@ -165,6 +165,8 @@ test('instrumentation', async (suite) => {
     await publish(2);
     await router.stop();
     assert.deepEqual(linesOf(router).filter(({ kind }) => kind).map((line) => [line.kind, line.id]), [['opened', undefined], ['before', 1], ['after', 2], ['after', undefined]], 'the last is the error of the shutdown');
+    const { topic, spans: [{ tenant }] } = linesOf(router).find(({ id }) => id === 2);
+    assert.deepEqual([topic, tenant], ['news', 'acme']);
   });
 
   await suite.test('spans, and JSON with options', async (t) => {

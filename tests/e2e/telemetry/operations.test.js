@@ -109,7 +109,6 @@ test('logs of operations', async (suite) => {
     await reload('15ms');
     await t.test('the path has the fetches that were waited for, and the rest is the router', async () => {
       const query = 'query Page { me { name } reviews { author { name } } echo(text: "s3cret") }';
-      accounts.behaveOnce(faults.edit(() => {}));
       const line = await lineOf('Page', () => delay(reviews, 20, async () => {
         const count = accounts.requests.length;
         await Promise.all([router.data(query, {}, { 'graphql-client-name': 'web', 'x-request-id': 'r1' }), accounts.waitForRequests(count + 1)]);

@@ -90,7 +90,8 @@ static void nested_fields_that_are_cut_stay_json(void **state)
     char text[LOG_MAX_LINE / 4] = "";
     log_set_output(sockets[1], LOG_FORMAT_JSON);
     for (size_t length = 0; length + 1 < sizeof text; text[length++] = '7') {
-        const struct log_field number = { text, LOG_FIELD_REAL, .text = length > 0 && length < 18 ? str_from(text) : STR("1.5") };
+        const struct log_field number = { text, LOG_FIELD_REAL,
+                                          .text = length > 0 && length < 18 ? str_from(text) : STR("1.5") };
         const struct log_field members[] = { LOG_TEXT("a\"", text), number, LOG_INT(text, INT64_MIN) };
         const struct log_field object = LOG_OBJECT(NULL, members, COUNT_OF(members));
         const struct log_field items[] = { object, object, object };
@@ -98,7 +99,9 @@ static void nested_fields_that_are_cut_stay_json(void **state)
         const char *line = next_line();
         assert_in_range(strlen(line), 1, LOG_MAX_LINE);
         json_t *parsed = json_loads(line, 0, NULL);
-        assert_string_equal(json_string_value(json_object_get(json_array_get(json_object_get(parsed, "first"), 0), "a\"")), text);
+        assert_string_equal(
+            json_string_value(json_object_get(json_array_get(json_object_get(parsed, "first"), 0), "a\"")),
+            text);
         json_decref(parsed);
     }
 }
