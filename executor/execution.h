@@ -233,6 +233,8 @@ uint32_t execution_reused_count(const struct execution *e);
 
 /* The first that was made for the fetch, whether or not it was sent. NULL if there was nothing to ask. */
 const struct subgraph_request *execution_first_request(const struct execution *e, uint32_t fetch);
+/* Whether the fetch left objects out because they lacked a key, a required field or a context. */
+bool execution_lacked_inputs(const struct execution *e, uint32_t fetch);
 
 /* True once `execution_next_request` has returned NULL with no request outstanding. */
 bool execution_is_done(const struct execution *e);

@@ -283,6 +283,17 @@ const struct subgraph_request *execution_first_request(const struct execution *e
     return e->fetches[fetch].first_request;
 }
 
+bool execution_lacked_inputs(const struct execution *e, uint32_t fetch)
+{
+    const struct program *program = e->program;
+    PROGRAM_EACH (list, program, lists, program->fetches.items[fetch].lists)
+        PROGRAM_EACH (group, program, groups, list->groups)
+            PROGRAM_EACH (target, program, targets, group->targets)
+                if (target_state(e, target)->left_out)
+                    return true;
+    return false;
+}
+
 bool execution_is_done(const struct execution *e)
 {
     return e->outstanding == 0 && (execution_is_spent(e) || (!e->unsent && e->ready_first == e->ready_end));

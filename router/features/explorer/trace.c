@@ -102,10 +102,14 @@ static void write_withheld(const struct timeline *timeline, const struct request
     bool has_any = false;
     for (uint32_t i = 0; i < fetch_count; i++) {
         const struct subgraph_request *asked = execution_first_request(client->execution, i);
-        if (!asked || was_sent[i])
+        if (was_sent[i] || !(asked || execution_lacked_inputs(client->execution, i)))
             continue;
-        buffer_format(out, "%s{\"fetch\":%u,\"entities\":%u,\"reused_entities\":%u}",
-                      has_any ? "," : ",\"withheld\":[", i + 1, asked->entity_count, asked->reused_count);
+        buffer_format(out, "%s{\"fetch\":%u,", has_any ? "," : ",\"withheld\":[", i + 1);
+        if (asked)
+            buffer_format(out, "\"entities\":%u,\"reused_entities\":%u}", asked->entity_count,
+                          asked->reused_count);
+        else
+            buffer_append(out, STR("\"lacked_inputs\":true}"));
         has_any = true;
     }
     buffer_append(out, has_any ? STR("]") : STR(""));

@@ -183,7 +183,14 @@ async function withStreams(t, explorer, { subgraphs: { news, stock } }, look) {
     await news.waitForSubscriptions(0);
   });
 
-  await step('a subscription that the subgraph refuses has failed', async () => {
+  await step('a subscription that the subgraph loses or refuses has failed', async () => {
+    await explorer.start('subscription { news }');
+    await news.waitForSubscriptions(1);
+    news.closeConnections();
+    assert.equal((await explorer.ended()).errors[0].extensions.code, 'SUBREQUEST_WEBSOCKET_ERROR');
+    await explorer.says(/^The subscription failed\..*Reconnect/);
+    await news.waitForSubscriptions(0);
+
     await explorer.start('subscription { refused }');
     await explorer.says(/^The subscription failed\. Members only/);
     assert.deepEqual(await explorer.texts('.total'), ['0 events']);
@@ -239,14 +246,23 @@ async function withTrouble(t, explorer, { router, subgraphs }) {
   });
 
   await step('a subgraph that is down has the headline, and blocks the fetches that need it', async () => {
-    scales.behave(faults.reply('<html>', 503));
+    scales.behave(faults.reset);
     await explorer.run('{ items { fee insured tax } }');
     await explorer.says(/^scales failed.*1 fetch blocked.*errors in the response/);
     assert.match((await explorer.texts('.unsent')).join(), /^Blocked: fetch \d \(scales\) failed\.$/);
     await explorer.look('down', async () => assert(await explorer.areVisible('.fetch.open .errors')));
     scales.behave();
+    catalog.behaveOnce(faults.reply({ data: { items: [{ id: null }] } }));
+    await explorer.run('{ items { tax } }');
+    assert.deepEqual(await explorer.texts('.unsent'), ['Blocked: the objects came without a key or a required field.']);
     await explorer.run('{ none { tax } }');
     assert.deepEqual(await explorer.texts('.unsent'), ['Not needed: there was no Item to look up.']);
+  });
+
+  await step('a fetch that the router itself ends is not called needless', async () => {
+    catalog.behaveOnce(faults.reply('', 504));
+    await explorer.run('mutation { rename(id: 1, name: "a") { id } restock }');
+    assert.deepEqual(await explorer.texts('.unsent'), ['The router ended this fetch without sending it. See the response’s errors.']);
   });
 
   await step('retries are counted', async () => {
@@ -369,7 +385,9 @@ async function withoutDev(t, explorer, { supergraph }) {
     const router = await startRouter(t, { supergraph, config: { sandbox: { enabled: true } } });
     await explorer.open(router);
     assert.match((await explorer.texts('.welcome')).join(), /supergraph\.introspection/);
-    assert.deepEqual(await explorer.run('{ __typename }'), { data: { __typename: 'Query' } });
+    await explorer.read(0, '__typename');
+    await explorer.press();
+    assert.deepEqual(await explorer.ended(), { data: { __typename: 'Query' } });
     await explorer.says('only when the router runs with --dev');
     await router.stop();
     await explorer.page.getByText('The router is not answering').waitFor();

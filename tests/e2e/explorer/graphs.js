@@ -25,7 +25,7 @@ const SHOP = {
   },
   scales: { sdl: item('weight: Int'), resolvers: { Item: { weight: () => 2 } } },
   post: { sdl: item('weight: Int @external, fee: Int @requires(fields: "weight"), insured: Boolean'), resolvers: { Item: { fee: () => 20, insured: () => true } } },
-  stock: { sdl: item('stock: Int, shelf: String!'), resolvers: { Item: { stock: () => 5, shelf: () => 'A' } } },
+  stock: { sdl: `type Mutation { restock: Int } ${item('stock: Int, shelf: String!')}`, resolvers: { Item: { stock: () => 5, shelf: () => 'A' } } },
   reviews: { sdl: `${item('reviewer: User')} ${entity('User', 'favourite: Item')}`, resolvers: { Item: { reviewer: ({ id }) => ({ id }) }, User: { favourite: ({ id }) => ({ id: `${id}f` }) } } },
   accounts: { sdl: `type Query { me: User } ${entity('User', 'login: String')}`, resolvers: { Query: { me: () => ({ id: 'me' }) }, User: { login: () => 'ada' } } },
   orders: { sdl: `${entity('User', 'bought: [Item!]')} ${item('buyer: User')}`, resolvers: { User: { bought: ({ id }) => list(`${id}b`) }, Item: { buyer: ({ id }) => ({ id: `${id}u` }) } } },
@@ -55,7 +55,7 @@ export async function startMocks(t) {
   const supergraph = supergraphWith();
   const config = {
     headers: { all: { request: [{ propagate: { named: 'x-user' } }] } },
-    traffic_shaping: { subgraphs: { price: { retry: { max_attempts: 3, backoff: '1ms' } } } },
+    traffic_shaping: { all: { restart_grace: '0s' }, subgraphs: { price: { retry: { max_attempts: 3, backoff: '1ms' } } } },
   };
   return { subgraphs, supergraph, supergraphWith, router: await startRouter(t, { supergraph, config, args: ['--dev'] }) };
 }

@@ -55,12 +55,10 @@ function portOf(slot, x) {
   return Math.min(slot.x + reach, Math.max(slot.x - reach, x));
 }
 
-/** Where the edge through a label is straightest. */
-function betweenEnds({ parents: [above], children: [next] }) {
+/** A label sits above the fetch that takes what it names. */
+function aboveEnd({ parents: [above], children: [next] }) {
   if (!next.fetch) return next.x;
-  if (!above.fetch) return above.x;
-  const lower = portOf(next, portOf(above, next.x));
-  return (portOf(above, lower) + lower) / 2;
+  return portOf(next, portOf(above, next.x));
 }
 
 function pathThrough([source, ...slots], point) {
@@ -120,7 +118,7 @@ export function layOut(fetches, { isDetailed, isSideways }) {
     for (const row of [...rows].reverse()) placeRow(row, ({ children, x }) => amid(children, x));
   }
   for (const row of rows) placeRow(row, ({ parents, x }) => amid(parents, x));
-  for (let row = 1; row < rows.length; row += 2) placeRow(rows[row], betweenEnds);
+  for (let row = 1; row < rows.length; row += 2) placeRow(rows[row], aboveEnd);
 
   let top = MARGIN;
   for (const row of rows) {

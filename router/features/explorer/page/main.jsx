@@ -68,7 +68,8 @@ function Workspace({ status }) {
   const { schema, fetchError, introspect } = useSchemaStore();
   const changedAt = useCurrentSchema(status);
   const examples = useMemo(() => (schema ? makeExamples(schema, ownersOfFields) : []), [schema]);
-  useFirstExample(examples);
+  const lacksIntrospection = status.introspection === false;
+  useFirstExample(examples, lacksIntrospection);
 
   // The router may want a token even for its schema.
   const retry = useRef();
@@ -88,7 +89,7 @@ function Workspace({ status }) {
             </span>
             <ExampleMenu examples={examples} />
           </GraphiQL.Logo>
-          {!run && <GraphiQL.Footer><Welcome examples={examples} lacksIntrospection={status.introspection === false} /></GraphiQL.Footer>}
+          {!run && <GraphiQL.Footer><Welcome examples={examples} lacksIntrospection={lacksIntrospection} /></GraphiQL.Footer>}
           <Panel run={run} showsPlans={status.plans} />
         </GraphiQLInterface>
       )}

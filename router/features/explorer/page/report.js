@@ -32,13 +32,14 @@ function whyUnsent(fetch, all, trace, errors) {
   const withheld = trace.withheld?.find((each) => each.fetch === fetch.id);
   if (fetch.lookups.length > 0 && fetch.lookups.every(({ misses }) => misses === 0)) return { label: 'cached', text: 'Not sent: the cache had it all.' };
   if (withheld?.entities > 0 && withheld.reused_entities === withheld.entities) return { label: 'reused', text: 'Not sent: an earlier answer had it all.' };
-  if (withheld) {
+  if (withheld && !withheld.lacked_inputs) {
     return { label: 'stopped', text: `The router ended this fetch without sending it.${errors.length > 0 ? ' See the response’s errors.' : ''}`, blocker: errors.length > 0 ? fetch : undefined };
   }
   const earlier = fetch.after.map((id) => all[id - 1]);
   const isMutation = fetch.operation.startsWith('mutation');
-  const isConcerned = isMutation || errors.some((error) => mayConcern(fetch, error));
+  const isConcerned = isMutation || withheld || errors.some((error) => mayConcern(fetch, error));
   const blocker = earlier.map((each) => (each.hasFailed || (each.errorCount > 0 && isConcerned) ? each : each.unsent?.blocker)).find(Boolean);
+  if (!blocker && withheld) return { label: 'blocked', text: 'Blocked: the objects came without a key or a required field.', blocker: fetch };
   if (!blocker) {
     const types = [...new Set(fetch.reasons.map(({ type }) => type))].join(' or ');
     return isMutation ? { label: 'blocked', text: 'Not run: an earlier mutation field failed.' } : { label: 'not needed', text: `Not needed: there was no ${types} to look up.` };
@@ -68,7 +69,7 @@ export function reportOn(plan, trace, response) {
     if (trace && fetch.requests.length === 0) fetch.unsent = whyUnsent(fetch, all, trace, errors);
   }
 
-  const unusedFallbacks = all.filter(({ id, rescues, unsent }) => rescues && unsent && !trace.withheld?.some((each) => each.fetch === id));
+  const unusedFallbacks = all.filter(({ rescues, unsent }) => rescues && ['blocked', 'not needed'].includes(unsent?.label));
   const isShown = (id) => !unusedFallbacks.includes(all[id - 1]);
   const fetches = all.filter(({ id }) => isShown(id));
   for (const fetch of fetches) fetch.after = fetch.after.filter(isShown);

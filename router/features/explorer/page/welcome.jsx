@@ -20,7 +20,8 @@ function useOpenExample() {
 }
 
 /** A page that opens with nothing in it starts with the first query. */
-export function useFirstExample([first]) {
+export function useFirstExample(examples, lacksIntrospection) {
+  const [first] = lacksIntrospection ? [{ kind: 'query', query: '{\n  __typename\n}\n', variables: '' }] : examples;
   const { open, isBlank, isReady } = useOpenExample();
   const hasBegun = useRef(false);
   useEffect(() => {
@@ -53,7 +54,7 @@ export function Welcome({ examples, lacksIntrospection }) {
   const { fetchError } = useSchemaStore();
   return (
     <div className="welcome">
-      <h2>Press ▶ to run the operation</h2>
+      <h2>Press ▶ to run what is in the editor</h2>
       {lacksIntrospection && <p>For examples, completion and the schema’s docs, set <code>supergraph.introspection</code>.</p>}
       {fetchError && <><p>The schema could not be read. If the router wants a token, add it under Headers.</p><pre>{fetchError}</pre></>}
       {examples.length > 0 && <p>Or open an example from this schema. Nothing runs until you run it.</p>}
