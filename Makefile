@@ -68,8 +68,9 @@ HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-DMEMORY_FAULT_INJECTION
 
+if_accepted = $(shell $(CC) -Werror $(1) -S -o /dev/null -x c /dev/null 2>/dev/null && echo $(1))
 # On x86, gcc would zero and copy structs with string instructions, which take longer to start than libc to end.
-TUNING := -fno-plt $(shell $(CC) -mstringop-strategy=libcall -E - </dev/null >/dev/null 2>&1 && echo -mstringop-strategy=libcall)
+TUNING := -fno-plt $(call if_accepted,-mstringop-strategy=libcall)
 
 COMPILE_release = $(CC) $(COMMON) -O2 -g $(TUNING) $(HARDENING) $(CFLAGS)
 COMPILE_sanitize = $(CC) $(COMMON) $(SANITIZERS) $(CFLAGS)
@@ -93,12 +94,13 @@ build/sources: FORCE
 
 # Compiling an operation is many short calls between these folders' files, so the binary has them optimized as one.
 WHOLE_release := base/%.c schema/%.c planner/%.c
+WHOLE_FLAGS := $(call if_accepted,-fno-tree-vectorize --param=max-inline-insns-auto=40 --param=early-inlining-insns=14)
 objects = $(foreach source,$(2),build/$(1)/obj/$(source:.c=$(if $(filter $(WHOLE_$(1)),$(source)),.lto).o))
 
 build/release/obj/%.lto.o: %.c build/release/flags
 	@mkdir -p $(@D)
 	@echo "  CC    $@"
-	@$(COMPILE_release) -flto -MMD -MP -c -o $@ $<
+	@$(COMPILE_release) -flto $(WHOLE_FLAGS) -MMD -MP -c -o $@ $<
 
 define flavor_rules
 build/$(1)/flags: FORCE | build/setup/build $(if $(filter fuzz,$(1)),build/setup/fuzz)
