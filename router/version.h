@@ -1,6 +1,6 @@
 #ifndef ROUTER_VERSION_H
 #define ROUTER_VERSION_H
 
-#define ROUTER_VERSION "0.1.0"
+#define ROUTER_VERSION "0.2.0"
 
 #endif

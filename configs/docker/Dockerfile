@@ -1,5 +1,5 @@
 # From the top of the repository:
-#   docker build -f configs/docker/Dockerfile -t router:0.1.0 .
+#   docker build -f configs/docker/Dockerfile -t router:0.2.0 .
 FROM debian:12-slim AS build
 RUN apt-get update && apt-get upgrade --yes && apt-get install --yes --no-install-recommends ca-certificates make
 WORKDIR /src

@@ -100,7 +100,7 @@ spec:
             - {name: inventory-tmp, mountPath: /tmp}
       containers:
         - name: router
-          image: router:0.1.0
+          image: router:0.2.0
           args:
             - --supergraph=/etc/router/supergraph.graphql
             - --config=/etc/router/router.yaml

@@ -59,7 +59,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: router}
       containers:
         - name: router
-          image: router:0.1.0
+          image: router:0.2.0
           args:
             - --supergraph=/etc/router/supergraph.graphql
             - --config=/etc/router/router.yaml
