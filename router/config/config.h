@@ -249,7 +249,7 @@ struct config {
     } hooks;
     struct {
         bool enabled;
-        enum log_format format, tty_format;
+        enum log_format format; /* the telemetry feature fills in this and the style */
         struct log_style style;
     } log;
     struct config_metrics metrics;
