@@ -22,6 +22,7 @@ const key = createKey('HS256');
 const TOKENS = Object.fromEntries(Object.entries(USERS).map(([user, claims]) => [user, bearer(key.sign(claims))]));
 const AUTHENTICATION = authentication({ url: keySetFile(key) });
 const tagOf = (id) => `product-${id}`;
+const productOf = (id, ...names) => ({ key: 'product', name: 'product', args: { id }, below: names.map((name) => ({ key: name, name })) });
 const SERIES = {
   hits: 'router_response_cache_lookups_total{subgraph_name="stock",type="Product",result="hit"}',
   fromRedis: 'router_response_cache_redis_reads_total{subgraph_name="stock",result="hit"}',
@@ -74,7 +75,7 @@ class Model {
     const stale = this.revalidates && { stale_while_revalidate: '1m', stale_if_error: '1m' };
     return cacheConfig({
       rules,
-      all: { ...SIDECAR.all, ...stale, ...(chance(50) && { private_id: { claim: 'sub' } }), redis: { urls: [link.url], invalidate_timeout: '30s' } },
+      all: { ...SIDECAR.all, ...stale, ...(chance(60) && { private_id: { claim: 'sub' } }), redis: { urls: [link.url], invalidate_timeout: '30s' } },
       cache: { ...SIDECAR.cache, enabled: caches, ttl_without_redis: `${SHORT_MS}ms`, memory: { max_size: pick(['64mb', '64mb', '48kb']) } },
       headers: { all: { request: [{ propagate: { matching: '^(cookie|accept-language|x-request-id)$' } }], response: [{ propagate: { named: 'x-for' } }] } },
       traffic_shaping: { all: { deduplicate_query: chance(70), merge_entity_fetches: chance(80), max_connections: pick([1, 2, 50]) } },
@@ -140,7 +141,7 @@ class Model {
     return idOf(1 + this.random.below(this.random.pick([3, 5, 17])));
   }
 
-  /** Gives a caller's headers. `like` differs from those in at most its token. */
+  /** Gives a caller's headers. Those that `like` has are kept, but for the token and the request id. */
   someCaller(like) {
     const { pick, chance } = this.random;
     const cookie = like?.cookie ?? (chance(8) ? REFUSED : `${pick(Object.keys(USERS))}.${pick([1, 1, 2])}`);
@@ -164,6 +165,7 @@ class Model {
     if (caller.cookie !== REFUSED && JSON.stringify(json).includes('Log in.')) assert.fail(`another's refusal\n${report()}`);
     if ((headers['x-for'] ?? caller.cookie) !== caller.cookie) assert.fail(`another's header\n${report()}`);
     const isPersonal = /"(mine |cost\||margin\|)/.test(JSON.stringify(json.data ?? null)) || selection.some(({ name }) => name === 'me');
+    if (sidecar.caches && !sidecar.isReloading && !headers['cache-control']) assert.fail(`no Cache-Control\n${report()}`);
     const isKept = !/no-store/.test(headers['cache-control'] ?? 'no-store');
     if (isKept && isPersonal && !/private/.test(headers['cache-control'])) assert.fail(`a personal response for all\n${report()}`);
     if (isKept && /"greeting /.test(JSON.stringify(json.data)) && !/accept-language/i.test(headers.vary)) assert.fail(`no Vary\n${report()}`);
@@ -212,13 +214,10 @@ class Model {
   }
 
   /** A write that no router sees, and then an invalidation. */
-  invalidation(sidecar) {
-    const id = this.someId();
+  invalidation(sidecar, id = this.someId(), isByTag = this.random.chance(30)) {
     const inBoth = (item) => ['products', 'stock'].map((subgraph) => ({ subgraph, ...item }));
     const byTag = [tagOf(id), 'picks'].map((tag) => ({ kind: 'cache_tag', subgraphs: ['products', 'stock'], cache_tag: tag }));
-    const items = this.random.pick([
-      inBoth({ kind: 'entity', type: 'Product', key: { id } }), inBoth({ kind: 'type', type: 'Product' }), inBoth({ kind: 'subgraph' }), byTag, byTag,
-    ]);
+    const items = isByTag ? byTag : inBoth(this.random.pick([{ kind: 'entity', type: 'Product', key: { id } }, { kind: 'type', type: 'Product' }, { kind: 'subgraph' }]));
     return async () => {
       const version = ++this.world.versions[id];
       await invalidate(sidecar.router, items);
@@ -247,7 +246,9 @@ class Model {
   async reload(sidecar, caches) {
     sidecar.caches = caches;
     const config = this.config(sidecar);
+    sidecar.isReloading = true;
     await this.traffic(() => reconfigure(sidecar.router, config));
+    sidecar.isReloading = false;
   }
 
   /** With Redis up, each must follow the other's writes. */
@@ -286,6 +287,22 @@ class Model {
       this.onQueryRun = () => sleep(10);
       await this.traffic(() => Promise.all(readings.map((read) => read())));
       this.onQueryRun = undefined;
+    },
+    /** Every user, with a token, reads what is private or guarded, at each router. */
+    everyone: async () => {
+      const selection = [productOf(this.someId(), 'mine', 'cost', 'margin'), { key: 'me', name: 'me' }];
+      await Promise.all(this.sidecars.map(async (sidecar) => {
+        for (const user of Object.keys(USERS)) {
+          await this.send(sidecar, 'query', selection, { ...this.someCaller({ cookie: `${user}.1` }), ...TOKENS[user] }, { ...sidecar.floors });
+        }
+      }));
+    },
+    tags: async (sidecar) => {
+      const [id, caller] = [this.someId(), this.someCaller({ cookie: 'ada.1' })];
+      const read = () => this.send(sidecar, 'query', [productOf(id, 'name', 'greeting')], caller, { ...sidecar.floors });
+      await read();
+      await this.invalidation(sidecar, id, true)();
+      await read();
     },
     reload: (sidecar) => this.reload(sidecar, true),
     switchOff: async (sidecar) => {
@@ -330,7 +347,7 @@ class Model {
     const { pick, below, chance } = this.random;
     const deck = [];
     for (let round = 0; round < ROUNDS; round++) {
-      if (deck.length === 0) deck.push(...Object.keys(this.events), 'quiet', 'quiet', 'faults', 'overtake');
+      if (deck.length === 0) deck.push(...Object.keys(this.events), 'faults', 'overtake');
       const [event] = deck.splice(below(deck.length), 1);
       const sidecar = pick(this.sidecars);
       this.history.push(`round ${round}: ${event} at ${sidecar.name}`);
