@@ -349,7 +349,18 @@ void key_fields_print(const key_fields *fields, struct buffer *out)
     }
 }
 
-/* Any write to a type outdates the lists of that type, so the keys of their items would tell nothing. */
+static bool has_cache_tag(const struct planner *planner, const struct source *source)
+{
+    guard_spend(source_types(source)->count);
+    VEC_EACH (type, *source_types(source))
+        for (const struct cache_tag *tag = schema_cache_tags(planner->schema, &type->element); tag;
+             tag = tag->next)
+            if (tag->subgraph == source->subgraph)
+                return true;
+    return false;
+}
+
+/* Any write to a type outdates the lists of that type, so only @cacheTag needs the keys of their items. */
 static bool cache_wants_keys(const struct planner *planner, const struct source *source)
 {
     const struct plan_options *options = planner->request->options;
@@ -358,7 +369,8 @@ static bool cache_wants_keys(const struct planner *planner, const struct source 
         (options->unverified_subgraphs && options->unverified_subgraphs[source->subgraph]))
         return false;
     return kind == OPERATION_MUTATION || (options->cached_subgraphs[source->subgraph] &&
-                                          source->node->edges.items[0]->definition->type.list_depth == 0);
+                                          (source->node->edges.items[0]->definition->type.list_depth == 0 ||
+                                           has_cache_tag(planner, source)));
 }
 
 static bool has_field(const key_fields *fields, const struct key_field *wanted)

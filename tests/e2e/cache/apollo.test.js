@@ -102,6 +102,17 @@ test('tags and invalidations', async (t) => {
   assert.equal((await refetched('{ product(id: 2) { name } }', byTag('products', 'page-1'))).products, 0);
   assert.equal((await refetched('{ product(id: 2) { name } }', byTag('products', 'page-2'))).products, 1);
 
+  await t.test("a type's tag evicts a list that holds the entity, although its key is not selected", async () => {
+    const query = '{ picks(ids: [1, 2]) { count } }';
+    for (const [evicted, requests] of [['stock-3', 0], ['stock-2', 1]]) {
+      await router.data(query);
+      await byTag('stock', evicted)();
+      stock.reset();
+      await router.data(query);
+      assert.equal(stock.requests.length, requests);
+    }
+  });
+
   await t.test('a CDN is told the labels of fetches and of hits, as far as they fit', async () => {
     const labels = async (query) => (await router.post({ query })).headers['cache-tag'];
     const groups = 'subgraph-products,subgraph-stock,type-products-Query,type-stock-Product';
