@@ -147,8 +147,8 @@ struct str execution_body(struct execution *e, struct subgraph_request *request)
         return request->body;
     subgraph_request_close_gaps(request);
     request->body = write_body(e, request);
-    if (!request->changes.omissions && !request->changes.is_part && !request->changes.is_probe &&
-        !request->changes.is_narrowed)
+    const struct request_changes *changes = &request->changes;
+    if (!changes->omissions && !(changes->is_part | changes->is_probe | changes->is_narrowed))
         return request->body;
     if (!subgraph_request_rewrite(e, request))
         request->body = STR("");
