@@ -1,8 +1,6 @@
 /* What a browser gets at the GraphQL endpoint: the explorer, or else a short page that says what this is. The
  * explorer's parts are at `?explorer=NAME`, so that it works under any path and behind any proxy. */
-#include <inttypes.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "base/digest.h"
 #include "net/http/coding.h"
@@ -18,8 +16,20 @@ struct explorer_settings {
     bool serves_homepage, serves_explorer, exposes_plans;
 };
 
+/* Whoever writes `true` may expect Apollo's page, with its link to GraphOS. */
+static void warn_of_other_page(struct config_reader *reader, void *value)
+{
+    if (*(bool *)value && reader->node->offset != DIAG_NO_OFFSET)
+        config_warn(reader, reader->node->offset,
+                    "%.*s does not serve Apollo's landing page. Browsers get the router's own short page, "
+                    "as they do without this key.",
+                    STR_ARG(reader->path));
+}
+
+static const struct setting_type homepage_switch = { SETTING_BOOLEAN, .after = warn_of_other_page };
+
 static const struct setting rows[] = {
-    { "homepage.enabled", &setting_boolean, IN(struct explorer_settings, serves_homepage),
+    { "homepage.enabled", &homepage_switch, IN(struct explorer_settings, serves_homepage),
       "Give browsers a [short page](explorer.md#without---dev) that says what this is, unless they get the "
       "explorer.",
       .default_value = "true" },
@@ -34,14 +44,20 @@ static const struct setting rows[] = {
     { 0 },
 };
 
-static struct settings_table explorer_table = { "Serving", rows, .size = sizeof(struct explorer_settings) };
+static const struct config_move moves[] = {
+    { MOVED("homepage", NULL, "enabled"), .kind = NODE_SCALAR },
+    { 0 },
+};
+
+static struct settings_table explorer_table = { "Serving", rows, moves,
+                                                .size = sizeof(struct explorer_settings) };
 
 static const struct explorer_settings *explorer_settings(const struct config *config)
 {
     return config_settings(config, &explorer_table);
 }
 
-enum { MAX_PART_BYTES = 16 << 20 };
+enum { MAX_PART_BYTES = 16 << 20, NONCE_DIGITS = 32 };
 
 /* The script and the style sheet, as page/build.js bundles them: compressed with gzip. Both are empty in a
  * build without them. */
@@ -112,14 +128,10 @@ EMBED(embedded_style, "style.css.gz");
 /* The weight with which a header such as Accept names the item outright; 0 if it does not. */
 static unsigned weight_of(struct http_headers headers, struct str header_name, struct str wanted)
 {
-    for (uint32_t i = 0; i < headers.count; i++) {
-        if (!http_word_is(headers.items[i].name, header_name))
-            continue;
-        struct str list = headers.items[i].value;
-        for (struct str item; http_list_next(&list, ',', &item);)
-            if (http_word_is(str_trim(str_cut(&item, ';')), wanted))
-                return media_weight(item);
-    }
+    struct http_items items = { headers, .name = header_name };
+    for (struct str item; http_items_next(&items, &item);)
+        if (http_word_is(str_trim(str_cut(&item, ';')), wanted))
+            return media_weight(item);
     return 0;
 }
 
@@ -172,11 +184,9 @@ static void add_composition(struct buffer *body, const char *nonce)
 
 static void serve_page(struct response *response)
 {
-    uint64_t random[2] = { 0 };
-    struct buffer body = { .failed = getrandom(random, sizeof random, GRND_NONBLOCK) != sizeof random };
-    char nonce[2 * sizeof random + 1];
+    char nonce[NONCE_DIGITS + 1] = { 0 };
+    struct buffer body = { .failed = !random_hex(nonce, NONCE_DIGITS) };
     char policy[sizeof POLICY + 2 * sizeof nonce];
-    (void)snprintf(nonce, sizeof nonce, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
     (void)snprintf(policy, sizeof policy, POLICY, nonce, nonce);
     if ((uintptr_t)embedded_script_start == (uintptr_t)embedded_script_end)
         buffer_format(&body, PAGE_WITHOUT_BUNDLE, nonce);

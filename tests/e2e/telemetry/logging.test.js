@@ -106,7 +106,7 @@ test('the log, with several workers', async (suite) => {
 
   await suite.test('an error at the start comes after the warnings before it', async (t) => {
     const { port } = await holdPort(t);
-    const config = { homepage: { graph_ref: 'shop@current' }, tls: { subgraph: { all: { insecure_skip_verify: true } } }, override_subgraph_url: { reviews: 'https://127.0.0.1:1' } };
+    const config = { homepage: { enabled: true }, tls: { subgraph: { all: { insecure_skip_verify: true } } }, override_subgraph_url: { reviews: 'https://127.0.0.1:1' } };
     const args = ['-s', tempFile('super.graphql', supergraph), '-c', tempFile('router.yaml', JSON.stringify(config)), '--listen', `127.0.0.1:${port}`];
     const { status, stdout } = await runRouter(args, { wrapper: ['sh', '-c', 'exec "$@" 2>&1', 'sh'] });
     assert.equal(status, 1);
