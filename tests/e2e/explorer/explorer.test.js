@@ -378,6 +378,15 @@ async function withLargePlan(t, explorer, mocks) {
     await explorer.button('Hide').click();
     assert((await boxOf(explorer, '.panel')).height < 60);
   });
+
+  await step('subscriptions leave the browser a connection for queries', async () => {
+    for (let count = 0; count < 5; count++) {
+      await explorer.button('New tab').click();
+      await explorer.start('subscription { news }');
+    }
+    await explorer.says('4 subscriptions are running');
+    assert.deepEqual(await explorer.run('{ me { id } }'), { data: { me: { id: 'me' } } });
+  });
 }
 
 async function withoutDev(t, explorer, { supergraph }) {
@@ -435,16 +444,20 @@ test('examples are valid, and the first crosses subgraphs if any can', async () 
 });
 
 test('the explorer', async (t) => {
-  const [chromium, demo, mocks] = await Promise.all([launchChromium(t), startDemo(t), startMocks(t)]);
-  await onTheDemo(t, chromium, demo);
-  await chromium.open(mocks.router);
-  await withTrouble(t, chromium, mocks);
-  await withStreams(t, chromium, mocks, (name) => chromium.look(name));
-  await withLargePlan(t, chromium, mocks);
-  await withoutDev(t, chromium, mocks);
+  const mocks = await startMocks(t);
+
+  await t.test('in Chromium', async (t) => {
+    const [chromium, demo] = await Promise.all([launchChromium(t), startDemo(t)]);
+    await onTheDemo(t, chromium, demo);
+    await chromium.open(mocks.router);
+    await withTrouble(t, chromium, mocks);
+    await withStreams(t, chromium, mocks, (name) => chromium.look(name));
+    await withLargePlan(t, chromium, mocks);
+    await withoutDev(t, chromium, mocks);
+  });
 
   await t.test('in Firefox', async (t) => {
-    const firefox = await launchFirefox(t);
+    const [firefox] = await Promise.all([launchFirefox(t), mocks.subgraphs.news.waitForSubscriptions(0)]);
     await firefox.open(mocks.router);
     await withStreams(t, firefox, mocks, () => {});
   });

@@ -90,7 +90,14 @@ export function Session({ showsPlans, children }) {
     for (const editor of [queryEditor, variableEditor, headerEditor]) editor?.clearHistory();
   }, [tab.id, queryEditor, variableEditor, headerEditor]);
 
-  const texts = () => ({ query: queryEditor.getValue(), variables: variableEditor.getValue(), headers: headerEditor.getValue() });
+  // GraphiQL notes an edit only a moment later, when another tab may be in front.
+  const noteEdits = () => {
+    const texts = { query: queryEditor.getValue(), variables: variableEditor.getValue(), headers: headerEditor.getValue() };
+    const operation = findOperation(texts.query, queryEditor.operationName);
+    editors.updateActiveTabValues(texts);
+    editors.setOperationName(operation?.name?.value ?? null);
+    return { texts, operation };
+  };
 
   const execution = {
     isFetching: runsIn(tab) && run.kind !== 'subscription' && !response,
@@ -99,26 +106,31 @@ export function Session({ showsPlans, children }) {
     run() {
       if (runsIn(tab)) return run.controller.abort();
       completeLeafs();
-      const written = texts();
-      const operation = findOperation(written.query, queryEditor.operationName);
-      addToHistory({ ...written, operationName: operation?.name?.value });
-      return start(tab.id, written, operation);
+      const { texts, operation } = noteEdits();
+      addToHistory({ ...texts, operationName: operation?.name?.value });
+      return start(tab.id, texts, operation);
     },
     // GraphiQL also calls this for a click on a tab.
     stop: () => window.event?.target.closest('.graphiql-tab') || run?.controller.abort(),
   };
 
-  // GraphiQL notes an edit only a moment later, and leaves the tab in front when another is closed.
-  const changeTab = (index, change) => {
-    editors.updateActiveTabValues(texts());
-    change?.();
-    editors.changeTab(index);
-  };
   const ownEditors = {
     ...editors,
     tabs: tabs.map((each) => (runsIn(each) ? { ...each, title: `● ${each.title}` } : each)),
-    changeTab,
-    closeTab: (index) => changeTab(index > activeTabIndex ? activeTabIndex : Math.max(activeTabIndex - 1, 0), () => editors.closeTab(index)),
+    addTab() {
+      noteEdits();
+      editors.addTab();
+    },
+    changeTab(index) {
+      noteEdits();
+      editors.changeTab(index);
+    },
+    // GraphiQL would leave the tab in front whichever is closed.
+    closeTab(index) {
+      noteEdits();
+      editors.closeTab(index);
+      editors.changeTab(index > activeTabIndex ? activeTabIndex : Math.max(activeTabIndex - 1, 0));
+    },
     moveTab: (order) => editors.moveTab(order.map(({ id }) => tabs.find((each) => each.id === id))),
   };
 
