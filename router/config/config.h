@@ -134,6 +134,7 @@ struct config_warning {
     size_t offset;
     struct str message;
     bool is_move;
+    struct str ignored_part; /* the path of an optional part, if this is about a fault in it */
 };
 
 struct config_limits {
@@ -322,7 +323,8 @@ bool config_cross_check(struct config *config, const struct schema *schema, stru
                         struct buffer *more_faults);
 
 /* Gives `next` the running value of each setting that waits for a restart, with a warning if it had another.
- * Returns false, with `diag` filled, if `next` must not serve at all without one. */
+ * Returns false, with `diag` filled, if `next` must not serve at all without one, or if it has a fault in an
+ * optional part that `running` had not. */
 bool config_succeed(struct config *next, const struct config *running, struct diag *diag);
 
 /* The keys as a JSON Schema (draft 7) for editors, or else as the page docs/settings.md. */

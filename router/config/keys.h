@@ -48,7 +48,8 @@ void config_read_scalar(struct config_reader *reader, const struct setting *row,
                         const struct setting_type *type, const struct config_node *node, void *value,
                         size_t size);
 
-/* Gives the tree with each table's moved keys in their present places, and warns of them. */
+/* Gives the tree with each table's moved keys in their present places, and without the optional parts that
+ * have a fault. Warns of both. */
 const struct config_node *config_apply_moves(struct config_reader *reader, const struct config_node *root);
 
 #endif

@@ -127,7 +127,8 @@ static bool read_mapping(struct loader *loader, const struct setting_key *key, c
                          char *item)
 {
     struct config_reader *reader = &loader->reader;
-    if (map->kind != NODE_MAP)
+    /* Some generators write an empty mapping as []. */
+    if (map->kind != NODE_MAP && !(map->kind == NODE_LIST && config_is_empty(map)))
         config_fail_expecting(reader, map, "a mapping of \"key: value\" lines", (struct str){ 0 });
     if (key->any_subgraph) {
         VEC_PUSH(reader->scratch, loader->named_blocks,
@@ -308,6 +309,9 @@ static void load(struct config_reader *reader, const void *features)
 {
     struct loader *loader = CONTAINER_OF(reader, struct loader, reader);
     struct config *config = reader->config;
+    arena_free(&config->arena);
+    *config = (struct config){ 0 };
+    *loader = (struct loader){ *reader, loader->yaml, loader->overrides, .subgraph = &config->all };
     config->tables = setting_tables(&config->arena, features);
     VEC_EACH (table, config->tables) {
         if (table->size > 0)
@@ -383,7 +387,7 @@ struct config *config_load(struct str yaml, const struct settings_table *const *
         diag_out_of_memory(diag);
         return NULL;
     }
-    struct loader loader = { .reader.config = config, .yaml = yaml, .subgraph = &config->all };
+    struct loader loader = { .reader.config = config, .yaml = yaml };
     if (overrides)
         loader.overrides = *overrides;
     loader.reader.store = loader.overrides.store;
@@ -490,8 +494,21 @@ static void keep_running_value(struct config_reader *reader, const struct settin
     memcpy(next, running, row->size);
 }
 
+/* A slip in an edit must not switch off what is running. */
+static void refuse_new_faults(struct config_reader *reader, const struct config *running)
+{
+    VEC_EACH (warning, reader->config->warnings) {
+        bool is_new = warning.ignored_part.len > 0;
+        for (uint32_t i = 0; is_new && i < running->warnings.count; i++)
+            is_new = !str_equal(running->warnings.items[i].ignored_part, warning.ignored_part);
+        if (is_new)
+            config_fail(reader, warning.offset, "With this config, %s", warning.message.ptr);
+    }
+}
+
 static void compare_with_running(struct config_reader *reader, const void *running_config)
 {
+    refuse_new_faults(reader, running_config);
     VEC_EACH (table, reader->config->tables) {
         char *next = config_settings(reader->config, table);
         const char *running = config_settings(running_config, table);

@@ -1,4 +1,5 @@
-/* Brings the keys that Apollo Router has moved to their present places. */
+/* Brings the keys that Apollo Router has moved to their present places, and leaves out the optional parts
+ * that have a fault. */
 #include "router/config/keys.h"
 
 static const struct config_entry *find_path(const struct config_node *map, struct str path)
@@ -120,10 +121,27 @@ static const struct config_node *apply(struct config_reader *reader, const struc
     return with_entry(reader, block, str_from(move->to), moved);
 }
 
-/* Applies the move wherever `pattern` leads from `node`, which is at `at`. Gives `node` if nothing moved. */
+/* False, with a warning, if an earlier run found a fault in the optional part at `at`. */
+static bool keeps_part(struct config_reader *reader, const struct config_move *move, struct str at)
+{
+    struct map_entry *known = map_entry(&reader->parts, reader->scratch, NULL, at);
+    if (!known->value)
+        known->value = ARENA_NEW(reader->scratch, struct config_part);
+    const struct config_fault *fault = ((struct config_part *)known->value)->fault;
+    if (fault)
+        config_warn(reader, fault->diag.offset, "%.*s is ignored, so %s. %s", STR_ARG(at), move->consequence,
+                    fault->diag.message)
+            ->ignored_part = arena_copy(&reader->config->arena, at);
+    return !fault;
+}
+
+/* Applies the move wherever `pattern` leads from `node`, which is at `at`. Gives `node` if nothing moved, and
+ * NULL if it is left out. */
 static const struct config_node *seek(struct config_reader *reader, const struct config_move *move,
                                       const struct config_node *node, struct str at, struct str pattern)
 {
+    if (pattern.len == 0 && move->consequence)
+        return keeps_part(reader, move, at) ? node : NULL;
     if (pattern.len == 0)
         return apply(reader, move, node, at);
     struct str key = config_cut_key(&pattern);
@@ -137,23 +155,34 @@ static const struct config_node *seek(struct config_reader *reader, const struct
         guard_spend(1);
         if (!str_equal(key, STR("*")) && !str_equal(key, entry.key))
             continue;
-        const struct config_node *value =
-            seek(reader, move, entry.value, config_path_below(reader, at, node, entry_index), pattern);
+        /* A part goes by the path that its faults have, which is where the file has it. */
+        struct str below = move->consequence && entry.is_moved
+                               ? config_path_of(reader, entry.value)
+                               : config_path_below(reader, at, node, entry_index);
+        const struct config_node *value = seek(reader, move, entry.value, below, pattern);
         if (value != entry.value) {
             copy = copy ? copy : copy_node(reader, node);
             copy->entries.items[entry_index].value = value;
         }
     }
-    return copy ? copy : node;
+    if (!copy)
+        return node;
+    uint32_t kept = 0;
+    VEC_EACH (entry, copy->entries)
+        if (entry.value)
+            copy->entries.items[kept++] = entry;
+    copy->entries.count = kept;
+    return copy;
 }
 
 const struct config_node *config_apply_moves(struct config_reader *reader, const struct config_node *root)
 {
     /* The refused ones are the older, so what they move may move again. */
-    for (int is_refused = 1; is_refused >= 0; is_refused--)
+    enum { REFUSED_MOVES, OTHER_MOVES, PARTS };
+    for (int round = REFUSED_MOVES; round <= PARTS; round++)
         VEC_EACH (table, reader->config->tables)
             for (const struct config_move *move = table->moves; move && move->at; move++)
-                if (move->is_refused == is_refused)
+                if (round == (move->is_refused ? REFUSED_MOVES : move->consequence ? PARTS : OTHER_MOVES))
                     root = seek(reader, move, root, STR(""), str_from(move->at));
     return root;
 }

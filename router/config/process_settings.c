@@ -167,8 +167,6 @@ static const struct config_move serving_moves[] = {
     { RETIRED("", "preview_connectors", "connectors") },
     { RETIRED("supergraph", "preview_defer_support", "defer_support") },
     { RETIRED(PLANNING, "experimental_cache", "cache") },
-    { RETIRED("preview_entity_cache", "redis", "subgraph.all.redis") },
-    { RETIRED("preview_entity_cache", "subgraphs", "subgraph.subgraphs") },
     { GONE("", "experimental_api_schema_generation_mode") },
     { GONE("", "experimental_apollo_metrics_generation_mode") },
     { GONE("", "experimental_graphql_validation_mode") },
@@ -179,6 +177,8 @@ static const struct config_move serving_moves[] = {
     { GONE(PLANNING, "legacy_introspection_caching") },
     { MOVED("", "preview_response_cache", "response_cache") },
     { MOVED("", "preview_entity_cache", "response_cache") },
+    { OPTIONAL("response_cache", "nothing is cached") },
+    { OPTIONAL("supergraph.enable_result_coercion_errors", HAS_DEFAULT) },
     { 0 },
 };
 

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "router/config/setting.h"
 
-enum { MAX_QUOTED_BYTES = 100, MAX_FAULTS = 100 };
+enum { MAX_QUOTED_BYTES = 100, MAX_FAULTS = 100, MAX_RUNS = 16 };
 
 /* Expansion spends a step a byte, so this also bounds what aliases of `${file...}` can take. */
 enum { MAX_STEPS = 50 * 1000 * 1000 };
@@ -21,12 +21,41 @@ static void run_trial(void *context)
     trial->reader->steps_left = guard_steps_left;
 }
 
+/* True if a part has got its first fault. */
+static bool blame_parts(struct config_reader *reader)
+{
+    bool has_blamed = false;
+    VEC_EACH (fault, reader->faults) {
+        struct config_part *part = NULL;
+        for (struct str path = fault->path; path.len > 0 && !part; path.len--)
+            if (path.len == fault->path.len || path.ptr[path.len] == '.' || path.ptr[path.len] == '[')
+                part = map_get(&reader->parts, NULL, path);
+        if (part && !part->fault) {
+            part->fault = fault;
+            has_blamed = true;
+        }
+    }
+    return has_blamed;
+}
+
+bool config_is_left_out(const struct config_reader *reader, const char *path)
+{
+    const struct config_part *part = map_get(&reader->parts, NULL, str_from(path));
+    return part && part->fault;
+}
+
 bool config_run(struct config_reader *reader, config_work *work, const void *context, struct diag *diag,
                 struct buffer *more_faults)
 {
     struct arena scratch = { 0 };
     reader->scratch = &scratch;
-    enum guard_result result = guard_run(MAX_STEPS, run_trial, &(struct trial){ reader, work, context });
+    enum guard_result result;
+    unsigned runs = 0;
+    do {
+        reader->faults.count = 0;
+        reader->path = (struct str){ 0 };
+        result = guard_run(MAX_STEPS, run_trial, &(struct trial){ reader, work, context });
+    } while ((result == GUARD_DONE || result == GUARD_STOPPED) && ++runs < MAX_RUNS && blame_parts(reader));
     if (result == GUARD_OUT_OF_MEMORY) {
         diag_out_of_memory(diag);
     } else if (result == GUARD_OUT_OF_STEPS) {

@@ -41,6 +41,11 @@ struct config_fault {
     struct str path; /* that was being read */
 };
 
+/* A key that the file has, and that a table has declared OPTIONAL. */
+struct config_part {
+    const struct config_fault *fault; /* the first, once it has one */
+};
+
 struct config_reader {
     struct config *config;
     struct arena *scratch;             /* lasts until the load ends */
@@ -50,13 +55,15 @@ struct config_reader {
     const struct config_node *node;    /* that a type's hook is called for */
     struct config_strings subgraphs;   /* of the supergraph, while cross-checking */
     VEC(struct config_fault *) faults; /* in the order of the file */
+    struct map parts;                  /* `struct config_part`s, by path */
     int64_t steps_left;                /* carries the count out of a `config_try` */
 };
 
 typedef void config_work(struct config_reader *reader, const void *context);
 
 /* Runs `work` under a guard, with a scratch arena. False if anything was wrong: the first fault is then in
- * `diag`, and the others are appended to `more_faults`, if that is set, as an array of `struct diag`. */
+ * `diag`, and the others are appended to `more_faults`, if that is set, as an array of `struct diag`. After a
+ * fault in an optional part, `work` runs again, and must then start afresh. */
 bool config_run(struct config_reader *reader, config_work *work, const void *context, struct diag *diag,
                 struct buffer *more_faults);
 
@@ -83,6 +90,9 @@ void config_require(struct config_reader *reader, const struct config_node *map,
 /* Whether a fault has been noted at or below a path. A check of several keys would then report its effects.
  */
 bool config_has_fault(const struct config_reader *reader, const char *path);
+
+/* Whether the optional part at this path has been left out for a fault. */
+bool config_is_left_out(const struct config_reader *reader, const char *path);
 
 /* Returns `text`, or fails at `node` with the message of `check`. */
 struct str config_checked(struct config_reader *reader, const struct config_node *node, struct str text,
@@ -243,11 +253,18 @@ struct config_move {
     bool is_shorthand; /* and so gets no warning */
     /* By Apollo Router 2 as well. It is moved all the same, so that one run finds the faults below it. */
     bool is_refused;
+    const char *consequence; /* see OPTIONAL */
 };
 
 #define MOVED(block, key, place) .at = block, .from = key, .to = place
 #define RETIRED(block, key, place) MOVED(block, key, place), .is_refused = true
 #define GONE(block, key) RETIRED(block, key, NULL)
+
+/* A part of the config that the router can safely serve without. If it has a fault, it is left out whole,
+ * with a warning. Of parts that hold one another, the innermost is. A key that was ignored in some release
+ * must lie in such a part, since a config may have anything there. */
+#define OPTIONAL(path, without_it) .at = path, .consequence = without_it
+#define HAS_DEFAULT "its default applies"
 
 /* All that one feature, or one part of the core, has to say about the config file. Only the title and the
  * rows are needed. */

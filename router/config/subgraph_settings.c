@@ -91,6 +91,8 @@ static const struct config_move traffic_moves[] = {
     { RETIRED("traffic_shaping.{all}", "experimental_enable_http2", "experimental_http2"),
       .way = MOVE_DROPPED },
     { RETIRED("traffic_shaping.{all}", "experimental_retry", "retry"), .way = MOVE_DROPPED },
+    { OPTIONAL("traffic_shaping.{all}.experimental_http2_keep_alive_interval", HAS_DEFAULT) },
+    { OPTIONAL("traffic_shaping.{all}.experimental_http2_keep_alive_timeout", HAS_DEFAULT) },
     { 0 },
 };
 

@@ -46,6 +46,7 @@ static const struct setting rows[] = {
 
 static const struct config_move moves[] = {
     { MOVED("homepage", NULL, "enabled"), .kind = NODE_SCALAR },
+    { OPTIONAL("homepage", HAS_DEFAULT) },
     { 0 },
 };
 

@@ -110,8 +110,8 @@ static bool read_switch(struct config_reader *reader, const char *name, bool oth
         if (str_equal_ignoring_case(value, str_from(words[i])))
             return i % 2;
     if (value.ptr)
-        config_fail(reader, DIAG_NO_OFFSET, "%s must be true or false.", name);
-    return otherwise;
+        config_warn(reader, DIAG_NO_OFFSET, "%s must be true or false, and counts as false.", name);
+    return otherwise && !value.ptr;
 }
 
 static void finish_supergraph(struct config_reader *reader, const void *context)

@@ -112,6 +112,7 @@ static const struct config_move moves[] = {
     { MOVED("subscription.deduplication", "enabled", "all.enabled") },
     { MOVED("subscription.deduplication", "ignored_headers", "all.ignored_headers") },
     { MOVED("subscription", "enable_deduplication", "deduplication.all.enabled") },
+    { OPTIONAL("subscription.deduplication.{all}.ignore_auth_context", HAS_DEFAULT) },
     { 0 },
 };
 

@@ -202,6 +202,15 @@ static size_t offset_of(struct completion c, const char *key)
     return config_offset(c.reader->root, path_of(c, key));
 }
 
+/* The router serves all the same. To export without what is at fault could send data where it is not meant to
+ * go. */
+static void switch_off(struct completion c, size_t offset, struct str cause)
+{
+    if (c.otlp->enabled)
+        config_warn(c.reader, offset, "%s is off, so nothing is exported. %s", c.signal->block, cause.ptr);
+    c.otlp->enabled = false;
+}
+
 /* The signal's own variable if that is set, and else the one for all signals. */
 static const char *variable(struct completion c, const char *suffix)
 {
@@ -273,9 +282,10 @@ static bool take_endpoint_variable(struct completion c)
         return false;
     }
     struct diag problem;
-    if (!url_check(url, &problem))
-        config_fail(reader, DIAG_NO_OFFSET, "%s: %s", name, problem.message);
-    otlp->endpoint = url;
+    if (url_check(url, &problem))
+        otlp->endpoint = url;
+    else
+        switch_off(c, DIAG_NO_OFFSET, arena_format(reader->scratch, "%s: %s", name, problem.message));
     return true;
 }
 
@@ -342,8 +352,9 @@ static struct str read_pem_variable(struct completion c, const char *suffix, pem
     struct diag problem;
     if (path.ptr &&
         !(file_read_text(path.ptr, MAX_PEM_BYTES, &text, &problem) && check(buffer_str(&text), &problem)))
-        config_fail(c.reader, DIAG_NO_OFFSET, "%s names the file %s: %s", name,
-                    config_quote(c.reader->scratch, path), problem.message);
+        switch_off(c, DIAG_NO_OFFSET,
+                   arena_format(c.reader->scratch, "%s names the file %s: %s", name,
+                                config_quote(c.reader->scratch, path), problem.message));
     return buffer_str(&text);
 }
 
@@ -352,7 +363,8 @@ static void check_pem_key(struct completion c, const char *key, struct str text,
 {
     struct diag problem;
     if (text.len > 0 && !type->check(text, &problem))
-        config_fail(c.reader, offset_of(c, key), "%s: %s", path_of(c, key), problem.message);
+        switch_off(c, offset_of(c, key),
+                   arena_format(c.reader->scratch, "%s: %s", path_of(c, key), problem.message));
 }
 
 static void complete_tls(struct completion c, bool has_variables)
@@ -377,9 +389,11 @@ static void complete_tls(struct completion c, bool has_variables)
         tls->key = read_pem_variable(c, "CLIENT_KEY", pem_check_key);
     }
     if ((tls->certificate.len > 0) != (tls->key.len > 0))
-        config_fail(c.reader, offset_of(c, "grpc"), "Set both %s and %s, or neither.",
-                    has_own_identity ? path_of(c, "grpc.cert") : variable(c, "CLIENT_CERTIFICATE"),
-                    has_own_identity ? "key" : variable(c, "CLIENT_KEY"));
+        switch_off(
+            c, offset_of(c, "grpc"),
+            arena_format(c.reader->scratch, "Set both %s and %s, or neither.",
+                         has_own_identity ? path_of(c, "grpc.cert") : variable(c, "CLIENT_CERTIFICATE"),
+                         has_own_identity ? "key" : variable(c, "CLIENT_KEY")));
 }
 
 /* Each time-out bounds a whole export, and 0 stands for none. */
@@ -426,7 +440,8 @@ static void complete_batching(struct completion c, bool has_variables)
 void otlp_complete(struct config_reader *reader, struct config_otlp *otlp, enum otlp_signal signal)
 {
     const struct completion c = { reader, otlp, &signals[signal] };
-    if (config_has_fault(reader, c.signal->block) || !(otlp->enabled = is_enabled(c)))
+    if (config_has_fault(reader, c.signal->block) || config_is_left_out(reader, c.signal->block) ||
+        !(otlp->enabled = is_enabled(c)))
         return;
     resource_complete(reader, &otlp->resource);
     bool has_variables = take_endpoint_variable(c);
@@ -435,6 +450,7 @@ void otlp_complete(struct config_reader *reader, struct config_otlp *otlp, enum 
     complete_endpoint(c);
 
     bool is_grpc = otlp->protocol == OTLP_GRPC;
+    otlp->enabled &= !(is_grpc && config_is_left_out(reader, path_of(c, "grpc")));
     const char *other = is_grpc ? "http" : "grpc";
     if (has_key(c, other))
         config_warn(reader, offset_of(c, other), "%s is ignored: the protocol is %s.", path_of(c, other),

@@ -8,6 +8,7 @@ static const struct setting_type sampler = { SETTING_NUMBER, "share",
 
 #define APOLLO "telemetry.apollo"
 #define EXPORTERS "telemetry.exporters."
+#define INSTRUMENTATION "telemetry.instrumentation"
 #define TRACING EXPORTERS "tracing."
 #define PROPAGATION TRACING "propagation."
 #define ID_FORMATS "hexadecimal|open_telemetry|decimal|datadog|uuid"
@@ -121,8 +122,33 @@ static const struct config_move moves[] = {
     { MOVED(APOLLO, "batch_processor", "tracing.batch_processor") },
     { MOVED(APOLLO, "experimental_subgraph_metrics", "subgraph_metrics") },
     { MOVED(APOLLO, "preview_subgraph_metrics", "subgraph_metrics") },
-    { MOVED("telemetry.instrumentation.instruments.cache", "\"apollo.router.operations.response.cache\"",
+    { MOVED(INSTRUMENTATION ".instruments.cache", "\"apollo.router.operations.response.cache\"",
             "\"apollo.router.response.cache\"") },
+
+    { OPTIONAL(APOLLO, "clients are named by the usual headers") },
+    { OPTIONAL(APOLLO ".*", HAS_DEFAULT) },
+    { OPTIONAL(EXPORTERS "logging.common", "log lines do not describe the router") },
+    { OPTIONAL(EXPORTERS "logging.stdout.format", HAS_DEFAULT) },
+    { OPTIONAL(EXPORTERS "logging.stdout.format.*.*", HAS_DEFAULT) },
+    { OPTIONAL(EXPORTERS "logging.stdout.tty_format", HAS_DEFAULT) },
+    { OPTIONAL(EXPORTERS "logging.stdout.rate_limit", HAS_DEFAULT) },
+    { OPTIONAL(EXPORTERS "metrics.common.resource", "metrics lack those attributes") },
+    { OPTIONAL(EXPORTERS "metrics.common.service_name", HAS_DEFAULT) },
+    { OPTIONAL(EXPORTERS "metrics.common.service_namespace", HAS_DEFAULT) },
+    { OPTIONAL(EXPORTERS "metrics.common.views", "no view changes a metric") },
+    { OPTIONAL(EXPORTERS "metrics.otlp", "no metrics are exported by OTLP") },
+    { OPTIONAL(TRACING "common.max_attributes_per_event", HAS_DEFAULT) },
+    { OPTIONAL(TRACING "common.max_attributes_per_span", HAS_DEFAULT) },
+    { OPTIONAL(TRACING "common.max_events_per_span", HAS_DEFAULT) },
+    { OPTIONAL(TRACING "otlp.grpc", "no spans are exported over gRPC") },
+    { OPTIONAL(TRACING "otlp.temporality", HAS_DEFAULT) },
+    { OPTIONAL(PROPAGATION "*", HAS_DEFAULT) },
+    { OPTIONAL(INSTRUMENTATION, "no custom spans, instruments or events are recorded") },
+    { OPTIONAL(INSTRUMENTATION ".spans", "spans have only their usual attributes") },
+    { OPTIONAL(INSTRUMENTATION ".events", "no events are logged") },
+    { OPTIONAL(INSTRUMENTATION ".events.*.*", "that event is not logged") },
+    { OPTIONAL(INSTRUMENTATION ".instruments", "there are only the usual metrics") },
+    { OPTIONAL(INSTRUMENTATION ".instruments.*.*", "it adds nothing to the metrics") },
     { 0 },
 };
 

@@ -42,9 +42,14 @@ static const struct setting rows[] = {
     { 0 },
 };
 
+static const struct config_move moves[] = {
+    { OPTIONAL("preview_file_uploads", "file uploads are refused") },
+    { 0 },
+};
+
 static void finish(struct config_reader *reader);
 
-static struct settings_table table = { "File uploads", rows, .size = sizeof(struct upload_settings),
+static struct settings_table table = { "File uploads", rows, moves, .size = sizeof(struct upload_settings),
                                        .finish = finish };
 
 static void finish(struct config_reader *reader)

@@ -161,6 +161,6 @@ test('preview_entity_cache is the same cache, and an endpoint needs a key', asyn
 
   const config = tempFile('router.yaml', 'response_cache: {subgraph: {subgraphs: {a: {invalidation: {enabled: true}}}}}');
   const { status, stderr } = await runRouter(['config', 'validate', config]);
-  assert.equal(status, 1);
-  assert.match(stderr, /needs a "shared_key"/);
+  assert.equal(status, 0);
+  assert.match(stderr, /response_cache is ignored, so nothing is cached.*needs a "shared_key"/);
 });

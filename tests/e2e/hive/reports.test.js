@@ -190,7 +190,7 @@ test('the settings of usage reports', async () => {
     ['{target: a/../b}', { HIVE_TOKEN: TOKEN }, 1, /needs a target/],
     ['{target: a/b/c}', { HIVE_TOKEN: 'older' }, 1, /has a target of its own/],
     ['{}', { HIVE_TOKEN: 'older', HIVE_ENDPOINT: TOKEN }, 1, /HIVE_ENDPOINT: An endpoint must be a URL/],
-    ['{}', { HIVE_USAGE_REPORTING_ENABLED: 'maybe' }, 1, /HIVE_USAGE_REPORTING_ENABLED must be true or false/],
+    ['{}', { HIVE_USAGE_REPORTING_ENABLED: 'maybe' }, 0, /HIVE_USAGE_REPORTING_ENABLED must be true or false, and counts as false/],
     [`\n    # Ours\n    registry_tokn: ${TOKEN}`, {}, 1, /router\.yaml:4:5: .*Did you mean "registry_token"/],
     [`{registry_token: ${TOKEN}, sample_rate: 2}`, {}, 1, /sample_rate must be a number from 0 to 1/],
   ];

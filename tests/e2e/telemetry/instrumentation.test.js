@@ -236,7 +236,7 @@ test('instrumentation', async (suite) => {
     assert.deepEqual([lines('It is b').length, lines(' Request ').length], [2, 4]);
   });
 
-  await suite.test('what is left out warns by name, and what is wrong is refused', async () => {
+  await suite.test('what is left out warns by name, and so does what is wrong', async () => {
     const validate = (telemetry) => runRouter(['config', 'validate', tempFile('router.yaml', JSON.stringify({ telemetry }, null, 1))]);
     const attributes = { 'network.local.port': true, a: { studio_operation_id: true }, b: { response_errors: '$[?(@.a)]' }, c: { subgraph_name: true }, d: { context_id: false } };
     const { status, stdout, stderr } = await validate({
@@ -249,8 +249,8 @@ test('instrumentation', async (suite) => {
     assert.deepEqual(warnings.map((line) => named.find((name) => line.includes(name))), named);
 
     const router = { a: { on: 'request', level: 'info' }, b: { message: 'M', on: 'never', level: 'info' }, request: 'loud', ...event('c', 'request', { 'q"': 'x' }), ...event('d', 'request', { e: { trace_id: 'roman' } }) };
-    const refusal = await validate({ instrumentation: { events: { router } } });
-    assert.equal(refusal.status, 1);
-    for (const cause of [/router\.a needs "message"/, /on must be one of request\|/, /must be one of off\|/, /cannot name an attribute/, /must be hexadecimal or/]) assert.match(refusal.stderr, cause);
+    const faulty = await validate({ instrumentation: { events: { router } } });
+    assert.equal(faulty.status, 0);
+    for (const cause of [/router\.a needs "message"/, /on must be one of request\|/, /must be one of off\|/, /cannot name an attribute/, /must be hexadecimal or/]) assert.match(faulty.stderr, cause);
   });
 });

@@ -32,8 +32,6 @@ static void refuses_keys_from_before_version_2(void **state)
           PRESENT("persisted_queries.experimental_prewarm_query_plan_cache.on_startup") },
         { "authorization: {preview_directives: {reject_unauthorized: true}}",
           PRESENT("authorization.directives") },
-        { "preview_entity_cache: {enabled: false, redis: {}}",
-          PRESENT("preview_entity_cache.subgraph.all.redis") },
         { "traffic_shaping: {subgraphs: {a: {experimental_retry: {ttl: 1s}}}}",
           PRESENT("traffic_shaping.subgraphs.a.retry") },
         { TRACING("otlp: {timeout: 1s}"),
