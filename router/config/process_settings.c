@@ -442,6 +442,7 @@ static const struct setting telemetry_rows[] = {
       "The sets of labels that one metric may have; further ones are added up in one.",
       .default_value = "2000", .min = "1", .change = SETTING_CHANGE_WAITS },
     { IGNORED(METRICS "common.views", "all histograms have common.buckets") },
+    { IGNORED(METRICS "common.attributes", "the present key is telemetry.instrumentation.instruments") },
     { IGNORED(METRICS "prometheus.resource_selector", NO_METRIC_RESOURCE), .off_when = "=none" },
     { 0 },
 };
@@ -450,7 +451,6 @@ static const struct config_move telemetry_moves[] = {
     { RETIRED("telemetry", "logging", "exporters.logging") },
     { RETIRED("telemetry", "metrics", "exporters.metrics") },
     { RETIRED("telemetry", "exporters.logging.experimental_when_header", "instrumentation.events") },
-    { RETIRED("telemetry", "exporters.metrics.common.attributes", "instrumentation.instruments") },
     { RETIRED("telemetry.exporters.metrics.common", "resources", "resource") },
     { 0 },
 };

@@ -84,13 +84,13 @@ static const struct setting traffic_rows[] = {
       .min = "1ms" },
     { IGNORED("traffic_shaping.connector", "connectors are not implemented") },
     { IGNORED("traffic_shaping.deduplicate_variables", "representations are always de-duplicated") },
+    { IGNORED("traffic_shaping.{all}.experimental_retry", "the present key is retry") },
     { 0 },
 };
 
 static const struct config_move traffic_moves[] = {
     { RETIRED("traffic_shaping.{all}", "experimental_enable_http2", "experimental_http2"),
       .way = MOVE_DROPPED },
-    { RETIRED("traffic_shaping.{all}", "experimental_retry", "retry"), .way = MOVE_DROPPED },
     { OPTIONAL("traffic_shaping.{all}.experimental_http2_keep_alive_interval", HAS_DEFAULT) },
     { OPTIONAL("traffic_shaping.{all}.experimental_http2_keep_alive_timeout", HAS_DEFAULT) },
     { 0 },

@@ -42,7 +42,7 @@ static const struct setting rows[] = {
 static const struct config_move moves[] = {
     { RETIRED("", "preview_persisted_queries", "persisted_queries") },
     { RETIRED("", "supergraph.apq", "apq") },
-    { RETIRED("persisted_queries.experimental_prewarm_query_plan_cache", NULL, "on_startup"),
+    { MOVED("persisted_queries.experimental_prewarm_query_plan_cache", NULL, "on_startup"),
       .kind = NODE_SCALAR },
     { MOVED("persisted_queries", "experimental_local_manifests", "local_manifests") },
     { 0 },

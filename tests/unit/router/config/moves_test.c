@@ -28,15 +28,10 @@ static void refuses_keys_from_before_version_2(void **state)
         { "preview_operation_limits: {max_depth: 1}", PRESENT("limits.router") },
         { "headers: {all: [propagate: {named: a}]}", PRESENT("headers.all.request.operations") },
         { "headers: {subgraphs: {a: []}}", PRESENT("headers.subgraphs.a.request.operations") },
-        { "persisted_queries: {experimental_prewarm_query_plan_cache: true}",
-          PRESENT("persisted_queries.experimental_prewarm_query_plan_cache.on_startup") },
         { "authorization: {preview_directives: {reject_unauthorized: true}}",
           PRESENT("authorization.directives") },
-        { "traffic_shaping: {subgraphs: {a: {experimental_retry: {ttl: 1s}}}}",
-          PRESENT("traffic_shaping.subgraphs.a.retry") },
         { TRACING("otlp: {timeout: 1s}"),
           PRESENT("telemetry.exporters.tracing.otlp.batch_processor.max_export_timeout") },
-        { TRACING("jaeger: {enabled: true}"), "jaeger is from before Apollo Router 2, and is gone." },
         { "experimental_query_planner_mode: new", "is gone" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -77,6 +72,11 @@ static void loads_what_apollo_router_starts_with(void **state)
         { "experimental_mock_subgraphs: {a: {query: {}}}", "the real subgraphs are asked" },
         { "cors: {policies: [origins: ['localhost:3000']]}", "matches no request" },
         { "supergraph: {listen: router.sock}", NULL },
+        /* Apollo Router refuses these, but 0.1.0 loaded them. */
+        { "persisted_queries: {experimental_prewarm_query_plan_cache: true}", "plan_cache.on_startup" },
+        { "traffic_shaping: {subgraphs: {a: {experimental_retry: {ttl: 1s}}}}", "the present key is retry" },
+        { TRACING("jaeger: {enabled: true}"), "only exported by OTLP" },
+        { "telemetry: {exporters: {metrics: {common: {attributes: {router: {}}}}}}", "the present key is" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct config *config = load_config_or_fail(cases[i].yaml);
