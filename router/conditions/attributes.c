@@ -22,17 +22,17 @@ static const struct standard {
     const char *name;
     unsigned service;
     struct selector selector;
-    enum requirement_level on_spans, on_metrics; /* the least that implies it, if any does */
+    enum requirement_level on_spans; /* the least that implies it, if any does */
 } standards[] = {
-    { "error.type", ROUTER, { .kind = SELECT_ERROR_TYPE }, REQUIRE_REQUIRED, REQUIRE_REQUIRED },
-    { "http.request.method", ROUTER, { .kind = SELECT_METHOD }, REQUIRE_REQUIRED, REQUIRE_REQUIRED },
-    { "http.response.status_code", ROUTER, { .kind = SELECT_STATUS }, REQUIRE_REQUIRED, REQUIRE_REQUIRED },
+    { "error.type", ROUTER, { .kind = SELECT_ERROR_TYPE }, REQUIRE_REQUIRED },
+    { "http.request.method", ROUTER, { .kind = SELECT_METHOD }, REQUIRE_REQUIRED },
+    { "http.response.status_code", ROUTER, { .kind = SELECT_STATUS }, REQUIRE_REQUIRED },
     { "http.route", ROUTER, HTTP(ROUTE), .on_spans = REQUIRE_REQUIRED },
     { "url.path", ROUTER, HTTP(PATH), .on_spans = REQUIRE_REQUIRED },
     { "url.scheme", ROUTER, { .kind = SELECT_SCHEME }, .on_spans = REQUIRE_REQUIRED },
-    { "server.address", ROUTER, HTTP(SERVER), REQUIRE_RECOMMENDED, REQUIRE_REQUIRED },
-    { "server.port", ROUTER, HTTP(PORT), REQUIRE_RECOMMENDED, REQUIRE_REQUIRED },
-    { "network.protocol.version", ROUTER, HTTP(VERSION), REQUIRE_RECOMMENDED, REQUIRE_RECOMMENDED },
+    { "server.address", ROUTER, HTTP(SERVER), REQUIRE_RECOMMENDED },
+    { "server.port", ROUTER, HTTP(PORT), REQUIRE_RECOMMENDED },
+    { "network.protocol.version", ROUTER, HTTP(VERSION), REQUIRE_RECOMMENDED },
     { "network.type", ROUTER, HTTP(NETWORK), .on_spans = REQUIRE_RECOMMENDED },
     { "http.request.body.size", ROUTER, HTTP(BODY_BYTES), .on_spans = REQUIRE_RECOMMENDED },
     { "http.response.body.size", ROUTER, { .kind = SELECT_RESPONSE_BYTES }, .on_spans = REQUIRE_RECOMMENDED },
@@ -47,42 +47,32 @@ static const struct standard {
     { "network.peer.address", ROUTER, .selector = HTTP(PEER) },
     { "client.name", ROUTER, .selector = CONTEXT("apollo::telemetry::client_name") },
     { "client.version", ROUTER, .selector = CONTEXT("apollo::telemetry::client_version") },
+    { "subgraph.active_requests", ROUTER, .selector = { SELECT_ACTIVE_FETCHES, .variant = 1 } },
     { "trace_id", ROUTER, .selector.kind = SELECT_TRACE_ID },
     { "dd.trace_id", ROUTER, .selector = { SELECT_TRACE_ID, .variant = TRACE_ID_FORMAT_DATADOG } },
 
-    { "graphql.operation.name",
-      SUPERGRAPH,
-      { .kind = SELECT_OPERATION_NAME },
-      REQUIRE_RECOMMENDED,
-      REQUIRE_RECOMMENDED },
-    { "graphql.operation.type",
-      SUPERGRAPH,
-      { .kind = SELECT_OPERATION_KIND },
-      REQUIRE_RECOMMENDED,
-      REQUIRE_RECOMMENDED },
+    { "graphql.operation.name", SUPERGRAPH, { .kind = SELECT_OPERATION_NAME }, REQUIRE_RECOMMENDED },
+    { "graphql.operation.type", SUPERGRAPH, { .kind = SELECT_OPERATION_KIND }, REQUIRE_RECOMMENDED },
     { "graphql.document", SUPERGRAPH, .selector.kind = SELECT_QUERY },
     { "cost.estimated", SUPERGRAPH, .selector = CONTEXT("cost.estimated") },
     { "cost.actual", SUPERGRAPH, .selector = CONTEXT("cost.actual") },
     { "cost.result", SUPERGRAPH, .selector = CONTEXT("cost.result") },
     { "cost.delta", SUPERGRAPH, .selector.kind = SELECT_COST_DELTA },
 
-    { "subgraph.name", SUBGRAPH, { .kind = SELECT_SUBGRAPH }, REQUIRE_REQUIRED, REQUIRE_REQUIRED },
-    { "subgraph.graphql.operation.name",
-      SUBGRAPH,
-      { .kind = SELECT_FETCH_NAME },
-      REQUIRE_RECOMMENDED,
-      REQUIRE_RECOMMENDED },
-    { "subgraph.graphql.operation.type",
-      SUBGRAPH,
-      { .kind = SELECT_FETCH_KIND },
-      REQUIRE_RECOMMENDED,
-      REQUIRE_RECOMMENDED },
-    { "http.request.resend_count",
-      SUBGRAPH,
-      { .kind = SELECT_RESENDS },
-      REQUIRE_RECOMMENDED,
-      REQUIRE_RECOMMENDED },
+    { "subgraph.name", SUBGRAPH, { .kind = SELECT_SUBGRAPH }, REQUIRE_REQUIRED },
+    { "subgraph.graphql.operation.name", SUBGRAPH, { .kind = SELECT_FETCH_NAME }, REQUIRE_RECOMMENDED },
+    { "subgraph.graphql.operation.type", SUBGRAPH, { .kind = SELECT_FETCH_KIND }, REQUIRE_RECOMMENDED },
+    { "http.request.resend_count", SUBGRAPH, { .kind = SELECT_RESENDS }, REQUIRE_RECOMMENDED },
     { "subgraph.graphql.document", SUBGRAPH, .selector.kind = SELECT_FETCH_QUERY },
+    { "http.response.status_code", SUBGRAPH, .selector.kind = SELECT_STATUS },
+    { "error.type", SUBGRAPH, .selector.kind = SELECT_FAULT },
+
+    { "graphql.field.name", SCOPE_OF_GRAPHQL, .selector = { SELECT_FIELD, .variant = FIELD_FACT_NAME } },
+    { "graphql.field.type", SCOPE_OF_GRAPHQL, .selector = { SELECT_FIELD, .variant = FIELD_FACT_TYPE } },
+    { "graphql.type.name", SCOPE_OF_GRAPHQL, .selector = { SELECT_FIELD, .variant = FIELD_FACT_PARENT } },
+    { "graphql.list.length", SCOPE_OF_GRAPHQL,
+      .selector = { SELECT_FIELD, .variant = FIELD_FACT_LIST_LENGTH } },
+    { "graphql.operation.name", SCOPE_OF_GRAPHQL, .selector.kind = SELECT_OPERATION_NAME },
 };
 
 static const struct selector *selector_of(struct config_reader *reader, const struct standard *standard)
@@ -197,13 +187,13 @@ bool attributes_mention(struct attributes attributes, struct str name)
 }
 
 void attributes_imply(struct config_reader *reader, struct attributes *attributes, unsigned service,
-                      enum requirement_level level, bool is_metric)
+                      enum requirement_level level)
 {
     struct attribute *items =
         ARENA_ARRAY(&reader->config->arena, struct attribute, attributes->count + MAX_IMPLIED);
     uint32_t count = 0;
     for (const struct standard *each = standards; each < standards + COUNT_OF(standards); each++) {
-        enum requirement_level least = is_metric ? each->on_metrics : each->on_spans;
+        enum requirement_level least = each->on_spans;
         struct str name = str_from(each->name);
         if (each->service == service && least != REQUIRE_NONE && least <= level &&
             !attributes_mention(*attributes, name))

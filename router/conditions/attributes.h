@@ -34,10 +34,10 @@ extern const struct setting_type setting_subgraph_attributes;
 struct attributes attributes_compile(struct config_reader *reader, const struct config_node *node,
                                      unsigned service);
 
-/* For a table's `finish`: adds the standard attributes that the level asks of a span or a metric, but for
+/* For a table's `finish`: adds the standard attributes that the level asks of a span, but for
  * those that the config mentions. No level implies one that could hold a variable or a literal. */
 void attributes_imply(struct config_reader *reader, struct attributes *attributes, unsigned service,
-                      enum requirement_level level, bool is_metric);
+                      enum requirement_level level);
 
 /* By its key or its alias, even to switch it off. */
 bool attributes_mention(struct attributes attributes, struct str name);

@@ -19,6 +19,7 @@ static const struct spelling {
     unsigned parts;
     enum argument argument;
     const char *word, *name; /* the first may be "a|b" */
+    unsigned variant;        /* of the first word */
 } spellings[] = {
 #define WORD(text) .argument = TAKES_WORD, .word = text
 #define MEASURES WORD("depth|height|aliases|root_fields")
@@ -93,6 +94,10 @@ static const struct spelling {
     { "request_duration", SELECT_DURATION, RESPONSE_NOTES, WORD("seconds|milliseconds|nanoseconds") },
     { "router_overhead", SELECT_OVERHEAD, RESPONSE_NOTES, WORD("true") },
     { "active_subgraph_requests", SELECT_ACTIVE_FETCHES, RESPONSE_NOTES, WORD("count|bool") },
+    { "field_type", SELECT_FIELD, SCOPE_FIELD, WORD("name|type") },
+    { "field_name", SELECT_FIELD, SCOPE_FIELD, WORD("string"), .variant = FIELD_FACT_NAME },
+    { "type_name", SELECT_FIELD, SCOPE_FIELD, WORD("string"), .variant = FIELD_FACT_PARENT },
+    { "list_length", SELECT_FIELD, SCOPE_FIELD, WORD("value"), .variant = FIELD_FACT_LIST_LENGTH },
 };
 
 static struct str read_text(struct config_reader *reader, const struct config_node *node,
@@ -121,7 +126,7 @@ static const struct spelling *find_spelling(struct config_reader *reader, struct
             continue;
         if (!each->word)
             return each;
-        *variant = 0;
+        *variant = each->variant;
         for (struct str rest = str_from(each->word); rest.len > 0; ++*variant) {
             struct str word = str_cut(&rest, '|');
             if (str_equal_ignoring_case(read_text(reader, entry.value, "a word"), word))
@@ -169,6 +174,7 @@ static void read_source(struct config_reader *reader, struct config_entry entry,
     const char *lack = lacking & SCOPE_FETCH      ? "request to a subgraph"
                        : lacking & SCOPE_ANSWER   ? "answer of a subgraph"
                        : lacking & SCOPE_RESPONSE ? "response to the client"
+                       : lacking & SCOPE_FIELD    ? "field of a response"
                                                   : "telemetry";
 #define HAS_NO_VALUE "%.*s: \"%s\" has no value here, where there is no %s."
     if (lacking && !(parts & SCOPE_NOTES))

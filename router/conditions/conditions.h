@@ -16,6 +16,7 @@ enum scope_part {
     SCOPE_RESPONSE = 4, /* to the client */
     SCOPE_NOTES = 8,    /* and a selector that cannot be had is then only warned of */
     SCOPE_KEPT = 16,    /* the request may have ended */
+    SCOPE_FIELD = 32,   /* one of the response */
 };
 
 /* The parts of each service of `telemetry.instrumentation`. */
@@ -23,6 +24,17 @@ enum service_scope {
     SCOPE_OF_ROUTER = SCOPE_RESPONSE | SCOPE_NOTES | SCOPE_KEPT,
     SCOPE_OF_SUPERGRAPH = SCOPE_RESPONSE | SCOPE_NOTES,
     SCOPE_OF_SUBGRAPH = SCOPE_FETCH | SCOPE_ANSWER | SCOPE_NOTES,
+    SCOPE_OF_GRAPHQL = SCOPE_OF_SUPERGRAPH | SCOPE_FIELD,
+};
+
+/* For SELECT_FIELD. The kind is "scalar", "object" or "list". */
+enum field_fact {
+    FIELD_FACT_TYPE,
+    FIELD_FACT_KIND,
+    FIELD_FACT_NAME,
+    FIELD_FACT_PARENT,
+    FIELD_FACT_LIST_LENGTH,
+    FIELD_FACT_COUNT
 };
 
 /* What only telemetry knows. */
@@ -40,6 +52,8 @@ struct scope_notes {
     uint64_t duration_ns, overhead_ns;
     uint32_t active_fetches;
     size_t response_bytes;
+    struct str fault;          /* of a fetch, in a word */
+    const struct value *field; /* by enum field_fact */
 };
 
 #define TRACE_ID_FORMATS "hexadecimal|open_telemetry|decimal|datadog|uuid"
@@ -107,6 +121,8 @@ enum selector_kind {
     SELECT_DURATION,
     SELECT_OVERHEAD,
     SELECT_ACTIVE_FETCHES,
+    SELECT_FAULT,
+    SELECT_FIELD,
 };
 
 /* For SELECT_HTTP. */

@@ -314,6 +314,10 @@ static struct value select_of_notes(const struct selector *selector, const struc
         return selector->variant == 0
                    ? of_seconds(notes->duration_ns, scope->arena)
                    : of_count(notes->duration_ns / (selector->variant == 1 ? NS_PER_MS : 1), scope->arena);
+    case SELECT_FAULT:
+        return of_text_if_any(notes->fault);
+    case SELECT_FIELD:
+        return notes->field[selector->variant];
     case SELECT_OVERHEAD:
         return of_seconds(notes->overhead_ns, scope->arena);
     case SELECT_ACTIVE_FETCHES:

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/utf8.h"
@@ -46,7 +47,9 @@ const struct input_file *inputs_load(struct inputs *inputs, struct diag *diag)
     if ((inputs->download && !download_supergraph(inputs, diag)) ||
         input_store_read(store, supergraph->path, MAX_FILE_BYTES, &supergraph->text, diag) != VERSION_TEXT)
         return supergraph;
+    uint64_t start_ns = clock_now_ns();
     inputs->schema = schema_load(buffer_str(&supergraph->text), diag);
+    inputs->schema_load_ns = clock_now_ns() - start_ns;
     if (!inputs->schema)
         return supergraph;
     return config_cross_check(inputs->config, inputs->schema, diag, &config_file->more_faults) ? NULL

@@ -20,8 +20,9 @@ struct inputs {
     struct input_file supergraph, config_file;
     const struct settings_table *const *tables; /* as for `config_load` */
     struct config_overrides overrides;
-    struct poller *download;      /* borrowed; set if the supergraph is a URL and is yet to be downloaded */
-    struct schema *schema;        /* NULL without a supergraph */
+    struct poller *download; /* borrowed; set if the supergraph is a URL and is yet to be downloaded */
+    struct schema *schema;   /* NULL without a supergraph */
+    uint64_t schema_load_ns;
     struct config *config;        /* the defaults without a config file */
     struct input_file other_file; /* the last that a feature read, so that a fault can point into it */
 };

@@ -251,7 +251,7 @@ static const struct setting limit_rows[] = {
       "The most requests in flight, past which they get 503; 0 is no limit.", .default_value = "10000" },
     { "traffic_shaping.router.timeout", &setting_duration, IN_CONFIG(request_timeout_ms),
       "The time for a whole request. When it runs out, fetches are ended, and the client gets the data that "
-      "has arrived.",
+      "has arrived, or status 504 if none has.",
       .default_value = "30s", .min = "1ms" },
     { "server.http.tls_handshake_timeout", &setting_duration, IN_CONFIG(http.tls_handshake_timeout_ms),
       "The time for a client to complete a TLS handshake.", .default_value = "10s", .min = "1ms" },
@@ -441,7 +441,6 @@ static const struct setting telemetry_rows[] = {
     { METRICS "common.cardinality_limit", &setting_count, IN_CONFIG(metrics.cardinality_limit),
       "The sets of labels that one metric may have; further ones are added up in one.",
       .default_value = "2000", .min = "1", .change = SETTING_CHANGE_WAITS },
-    { IGNORED(METRICS "common.views", "all histograms have common.buckets") },
     { IGNORED(METRICS "common.attributes", "the present key is telemetry.instrumentation.instruments") },
     { IGNORED(METRICS "prometheus.resource_selector", NO_METRIC_RESOURCE), .off_when = "=none" },
     { 0 },

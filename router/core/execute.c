@@ -10,6 +10,9 @@
 static METRIC reused_entities = { COUNTER("router_reused_entities_total",
                                           "Entities whose fields the same query had fetched already.") };
 
+static METRIC deferring_operations = { COUNTER("apollo.router.operations.defer",
+                                               "Operations that were answered in parts.") };
+
 static bool has_succeeded(const struct fetch_result *result)
 {
     return result->status / 100 == 2;
@@ -247,6 +250,22 @@ static void log_time_out(const struct request *request)
         LOG_STR("operation_name", request->operation ? request->operation->definition->name.text : STR("")));
 }
 
+/* With no data to give, a time-out is the whole request's failure. */
+static bool has_timed_out_empty(const struct request *request)
+{
+    return request->held_bytes == 0 && loop_now_ms(request->host->loop) >= request->deadline_ms &&
+           !request->is_streaming && !request->event && request->program->fetches.count > 0;
+}
+
+static enum step_result refuse_for_time(struct request *request)
+{
+    log_time_out(request);
+    struct payload payload = { .outcome = OUTCOME_REFUSED, .status = 504 };
+    error_response_write(&payload.json, "GATEWAY_TIMEOUT", "", "The request timed out.%s",
+                         request->has_mutated ? " The mutation may have been applied." : "");
+    return request_respond(request, &payload);
+}
+
 /* An adapter may have started the execution itself, to answer its first request. */
 static enum step_result execute(struct request *request)
 {
@@ -261,12 +280,15 @@ static enum step_result execute(struct request *request)
             return request_refuse_for_memory(request);
         if (!execution_can_write(request->execution) || request_is_held_back(request))
             return STEP_SUSPEND;
+        if (has_timed_out_empty(request))
+            return refuse_for_time(request);
         struct payload payload = { .outcome = OUTCOME_EXECUTED };
         if (write_payload(request, &payload)) {
             if (payload.has_errors && loop_now_ms(request->host->loop) >= request->deadline_ms)
                 log_time_out(request);
             return request_respond(request, &payload);
         }
+        metrics_add(&deferring_operations, 0, !request->is_streaming);
         request_send(request, &payload);
     }
 }
@@ -275,7 +297,7 @@ static void end_execution(struct request *request)
 {
     for (struct list_link *link; (link = list_first(&request->fetches));)
         fetch_cancel(CONTAINER_OF(link, struct fetch, link));
-    if (metrics_are_on)
+    if (metrics_are_on && execution_reused_count(request->execution) > 0)
         metrics_add(&reused_entities, 0, execution_reused_count(request->execution));
     execution_end(request->execution);
 }

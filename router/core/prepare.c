@@ -13,15 +13,28 @@
 #define PLAN_CACHE FIXED_LABEL("kind", "query planner"), FIXED_LABEL("storage", "memory")
 
 static METRIC shed_requests = { LIMITED_REQUESTS, { FIXED_LABEL("limit", "concurrency_limit") } };
-static METRIC hit_time = { HISTOGRAM("apollo.router.cache.hit.time", "Seconds to find a cached plan."),
-                           { PLAN_CACHE } };
-static METRIC miss_time = {
-    HISTOGRAM("apollo.router.cache.miss.time", "Seconds to find that a plan is not cached."), { PLAN_CACHE }
-};
+static METRIC hit_time = { CACHE_HIT_TIME, { PLAN_CACHE } };
+static METRIC miss_time = { CACHE_MISS_TIME, { PLAN_CACHE } };
 static METRIC parsing_time = { HISTOGRAM("router_query_parsing_duration_seconds",
                                          "Time to parse and validate an operation that was not cached.") };
+static const char *const plan_outcomes[] = { "success", "error" };
 static METRIC planning_time = { HISTOGRAM("apollo.router.query_planning.plan.duration",
-                                          "Seconds to plan and compile an operation.") };
+                                          "Seconds to plan and compile an operation."),
+                                { WORD_LABEL("outcome", plan_outcomes) } };
+
+/* Apollo Router queues this work for a pool of threads, so its dashboards look for the same times here. */
+enum job_type { JOB_PARSING, JOB_PLANNING };
+static const char *const job_types[] = { "query_parsing", "query_planning" };
+static const char *const job_outcomes[] = { "executed_ok", "executed_error" };
+static METRIC total_planning_time = { HISTOGRAM("apollo.router.query_planning.total.duration",
+                                                "Seconds to plan and compile an operation.") };
+static METRIC job_time = { HISTOGRAM("apollo.router.compute_jobs.duration", "Time to parse or to plan."),
+                           { WORD_LABEL("job.type", job_types), WORD_LABEL("job.outcome", job_outcomes) },
+                           .unit = "s" };
+static METRIC job_execution_time = { HISTOGRAM("apollo.router.compute_jobs.execution.duration",
+                                               "Time to parse or to plan."),
+                                     { WORD_LABEL("job.type", job_types) },
+                                     .unit = "s" };
 
 /* The time, or 0 if nobody wants it. */
 static uint64_t start_timing(const struct request *request)
@@ -37,6 +50,18 @@ static inline uint64_t end_timing(const struct metric *metric, uint64_t start_ns
     uint64_t end_ns = clock_now_ns();
     if (metrics_are_on)
         series_observe(series_of(metric, 0, 0, 0), (double)(end_ns - start_ns));
+    return end_ns;
+}
+
+/* Likewise. */
+static uint64_t end_job(enum job_type job, bool has_failed, uint64_t start_ns)
+{
+    uint64_t end_ns = end_timing(job == JOB_PARSING ? &parsing_time : &total_planning_time, start_ns);
+    double taken_ns = (double)(end_ns - start_ns);
+    series_observe(series_of(&job_time, job, has_failed, 0), taken_ns);
+    series_observe(series_of(&job_execution_time, job, 0, 0), taken_ns);
+    if (job == JOB_PLANNING)
+        series_observe(series_of(&planning_time, has_failed, 0, 0), taken_ns);
     return end_ns;
 }
 
@@ -161,7 +186,7 @@ static enum step_result add_operation(struct request *request, const struct cach
         worker_state_add_text(request->worker_state, key, request->document, &errors, found_for(request));
     if (is_found && !found_for(request)->whole)
         return STEP_CONTINUE;
-    uint64_t end_ns = end_timing(&parsing_time, start_ns);
+    uint64_t end_ns = end_job(JOB_PARSING, !is_found, start_ns);
     if (request->times)
         *request->times = (struct request_times){ .parsing_start_ns = start_ns, .parsing_end_ns = end_ns };
     return is_found ? STEP_CONTINUE : refuse_operation(request, &errors);
@@ -270,7 +295,7 @@ static enum step_result add_program(struct request *request, struct plan_request
             return refuse_operation(request, &errors);
         plan->hides_subgraphs = redacts_any_subgraph(request->worker_state->generation);
         program = plan_compile(plan, &diag);
-        note_planning(request, start_ns, end_timing(&planning_time, start_ns), false);
+        note_planning(request, start_ns, end_job(JOB_PLANNING, !program, start_ns), false);
     }
     if (!program)
         return refuse_plan(request, &diag);

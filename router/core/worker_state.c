@@ -6,7 +6,7 @@
 #include "schema/usage.h"
 
 static const char *const cache_kinds[] = { "operation", "query planner" };
-static METRIC cache_entries = { GAUGE("apollo.router.cache.size", "Entries in the workers' caches."),
+static METRIC cache_entries = { CACHE_SIZE,
                                 { WORD_LABEL("kind", cache_kinds), FIXED_LABEL("type", "memory") } };
 static METRIC cache_size = { GAUGE("router_cache_bytes", "Memory in the workers' caches."),
                              { WORD_LABEL("kind", cache_kinds) } };

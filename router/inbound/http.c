@@ -276,6 +276,16 @@ static void start(struct response *response, struct request_host *host, bool is_
 }
 
 static METRIC batches = { COUNTER("router_batches_total", "Batches that were accepted from clients.") };
+#define BATCH_MODE                                                                                           \
+    {                                                                                                        \
+        FIXED_LABEL("mode", "batch_http_link")                                                               \
+    }
+static METRIC apollo_batches = { COUNTER("apollo.router.operations.batching",
+                                         "Batches that were accepted from clients."),
+                                 BATCH_MODE, .source = "router_batches_total" };
+static const struct metrics_bounds size_bounds = { 6, { 1e9, 2e9, 5e9, 10e9, 20e9, 50e9 } };
+static METRIC batch_sizes = { HISTOGRAM("apollo.router.operations.batching.size", "Requests in each batch."),
+                              BATCH_MODE, .bounds = &size_bounds };
 static METRIC batch_members = { COUNTER("router_batch_members_total", "Requests in those batches.") };
 
 struct member {
@@ -464,6 +474,7 @@ static void serve_batch(struct response *response, struct request_host *host, en
     };
     metrics_add(&batches, 0, 1);
     metrics_add(&batch_members, 0, list->count);
+    series_observe(series_of(&batch_sizes, 0, 0, 0), (double)list->count * METRICS_UNIT);
     response->is_batch = true;
     response->context = batch;
     response->on_abort = abort_batch;

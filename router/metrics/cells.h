@@ -7,16 +7,6 @@
 
 enum { METER_SLOT_BITS = 11 };
 
-/* One thread's share of a series. */
-struct series_cell {
-    uint64_t series;
-    struct series_cell *next_in_slot;
-    const struct metrics_bounds *bounds; /* of a histogram */
-    _Atomic uint64_t value;              /* a gauge's share may be below zero, and wraps */
-    _Atomic double sum;                  /* of a histogram in billionths, or of a defined counter */
-    _Atomic uint64_t buckets[];
-};
-
 /* One thread's cells. The meter of a thread that has ended goes to the next that needs one. */
 struct meter {
     _Atomic(struct series_cell *) slots[1 << METER_SLOT_BITS];

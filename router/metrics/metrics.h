@@ -15,6 +15,7 @@
 #ifndef ROUTER_METRICS_METRICS_H
 #define ROUTER_METRICS_METRICS_H
 
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "base/str.h"
@@ -46,6 +47,9 @@ struct metric_label {
     const char *const *words;
     uint16_t word_count;
     struct metric_texts *texts;
+    /* In a metric that has a source, a label that is not fixed repeats one of that: its namesake, or `from`.
+     * A map, such as "success=false|failure=", changes the values, and leaves out the series of any other. */
+    const char *from, *map;
 };
 
 /* A histogram holds billionths of what it measures, which for most is seconds. */
@@ -65,12 +69,12 @@ struct metric {
     const char *unit;                    /* as in UCUM; may be NULL, also where the name ends with it */
     const struct metrics_bounds *bounds; /* of a histogram that is not of seconds */
 
-    /* For a metric that is not recorded: its one value; or another metric, whose values or counts it repeats.
-     * `relabel` turns that one's label values into its own, or returns false to leave a series out. */
+    /* For a metric that is not recorded: its one value; or the name of another metric, whose values or
+     * counts it repeats. It is then no histogram. */
     double (*read)(void);
-    const struct metric *source;
-    bool (*relabel)(unsigned values[METRIC_MAX_LABELS]);
+    const char *source;
 
+    bool starts_late;       /* with its first measurement, and not at zero */
     _Atomic bool is_hidden; /* from scrapes and exports; it is recorded all the same */
 
     /* The rest is left zero. */
@@ -104,17 +108,39 @@ struct metrics_view {
 #define WORD_LABEL(name, words) { name, LABEL_WORD, words, .word_count = COUNT_OF(words) }
 #define FIXED_LABEL(name, word) { name, LABEL_WORD, (const char *const[]){ word }, .word_count = 1 }
 #define TEXT_LABEL(name, table) { name, LABEL_TEXT, .texts = table }
+#define TRUTH_LABEL(name) { name, LABEL_WORD, (const char *const[]){ "false", "true" }, .word_count = 2 }
+#define MAPPED_LABEL(name, label, values) { name, LABEL_TEXT, .from = (label), .map = (values) }
 #define STATUS_LABEL { .name = "http.response.status_code", .kind = LABEL_NUMBER }
 #define SUBGRAPH_LABEL TEXT_LABEL("subgraph.name", &metrics_schema_names)
 #define TYPE_LABEL TEXT_LABEL("type", &metrics_schema_names)
 #define FAILURE_LABEL { "result", LABEL_WORD, (const char *const[]){ "success", "failure" }, .word_count = 2 }
 /* clang-format on */
 
+/* Metrics of which several modules each declare a share. */
+#define CACHE_SIZE GAUGE("apollo.router.cache.size", "Entries in the caches.")
+#define CACHE_HIT_TIME HISTOGRAM("apollo.router.cache.hit.time", "Seconds to find an entry in a cache.")
+#define CACHE_MISS_TIME                                                                                      \
+    HISTOGRAM("apollo.router.cache.miss.time", "Seconds to find that a cache lacks an entry.")
+#define APOLLO_PERSISTED_QUERIES                                                                             \
+    COUNTER("apollo.router.operations.persisted_queries", "Requests that were held against manifests.")
+
 extern bool metrics_are_on;
 extern struct metric_texts metrics_schema_names;
 
-/* Before `metrics_start`. A metric takes the first that matches. They must last as long as the process. */
-void metrics_set_views(const struct metrics_view *items, uint32_t count);
+/* All that are declared, also while metrics are off. */
+struct declared_metrics {
+    struct metric *items;
+    uint32_t count;
+} metrics_declared(void);
+
+/* NULL if the program was linked without it. */
+struct metric *metrics_find_declared(const char *name);
+
+bool metrics_bounds_equal(const struct metrics_bounds *a, const struct metrics_bounds *b);
+bool metrics_view_matches(const struct metrics_view *view, const struct metric *metric);
+
+/* Copies them, before `metrics_start`. A metric takes the first that matches. False if memory ran out. */
+bool metrics_set_views(const struct metrics_view *items, uint32_t count);
 
 /* Call it at most once, before other threads start. False if the system refused. */
 bool metrics_start(const struct metrics_bounds *bounds, uint32_t cardinality_limit);
@@ -128,21 +154,64 @@ uint16_t metrics_subgraph_label(struct str name);
 uint16_t metrics_type_label(struct str name);
 
 /* A series is a metric and its labels' values, of 16 bits each. Those that a metric lacks are 0. */
+static inline uint64_t series_labels(unsigned first, unsigned second, unsigned third)
+{
+    return (uint64_t)first << 32 | (uint64_t)second << 16 | third;
+}
+
 static inline uint64_t series_of(const struct metric *metric, unsigned first, unsigned second, unsigned third)
 {
-    return metric->first_series | (uint64_t)first << 32 | (uint64_t)second << 16 | third;
+    return metric->first_series | series_labels(first, second, third);
+}
+
+/* One thread's share of a series. It is never freed. */
+struct series_cell {
+    uint64_t series;
+    struct series_cell *next_in_slot;
+    _Atomic uint64_t value; /* a gauge's share may be below zero, and wraps */
+    _Atomic double sum;     /* of a histogram in billionths, or of a defined counter */
+    struct series_bucket {
+        double bound_ns; /* the last is infinite */
+        _Atomic uint64_t count;
+    } buckets[];
+};
+
+/* The calling thread's, which that may keep to spare itself the search. While metrics are off, or if memory
+ * ran out, it is one that nobody reads. */
+struct series_cell *series_cell_of(uint64_t series);
+
+static inline void cell_add(struct series_cell *cell, int64_t amount)
+{
+    atomic_store_explicit(&cell->value, cell->value + (uint64_t)amount, memory_order_relaxed);
+}
+
+static inline void cell_observe(struct series_cell *cell, double amount_ns)
+{
+    struct series_bucket *bucket = cell->buckets;
+    while (amount_ns > bucket->bound_ns)
+        bucket++;
+    atomic_store_explicit(&bucket->count, bucket->count + 1, memory_order_relaxed);
+    atomic_store_explicit(&cell->sum, cell->sum + amount_ns, memory_order_relaxed);
 }
 
 /* These do nothing while metrics are off. The first is for a counter or a gauge, and the second for a
  * histogram, in billionths. */
-void series_add(uint64_t series, int64_t amount);
-void series_observe(uint64_t series, double amount_ns);
+static inline void series_add(uint64_t series, int64_t amount)
+{
+    if (metrics_are_on)
+        cell_add(series_cell_of(series), amount);
+}
+
+static inline void series_observe(uint64_t series, double amount_ns)
+{
+    if (metrics_are_on)
+        cell_observe(series_cell_of(series), amount_ns);
+}
 
 /* For a counter or a gauge with at most one label that is not fixed. */
 static inline void metrics_add(const struct metric *metric, unsigned label, int64_t amount)
 {
-    if (metrics_are_on)
-        series_add(series_of(metric, label, 0, 0), amount);
+    series_add(series_of(metric, label, 0, 0), amount);
 }
 
 /* A metric that a config defines, with the name, type, help, unit and bounds of `model`, and up to

@@ -100,8 +100,11 @@ struct str metrics_prometheus_name(struct arena *arena, struct str name, struct 
     };
     struct buffer out = buffer_in(arena);
     append_name(&out, name);
+    if (type == METRIC_TYPE_COUNTER && str_ends_with(buffer_need(&out), STR("_total")))
+        out.len -= strlen("_total");
     for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        if (str_equal(unit, str_from(suffixes[i][0])))
+        if (str_equal(unit, str_from(suffixes[i][0])) &&
+            !str_ends_with(buffer_need(&out), str_from(suffixes[i][1])))
             buffer_format(&out, "_%s", suffixes[i][1]);
     }
     if (type == METRIC_TYPE_COUNTER)
@@ -147,6 +150,7 @@ struct shown_label {
     const struct metric_label *label;
     uint32_t place; /* among the metric's */
     struct str prometheus_name;
+    bool is_allowed;
 };
 
 /* A metric as its view shows it. */
@@ -210,11 +214,10 @@ static void show_labels(struct arena *arena, struct shown_metric *shown)
     const struct metric_label *labels = definition ? definition->labels : metric->labels;
     for (uint32_t i = 0; i < (definition ? definition->label_count : METRIC_MAX_LABELS) && labels[i].name;
          i++) {
-        if (is_allowed(metric->view, labels[i].name))
-            VEC_PUSH(arena, shown->labels,
-                     (struct shown_label){ &labels[i], i,
-                                           metrics_prometheus_name(arena, str_from(labels[i].name), STR(""),
-                                                                   METRIC_TYPE_GAUGE) });
+        struct str name =
+            metrics_prometheus_name(arena, str_from(labels[i].name), STR(""), METRIC_TYPE_GAUGE);
+        VEC_PUSH(arena, shown->labels,
+                 (struct shown_label){ &labels[i], i, name, is_allowed(metric->view, labels[i].name) });
     }
     if (definition) /* so that equal series of two definitions have equal keys */
         SORT(shown->labels, compare_labels);
@@ -229,6 +232,13 @@ static struct str unit_of(const struct metric *metric)
     return str_ends_with(metric_name(metric), STR("_bytes")) ? STR("By") : STR("");
 }
 
+struct str metrics_served_name(struct arena *arena, const struct metric *metric)
+{
+    return metric_has_prometheus_name(metric)
+               ? str_from(metric->name)
+               : metrics_prometheus_name(arena, metric_name(metric), unit_of(metric), metric->type);
+}
+
 static struct shown_metric show(struct arena *arena, const struct metric *metric)
 {
     const struct metrics_view *view = metric->view;
@@ -240,8 +250,9 @@ static struct shown_metric show(struct arena *arena, const struct metric *metric
         .type = metric->type,
         .is_integer = !metric->definition && !metric->read,
     };
-    family.prometheus_name = metric_has_prometheus_name(metric) && !is_renamed
-                                 ? str_from(metric->name)
+    bool keeps_name = !is_renamed && !(view && view->unit.ptr);
+    family.prometheus_name = keeps_name
+                                 ? metrics_served_name(arena, metric)
                                  : metrics_prometheus_name(arena, family.name, family.unit, family.type);
     if (metric->type == METRIC_TYPE_HISTOGRAM) {
         const struct metrics_bounds *bounds = metric_bounds(metric);
@@ -272,54 +283,77 @@ static struct log_field label_field(struct arena *arena, const struct metric_lab
     return field;
 }
 
-static struct metrics_point point_with(struct gatherer *gatherer, const struct shown_metric *shown,
-                                       const unsigned *values)
+/* What a label of a metric with a source makes of that one's values. False to leave the series out. */
+static bool repeat_label(struct arena *arena, const struct metric_label *label, const struct metric *source,
+                         const unsigned *values, struct log_field *field)
 {
+    *field = (struct log_field){ 0 };
+    for (unsigned i = 0; i < METRIC_MAX_LABELS && source->labels[i].name; i++) {
+        if (strcmp(source->labels[i].name, label->from ? label->from : label->name) == 0)
+            *field = label_field(arena, &source->labels[i], values[i]);
+    }
+    if (label->word_count == 1)
+        *field = label_field(arena, label, 0);
+    field->key = label->name;
+    for (struct str rest = str_from(label->map ? label->map : ""); rest.len > 0;) {
+        struct str pair = str_cut(&rest, '|');
+        if (str_equal(str_cut(&pair, '='), field->text)) {
+            field->text = pair;
+            return true;
+        }
+    }
+    return !label->map;
+}
+
+static void read_values(const struct metric *metric, uint64_t series,
+                        unsigned values[METRIC_MAX_DEFINED_LABELS])
+{
+    for (unsigned i = 0; i < METRIC_MAX_LABELS; i++)
+        values[i] = (uint16_t)(series >> (32 - 16 * i));
+    if (!metric->definition)
+        return;
+    struct str bytes = metric_text_of(&metric->definition->combinations, values[0]).text;
+    for (size_t i = 0; i < metric->definition->label_count; i++) {
+        uint16_t value;
+        memcpy(&value, bytes.ptr + i * sizeof value, sizeof value);
+        values[i] = value;
+    }
+}
+
+/* False if the metric leaves out that series of its source. */
+static bool point_of(struct gatherer *gatherer, const struct shown_metric *shown,
+                     const struct metric *recorded, uint64_t series, struct metrics_point *point)
+{
+    static const struct log_field overflow = {
+        .key = "otel.metric.overflow", .kind = LOG_FIELD_BOOLEAN, .text = { "true", 4 }, .number = 1
+    };
+    if (series == series_overflow(recorded)) {
+        *point = (struct metrics_point){ &overflow, 1, .key = STR("otel_metric_overflow=\"true\"") };
+        return true;
+    }
+    unsigned values[METRIC_MAX_DEFINED_LABELS] = { 0 };
+    read_values(recorded, series, values);
     struct log_field *fields = ARENA_ARRAY(gatherer->arena, struct log_field, shown->labels.count + 1);
-    struct metrics_point point = { .labels = fields };
+    *point = (struct metrics_point){ .labels = fields };
     struct buffer *key = &gatherer->key;
     key->len = 0;
     VEC_EACH (label, shown->labels) {
-        struct log_field field = label_field(gatherer->arena, label.label, values[label.place]);
-        if (field.text.len == 0)
+        struct log_field field;
+        if (recorded == shown->metric)
+            field = label_field(gatherer->arena, label.label, values[label.place]);
+        else if (!repeat_label(gatherer->arena, label.label, recorded, values, &field))
+            return false;
+        if (field.text.len == 0 || !label.is_allowed)
             continue;
-        if (point.label_count > 0)
+        if (point->label_count > 0)
             buffer_append_char(key, ',');
         buffer_append(key, label.prometheus_name);
         buffer_append(key, STR("=\""));
         append_escaped(key, field.text, true);
         buffer_append_char(key, '"');
-        fields[point.label_count++] = field;
+        fields[point->label_count++] = field;
     }
-    point.key = arena_copy(gatherer->arena, buffer_need(key));
-    return point;
-}
-
-/* False if the metric leaves out that series of its source. */
-static bool point_of(struct gatherer *gatherer, const struct shown_metric *shown, uint64_t series,
-                     struct metrics_point *point)
-{
-    static const struct log_field overflow = {
-        .key = "otel.metric.overflow", .kind = LOG_FIELD_BOOLEAN, .text = { "true", 4 }, .number = 1
-    };
-    const struct metric *metric = shown->metric;
-    if (series == series_overflow(metric->source ? metric->source : metric)) {
-        *point = (struct metrics_point){ &overflow, 1, .key = STR("otel_metric_overflow=\"true\"") };
-        return true;
-    }
-    unsigned values[METRIC_MAX_DEFINED_LABELS] = { (uint16_t)(series >> 32), (uint16_t)(series >> 16),
-                                                   (uint16_t)series };
-    if (metric->definition) {
-        struct str bytes = metric_text_of(&metric->definition->combinations, values[0]).text;
-        for (size_t i = 0; i < metric->definition->label_count; i++) {
-            uint16_t value;
-            memcpy(&value, bytes.ptr + i * sizeof value, sizeof value);
-            values[i] = value;
-        }
-    }
-    if (metric->relabel && !metric->relabel(values))
-        return false;
-    *point = point_with(gatherer, shown, values);
+    point->key = arena_copy(gatherer->arena, buffer_need(key));
     return true;
 }
 
@@ -331,8 +365,8 @@ static void add_cell(struct metrics_point *point, const struct metric *recorded,
         return;
     }
     uint64_t count = 0;
-    for (uint32_t i = 0; i <= cell->bounds->count; i++) {
-        uint64_t in_bucket = cell->buckets[i];
+    for (uint32_t i = 0; i <= metric_bounds(recorded)->count; i++) {
+        uint64_t in_bucket = cell->buckets[i].count;
         count += in_bucket;
         if (point->buckets)
             point->buckets[i] += in_bucket;
@@ -343,9 +377,12 @@ static void add_cell(struct metrics_point *point, const struct metric *recorded,
 
 static void gather_points(struct gatherer *gatherer, const struct shown_metric *shown)
 {
-    const struct metric *metric = shown->metric, *recorded = metric->source ? metric->source : metric;
+    const struct metric *metric = shown->metric;
+    const struct metric *recorded = metric->source ? metrics_find_declared(metric->source) : metric;
+    if (!recorded)
+        return;
     struct metrics_point point;
-    if (metric->read && point_of(gatherer, shown, metric->first_series, &point)) {
+    if (metric->read && point_of(gatherer, shown, metric, metric->first_series, &point)) {
         point.value = metric->read();
         VEC_PUSH(gatherer->arena, gatherer->points, point);
     }
@@ -355,7 +392,7 @@ static void gather_points(struct gatherer *gatherer, const struct shown_metric *
         i++;
     while (i < count && cells[i]->series <= series_overflow(recorded)) {
         uint64_t series = cells[i]->series;
-        if (!point_of(gatherer, shown, series, &point)) {
+        if (!point_of(gatherer, shown, recorded, series, &point)) {
             i++;
             continue;
         }

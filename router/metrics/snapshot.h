@@ -44,6 +44,9 @@ bool metrics_take_snapshot(struct arena *arena, struct metrics_snapshot *snapsho
 struct str metrics_prometheus_name(struct arena *arena, struct str name, struct str unit,
                                    enum metric_type type);
 
+/* Under a guard: a metric's name in a scrape, before any view. */
+struct str metrics_served_name(struct arena *arena, const struct metric *metric);
+
 /* Appends all series in Prometheus's text format. Sets `out->failed` if memory ran out. */
 void metrics_write(struct buffer *out);
 

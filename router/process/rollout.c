@@ -9,6 +9,9 @@
 #include "router/process/worker_pool.h"
 #include "schema/schema.h"
 
+static METRIC warmup_time = { HISTOGRAM("apollo.router.query_planning.warmup.duration",
+                                        "Seconds that a reload took to plan the most used operations.") };
+
 struct warmup_operation {
     int form;
     struct str text, name; /* with the form, the key of a text that leads to it */
@@ -231,7 +234,9 @@ static bool run_rollout(struct rollout *rollout, const atomic_bool *is_stopping,
         visit_all(rollout, note_used_operations);
     pthread_mutex_unlock(&rollout->pool->hold);
 
+    uint64_t start_ns = clock_now_ns();
     warm_worker_states(rollout, is_stopping, planned);
+    series_observe(series_of(&warmup_time, 0, 0, 0), (double)(clock_now_ns() - start_ns));
 
     pthread_mutex_lock(&rollout->pool->hold);
     bool all_are_connected = !rollout->pool->is_stopped;

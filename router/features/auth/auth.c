@@ -13,6 +13,9 @@ extern struct feature auth_feature;
 
 static METRIC token_checks = { COUNTER("router_token_checks_total", "Tokens that were checked."),
                                { FAILURE_LABEL } };
+static METRIC guarded_operations = { COUNTER("apollo.router.operations.authorization",
+                                             "Operations with a field that not every caller may see."),
+                                     { TRUTH_LABEL("authorization.filtered") } };
 static METRIC denied_operations = { COUNTER("router_denied_operations_total",
                                             "Operations with a field that the caller may not see.") };
 
@@ -283,6 +286,8 @@ static enum step_result authorize(struct request *request)
     const struct program *program = request->program;
     const struct config_authorization *settings = &auth_settings(request_config(request))->authorization;
     request->is_private |= settings->require_authentication || request->operation->access_rules.count > 0;
+    if (request->operation->access_rules.count > 0)
+        metrics_add(&guarded_operations, program->denials.count > 0, 1);
     if (program->denials.count == 0)
         return STEP_CONTINUE;
     const struct ast_operation *definition = request->operation->definition;

@@ -4,10 +4,16 @@
  * last in Redis, for which the request is suspended. */
 #include <pthread.h>
 
+#include "base/clock.h"
 #include "base/codec.h"
 #include "net/loop.h"
 #include "router/features/persisted/settings.h"
 #include "router/features/persisted/steps.h"
+
+#define APQ_LABELS(place) { FIXED_LABEL("kind", "APQ"), FIXED_LABEL(place, "memory") }, .starts_late = true
+static METRIC registrations = { CACHE_SIZE, APQ_LABELS("type") };
+static METRIC hit_time = { CACHE_HIT_TIME, APQ_LABELS("storage") };
+static METRIC miss_time = { CACHE_MISS_TIME, APQ_LABELS("storage") };
 
 enum {
     DEFAULT_MAX_BYTES = 16 << 20,
@@ -91,6 +97,7 @@ static void make_room(size_t size, size_t max_bytes, uint32_t max_count)
         }
         digest_table_remove(&registry.by_digest, &oldest->entry);
         registry.bytes -= size_for(oldest->text);
+        metrics_add(&registrations, 0, -1);
         atomic_store_explicit(&oldest->is_evicted, true, memory_order_relaxed);
         registration_release(oldest);
     }
@@ -127,6 +134,7 @@ static struct registration *registry_add(const struct digest *digest, struct str
         atomic_store_explicit(&added->references, 2, memory_order_relaxed);
         list_push_back(&registry.by_age, &added->age);
         registry.bytes += size;
+        metrics_add(&registrations, 0, 1);
     }
     pthread_mutex_unlock(&registry.lock);
     if (registration != added)
@@ -262,17 +270,28 @@ static enum step_result find_shared_text(struct request *request)
     return persisted_serve(request, apq->shared_text, PERSISTED_RESULT_APQ_HIT);
 }
 
+static void time_lookup(bool is_found, uint64_t start_ns)
+{
+    if (metrics_are_on)
+        series_observe(series_of(is_found ? &hit_time : &miss_time, 0, 0, 0),
+                       (double)(clock_now_ns() - start_ns));
+}
+
 static enum step_result find_text(struct request *request)
 {
     struct persisted_request *apq = persisted_request(request);
+    uint64_t start_ns = metrics_are_on ? clock_now_ns() : 0;
     const struct known_hash *known = find_known(request);
-    if (known)
+    if (known) {
+        time_lookup(true, start_ns);
         return persisted_serve(request, known->first->text, PERSISTED_RESULT_APQ_HIT);
+    }
     if (!digest_from_hex(apq->hash, &apq->digest))
         return persisted_ask_registry(request, apq->hash, PERSISTED_NOT_FOUND);
     pthread_mutex_lock(&registry.lock);
     struct registration *registration = find(&apq->digest);
     pthread_mutex_unlock(&registry.lock);
+    time_lookup(registration != NULL, start_ns);
     if (!registration)
         return find_shared_text(request);
     registration_use(registration);

@@ -13,6 +13,8 @@ static const char *const results[] = { "apq_hit",     "apq_miss",   "apq_registe
 METRIC persisted_requests = { COUNTER("router_persisted_requests_total",
                                       "Requests by ID or hash, and texts that were held against manifests."),
                               { WORD_LABEL("result", results) } };
+static METRIC unlisted_requests = { APOLLO_PERSISTED_QUERIES,
+                                    { FIXED_LABEL("persisted_queries.safelist.rejected.unknown", "true") } };
 
 static const struct {
     enum outcome outcome;
@@ -56,6 +58,7 @@ enum step_result persisted_refuse(struct request *request, enum persisted_refusa
     static struct http_header uncached = { STR_INIT("cache-control"),
                                            STR_INIT("private, no-cache, must-revalidate") };
     metrics_add(&persisted_requests, refusals[refusal].result, 1);
+    metrics_add(&unlisted_requests, 0, refusal == PERSISTED_NOT_IN_SAFELIST);
     struct payload payload = { .outcome = refusals[refusal].outcome, .headers = { &uncached, 1 } };
     const char *code = refusals[refusal].code;
     if (refusal == PERSISTED_NOT_IN_LIST || refusal == PERSISTED_NOT_IN_REGISTRY)

@@ -81,14 +81,17 @@ static void recheck_later(struct subscriber *subscriber)
 static void end_as_changed(struct subscriber *subscriber)
 {
     struct request *request = subscriber->request;
+    bool has_new_schema = request->worker_state->generation->supergraph_hash !=
+                          request->host->worker_state->generation->supergraph_hash;
+    if (request->worker_state != request->host->worker_state)
+        subscriber->end_reason = has_new_schema ? END_SCHEMA_RELOAD : END_CONFIG_RELOAD;
     if (request->worker_state == request->host->worker_state)
         request_interrupt(
             request, CODE_TOKEN_EXPIRED,
             subscriber->caller.recheck_ms > 0
                 ? "The session has ended or changed. Reconnect, and subscribe again."
                 : "The token is no longer valid. Reconnect with a new one, and subscribe again.");
-    else if (request->worker_state->generation->supergraph_hash !=
-             request->host->worker_state->generation->supergraph_hash)
+    else if (has_new_schema)
         request_interrupt(request, "SUBSCRIPTION_SCHEMA_RELOAD",
                           "The schema has changed in a way that affects this subscription. Reconnect, and "
                           "subscribe again.");

@@ -34,6 +34,16 @@ struct worker_group {
     bool has_ended;
 };
 
+/* Why a client's subscription ended, where Apollo Router has a word for it. */
+enum end_reason {
+    END_OTHER,
+    END_COMPLETE,
+    END_SUBGRAPH_ERROR,
+    END_CLIENT_LEFT,
+    END_SCHEMA_RELOAD,
+    END_CONFIG_RELOAD
+};
+
 struct subscriber {
     struct request *request;
     struct worker_group *group;
@@ -44,7 +54,9 @@ struct subscriber {
     uint64_t opened_ms;
     struct timer lifetime_timer; /* armed if the config bounds it */
     bool is_stale;               /* until it has passed a recheck */
-    struct request *probe;       /* while it is being rechecked; abandoned if the subscriber ends */
+    uint16_t subgraph_label;
+    enum end_reason end_reason;
+    struct request *probe; /* while it is being rechecked; abandoned if the subscriber ends */
 };
 
 /* Its events then wait for the recheck. */

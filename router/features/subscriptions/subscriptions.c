@@ -6,6 +6,20 @@
 #include "router/metrics/metrics.h"
 #include "schema/schema.h"
 
+static const char *const modes[] = { "callback", "passthrough" };
+static const char *const end_reasons[] = {
+    NULL, "server_close", "subgraph_error", "client_disconnect", "schema_reload", "config_reload"
+};
+static METRIC begun = {
+    COUNTER("apollo.router.operations.subscriptions", "Subscriptions that clients opened."),
+    { TEXT_LABEL("subgraph.service.name", &metrics_schema_names), WORD_LABEL("subscriptions.mode", modes) }
+};
+static METRIC rejected = { COUNTER("apollo.router.operations.subscriptions.rejected",
+                                   "Subscriptions that were refused because too many were open."),
+                           { FIXED_LABEL("reason", "max_opened_subscriptions_limit_reached") } };
+static METRIC ended = { COUNTER("apollo.router.operations.subscriptions.terminated.client",
+                                "Subscriptions of clients that have ended."),
+                        { SUBGRAPH_LABEL, WORD_LABEL("reason", end_reasons) } };
 static METRIC open_subscriptions = { UP_DOWN_COUNTER("apollo.router.opened.subscriptions",
                                                      "Subscriptions of clients.") };
 static METRIC cut_off = { COUNTER("router_subscriptions_cut_off_total",
@@ -64,6 +78,7 @@ static void take_ending(struct subscriber *subscriber, struct ending ending)
     subscriber_send_queued(subscriber, true);
     /* A subgraph's own errors are a result, and no failure of the transport. */
     bool is_refusal = ending.kind == ENDING_WRITTEN_REFUSAL;
+    subscriber->end_reason = ending.kind == ENDING_COMPLETE ? END_COMPLETE : END_SUBGRAPH_ERROR;
     if (ending.kind == ENDING_COMPLETE)
         request_complete_stream(request);
     else if (is_refusal || ending.kind == ENDING_WRITTEN_LOSS)
@@ -269,9 +284,13 @@ static void step_stream_end(struct request *request)
     loop_cancel_timer(request->host->loop, &subscriber->token_timer);
     loop_cancel_timer(request->host->loop, &subscriber->lifetime_timer);
     event_queue_clear(&subscriber->queue);
+    metrics_add(&open_subscriptions, 0, -1);
+    bool has_left = request->is_abandoned && subscriber->end_reason == END_OTHER;
+    series_add(
+        series_of(&ended, subscriber->subgraph_label, has_left ? END_CLIENT_LEFT : subscriber->end_reason, 0),
+        1);
     memory_free(subscriber, sizeof *subscriber);
     atomic_fetch_sub(&opened, 1);
-    metrics_add(&open_subscriptions, 0, -1);
 }
 
 static const struct step stream_step = { PHASE_DISPATCH,
@@ -283,6 +302,7 @@ static enum step_result open_subscription(struct request *request, const struct 
     uint32_t limit = subscription_settings(request_config(request))->max_opened;
     if (atomic_fetch_add(&opened, 1) >= limit) {
         atomic_fetch_sub(&opened, 1);
+        metrics_add(&rejected, 0, 1);
         log_limited(LOG_LEVEL_WARN, "A subscription was refused: too many are open", LOG_INT("limit", limit));
         return request_refuse_with(request, OUTCOME_OVERLOADED, "SUBSCRIPTION_MAX_LIMIT", DIAG_NO_OFFSET,
                                    "The router has too many subscriptions open "
@@ -294,7 +314,9 @@ static enum step_result open_subscription(struct request *request, const struct 
         atomic_fetch_sub(&opened, 1);
         return request_refuse_for_memory(request);
     }
+    subscriber->subgraph_label = request->worker_state->client->items[spec->subgraph].endpoint->label;
     metrics_add(&open_subscriptions, 0, 1);
+    series_add(series_of(&begun, subscriber->subgraph_label, spec->passthrough != NULL, 0), 1);
     subscriber->request = request;
     subscriber->lifetime_timer.on_expiry = on_lifetime_timer;
     subscriber->opened_ms = loop_now_ms(request->host->loop);

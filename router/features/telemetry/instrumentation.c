@@ -1,6 +1,7 @@
 #include "router/features/telemetry/instrumentation.h"
 
 #include "base/clock.h"
+#include "router/features/telemetry/custom_instruments.h"
 #include "router/features/telemetry/events.h"
 #include "router/features/telemetry/log_format.h"
 #include "router/features/telemetry/spans.h"
@@ -52,7 +53,8 @@ static struct instrumented *instrumented_of(const struct response *response)
 
 bool instrumentation_is_on(const struct config *config)
 {
-    return settings_of(config)->spans.is_set || settings_of(config)->events.has_any;
+    return settings_of(config)->spans.is_set || settings_of(config)->events.has_any ||
+           instruments_are_configured(config);
 }
 
 static struct str write_trace_id(const struct scope_notes *notes, unsigned format, struct arena *arena)
@@ -159,6 +161,7 @@ static void pass_moment(struct occasion occasion, enum moment moment, struct sco
     VEC_EACH (event, settings->events.of[service])
         if (event_is_due(&event, moment, &scope))
             raise_event(&event, &occasion, &scope);
+    instruments_observe(service, moment, &scope);
 
     struct attributes attributes = settings->spans.attributes[service];
     if (moment == ON_RESPONSE && service != SERVICE_SUPERGRAPH && occasion.span_notes)
@@ -351,6 +354,7 @@ void instrumentation_end_fetch(const struct fetch *fetch, struct observed_fetch 
     notes.fetch_body = observed->body;
     notes.has_response = true;
     notes.duration_ns = end_ns - observed->start_ns;
+    notes.fault = word(fault_words[fault]);
     struct scope scope = { fetch->request, .fetch = fetch, .notes = &notes };
     if (result && result->body) {
         notes.response_bytes = result->body->bytes.len;

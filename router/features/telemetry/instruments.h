@@ -1,16 +1,18 @@
-/* The metrics of requests and fetches. */
+/* The standard metrics of requests and fetches, with their default labels. */
 #ifndef ROUTER_FEATURES_TELEMETRY_INSTRUMENTS_H
 #define ROUTER_FEATURES_TELEMETRY_INSTRUMENTS_H
 
 #include "router/features/telemetry/observation.h"
 
 void instruments_count_active(int change);
-void instruments_observe_duration(const struct response *response, uint64_t end_ns);
-void instruments_count_result(const struct response *response);
+/* Only for an endless response, whose times end there. */
+void instruments_observe_head(const struct response *response, uint64_t now_ns);
+/* Once its errors are finished. */
+void instruments_end_response(const struct response *response, uint64_t end_ns);
 
-void instruments_begin_fetch(const struct fetch *fetch);
+void instruments_begin_fetch(const struct fetch *fetch, struct observed_fetch *observed);
 /* `status` is 0 if there was no answer. */
-void instruments_end_fetch(const struct fetch *fetch, uint64_t duration_ns, int status,
-                           enum fetch_fault fault);
+void instruments_end_fetch(const struct fetch *fetch, const struct observed_fetch *observed, uint64_t end_ns,
+                           int status, enum fetch_fault fault);
 
 #endif

@@ -1,7 +1,5 @@
 #include "router/features/telemetry/observation.h"
 
-#include <sys/param.h>
-
 #include "schema/language/lexer.h"
 
 /* A refusal must stay cheap, whatever was sent. */
@@ -98,40 +96,7 @@ void observation_note_payload(struct observation *observation, const struct requ
         observation->reason = arena_try_copy(request->arena, payload->reason);
 }
 
-enum fetch_fault fault_of(const struct fetch *fetch)
-{
-    static const enum fetch_fault by_verdict[] = {
-        [ANSWER_GOOD] = FAULT_NONE,
-        [ANSWER_WITH_ERRORS] = FAULT_GRAPHQL_ERRORS,
-        [ANSWER_ILL_FITTING] = FAULT_ILL_FITTING,
-        [ANSWER_MALFORMED] = FAULT_MALFORMED,
-    };
-    const struct fetch_result *result = fetch->result;
-    if (result->body)
-        return fetch->verdict == ANSWER_GOOD && result->status / 100 != 2 ? FAULT_HTTP_STATUS
-                                                                          : by_verdict[fetch->verdict];
-    if (result->out_of_memory)
-        return FAULT_OUT_OF_MEMORY;
-    return result->timed_out ? FAULT_TIMEOUT : FAULT_NO_ANSWER;
-}
-
-/* A fetch that another request made has no start of its own, so its time may have been counted. */
-static void begin_wait(struct wait *wait, uint64_t start_ns)
-{
-    if (wait->fetches++ == 0)
-        wait->since_ns = MAX(wait->since_ns, start_ns);
-}
-
-static void end_wait(struct wait *wait, uint64_t end_ns)
-{
-    wait->past_ns = wait_ns(wait, end_ns);
-    wait->since_ns = MAX(wait->since_ns, end_ns);
-    wait->fetches--;
-}
-
-/* NULL if memory ran out. Out of line, so that metrics alone do not pay for its registers. */
-__attribute__((noinline)) static struct subgraph_wait *wait_for(struct observation *observation,
-                                                                const struct fetch *fetch)
+struct subgraph_wait *observation_wait_for(struct observation *observation, const struct fetch *fetch)
 {
     struct str name = fetch_link(fetch)->endpoint->name;
     struct subgraph_wait **place = &observation->subgraph_waits;
@@ -142,24 +107,4 @@ __attribute__((noinline)) static struct subgraph_wait *wait_for(struct observati
         *str_copy((*place)->name, name) = '\0';
     }
     return *place;
-}
-
-void observation_begin_fetch(struct observation *observation, const struct fetch *fetch,
-                             struct observed_fetch *observed)
-{
-    observation->fetch_count++;
-    begin_wait(&observation->wait, observed->start_ns);
-    observed->subgraph_wait = observation->is_logged ? wait_for(observation, fetch) : NULL;
-    if (observed->subgraph_wait)
-        begin_wait(&observed->subgraph_wait->wait, observed->start_ns);
-}
-
-void observation_end_fetch(struct observation *observation, const struct fetch *fetch,
-                           const struct observed_fetch *observed, uint64_t end_ns, enum fetch_fault fault)
-{
-    end_wait(&observation->wait, end_ns);
-    if (observed->subgraph_wait)
-        end_wait(&observed->subgraph_wait->wait, end_ns);
-    if ((fault == FAULT_GRAPHQL_ERRORS || fault == FAULT_ILL_FITTING) && !observation->has_ended)
-        error_codes_add_answer(&observation->errors, answer_of(fetch));
 }

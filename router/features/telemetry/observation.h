@@ -2,6 +2,8 @@
 #ifndef ROUTER_FEATURES_TELEMETRY_OBSERVATION_H
 #define ROUTER_FEATURES_TELEMETRY_OBSERVATION_H
 
+#include <sys/param.h>
+
 #include "base/log.h"
 #include "router/core/context.h"
 #include "router/core/error_codes.h"
@@ -55,6 +57,20 @@ static inline uint64_t wait_ns(const struct wait *wait, uint64_t now_ns)
     return wait->past_ns + (wait->fetches > 0 && now_ns > wait->since_ns ? now_ns - wait->since_ns : 0);
 }
 
+/* A fetch that another request made has no start of its own, so its time may have been counted. */
+static inline void begin_wait(struct wait *wait, uint64_t start_ns)
+{
+    if (wait->fetches++ == 0)
+        wait->since_ns = MAX(wait->since_ns, start_ns);
+}
+
+static inline void end_wait(struct wait *wait, uint64_t end_ns)
+{
+    wait->past_ns = wait_ns(wait, end_ns);
+    wait->since_ns = MAX(wait->since_ns, end_ns);
+    wait->fetches--;
+}
+
 struct subgraph_wait {
     struct subgraph_wait *next;
     struct wait wait;
@@ -77,6 +93,7 @@ struct observation {
     struct remote address;
     struct error_codes errors;     /* finished as it is reported */
     struct span_notes *span_notes; /* may be NULL */
+    uint64_t last_event_after_ns;
     struct wait wait;
     struct subgraph_wait *subgraph_waits; /* if it is logged */
 
@@ -95,13 +112,30 @@ struct observed_fetch {
     uint64_t start_ns;                   /* 0 if it is not observed */
     uint64_t span_id;                    /* set if the request has a trace */
     struct subgraph_wait *subgraph_wait; /* may be NULL */
+    struct series_cell *in_flight;       /* NULL while metrics are off */
+    uint16_t label;                      /* of its subgraph */
     bool is_instrumented;
     struct span_notes *span_notes; /* may be NULL */
     struct str body;               /* if a selector reads it */
 };
 
 /* For a fetch that has its result. */
-enum fetch_fault fault_of(const struct fetch *fetch);
+static inline enum fetch_fault fault_of(const struct fetch *fetch)
+{
+    static const enum fetch_fault by_verdict[] = {
+        [ANSWER_GOOD] = FAULT_NONE,
+        [ANSWER_WITH_ERRORS] = FAULT_GRAPHQL_ERRORS,
+        [ANSWER_ILL_FITTING] = FAULT_ILL_FITTING,
+        [ANSWER_MALFORMED] = FAULT_MALFORMED,
+    };
+    const struct fetch_result *result = fetch->result;
+    if (result->body)
+        return fetch->verdict == ANSWER_GOOD && result->status / 100 != 2 ? FAULT_HTTP_STATUS
+                                                                          : by_verdict[fetch->verdict];
+    if (result->out_of_memory)
+        return FAULT_OUT_OF_MEMORY;
+    return result->timed_out ? FAULT_TIMEOUT : FAULT_NO_ANSWER;
+}
 
 /* For a fetch that has an answer. A shared execution's fetches have only their results. */
 static inline struct str answer_of(const struct fetch *fetch)
@@ -127,11 +161,30 @@ struct str claimed_operation_name(const struct request *request);
 void observation_note_operation(struct observation *observation, const struct request *request);
 void observation_note_payload(struct observation *observation, const struct request *request,
                               struct payload *payload);
+/* NULL if memory ran out. */
+struct subgraph_wait *observation_wait_for(struct observation *observation, const struct fetch *fetch);
+
 /* For a fetch that has its `start_ns`. */
-void observation_begin_fetch(struct observation *observation, const struct fetch *fetch,
-                             struct observed_fetch *observed);
-void observation_end_fetch(struct observation *observation, const struct fetch *fetch,
-                           const struct observed_fetch *observed, uint64_t end_ns, enum fetch_fault fault);
+static inline void observation_begin_fetch(struct observation *observation, const struct fetch *fetch,
+                                           struct observed_fetch *observed)
+{
+    observation->fetch_count++;
+    begin_wait(&observation->wait, observed->start_ns);
+    observed->subgraph_wait = observation->is_logged ? observation_wait_for(observation, fetch) : NULL;
+    if (observed->subgraph_wait)
+        begin_wait(&observed->subgraph_wait->wait, observed->start_ns);
+}
+
+static inline void observation_end_fetch(struct observation *observation, const struct fetch *fetch,
+                                         const struct observed_fetch *observed, uint64_t end_ns,
+                                         enum fetch_fault fault)
+{
+    end_wait(&observation->wait, end_ns);
+    if (observed->subgraph_wait)
+        end_wait(&observed->subgraph_wait->wait, end_ns);
+    if ((fault == FAULT_GRAPHQL_ERRORS || fault == FAULT_ILL_FITTING) && !observation->has_ended)
+        error_codes_add_answer(&observation->errors, answer_of(fetch));
+}
 
 static inline enum request_method method_of(const struct response *response)
 {

@@ -104,7 +104,12 @@ static const struct setting rows[] = {
     { IGNORED(TRACING "datadog", ONLY_OTLP), .off_when = "enabled=false" },
     { IGNORED(TRACING "jaeger", ONLY_OTLP), .off_when = "enabled=false" },
     { IGNORED(TRACING "zipkin", ONLY_OTLP), .off_when = "enabled=false" },
-    { IGNORED("telemetry.instrumentation.instruments", "custom instruments are not recorded") },
+    { "telemetry.instrumentation.instruments", &setting_instruments,
+      IN(struct telemetry_settings, instruments) },
+    { "telemetry.exporters.metrics.common.views", &setting_metrics_views,
+      IN(struct telemetry_settings, instruments.views),
+      "[Views](metrics.md#views), each of which changes the metrics that it names. A change needs a "
+      "restart." },
     { 0 },
 };
 
@@ -253,6 +258,7 @@ static void finish(struct config_reader *reader)
 {
     struct telemetry_settings *settings = telemetry_settings(reader->config);
     struct config_tracing *tracing = &settings->tracing;
+    instruments_compile(reader, &settings->instruments);
     warn_of_unused_endpoint(reader);
     otlp_complete(reader, &tracing->exporter, OTLP_TRACES);
     otlp_complete(reader, &settings->metrics_export, OTLP_METRICS);

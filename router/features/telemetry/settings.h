@@ -2,6 +2,7 @@
 #ifndef ROUTER_FEATURES_TELEMETRY_SETTINGS_H
 #define ROUTER_FEATURES_TELEMETRY_SETTINGS_H
 
+#include "router/features/telemetry/instrument_settings.h"
 #include "router/features/telemetry/otlp_settings.h"
 #include "router/features/telemetry/propagation.h"
 
@@ -43,6 +44,7 @@ struct telemetry_settings {
     } slow_operations;
     struct config_tracing tracing;
     struct config_otlp metrics_export;
+    struct config_instruments instruments;
 };
 
 extern struct settings_table telemetry_table;

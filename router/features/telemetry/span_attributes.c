@@ -10,7 +10,7 @@ static void complete(struct config_reader *reader, void *value)
     struct span_settings *spans = value;
     spans->is_set = true;
     for (size_t service = 0; service < SERVICE_COUNT; service++)
-        attributes_imply(reader, &spans->attributes[service], scopes[service], spans->level, false);
+        attributes_imply(reader, &spans->attributes[service], scopes[service], spans->level);
     if (spans->is_deprecated)
         config_warn(
             reader, config_offset(reader->node, "mode"),

@@ -1,7 +1,9 @@
 /* Observes responses and fetches, for metrics, spans and the access log, and serves the metrics. */
 #include "base/clock.h"
+#include "base/simd.h"
 #include "net/websocket/protocol.h"
 #include "router/features/telemetry/access_log.h"
+#include "router/features/telemetry/custom_instruments.h"
 #include "router/features/telemetry/instrumentation.h"
 #include "router/features/telemetry/instruments.h"
 #include "router/features/telemetry/metric_export.h"
@@ -25,10 +27,7 @@ static void report(struct response *response)
         instrumentation_end_response(response, end_ns);
     if (observation->status >= 400)
         response_note_result(response, observation->status < 500 ? RESULT_REFUSED : RESULT_FAILED);
-    if (!response->is_endless)
-        instruments_observe_duration(response, end_ns);
-    if (response->result != RESULT_NONE)
-        instruments_count_result(response);
+    instruments_end_response(response, end_ns);
     if (observation->is_logged)
         access_log_write(response, end_ns);
     if (recorded_trace(observation))
@@ -52,7 +51,7 @@ static enum step_result observe_part(struct response *response, struct response_
             instrumentation_note_head(response, part);
         /* How long a client chooses to listen is no latency. */
         if (response->is_endless)
-            instruments_observe_duration(response, clock_now_ns());
+            instruments_observe_head(response, clock_now_ns());
     }
     observation->response_bytes += part->bytes.len;
     if (part->is_first && response->is_endless && observation->is_instrumented)
@@ -145,7 +144,7 @@ static inline void begin_fetch(struct fetch *fetch, struct observed_fetch *obser
     struct observation *observation = observation_of(fetch->request->response);
     if (observation)
         observation_begin_fetch(observation, fetch, observed);
-    instruments_begin_fetch(fetch);
+    instruments_begin_fetch(fetch, observed);
     if (instrumentation_is_on(request_config(fetch->request)))
         instrumentation_begin_fetch(fetch, observed);
 }
@@ -165,8 +164,8 @@ static enum step_result start_fetch(struct fetch *fetch, void *state)
 
 /* `status` is 0 if there was no answer. A fetch ends when its loop woke, so reading the answer is no part of
  * it. */
-static void record_fetch(const struct fetch *fetch, struct observed_fetch *observed, int status,
-                         enum fetch_fault fault)
+static ALWAYS_INLINE void record_fetch(const struct fetch *fetch, struct observed_fetch *observed, int status,
+                                       enum fetch_fault fault)
 {
     if (observed->start_ns == 0)
         return;
@@ -178,7 +177,7 @@ static void record_fetch(const struct fetch *fetch, struct observed_fetch *obser
         observation_end_fetch(observation, fetch, observed, end_ns, fault);
     if (observed->is_instrumented)
         instrumentation_end_fetch(fetch, observed, end_ns, fault);
-    instruments_end_fetch(fetch, end_ns - observed->start_ns, status, fault);
+    instruments_end_fetch(fetch, observed, end_ns, status, fault);
     if (recorded_trace(observation))
         spans_record_fetch(fetch, observed, end_ns, status, fault);
 }
@@ -212,10 +211,9 @@ static void follow_fetch(struct fetch *fetch)
 
 static char *metrics_path; /* of the first config, since a change needs a restart */
 
-static bool serve_metrics(struct response *response, const struct site *site)
+static NEVER_INLINE bool answer_scrape(struct response *response)
 {
-    if (!site_has(site, &telemetry_feature) || !metrics_path ||
-        !path_equal(response->path, str_from(metrics_path)))
+    if (!metrics_path || !path_equal(response->path, str_from(metrics_path)))
         return false;
     if (reply_require_method(response, STR("GET, HEAD"))) {
         struct buffer text = { 0 };
@@ -225,6 +223,11 @@ static bool serve_metrics(struct response *response, const struct site *site)
                         &text);
     }
     return true;
+}
+
+static bool serve_metrics(struct response *response, const struct site *site)
+{
+    return site_has(site, &telemetry_feature) && answer_scrape(response);
 }
 
 static bool has_metrics(const struct generation *generation)
@@ -273,7 +276,8 @@ static bool start(const struct config *config, struct diag *diag)
 {
     const struct config_metrics *metrics = &config->metrics;
     const struct telemetry_settings *settings = telemetry_settings(config);
-    if ((metrics->enabled && !(metrics_path = strdup(metrics->path.ptr))) ||
+    if (!metrics_set_views(settings->instruments.views.items, settings->instruments.views.count) ||
+        (metrics->enabled && !(metrics_path = strdup(metrics->path.ptr))) ||
         ((metrics->enabled || settings->metrics_export.enabled) &&
          !metrics_start(&metrics->buckets, metrics->cardinality_limit)))
         return diag_out_of_memory(diag);
@@ -295,8 +299,7 @@ static void stop(void)
 
 static bool metrics_equal(const struct config_metrics *a, const struct config_metrics *b)
 {
-    return str_equal(a->path, b->path) && a->buckets.count == b->buckets.count &&
-           memcmp(a->buckets.ns, b->buckets.ns, a->buckets.count * sizeof a->buckets.ns[0]) == 0;
+    return str_equal(a->path, b->path) && metrics_bounds_equal(&a->buckets, &b->buckets);
 }
 
 bool telemetry_needs_restart(const struct config *running, const struct config *wanted)
@@ -304,7 +307,8 @@ bool telemetry_needs_restart(const struct config *running, const struct config *
     const struct telemetry_settings *old = telemetry_settings(running), *new = telemetry_settings(wanted);
     return running->metrics.enabled != wanted->metrics.enabled ||
            ((running->metrics.enabled || old->metrics_export.enabled) &&
-            !metrics_equal(&running->metrics, &wanted->metrics)) ||
+            !(metrics_equal(&running->metrics, &wanted->metrics) &&
+              instruments_have_equal_views(&old->instruments, &new->instruments))) ||
            !otlp_settings_equal(&old->metrics_export, &new->metrics_export) ||
            !otlp_settings_equal(&old->tracing.exporter, &new->tracing.exporter) ||
            (old->tracing.exporter.enabled &&
@@ -313,6 +317,7 @@ bool telemetry_needs_restart(const struct config *running, const struct config *
 
 static void announce(const struct generation *generation, const struct config *previous)
 {
+    instruments_announce(generation->config, previous);
     if (previous && telemetry_needs_restart(previous, generation->config))
         log_warn("A setting of the metrics or the span exporter has changed, which needs a restart");
 }
@@ -331,5 +336,6 @@ struct feature telemetry_feature = {
     .start = start,
     .address = address,
     .stop = stop,
+    .create = instruments_create,
     .announce = announce,
 };

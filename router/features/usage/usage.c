@@ -78,7 +78,7 @@ static METRIC durations = { HISTOGRAM("router_operation_duration_seconds",
                             { LABELS } };
 static METRIC requests = { COUNTER("router_operation_requests_total", "Operations, by name and client."),
                            { LABELS },
-                           .source = &durations };
+                           .source = "router_operation_duration_seconds" };
 static METRIC errors = { COUNTER("router_operation_errors_total",
                                  "Operations that had errors, were refused or were cancelled."),
                          { LABELS, WORD_LABEL("result", results) } };

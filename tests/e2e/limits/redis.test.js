@@ -105,6 +105,9 @@ test('two routers, of two workers each, share limits through Redis', async (t) =
     redis.call('ACL', 'SETUSER', 'gateway', '-eval');
     assert.deepEqual(await tally(3, () => as('x')), { ok: 2, [RATE]: 1 });
     assert.equal(await commands('error'), 2);
+    const metrics = await scrape(first);
+    assert.equal(metrics.get('apollo_router_cache_redis_errors_total', { error_type: 'unknown' }), 2);
+    assert.ok(metrics.get('apollo_router_cache_redis_commands_executed_total') > 2 && metrics.get('apollo_router_cache_redis_clients') > 0);
   });
 
   await t.test('a server that is not Redis', async () => {

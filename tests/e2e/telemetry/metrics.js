@@ -54,3 +54,11 @@ export async function scrape(router) {
   assert.equal(response.headers['content-type'], 'text/plain; version=0.0.4; charset=utf-8');
   return new Metrics(response.text);
 }
+
+/** Runs `action`, and gives a function that tells how much a metric grew. */
+export async function growthOf(router, action) {
+  const before = await scrape(router);
+  await action();
+  const after = await scrape(router);
+  return (name, labels) => after.get(name, labels) - (before.get(name, labels) ?? 0);
+}

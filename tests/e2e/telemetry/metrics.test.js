@@ -4,7 +4,7 @@ import test from 'node:test';
 import { ROOT, SHOP, compose, eventually, faults, holdPort, httpRequest, postRequest, startRouter, startShop } from '../lib/index.js';
 import { openSession, post } from '../inbound/http2.js';
 import { REFUSED, hangUp, replace } from '../process/versions.js';
-import { PROMETHEUS, metricsListener, scrape } from './metrics.js';
+import { PROMETHEUS, growthOf, metricsListener, scrape } from './metrics.js';
 
 const JOIN = '{ me { name reviews { body } } }';
 const REQUESTS = 'http_server_request_duration_seconds_count';
@@ -19,14 +19,7 @@ const reaches = (router, name, labels, value) =>
 test('metrics of several workers', async (t) => {
   const config = { telemetry: { exporters: PROMETHEUS }, limits: { http_max_request_bytes: 1000 } };
   const { router, subgraphs } = await startShop(t, { config, workers: 3 });
-
-  /** Runs `action`, and gives a function that tells how much a metric grew. */
-  async function growth(action) {
-    const before = await scrape(router);
-    await action();
-    const after = await scrape(router);
-    return (name, labels) => after.get(name, labels) - (before.get(name, labels) ?? 0);
-  }
+  const growth = (action) => growthOf(router, action);
 
   await t.test('counters start at zero', async () => {
     const metrics = await scrape(router);
@@ -174,7 +167,8 @@ test('metrics of several workers', async (t) => {
     const manual = readFileSync(`${ROOT}/docs/metrics.md`, 'utf8');
     const listed = [...manual.matchAll(/^\| `(\w+)` \| (counter|gauge|histogram) \|/gm)].map(([, name, type]) => `${name} ${type}`);
     // These have counted only in the tests of their features, which read them.
-    const elsewhere = ['apollo_router_operations_coprocessor_total', 'router_merge_entities_total', 'router_response_cache_redis_reads_total'];
+    const elsewhere = ['apollo_router_operations_coprocessor_total', 'router_merge_entities_total', 'router_response_cache_redis_reads_total',
+      'apollo_router_operations_subscriptions_total', 'apollo_router_operations_subscriptions_terminated_client_total'];
     assert.deepEqual([...served, ...elsewhere.map((name) => `${name} counter`)].sort(), listed.sort());
   });
 

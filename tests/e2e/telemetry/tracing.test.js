@@ -191,6 +191,7 @@ test('tracing, with several workers', async (suite) => {
     assert.equal(await spansThat(router, 'dropped'), 0);
     await Promise.all([1, 2, 3].map(() => router.post('{')));
     assert.equal(await spansThat(router, 'dropped'), 3);
+    assert.equal((await scrape(router)).get('apollo_router_telemetry_batch_processor_errors_total', { error: 'channel full' }), 3);
     await router.data(JOIN);
     await router.stop();
     assert.equal(collector.requests.length, 2);

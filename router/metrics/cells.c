@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/arena.h"
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/hash.h"
@@ -28,8 +29,11 @@ static struct metric *all_metrics[MAX_METRICS];
 static _Atomic uint32_t metric_count;
 static struct metrics_bounds time_bounds;
 static uint32_t max_series_count;
-static const struct metrics_view *views;
-static uint32_t view_count;
+static struct {
+    struct metrics_view *items;
+    uint32_t count;
+    struct arena arena;
+} views;
 
 static struct metric_texts overflowing_names;
 static METRIC overflows = { COUNTER("apollo.router.telemetry.metrics.cardinality_overflow",
@@ -227,12 +231,13 @@ static struct series_cell *add_cell(struct metric *metric, uint64_t series)
         return NULL;
     const struct metrics_bounds *bounds = metric_bounds(metric);
     size_t bucket_count = metric->type == METRIC_TYPE_HISTOGRAM ? bounds->count + 1 : 0;
-    struct series_cell *cell = allocate_lines(sizeof *cell + bucket_count * sizeof(uint64_t));
+    struct series_cell *cell = allocate_lines(sizeof *cell + bucket_count * sizeof cell->buckets[0]);
     if (!cell)
         return NULL;
     _Atomic(struct series_cell *) *slot = &own_meter->slots[series_slot(series)];
     cell->series = series;
-    cell->bounds = bounds;
+    for (size_t i = 0; i < bucket_count; i++)
+        cell->buckets[i].bound_ns = i < bounds->count ? bounds->ns[i] : INFINITY;
     cell->next_in_slot = *slot;
     *slot = cell;
     metric->series_count += is_new;
@@ -251,53 +256,30 @@ static struct series_cell *find_or_add_cell(struct metric *metric, uint64_t seri
     return cell;
 }
 
-static void add_to_cell(struct series_cell *cell, int64_t amount)
-{
-    if (cell)
-        atomic_store_explicit(&cell->value, cell->value + (uint64_t)amount, memory_order_relaxed);
-}
-
 static struct series_cell *overflow_cell(struct metric *metric)
 {
-    uint64_t series =
-        series_of(&overflows, metrics_text_label(&overflowing_names, metric_name(metric)), 0, 0);
-    add_to_cell(find_or_add_cell(&overflows, series), 1);
+    unsigned name = metrics_text_label(&overflowing_names, metric_name(metric));
+    struct series_cell *count = find_or_add_cell(&overflows, series_of(&overflows, name, 0, 0));
+    if (count)
+        cell_add(count, 1);
     return find_or_add_cell(metric, series_overflow(metric));
 }
 
 __attribute__((noinline)) static struct series_cell *first_cell_of(uint64_t series)
 {
+    __extension__ static struct series_cell unread = { .buckets = { { .bound_ns = INFINITY } } };
     if (!metrics_are_on || !(own_meter || (own_meter = take_meter())))
-        return NULL;
+        return &unread;
     struct metric *metric = all_metrics[series_metric_number(series)];
     bool has_no_room = metric->definition && series == series_of(metric, TEXT_OTHER, 0, 0);
     struct series_cell *cell = has_no_room ? NULL : find_or_add_cell(metric, series);
-    return cell ? cell : overflow_cell(metric);
+    return cell || (cell = overflow_cell(metric)) ? cell : &unread;
 }
 
-/* The calling thread's. NULL while metrics are off, or if there is no memory for it. */
-static inline struct series_cell *cell_of(uint64_t series)
+struct series_cell *series_cell_of(uint64_t series)
 {
     struct series_cell *cell = own_meter ? find_cell(own_meter, series) : NULL;
     return cell ? cell : first_cell_of(series);
-}
-
-void series_add(uint64_t series, int64_t amount)
-{
-    add_to_cell(cell_of(series), amount);
-}
-
-void series_observe(uint64_t series, double amount_ns)
-{
-    struct series_cell *cell = cell_of(series);
-    if (!cell)
-        return;
-    const struct metrics_bounds *bounds = cell->bounds;
-    size_t bucket = 0;
-    while (bucket < bounds->count && amount_ns > bounds->ns[bucket])
-        bucket++;
-    atomic_store_explicit(&cell->buckets[bucket], cell->buckets[bucket] + 1, memory_order_relaxed);
-    atomic_store_explicit(&cell->sum, cell->sum + amount_ns, memory_order_relaxed);
 }
 
 /* Metrics */
@@ -310,7 +292,8 @@ struct metric *metric_at(uint32_t number)
 bool metric_has_prometheus_name(const struct metric *metric)
 {
     struct str name = str_from(metric->name);
-    return !metric->definition &&
+    return (uintptr_t)metric - (uintptr_t)__start_metrics <
+               (uintptr_t)__stop_metrics - (uintptr_t)__start_metrics &&
            (str_starts_with(name, STR("router_")) || str_starts_with(name, STR("process_")));
 }
 
@@ -323,13 +306,37 @@ struct str metric_name(const struct metric *metric)
     return name;
 }
 
-static const struct metrics_view *view_of(const struct metric *metric)
+struct declared_metrics metrics_declared(void)
+{
+    return (struct declared_metrics){ __start_metrics, (uint32_t)(__stop_metrics - __start_metrics) };
+}
+
+struct metric *metrics_find_declared(const char *name)
+{
+    for (struct metric *metric = __start_metrics; metric < __stop_metrics; metric++) {
+        if (strcmp(metric->name, name) == 0)
+            return metric;
+    }
+    return NULL;
+}
+
+bool metrics_bounds_equal(const struct metrics_bounds *a, const struct metrics_bounds *b)
+{
+    return a->count == b->count && memcmp(a->ns, b->ns, a->count * sizeof a->ns[0]) == 0;
+}
+
+bool metrics_view_matches(const struct metrics_view *view, const struct metric *metric)
 {
     char name[MAX_NAME_BYTES];
     (void)snprintf(name, sizeof name, "%.*s", (int)metric_name(metric).len, metric->name);
-    for (const struct metrics_view *view = views; view_count > 0 && view < views + view_count; view++) {
-        if (fnmatch(view->name.ptr, name, 0) == 0 || fnmatch(view->name.ptr, metric->name, 0) == 0)
-            return view;
+    return fnmatch(view->name.ptr, name, 0) == 0 || fnmatch(view->name.ptr, metric->name, 0) == 0;
+}
+
+static const struct metrics_view *view_of(const struct metric *metric)
+{
+    for (uint32_t i = 0; i < views.count; i++) {
+        if (metrics_view_matches(&views.items[i], metric))
+            return &views.items[i];
     }
     return NULL;
 }
@@ -342,20 +349,43 @@ static void enroll(struct metric *metric)
     metric_count++;
 }
 
-/* Whether it is recorded, and only its first label can vary. */
-static bool follows_first_label(const struct metric *metric)
+/* Its series can be listed if only its first label varies. */
+static bool starts_at_zero(const struct metric *metric)
 {
     for (unsigned i = 1; i < METRIC_MAX_LABELS; i++) {
         if (metric->labels[i].name && metric->labels[i].word_count != 1)
             return false;
     }
-    return !metric->read && !metric->source;
+    return !metric->read && !metric->source && !metric->starts_late;
 }
 
-void metrics_set_views(const struct metrics_view *items, uint32_t count)
+static void keep_text(struct str *text)
 {
-    views = items;
-    view_count = count;
+    if (text->ptr)
+        *text = arena_copy(&views.arena, *text);
+}
+
+static void copy_views(void *given)
+{
+    views.items = ARENA_ARRAY(&views.arena, struct metrics_view, views.count);
+    for (uint32_t i = 0; i < views.count; i++) {
+        struct metrics_view *view = &views.items[i];
+        *view = ((const struct metrics_view *)given)[i];
+        keep_text(&view->name);
+        keep_text(&view->rename);
+        keep_text(&view->help);
+        keep_text(&view->unit);
+        struct str *keys = ARENA_ARRAY(&views.arena, struct str, view->allowed_keys.count + 1);
+        for (uint32_t key = 0; key < view->allowed_keys.count; key++)
+            keys[key] = arena_copy(&views.arena, view->allowed_keys.items[key]);
+        view->allowed_keys.items = keys;
+    }
+}
+
+bool metrics_set_views(const struct metrics_view *items, uint32_t count)
+{
+    views.count = count;
+    return count == 0 || guard_run(GUARD_UNLIMITED, copy_views, (void *)items) == GUARD_DONE;
 }
 
 /* Prometheus sees no increase in a series that first appears at 1, so those that can be listed start at 0. */
@@ -368,8 +398,10 @@ bool metrics_start(const struct metrics_bounds *bounds, uint32_t cardinality_lim
     for (struct metric *metric = __start_metrics; metric < __stop_metrics; metric++)
         enroll(metric);
     for (const struct metric *metric = __start_metrics; metric < __stop_metrics; metric++) {
-        unsigned count = metric->labels[0].name ? metric->labels[0].word_count : 1;
-        for (unsigned word = 0; word < count && follows_first_label(metric); word++)
+        const struct metric_label *label = &metric->labels[0];
+        bool is_optional = !label->name || (label->texts && label->texts != &metrics_schema_names);
+        unsigned count = is_optional ? 1 : label->word_count;
+        for (unsigned word = 0; word < count && starts_at_zero(metric); word++)
             metrics_add(metric, word, 0);
     }
     return metrics_are_on;
@@ -384,7 +416,7 @@ uint16_t metrics_subgraph_label(struct str name)
 {
     uint16_t label = metrics_type_label(name);
     for (const struct metric *metric = __start_metrics; metric < __stop_metrics; metric++) {
-        if (metric->labels[0].texts == &metrics_schema_names && follows_first_label(metric))
+        if (metric->labels[0].texts == &metrics_schema_names && starts_at_zero(metric))
             metrics_add(metric, label, 0);
     }
     return label;
@@ -477,7 +509,6 @@ void metrics_record(const struct metric *metric, const struct log_field *values,
         series_observe(series, amount * METRICS_UNIT);
         return;
     }
-    struct series_cell *cell = cell_of(series);
-    if (cell)
-        atomic_store_explicit(&cell->sum, cell->sum + amount, memory_order_relaxed);
+    struct series_cell *cell = series_cell_of(series);
+    atomic_store_explicit(&cell->sum, cell->sum + amount, memory_order_relaxed);
 }
