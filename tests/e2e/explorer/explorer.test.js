@@ -59,11 +59,10 @@ async function onTheDemo(t, explorer, demo) {
     assert.deepEqual(await explorer.texts('.box.critical .subgraph'), ['inventory', 'products', 'inventory']);
     assert.deepEqual((await explorer.texts('.picture .label')).sort(), ['@requires weight', 'key upc', 'key upc']);
     assert.deepEqual(await explorer.texts('.entities'), ['–', '4 → 3', '4 → 3']);
-    assert.deepEqual(await explorer.texts('.reasons p'), [
+    assert.deepEqual(await explorer.texts('.reasons'), [
       'For Query.warehouses.',
       'For Product.name, Product.weight at warehouses[].products[], found by the key upc. weight is only for the @requires of fetch 3.',
       'For Product.shippingCost at warehouses[].products[], found by the key upc. shippingCost @requires weight.',
-      'It waits for fetches 1 and 2.',
     ]);
     assert.deepEqual((await explorer.texts('.cache')).slice(0, 2), [
       'Cache: 0 hits, 1 miss. Not stored: neither a rule nor Cache-Control gives a lifetime.',
@@ -113,7 +112,7 @@ async function onTheDemo(t, explorer, demo) {
     assert.equal((await explorer.response()).data.priceChanged.inStock, 7);
     await explorer.look('subscription');
     await explorer.press();
-    await explorer.says('You stopped the subscription.');
+    await explorer.says('The subscription has ended, because you stopped it.');
   });
 
   await step('headers are stored only while "Persist headers" is on', async () => {
@@ -188,11 +187,11 @@ async function withStreams(t, explorer, { subgraphs: { news, stock } }, look) {
     await news.waitForSubscriptions(1);
     news.closeConnections();
     assert.equal((await explorer.ended()).errors[0].extensions.code, 'SUBREQUEST_WEBSOCKET_ERROR');
-    await explorer.says(/^The subscription failed\..*Reconnect/);
+    await explorer.says(/^The subscription has ended with an error:.*Reconnect/);
     await news.waitForSubscriptions(0);
 
     await explorer.start('subscription { refused }');
-    await explorer.says(/^The subscription failed\. Members only/);
+    await explorer.says(/^The subscription has ended with an error: Members only/);
     assert.deepEqual(await explorer.texts('.total'), ['0 events']);
     await look('refused');
   });
@@ -336,6 +335,7 @@ async function withLargePlan(t, explorer, mocks) {
     await explorer.button('Details').click();
     assert(!await explorer.areVisible('.box:last-of-type'));
     await page.locator('.fetch > button').last().click();
+    assert.deepEqual(await explorer.texts('.fetch.open .note'), ['It waits for fetches 2, 3, 7 and 16.']);
     assert(await explorer.areVisible('.box:last-of-type[aria-pressed="true"]'));
     await explorer.look('details');
     await explorer.button('Details').click();
@@ -393,11 +393,10 @@ async function withoutDev(t, explorer, { supergraph }) {
   await explorer.step(t, 'with sandbox.enabled alone it runs queries, and says what it lacks, or that the router is gone', async () => {
     const router = await startRouter(t, { supergraph, config: { sandbox: { enabled: true } } });
     await explorer.open(router);
-    assert.match((await explorer.texts('.welcome')).join(), /supergraph\.introspection/);
     await explorer.read(0, '__typename');
     await explorer.press();
     assert.deepEqual(await explorer.ended(), { data: { __typename: 'Query' } });
-    await explorer.says('only when the router runs with --dev');
+    await explorer.says(/only when the router runs with --dev.*supergraph\.introspection/);
     await router.stop();
     await explorer.page.getByText('The router is not answering').waitFor();
     await explorer.look('sandbox');

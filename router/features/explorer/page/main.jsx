@@ -68,8 +68,7 @@ function Workspace({ status }) {
   const { schema, fetchError, introspect } = useSchemaStore();
   const changedAt = useCurrentSchema(status);
   const examples = useMemo(() => (schema ? makeExamples(schema, ownersOfFields) : []), [schema]);
-  const lacksIntrospection = status.introspection === false;
-  useFirstExample(examples, lacksIntrospection);
+  useFirstExample(examples, status.introspection === false);
 
   // The router may want a token even for its schema.
   const retry = useRef();
@@ -89,8 +88,8 @@ function Workspace({ status }) {
             </span>
             <ExampleMenu examples={examples} />
           </GraphiQL.Logo>
-          {!run && <GraphiQL.Footer><Welcome examples={examples} lacksIntrospection={lacksIntrospection} /></GraphiQL.Footer>}
-          <Panel run={run} showsPlans={status.plans} />
+          {!run && <GraphiQL.Footer><Welcome examples={examples} /></GraphiQL.Footer>}
+          <Panel run={run} status={status} />
         </GraphiQLInterface>
       )}
     </Session>

@@ -45,7 +45,7 @@ function Views({ report, trace }) {
     selected,
     hovered,
     /** What makes a box or a row stand for the fetch in both views. */
-    propsFor: ({ id }) => ({ onClick: () => select(id === selected ? undefined : id), onPointerEnter: () => hover(id), onPointerLeave: () => hover() }),
+    propsFor: ({ id }) => ({ onClick: () => select(id), onPointerEnter: () => hover(id), onPointerLeave: () => hover() }),
   };
   return (
     <div className="views" style={{ '--share': `${100 * share}%` }}>
@@ -56,7 +56,7 @@ function Views({ report, trace }) {
   );
 }
 
-export function Panel({ run, showsPlans }) {
+export function Panel({ run, status }) {
   const [share, setShare] = useRemembered('panelHeight', 0.46);
   const [isHidden, setHidden] = useRemembered('panelIsHidden', false);
   const [wantsWindow, setWantsWindow] = useState(false);
@@ -79,7 +79,7 @@ export function Panel({ run, showsPlans }) {
         <Divider label="Height of the plan" orientation="horizontal" share={share} setShare={setShare} shareAt={({ clientY }) => 1 - clientY / innerHeight} />
       )}
       <header className="summary">
-        <Summary run={run} report={report} showsPlans={showsPlans} />
+        <Summary run={run} report={report} status={status} />
         {hasViews && (
           <span className="buttons">
             {isOpen && <button type="button" aria-pressed={fillsWindow} onClick={() => setWantsWindow(!fillsWindow)}>Full window</button>}

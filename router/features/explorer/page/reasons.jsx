@@ -50,15 +50,17 @@ function Reason({ reason: { type, paths, key, fields }, fetch, fetches }) {
 }
 
 export function Reasons({ fetch, fetches }) {
-  const isMutation = fetch.operation.startsWith('mutation');
   const contexts = fetch.inputs.filter(({ use }) => use === 'context').map(({ field }) => field);
   return (
     <div className="reasons">
       {fetch.rescues && <p>A fallback, sent only for objects that lack the key or a required field of fetch {fetch.rescues}.</p>}
       {groupByFields(fetch.reasons).map((reason, index) => <Reason key={index} reason={reason} fetch={fetch} fetches={fetches} />)}
-      {isMutation && fetch.after.length > 0 && <p>Mutations run in order, so it waits for {listFetches(fetch.after)}.</p>}
-      {!isMutation && fetch.after.length > 1 && <p>It waits for {listFetches(fetch.after)}.</p>}
       {contexts.length > 0 && <p>It takes <Names names={contexts} /> by <em>@fromContext</em>.</p>}
     </div>
   );
+}
+
+export function Waits({ fetch: { operation, after } }) {
+  if (operation.startsWith('mutation')) return after.length > 0 && <p className="note">Mutations run in order, so it waits for {listFetches(after)}.</p>;
+  return after.length > 1 && <p className="note">It waits for {listFetches(after)}.</p>;
 }

@@ -75,23 +75,26 @@ function Timed({ trace, report }) {
 
 /** Most protocols have no message that accepts a subscription, so only an event shows that it is open. */
 function describeSubscription({ state, events, response, plan }) {
-  if (state === 'stopped') return 'You stopped the subscription.';
+  if (state === 'stopped') return 'The subscription has ended, because you stopped it.';
   if (state === 'running' && events > 0) return 'The subscription is open.';
   if (state === 'running') return <>Waiting for the first event{plan?.fetches.length > 0 && <> from <Subgraphs fetches={plan.fetches.slice(0, 1)} /></>}…</>;
-  return hasOnlyErrors(response) ? 'The subscription failed.' : 'The subscription has ended.';
+  return hasOnlyErrors(response) ? 'The subscription has ended with an error:' : 'The subscription has ended.';
 }
 
-function describe({ state, kind, response, plan }, showsPlans) {
+function describe({ state, kind, response, plan }, status) {
   if (state === 'running') return response ? 'Waiting for the deferred parts…' : 'Waiting for the response…';
   if (state === 'stopped') return kind === 'mutation' ? 'You stopped waiting. The mutation may still have been carried out.' : 'You stopped the request.';
   if (plan) return `Dry run: the plan has ${count(plan.fetches.length, 'fetch', 'fetches')}, and nothing was sent.`;
-  return showsPlans ? 'There is no plan to show.' : describeIdle(showsPlans);
+  return status.plans ? 'There is no plan to show.' : describeIdle(status);
 }
 
-const describeIdle = (showsPlans) => (showsPlans ? 'Run an operation to see its plan, and where its time goes.' : 'Plans and timings are shown only when the router runs with --dev.');
+function describeIdle({ plans, introspection }) {
+  const text = plans ? 'Run an operation to see its plan, and where its time goes.' : 'Plans and timings are shown only when the router runs with --dev.';
+  return introspection === false ? `${text} For examples, docs and completion, set supergraph.introspection.` : text;
+}
 
-export function Summary({ run, report, showsPlans }) {
-  if (!run) return <span className="verdict quiet">{describeIdle(showsPlans)}</span>;
+export function Summary({ run, report, status }) {
+  if (!run) return <span className="verdict hint">{describeIdle(status)}</span>;
   if (run.trace) return <Timed trace={run.trace} report={report} />;
   const isSubscription = run.kind === 'subscription';
   const [error] = errorsOf(run.response);
@@ -99,7 +102,7 @@ export function Summary({ run, report, showsPlans }) {
     <>
       {isSubscription && <strong className="total">{count(run.events, 'event')}</strong>}
       <span className="verdict" role="status">
-        {isSubscription ? describeSubscription(run) : describe(run, showsPlans)}
+        {isSubscription ? describeSubscription(run) : describe(run, status)}
         {error && <> <span className="error">{error.message}</span></>}
         {isSubscription && run.plan?.fetches.length > 1 && <small>Fetch 1 brings the events, and the others are sent for each event that needs them.</small>}
       </span>

@@ -2,7 +2,7 @@
 import { cn } from '@graphiql/react';
 import { useEffect, useRef } from 'react';
 import { colourOf, count, formatBytes, formatTime } from './format.js';
-import { Reasons } from './reasons.jsx';
+import { Reasons, Waits } from './reasons.jsx';
 
 const [MAX_BARS_OF_A_FETCH, MAX_VIOLATIONS, FEW_FETCHES] = [20, 5, 4];
 
@@ -126,6 +126,7 @@ function Fetch({ fetch, fetches, trace, link }) {
       {(isOpen || fetches.length <= FEW_FETCHES) && (
         <>
           <Reasons fetch={fetch} fetches={fetches} />
+          <Waits fetch={fetch} />
           {fetch.lookups.map((lookup, index) => <Lookup key={index} {...lookup} />)}
           {requests.map((request, index) => <Savings key={index} request={request} />)}
         </>

@@ -7,27 +7,26 @@ export const HINT = `# Ctrl-Space completes, and ${isMacOs ? '⌘' : 'Ctrl'}-Ent
 
 function useOpenExample() {
   const { queryEditor, variableEditor, headerEditor, addTab } = useEditorContext({ nonNull: true });
-  const isBlank = () => ['', HINT.trim()].includes(queryEditor.getValue().trim());
   const open = ({ query, variables }, hint = '') => {
     const headers = headerEditor.getValue();
-    if (!isBlank()) flushSync(addTab);
+    if (!['', HINT.trim()].includes(queryEditor.getValue().trim())) flushSync(addTab);
     queryEditor.setValue(hint + query);
     variableEditor.setValue(variables);
     headerEditor.setValue(headers);
     if (variables) document.querySelector('.graphiql-editor-tools [data-name="variables"]').click();
   };
-  return { open, isBlank, isReady: Boolean(queryEditor && variableEditor && headerEditor) };
+  return { open, isUntouched: () => queryEditor.getValue() === HINT, isReady: Boolean(queryEditor && variableEditor && headerEditor) };
 }
 
-/** A page that opens with nothing in it starts with the first query. */
+/** A page that opens on a new tab starts with the first query. */
 export function useFirstExample(examples, lacksIntrospection) {
   const [first] = lacksIntrospection ? [{ kind: 'query', query: '{\n  __typename\n}\n', variables: '' }] : examples;
-  const { open, isBlank, isReady } = useOpenExample();
+  const { open, isUntouched, isReady } = useOpenExample();
   const hasBegun = useRef(false);
   useEffect(() => {
     if (hasBegun.current || !isReady || !first) return;
     hasBegun.current = true;
-    if (first.kind === 'query' && isBlank()) open(first, HINT);
+    if (first.kind === 'query' && isUntouched()) open(first, HINT);
   });
 }
 
@@ -49,13 +48,12 @@ export function ExampleMenu({ examples }) {
   );
 }
 
-export function Welcome({ examples, lacksIntrospection }) {
+export function Welcome({ examples }) {
   const { open } = useOpenExample();
   const { fetchError } = useSchemaStore();
   return (
     <div className="welcome">
       <h2>Press ▶ to run what is in the editor</h2>
-      {lacksIntrospection && <p>For examples, completion and the schema’s docs, set <code>supergraph.introspection</code>.</p>}
       {fetchError && <><p>The schema could not be read. If the router wants a token, add it under Headers.</p><pre>{fetchError}</pre></>}
       {examples.length > 0 && <p>Or open an example from this schema. Nothing runs until you run it.</p>}
       {examples.map((example, index) => (
