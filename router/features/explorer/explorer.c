@@ -143,7 +143,7 @@ static bool asks_for_page(const struct server_exchange *exchange)
         struct str parameter = str_cut(&query, '&');
         struct str name = str_cut(&parameter, '=');
         if (str_equal(name, STR("query")) || str_equal(name, STR("extensions")) ||
-            str_equal(name, STR("documentId")))
+            str_equal(name, STR("documentId")) || str_equal(name, STR("explorer")))
             return false;
     }
     unsigned html = weight_of(exchange->headers, STR("accept"), STR("text/html"));
@@ -215,7 +215,7 @@ static void serve_part(struct response *response, struct str content_type, const
     reply(response, content_type, coding, &body);
 }
 
-/* An open page asks for this every second, to learn of a reload. */
+/* An open page asks for this now and then, to learn of a reload. */
 static void serve_status(struct response *response, const struct generation *generation)
 {
     struct buffer body = { 0 };

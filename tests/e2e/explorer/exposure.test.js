@@ -178,7 +178,7 @@ test('with --dev', async (t) => {
     const { text: homepage } = await plain.get('/', BROWSER);
     assert.match(homepage, /<h1>This is a GraphQL endpoint.*--dev/s);
     assert.doesNotMatch(homepage, /<script|https?:/);
-    for (const target of ['/graphql', '/graphql?explorer=script', '/?explorer=status', '/?next=%3Cb%3E']) {
+    for (const target of ['/graphql', '/?next=%3Cb%3E']) {
       const { status, headers, text } = await plain.get(target, BROWSER);
       assert.deepEqual([status, headers['content-type'], headers['cache-control'], text], [200, 'text/html; charset=utf-8', 'no-store', homepage]);
       assert.match(headers['content-security-policy'], /^default-src 'none'/);
@@ -187,7 +187,8 @@ test('with --dev', async (t) => {
     const refused = [
       plain.get('/graphql?query=%7B__typename%7D', BROWSER),
       plain.post({ query: '{ __typename }' }, { ...BROWSER, 'content-type': 'text/plain' }),
-      plain.get('/graphql?explorer=status', { accept: '*/*' }),
+      plain.get('/graphql', { accept: '*/*' }),
+      ...['script', 'style', 'status'].map((part) => plain.get(`/graphql?explorer=${part}`, BROWSER)),
       silent.get('/graphql', BROWSER),
     ];
     for (const { json } of await Promise.all(refused)) assert.equal(json.errors[0].extensions.code, 'CSRF_ERROR');

@@ -19,7 +19,7 @@ import { ExampleMenu, HINT, useFirstExample, Welcome } from './welcome.jsx';
 // GraphiQL's dialogs add a style element, which takes its nonce from here.
 globalThis.__webpack_nonce__ = document.currentScript.nonce;
 
-const POLL_MS = 1000;
+const [POLL_MS, TYPING_PAUSE_MS] = [2000, 1000];
 const PLUGINS = [DOC_EXPLORER_PLUGIN, HISTORY_PLUGIN];
 // GraphiQL resets the setting to this as it starts, and would hide it for `false`.
 const PERSISTED = persistsHeaders() || undefined;
@@ -37,15 +37,24 @@ async function fetchSchema(params, { headers }) {
 function useStatus() {
   const [status, setStatus] = useState();
   useEffect(() => {
-    const poll = async (isFirst) => {
-      const news = isFirst || !document.hidden ? await askStatus() : null;
+    let timer;
+    const pollAfter = (ms) => {
+      clearTimeout(timer);
+      timer = setTimeout(() => document.hidden || poll(), ms);
+    };
+    async function poll() {
+      const news = await askStatus();
       setStatus((old) => {
         const next = { ...old, problem: undefined, ...news };
-        return !news || JSON.stringify(next) === JSON.stringify(old) ? old : next;
+        return JSON.stringify(next) === JSON.stringify(old) ? old : next;
       });
-      setTimeout(poll, POLL_MS);
-    };
-    poll(true);
+      pollAfter(POLL_MS);
+    }
+    poll();
+    // Whoever has just edited a schema comes back from another window.
+    for (const event of ['focus', 'visibilitychange']) addEventListener(event, () => pollAfter(0));
+    // A browser may abort a request as it leaves the page, which would look like a router that has stopped.
+    addEventListener('beforeunload', () => pollAfter(POLL_MS));
   }, []);
   return status;
 }
@@ -74,7 +83,7 @@ function Workspace({ status }) {
   const retry = useRef();
   const onEditHeaders = useCallback(() => {
     clearTimeout(retry.current);
-    if (fetchError) retry.current = setTimeout(introspect, POLL_MS);
+    if (fetchError) retry.current = setTimeout(introspect, TYPING_PAUSE_MS);
   }, [fetchError, introspect]);
 
   const problem = status.problem ?? (fetchError && 'The schema could not be read');
