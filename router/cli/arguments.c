@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/file.h"
@@ -15,6 +16,7 @@
 #include "router/features/persisted/settings.h"
 
 #define FAIL(diag, ...) diag_fail(diag, DIAG_NO_OFFSET, __VA_ARGS__)
+#define MOUNTED_SUPERGRAPH "/etc/router/supergraph.graphql"
 
 static_assert(FLAG_COUNT - FIRST_APOLLO_FLAG <= COUNT_OF(((struct arguments *)0)->ignored_flags),
               "room for all");
@@ -324,7 +326,7 @@ static bool find_supergraph(struct arguments *arguments, bool is_in_container, s
              !hive_find_supergraph(&arguments->supergraph, &arguments->cdn_headers, diag))
         return false;
     if (!arguments->supergraph && is_in_container && arguments->command == COMMAND_SERVE)
-        arguments->supergraph = "/etc/router/supergraph.graphql";
+        arguments->supergraph = MOUNTED_SUPERGRAPH;
     return true;
 }
 
@@ -399,6 +401,10 @@ bool arguments_parse(int argc, char **argv, struct arguments *arguments, struct 
         arguments->command = given[FLAG_HELP].value ? COMMAND_HELP : COMMAND_VERSION;
         return true;
     }
+    /* This is the image's own command. A variable may be meant for another program, and a mount cannot be. */
+    if (given[FLAG_CONTAINER].value && !given[FLAG_SUPERGRAPH].value && arguments->file_count == 0 &&
+        access(MOUNTED_SUPERGRAPH, F_OK) == 0)
+        given[FLAG_SUPERGRAPH] = (struct given){ MOUNTED_SUPERGRAPH, flags[FLAG_SUPERGRAPH].variable };
     /* The variables are about serving: the config that they name is not a list of subgraphs. */
     bool composes = arguments->file_count > 0 && is(arguments->files[0], commands[COMMAND_COMPOSE].word);
     for (size_t i = 0; i < FLAG_COUNT && !composes; i++) {

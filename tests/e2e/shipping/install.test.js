@@ -60,7 +60,7 @@ async function assertServesConfined(t, root) {
     wrapper: ['unshare', `--root=${root}`, ...AS_USER],
     binary: dockerInstruction('Dockerfile', 'ENTRYPOINT')[0],
     args: dockerInstruction('Dockerfile', 'CMD'),
-    env: { SSL_CERT_FILE: undefined, SSL_CERT_DIR: undefined, ...IMAGE_ENVIRONMENT },
+    env: { SSL_CERT_FILE: undefined, SSL_CERT_DIR: undefined, APOLLO_ROUTER_SUPERGRAPH_PATH: '/other.graphql', ...IMAGE_ENVIRONMENT },
   });
   assert.deepEqual(await router.data('{ word }'), { word: 'café' });
   assert.equal((await router.query('{ a: word b: word }')).errors[0].extensions.code, 'MAX_ALIASES_LIMIT');
