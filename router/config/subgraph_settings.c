@@ -324,12 +324,14 @@ static const struct setting_type type_names = { SETTING_LIST, "string or list", 
                                                 .takes_one = true };
 
 static const struct setting rule_rows[] = {
-    { "ttl", &rule_ttl, IN(struct config_rule, ttl_ms), "How long answers are kept. 0s keeps none.",
-      .max = "1000h" },
+    { "ttl", &rule_ttl, IN(struct config_rule, ttl_ms),
+      "How long answers for the type or field are cached. With `0s` they are not cached.", .max = "1000h" },
     { "scope", &rule_scope, IN(struct config_rule, scope),
-      "`public` serves one caller's answer to all, past the subgraph's own login. If unset, `private`.",
+      "With `public`, one caller's answer is served to every caller, and the subgraph's own login check does "
+      "not run. If unset, `private`.",
       .choices = "private|public" },
-    { "evicts", &type_names, IN(struct config_rule, evicts), "Of a mutation field: further types to evict." },
+    { "evicts", &type_names, IN(struct config_rule, evicts),
+      "For a mutation field: the types whose entries it evicts, besides those that it returns." },
     { 0 },
 };
 
@@ -341,9 +343,9 @@ static const struct setting_type cache_rules = { SETTING_BY_NAME,
 
 static const struct setting cache_rule_rows[] = {
     { "response_cache.enabled", &setting_boolean, IN_CONFIG(caches_responses),
-      "Keep the answers of subgraphs. See [Caching](caching.md).", .default_value = "false" },
+      "Cache the answers of subgraphs. See [Caching](caching.md).", .default_value = "false" },
     { "response_cache.subgraph.{all}.enabled", &setting_boolean, IN_SUBGRAPH(cache.enabled),
-      "Whether that holds for the subgraph.", .default_value = "true" },
+      "Cache this subgraph's answers, if `response_cache.enabled` is true.", .default_value = "true" },
     { "response_cache.subgraph.{all}.rules", &cache_rules, IN_SUBGRAPH(cache.rules),
       "Lifetimes and scopes, by `Type` or `Type.field`. What no rule covers follows `Cache-Control`." },
     { 0 },

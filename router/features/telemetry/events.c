@@ -88,11 +88,11 @@ static void complete(struct config_reader *reader, void *value)
 
 static const struct setting rows[] = {
     { "router", &router_events, IN(struct event_settings, of[SERVICE_ROUTER]),
-      "[Events](instrumentation.md#events) of each HTTP request, by name." },
+      "The [events](instrumentation.md#events) to log for each HTTP request, by name." },
     { "supergraph", &supergraph_events, IN(struct event_settings, of[SERVICE_SUPERGRAPH]),
-      "Events of each operation." },
+      "The events to log for each operation, by name." },
     { "subgraph", &subgraph_events, IN(struct event_settings, of[SERVICE_SUBGRAPH]),
-      "Events of each fetch." },
+      "The events to log for each fetch, by name." },
     { IGNORED("connector", "there are no connectors") },
     { 0 },
 };

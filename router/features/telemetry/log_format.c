@@ -86,9 +86,10 @@ static const struct setting rows[] = {
       "Limit the lines that have the same message, but for those of the access log." NEEDS_RESTART,
       .default_value = "false" },
     { "stdout.rate_limit.capacity", &setting_count, IN_LOGGING(capacity),
-      "How many such lines are written in each interval.", .default_value = "1", .min = "1" },
-    { "stdout.rate_limit.interval", &setting_duration, IN_LOGGING(interval_ms), "That interval.",
-      .default_value = "1s", .min = "1ms" },
+      "How many lines with the same message are written in each `interval`.", .default_value = "1",
+      .min = "1" },
+    { "stdout.rate_limit.interval", &setting_duration, IN_LOGGING(interval_ms),
+      "The interval in which lines with the same message are counted.", .default_value = "1s", .min = "1ms" },
     { "common", &setting_resource, IN_LOGGING(resource) },
     { 0 },
 };
