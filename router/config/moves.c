@@ -121,18 +121,19 @@ static const struct config_node *apply(struct config_reader *reader, const struc
     return with_entry(reader, block, str_from(move->to), moved);
 }
 
-/* False, with a warning, if an earlier run found a fault in the optional part at `at`. */
+/* False, with a warning for each, if an earlier run found faults in the optional part at `at`. */
 static bool keeps_part(struct config_reader *reader, const struct config_move *move, struct str at)
 {
     struct map_entry *known = map_entry(&reader->parts, reader->scratch, NULL, at);
     if (!known->value)
         known->value = ARENA_NEW(reader->scratch, struct config_part);
-    const struct config_fault *fault = ((struct config_part *)known->value)->fault;
-    if (fault)
+    struct config_part *part = known->value;
+    for (const struct config_fault *fault = part->faults; fault; fault = fault->next)
         config_warn(reader, fault->diag.offset, "%.*s is ignored, so %s. %s", STR_ARG(at), move->consequence,
                     fault->diag.message)
             ->ignored_part = arena_copy(&reader->config->arena, at);
-    return !fault;
+    part->is_left_out = part->faults != NULL;
+    return !part->is_left_out;
 }
 
 /* Applies the move wherever `pattern` leads from `node`, which is at `at`. Gives `node` if nothing moved, and

@@ -21,18 +21,21 @@ static void run_trial(void *context)
     trial->reader->steps_left = guard_steps_left;
 }
 
-/* True if a part has got its first fault. */
+/* Gives each fault to the innermost part that holds it. False if no part got one. */
 static bool blame_parts(struct config_reader *reader)
 {
     bool has_blamed = false;
     VEC_EACH (fault, reader->faults) {
-        struct config_part *part = NULL;
-        for (struct str path = fault->path; path.len > 0 && !part; path.len--)
-            if (path.len == fault->path.len || path.ptr[path.len] == '.' || path.ptr[path.len] == '[')
-                part = map_get(&reader->parts, NULL, path);
-        if (part && !part->fault) {
-            part->fault = fault;
-            has_blamed = true;
+        for (struct str path = fault->path; path.len > 0; path.len--) {
+            bool is_whole =
+                path.len == fault->path.len || path.ptr[path.len] == '.' || path.ptr[path.len] == '[';
+            struct config_part *part = is_whole ? map_get(&reader->parts, NULL, path) : NULL;
+            if (part && !part->is_left_out) {
+                fault->next = part->faults;
+                part->faults = fault;
+                has_blamed = true;
+                break;
+            }
         }
     }
     return has_blamed;
@@ -41,7 +44,7 @@ static bool blame_parts(struct config_reader *reader)
 bool config_is_left_out(const struct config_reader *reader, const char *path)
 {
     const struct config_part *part = map_get(&reader->parts, NULL, str_from(path));
-    return part && part->fault;
+    return part && part->is_left_out;
 }
 
 bool config_run(struct config_reader *reader, config_work *work, const void *context, struct diag *diag,

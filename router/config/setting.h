@@ -38,12 +38,14 @@ struct config_node {
 
 struct config_fault {
     struct diag diag;
-    struct str path; /* that was being read */
+    struct str path;                 /* that was being read */
+    const struct config_fault *next; /* of the same optional part */
 };
 
 /* A key that the file has, and that a table has declared OPTIONAL. */
 struct config_part {
-    const struct config_fault *fault; /* the first, once it has one */
+    const struct config_fault *faults; /* of an earlier run */
+    bool is_left_out;
 };
 
 struct config_reader {
@@ -261,8 +263,8 @@ struct config_move {
 #define GONE(block, key) RETIRED(block, key, NULL)
 
 /* A part of the config that the router can safely serve without. If it has a fault, it is left out whole,
- * with a warning. Of parts that hold one another, the innermost is. A key that was ignored in some release
- * must lie in such a part, since a config may have anything there. */
+ * with a warning. Of parts that hold one another, the innermost is, and it is listed first. A key that was
+ * ignored in some release must lie in such a part, since a config may have anything there. */
 #define OPTIONAL(path, without_it) .at = path, .consequence = without_it
 #define HAS_DEFAULT "its default applies"
 

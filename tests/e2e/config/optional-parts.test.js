@@ -18,7 +18,7 @@ function configOf(entries) {
 
 async function validate(config, env) {
   const { status, stderr } = await runRouter(['config', 'validate', '-'], { input: JSON.stringify(config, null, 1), env });
-  return { status, stderr, ignored: [...stderr.matchAll(/warning: (\S+) is ignored, so /g)].map(([, path]) => path) };
+  return { status, stderr, ignored: [...new Set(stderr.match(/(?<=warning: )\S+(?= is ignored, so )/g))] };
 }
 
 const under = (block, keys) => keys.split(' ').map((key) => `${block}.${key}`);
@@ -28,11 +28,11 @@ const IGNORED_BY_FIRST_RELEASE = [
   ...under('traffic_shaping.all', 'experimental_http2_keep_alive_interval experimental_http2_keep_alive_timeout'),
   ...under('telemetry.apollo', 'client_name_header client_version_header'),
   ...under('telemetry.exporters.logging', 'common stdout.rate_limit stdout.format.json.display_level'),
-  ...under('telemetry.exporters.metrics', 'otlp common.resource common.service_name common.service_namespace'),
+  ...under('telemetry.exporters.metrics', 'otlp common.views common.resource common.service_name common.service_namespace'),
   ...under('telemetry.exporters.tracing.common', 'max_attributes_per_event max_attributes_per_span max_events_per_span'),
   ...under('telemetry.exporters.tracing.otlp', 'grpc temporality'),
   ...under('telemetry.exporters.tracing.propagation', 'aws_xray baggage datadog jaeger request zipkin'),
-  ...under('telemetry.instrumentation', 'spans events'),
+  ...under('telemetry.instrumentation', 'spans events instruments'),
 ];
 
 test('each key that 0.1.0 ignored may hold anything', async () => {

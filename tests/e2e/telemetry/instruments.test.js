@@ -224,7 +224,7 @@ test('views, and a flood of label values', async (t) => {
   });
 });
 
-test('what is left out warns by name, and what is wrong is refused', async () => {
+test('what is left out warns by name, and so does what is wrong', async () => {
   const validate = (...parts) => runRouter(['config', 'validate', tempFile('router.yaml', JSON.stringify(configWith(...parts), null, 1))]);
   const [lenient, wrong] = await Promise.all([
     validate({
@@ -268,5 +268,5 @@ test('what is left out warns by name, and what is wrong is refused', async () =>
   ];
   for (const pattern of warnings) assert.match(lenient.stdout + lenient.stderr, pattern);
   for (const pattern of errors) assert.match(wrong.stdout + wrong.stderr, pattern);
-  assert.deepEqual([lenient.status, wrong.status], [0, 1]);
+  assert.deepEqual([lenient.status, wrong.status], [0, 0]);
 });
