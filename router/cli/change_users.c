@@ -70,18 +70,12 @@ void changes_note_document(struct comparison *comparison, const struct config *c
     }
 }
 
-static struct str text_of(const struct json_value *object, const char *key)
-{
-    const struct json_value *member = json_member(object, str_from(key));
-    return member && member->kind == JSON_KIND_STRING ? member->text : STR("");
-}
-
 /* Its text has lost its aliases and literals, so it may not be valid any more. Its `fields` always count. */
 static void use_reported(struct comparison *comparison, const struct config *config,
                          const struct json_value *operation, struct str user)
 {
     const struct json_value *fields = json_member(operation, STR("fields"));
-    changes_note_document(comparison, config, text_of(operation, "operation"), user);
+    changes_note_document(comparison, config, json_member_text(operation, "operation"), user);
     for (const struct json_value *field = fields ? fields->first : NULL; field; field = field->next) {
         struct str rest = field->text, part = str_cut(&rest, '!');
         rest = part;
@@ -104,13 +98,15 @@ bool changes_note_hive_report(struct comparison *comparison, const struct config
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         const struct json_value *list = json_member(report, str_from(lists[i]));
         for (const struct json_value *item = list ? list->first : NULL; item; item = item->next) {
-            const struct json_value *operation = map_get(&by_key, NULL, text_of(item, "operationMapKey"));
+            const struct json_value *operation =
+                map_get(&by_key, NULL, json_member_text(item, "operationMapKey"));
             const struct json_value *client = json_member(json_member(item, STR("metadata")), STR("client"));
-            struct str name = text_of(operation, "operationName"), client_name = text_of(client, "name");
+            struct str name = json_member_text(operation, "operationName"),
+                       client_name = json_member_text(client, "name");
             struct str user = arena_format(comparison->arena, "%.*s of %.*s %.*s",
                                            STR_ARG(name.len ? name : STR("an operation")),
                                            STR_ARG(client_name.len ? client_name : STR("an unnamed client")),
-                                           STR_ARG(text_of(client, "version")));
+                                           STR_ARG(json_member_text(client, "version")));
             if (operation && map_add(&by_key, comparison->arena, operation, user))
                 use_reported(comparison, config, operation, str_trim(user));
         }
