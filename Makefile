@@ -65,17 +65,19 @@ LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm $(LDLIBS)
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
 COMMON := -std=c11 -D_GNU_SOURCE -pthread -I. $(WARNINGS)
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
-SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all \
+# These compile a third faster than -O1 -g, and reports still have lines. For a debugger, add CFLAGS=-g.
+QUICK := -Og -g1
+SANITIZERS := $(QUICK) -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-DMEMORY_FAULT_INJECTION
 
 if_accepted = $(shell $(CC) -Werror $(1) -S -o /dev/null -x c /dev/null 2>/dev/null && echo $(1))
 # On x86, gcc would zero and copy structs with string instructions, which take longer to start than libc to end.
 TUNING := -fno-plt $(call if_accepted,-mstringop-strategy=libcall)
 
-COMPILE_release = $(CC) $(COMMON) -O2 -g $(TUNING) $(HARDENING) $(CFLAGS)
+COMPILE_release = $(CC) $(COMMON) -O2 -g $(TUNING) $(HARDENING) $(if $(WERROR),-Werror) $(CFLAGS)
 COMPILE_sanitize = $(CC) $(COMMON) $(SANITIZERS) $(CFLAGS)
-COMPILE_thread = $(CC) $(COMMON) -O1 -g -fsanitize=thread $(CFLAGS)
-COMPILE_fuzz = $(FUZZ_CC) $(COMMON) $(SANITIZERS) -fsanitize=fuzzer-no-link $(CFLAGS)
+COMPILE_thread = $(CC) $(COMMON) $(QUICK) -fsanitize=thread $(CFLAGS)
+COMPILE_fuzz = $(FUZZ_CC) $(COMMON) $(SANITIZERS) -O1 -fsanitize=fuzzer-no-link $(CFLAGS)
 COMPILE_portable = $(CC) $(COMMON) -O1 -DSIMD_PORTABLE $(CFLAGS)
 ARM_ROOT := build/tools/arm64
 COMPILE_arm = aarch64-linux-gnu-gcc $(COMMON) -O2 $(HARDENING) \
@@ -87,7 +89,7 @@ FUZZ_MAIN = $(if $(filter fuzz,$(1)),,build/$(1)/obj/tests/tools/replay.o)
 FUZZ_LINK_fuzz := -fsanitize=fuzzer
 
 # A file that changes when its text does, so that new flags and removed sources cause a rebuild.
-remember = @mkdir -p $(@D); echo '$(subst ','\'',$(1))' > $@.new; cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+remember = @mkdir -p $(@D); echo '$(subst ','\'',$(1))' > $@.$$$$; cmp -s $@.$$$$ $@ && rm $@.$$$$ || mv $@.$$$$ $@
 
 build/sources: FORCE
 	$(call remember,$(SOURCES) $(SUPPORT))
@@ -282,10 +284,10 @@ lint: $(LINTERS:%=lint-%) $(LINTED:%=build/lint/%.ok)
 
 $(LINTERS:%=lint-%) format: | build/setup/lint
 
-# The optimizer finds some of the compiler's warnings, so this compiles in full.
-build/lint/%.ok: % .clang-tidy build/release/flags | build/setup/lint build/setup/test
+# Only the optimizer finds some of the compiler's warnings. WERROR=1 makes those errors in the release build.
+build/lint/%.ok: % .clang-tidy Makefile | build/setup/lint build/setup/test
 	@mkdir -p $(@D)
-	@$(COMPILE_release) $(if $(filter tests/%,$<),-DMEMORY_FAULT_INJECTION) -g0 -Werror -MMD -MP -MT $@ -MF $@.d -S -o /dev/null $<
+	@$(CC) $(TIDY_FLAGS) -Werror -MMD -MP -MT $@ -MF $@.d -fsyntax-only $<
 	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
 	@touch $@
 
