@@ -250,20 +250,30 @@ static void log_time_out(const struct request *request)
         LOG_STR("operation_name", request->operation ? request->operation->definition->name.text : STR("")));
 }
 
-/* With no data to give, a time-out is the whole request's failure. */
-static bool has_timed_out_empty(const struct request *request)
+/* Whether the data that an execution wrote is null, or has only nulls. Response keys hold no colon. */
+static bool has_no_data(struct str json)
 {
-    return request->held_bytes == 0 && loop_now_ms(request->host->loop) >= request->deadline_ms &&
-           !request->is_streaming && !request->event && request->program->fetches.count > 0;
+    str_cut(&json, ':');
+    if (str_starts_with(json, STR("null")))
+        return true;
+    do
+        str_cut(&json, ':');
+    while (str_starts_with(json, STR("null,")));
+    return str_starts_with(json, STR("null}"));
 }
 
-static enum step_result refuse_for_time(struct request *request)
+/* If neither a subgraph nor the cache gave anything, a time-out is the whole request's failure. */
+static enum step_result respond_after_time_out(struct request *request, struct payload *payload)
 {
     log_time_out(request);
-    struct payload payload = { .outcome = OUTCOME_REFUSED, .status = 504 };
-    error_response_write(&payload.json, "GATEWAY_TIMEOUT", "", "The request timed out.%s",
-                         request->has_mutated ? " The mutation may have been applied." : "");
-    return request_respond(request, &payload);
+    if (request->held_bytes == 0 && !request->event && payload->kind == PAYLOAD_RESULT &&
+        !payload->json.failed && has_no_data(buffer_str(&payload->json))) {
+        buffer_free(&payload->json);
+        *payload = (struct payload){ .outcome = OUTCOME_REFUSED, .status = 504 };
+        error_response_write(&payload->json, "GATEWAY_TIMEOUT", "", "The request timed out.%s",
+                             request->has_mutated ? " The mutation may have been applied." : "");
+    }
+    return request_respond(request, payload);
 }
 
 /* An adapter may have started the execution itself, to answer its first request. */
@@ -280,12 +290,10 @@ static enum step_result execute(struct request *request)
             return request_refuse_for_memory(request);
         if (!execution_can_write(request->execution) || request_is_held_back(request))
             return STEP_SUSPEND;
-        if (has_timed_out_empty(request))
-            return refuse_for_time(request);
         struct payload payload = { .outcome = OUTCOME_EXECUTED };
         if (write_payload(request, &payload)) {
             if (payload.has_errors && loop_now_ms(request->host->loop) >= request->deadline_ms)
-                log_time_out(request);
+                return respond_after_time_out(request, &payload);
             return request_respond(request, &payload);
         }
         metrics_add(&deferring_operations, 0, !request->is_streaming);

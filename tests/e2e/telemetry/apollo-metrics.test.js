@@ -111,10 +111,18 @@ test("Apollo Router's families", async (t) => {
   });
 
   await t.test('a request that times out with no data is a 504', async () => {
-    await reload({ traffic_shaping: { router: { timeout: '50ms' } } });
-    subgraphs.accounts.behave(faults.hang);
+    const response_cache = { enabled: true, subgraph: { all: { rules: { Query: { ttl: '1h' } } } } };
+    await reload({ response_cache });
+    await router.data(JOIN);
+    await reload({ response_cache, traffic_shaping: { router: { timeout: '100ms' } } });
+    for (const subgraph of Object.values(subgraphs)) subgraph.behave(faults.hang);
+    const cached = await eventually('the cache to be in time', async () => {
+      const response = await router.post({ query: JOIN });
+      return response.status === 200 && response;
+    });
+    assert.deepEqual(cached.json.data, { me: { name: 'Ada', reviews: null } });
     const grew = await growth(async () => {
-      const { status, json } = await router.post({ query: JOIN });
+      const { status, json } = await router.post({ query: '{ users { id } reviews { id } }' });
       assert.deepEqual([status, json], [504, { errors: [{ message: 'The request timed out.', extensions: { code: 'GATEWAY_TIMEOUT' } }] }]);
     });
     assert.equal(grew(REQUESTS, { http_response_status_code: '504', error_type: 'Gateway Timeout' }), 1);
