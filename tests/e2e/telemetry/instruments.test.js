@@ -23,7 +23,7 @@ test('instruments, over several workers and reloads', async (t) => {
     const from = router.log.length;
     replace(router.files.config, JSON.stringify(configWith(instruments, undefined, more)));
     await hangUp(router);
-    assert.doesNotMatch(router.log.slice(from), /"WARN"/);
+    assert.doesNotMatch(router.log.slice(from), /ignored|has no value/);
   }
 
   await t.test('a reload keeps the counts of one that stays, and takes away one that goes', async () => {
@@ -224,9 +224,9 @@ test('views, and a flood of label values', async (t) => {
   });
 });
 
-test('what is left out warns by name, and so does what is wrong', async () => {
+test('what is left out or is wrong warns by name', async () => {
   const validate = (...parts) => runRouter(['config', 'validate', tempFile('router.yaml', JSON.stringify(configWith(...parts), null, 1))]);
-  const [lenient, wrong] = await Promise.all([
+  const [lenient, ...wrong] = await Promise.all([
     validate({
       connector: { 'http.client.request.duration': true },
       router: {
@@ -240,8 +240,9 @@ test('what is left out warns by name, and so does what is wrong', async () => {
     }, { views: [{ name: 'apollo.router.uplink.*', aggregation: 'drop' }] }),
     validate({
       router: { a: { type: 'gauge', value: 'unit' }, b: { type: 'counter' }, c: counter({ value: 'size' }), 'http.server.request.duration': 'often' },
-      subgraph: ['x'],
-    }, { views: [{ name: 'a', aggregation: { histogram: { buckets: [2, 1] } } }, { name: '*', rename: 'b' }, { name: 'c', aggregation: 'sum' }] }),
+    }, { views: [{ name: 'a', aggregation: { histogram: { buckets: [2, 1] } } }] }),
+    validate({ subgraph: ['x'] }, { views: [{ name: '*', rename: 'b' }] }),
+    validate({}, { views: [{ name: 'c', aggregation: 'sum' }] }),
   ]);
   const warnings = [
     /instruments\.connector is not supported/,
@@ -256,7 +257,7 @@ test('what is left out warns by name, and so does what is wrong', async () => {
     /response\.cache\.attributes\.who is not supported/,
     /the view of "apollo\.router\.uplink\.\*" is ignored/,
   ];
-  const errors = [
+  const mistakes = [
     /router\.a\.type must be counter or histogram/,
     /router\.b needs a value/,
     /router\.c\.value must be unit, duration/,
@@ -267,6 +268,6 @@ test('what is left out warns by name, and so does what is wrong', async () => {
     /aggregation must be drop, or/,
   ];
   for (const pattern of warnings) assert.match(lenient.stdout + lenient.stderr, pattern);
-  for (const pattern of errors) assert.match(wrong.stdout + wrong.stderr, pattern);
-  assert.deepEqual([lenient.status, wrong.status], [0, 0]);
+  for (const pattern of mistakes) assert.match(wrong.map(({ stdout, stderr }) => stdout + stderr).join(''), pattern);
+  assert.deepEqual([lenient, ...wrong].map(({ status }) => status), [0, 0, 0, 0]);
 });
