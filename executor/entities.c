@@ -425,7 +425,7 @@ static void take_rows(struct execution *e, const struct program_target *target, 
     struct row_store *store = &e->scanner.store;
     const struct row_table *table = &store->tables[target->table];
     target_state(e, target)->rows_seen = table->count;
-    if (target->rescues == PROGRAM_NONE) {
+    if (target->fallback_for == PROGRAM_NONE) {
         bool is_one_branch = target->branches.count == 1 && !target->takes_untyped && table->count > FEW_ROWS;
         take_list(e, target,
                   is_one_branch ? rows_of_branch(store, target->table,
@@ -434,7 +434,7 @@ static void take_rows(struct execution *e, const struct program_target *target, 
                   is_one_branch, taken);
         return;
     }
-    struct occurrence *in_order = reverse(e->targets[target->rescues].left_out);
+    struct occurrence *in_order = reverse(e->targets[target->fallback_for].left_out);
     for (const struct occurrence *left_out = in_order; left_out; left_out = left_out->next) {
         rows_set_absent(e->program, &e->program->shapes.items[target->shape], left_out->row,
                         (struct cell){ 0 });

@@ -69,11 +69,11 @@ static bool is_doomed(const struct program *program, struct row *row)
     return false;
 }
 
-/* A rescue fetch settles its cells even without a cause, or the rescued one would blame its own on them. */
+/* A fallback fetch settles its cells even without a cause, or the primary one would blame its own on them. */
 static void lose(struct execution *e, const struct program_target *target, struct row *row,
                  struct field_error *cause)
 {
-    if (!cause && target->rescues == PROGRAM_NONE)
+    if (!cause && target->fallback_for == PROGRAM_NONE)
         return;
     struct loss loss = { e, cause, is_doomed(e->program, row) ? BLAME_ELSEWHERE : BLAME_HERE };
     lose_row(&loss, &e->program->shapes.items[target->shape], row);
@@ -108,7 +108,7 @@ static void explain_target(struct execution *e, const struct program_fetch *fetc
     for (const struct occurrence *each = state->left_out; each; each = each->next)
         explain_unsent(e, fetch, target, each->row);
     const struct row_table *table = &e->scanner.store.tables[target->table];
-    for (uint32_t i = state->rows_seen; i < table->count && target->rescues == PROGRAM_NONE; i++)
+    for (uint32_t i = state->rows_seen; i < table->count && target->fallback_for == PROGRAM_NONE; i++)
         if (target_takes(e->program, target, table->rows[i]))
             explain_unsent(e, fetch, target, table->rows[i]);
 }
@@ -117,9 +117,9 @@ static void explain_fetch(struct execution *e, uint32_t index)
 {
     const struct program *program = e->program;
     const struct program_fetch *fetch = &program->fetches.items[index];
-    for (uint32_t rescue = e->fetches[index].first_rescue; rescue > 0;
-         rescue = e->fetches[rescue].next_rescue)
-        explain_fetch(e, rescue);
+    for (uint32_t fallback = e->fetches[index].first_fallback; fallback > 0;
+         fallback = e->fetches[fallback].next_fallback)
+        explain_fetch(e, fallback);
     for (const struct subgraph_request *request = e->fetches[index].first_request; request;
          request = request->next_of_fetch)
         for (uint32_t i = 0; i < request->list_count; i++)
@@ -131,10 +131,10 @@ static void explain_fetch(struct execution *e, uint32_t index)
                 explain_target(e, fetch, target);
 }
 
-/* For a fetch that has ended, with its rescues, after those that it waited for. */
+/* For a fetch that has ended, with its fallbacks, after those that it waited for. */
 static void losses_explain_fetch(struct execution *e, uint32_t index)
 {
-    if (e->program->fetches.items[index].rescues == PROGRAM_NONE && !execution_is_spent(e))
+    if (e->program->fetches.items[index].fallback_for == PROGRAM_NONE && !execution_is_spent(e))
         explain_fetch(e, index);
 }
 

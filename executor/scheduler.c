@@ -110,10 +110,10 @@ static void start_fetch(struct execution *e, uint32_t index)
     if (state->has_started)
         return;
     state->has_started = true;
-    if (fetch->rescues != PROGRAM_NONE) {
-        start_fetch(e, fetch->rescues);
-        state->next_rescue = e->fetches[fetch->rescues].first_rescue;
-        e->fetches[fetch->rescues].first_rescue = index;
+    if (fetch->fallback_for != PROGRAM_NONE) {
+        start_fetch(e, fetch->fallback_for);
+        state->next_fallback = e->fetches[fetch->fallback_for].first_fallback;
+        e->fetches[fetch->fallback_for].first_fallback = index;
     }
     if (!is_cancelled(e, fetch))
         retries_start(e, index);

@@ -94,7 +94,7 @@ struct fetch_state {
     struct subgraph_request *first_request, *last_request;
     struct subgraph_request *later_parts; /* below a mutation: the entities that wait for their turn */
     const struct reused_fields *reused;
-    uint32_t first_rescue, next_rescue; /* a chain of the fetches that rescue one; 0 ends it */
+    uint32_t first_fallback, next_fallback; /* a chain of its fallbacks; 0 ends it */
     bool has_started, has_ended;
     bool is_settled; /* with @defer: an increment that waits for it has been written */
 };

@@ -177,8 +177,8 @@ struct program_target {
     struct program_range members;
     /* Rows with equal representations may share their child rows, rather than each get a copy. */
     bool shares_children;
-    /* In a rescue fetch, the target of the rescued fetch: take only the rows which that one left out. */
-    uint32_t rescues;
+    /* In a fallback fetch, the target of the primary fetch: take only the rows which that one left out. */
+    uint32_t fallback_for;
 };
 
 /* Targets that ask the same of the same type. Equal representations within a group are sent once. */
@@ -253,9 +253,9 @@ struct program_fetch {
     struct program_range dependents; /* of `indexes`; they come later in `fetches` */
     /* A mutation is not sent if this many first outputs of the root have already made `data` null. */
     uint32_t earlier_outputs;
-    /* A rescue fetch takes the rows that the fetch `rescues` left out: for the fields whose own inputs are
-     * intact, or by another key. It has the same prerequisites and comes later in `fetches`. */
-    uint32_t rescues;
+    /* A fallback fetch takes the rows that the fetch `fallback_for` left out: for the fields whose own inputs
+     * are intact, or by another key. It has the same prerequisites and comes later in `fetches`. */
+    uint32_t fallback_for;
     struct program_range sources; /* group by group; usually empty */
 };
 

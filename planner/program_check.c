@@ -329,9 +329,9 @@ static void check_target(struct check *c, const struct program_target *target)
 {
     const struct program_table *table = ITEM(c, tables, target->table, "table");
     need(c, ITEM(c, shapes, target->shape, "shape")->table == target->table, "shape");
-    if (target->rescues != PROGRAM_NONE) {
-        const struct program_target *rescued = ITEM(c, targets, target->rescues, "rescues");
-        need(c, rescued->table == target->table && target->rescues < c->index, "rescues");
+    if (target->fallback_for != PROGRAM_NONE) {
+        const struct program_target *primary = ITEM(c, targets, target->fallback_for, "fallback_for");
+        need(c, primary->table == target->table && target->fallback_for < c->index, "fallback_for");
     }
     need(c, target->opening.len == 0 || is_name(c, target->opening, STR("{\"__typename\":\""), STR("\"")),
          "opening");
@@ -437,9 +437,9 @@ static void check_fetch(struct check *c, const struct program_fetch *fetch)
     }
     need(c, !fetch->is_mutation || fetch->earlier_outputs <= program_root_outputs(program).count,
          "earlier_outputs");
-    for (uint32_t at = index, depth = 0, rescued;
-         (rescued = program->fetches.items[at].rescues) != PROGRAM_NONE; at = rescued)
-        need(c, rescued < at && ++depth <= PROGRAM_CHECK_MAX_DEPTH, "rescues");
+    for (uint32_t at = index, depth = 0, primary;
+         (primary = program->fetches.items[at].fallback_for) != PROGRAM_NONE; at = primary)
+        need(c, primary < at && ++depth <= PROGRAM_CHECK_MAX_DEPTH, "fallback_for");
 }
 
 static void use_branches(struct check *c, uint32_t first, uint32_t table, uint32_t increment)

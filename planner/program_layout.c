@@ -11,7 +11,7 @@
     NUMBER(T, subgraph) TEXT(T, subgraph_name) NUMBER(T, step) FLAG(T, is_mutation) \
     NUMBER(T, operation) RANGE(T, body, pieces) \
     NUMBER(T, root_target) RANGE(T, lists, lists) RANGE(T, contexts, contexts) NUMBER(T, prerequisite_count) \
-    RANGE(T, dependents, indexes) NUMBER(T, earlier_outputs) NUMBER(T, rescues) RANGE(T, sources, sources)
+    RANGE(T, dependents, indexes) NUMBER(T, earlier_outputs) NUMBER(T, fallback_for) RANGE(T, sources, sources)
 #define FIELDS_pieces(T, NUMBER, FLAG, TEXT, RANGE) NUMBER(T, kind) TEXT(T, text) NUMBER(T, index)
 #define FIELDS_lists(T, NUMBER, FLAG, TEXT, RANGE) TEXT(T, key) RANGE(T, groups, groups)
 #define FIELDS_groups(T, NUMBER, FLAG, TEXT, RANGE) RANGE(T, targets, targets)
@@ -20,7 +20,7 @@
     RANGE(T, fields, indexes) NUMBER(T, keyed_fields) FLAG(T, may_add_lists)
 #define FIELDS_targets(T, NUMBER, FLAG, TEXT, RANGE) \
     NUMBER(T, table) RANGE(T, branches, indexes) FLAG(T, takes_untyped) NUMBER(T, shape) TEXT(T, opening) \
-    TEXT(T, type_name) RANGE(T, members, members) FLAG(T, shares_children) NUMBER(T, rescues)
+    TEXT(T, type_name) RANGE(T, members, members) FLAG(T, shares_children) NUMBER(T, fallback_for)
 #define FIELDS_contexts(T, NUMBER, FLAG, TEXT, RANGE) NUMBER(T, levels_up) NUMBER(T, projection)
 #define FIELDS_projections(T, NUMBER, FLAG, TEXT, RANGE) \
     NUMBER(T, table) RANGE(T, cases, cases) NUMBER(T, untyped_branch)

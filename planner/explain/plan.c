@@ -151,8 +151,8 @@ static void explain_mermaid(const struct program *program, const struct fetch_re
         buffer_append(out, STR("</b>"));
         if (program_fetch_is_deferred(program, fetch_index))
             buffer_append(out, STR(", deferred"));
-        if (fetch.rescues != PROGRAM_NONE)
-            buffer_format(out, "<br/>only for objects that %u leaves out", fetch.rescues + 1);
+        if (fetch.fallback_for != PROGRAM_NONE)
+            buffer_format(out, "<br/>only for objects that %u leaves out", fetch.fallback_for + 1);
         VEC_EACH (reason, reasons[fetch_index].reasons)
             write_reason(out, &reason);
         buffer_append(out, STR("\"]\n"));
@@ -210,8 +210,8 @@ static void write_fetch_text(struct plan_lister *l, uint32_t index)
                   STR_ARG(program_str(l->program, fetch->subgraph_name)), fetch->step);
     VEC_EACH (number, listed->after)
         buffer_format(out, "%s%u", number_index == 0 ? ", after " : " and ", number + 1);
-    if (fetch->rescues != PROGRAM_NONE)
-        buffer_format(out, ", only for objects that %u leaves out", fetch->rescues + 1);
+    if (fetch->fallback_for != PROGRAM_NONE)
+        buffer_format(out, ", only for objects that %u leaves out", fetch->fallback_for + 1);
     if (program_fetch_is_deferred(l->program, index))
         buffer_append(out, STR(", deferred"));
     buffer_append_char(out, '\n');
@@ -289,8 +289,8 @@ static void write_fetch_json(struct plan_lister *l, uint32_t index)
     VEC_EACH (number, listed->after)
         buffer_format(out, "%s%u", number_index > 0 ? "," : "", number + 1);
     buffer_append_char(out, ']');
-    if (fetch->rescues != PROGRAM_NONE)
-        buffer_format(out, ",\"rescues\":%u", fetch->rescues + 1);
+    if (fetch->fallback_for != PROGRAM_NONE)
+        buffer_format(out, ",\"rescues\":%u", fetch->fallback_for + 1);
     if (program_fetch_is_deferred(l->program, index))
         buffer_append(out, STR(",\"deferred\":true"));
     buffer_append(out, STR(",\"targets\":["));

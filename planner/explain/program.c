@@ -245,7 +245,7 @@ static void write_target(struct lister *l, uint32_t index)
     indexes(l, "branches", target->branches);
     flag(l, "takes_untyped", target->takes_untyped);
     flag(l, "shares_children", target->shares_children);
-    number(l, "rescues", target->rescues);
+    number(l, "fallback_for", target->fallback_for);
     text(l, "opening", target->opening);
     records(l, "members", "member", target->members, write_member);
 }
@@ -276,7 +276,7 @@ static void write_fetch(struct lister *l, uint32_t index)
     flag(l, "is_mutation", fetch->is_mutation);
     nonzero(l, "earlier_outputs", fetch->earlier_outputs);
     number(l, "root_target", fetch->root_target);
-    number(l, "rescues", fetch->rescues);
+    number(l, "fallback_for", fetch->fallback_for);
     indexes(l, "dependents", fetch->dependents);
     records(l, "lists", "list", fetch->lists, write_list);
     records(l, "contexts", "context", fetch->contexts, write_context);

@@ -176,8 +176,8 @@ static void find_prerequisites(struct builder *builder, struct fetch *fetch, con
     }
     VEC_EACH (input, inputs) {
         wait_for(builder, fetch, input->fetch);
-        VEC_EACH (rescuer, input->fetch->rescuers)
-            wait_for(builder, fetch, rescuer);
+        VEC_EACH (fallback, input->fetch->fallbacks)
+            wait_for(builder, fetch, fallback);
     }
 }
 
@@ -195,11 +195,11 @@ static bool take_same_inputs(const struct selection *a, const struct selection *
             memcmp(x->contexts.items, y->contexts.items, x->contexts.count * sizeof(void *)) == 0);
 }
 
-static struct target *new_rescue(struct builder *builder, const struct target *rescued, uint32_t nth_key)
+static struct target *new_fallback(struct builder *builder, const struct target *primary, uint32_t nth_key)
 {
-    struct target *target = new_target(builder, rescued->part, nth_key);
-    target->branches = rescued->branches;
-    target->rescues = rescued;
+    struct target *target = new_target(builder, primary->part, nth_key);
+    target->branches = primary->branches;
+    target->fallback_for = primary;
     return target;
 }
 
@@ -224,7 +224,7 @@ static target_list split_by_inputs(struct builder *builder, const struct target 
             if (take_same_inputs(known->selections.items[0], selection))
                 target = known;
         if (!target) {
-            target = new_rescue(builder, whole, 0);
+            target = new_fallback(builder, whole, 0);
             VEC_PUSH(builder->arena, targets, target);
         }
         add_selection_again(builder, target, selection);
@@ -232,47 +232,47 @@ static target_list split_by_inputs(struct builder *builder, const struct target 
     return targets;
 }
 
-static void attach_rescue(struct builder *builder, struct fetch_plan *plan, struct fetch *origin,
-                          struct target *target)
+static void attach_fallback(struct builder *builder, struct fetch_plan *plan, struct fetch *origin,
+                            struct target *target)
 {
-    struct fetch *rescued = target->rescues->fetch;
-    struct fetch *fetch = rescued->shared_rescue;
+    struct fetch *primary = target->fallback_for->fetch;
+    struct fetch *fetch = primary->shared_fallback;
     if (!fetch) {
         fetch = add_fetch(builder, plan, origin->subgraph, origin->step);
-        fetch->rescues = rescued;
+        fetch->fallback_for = primary;
         fetch->track = origin->track;
         find_prerequisites(builder, fetch, origin);
-        VEC_PUSH(builder->arena, origin->rescuers, fetch);
-        rescued->shared_rescue = target->part->has_contexts ? NULL : fetch;
+        VEC_PUSH(builder->arena, origin->fallbacks, fetch);
+        primary->shared_fallback = target->part->has_contexts ? NULL : fetch;
     }
     attach(builder, fetch, target);
 }
 
-static void rescue_by_other_keys(struct builder *builder, struct fetch_plan *plan, struct fetch *origin,
-                                 const struct target *rescued)
+static void fall_back_on_other_keys(struct builder *builder, struct fetch_plan *plan, struct fetch *origin,
+                                    const struct target *primary)
 {
-    for (uint32_t i = 1; i <= rescued->part->other_keys.count; i++) {
-        struct target *target = new_rescue(builder, rescued, i);
-        VEC_EACH (selection, rescued->selections)
+    for (uint32_t i = 1; i <= primary->part->other_keys.count; i++) {
+        struct target *target = new_fallback(builder, primary, i);
+        VEC_EACH (selection, primary->selections)
             add_selection_again(builder, target, selection);
-        attach_rescue(builder, plan, origin, target);
-        rescued = target;
+        attach_fallback(builder, plan, origin, target);
+        primary = target;
     }
 }
 
 /* When one input fails, the fields that do without it are still fetched; when a key is null, by the next. */
-static void add_rescues(struct builder *builder, struct fetch_plan *plan, struct fetch *fetch)
+static void add_fallbacks(struct builder *builder, struct fetch_plan *plan, struct fetch *fetch)
 {
     VEC_EACH (whole, fetch->targets) {
         bool has_inputs = whole->requirements.count > 0 || whole->part->has_contexts;
         target_list targets = has_inputs ? split_by_inputs(builder, whole) : (target_list){ 0 };
         if (targets.count < 2) {
-            rescue_by_other_keys(builder, plan, fetch, whole);
+            fall_back_on_other_keys(builder, plan, fetch, whole);
             continue;
         }
         VEC_EACH (target, targets) {
-            attach_rescue(builder, plan, fetch, target);
-            rescue_by_other_keys(builder, plan, fetch, target);
+            attach_fallback(builder, plan, fetch, target);
+            fall_back_on_other_keys(builder, plan, fetch, target);
         }
     }
 }
@@ -316,7 +316,7 @@ static void add_requests(struct builder *builder, struct fetch_plan *plan, struc
     }
     for (uint32_t i = first, end = plan->fetches.count; i < end; i++) {
         find_prerequisites(builder, plan->fetches.items[i], plan->fetches.items[i]);
-        add_rescues(builder, plan, plan->fetches.items[i]);
+        add_fallbacks(builder, plan, plan->fetches.items[i]);
     }
 }
 

@@ -12,10 +12,10 @@ struct target {
     branch_list branches;
     selection_list selections;
     const struct need *key;
-    bool skips_null_key; /* a rescue has another key */
+    bool skips_null_key; /* a fallback has another key */
     VEC(const struct need *) requirements;
     need_fields inputs; /* of the key and the requirements */
-    const struct target *rescues;
+    const struct target *fallback_for;
     call_list calls;
     key_fields key_fields; /* asked back, to check the answer by */
     uint32_t index;        /* in the program, once it is lowered */
@@ -33,9 +33,9 @@ struct fetch {
     uint32_t prerequisite_count;
     fetch_list dependents;
     uint32_t earlier_outputs;
-    const struct fetch *rescues;
-    struct fetch *shared_rescue; /* for its targets without contexts */
-    fetch_list rescuers;         /* all that stand in for it, at any remove */
+    const struct fetch *fallback_for;
+    struct fetch *shared_fallback; /* for its targets without contexts */
+    fetch_list fallbacks;          /* all that stand in for it, at any remove */
 };
 
 /* Across the phases of one operation. Start it zeroed. */

@@ -112,10 +112,10 @@ static struct program_range write_fetches(struct lowering *l)
     VEC_EACH (fetch, needed) {
         VEC_EACH (prerequisite, l->notes[fetch->index].prerequisites)
             need(l, prerequisite, &needed);
-        if (!fetch->rescues)
+        if (!fetch->fallback_for)
             BUILDER_PUSH(builder, indexes, fetch->index);
-        VEC_EACH (rescuer, fetch->rescuers)
-            BUILDER_PUSH(builder, indexes, rescuer->index);
+        VEC_EACH (fallback, fetch->fallbacks)
+            BUILDER_PUSH(builder, indexes, fallback->index);
     }
     if (builder->indexes.count - first > 1)
         qsort(builder->indexes.items + first, builder->indexes.count - first, sizeof(uint32_t), by_index);

@@ -151,7 +151,7 @@ static void add_target(struct builder *builder, struct target *target)
         .takes_untyped = source->takes_untyped,
         .type_name = builder_text(builder, source->local_type->element.name),
         .shape = shapes_add(builder, source, &target->calls, &target->key_fields),
-        .rescues = target->rescues ? target->rescues->index : PROGRAM_NONE,
+        .fallback_for = target->fallback_for ? target->fallback_for->index : PROGRAM_NONE,
     };
     if (source->kind == SOURCE_ENTITIES) {
         lowered.opening =
@@ -391,7 +391,7 @@ static void add_fetch(struct builder *builder, const struct fetch *fetch, struct
         .prerequisite_count = fetch->prerequisite_count,
         .dependents = { builder->indexes.count, fetch->dependents.count },
         .earlier_outputs = fetch->earlier_outputs,
-        .rescues = fetch->rescues ? fetch->rescues->index : PROGRAM_NONE,
+        .fallback_for = fetch->fallback_for ? fetch->fallback_for->index : PROGRAM_NONE,
     };
     VEC_EACH (dependent, fetch->dependents)
         BUILDER_PUSH(builder, indexes, dependent->index);

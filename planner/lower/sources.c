@@ -273,7 +273,7 @@ void sources_find(struct builder *builder)
     uint64_t *before = ARENA_ARRAY(builder->arena, uint64_t, builder->fetches.count);
     for (uint32_t i = 0; i < builder->fetches.count; i++) {
         struct program_fetch *fetch = &builder->fetches.items[i];
-        bool is_plain = fetch->contexts.count == 0 && fetch->rescues == PROGRAM_NONE;
+        bool is_plain = fetch->contexts.count == 0 && fetch->fallback_for == PROGRAM_NONE;
         PROGRAM_EACH (dependent, &f.program, indexes, fetch->dependents)
             before[*dependent] |= before[i] | (is_plain && i < MAX_SOURCE_FETCHES ? UINT64_C(1) << i : 0);
         uint64_t earlier = 0;

@@ -60,7 +60,7 @@ static void entities_are_answered_one_by_one(void **state)
             { "c", ENTITIES("{'shipping':2}"), "'id':'1','weight':1}]" } },
           "{'items':[{'rating':10,'shipping':2},{'rating':20,'shipping':null}]}",
           "items.1.shipping: boom" },
-        { "in a rescue",
+        { "in a fallback",
           "{ items { stock shipping } }",
           { { "a", TWO_ITEMS },
             { "b", DOWN },
