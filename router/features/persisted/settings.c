@@ -42,8 +42,6 @@ static const struct setting rows[] = {
 static const struct config_move moves[] = {
     { RETIRED("", "preview_persisted_queries", "persisted_queries") },
     { RETIRED("", "supergraph.apq", "apq") },
-    { MOVED("persisted_queries.experimental_prewarm_query_plan_cache", NULL, "on_startup"),
-      .kind = NODE_SCALAR },
     { MOVED("persisted_queries", "experimental_local_manifests", "local_manifests") },
     { 0 },
 };

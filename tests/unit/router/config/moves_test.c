@@ -73,7 +73,7 @@ static void loads_what_apollo_router_starts_with(void **state)
         { "cors: {policies: [origins: ['localhost:3000']]}", "matches no request" },
         { "supergraph: {listen: router.sock}", NULL },
         /* Apollo Router refuses these, but 0.1.0 loaded them. */
-        { "persisted_queries: {experimental_prewarm_query_plan_cache: true}", "plan_cache.on_startup" },
+        { "persisted_queries: {experimental_prewarm_query_plan_cache: '${env.UNSET}'}", "always compiled" },
         { "traffic_shaping: {subgraphs: {a: {experimental_retry: {ttl: 1s}}}}", "the present key is retry" },
         { TRACING("jaeger: {enabled: true}"), "only exported by OTLP" },
         { "telemetry: {exporters: {metrics: {common: {attributes: {router: {}}}}}}", "the present key is" },
