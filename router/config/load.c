@@ -309,6 +309,7 @@ static void load(struct config_reader *reader, const void *features)
 {
     struct loader *loader = CONTAINER_OF(reader, struct loader, reader);
     struct config *config = reader->config;
+    /* Nothing stays of an earlier run, which may have read half of an optional part. */
     arena_free(&config->arena);
     *config = (struct config){ 0 };
     *loader = (struct loader){ *reader, loader->yaml, loader->overrides, .subgraph = &config->all };
