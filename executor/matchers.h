@@ -3,6 +3,7 @@
 #ifndef EXECUTOR_MATCHERS_H
 #define EXECUTOR_MATCHERS_H
 
+#include "base/json_scan.h"
 #include "executor/rows.h"
 
 /* Below these are the kinds of scans, for single values. */
@@ -18,7 +19,7 @@ enum step_kind {
 struct step {
     struct simd_prefix lead; /* all that lies between the last value and its own: `,"key":`, or `}` */
     uint8_t kind, value_kind;
-    uint8_t usual_len, len_changes; /* of its strings */
+    struct json_usual_length length; /* of its strings */
     uint32_t lead_len;
     size_t offset; /* of its cell in the row */
     const struct program_scan *scan;

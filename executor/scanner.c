@@ -207,24 +207,10 @@ static ALWAYS_INLINE const char *fill(struct cell *cell, struct cell value, cons
     return end;
 }
 
-/* Each value must wait for the end of the last to be found. But IDs and dates keep their length, and a branch
- * on that lets the processor run ahead. Other strings would upset the branch, and soon stop taking it. */
-static ALWAYS_INLINE size_t foresee_length(struct step *step, size_t len)
-{
-    enum { MAX_CHANGES = 6, VARIES = UINT8_MAX };
-    size_t usual = step->usual_len;
-    size_t foreseen = simd_opaque(usual);
-    if (len == usual)
-        return foreseen;
-    if (UNLIKELY(usual != VARIES))
-        step->usual_len = ++step->len_changes < MAX_CHANGES ? (uint8_t)len : VARIES;
-    return len;
-}
-
 static ALWAYS_INLINE const char *scan_string(struct scanner *s, const char *at, struct step *step,
                                              struct cell *cell)
 {
-    const char *end = at + 1 + foresee_length(step, (size_t)(simd_skip_short_plain(at + 1) - (at + 1)));
+    const char *end = json_scan_short_plain(at + 1, &step->length);
     if (LIKELY(*end == '"'))
         return fill(cell, cell_of_span(at, end + 1), end + 1);
     if (end > at + SIMD_PADDING && LIKELY(*(end = simd_skip_long_plain(end)) == '"'))

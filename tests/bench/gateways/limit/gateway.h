@@ -132,6 +132,21 @@ static ALWAYS_INLINE const char *note_value(const char *at, const char *(*scan)(
 /* Reads `literal` and the value after it. */
 #define READ(at, literal, scan, value) note_value(EXPECT(at, literal), scan, value)
 
+static ALWAYS_INLINE const char *note_string(const char *at, struct json_usual_length *usual,
+                                             struct str *value)
+{
+    const char *end = *at == '"' ? json_scan_short_plain(at + 1, usual) : NULL;
+    end = !end ? EXPECT(at, "null") : LIKELY(*end == '"') ? end + 1 : checked(json_scan_string_rest(end));
+    *value = (struct str){ at, (size_t)(end - at) };
+    return end;
+}
+
+#define READ_STRING(at, literal, value)                                                                      \
+    __extension__({                                                                                          \
+        static struct json_usual_length usual_;                                                              \
+        note_string(EXPECT(at, literal), &usual_, value);                                                    \
+    })
+
 static ALWAYS_INLINE const char *expect_value(const char *at, struct str value)
 {
     return checked(simd_starts_with(at, value.ptr, value.len) ? at + value.len : NULL);

@@ -47,18 +47,18 @@ static const char *read_users(struct state *state, const char *at)
     at = EXPECT(at, "{\"users\":");
     FOR_EACH_ITEM (at) {
         struct user *user = &state->users[next_index(&state->user_count, MAX_ENTITIES)];
-        at = READ(at, "{\"id\":", scan_string, &user->id);
-        at = READ(at, ",\"name\":", scan_string, &user->name);
-        at = EXPECT(READ(at, ",\"username\":", scan_string, &user->username), "}");
+        at = READ_STRING(at, "{\"id\":", &user->id);
+        at = READ_STRING(at, ",\"name\":", &user->name);
+        at = EXPECT(READ_STRING(at, ",\"username\":", &user->username), "}");
     }
     return EXPECT(at, "}");
 }
 
 static const char *read_product(const char *at, struct product *product)
 {
-    at = READ(at, "{\"name\":", scan_string, &product->name);
+    at = READ_STRING(at, "{\"name\":", &product->name);
     at = READ(at, ",\"price\":", scan_number, &product->price);
-    at = READ(at, ",\"upc\":", scan_string, &product->upc);
+    at = READ_STRING(at, ",\"upc\":", &product->upc);
     at = READ(at, ",\"weight\":", scan_number, &product->weight);
     return EXPECT(at, "}");
 }
@@ -99,11 +99,11 @@ static const char *read_user_reviews(struct state *state, const char *at, struct
     FOR_EACH_ITEM (at) {
         struct review *review = *link = &state->reviews[next_index(&state->review_count, MAX_REVIEWS)];
         struct str upc;
-        at = READ(at, "{\"body\":", scan_string, &review->body);
-        at = EXPECT(READ(at, ",\"id\":", scan_string, &review->id), ",\"product\":{");
+        at = READ_STRING(at, "{\"body\":", &review->body);
+        at = EXPECT(READ_STRING(at, ",\"id\":", &review->id), ",\"product\":{");
         if (is_deep)
             at = EXPECT(read_product_reviews(state, EXPECT(at, "\"reviews\":"), &review->below), ",");
-        at = EXPECT(READ(at, "\"upc\":", scan_string, &upc), "}}");
+        at = EXPECT(READ_STRING(at, "\"upc\":", &upc), "}}");
         review->product = find_product(state, upc);
         link = &review->next;
     }
@@ -116,11 +116,11 @@ static const char *read_product_reviews(struct state *state, const char *at, str
     FOR_EACH_ITEM (at) {
         struct review *review = *link = &state->reviews[next_index(&state->review_count, MAX_REVIEWS)];
         struct str id;
-        at = READ(at, "{\"author\":{\"id\":", scan_string, &id);
+        at = READ_STRING(at, "{\"author\":{\"id\":", &id);
         at = read_user_reviews(state, EXPECT(at, ",\"reviews\":"), &review->below, false);
-        at = READ(at, ",\"username\":", scan_string, &review->username);
-        at = READ(at, "},\"body\":", scan_string, &review->body);
-        at = EXPECT(READ(at, ",\"id\":", scan_string, &review->id), "}");
+        at = READ_STRING(at, ",\"username\":", &review->username);
+        at = READ_STRING(at, "},\"body\":", &review->body);
+        at = EXPECT(READ_STRING(at, ",\"id\":", &review->id), "}");
         review->author = find_author(state, id);
         link = &review->next;
     }

@@ -26,8 +26,8 @@ static const char *read_data(struct job *job, int number, const char *at)
         at = READ(at, "{\"_entities\":[{\"reviews\":", scan_reviews, &state->reviews);
         return EXPECT(EXPECT_KEY(at, ",\"id\":", state->id), "}]}");
     }
-    at = READ(at, "{\"me\":{\"id\":", scan_string, &state->id);
-    return EXPECT(READ(at, ",\"name\":", scan_string, &state->name), "}}");
+    at = READ_STRING(at, "{\"me\":{\"id\":", &state->id);
+    return EXPECT(READ_STRING(at, ",\"name\":", &state->name), "}}");
 }
 
 static void proceed(struct job *job, int number)

@@ -44,16 +44,16 @@ static const char *read_sensor(const char *at, int number, struct sensor *sensor
 {
     if (number == REGISTRY) {
         at = READ(at, "{\"active\":", scan_boolean, &sensor->active);
-        at = READ(at, ",\"id\":", scan_string, &sensor->id);
+        at = READ_STRING(at, ",\"id\":", &sensor->id);
         at = READ(at, ",\"labels\":", scan_strings, &sensor->labels);
-        at = READ(at, ",\"name\":", scan_string, &sensor->name);
+        at = READ_STRING(at, ",\"name\":", &sensor->name);
     } else if (number == METERING) {
         at = READ(at, "{\"mean\":", scan_number, &sensor->mean);
         at = READ(at, ",\"readings\":", scan_numbers, &sensor->readings);
-        at = READ(at, ",\"unit\":", scan_string, &sensor->unit);
+        at = READ_STRING(at, ",\"unit\":", &sensor->unit);
     } else {
         at = READ(at, "{\"faults\":", scan_numbers, &sensor->faults);
-        at = READ(at, ",\"remark\":", scan_string, &sensor->remark);
+        at = READ_STRING(at, ",\"remark\":", &sensor->remark);
         at = READ(at, ",\"visits\":", scan_number, &sensor->visits);
     }
     return EXPECT(number == REGISTRY ? at : EXPECT_KEY(at, ",\"id\":", sensor->id), "}");
