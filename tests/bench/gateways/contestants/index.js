@@ -3,6 +3,7 @@
 // `peer` is the name of another maker's gateway. Without `runs`, it runs all but the production and shared workloads.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { limitArguments } from '../graphs/pages.js';
 import { HOST } from '../loopback.js';
 import { nativeProgram } from '../native.js';
 import { grafbase } from './grafbase.js';
@@ -32,9 +33,9 @@ const router = {
 // The programs in ../limit, each written for one workload.
 const limit = {
   isCounted: true,
-  runs: (workload) => ['heavy', 'small', 'wide', 'wide10k'].includes(workload),
+  runs: (workload) => ['heavy', 'small', 'wide', 'wide10k', 'blocks', 'blocks20k'].includes(workload),
   prepare: ({ port, subgraphPort, workload }) => ({
-    command: [nativeProgram('limit'), workload.replace('10k', ''), String(port), String(subgraphPort)],
+    command: [nativeProgram('limit'), workload.replace(/\d+k$/, ''), String(port), String(subgraphPort), ...(workload.startsWith('blocks') ? limitArguments() : [])],
   }),
 };
 

@@ -88,3 +88,23 @@ export function pageGraph(count) {
     entities: Object.fromEntries(ENTITY_TYPES.map(({ name }) => [name, lookUp])),
   };
 }
+
+/** What ../limit/blocks.c is told. It asks as the router does: types and fields in the order of their names. */
+export function limitArguments() {
+  const sorted = (items) => [...items].sort((a, b) => (a.name < b.name ? -1 : 1));
+  const own = (type) => [{ name: 'id', type: 'ID!' }, ...type.own];
+  const call = (field, type) => field.name + (field === type.live[0] ? '(tag:$tag)' : '');
+  const cases = (types, fields, rest = '') => sorted(types).map((type) => `...on ${type.name}{${sorted(fields(type)).map((field) => call(field, type)).join(' ')}${rest}}`).join(' ');
+  const opening = (name, variables, selection) => `{"query":"query ${name}(${variables}){${selection}}","operationName":"${name}","variables":{`;
+  const kind = ({ type }) => ({ 'Int!': 'n', 'Float!': 'n', 'Boolean!': 'b' })[type] ?? 's';
+  const entities = `_entities(representations:$representations){${cases(ENTITY_TYPES, ({ live }) => live, ' id __typename')}}`;
+  return [
+    opening('Blocks__content__1', '$tag:String', `page(tag:$tag){blocks{__typename ${cases(TYPES, own)}} id title updatedAt}`),
+    `${opening('Blocks__live__2', '$representations:[_Any!]!,$tag:String', entities)}"representations":[`,
+    ...TYPES.map((type) => {
+      const fields = own(type);
+      const asked = [...sorted(fields), ...sorted(type.live)];
+      return [type.name, fields.length, ...[...fields, ...type.live].flatMap((field) => [kind(field), field.name, asked.indexOf(field)])].join(' ');
+    }),
+  ];
+}

@@ -1,6 +1,6 @@
 /* The event loop of the specialised gateways: one receive and one send for each message.
  *
- * Usage: limit WORKLOAD PORT SUBGRAPH_PORT */
+ * Usage: limit WORKLOAD PORT SUBGRAPH_PORT [ARGUMENT...] */
 #include "tests/bench/gateways/limit/gateway.h"
 
 #include <stdio.h>
@@ -195,14 +195,17 @@ static void handle(struct peer *peer, uint32_t events)
 
 int main(int argc, char **argv)
 {
-    const struct workload *const workloads[] = { &heavy_workload, &small_workload, &wide_workload };
-    for (size_t i = 0; argc == 4 && i < COUNT_OF(workloads); i++)
+    const struct workload *const workloads[] = { &blocks_workload, &heavy_workload, &small_workload,
+                                                 &wide_workload };
+    for (size_t i = 0; argc >= 4 && i < COUNT_OF(workloads); i++)
         if (strcmp(argv[1], workloads[i]->name) == 0)
             workload = workloads[i];
     if (!workload) {
-        (void)fputs("usage: limit heavy|small|wide PORT SUBGRAPH_PORT\n", stderr);
+        (void)fputs("usage: limit blocks|heavy|small|wide PORT SUBGRAPH_PORT [ARGUMENT...]\n", stderr);
         return 2;
     }
+    if (workload->configure)
+        workload->configure(argv + 4);
     subgraph_port = (int)strtol(argv[3], NULL, 10);
     int listener = net_listen((int)strtol(argv[2], NULL, 10));
     epoll_fd = epoll_create1(0);

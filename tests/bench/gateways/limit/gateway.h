@@ -28,9 +28,10 @@ struct workload {
     const char *(*read)(struct job *job, int number, const char *at);
     /* Called when no fetch is open, `number` being the last that was answered. */
     void (*proceed)(struct job *job, int number);
+    void (*configure)(char **arguments); /* may be NULL; they end with NULL */
 };
 
-extern const struct workload heavy_workload, small_workload, wide_workload;
+extern const struct workload blocks_workload, heavy_workload, small_workload, wide_workload;
 
 /* Where to write a body that is at most `size` bytes longer than the job's answers together. */
 char *gateway_begin(const struct job *job, size_t size);

@@ -275,4 +275,5 @@ static void proceed(struct job *job, int number)
         respond(job, job->state);
 }
 
-const struct workload heavy_workload = { "heavy", sizeof(struct state), start, read_data, proceed };
+const struct workload heavy_workload = { "heavy", sizeof(struct state), start, read_data,
+                                         .proceed = proceed };

@@ -46,4 +46,5 @@ static void proceed(struct job *job, int number)
     gateway_respond(job, PUT(out, "}}}"));
 }
 
-const struct workload small_workload = { "small", sizeof(struct state), start, read_data, proceed };
+const struct workload small_workload = { "small", sizeof(struct state), start, read_data,
+                                         .proceed = proceed };

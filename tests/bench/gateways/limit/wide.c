@@ -114,4 +114,4 @@ static void proceed(struct job *job, int number)
         STR(ENTITY_FETCH("Wide__upkeep__3", "...on Sensor{faults remark(tag:$tag) visits id}", "")));
 }
 
-const struct workload wide_workload = { "wide", sizeof(struct state), start, read_data, proceed };
+const struct workload wide_workload = { "wide", sizeof(struct state), start, read_data, .proceed = proceed };
