@@ -74,7 +74,7 @@ if_accepted = $(shell $(CC) -Werror $(1) -S -o /dev/null -x c /dev/null 2>/dev/n
 # On x86, gcc would zero and copy structs with string instructions, which take longer to start than libc to end.
 TUNING := -fno-plt $(call if_accepted,-mstringop-strategy=libcall)
 
-COMPILE_release = $(CC) $(COMMON) -O2 -g $(TUNING) $(HARDENING) $(if $(WERROR),-Werror) $(CFLAGS)
+COMPILE_release = $(CC) $(COMMON) -O2 -g $(TUNING) $(HARDENING) $(CFLAGS)
 COMPILE_sanitize = $(CC) $(COMMON) $(SANITIZERS) $(CFLAGS)
 COMPILE_thread = $(CC) $(COMMON) $(QUICK) -fsanitize=thread $(CFLAGS)
 COMPILE_fuzz = $(FUZZ_CC) $(COMMON) $(SANITIZERS) -O1 -fsanitize=fuzzer-no-link $(CFLAGS)
@@ -82,6 +82,8 @@ COMPILE_portable = $(CC) $(COMMON) -O1 -DSIMD_PORTABLE $(CFLAGS)
 ARM_ROOT := build/tools/arm64
 COMPILE_arm = aarch64-linux-gnu-gcc $(COMMON) -O2 $(HARDENING) \
 	$(addprefix -idirafter $(ARM_ROOT)/usr/include,/ /aarch64-linux-gnu) $(CFLAGS)
+# It changes no object, so it is not among the flags that cause a rebuild.
+STRICT_release := $(if $(WERROR),-Werror)
 LINK = -pie -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
 
 # libFuzzer brings its own main; the other flavors replay a target's seeds.
@@ -102,7 +104,7 @@ objects = $(foreach source,$(2),build/$(1)/obj/$(source:.c=$(if $(filter $(WHOLE
 build/release/obj/%.lto.o: %.c build/release/flags
 	@mkdir -p $(@D)
 	@echo "  CC    $@"
-	@$(COMPILE_release) -flto $(WHOLE_FLAGS) -MMD -MP -c -o $@ $<
+	@$(COMPILE_release) $(STRICT_release) -flto $(WHOLE_FLAGS) -MMD -MP -c -o $@ $<
 
 define flavor_rules
 build/$(1)/flags: FORCE | build/setup/build $(if $(filter fuzz,$(1)),build/setup/fuzz)
@@ -111,7 +113,7 @@ build/$(1)/flags: FORCE | build/setup/build $(if $(filter fuzz,$(1)),build/setup
 build/$(1)/obj/%.o: %.c build/$(1)/flags
 	@mkdir -p $$(@D)
 	@echo "  CC    $$@"
-	@$$(COMPILE_$(1)) -MMD -MP -c -o $$@ $$<
+	@$$(COMPILE_$(1)) $$(STRICT_$(1)) -MMD -MP -c -o $$@ $$<
 
 $(patsubst %.c,build/$(1)/obj/%.o,$(filter tests/%.c,$(FILES))): | build/setup/test
 

@@ -44,7 +44,9 @@ static void on_request(struct http_service *service, struct server_exchange *exc
     if (params.query_is_json)
         check_shortcut(exchange, &params);
     struct response *response = reply_open(exchange);
-    if (response)
+    if (response && is_read)
+        reply_with_error(response, 200, "READ", "The request was read.");
+    else if (response)
         reply_with_errors(response, 200, media_negotiate(exchange->headers), &errors);
 }
 
