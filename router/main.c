@@ -11,6 +11,7 @@
 #include "router/config/input_store.h"
 #include "router/config/recomposer.h"
 #include "router/core/generation.h"
+#include "router/features/hive/documents.h"
 #include "router/process/serve.h"
 #include "router/version.h"
 
@@ -69,6 +70,7 @@ static bool load_and_run(const struct arguments *arguments, struct buffer *out)
                                .user_agent = STR("router/" ROUTER_VERSION),
                                .headers = arguments->cdn_headers,
                                .follows_redirects = arguments->cdn_headers.count > 0,
+                               .is_plausible = arguments->cdn_headers.count > 0 ? hive_may_be_graphql : NULL,
                                .allows_http = true };
     struct inputs inputs = {
         .supergraph.path = arguments->supergraph,

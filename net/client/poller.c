@@ -297,6 +297,10 @@ static char *redirect_target(const struct poller *poller, const struct http_outc
 
 static void take_body(struct poller *poller, const struct http_outcome *outcome)
 {
+    if (poller->is_plausible && poller->untried.len > 0 && !poller->is_plausible(outcome->body->bytes)) {
+        fail_url(poller, "The answer is not %s", poller->subject);
+        return;
+    }
     write_name(poller->url, poller->name);
     const struct http_header *etag = http_headers_find(outcome->headers, STR("etag"));
     /* A tag says nothing of another place that the URL may lead to next time. */

@@ -30,6 +30,8 @@ struct poller {
     struct http_headers headers; /* not sent once a redirect has led to another origin */
     bool follows_redirects;
     bool allows_http; /* a redirect may lead from http:// to http:// off loopback */
+    /* Whether an answer could be the subject. If not, the next URL is tried, if there is one. May be NULL. */
+    bool (*is_plausible)(struct str bytes);
 
     /* These may also be set until `poller_start`. */
     void *owner;

@@ -203,18 +203,23 @@ static void parse_start(void *context)
     trial->is_graphql = parse_document(&trial->arena, trial->text, limits, &diag) || diag.kind == DIAG_LIMIT;
 }
 
+bool hive_may_be_graphql(struct str text)
+{
+    struct trial trial = { .text = text };
+    enum guard_result ending = guard_run(GUARD_UNLIMITED, parse_start, &trial);
+    arena_free(&trial.arena);
+    return ending == GUARD_DONE && trial.is_graphql;
+}
+
 /* What is taken here is kept for good, so it must at least look like a document. */
 static bool take_text(struct poller *poller, struct buffer *bytes, struct diag *problem)
 {
     if (!file_decode_text(bytes, problem))
         return false;
-    struct trial trial = { .text = buffer_str(bytes) };
-    enum guard_result ending = guard_run(GUARD_UNLIMITED, parse_start, &trial);
-    arena_free(&trial.arena);
-    if (ending == GUARD_DONE && !trial.is_graphql)
+    if (!hive_may_be_graphql(buffer_str(bytes)))
         return diag_fail(problem, DIAG_NO_OFFSET, "%s: The answer is not a GraphQL document.", poller->name);
     struct downloader *downloader = CONTAINER_OF(poller, struct downloader, poller);
-    return (trial.is_graphql && (downloader->text = blob_from(bytes, 0))) || diag_out_of_memory(problem);
+    return (downloader->text = blob_from(bytes, 0)) || diag_out_of_memory(problem);
 }
 
 static bool may_pass(int status)
@@ -284,6 +289,7 @@ static bool start_store(void)
                                               .headers = { &downloader->key, 1 },
                                               .follows_redirects = true,
                                               .allows_http = true,
+                                              .is_plausible = hive_may_be_graphql,
                                               .on_bytes = take_text,
                                               .on_end = on_download_end };
     return true;

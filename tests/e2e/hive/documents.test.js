@@ -131,6 +131,13 @@ test("persisted documents from Hive's CDN", async (t) => {
     assert(!JSON.stringify(storage.requests).includes(KEY));
   });
 
+  await t.test('an endpoint that sends no GraphQL is passed over', async () => {
+    main.behaviour = answering(200, '<html>');
+    mirror.behaviour = answering(200, '{ mirrored: __typename }');
+    assert.deepEqual((await router.post({ documentId: 'web~1.0~mirrored' })).json, { data: { mirrored: 'Query' } });
+    main.behaviour = mirror.behaviour = undefined;
+  });
+
   await t.test('a CDN that fails or lies costs only the documents that are not cached, and only meanwhile', async () => {
     const faults = [['down', answering(503), 2], ['forbidden', answering(403, KEY), 1], ['html', answering(200, '<html>'), 2], ['json', answering(200, '{"error":1}'), 2]];
     for (const [name, behaviour, attempts] of faults) {

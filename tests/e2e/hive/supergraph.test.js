@@ -21,7 +21,7 @@ test("a supergraph from Hive's CDN", async (t) => {
   });
 
   await t.test('comes from the next endpoint after any failure', async () => {
-    for (const [number, behaviour] of [[3, answering(403)], [4, (response) => response.destroy()]]) {
+    for (const [number, behaviour] of [[3, answering(403)], [7, answering(200, '<html>')], [8, answering(200, '')], [4, (response) => response.destroy()]]) {
       await logAfter(router, RELOADED, () => {
         mirror.supergraph = version(number);
         main.behaviour = behaviour;
