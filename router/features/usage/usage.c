@@ -69,9 +69,10 @@ static struct metric_texts operation_names, client_names;
 #define LABELS                                                                                               \
     TEXT_LABEL("graphql.operation.name", &operation_names), TEXT_LABEL("client.name", &client_names)
 
-static const char *const results[] = {
-    [RESULT_ERRORS] = "errors", [RESULT_REFUSED] = "refused", [RESULT_CANCELLED] = "cancelled"
-};
+static const char *const results[] = { [RESULT_ERRORS] = "errors",
+                                       [RESULT_REFUSED] = "refused",
+                                       [RESULT_FAILED] = "failed",
+                                       [RESULT_CANCELLED] = "cancelled" };
 
 static METRIC durations = { HISTOGRAM("router_operation_duration_seconds",
                                       "Time to answer an operation, by its name and its client."),
@@ -80,7 +81,7 @@ static METRIC requests = { COUNTER("router_operation_requests_total", "Operation
                            { LABELS },
                            .source = "router_operation_duration_seconds" };
 static METRIC errors = { COUNTER("router_operation_errors_total",
-                                 "Operations that had errors, were refused or were cancelled."),
+                                 "Operations that had errors, were refused, failed or were cancelled."),
                          { LABELS, WORD_LABEL("result", results) } };
 
 struct measurement {
@@ -142,9 +143,10 @@ static void record(struct request *request, enum response_result result)
 static enum step_result record_answer(struct request *request, struct payload *payload)
 {
     if (payload->is_last && request->states[usage_feature.index])
-        record(request, payload->outcome != OUTCOME_EXECUTED          ? RESULT_REFUSED
-                        : payload->has_errors || payload->json.failed ? RESULT_ERRORS
-                                                                      : RESULT_OK);
+        record(request, payload->is_first && payload_status(payload) >= 500 ? RESULT_FAILED
+                        : payload->outcome != OUTCOME_EXECUTED              ? RESULT_REFUSED
+                        : payload->has_errors || payload->json.failed       ? RESULT_ERRORS
+                                                                            : RESULT_OK);
     return STEP_CONTINUE;
 }
 

@@ -16,6 +16,7 @@ test('usage', async (t) => {
     batching: { enabled: true, mode: 'batch_http_link' },
     persisted_queries: { enabled: true, local_manifests: [tempFile('m.json', apolloManifest({ listed: 'query Listed { search(in: [CLOSED]) { id } }' }))] },
     traffic_shaping: { all: { deduplicate_query: true } },
+    refuse: [{ when: { exists: { request_header: 'x-down' } }, status: 503, code: 'DOWN', message: 'Later.' }],
     supergraph: { query_planning: { cache: { in_memory: { max_size: '2mb' } } } },
   };
   const desk = await startEventSubgraph(t, DESK);
@@ -165,6 +166,11 @@ test('usage', async (t) => {
     const series = (await scrape(router)).select('router_operation_requests_total');
     assert(series.length <= 2001);
     assert.equal(series.reduce((sum, { value }) => sum + value, 0), report.requests + 1, 'one did not validate');
+  });
+
+  await t.test('an operation with a status of 5xx has failed, as in the access log', async () => {
+    await router.post({ query: '{ count }' }, { 'x-down': '1' });
+    assert.equal((await scrape(router)).get('router_operation_errors_total', { result: 'failed' }), 1);
   });
 });
 
