@@ -150,18 +150,57 @@ static const struct spelling *find_spelling(struct config_reader *reader, struct
     return NULL;
 }
 
-static bool is_simple_path(struct str text)
+/* Reads a path such as "$.me.id" or "[*].extensions.code". False if it has any other syntax. */
+static bool read_steps(struct config_reader *reader, struct str text, struct config_strings *steps)
 {
-    return !strstr(text.ptr, "..") && !strpbrk(text.ptr, "?:,");
+    const char *path = arena_copy(reader->scratch, text).ptr;
+    *steps = config_json_path_steps(reader, path);
+    return !strstr(path, "..") && !strpbrk(path, "?:,()<>&|");
 }
 
-/* Such as "$.me.id" or "$[*].extensions.code". */
-static struct config_strings read_path(struct config_reader *reader, const struct config_node *node,
-                                       struct str text)
+/* Takes "@.a.b", "@.a == 'text'" or "@.a != 1", perhaps in parentheses, and the "]" after it off `rest`. */
+static bool read_filter(struct config_reader *reader, const char **rest, struct path_filter *filter)
 {
-    if (text.ptr[0] != '$' || !is_simple_path(text))
-        config_fail_expecting(reader, node, "a path such as $.me.id or $[*].extensions.code", text);
-    return config_json_path_steps(reader, text.ptr);
+    const char *at = *rest + strspn(*rest, "( ");
+    if (*at++ != '@')
+        return false;
+    size_t length = strcspn(at, " =!)]");
+    bool is_read = read_steps(reader, (struct str){ at, length }, &filter->path);
+    at += length + strspn(at + length, " ");
+    if ((at[0] == '=' || at[0] == '!') && at[1] == '=') {
+        filter->is_negated = at[0] == '!';
+        at += 2 + strspn(at + 2, " ");
+        const char *quote = *at == '"' || *at == '\'' ? strchr(at + 1, *at) : NULL;
+        struct str text =
+            quote ? (struct str){ at + 1, (size_t)(quote - at - 1) } : (struct str){ at, strcspn(at, " )]") };
+        filter->wanted = (struct value){ arena_copy(&reader->config->arena, text),
+                                         quote ? JSON_KIND_STRING : JSON_KIND_NUMBER };
+        is_read &= quote ? !memchr(text.ptr, '\\', text.len)
+                         : str_equal(text, STR("true")) || str_equal(text, STR("false")) ||
+                               (text.len > 0 && strspn(at, "-.0123456789") == text.len);
+        at = quote ? quote + 1 : at + text.len;
+    }
+    at += strspn(at, ") ");
+    *rest = at + (*at == ']');
+    return is_read && *at == ']';
+}
+
+/* False if it uses more of JSONPath than names, indexes, "*" and one filter. */
+static bool read_path(struct config_reader *reader, struct selector *selector)
+{
+    struct str text = selector->name;
+    const char *mark = strstr(text.ptr, "[?");
+    if (!mark)
+        return read_steps(reader, text, &selector->path);
+    struct path_filter *filter = ARENA_COPY(&reader->config->arena, (struct path_filter){ 0 });
+    const char *rest = mark + strlen("[?");
+    selector->filter = filter;
+    if (!read_filter(reader, &rest, filter))
+        return false;
+    filter->steps_after = config_json_path_steps(reader, rest).count;
+    return read_steps(reader,
+                      arena_format(reader->scratch, "%.*s[*]%s", (int)(mark - text.ptr), text.ptr, rest),
+                      &selector->path);
 }
 
 static void read_source(struct config_reader *reader, struct config_entry entry, unsigned parts,
@@ -184,18 +223,19 @@ static void read_source(struct config_reader *reader, struct config_entry entry,
         return;
     }
     selector->name = spelling->name ? str_from(spelling->name) : read_text(reader, entry.value, "a string");
-    if (spelling->argument == TAKES_PATH && parts & SCOPE_NOTES && !is_simple_path(selector->name)) {
-        config_warn(
-            reader, entry.offset,
-            "%.*s: \"%s\" has no value, since filters, slices, unions and \"..\" in paths are not supported.",
-            STR_ARG(reader->path), spelling->key);
+    if (spelling->argument == TAKES_PATH && (selector->name.ptr[0] != '$' || !read_path(reader, selector))) {
+        if (selector->name.ptr[0] != '$' || !(parts & SCOPE_NOTES))
+            config_fail_expecting(reader, entry.value, "a path such as $.me.id or $[*].extensions.code",
+                                  selector->name);
+        config_warn(reader, entry.offset,
+                    "%.*s: \"%s\" has no value, since slices, unions, \"..\" and filters other than one == "
+                    "or != are not supported.",
+                    STR_ARG(reader->path), spelling->key);
         return;
     }
     selector->kind = spelling->kind;
     if (spelling->argument == TAKES_HEADER && !http_is_token(selector->name))
         config_fail_expecting(reader, entry.value, "the name of a header", selector->name);
-    if (spelling->argument == TAKES_PATH)
-        selector->path = read_path(reader, entry.value, selector->name);
     if (spelling->argument == TAKES_CONSTANT)
         selector->fallback = selector->name;
     const char *variable = spelling->argument == TAKES_VARIABLE ? getenv(selector->name.ptr) : NULL;

@@ -139,11 +139,20 @@ enum http_fact {
     HTTP_FACT_PORT,
 };
 
+/* Such as [?(@.extensions.code == 'A')]. It stands in a path as "*". */
+struct path_filter {
+    uint32_t steps_after;
+    struct config_strings path; /* within each item */
+    struct value wanted;        /* without one, the item need only have the path */
+    bool is_negated;
+};
+
 struct selector {
     enum selector_kind kind;
-    struct str name;            /* of a header, a cookie, a variable, a claim or a key of the context */
-    struct config_strings path; /* into JSON; "*" is any item or member */
-    struct str fallback;        /* the constant, or the default; `ptr` is NULL if there is none */
+    struct str name;                  /* of a header, a cookie, a variable, a claim or a key of the context */
+    struct config_strings path;       /* into JSON; "*" is any item or member */
+    const struct path_filter *filter; /* may be NULL */
+    struct str fallback;              /* the constant, or the default; `ptr` is NULL if there is none */
     enum { REDACT_IF_SENSITIVE, REDACT_NEVER, REDACT_ALWAYS } redact;
     unsigned variant; /* of its kind: the place of its word among several, or an enum http_fact */
     uint32_t kept;    /* its place among the config's `kept_selectors`, from 1; or 0 */

@@ -72,10 +72,26 @@ static struct str without_escapes(struct str text, struct arena *arena)
 }
 
 struct matches {
-    const struct json_value *first; /* that is not null */
+    const struct path_filter *filter; /* may be NULL */
+    const struct json_value *first;   /* that is not null */
     uint64_t count;
     struct buffer *texts; /* if set, it gets the items of a list of strings */
 };
+
+static void follow(const struct json_value *value, struct config_strings path, struct matches *matches);
+static bool compares(enum condition_kind kind, struct value left, struct value right);
+
+static bool passes(const struct path_filter *filter, const struct json_value *item)
+{
+    struct matches found = { 0 };
+    follow(item, filter->path, &found);
+    if (!filter->wanted.text.ptr)
+        return found.count > 0;
+    struct value value = value_of_json(found.first);
+    bool is_equal = (value.kind == JSON_KIND_STRING) == (filter->wanted.kind == JSON_KIND_STRING) &&
+                    compares(WHEN_EQ, value, filter->wanted);
+    return is_equal != filter->is_negated;
+}
 
 static void follow(const struct json_value *value, struct config_strings path, struct matches *matches)
 {
@@ -93,6 +109,9 @@ static void follow(const struct json_value *value, struct config_strings path, s
     uint32_t index = 0;
     for (const struct json_value *part = value ? value->first : NULL; part; part = part->next, index++) {
         struct str step = path.items[0];
+        if (matches->filter && matches->filter->steps_after == path.count - 1 &&
+            !passes(matches->filter, part))
+            continue;
         if (str_equal(step, STR("*")) ||
             str_equal(step, value->kind == JSON_KIND_LIST ? buffer_decimal(digits, index) : part->key))
             follow(part, (struct config_strings){ path.items + 1, path.count - 1 }, matches);
@@ -123,7 +142,7 @@ static struct value select_in_json(const struct selector *selector, const struct
     const struct json_value *root =
         member_of(scope->json, selector->kind == SELECT_DATA ? STR("data") : STR("errors"), scope->arena);
     struct buffer texts = buffer_in(scope->arena);
-    struct matches matches = { 0 };
+    struct matches matches = { .filter = selector->filter };
     if (selector->kind != SELECT_ERROR_FIELDS) {
         follow(root, selector->path, &matches);
         return selector->kind == SELECT_ERROR_COUNT ? of_count(matches.count, scope->arena)

@@ -104,6 +104,35 @@ const struct setting_type setting_events = { SETTING_MAPPING, .rows = rows, .aft
 /* A line has no room for more. */
 enum { MAX_SHOWN_BYTES = 2048 };
 
+/* A header that the config reads tokens from need not be among the masked. */
+static bool is_secret(struct str name, const struct config_masking *masking, const struct scope *scope)
+{
+    VEC_EACH (carrier, request_config(scope->request)->tokens.carriers)
+        if (masking->enabled && str_equal_ignoring_case(carrier, name))
+            return true;
+    return header_is_sensitive(masking, name);
+}
+
+/* Whether `text` has the token of `value`, which is what follows a prefix such as "Bearer ". */
+static bool has_token_of(struct str text, struct str value)
+{
+    enum { MIN_TOKEN_BYTES = 6 };
+    const char *space = memrchr(str_bytes(value), ' ', value.len);
+    size_t start = space ? (size_t)(space + 1 - value.ptr) : 0;
+    return value.len - start >= MIN_TOKEN_BYTES &&
+           memmem(str_bytes(text), text.len, value.ptr + start, value.len - start);
+}
+
+/* A header rule may send a secret on under another name, or take one out of a cookie. */
+static bool repeats_secret(struct str value, const struct config_masking *masking, const struct scope *scope)
+{
+    VEC_EACH (given, scope->request->headers)
+        if (is_secret(given.name, masking, scope) &&
+            (has_token_of(value, given.value) || has_token_of(given.value, value)))
+            return true;
+    return false;
+}
+
 static struct str write_headers(struct http_headers headers, const struct config_masking *masking,
                                 const struct scope *scope)
 {
@@ -111,10 +140,9 @@ static struct str write_headers(struct http_headers headers, const struct config
     buffer_append_char(&out, '{');
     for (uint32_t i = 0; i < headers.count && out.len < MAX_SHOWN_BYTES; i++) {
         struct http_header header = headers.items[i];
-        /* A header that the config reads tokens from need not be among the masked. */
-        bool is_masked = header_is_sensitive(masking, header.name);
-        VEC_EACH (carrier, request_config(scope->request)->tokens.carriers)
-            is_masked |= masking->enabled && str_equal_ignoring_case(carrier, header.name);
+        bool is_masked =
+            is_secret(header.name, masking, scope) ||
+            (scope->fetch && !scope->notes->has_response && repeats_secret(header.value, masking, scope));
         buffer_append(&out, i > 0 ? STR(",") : STR(""));
         size_t name_start = out.len;
         json_write_string(&out, header.name);

@@ -14,6 +14,7 @@ const JOIN = '{ me { reviews { body } } }';
 const ECHO = 'query Echo($t: String) { a: echo(text: $t) b: echo(text: "s3cret") # s3cret\n}';
 const MASKED = '***MASKED***';
 const FAILURE = { data: null, errors: [{ message: 'No', extensions: { code: 'A' } }, { message: 'Never', extensions: { code: 'B' } }] };
+const COPIES = [{ propagate: { named: 'x-api-key', rename: 'x-key' } }, { insert: { name: 'x-session', from_cookie: 'sid', prefix: 'Token ' } }];
 
 const when = (name) => ({ eq: [{ request_header: 'x-test' }, name] });
 const event = (name, on, attributes, condition = when(name)) => ({ [name]: { message: `It is ${name}`, level: 'info', on, attributes, condition } });
@@ -38,6 +39,11 @@ test('instrumentation', async (suite) => {
           failed: { on_graphql_error: true }, codes: { response_errors_field: '$.extensions.code' }, count: { response_errors_count: '$[*]' },
           word: 'plain', number: { static: 7 }, home: { env: 'REGION' }, missing: { request_header: 'x-none', default: 'none' },
           unmet: { static: 'x', condition: { gt: [{ response_status: 'code' }, 299] } },
+        }),
+        ...event('filters', 'response', {
+          equal: { response_errors: "$[?(@.extensions.code == 'B')].message" }, other: { response_errors: '$[?@.message!="No"].extensions.code' },
+          having: { response_errors_count: '$[?(@.extensions.code)]' }, lacking: { response_errors_count: '$[?(@.nope)]' },
+          number: { response_errors: '$[?(@.extensions.n == 1.0)].message' }, flag: { response_errors: '$[?(@.extensions.n == true)].message' },
         }),
         ...event('times', 'response', { overhead: { router_overhead: true }, duration: { request_duration: 'nanoseconds' }, active: { active_subgraph_requests: 'count' } }),
         ...event('secrets', 'request', {
@@ -69,7 +75,7 @@ test('instrumentation', async (suite) => {
       authentication: authentication({ url: keySetFile(key) }),
       batching: { enabled: true },
       include_subgraph_errors: { all: true },
-      headers: { all: { request: { operations: [{ propagate: { matching: 'authorization|x-own' } }], masking: { sensitive_headers: ['x-own'] } } } },
+      headers: { all: { request: { operations: [{ propagate: { matching: 'authorization|x-own' } }, ...COPIES], masking: { sensitive_headers: ['x-own'] } } } },
       traffic_shaping: { all: { retry: { max_attempts: 2, backoff: '1ms' } } },
     };
     const router = await startRouter(t, { supergraph, config, env: { REGION: 'north' } });
@@ -81,13 +87,14 @@ test('instrumentation', async (suite) => {
     }
 
     await t.test('the standard ones show no token, variable or literal', async () => {
-      const headers = { ...token, 'X-Own': 's3cret', Cookie: 's3cret', 'x-test': 'standard' };
+      const headers = { ...token, 'X-Own': 's3cret', Cookie: 'sid=s3cret-id; a=b', 'x-api-key': 's3cret-key', 'x-test': 'standard' };
       accounts.behaveOnce(faults.edit(({ data }) => ({ data: Object.fromEntries(Object.keys(data).map((key) => [key, 'x'])) }), 200, { 'content-type': 'application/json', 'set-cookie': 's3cret' }));
       const lines = await linesAfter(router, () => router.post({ query: ECHO, variables: { t: 's3cret' } }, headers, '/graphql?s3cret'), ({ kind }) => kind, 6);
       assert.deepEqual(lines.map(({ kind, level }) => `${level} ${kind}`), ['INFO router.request', 'INFO supergraph.request', 'INFO subgraph.request', 'WARN subgraph.response', 'WARN supergraph.response', 'WARN router.response']);
       assert.deepEqual(pick(JSON.parse(lines[0]['http.request.headers']), 'authorization', 'x-own', 'cookie', 'x-test'), { authorization: MASKED, 'x-own': MASKED, cookie: MASKED, 'x-test': 'standard' });
       assert.deepEqual(JSON.parse(lines[1]['http.request.body']), { query: 'query Echo($t: String) { a: echo(text: $t) b: echo(text: "") }', variables: { t: MASKED } });
       assert.deepEqual([lines[2]['subgraph.name'], JSON.parse(lines[2]['http.request.headers']).authorization], ['accounts', MASKED]);
+      assert.deepEqual(pick(JSON.parse(lines[2]['http.request.headers']), 'x-key', 'x-session'), { 'x-key': MASKED, 'x-session': MASKED });
       assert.match(JSON.parse(lines[2]['http.request.body']).query, /echo/);
       for (const line of lines.slice(3)) assert.deepEqual([line['http.response.status'], Object.values(JSON.parse(line['http.response.body']).data)], [200, ['x', 'x']]);
       assert.equal(new Set(lines.map((line) => line.trace_id.length === 32 && line.trace_id)).size, 1);
@@ -112,6 +119,11 @@ test('instrumentation', async (suite) => {
       assert.deepEqual(pick(refused, 'status', 'error.type', 'codes', 'unmet'), { status: 400, 'error.type': 'Bad Request', codes: '["INVALID_GRAPHQL_REQUEST"]', unmet: 'x' });
       const [{ overhead, duration, active }] = await raised('times', { query: JOIN });
       assert.ok(overhead > 0 && overhead * 1e9 < duration && active === 0);
+    });
+    await t.test('a path may have a filter', async () => {
+      const errors = [['No', 'A', '1'], ['Never', 'B', true], ['Not now', undefined, 1]].map(([message, code, n]) => ({ message, extensions: { code, n } }));
+      accounts.behaveOnce(faults.reply({ data: null, errors }));
+      assert.deepEqual(await raised('filters', { query: JOIN }), [{ equal: 'Never', other: 'B', having: 2, lacking: 0, number: 'Not now', flag: 'Never' }]);
     });
     await t.test('headers are masked, unless the selector says otherwise', async () => {
       assert.deepEqual(await raised('secrets', { query: JOIN }, { ...token, 'x-api-key': 'k', 'x-own': 'o' }), [{ hidden: MASKED, shown: 'k', own: MASKED, forced: MASKED }]);
@@ -238,7 +250,7 @@ test('instrumentation', async (suite) => {
 
   await suite.test('what is left out warns by name, and so does what is wrong', async () => {
     const validate = (telemetry) => runRouter(['config', 'validate', tempFile('router.yaml', JSON.stringify({ telemetry }, null, 1))]);
-    const attributes = { 'network.local.port': true, a: { studio_operation_id: true }, b: { response_errors: '$[?(@.a)]' }, c: { subgraph_name: true }, d: { context_id: false } };
+    const attributes = { 'network.local.port': true, a: { studio_operation_id: true }, b: { response_errors: '$[?(@.a > 1)]' }, c: { subgraph_name: true }, d: { context_id: false } };
     const { status, stdout, stderr } = await validate({
       instrumentation: { spans: { mode: 'deprecated', router: { attributes }, http_client: { attributes } }, events: { connector: { request: 'info' } } },
       exporters: { logging: { stdout: { format: { json: { display_filename: true, display_line_number: false } } } } },
