@@ -91,7 +91,7 @@ void http1_write_refusal(struct channel *channel, struct http_refusal refusal,
     if (service->is_shedding)
         refusal.kind = HTTP_REFUSAL_TOO_MANY_CONNECTIONS;
     char body[HTTP_MAX_REFUSAL_BYTES];
-    service->describe_refusal(service, refusal, body);
+    http_service_refuse(service, refusal, exchange, body);
     int status = http_refusal_status(refusal);
     char message[HTTP_MAX_REFUSAL_BYTES + MAX_ADDED_BYTES + 256];
     size_t length =

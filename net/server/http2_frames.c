@@ -189,7 +189,7 @@ static void send_refusal(struct http2_stream *stream, struct http_refusal refusa
         buffer_free(&stream->body);
 
     char body[HTTP_MAX_REFUSAL_BYTES];
-    service->describe_refusal(service, refusal, body);
+    http_service_refuse(service, refusal, &stream->exchange, body);
     struct buffer payload = { 0 };
     memory_begin_overdraft();
     buffer_append(&payload, str_from(body));

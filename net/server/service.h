@@ -171,6 +171,9 @@ struct http_service {
     /* Writes a refusal's JSON body as a C string, without allocating. */
     void (*describe_refusal)(const struct http_service *service, struct http_refusal refusal,
                              char body[HTTP_MAX_REFUSAL_BYTES]);
+    /* The server has refused the exchange for its body's size or slowness, with that JSON. May be NULL. */
+    void (*on_body_refused)(struct http_service *service, const struct server_exchange *exchange, int status,
+                            const char *json);
     /* Gives headers for the response to a request, also for a refusal, without allocating. They are copied at
      * once. May be NULL, and may change at any time. */
     uint32_t (*add_headers)(const struct http_service *service, const struct server_exchange *exchange,
@@ -182,6 +185,17 @@ struct http_service {
     uint64_t date_expires_ms;
     char date[HTTP_DATE_LENGTH + 1];
 };
+
+/* `exchange` may be NULL. */
+static inline void http_service_refuse(struct http_service *service, struct http_refusal refusal,
+                                       const struct server_exchange *exchange,
+                                       char body[HTTP_MAX_REFUSAL_BYTES])
+{
+    service->describe_refusal(service, refusal, body);
+    if (exchange && service->on_body_refused &&
+        (refusal.kind == HTTP_REFUSAL_BODY_TOO_LARGE || refusal.kind == HTTP_REFUSAL_BODY_TIMEOUT))
+        service->on_body_refused(service, exchange, http_refusal_status(refusal), body);
+}
 
 static inline uint32_t http_service_headers(const struct http_service *service,
                                             const struct server_exchange *exchange,

@@ -33,6 +33,16 @@ static void on_request(struct http_service *service, struct server_exchange *exc
     http_serve(exchange, &site);
 }
 
+static void on_body_refused(struct http_service *service, const struct server_exchange *exchange, int status,
+                            const char *json)
+{
+    const struct worker *worker = CONTAINER_OF(service, struct worker, service);
+    const struct config *config = worker->host.worker_state->generation->config;
+    FEATURES_EACH (feature)
+        if (feature->note_refused_body && config_is_graphql_path(config, exchange->path))
+            feature->note_refused_body(config, exchange, status, str_from(json));
+}
+
 static uint32_t add_headers(const struct http_service *service, const struct server_exchange *exchange,
                             struct http_header items[HTTP_MAX_ADDED_HEADERS])
 {
@@ -156,6 +166,7 @@ static bool init_worker(struct worker *worker, struct worker_pool *pool, struct 
     list_init(&worker->host.requests);
     service_init(&worker->service, worker->host.loop, generation->config);
     worker->service.on_request = on_request;
+    worker->service.on_body_refused = on_body_refused;
     worker->service.on_closed = on_closed;
 
     struct worker_state *worker_state =

@@ -206,7 +206,7 @@ void call_send(struct call *call, const struct response *response, uint64_t dead
     call->http = (struct http_call){ .done = on_outcome };
     FEATURES_EACH (feature)
         if (feature->pass_trace && response)
-            feature->pass_trace(response, &call->arena, &call->http.request.headers);
+            feature->pass_trace(response, generation->config, &call->arena, &call->http.request.headers);
     call->start_ns = metrics_are_on ? clock_now_ns() : 0;
     call->timer.on_expiry = on_timeout;
     if (!buffer_terminate(&call->message) || call->arena.failed) {

@@ -1,6 +1,7 @@
 #include "router/features/telemetry/access_log.h"
 
 #include "base/clock.h"
+#include "base/json_scan.h"
 #include "router/features/telemetry/log_format.h"
 
 enum { MAX_LISTED_SUBGRAPHS = 32 };
@@ -46,4 +47,36 @@ void access_log_write(struct response *response, uint64_t end_ns)
     if (count > 0)
         fields_add(&fields, LOG_OBJECT("subgraph_us", times, count));
     log_about_response(LOG_LEVEL_INFO, NULL, "Request", &fields, response);
+}
+
+void access_log_write_refusal(const struct config *config, const struct server_exchange *exchange, int status,
+                              struct str json)
+{
+    const struct telemetry_settings *settings = telemetry_settings(config);
+    if (!settings->access_log || !log_is_enabled(LOG_LEVEL_INFO))
+        return;
+    struct arena arena = { 0 };
+    struct observation observation = { .status = (uint16_t)status,
+                                       .response_bytes = json.len,
+                                       .errors.arena = &arena };
+    struct response response = { .arena = &arena,
+                                 .method = exchange->method,
+                                 .path = exchange->path,
+                                 .request_headers = exchange->headers,
+                                 .result = RESULT_REFUSED,
+                                 .asker = { &exchange->headers, &exchange->peer, exchange->method, &arena } };
+    response.states[telemetry_feature.index] = &observation;
+    observation_note_asker(&observation, &response, config);
+    struct diag diag;
+    const struct json_value *errors =
+        json_member(json_parse(&arena, json, JSON_SCAN_MAX_DEPTH, &diag), STR("errors"));
+    if (errors) {
+        observation.reason = value_of_json(json_member(errors->first, STR("message"))).text;
+        error_codes_add(
+            &observation.errors,
+            value_of_json(json_member(json_member(errors->first, STR("extensions")), STR("code"))).text);
+    }
+    error_codes_finish(&observation.errors);
+    access_log_write(&response, 0);
+    arena_free(&arena);
 }

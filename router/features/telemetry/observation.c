@@ -1,9 +1,27 @@
 #include "router/features/telemetry/observation.h"
 
+#include "base/json_scan.h"
+#include "router/inbound/params.h"
 #include "schema/language/lexer.h"
 
 /* A refusal must stay cheap, whatever was sent. */
 enum { MAX_GUESSED_BYTES = 16 << 10 };
+
+/* Now, since the response may outlive the config. To look is not to use the address. */
+void observation_note_asker(struct observation *observation, const struct response *response,
+                            const struct config *config)
+{
+    struct asker asker = response->asker;
+    observation->mentions_id = (uint8_t)telemetry_settings(config)->request_id;
+    observation->mentions_address = (uint8_t)telemetry_settings(config)->client_ip;
+    if (observation->mentions_address == CONFIG_MENTION_IF_USED && config->trusted_proxies.count > 0)
+        observation->mentions_address = CONFIG_MENTION_ALWAYS;
+    observation->address = asker_address(&asker, config);
+    observation->client_name =
+        cut_name(client_header(response->request_headers, &config->client_name_headers));
+    observation->client_version =
+        cut_name(client_header(response->request_headers, &config->client_version_headers));
+}
 
 /* A coprocessor may have said who the client is. */
 static struct str copy_from_context(const struct request *request, enum context_key key)
@@ -71,6 +89,21 @@ struct str claimed_operation_name(const struct request *request)
     if (guess.document.len > 0)
         guard_run(GUARD_UNLIMITED, guess_name, &guess);
     return cut_name(guess.name);
+}
+
+void observation_note_unread(struct observation *observation, const struct response *response)
+{
+    const struct server_exchange *exchange = response->exchange;
+    if (!exchange || observation->operation_name.len > 0)
+        return;
+    bool is_get = method_of(response) == METHOD_GET;
+    struct str text = is_get ? exchange->query : exchange->body;
+    struct request request = { .arena = response->arena };
+    struct request_errors errors = { .arena = response->arena };
+    if (text.len > 0 && text.len <= MAX_GUESSED_BYTES &&
+        (is_get ? params_from_query_string : params_from_json)(text, JSON_SCAN_MAX_DEPTH, &request.params,
+                                                               &errors))
+        observation->operation_name = arena_try_copy(response->arena, claimed_operation_name(&request));
 }
 
 void observation_note_payload(struct observation *observation, const struct request *request,

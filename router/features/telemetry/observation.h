@@ -158,6 +158,10 @@ static inline struct str cut_name(struct str name)
 /* What a request without a valid operation says that it is called; empty unless that is a GraphQL name. */
 struct str claimed_operation_name(const struct request *request);
 
+void observation_note_asker(struct observation *observation, const struct response *response,
+                            const struct config *config);
+/* Looks for the operation's name in a request that was refused before its parameters were read. */
+void observation_note_unread(struct observation *observation, const struct response *response);
 void observation_note_operation(struct observation *observation, const struct request *request);
 void observation_note_payload(struct observation *observation, const struct request *request,
                               struct payload *payload);

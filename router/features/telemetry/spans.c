@@ -69,12 +69,18 @@ bool trace_pass_on(const struct trace *trace, struct fetch *fetch, uint64_t *spa
                              &fetch->outgoing.headers);
 }
 
-void spans_pass_trace(const struct response *response, struct arena *arena, struct http_headers *headers)
+void spans_pass_trace(const struct response *response, const struct config *config, struct arena *arena,
+                      struct http_headers *headers)
 {
     const struct observation *observation = observation_of(response);
     const struct trace *trace = observation ? observation->trace : NULL;
     if (trace)
         propagation_write(&trace->propagation, &trace->context, response->request_headers, arena, headers);
+    struct str baggage = telemetry_settings(config)->tracing.has_baggage
+                             ? baggage_read(response->request_headers, arena)
+                             : STR("");
+    if (baggage.len > 0)
+        http_headers_append(headers, arena, BAGGAGE, baggage);
 }
 
 /* Subscriptions are shared too, and would be kept apart by it. */
@@ -222,6 +228,8 @@ void spans_record_response(struct response *response, uint64_t end_ns)
     fields_add(&fields, LOG_STR("graphql.operation.type", type));
     fields_add(&fields, LOG_STR("graphql.operation.name", observation->operation_name));
     fields_add(&fields, LOG_STR("router.result", word(result_words[response->result])));
+    fields_add(&fields, LOG_STR("client.name", observation->client_name));
+    fields_add(&fields, LOG_STR("client.version", observation->client_version));
     char address[INET6_ADDRSTRLEN];
     fields_add(&fields, LOG_STR("request.id", mentioned_id(response)));
     fields_add(&fields, LOG_STR("client.address", mentioned_address(response, address)));

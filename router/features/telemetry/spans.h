@@ -35,7 +35,8 @@ struct trace *trace_begin(struct http_headers headers, const struct config_traci
 /* Gives a fetch's headers their context, and sets `span_id` to that of the fetch. False if memory ran out. */
 bool trace_pass_on(const struct trace *trace, struct fetch *fetch, uint64_t *span_id);
 /* The feature's `pass_trace`. */
-void spans_pass_trace(const struct response *response, struct arena *arena, struct http_headers *headers);
+void spans_pass_trace(const struct response *response, const struct config *config, struct arena *arena,
+                      struct http_headers *headers);
 
 /* A fetch step. It comes with the header rules, so that only fetches with equal baggage are shared. */
 enum step_result spans_pass_baggage(struct fetch *fetch, void *state);

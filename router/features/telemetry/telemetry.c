@@ -45,6 +45,8 @@ static enum step_result observe_part(struct response *response, struct response_
             (uint16_t)(part->bytes.failed
                            ? http_refusal_status(http_refusal_for_memory(response->had_effects))
                            : part->head.status);
+        if (observation->has_details && response->refusal_code)
+            observation_note_unread(observation, response);
         if (observation->trace_id_header.ptr)
             spans_add_trace_id(observation, &part->head, response->arena);
         if (observation->is_instrumented)
@@ -72,22 +74,6 @@ static void end_observation(struct response *response)
     report(response);
 }
 
-/* Now, since the response may outlive the config. To look is not to use the address. */
-static void note_asker(struct observation *observation, const struct response *response,
-                       const struct config *config)
-{
-    struct asker asker = response->asker;
-    observation->mentions_id = (uint8_t)telemetry_settings(config)->request_id;
-    observation->mentions_address = (uint8_t)telemetry_settings(config)->client_ip;
-    if (observation->mentions_address == CONFIG_MENTION_IF_USED && config->trusted_proxies.count > 0)
-        observation->mentions_address = CONFIG_MENTION_ALWAYS;
-    observation->address = asker_address(&asker, config);
-    observation->client_name =
-        cut_name(client_header(response->request_headers, &config->client_name_headers));
-    observation->client_version =
-        cut_name(client_header(response->request_headers, &config->client_version_headers));
-}
-
 static enum step_result begin_observation(struct response *response, const struct worker_state *worker_state)
 {
     const struct config *config = worker_state->generation->config;
@@ -108,7 +94,7 @@ static enum step_result begin_observation(struct response *response, const struc
     observation->errors.arena = response->arena;
     observation->has_details = observation->is_logged || recorded_trace(observation) || wants_details;
     if (observation->has_details)
-        note_asker(observation, response, config);
+        observation_note_asker(observation, response, config);
     /* The operations on a WebSocket are instrumented, and not its upgrade. */
     observation->is_instrumented =
         is_instrumented && !(response->exchange && websocket_is_upgrade(response->request_headers));
@@ -333,6 +319,7 @@ struct feature telemetry_feature = {
     .settings = &telemetry_table,
     .steps = steps,
     .pass_trace = spans_pass_trace,
+    .note_refused_body = access_log_write_refusal,
     .start = start,
     .address = address,
     .stop = stop,

@@ -22,7 +22,7 @@ const codeOf = ({ errors }) => errors?.[0].extensions.code;
 test('every stage, with several workers', async (t) => {
   const coprocessor = await startCoprocessor(t);
   const config = {
-    ...METRICS,
+    telemetry: { exporters: { ...METRICS.telemetry.exporters, tracing: { propagation: { baggage: true } } } },
     coprocessor: { url: coprocessor.url, timeout: '20s', ...EVERYTHING },
     batching: { enabled: true },
     include_subgraph_errors: { all: true },
@@ -39,7 +39,7 @@ test('every stage, with several workers', async (t) => {
   await scenario('is called in order, with what it asks for', async () => {
     const body = ' {"query": "query Mine { me { name } }", "variables": {"v": 1}}\n';
     const traceparent = `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`;
-    const response = await router.post(body, { 'X-Two': ['1', '2'], traceparent }, '/graphql?a=1');
+    const response = await router.post(body, { 'X-Two': ['1', '2'], traceparent, baggage: 'a=1, b c' }, '/graphql?a=1');
     assert.deepEqual([response.status, response.json], [200, ADA]);
     assert.deepEqual(stages(), STAGES);
     const calls = coprocessor.calls();
@@ -54,6 +54,7 @@ test('every stage, with several workers', async (t) => {
     assert.deepEqual([answer.statusCode, answer.body, payload.body, payload.hasNext, bytes.body], [200, ADA, ADA, undefined, response.text]);
     assert.deepEqual(bytes.headers['content-type'], [response.headers['content-type']]);
     assert.equal(coprocessor.requests[0].headers.traceparent, traceparent);
+    assert.deepEqual(coprocessor.requests.map(({ headers }) => headers.baggage), STAGES.map(() => 'a=1'));
     assert.equal(await metric(router, 'apollo_router_operations_coprocessor_total{coprocessor_stage="RouterRequest",coprocessor_succeeded="true"'), 1);
   });
   await scenario('RouterRequest may make a request of any body, which is checked like any', async () => {

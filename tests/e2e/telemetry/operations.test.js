@@ -1,5 +1,7 @@
 // What the access log and the log of slow operations say of an operation, with several workers.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import http2 from 'node:http2';
 import test from 'node:test';
 import { authentication, bearer, createKey, keySetFile } from '../auth/tokens.js';
 import { Socket } from '../inbound/socket.js';
@@ -64,12 +66,28 @@ test('logs of operations', async (suite) => {
         ['{', {}, undefined, 'INVALID_GRAPHQL_REQUEST'],
         [[{ query: 1 }], {}, undefined, 'INVALID_GRAPHQL_REQUEST'],
         [{ query: JOIN }, { accept: 'image/png' }, undefined, 'INVALID_ACCEPT_HEADER'],
+        [{ query: `query Picky ${JOIN}` }, { accept: 'image/png' }, 'Picky', 'INVALID_ACCEPT_HEADER'],
+        [{ query: `query Typed ${JOIN}` }, { 'content-type': 'text/xml' }, 'Typed', 'INVALID_CONTENT_TYPE_HEADER'],
       ];
       for (const [body, headers, name, code, reason = /^$/] of cases) {
         const line = await lineFor(body, headers);
         assert.deepEqual([line.result, line.operation_name, line.error_codes], ['refused', name, [code]], JSON.stringify(body));
         assert.match(line.reason ?? '', reason);
       }
+    });
+    await t.test('names a GET that may be forged', async () => {
+      const line = await lineOf((id) => router.get(`/graphql?query=${encodeURIComponent('query Forged { echo(text: "s3cret") }')}`, id));
+      assert.deepEqual([line.operation_name, line.error_codes], ['Forged', ['CSRF_ERROR']]);
+    });
+    await t.test('has a request whose body is too large, in either version of HTTP', async () => {
+      const headers = { 'content-length': 1e8, 'graphql-client-name': 'bulk' };
+      const session = http2.connect(new URL(router.url).origin);
+      const overHttp2 = (id) => once(session.request({ ':method': 'POST', ':path': '/graphql', ...headers, ...id }).on('error', () => {}), 'response');
+      for (const line of [await lineFor('', headers), await lineOf(overHttp2)]) {
+        assert.deepEqual([line.status, line.result, line.client_name, line.client_ip, line.errors, line.error_codes], [413, 'refused', 'bulk', '127.0.0.1', 1, ['INVALID_GRAPHQL_REQUEST']]);
+        assert.match(line.reason, /http_max_request_bytes/);
+      }
+      session.destroy();
     });
     await t.test("has subgraphs' codes, redacted or not, within bounds", async () => {
       const errorsOf = async (query, headers) => pick(await lineFor({ query }, headers), 'errors', 'error_codes');

@@ -82,6 +82,13 @@ test('propagation, with several workers', async (suite) => {
       }
     });
 
+    await t.test("the request's span names the client", async () => {
+      const id = newTraceId();
+      await passedOn(router, { ...w3c(id, PARENT, '1'), 'apollographql-client-name': 'ios', 'apollographql-client-version': '3.1' });
+      const [{ attributes }] = await collector.waitForTrace(id);
+      assert.deepEqual([attributes['client.name'], attributes['client.version']], ['ios', '3.1']);
+    });
+
     await t.test('fetches of different traces are shared', async () => {
       await together(router, [{}, b3Single(newTraceId(), PARENT, '1'), inAll(newTraceId(), PARENT, '0')], 2);
     });
