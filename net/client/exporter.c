@@ -4,11 +4,14 @@
 
 #include "base/diag.h"
 #include "base/hash.h"
+#include "base/memory.h"
 #include "net/client/origin.h"
 #include "net/loop_thread.h"
 
 enum { FIRST_BACKOFF_MS = 250, MAX_BACKOFF_DOUBLINGS = 5, MAX_BACKOFF_MS = 3600 * 1000, FLUSH_MS = 2000 };
 enum { MAX_ANSWER_BYTES = 1 << 20, IDLE_TIMEOUT_MS = 30000, LOOKUP_INTERVAL_MS = 5000 };
+/* For the queue, and again for the batches on their way, so that a dead server has no request shed. */
+enum { SHARE_OF_BUDGET = 16 };
 
 /* First in the queue, and then on its way to the server, through all of its attempts. */
 struct batch {
@@ -46,11 +49,13 @@ static void count(struct exporter *exporter, enum export_fate fate, uint32_t ite
 static bool enqueue(struct exporter *exporter, struct str item, bool *has_filled)
 {
     const struct export_batching *batching = &exporter->batching;
+    size_t share = memory_budget() / SHARE_OF_BUDGET;
+    size_t max_batch_bytes = MIN(exporter->max_batch_bytes, share / batching->max_concurrent_exports);
     if (exporter->queued_count == batching->max_queue_size ||
-        exporter->queued_bytes + item.len > exporter->max_queue_bytes)
+        exporter->queued_bytes + item.len > MIN(exporter->max_queue_bytes, share))
         return false;
     struct batch *batch = batch_at(list_last(&exporter->queue));
-    if (batch && !batch->is_full && batch->bytes.len + item.len > exporter->max_batch_bytes)
+    if (batch && !batch->is_full && batch->bytes.len + item.len > max_batch_bytes)
         *has_filled = batch->is_full = true;
     if ((!batch || batch->is_full) && !(batch = memory_alloc(sizeof *batch)))
         return false;

@@ -1,5 +1,6 @@
 /* Sends items, such as spans or usage records, to one server: in batches, from the background's loop, and
- * again after a failure that may pass. The queue is bounded, so a dead server costs only items.
+ * again after a failure that may pass. The queue is bounded, also by a share of the memory
+ * budget, so a dead server costs only items.
  *
  * Threads: any may add, between the start and the stop. The callbacks run on the background's thread. */
 #ifndef NET_CLIENT_EXPORTER_H
