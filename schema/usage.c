@@ -16,6 +16,7 @@ struct usage_walk {
     VEC(const struct ast_fragment *) fragments;
     struct buffer *out; /* the signature */
     bool is_in_directive;
+    bool has_introspection, has_own_field;
 };
 
 /* Coordinates. */
@@ -255,7 +256,8 @@ static void use_field(struct usage_walk *walk, const struct schema_type *type,
     const void *element = field->parent
                               ? (const void *)field
                               : map_entry(&walk->coordinates, walk->scratch, type, field->element.name);
-    walk->usage.is_introspection |= !field->parent && field != walk->operation->schema->typename_field;
+    walk->has_introspection |= !field->parent && field != walk->operation->schema->typename_field;
+    walk->has_own_field |= field->parent && !field->parent->is_built_in;
     put(walk, field->element.name);
     use_arguments(walk, use(walk, use_type(walk, type), element, field->element.name), selection->arguments,
                   &field->arguments);
@@ -393,6 +395,7 @@ struct operation_usage operation_find_usage(const struct operation *operation,
 
     walk.usage.name = arena_copy(arena, operation->definition->name.text);
     walk.usage.signature = arena_copy(arena, buffer_need(&signature));
+    walk.usage.is_introspection = walk.has_introspection && !walk.has_own_field;
     finish(&walk.usage, arena);
     return walk.usage;
 }

@@ -33,7 +33,7 @@ struct operation_usage {
      * literal replaced by the blank of its type (0, "", false, [], {}, or null for an enum). */
     struct str signature;
     VEC(struct coordinate *) coordinates; /* sorted, with at least one member; `__typename` is one */
-    bool is_introspection;                /* it selects `__schema` or `__type` */
+    bool is_introspection;                /* it selects `__schema` or `__type`, and no other data */
     struct digest digest;                 /* of the signature and the set of coordinates */
 };
 

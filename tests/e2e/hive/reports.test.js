@@ -92,6 +92,11 @@ test("Hive's usage reports", async (t) => {
     assert.equal((await itemOf({ query: named('Last') })).operationName, 'Last');
   });
 
+  await t.test('have an operation that selects fields beside introspection', async () => {
+    const { fields } = await itemOf({ query: '{ __type(name: "Size") { enumValues { name } } item { size } }' });
+    assert(fields.includes('Item.size'));
+  });
+
   await t.test('have a subscription once, whatever its events and reloads', async (t) => {
     const socket = await Socket.ready(t, router, { headers: { 'graphql-client-version': '3' } });
     socket.subscribe('1', 'subscription Ticks { tick }');
