@@ -107,7 +107,7 @@ struct fetch_step {
     void (*fork)(void *state); /* a later step has forked a part, which has this copy of the state */
     /* For a request that is given another's response, in place of all the others, if that one's fetch passed
      * the step: `fetch` has only its request, its subgraph, its headers, its route, its result, its verdict
-     * and `asked->answer`. Executions are shared only where each step above PHASE_SHARE has this. */
+     * and the number, sizes and answer of `asked`. Sharing needs this of each step above PHASE_SHARE. */
     void (*follow)(struct fetch *fetch);
     /* Appends what may make the step treat requests differently, although their programs, variables, claims,
      * routes and forwarded headers are equal. Executions are shared only where that is equal too. */

@@ -24,7 +24,7 @@ enum { NEGLIGIBLE_PART = 16 };
 /* What came of one of the leader's fetches. */
 struct ended_fetch {
     struct ended_fetch *next;
-    uint32_t subgraph;
+    uint32_t subgraph, fetch, entity_count, row_count;
     enum answer_verdict verdict;
     const struct fetch_result *result;
     struct blob *answer; /* as the execution has read it, or NULL */
@@ -294,7 +294,10 @@ static void follow_fetches(struct request *request, const struct ended_fetch *en
 {
     for (; ended; ended = ended->next) {
         const struct use *use = &sharer_of(request)->uses[ended->subgraph];
-        struct subgraph_request asked = { .subgraph = ended->subgraph,
+        struct subgraph_request asked = { .fetch = ended->fetch,
+                                          .subgraph = ended->subgraph,
+                                          .entity_count = ended->entity_count,
+                                          .row_count = ended->row_count,
                                           .answer =
                                               ended->answer ? ended->answer->bytes : (struct str){ 0 } };
         struct fetch fetch = { .request = request,
@@ -428,6 +431,9 @@ enum step_result executions_end_fetch(struct fetch *fetch, void *state)
     if (ended) {
         *ended = (struct ended_fetch){ NULL,
                                        fetch->subgraph,
+                                       fetch->asked->fetch,
+                                       fetch->asked->entity_count,
+                                       fetch->asked->row_count,
                                        fetch->verdict,
                                        fetch_result_copy(&result),
                                        keep_answer(fetch),

@@ -168,6 +168,22 @@ test('tracing, with several workers', async (suite) => {
     assert.equal(accounts.requests.length, 1);
   });
 
+  await suite.test("a request that is given another's response has the numbers and sizes of its fetches", async (t) => {
+    const collector = await startCollector(t);
+    const router = await start(t, { otlp: collector.otlp() }, { traffic_shaping: { all: { deduplicate_query: true } } });
+    const release = accounts.hold();
+    const ids = [newTraceId(), newTraceId()];
+    const answers = ids.map((id) => router.data(JOIN, undefined, parent(id)));
+    await eventually('a shared fetch', async () => (await scrape(router)).get('router_subgraph_deduplicated_requests_total') === 1);
+    release();
+    await Promise.all(answers);
+    for (const id of ids) {
+      const fetches = (await collector.waitForTrace(id)).filter(({ kind }) => kind === CLIENT).map(({ attributes }) => attributes);
+      const described = fetches.map((each) => [each['subgraph.name'], each['router.fetch'], each['router.needed_entities'], each['router.sent_entities']]);
+      assert.deepEqual(described.sort(), [['accounts', 1, undefined, undefined], ['reviews', 2, 1, 1]]);
+    }
+  });
+
   await suite.test('a full batch goes at once, and again only if OTLP allows it', async (t) => {
     const collector = await startCollector(t);
     const router = await start(t, { otlp: collector.otlp({ scheduled_delay: '1h', max_export_batch_size: 2 }) });
@@ -197,7 +213,20 @@ test('tracing, with several workers', async (suite) => {
     assert.equal(collector.requests.length, 2);
   });
 
-  await suite.test('so does one that is gone, and it is used when it returns', async (t) => {
+  await suite.test('spans that wait for it leave the memory budget to requests', async (t) => {
+    const collector = await startCollector(t);
+    collector.behave(faults.hang);
+    const attributes = Object.fromEntries(Array.from({ length: 40 }, (_, i) => [`a${i}`, { request_header: 'x-long' }]));
+    const exporters = { tracing: { otlp: collector.otlp({ max_export_timeout: '1h', max_concurrent_exports: 4 }) }, ...PROMETHEUS };
+    const telemetry = { exporters, instrumentation: { spans: { router: { attributes } } } };
+    const router = await startRouter(t, { supergraph, config: { telemetry, limits: { max_memory: '24MiB' } } });
+    for (let i = 0; i < 100; i++) await router.data('{ __typename }', undefined, { 'x-long': 'x'.repeat(8000) });
+    assert((await scrape(router)).get('router_memory_used_bytes') < 12 << 20);
+    assert((await spansThat(router, 'dropped')) > 0);
+    await collector.close();
+  });
+
+  await suite.test('one that is gone costs only spans, and is used when it returns', async (t) => {
     const collector = await startCollector(t);
     const router = await start(t, { otlp: collector.otlp() });
     await collector.close();
