@@ -97,7 +97,8 @@ static enum step_result begin_observation(struct response *response, const struc
         observation_note_asker(observation, response, config);
     /* The operations on a WebSocket are instrumented, and not its upgrade. */
     observation->is_instrumented =
-        is_instrumented && !(response->exchange && websocket_is_upgrade(response->request_headers));
+        is_instrumented && !(response->exchange && method_of(response) == METHOD_GET &&
+                             websocket_is_upgrade(response->request_headers));
     if (observation->is_instrumented)
         instrumentation_begin_response(response, worker_state);
     if (observation->trace && tracing->response_trace_id.enabled) {
