@@ -1,11 +1,14 @@
 #include "router/core/generation.h"
 
+#include <assert.h>
+
 #include "base/hash.h"
 #include "base/memory.h"
 #include "net/redis/client.h"
 #include "net/tls_context.h"
 #include "router/config/config.h"
 #include "router/config/setting.h"
+#include "router/core/response.h"
 #include "router/metrics/metrics.h"
 #include "schema/schema.h"
 
@@ -23,16 +26,27 @@ static METRIC schema_loads = { HISTOGRAM("apollo.router.schema.load.duration",
 _Static_assert((int)MAX_FEATURES <= (int)CONFIG_MAX_TABLES, "Raise CONFIG_MAX_TABLES.");
 const struct settings_table *feature_tables[MAX_FEATURES + 1];
 
+static bool is_kept_by_response(const struct step *step)
+{
+    return step->phase >= PHASE_RECORD && step->phase <= PHASE_COMPLETE &&
+           (step->response.send || step->response.end);
+}
+
 __attribute__((constructor)) static void number_features(void)
 {
     const struct settings_table **table = feature_tables;
+    unsigned response_steps = 0;
     FEATURES_EACH (feature) {
+        for (const struct step *step = feature->steps; step && step->phase != PHASE_NONE; step++)
+            response_steps += is_kept_by_response(step);
         feature->index = (unsigned)(feature_at - features);
         if (feature->settings) {
             feature->settings->index = feature->index;
             *table++ = feature->settings;
         }
     }
+    /* Here it fails in every test, and not only under a config that has them all on. */
+    assert(response_steps <= RESPONSE_MAX_STEPS);
 }
 
 /* Which of the steps that are on a chain has. */

@@ -1,15 +1,11 @@
 #include "router/core/response.h"
 
-#include <assert.h>
-
 bool response_begin(struct response *response, const struct worker_state *worker_state)
 {
     for (step_chain at = worker_state->generation->chains.response; *at; at++) {
         const struct response_step *step = &(*at)->response;
-        if (step->send || step->end) {
-            assert(response->step_count < RESPONSE_MAX_STEPS);
+        if (step->send || step->end)
             response->steps[response->step_count++] = *at;
-        }
         if (step->begin && step->begin(response, worker_state) == STEP_ANSWERED)
             return false;
     }
