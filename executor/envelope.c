@@ -338,9 +338,9 @@ static void read_errors(struct reader *r, struct row_savepoint savepoint)
 }
 
 bool envelope_read_entity(struct execution *e, struct subgraph_request *request, uint32_t index,
-                          struct str json, bool checks_key)
+                          struct str json)
 {
-    struct reader r = { .e = e, .request = request, .is_by_position = checks_key };
+    struct reader r = { .e = e, .request = request };
     struct entity *entity = &request->lists->entities[index];
     if (str_equal(json, STR("null"))) {
         /* What did not arrive is looked for in the fetch's requests. */

@@ -11,7 +11,7 @@ enum answer_verdict envelope_read(struct execution *e, struct subgraph_request *
 
 /* The same for the JSON of one entity. False, with nothing of it kept, if it does not fit. */
 bool envelope_read_entity(struct execution *e, struct subgraph_request *request, uint32_t index,
-                          struct str json, bool checks_key);
+                          struct str json);
 
 /* Records that none of the request's entities will arrive. */
 void envelope_fail(struct execution *e, struct subgraph_request *request, const char *code,

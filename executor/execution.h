@@ -177,18 +177,13 @@ struct answered_field {
 bool execution_next_field(struct execution *e, const struct program_shape *shape, const char *object,
                           struct answered_field *field);
 
-/* The next three take entities that are left out of a request; the others keep their indexes. A body made
+/* The next two take entities that are left out of a request; the others keep their indexes. A body made
  * before must no longer be answered. With its last entity the request ends, and is neither answered nor
  * failed. */
 
-/* `json` is what the subgraph's list would hold for the entity, and lies in `holder`, to which this takes its
- * own reference. False, with the entity still left, if it breaks the schema or has another's key, or the
- * request only tries out keys. */
-bool execution_answer_entity(struct execution *e, struct subgraph_request *request, uint32_t index,
-                             struct blob *holder, struct str json);
-
-/* The same for what is known to be the entity's, and need not have its key; or for a root's `data`. `json` is
- * padded, and lasts as long as the execution. */
+/* `json` is what the subgraph's list would hold for the entity, which need not have its key; or a root's
+ * `data`. It is padded, and lasts as long as the execution. False, with the entity still left, if it breaks
+ * the schema, or the request only tries out keys. */
 bool execution_restore_entity(struct execution *e, struct subgraph_request *request, uint32_t index,
                               struct str json);
 

@@ -214,8 +214,8 @@ static bool give_fields(const struct search *s, uint32_t index, uint64_t fields)
 {
     struct execution *e = s->e;
     e->scanner.is_partial = true;
-    bool fits = envelope_read_entity(e, s->request, s->first + index,
-                                     join_values(s, &s->wanted[index], fields), false);
+    bool fits =
+        envelope_read_entity(e, s->request, s->first + index, join_values(s, &s->wanted[index], fields));
     e->scanner.is_partial = false;
     s->request->lists->entities[s->first + index].answer = NULL;
     return fits;

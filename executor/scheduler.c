@@ -185,23 +185,10 @@ static void take_entities(struct execution *e, struct subgraph_request *request,
     }
 }
 
-bool execution_answer_entity(struct execution *e, struct subgraph_request *request, uint32_t index,
-                             struct blob *holder, struct str json)
-{
-    struct held_answer *held = arena_alloc(e->arena, sizeof *held);
-    if (execution_is_spent(e) || request->changes.is_probe ||
-        !envelope_read_entity(e, request, index, json, true))
-        return false;
-    hold(e, held, holder);
-    take_entities(e, request, &index, 1);
-    return true;
-}
-
 bool execution_restore_entity(struct execution *e, struct subgraph_request *request, uint32_t index,
                               struct str json)
 {
-    if (execution_is_spent(e) || request->changes.is_probe ||
-        !envelope_read_entity(e, request, index, json, false))
+    if (execution_is_spent(e) || request->changes.is_probe || !envelope_read_entity(e, request, index, json))
         return false;
     if (request->entity_count > 0) {
         take_entities(e, request, &index, 1);

@@ -175,6 +175,8 @@ static struct blob *blob_of(struct str text)
 
 static void answer(struct execution *execution, struct subgraph_request *request, struct str *answers);
 
+static struct arena restored; /* holds the entities that are answered one by one */
+
 /* Returns whether the request is still open. */
 static bool answer_entities(struct execution *execution, struct subgraph_request *request, struct str *text,
                             struct str *answers)
@@ -183,13 +185,13 @@ static bool answer_entities(struct execution *execution, struct subgraph_request
            text->ptr[0] <= 'Z') {
         uint32_t index = (uint32_t)(text->ptr[0] - 'A');
         struct str each = str_cut(text, '|');
-        struct blob *blob = blob_of((struct str){ each.ptr + 1, each.len - 1 });
+        struct buffer json = buffer_in(&restored);
+        buffer_append(&json, (struct str){ each.ptr + 1, each.len - 1 });
         bool is_left = execution_entity(execution, request, index).is_left;
-        if (is_left && str_equal(blob->bytes, STR("F")))
+        if (is_left && str_equal(buffer_str(&json), STR("F")))
             answer(execution, execution_fork(execution, request, &index, 1), answers);
-        else if (is_left)
-            execution_answer_entity(execution, request, index, blob, blob->bytes);
-        blob_release(blob);
+        else if (is_left && buffer_terminate(&json))
+            execution_restore_entity(execution, request, index, buffer_str(&json));
         if (request->entities_left == 0)
             return false;
     }
@@ -262,6 +264,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (int runs = data[0] & REMEMBERS_FAULTS ? 2 : 1; compiled.program && runs > 0; runs--)
         run(&arena, &compiled, data[0], rest, &faults);
     compiled_free(&compiled);
+    arena_free(&restored);
     arena_free(&arena);
     return 0;
 }

@@ -3,9 +3,9 @@
  *
  *     the subgraph      all of its entries
  *     a type            those that hold any object of it
- *     a type's writes   those that any write to it outdates: lists, nulls, and entities whose key is not
- * known an entity         those that hold it, by one of the subgraph's keys a text            those that
- * @cacheTag or the subgraph's `extensions` have labelled so
+ *     a type's writes   those that any write to it outdates: lists, nulls, and entities without a known key
+ *     an entity         those that hold it, by one of the subgraph's keys
+ *     a text            those that @cacheTag or the subgraph's `extensions` have labelled so
  *
  * All JSON is checked and padded. Tags are appended to a buffer, which fails if they cannot all be had. */
 #ifndef ROUTER_FEATURES_CACHE_TAGS_H

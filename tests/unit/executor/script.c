@@ -117,8 +117,10 @@ static void play_entities(struct player *p, struct subgraph_request *request, co
         p->open_count += p->open[p->open_count] != NULL;
         return;
     }
-    for (uint32_t i = 0; i < count; i++) {
-        bool is_taken = execution_answer_entity(p->execution, request, indexes[i], answer, answer->bytes);
+    struct buffer json = buffer_in(&p->arena);
+    buffer_append(&json, answer->bytes);
+    for (uint32_t i = 0; i < count && buffer_terminate(&json); i++) {
+        bool is_taken = execution_restore_entity(p->execution, request, indexes[i], buffer_str(&json));
         assert_true(p->arena.failed || is_taken != step->is_refused);
         assert_int_equal(execution_entity(p->execution, request, indexes[i]).is_left, !is_taken);
     }

@@ -37,7 +37,6 @@ static void entities_are_answered_one_by_one(void **state)
         { "what does not fit leaves no trace",
           "{ item { rating similar { stock } } }",
           { { "a", ONE_ITEM },
-            { "b", "{'rating':1,'similar':[{'id':'7'}],'id':'2'}", .entities = "0", .is_refused = true },
             { "b", "{'rating':'x','similar':[{'id':'7'}]}", .entities = "0", .is_refused = true },
             { "b", "{'similar':[{'id':'7'}]}", .entities = "0", .is_refused = true },
             { "b", "{'rating':1,'similar':[{'id':'7'}]}]", .entities = "0", .is_refused = true },
