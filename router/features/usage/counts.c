@@ -16,6 +16,8 @@ enum {
     /* That a report lists for one coordinate. */
     MAX_USERS = 10,
     MAX_USERS_IF_DEPRECATED = 1000,
+    /* Beyond MAX_USERS, for all coordinates together, since one operation can use all that is deprecated. */
+    MAX_FURTHER_USERS = 20000,
 };
 
 /* Of every schema that has served, and never dropped. No client can make one up. */
@@ -369,12 +371,15 @@ static void add_users(struct totals_copy *copy, struct usage_coordinate *const *
 {
     if (copy->pairs.count > 1)
         qsort(copy->pairs.items, copy->pairs.count, sizeof *copy->pairs.items, compare_pairs);
+    uint32_t further = 0;
     VEC_EACH (pair, copy->pairs) {
         for (uint32_t i = 0; i < pair.coordinate_count; i++) {
             struct usage_coordinate *coordinate = by_index[pair.coordinates[i]];
-            if (coordinate->users.count <
-                (coordinate->deprecation_reason.ptr ? MAX_USERS_IF_DEPRECATED : MAX_USERS))
-                usage_report_add_row(copy->report, &coordinate->users, pair.user);
+            bool lists_more = coordinate->deprecation_reason.ptr && further < MAX_FURTHER_USERS;
+            if (coordinate->users.count >= (lists_more ? MAX_USERS_IF_DEPRECATED : MAX_USERS))
+                continue;
+            further += coordinate->users.count >= MAX_USERS;
+            usage_report_add_row(copy->report, &coordinate->users, pair.user);
         }
     }
 }

@@ -193,3 +193,12 @@ test('the report cannot share its path', async () => {
   assert.equal(status, 1);
   assert.match(stderr, /cannot be served at \/usage/);
 });
+
+test('a client that uses all that is deprecated, under many names, cannot grow the report', async (t) => {
+  const values = Array.from({ length: 250 }, (_, i) => `V${i} @deprecated`);
+  const { router } = await startGraph(t, { old: { sdl: `type Query { kind: Kind } enum Kind { NEW ${values.join(' ')} }` } }, { config: CONFIG });
+  for (const name of ['busy', 'busy', ...Array(120).keys()]) await router.data('{ kind @skip(if: true) }', undefined, from(name));
+  const deprecated = (await reportOf(router)).coordinates.filter((each) => 'deprecated' in each);
+  assert.equal(deprecated.flatMap(({ usedBy }) => usedBy).length, 250 * 10 + 20000);
+  assert(deprecated.every(({ requests, usedBy }) => requests === 122 && usedBy[0].client === 'busy'));
+});
