@@ -133,9 +133,8 @@ test("persisted documents from Hive's CDN", async (t) => {
 
   await t.test('an endpoint that sends no GraphQL is passed over', async () => {
     main.behaviour = answering(200, '<html>');
-    mirror.behaviour = answering(200, '{ mirrored: __typename }');
-    assert.deepEqual((await router.post({ documentId: 'web~1.0~mirrored' })).json, { data: { mirrored: 'Query' } });
-    main.behaviour = mirror.behaviour = undefined;
+    assert.deepEqual(await ask(publish('second', mirror)), dataOf('second'));
+    main.behaviour = undefined;
   });
 
   await t.test('a CDN that fails or lies costs only the documents that are not cached, and only meanwhile', async () => {
