@@ -21,7 +21,7 @@ const peerNames = (workloads) => [...new Set(workloads.flatMap(({ gateways }) =>
 
 function results(workloads) {
   const peers = peerNames(workloads);
-  const titles = ['Workload', 'Router, µs', ...peers.map((peer) => `${peer}, µs`), 'Times the fastest peer', 'Limit, µs', 'Share of the limit’s speed'];
+  const titles = ['Workload', 'Router, µs', ...peers.map((peer) => `${peer}, µs`), 'Times the fastest peer', 'Hand-written, µs', 'Share of its speed'];
   const rows = workloads.map(({ name, gateways, gateways: { router, limit } }) => [
     `\`${name}\``,
     grouped(router.cpuUs),

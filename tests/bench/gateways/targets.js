@@ -34,7 +34,7 @@ export function judgeTargets(workloads) {
     .map(({ connections, gateways: { router: run } }) => ((run.peakRssMb - run.idleRssMb) * 2 ** 20) / (connections * run.responseBytes));
   return [
     ...runs.flatMap(([name, run]) => target(`${name} against the fastest peer`, run.speedup, times, { least: SPEEDUPS[name] })),
-    ...runs.flatMap(([name, run]) => target(`${name}, share of the limit's speed`, run.share, percent, { least: SHARES_OF_LIMIT[name] })),
+    ...runs.flatMap(([name, run]) => target(`${name}, share of the hand-written gateway's speed`, run.share, percent, { least: SHARES_OF_LIMIT[name] })),
     ...target("p99 latency as a share of any peer's, at worst", worstShare('p99Ms'), percent, { most: 1 }),
     ...target('p99 latency of the small queries in mixed', router.mixed?.p99Ms, milliseconds, { most: MIXED_P99_MS }),
     ...target("peak memory as a share of any peer's, at worst", worstShare('peakRssMb'), percent, { most: 1 }),
