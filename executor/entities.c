@@ -161,9 +161,9 @@ static ALWAYS_INLINE void prefetch_key_text(const struct row *row, uint32_t key)
 {
     if (key == PROGRAM_NONE)
         return;
-    const char *text = cell_address(row->cells[key]);
-    simd_prefetch_line(text);
-    simd_prefetch_line(text + SIMD_PADDING - 1);
+    uintptr_t text = cell_number(row->cells[key]); /* 0 if it is absent */
+    simd_prefetch_line((const void *)text);
+    simd_prefetch_line((const void *)(text + SIMD_PADDING - 1));
 }
 
 /* The last of the occurrences from `first` on that plainly have its representation, which need then be

@@ -19,7 +19,7 @@ static const char *const codes[] = { "COST_OK", "COST_ESTIMATED_TOO_EXPENSIVE",
 static const struct metrics_bounds cost_bounds = {
     11,
     { 0, UNITS(10), UNITS(30), UNITS(100), UNITS(300), UNITS(1000), UNITS(3000), UNITS(10000), UNITS(30000),
-      UNITS(100000), UNITS(1000000), UINT64_MAX },
+      UNITS(100000), UNITS(1000000) },
 };
 
 static METRIC limited_requests = { LIMITED_REQUESTS, { FIXED_LABEL("limit", "demand_control") } };

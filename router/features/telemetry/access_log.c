@@ -64,7 +64,8 @@ void access_log_write_refusal(const struct config *config, const struct server_e
                                  .path = exchange->path,
                                  .request_headers = exchange->headers,
                                  .result = RESULT_REFUSED,
-                                 .asker = { &exchange->headers, &exchange->peer, exchange->method, &arena } };
+                                 .asker = { &exchange->headers, &exchange->peer, exchange->method,
+                                            .arena = &arena } };
     response.states[telemetry_feature.index] = &observation;
     observation_note_asker(&observation, &response, config);
     struct diag diag;

@@ -24,10 +24,9 @@ enum {
 
 static const struct metrics_bounds size_bounds = { 7,
                                                    { UNITS(1000), UNITS(10000), UNITS(100000), UNITS(1000000),
-                                                     UNITS(10000000), UNITS(100000000), UNITS(1000000000),
-                                                     UINT64_MAX } };
+                                                     UNITS(10000000), UNITS(100000000), UNITS(1000000000) } };
 static const struct metrics_bounds count_bounds = {
-    6, { UNITS(1), UNITS(2), UNITS(5), UNITS(10), UNITS(30), UNITS(100), UINT64_MAX }
+    6, { UNITS(1), UNITS(2), UNITS(5), UNITS(10), UNITS(30), UNITS(100) }
 };
 
 static METRIC uploads = { COUNTER("apollo.router.operations.file_uploads",
