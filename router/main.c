@@ -11,9 +11,9 @@
 #include "router/config/input_store.h"
 #include "router/config/recomposer.h"
 #include "router/core/generation.h"
-#include "router/features/hive/documents.h"
 #include "router/process/serve.h"
 #include "router/version.h"
+#include "schema/operation.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -70,7 +70,7 @@ static bool load_and_run(const struct arguments *arguments, struct buffer *out)
                                .user_agent = STR("router/" ROUTER_VERSION),
                                .headers = arguments->cdn_headers,
                                .follows_redirects = arguments->cdn_headers.count > 0,
-                               .is_plausible = arguments->cdn_headers.count > 0 ? hive_may_be_graphql : NULL,
+                               .is_plausible = arguments->cdn_headers.count > 0 ? text_may_be_graphql : NULL,
                                .allows_http = true };
     struct inputs inputs = {
         .supergraph.path = arguments->supergraph,

@@ -147,4 +147,7 @@ void literals_write_names(const struct literals *literals, const struct operatio
 /* Where an offset in the summary's source is in the text of these literals. */
 uint32_t literals_place(const struct literals *literals, const struct operation *summary, uint32_t offset);
 
+/* Whether it starts as a GraphQL document does. False also if memory ran out. Needs no guard. */
+bool text_may_be_graphql(struct str text);
+
 #endif

@@ -128,6 +128,7 @@ static bool keeps_part(struct config_reader *reader, const struct config_move *m
     if (!known->value)
         known->value = ARENA_NEW(reader->scratch, struct config_part);
     struct config_part *part = known->value;
+    part->is_strict = *move->consequence == '\0';
     for (const struct config_fault *fault = part->faults; fault; fault = fault->next)
         config_warn(reader, fault->diag.offset, "%.*s is ignored, so %s. %s", STR_ARG(at), move->consequence,
                     fault->diag.message)

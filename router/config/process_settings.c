@@ -178,6 +178,13 @@ static const struct config_move serving_moves[] = {
     { MOVED("", "preview_response_cache", "response_cache") },
     { MOVED("", "preview_entity_cache", "response_cache") },
     { OPTIONAL("response_cache", "nothing is cached") },
+    { STRICT("response_cache.advise") },
+    { STRICT("response_cache.memory") },
+    { STRICT("response_cache.ttl_without_redis") },
+    { STRICT("response_cache.subgraph.{all}.rules") },
+    { STRICT("response_cache.subgraph.{all}.stale_while_revalidate") },
+    { STRICT("response_cache.subgraph.{all}.stale_if_error") },
+    { STRICT("response_cache.subgraph.{all}.private_id.claim") },
     { OPTIONAL("supergraph.enable_result_coercion_errors", HAS_DEFAULT) },
     { 0 },
 };

@@ -30,6 +30,8 @@ static bool blame_parts(struct config_reader *reader)
             bool is_whole =
                 path.len == fault->path.len || path.ptr[path.len] == '.' || path.ptr[path.len] == '[';
             struct config_part *part = is_whole ? map_get(&reader->parts, NULL, path) : NULL;
+            if (part && part->is_strict)
+                break;
             if (part && !part->is_left_out) {
                 fault->next = part->faults;
                 part->faults = fault;

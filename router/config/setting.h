@@ -45,7 +45,7 @@ struct config_fault {
 /* A key that the file has, and that a table has declared OPTIONAL. */
 struct config_part {
     const struct config_fault *faults; /* of an earlier run */
-    bool is_left_out;
+    bool is_left_out, is_strict;
 };
 
 struct config_reader {
@@ -267,6 +267,9 @@ struct config_move {
  * ignored in some release must lie in such a part, since a config may have anything there. */
 #define OPTIONAL(path, without_it) .at = path, .consequence = without_it
 #define HAS_DEFAULT "its default applies"
+/* A key within an optional part that is newer than any release that ignored the part. Its faults are errors.
+ */
+#define STRICT(path) OPTIONAL(path, "")
 
 /* All that one feature, or one part of the core, has to say about the config file. Only the title and the
  * rows are needed. */

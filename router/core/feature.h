@@ -32,7 +32,7 @@ struct settings_table;
 struct site;
 struct worker_state;
 
-enum { MAX_FEATURES = 25 };
+enum { MAX_FEATURES = 25, RESPONSE_MAX_STEPS = 8 };
 
 enum phase {
     PHASE_NONE,

@@ -8,7 +8,6 @@
 #include "net/tls_context.h"
 #include "router/config/config.h"
 #include "router/config/setting.h"
-#include "router/core/response.h"
 #include "router/metrics/metrics.h"
 #include "schema/schema.h"
 

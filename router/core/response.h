@@ -10,8 +10,6 @@
 #include "router/core/asker.h"
 #include "router/core/worker_state.h"
 
-enum { RESPONSE_MAX_STEPS = 8 };
-
 /* What came of its operations. Where there are several, the later name prevails. */
 enum response_result {
     RESULT_NONE,

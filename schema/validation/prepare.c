@@ -180,3 +180,26 @@ void operation_free(struct operation *operation)
     if (operation)
         arena_free(&operation->arena);
 }
+
+struct trial {
+    struct str text;
+    struct arena arena;
+    bool is_graphql;
+};
+
+/* Its start is enough to tell it from a proxy's page or an error's JSON. */
+static void parse_start(void *context)
+{
+    struct trial *trial = context;
+    struct diag diag;
+    const struct parse_limits limits = { .max_tokens = 256, .max_depth = 256 };
+    trial->is_graphql = parse_document(&trial->arena, trial->text, limits, &diag) || diag.kind == DIAG_LIMIT;
+}
+
+bool text_may_be_graphql(struct str text)
+{
+    struct trial trial = { .text = text };
+    enum guard_result ending = guard_run(GUARD_UNLIMITED, parse_start, &trial);
+    arena_free(&trial.arena);
+    return ending == GUARD_DONE && trial.is_graphql;
+}

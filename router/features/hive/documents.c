@@ -10,7 +10,7 @@
 #include "router/features/hive/settings.h"
 #include "router/metrics/metrics.h"
 #include "router/version.h"
-#include "schema/language/parser.h"
+#include "schema/operation.h"
 
 enum { MAX_DOCUMENTS_BYTES = 64 << 20, SHARE_OF_BUDGET = 16, MAX_DOWNLOADS_BYTES = 1 << 20 };
 enum { MAX_RUNNING = 16, MAX_QUEUED = 1024, MAX_QUEUED_BY_NETWORK = 256, MAX_MISSES_PER_SECOND = 100 };
@@ -188,35 +188,12 @@ static void on_second(struct timer *timer)
     start_downloads(NULL);
 }
 
-struct trial {
-    struct str text;
-    struct arena arena;
-    bool is_graphql;
-};
-
-/* Its start is enough to tell it from a proxy's page or an error's JSON. */
-static void parse_start(void *context)
-{
-    struct trial *trial = context;
-    struct diag diag;
-    const struct parse_limits limits = { .max_tokens = 256, .max_depth = 256 };
-    trial->is_graphql = parse_document(&trial->arena, trial->text, limits, &diag) || diag.kind == DIAG_LIMIT;
-}
-
-bool hive_may_be_graphql(struct str text)
-{
-    struct trial trial = { .text = text };
-    enum guard_result ending = guard_run(GUARD_UNLIMITED, parse_start, &trial);
-    arena_free(&trial.arena);
-    return ending == GUARD_DONE && trial.is_graphql;
-}
-
 /* What is taken here is kept for good, so it must at least look like a document. */
 static bool take_text(struct poller *poller, struct buffer *bytes, struct diag *problem)
 {
     if (!file_decode_text(bytes, problem))
         return false;
-    if (!hive_may_be_graphql(buffer_str(bytes)))
+    if (!text_may_be_graphql(buffer_str(bytes)))
         return diag_fail(problem, DIAG_NO_OFFSET, "%s: The answer is not a GraphQL document.", poller->name);
     struct downloader *downloader = CONTAINER_OF(poller, struct downloader, poller);
     return (downloader->text = blob_from(bytes, 0)) || diag_out_of_memory(problem);
@@ -289,7 +266,7 @@ static bool start_store(void)
                                               .headers = { &downloader->key, 1 },
                                               .follows_redirects = true,
                                               .allows_http = true,
-                                              .is_plausible = hive_may_be_graphql,
+                                              .is_plausible = text_may_be_graphql,
                                               .on_bytes = take_text,
                                               .on_end = on_download_end };
     return true;

@@ -35,9 +35,6 @@ bool documents_ask(struct document_wait *wait, struct str id);
 /* On the loop's thread, in place of the reply. */
 void documents_give_up(struct document_wait *wait);
 
-/* Whether an answer of the CDN starts as a GraphQL document does. False also if memory ran out. */
-bool hive_may_be_graphql(struct str text);
-
 /* Once no worker is left. */
 void documents_stop(void);
 

@@ -233,13 +233,12 @@ test('Apollo Router\'s settings, a Redis for each subgraph, and the shared one',
   let id = 0;
   await eventually('an entry in the shared one', async () => (await router.data(`{ product(id: ${++id}) { name } }`), second.call('KEYS', 'shared:cache:*').length > 1));
 
-  for (const [redis, message] of [
-    [{ urls: ['memcached://127.0.0.1'] }, /subgraph\.all\.redis cannot be used\. The URL must start with redis:/],
-    [{ urls: [`redis://127.0.0.1:${gone}`], required_to_start: true }, /is not available, and required_to_start is set/],
-  ]) {
-    const config = tempFile('router.yaml', JSON.stringify(cacheConfig({ all: { redis } })));
-    const { status, stdout, stderr } = await runRouter(['--supergraph', tempFile('s.graphql', supergraph), '--config', config, '--listen', '127.0.0.1:0']);
-    assert.equal(status, 1);
-    assert.match(stdout + stderr, message);
-  }
+  const configWith = (redis) => tempFile('router.yaml', JSON.stringify(cacheConfig({ all: { redis } })));
+  const unusable = await runRouter(['config', 'validate', configWith({ urls: ['memcached://127.0.0.1'] })]);
+  assert.match(unusable.stderr, /nothing is cached.*subgraph\.all\.redis cannot be used\. The URL must start with redis:/);
+
+  const config = configWith({ urls: [`redis://127.0.0.1:${gone}`], required_to_start: true });
+  const { status, stdout, stderr } = await runRouter(['--supergraph', tempFile('s.graphql', supergraph), '--config', config, '--listen', '127.0.0.1:0']);
+  assert.equal(status, 1);
+  assert.match(stdout + stderr, /is not available, and required_to_start is set/);
 });

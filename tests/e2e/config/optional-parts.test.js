@@ -35,6 +35,16 @@ const IGNORED_BY_FIRST_RELEASE = [
   ...under('telemetry.instrumentation', 'spans events instruments'),
 ];
 
+test("a mistake in one of the cache's own keys is an error", async () => {
+  for (const block of [{ rules: { 'Product.price': { ttl: 'soon' } } }, { rules: { Product: { scop: 'public' } } }, { stale_if_error: 'long' }, { private_id: { claim: [] } }]) {
+    for (const subgraph of [{ all: block }, { subgraphs: { a: block } }]) {
+      const { status, stderr, ignored } = await validate({ response_cache: { enabled: true, subgraph } });
+      assert.deepEqual([status, ignored], [1, []], stderr);
+    }
+  }
+  assert.equal((await validate({ response_cache: { memory: { max_size: 'much' } } })).status, 1);
+});
+
 test('each key that 0.1.0 ignored may hold anything', async () => {
   for (const value of [UNSET, '${file./no/such/file}', [{ a: 1 }]]) {
     const { status, stderr, ignored } = await validate(configOf(IGNORED_BY_FIRST_RELEASE.map((path) => [path, value])));

@@ -144,7 +144,7 @@ static void completes_the_settings(void **state)
     }
 }
 
-static void refuses_what_cannot_be_used(void **state)
+static void a_fault_switches_the_exporter_off(void **state)
 {
     (void)state;
     static const struct {
@@ -160,7 +160,13 @@ static void refuses_what_cannot_be_used(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         set_variables(cases[i].variables);
-        expect_config_error(cases[i].yaml, cases[i].expected);
+        struct config *config = load_config_or_fail(cases[i].yaml);
+        assert_false(telemetry_settings(config)->tracing.exporter.enabled);
+        bool is_named = false;
+        VEC_EACH (warning, config->warnings)
+            is_named |= strstr(warning.message.ptr, cases[i].expected) != NULL;
+        assert_true(is_named);
+        config_free(config);
     }
 }
 
@@ -168,7 +174,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(completes_the_settings),
-        cmocka_unit_test(refuses_what_cannot_be_used),
+        cmocka_unit_test(a_fault_switches_the_exporter_off),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
