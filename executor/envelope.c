@@ -39,7 +39,7 @@ void envelope_fail(struct execution *e, struct subgraph_request *request, const 
     envelope_fail_by(e, request, subgraph_errors_make(e, request, 0, code, reason));
 }
 
-static struct field_error *misfit(struct reader *r, struct str reason)
+static struct field_error *malformed_answer(struct reader *r, struct str reason)
 {
     r->is_ill_fitting = true;
     return subgraph_errors_make(r->e, r->request, 0, CODE_MALFORMED_RESPONSE, reason);
@@ -99,12 +99,12 @@ static ALWAYS_INLINE const char *read_entity(struct reader *r, const char *at, s
     if (*at != '{') {
         e->has_losses = r->has_null_entity = true;
         if (!json_starts_null(at))
-            entity->cause = misfit(r, STR("an entity is neither an object nor null"));
+            entity->cause = malformed_answer(r, STR("an entity is neither an object nor null"));
         return json_scan_value(at);
     }
     const struct occurrence *first = entity->first;
     const char *end = scanner_scan_entity(&e->scanner, at, first->target, first->row);
-    if (UNLIKELY(e->scanner.doubts_key) && end && r->is_by_position &&
+    if (UNLIKELY(e->scanner.key_may_differ) && end && r->is_by_position &&
         !keys_agree(e, r->request, entity, at)) {
         r->is_by_position = false;
         return NULL;
@@ -144,10 +144,10 @@ static void blame_unanswered(struct reader *r, struct entity_list *list)
         if (list->entities[i].is_answered)
             continue;
         if (!cause)
-            cause =
-                misfit(r, list->owner_count != list->count
-                              ? str_from(reason)
-                              : STR("no entity came back with the key that was sent (verify_entity_keys)"));
+            cause = malformed_answer(
+                r, list->owner_count != list->count
+                       ? str_from(reason)
+                       : STR("no entity came back with the key that was sent (verify_entity_keys)"));
         list->entities[i].cause = cause;
     }
 }
@@ -313,7 +313,7 @@ static void explain_lists(struct reader *r)
         if (list->arrived || list->cause || list->entities->is_taken_over)
             continue;
         if (!request->cause)
-            request->cause = misfit(r, STR("the answer lacks its list of entities"));
+            request->cause = malformed_answer(r, STR("the answer lacks its list of entities"));
         list->cause = request->cause;
         r->e->has_losses = true;
     }
@@ -400,7 +400,7 @@ enum answer_verdict envelope_read(struct execution *e, struct subgraph_request *
     e->answer_bytes += body.len;
     request->answer = body;
     request->errors = r.errors;
-    request->has_misfits = e->scanner.found_invalid;
+    request->has_invalid_values = e->scanner.found_invalid;
     request->first_stamp = savepoint.stamp;
     request->last_stamp = e->scanner.store.scan.stamp;
     if (r.errors || !has_succeeded(&r))
@@ -416,7 +416,7 @@ bool execution_find_answers(struct execution *e, const struct subgraph_request *
     static const char null[sizeof "null" + BUFFER_PADDING] = "null";
     const struct entity *entities = request->lists->entities;
     bool is_in_order = true;
-    bool is_whole = !request->changes.is_probe && !request->has_misfits;
+    bool is_whole = !request->changes.is_probe && !request->has_invalid_values;
     /* A key that is not asked back takes nothing from the answer. */
     for (const struct omission *each = request->changes.omissions; each; each = each->next)
         is_whole &= each->target && !each->scan;

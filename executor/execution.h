@@ -80,9 +80,9 @@ struct subgraph_request {
     const char *representations; /* what the entities' offsets count from */
     struct field_error *cause;   /* for lists that have none of their own */
     struct request_changes changes;
-    int explained_status; /* one other than 2xx that its errors account for, and so carry; else 0 */
-    bool has_misfits;     /* which the verdict forgives if there are omissions */
-    bool blames_key;      /* its errors without a place are about a key, and it goes again without that */
+    int explained_status;    /* one other than 2xx that its errors account for, and so carry; else 0 */
+    bool has_invalid_values; /* which the verdict forgives if there are omissions */
+    bool blames_key;         /* its errors without a place are about a key, and it goes again without that */
     struct subgraph_request *next_unsent, *next_of_fetch;
 
     /* An error that names no place may be behind any null that was stamped while the answer was read. */

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "executor/scanner.h"
 
-const char *leaves_scan_misfit(struct scanner *s, const char *at, struct cell *cell)
+const char *leaves_scan_invalid(struct scanner *s, const char *at, struct cell *cell)
 {
     if (json_starts_null(at)) {
         *cell = cell_of_number(CELL_NULL, 0, s->store.scan.stamp);
@@ -97,7 +97,7 @@ NEVER_INLINE static const char *scan_enum(struct scanner *s, const char *at, con
 {
     struct scanned_name value = leaves_scan_name(s, at, scan);
     if (UNLIKELY(!value.name))
-        return leaves_scan_misfit(s, at, cell);
+        return leaves_scan_invalid(s, at, cell);
     return value.name->hidden ? keep_marked(s, CELL_HIDDEN, at, value.end, cell)
                               : leaves_keep_span(s, at, value.end, cell);
 }
@@ -116,7 +116,7 @@ static const char *scan_fractional_int(struct scanner *s, const char *at, struct
     const char *end = json_scan_number(at);
     double value = end ? strtod(at, NULL) : NAN;
     if (!(value >= INT32_MIN && value <= INT32_MAX) || value != (double)(int32_t)value)
-        return leaves_scan_misfit(s, at, cell);
+        return leaves_scan_invalid(s, at, cell);
     struct buffer digits = buffer_in(s->store.arena);
     if (value < 0)
         buffer_append_char(&digits, '-');
@@ -129,7 +129,7 @@ NEVER_INLINE static const char *scan_int(struct scanner *s, const char *at, stru
 {
     const char *whole = json_scan_integer(at);
     if (!whole)
-        return leaves_scan_misfit(s, at, cell);
+        return leaves_scan_invalid(s, at, cell);
     const char *end = whole[0] == '.' && whole[1] == '0' ? whole + 2 : whole;
     const char *digits = at + (*at == '-');
     bool fits = whole - digits <= JSON_SCAN_SHORT_DIGITS ||
@@ -146,11 +146,11 @@ NEVER_INLINE static const char *scan_float(struct scanner *s, const char *at, st
     enum { FINITE_LENGTH = 200 };
     const char *end = json_scan_number(at);
     if (!end)
-        return leaves_scan_misfit(s, at, cell);
+        return leaves_scan_invalid(s, at, cell);
     bool is_huge = end - at >= FINITE_LENGTH ||
                    (end - at > 4 && json_is_digit(end[-2]) && json_is_digit(end[-3]) &&
                     (memchr(at, 'e', (size_t)(end - at)) || memchr(at, 'E', (size_t)(end - at))));
-    return is_huge && !isfinite(strtod(at, NULL)) ? leaves_scan_misfit(s, at, cell)
+    return is_huge && !isfinite(strtod(at, NULL)) ? leaves_scan_invalid(s, at, cell)
                                                   : leaves_keep_span(s, at, end, cell);
 }
 
@@ -158,7 +158,7 @@ NEVER_INLINE static const char *scan_integer_id(struct scanner *s, const char *a
 {
     const char *end = json_scan_integer(at);
     if (!end || *end == '.' || (*end | 0x20) == 'e')
-        return leaves_scan_misfit(s, at, cell);
+        return leaves_scan_invalid(s, at, cell);
     return keep_marked(s, CELL_INTEGER_ID, at, end, cell);
 }
 
@@ -167,7 +167,7 @@ NEVER_INLINE static const char *scan_custom(struct scanner *s, const char *at, s
 {
     const char *end = json_scan_value(at);
     if (!end || json_starts_null(at))
-        return leaves_scan_misfit(s, at, cell);
+        return leaves_scan_invalid(s, at, cell);
     if (*at != '{' && *at != '[')
         return leaves_keep_span(s, at, end, cell);
     struct str json = json_drop_repeats(s->store.arena, (struct str){ at, (size_t)(end - at) });
@@ -194,7 +194,7 @@ const char *leaves_scan(struct scanner *s, const char *at, const struct program_
     const char *end;
     switch (scan->kind) {
     case SCAN_STRING:
-        return *at == '"' ? scan_string(s, at, cell) : leaves_scan_misfit(s, at, cell);
+        return *at == '"' ? scan_string(s, at, cell) : leaves_scan_invalid(s, at, cell);
     case SCAN_ID:
         return *at == '"' ? scan_string(s, at, cell) : scan_integer_id(s, at, cell);
     case SCAN_INT:
@@ -216,7 +216,7 @@ const char *leaves_scan(struct scanner *s, const char *at, const struct program_
     case SCAN_KEY:
         break;
     }
-    return leaves_scan_misfit(s, at, cell);
+    return leaves_scan_invalid(s, at, cell);
 }
 
 /* The end of the run of plain items, with commas between them, that follows `at`; `at` if there is none. */

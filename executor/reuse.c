@@ -171,7 +171,7 @@ static bool has_target(const struct execution *e, struct program_range targets, 
 static void search_request(struct search *s, const struct subgraph_request *request)
 {
     const struct program_source *source = s->source;
-    if (request->has_misfits)
+    if (request->has_invalid_values)
         return;
     s->has_errors = request->errors || request->pathless_error;
     uint32_t count = request->entity_count > 0 ? request->entity_count : request->list_count;

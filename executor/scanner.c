@@ -128,7 +128,7 @@ NEVER_INLINE static const char *merge_abstract(struct scanner *s, const char *at
     }
     if (branch != PROGRAM_NONE)
         return scan_into(s, at, program_shape_for(s->store.program, shape, branch), row);
-    s->doubts_key = true;
+    s->key_may_differ = true;
     return json_scan_value(at);
 }
 
@@ -183,7 +183,7 @@ static ALWAYS_INLINE const char *scan_key(struct scanner *s, const char *at, con
                at[s->entity_type.len + 1] == '"') {
         return at + s->entity_type.len + 2;
     }
-    s->doubts_key = true;
+    s->key_may_differ = true;
     return json_scan_value(at);
 }
 
@@ -485,8 +485,8 @@ NEVER_INLINE static const char *scan_rows(struct scanner *s, const char *at, str
 {
     size_t base = s->open_lists.len;
     for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
-        at =
-            LIKELY(*at == '{') ? scan_new_row(s, at, matcher, parent, cell) : leaves_scan_misfit(s, at, cell);
+        at = LIKELY(*at == '{') ? scan_new_row(s, at, matcher, parent, cell)
+                                : leaves_scan_invalid(s, at, cell);
         if (UNLIKELY(!at || !push_item(s, *cell)))
             return NULL;
     }
@@ -519,7 +519,7 @@ static const char *scan_value(struct scanner *s, const char *at, const struct pr
     if (depth == 0 && is_leaf)
         return leaves_scan(s, at, scan, cell);
     if (*at != (depth > 0 ? '[' : '{'))
-        return leaves_scan_misfit(s, at, cell);
+        return leaves_scan_invalid(s, at, cell);
     if (depth == 0)
         return matcher_of(s, scan->shape) ? scan_object(s, at, s->matchers[scan->shape], row, cell) : NULL;
     const char *end = depth == 1 && is_leaf ? leaves_scan_compact_list(s, at, scan, cell) : NULL;
@@ -532,7 +532,7 @@ const char *scanner_scan_entity(struct scanner *s, const char *at, const struct 
     struct matcher *matcher = matcher_of(s, target->shape);
     s->entity = row;
     s->entity_type = program_str(s->store.program, target->type_name);
-    s->doubts_key = false;
+    s->key_may_differ = false;
     s->open_lists.len = s->typenames.len = 0;
     if (UNLIKELY(!matcher || matcher->has_cases))
         return matcher ? merge_abstract(s, at, matcher->shape, row) : NULL;

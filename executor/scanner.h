@@ -25,8 +25,8 @@ struct scanner {
     const uint32_t *(*join_by_key)(struct scanner *s, const char *at, const struct program_shape *shape,
                                    struct cell_list *list);
     bool found_invalid;
-    bool is_partial; /* the entity's other fields are yet to be fetched */
-    bool doubts_key; /* the entity's was not spelled as it was sent */
+    bool is_partial;     /* the entity's other fields are yet to be fetched */
+    bool key_may_differ; /* the entity's was not spelled as it was sent */
 };
 
 /* Adds the object at `at` to a row that exists. */
@@ -83,7 +83,7 @@ static ALWAYS_INLINE struct scanned_name leaves_scan_name(struct scanner *s, con
 const char *leaves_find_typename(struct scanner *s, const char *at);
 
 /* Makes the cell null, or else invalid, and steps over the value. */
-const char *leaves_scan_misfit(struct scanner *s, const char *at, struct cell *cell);
+const char *leaves_scan_invalid(struct scanner *s, const char *at, struct cell *cell);
 
 /* Any value of a leaf's type, or any that should have been one. */
 const char *leaves_scan(struct scanner *s, const char *at, const struct program_scan *scan,

@@ -174,7 +174,7 @@ struct trail {
     bool is_in_list;                 /* one of the client's, that has arrived */
 };
 
-enum step_result { STEP_TAKEN, STEP_ENDS_PATH, STEP_IS_NONSENSE };
+enum step_result { STEP_TAKEN, STEP_ENDS_PATH, STEP_IS_INVALID };
 
 static const char *read_index(const char *at, uint32_t *index)
 {
@@ -221,7 +221,7 @@ static enum step_result step_to_member(struct trail *trail, const char **at)
     *at = read_name(trail->e, *at, &key);
     const struct program_scan *scan = *at ? scanner_find(program, trail->shape, key) : NULL;
     if (!scan)
-        return STEP_IS_NONSENSE;
+        return STEP_IS_INVALID;
     trail->is_nulled |= !trail->row;
     trail->has_lost_others |= trail->is_nulled && !trail->is_hidden && has_other_fields(trail, scan);
     trail->is_key = scan->kind == SCAN_KEY && !trail->scan;
@@ -258,12 +258,12 @@ static enum step_result step_to_item(struct trail *trail, const char **at)
     uint32_t index;
     *at = read_index(*at, &index);
     if (!*at)
-        return STEP_IS_NONSENSE;
+        return STEP_IS_INVALID;
     struct cell value = trail->cell ? *cell_value(trail->cell) : (struct cell){ 0 };
     struct cell_list *list = cell_list(value);
     if (list ? index >= list->count
              : cell_state(value) == CELL_SPAN && !span_has_item(trail->e, cell_span(value), index))
-        return STEP_IS_NONSENSE;
+        return STEP_IS_INVALID;
     trail->depth--;
     trail->is_in_list |= list && !trail->is_hidden;
     if (!list && !trail->is_hidden)

@@ -16,18 +16,18 @@ struct subgraph_variable *arguments_find_variable(const struct planner *planner,
     return NULL;
 }
 
-static void name_variable(struct planner *planner, struct subgraph_variable *variable, struct str wish)
+static void name_variable(struct planner *planner, struct subgraph_variable *variable, struct str preferred)
 {
     /* graphql-ruby cannot parse `$null`. */
-    if (str_starts_with(wish, STR(REPRESENTATIONS_VARIABLE)) ||
-        str_starts_with(wish, STR(CONTEXT_VARIABLE)) || str_equal(wish, STR("null")))
-        wish = arena_format(planner->arena, "_%.*s", STR_ARG(wish));
+    if (str_starts_with(preferred, STR(REPRESENTATIONS_VARIABLE)) ||
+        str_starts_with(preferred, STR(CONTEXT_VARIABLE)) || str_equal(preferred, STR("null")))
+        preferred = arena_format(planner->arena, "_%.*s", STR_ARG(preferred));
 
-    struct map_entry *entry = map_entry(&planner->interned, planner->arena, &by_name, wish);
+    struct map_entry *entry = map_entry(&planner->interned, planner->arena, &by_name, preferred);
     struct subgraph_variable *first = entry->value;
     while (entry->value) {
         guard_spend(20);
-        struct str name = arena_format(planner->arena, "%.*s_%u", STR_ARG(wish), ++first->namesakes);
+        struct str name = arena_format(planner->arena, "%.*s_%u", STR_ARG(preferred), ++first->namesakes);
         entry = map_entry(&planner->interned, planner->arena, &by_name, name);
     }
     entry->value = variable;
@@ -36,7 +36,8 @@ static void name_variable(struct planner *planner, struct subgraph_variable *var
 }
 
 /* The identity is the type, then the template from `type_length` on. */
-static struct subgraph_variable *intern_variable(struct planner *planner, size_t type_length, struct str wish)
+static struct subgraph_variable *intern_variable(struct planner *planner, size_t type_length,
+                                                 struct str preferred)
 {
     struct map_entry *entry = intern_finish(planner, &by_value);
     struct str typed = entry->key;
@@ -44,7 +45,7 @@ static struct subgraph_variable *intern_variable(struct planner *planner, size_t
         struct subgraph_variable *variable = ARENA_NEW(planner->arena, struct subgraph_variable);
         variable->type = (struct str){ typed.ptr, type_length - 1 };
         variable->template = (struct str){ typed.ptr + type_length, typed.len - type_length };
-        name_variable(planner, variable, wish);
+        name_variable(planner, variable, preferred);
         entry->value = variable;
     }
     return entry->value;

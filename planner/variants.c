@@ -10,8 +10,8 @@ bool conditions_label_is_on(const struct plan_request *request, const struct ove
         return request->options->enabled_labels && request->options->enabled_labels[label->index];
     if (request->options->rounds_percent_labels)
         return label->percent >= 50;
-    /* Each label gets its own throw of the dice, as fine as the eight decimals that a label may have. */
-    return (double)(hash_bytes(label->name, request->dice) % 10000000000) / 1e8 < label->percent;
+    /* Each label gets a random number of its own, as fine as the eight decimals that a label may have. */
+    return (double)(hash_bytes(label->name, request->label_seed) % 10000000000) / 1e8 < label->percent;
 }
 
 enum access_mark conditions_access(const struct plan_request *request, const struct schema_field *field,

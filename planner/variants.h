@@ -11,7 +11,7 @@
 struct plan_options {
     int64_t max_steps;
     const bool *enabled_labels;       /* by label index; NULL for none */
-    bool rounds_percent_labels;       /* percent(n) is on from 50 up, whatever the dice say */
+    bool rounds_percent_labels;       /* percent(n) is on from 50 up, whatever the seed is */
     const bool *unbatched_subgraphs;  /* by subgraph index: give each entity fetch its own request; or NULL */
     const bool *unverified_subgraphs; /* the same: take its entities by position, and ask for no key back */
     /* The same: ask the entities within its answers for their keys, and those in any mutation's result. NULL
@@ -27,7 +27,7 @@ enum access_mark { ACCESS_GRANTED = '+', ACCESS_NOTED = '?', ACCESS_DENIED = '-'
 struct plan_request {
     const struct operation *operation;
     struct variable_values values;
-    uint64_t dice; /* random for each request; decides percent(n) labels */
+    uint64_t label_seed; /* random for each request; decides percent(n) labels */
     const struct plan_options *options;
     const char *access;   /* a mark for each of the operation's `access_rules`; NULL grants all */
     bool allows_defer;    /* the client takes a response in parts */

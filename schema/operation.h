@@ -83,7 +83,7 @@ struct operation {
     struct literal_slot *slots;
     uint32_t slot_count;
     struct parse_limits extent; /* the document's tokens and depth */
-    bool has_doubtful_literals; /* it may be valid only because two that are spelled apart are equal */
+    bool needs_equal_literals;  /* it may be valid only because two that are spelled apart are equal */
     struct str distinctions;    /* of a summary */
 };
 

@@ -39,10 +39,10 @@ static void free_batch(struct batch *batch)
     memory_free(batch, sizeof *batch);
 }
 
-static void count(struct exporter *exporter, enum export_fate fate, uint32_t items)
+static void count(struct exporter *exporter, enum export_result result, uint32_t items)
 {
     if (exporter->count && items > 0)
-        exporter->count(exporter, fate, items);
+        exporter->count(exporter, result, items);
 }
 
 /* Under the lock. False if there was no room. */

@@ -21,7 +21,7 @@ struct export_batching {
     uint32_t max_queue_size, max_export_batch_size, max_concurrent_exports;
 };
 
-enum export_fate { EXPORT_ACCEPTED, EXPORT_DROPPED, EXPORT_FAILED };
+enum export_result { EXPORT_ACCEPTED, EXPORT_DROPPED, EXPORT_FAILED };
 
 /* What one attempt came to. */
 struct export_verdict {
@@ -47,7 +47,7 @@ struct exporter {
      * may be tried again, after Retry-After. */
     void (*judge)(struct exporter *exporter, const struct http_outcome *outcome,
                   struct export_verdict *verdict);
-    void (*count)(struct exporter *exporter, enum export_fate fate, uint32_t items); /* on any thread */
+    void (*count)(struct exporter *exporter, enum export_result result, uint32_t items); /* on any thread */
 
     /* The rest is its own. */
     struct http_origin *origin;

@@ -58,7 +58,7 @@ struct redis_channel {
     struct redis_client *reader, *writer;
     struct redis_call read, write;
     struct timer retry;
-    bool is_in_touch, has_echo, is_settled, is_closing;
+    bool is_connected, has_echo, is_settled, is_closing;
     bool has_anchor; /* the last item that it heard, with which the next read must start */
     uint64_t epoch, position, anchor_number;
     char anchor[ID_BYTES];
@@ -179,9 +179,9 @@ static void cut_off(struct redis_channel *channel)
     redis_cancel(&channel->read);
     redis_cancel(&channel->write);
     loop_arm_timer(channel->loop, &channel->retry, RETRY_MS);
-    if (channel->is_in_touch)
+    if (channel->is_connected)
         tell(channel, REDIS_CHANNEL_CUT_OFF, STR(""));
-    channel->is_in_touch = channel->has_echo = false;
+    channel->is_connected = channel->has_echo = false;
     settle(channel);
 }
 
@@ -330,9 +330,9 @@ static void on_items(struct redis_call *call, const struct redis_reply *reply)
         read_items(channel);
         return;
     }
-    if (channel->has_echo && !channel->is_in_touch) {
-        channel->is_in_touch = true;
-        tell(channel, REDIS_CHANNEL_IN_TOUCH, STR(""));
+    if (channel->has_echo && !channel->is_connected) {
+        channel->is_connected = true;
+        tell(channel, REDIS_CHANNEL_CONNECTED, STR(""));
         settle(channel);
     }
     pthread_mutex_lock(&channel->lock);

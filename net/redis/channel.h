@@ -13,12 +13,12 @@
 enum { REDIS_CHANNEL_MAX_MESSAGE_BYTES = 4200 };
 
 enum redis_channel_event_kind {
-    REDIS_CHANNEL_MESSAGE,  /* of another router */
-    REDIS_CHANNEL_ECHO,     /* one of its own */
-    REDIS_CHANNEL_GAP,      /* messages before this position may have been lost */
-    REDIS_CHANNEL_CUT_OFF,  /* nothing is heard for now; a channel also starts so, without this event */
-    REDIS_CHANNEL_IN_TOUCH, /* it has caught up */
-    REDIS_CHANNEL_CLOSED,   /* the last event; until it returns, the channel can still be used */
+    REDIS_CHANNEL_MESSAGE,   /* of another router */
+    REDIS_CHANNEL_ECHO,      /* one of its own */
+    REDIS_CHANNEL_GAP,       /* messages before this position may have been lost */
+    REDIS_CHANNEL_CUT_OFF,   /* nothing is heard for now; a channel also starts so, without this event */
+    REDIS_CHANNEL_CONNECTED, /* it has caught up */
+    REDIS_CHANNEL_CLOSED,    /* the last event; until it returns, the channel can still be used */
 };
 
 struct redis_channel_event {

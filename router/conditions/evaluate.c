@@ -234,7 +234,7 @@ static struct value select_cost_delta(const struct scope *scope)
 /* Of "host:port" or "[::1]:port". */
 static struct value select_of_host(enum http_fact fact, const struct scope *scope)
 {
-    struct str host = asker_host(scope->request->asker, request_config(scope->request));
+    struct str host = requester_host(scope->request->requester, request_config(scope->request));
     size_t end = host.len;
     while (end > 0 && json_is_digit(host.ptr[end - 1]))
         end--;
@@ -250,7 +250,7 @@ static struct value select_of_http(enum http_fact fact, const struct scope *scop
 {
     const struct response *response = scope->notes->response;
     const struct server_exchange *exchange = response->exchange;
-    const struct remote *peer = response->asker.peer;
+    const struct remote *peer = response->requester.peer;
     struct str route = request_config(scope->request)->path;
     switch (fact) {
     case HTTP_FACT_PATH:
@@ -361,31 +361,32 @@ static struct value find(const struct selector *selector, const struct scope *sc
     case SELECT_CONTEXT:
         return context_find(request, selector->name, scope->arena);
     case SELECT_CONTEXT_ID:
-        return value_of_text(asker_new_id(request->asker));
+        return value_of_text(requester_new_id(request->requester));
     case SELECT_CLAIM:
         return select_claim(request, selector->name);
     case SELECT_REQUEST_ID:
-        return value_of_text(asker_id(request->asker));
+        return value_of_text(requester_id(request->requester));
     case SELECT_SCHEME:
-        return value_of_text(request->asker ? asker_scheme(request->asker, request_config(request))
-                                            : (struct str){ 0 });
+        return value_of_text(request->requester
+                                 ? requester_scheme(request->requester, request_config(request))
+                                 : (struct str){ 0 });
     case SELECT_HOST:
-        return value_of_text(request->asker ? asker_host(request->asker, request_config(request))
-                                            : (struct str){ 0 });
+        return value_of_text(request->requester ? requester_host(request->requester, request_config(request))
+                                                : (struct str){ 0 });
     case SELECT_OPERATION_NAME:
         return select_of_operation(scope, CONTEXT_OPERATION_NAME);
     case SELECT_OPERATION_KIND:
         return select_of_operation(scope, CONTEXT_OPERATION_KIND);
     case SELECT_CLIENT_IP:
-        return request->asker
-                   ? of_address(asker_address(request->asker, request_config(request)), scope->arena)
+        return request->requester
+                   ? of_address(requester_address(request->requester, request_config(request)), scope->arena)
                    : (struct value){ 0 };
     case SELECT_STATUS:
         return scope->status != 0 ? of_count((uint64_t)scope->status, scope->arena) : (struct value){ 0 };
     case SELECT_OPERATION_NAME_HASH:
         return hash_of(select_of_operation(scope, CONTEXT_OPERATION_NAME), scope->arena);
     case SELECT_METHOD:
-        return value_of_text(request->asker ? request->asker->method : (struct str){ 0 });
+        return value_of_text(request->requester ? request->requester->method : (struct str){ 0 });
     case SELECT_REQUEST_HEADER:
         return select_header(selector, scope, request->headers);
     case SELECT_COOKIE:

@@ -256,13 +256,13 @@ static enum step_result read_variables(struct request *request)
     return STEP_CONTINUE;
 }
 
-static uint64_t roll_dice(const struct request *request)
+static uint64_t draw_label_seed(const struct request *request)
 {
     if (request->worker_state->generation->schema->labels.count == 0)
         return 0;
     /* The hash is keyed, so that of a count, seeded apart for each worker, cannot be foreseen. */
-    uint64_t roll = request->host->dice_rolled++;
-    return hash_bytes((struct str){ (const char *)&roll, sizeof roll }, (uintptr_t)request->host);
+    uint64_t count = request->host->label_seeds_drawn++;
+    return hash_bytes((struct str){ (const char *)&count, sizeof count }, (uintptr_t)request->host);
 }
 
 static enum step_result refuse_plan(struct request *request, const struct diag *diag)
@@ -323,12 +323,12 @@ static enum step_result find_program(struct request *request)
     uint64_t start_ns = start_timing(request);
     /* Without a step that says what the caller may see, a protected field must not be planned at all. */
     assert(request->access || request->operation->access_rules.count == 0);
-    if (request->dice == 0)
-        request->dice = roll_dice(request);
+    if (request->label_seed == 0)
+        request->label_seed = draw_label_seed(request);
     struct plan_request plan = {
         .operation = request->operation,
         .values = request->values,
-        .dice = request->dice,
+        .label_seed = request->label_seed,
         .options = &request->worker_state->generation->plan_options,
         .access = request->access,
         .allows_defer = request->can_defer && request_config(request)->defer_support,

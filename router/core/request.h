@@ -122,9 +122,9 @@ struct request {
     /* Set by the adapter, which leaves the rest zero. */
     const struct request_adapter *adapter;
     struct arena *arena;
-    struct response *response; /* NULL if no client reads its payloads, which then pass no step */
-    struct asker *asker;       /* NULL if it is no one client's, as an event of a subscription is not */
-    struct pacer_ticket turn;  /* only its client, without which it takes no turns */
+    struct response *response;   /* NULL if no client reads its payloads, which then pass no step */
+    struct requester *requester; /* NULL if it is no one client's, as an event of a subscription is not */
+    struct pacer_ticket turn;    /* only its client, without which it takes no turns */
     struct request_params params;
     struct http_headers headers;
     struct str connection_init;    /* the payload that opened its WebSocket: a JSON object, or empty */
@@ -132,7 +132,7 @@ struct request {
     bool can_subscribe, can_defer; /* the client takes events; it takes parts */
     bool wants_pending;            /* parts in the format that has "pending" and "completed" */
     uint64_t deadline_ms;          /* follows from the config unless it is set */
-    uint64_t dice;                 /* for percent(n) labels; rolled unless it is set */
+    uint64_t label_seed;           /* for percent(n) labels; drawn unless it is set */
     const struct http_headers *subgraph_headers; /* by subgraph index; if set, no step derives them */
     const uint32_t *subgraph_routes;             /* likewise; NULL for the usual ones */
     const struct subgraph_request *event;        /* if it writes a subscription's event: what that answers */

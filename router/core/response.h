@@ -7,7 +7,7 @@
 #ifndef ROUTER_CORE_RESPONSE_H
 #define ROUTER_CORE_RESPONSE_H
 
-#include "router/core/asker.h"
+#include "router/core/requester.h"
 #include "router/core/worker_state.h"
 
 /* What came of its operations. Where there are several, the later name prevails. */
@@ -40,7 +40,7 @@ struct response {
     struct server_exchange *exchange; /* NULL on a WebSocket */
     struct str method, path;
     struct http_headers request_headers;
-    struct asker asker;
+    struct requester requester;
     bool is_batch;
     bool is_endless;      /* from its first part on, if it has no end of its own */
     struct buffer unsent; /* where it frames the next part, also while the flow is blocked */

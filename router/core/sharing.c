@@ -169,29 +169,30 @@ const struct config_rule *sharing_find_rule(const struct config_subgraph *settin
 }
 
 /* What the rules say of one field, or of a type. */
-struct ruling {
+struct effective_rule {
     bool has_rule;
     struct config_bound ttl_ms;
     enum config_scope scope;
 };
 
-static void inherit(struct ruling *ruling, const struct config_rule *rule)
+static void inherit(struct effective_rule *effective, const struct config_rule *rule)
 {
     if (!rule)
         return;
-    ruling->has_rule = true;
-    ruling->ttl_ms = ruling->ttl_ms.is_set ? ruling->ttl_ms : rule->ttl_ms;
-    ruling->scope = ruling->scope != CONFIG_SCOPE_UNSET ? ruling->scope : rule->scope;
+    effective->has_rule = true;
+    effective->ttl_ms = effective->ttl_ms.is_set ? effective->ttl_ms : rule->ttl_ms;
+    effective->scope = effective->scope != CONFIG_SCOPE_UNSET ? effective->scope : rule->scope;
 }
 
-static struct ruling own_ruling(const struct config_subgraph *settings, const struct schema_type *type,
-                                const struct schema_field *field)
+static struct effective_rule own_effective_rule(const struct config_subgraph *settings,
+                                                const struct schema_type *type,
+                                                const struct schema_field *field)
 {
-    struct ruling ruling = { 0 };
+    struct effective_rule effective = { 0 };
     if (field)
-        inherit(&ruling, sharing_find_rule(settings, type, field));
-    inherit(&ruling, sharing_find_rule(settings, type, NULL));
-    return ruling;
+        inherit(&effective, sharing_find_rule(settings, type, field));
+    inherit(&effective, sharing_find_rule(settings, type, NULL));
+    return effective;
 }
 
 struct judge {
@@ -200,37 +201,37 @@ struct judge {
     bool has_fields, is_covered;
 };
 
-static void tighten(struct judge *j, struct ruling ruling)
+static void tighten(struct judge *j, struct effective_rule effective)
 {
-    if (ruling.ttl_ms.is_set)
-        j->policy.ttl_ms = MIN(j->policy.ttl_ms, ruling.ttl_ms.value);
-    j->policy.is_private |= ruling.has_rule && ruling.scope != CONFIG_SCOPE_PUBLIC;
+    if (effective.ttl_ms.is_set)
+        j->policy.ttl_ms = MIN(j->policy.ttl_ms, effective.ttl_ms.value);
+    j->policy.is_private |= effective.has_rule && effective.scope != CONFIG_SCOPE_PUBLIC;
 }
 
 /* A type takes what its own rules leave open from those of its interfaces. An @interfaceObject stands for all
  * of its implementations, so theirs restrict it. */
-static struct ruling apply_rules(struct judge *j, const struct schema_type *type,
-                                 const struct schema_field *field)
+static struct effective_rule apply_rules(struct judge *j, const struct schema_type *type,
+                                         const struct schema_field *field)
 {
-    struct ruling ruling = { 0 };
+    struct effective_rule effective = { 0 };
     for (int is_of_field = field != NULL; is_of_field >= 0; is_of_field--) {
-        inherit(&ruling, sharing_find_rule(j->settings, type, is_of_field ? field : NULL));
+        inherit(&effective, sharing_find_rule(j->settings, type, is_of_field ? field : NULL));
         VEC_EACH (interface, type->interfaces)
-            inherit(&ruling, sharing_find_rule(j->settings, interface, is_of_field ? field : NULL));
+            inherit(&effective, sharing_find_rule(j->settings, interface, is_of_field ? field : NULL));
     }
-    tighten(j, ruling);
+    tighten(j, effective);
     for (uint32_t i = 0; type_is_abstract(type) && i < type->possible_types.count; i++)
-        tighten(j, own_ruling(j->settings, type->possible_types.items[i], field));
-    return ruling;
+        tighten(j, own_effective_rule(j->settings, type->possible_types.items[i], field));
+    return effective;
 }
 
 static bool judge_outermost(void *context, const struct schema_type *type, const struct schema_field *field)
 {
     struct judge *j = context;
     if (field || !j->has_fields) {
-        struct ruling ruling = apply_rules(j, type, field);
-        j->policy.has_ttl &= ruling.ttl_ms.is_set;
-        j->is_covered &= ruling.has_rule;
+        struct effective_rule effective = apply_rules(j, type, field);
+        j->policy.has_ttl &= effective.ttl_ms.is_set;
+        j->is_covered &= effective.has_rule;
     }
     return !field;
 }

@@ -189,7 +189,7 @@ bool worker_state_add_text(struct worker_state *worker_state, const struct cache
         if (!found->whole)
             return false;
         lifts =
-            lifts && !found->whole->has_doubtful_literals &&
+            lifts && !found->whole->needs_equal_literals &&
             (shared.form != FORM_SKELETON || literals_bind(literals, found->whole, options, errors->arena));
         struct operation *summary = operation_summarize(found->whole, lifts ? literals : NULL);
         if (summary)

@@ -46,7 +46,7 @@ struct request_host {
     struct worker_state *worker_state; /* for new requests */
     struct admission admission;
     struct list requests;
-    uint64_t dice_rolled;
+    uint64_t label_seeds_drawn;
     size_t awaited_replies; /* from other threads, or owed to them; its thread must not end before they have
                                passed */
     bool is_stopping;       /* it takes no more subscriptions */

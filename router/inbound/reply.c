@@ -44,8 +44,8 @@ struct response *reply_open(struct server_exchange *exchange)
                                    exchange->method,
                                    exchange->path,
                                    .request_headers = exchange->headers,
-                                   .asker = { &exchange->headers, &exchange->peer, exchange->method,
-                                              .arena = &exchange->arena } };
+                                   .requester = { &exchange->headers, &exchange->peer, exchange->method,
+                                                  .arena = &exchange->arena } };
     exchange->context = response;
     exchange->on_drained = on_drained;
     exchange->on_abort = on_abort;

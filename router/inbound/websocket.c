@@ -31,7 +31,7 @@ enum {
 /* Asks the steps that identify a caller what they make of the greeting. */
 struct probe {
     struct request request;
-    struct asker asker;
+    struct requester requester;
     struct arena arena; /* holds it */
     struct socket_connection *connection;
 };
@@ -251,11 +251,12 @@ bool connection_identify(struct socket_connection *connection, uint64_t deadline
     *probe = (struct probe){
         .request = { .adapter = &adapter,
                      .arena = &probe->arena,
-                     .asker = &probe->asker,
+                     .requester = &probe->requester,
                      .headers = connection->greeting->headers,
                      .connection_init = connection->greeting->init,
                      .deadline_ms = deadline_ms },
-        .asker = { &connection->greeting->headers, &connection->peer, STR("GET"), .arena = &probe->arena },
+        .requester = { &connection->greeting->headers, &connection->peer, STR("GET"),
+                       .arena = &probe->arena },
         .arena = arena,
         .connection = connection,
     };

@@ -21,7 +21,7 @@ struct warmup_operation {
 };
 
 /* The new schema may have other percent(n) labels, so their outcomes are found by trying several values of
- * `dice`. */
+ * `label_seed`. */
 enum { MAX_VARIANTS = 16, LABEL_SAMPLES = 16 };
 
 /* So that a change still shows within two seconds. What is left is planned when it is next used. */
@@ -138,7 +138,7 @@ static bool plan_variants(const struct warmup_operation *noted, struct worker_st
             return false;
         request.allows_defer = plan_variant_defers(operation, variant);
         request.access = plan_variant_access(operation, variant);
-        for (uint32_t i = 0; i < samples; i++, request.dice++) {
+        for (uint32_t i = 0; i < samples; i++, request.label_seed++) {
             if (!plan_variant(worker_state, found, request))
                 return false;
         }

@@ -184,18 +184,19 @@ static void conclude(struct subgraph_call *call, const struct http_outcome *outc
 static void on_restart_poll(struct timer *timer)
 {
     struct subgraph_call *call = CONTAINER_OF(timer, struct subgraph_call, backoff);
-    const struct fetch_result *doubted = call->doubted;
+    const struct fetch_result *pending_failure = call->pending_failure;
     const struct restart_grace *grace = &call->link->endpoint->grace;
-    call->doubted = NULL;
-    if (!doubted || grace->refused_ms + STOPPING_MS >= call->troubled_ms)
+    call->pending_failure = NULL;
+    if (!pending_failure || grace->refused_ms + STOPPING_MS >= call->restart_wait_began_ms)
         attempt(call, loop_now_ms(call->link->loop));
     else
-        conclude(call, &(struct http_outcome){ HTTP_FAILURE_BROKEN, .reason = doubted->reason }, true);
-    fetch_result_free(doubted);
+        conclude(call, &(struct http_outcome){ HTTP_FAILURE_BROKEN, .reason = pending_failure->reason },
+                 true);
+    fetch_result_free(pending_failure);
 }
 
 /* Whether the failed call now waits for its subgraph to come back. A refused connection shows that it is
- * away. A broken one may only be its first sign, so a query gets the benefit of the doubt once, if no answer
+ * away. A broken one may only be its first sign, so a query goes again once, if no answer
  * had begun and no retry would follow. Otherwise it goes again only if someone is refused meanwhile. */
 static bool await_restart(struct subgraph_call *call, const struct http_outcome *outcome)
 {
@@ -209,19 +210,20 @@ static bool await_restart(struct subgraph_call *call, const struct http_outcome 
     if (!(is_refused || is_broken) || !may_send_again(call, outcome) || call->is_subscription)
         return false;
 
-    if (call->troubled_ms == 0)
-        call->troubled_ms = now_ms;
+    if (call->restart_wait_began_ms == 0)
+        call->restart_wait_began_ms = now_ms;
     uint64_t ends_ms = grace->ends_ms;
-    ends_ms = MIN(ends_ms, call->troubled_ms + grace->length_ms);
+    ends_ms = MIN(ends_ms, call->restart_wait_began_ms + grace->length_ms);
     uint64_t poll_ms =
-        MIN(MIN_RESTART_POLL_MS + (now_ms - call->troubled_ms) / RESTART_POLL_FRACTION, MAX_RESTART_POLL_MS);
+        MIN(MIN_RESTART_POLL_MS + (now_ms - call->restart_wait_began_ms) / RESTART_POLL_FRACTION,
+            MAX_RESTART_POLL_MS);
     uint64_t due_ms = now_ms + with_jitter(call, is_refused ? poll_ms : STOPPING_MS);
     due_ms = MIN(due_ms, ends_ms);
     if (now_ms >= ends_ms || due_ms >= call->deadline_ms)
         return false;
 
     if (!is_refused && (outcome->is_cut_short || call->was_resent || endpoint->max_attempts > 1))
-        call->doubted = fetch_result_copy(&(struct fetch_result){ .reason = outcome->reason });
+        call->pending_failure = fetch_result_copy(&(struct fetch_result){ .reason = outcome->reason });
     call->was_resent |= !is_refused;
     call->backoff.on_expiry = on_restart_poll;
     loop_arm_timer(call->link->loop, &call->backoff, due_ms - now_ms);
@@ -323,7 +325,7 @@ static void on_job_result(void *context, const struct fetch_result *result)
     if (job->home)
         loop_post(job->home, &job->reply);
     pthread_mutex_unlock(&job->queue->lock);
-    remove_job(job, result->body && job->call.attempts == 1 && job->call.troubled_ms == 0);
+    remove_job(job, result->body && job->call.attempts == 1 && job->call.restart_wait_began_ms == 0);
 }
 
 static void on_turn(struct queue_ticket *ticket, bool has_place)
@@ -535,7 +537,7 @@ bool subgraph_call_cancel(struct subgraph_call *call)
     if (call->job)
         return queue_cancel(call->job);
     note_silence(call, loop_now_ms(call->link->loop));
-    fetch_result_free(call->doubted);
+    fetch_result_free(call->pending_failure);
     http_client_abort(&call->http);
     loop_cancel_timer(call->link->loop, &call->backoff);
     buffer_free(&call->compressed);

@@ -54,8 +54,8 @@ struct subgraph_call {
     struct timer timer;
     struct job *job;           /* if a queue makes the request; and otherwise: */
     _Atomic uint64_t asked_ms; /* when the latest attempt began; 0 once the breaker has had its verdict */
-    uint64_t troubled_ms;      /* when it began to wait for a restart; 0 if it has not */
-    const struct fetch_result *doubted; /* a failure that stands unless a restart shows itself */
+    uint64_t restart_wait_began_ms;             /* when it began to wait for a restart; 0 if it has not */
+    const struct fetch_result *pending_failure; /* a failure that stands unless a restart shows itself */
     struct buffer compressed;
     struct timer backoff;
     struct http_call http;

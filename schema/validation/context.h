@@ -94,7 +94,7 @@ struct validation {
     struct map literals_by_argument;
     struct str holder_name, argument_name; /* where the walk is */
     bool keeps_literals;                   /* there */
-    bool has_doubtful_literals;
+    bool needs_equal_literals;
 };
 
 /* Stops the guard once there are too many errors. */

@@ -275,7 +275,7 @@ static void bind(void *context)
 bool literals_bind(struct literals *literals, const struct operation *operation,
                    const struct operation_options *options, struct arena *arena)
 {
-    if (operation->slot_count != literals->spans.count || operation->has_doubtful_literals)
+    if (operation->slot_count != literals->spans.count || operation->needs_equal_literals)
         return false;
     struct binding binding = {
         literals,

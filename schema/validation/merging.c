@@ -49,7 +49,7 @@ static bool same_literal(struct validation *validation, const struct ast_value *
         return false;
     const struct literals *literals = validation->options->literals;
     if (a->literal != b->literal)
-        validation->has_doubtful_literals |=
+        validation->needs_equal_literals |=
             !a->literal || !b->literal ||
             !same_text(literals_text(literals, a->literal - 1), literals_text(literals, b->literal - 1));
     return true;

@@ -139,7 +139,7 @@ static void prepare(void *context)
     operation->definition = document->operations.items[chosen];
     limit_selections(preparation, outline);
     operation->may_defer = outline->reaches_defer && operation->definition->kind != OPERATION_SUBSCRIPTION;
-    operation->has_doubtful_literals = validation->has_doubtful_literals;
+    operation->needs_equal_literals = validation->needs_equal_literals;
     keep_variables(preparation, outline);
     access_rules_merge(&operation->arena, &operation->access_rules, &outline->access_rules);
     operation->measures = outline->measures;

@@ -21,10 +21,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     freshness_write(&terms.freshness, NOW_MS, &told);
     items[0] = (struct http_header){ names[0], buffer_str(&told) };
     const struct answer_terms again = freshness_read((struct http_headers){ items, 1 }, TTL_MS, NOW_MS);
-    if (!http_is_field_value(buffer_str(&told)) || (terms.objection && !again.objection) ||
-        (!again.objection && (again.freshness.until_ms != terms.freshness.until_ms ||
-                              freshness_has(&again.freshness, CACHE_PRIVATE) !=
-                                  freshness_has(&terms.freshness, CACHE_PRIVATE))) ||
+    if (!http_is_field_value(buffer_str(&told)) || (terms.why_not_stored && !again.why_not_stored) ||
+        (!again.why_not_stored && (again.freshness.until_ms != terms.freshness.until_ms ||
+                                   freshness_has(&again.freshness, CACHE_PRIVATE) !=
+                                       freshness_has(&terms.freshness, CACHE_PRIVATE))) ||
         (vary_read(headers, &vary) && !http_is_field_value(buffer_str(&vary))))
         abort();
     buffer_free(&told);

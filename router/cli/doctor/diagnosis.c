@@ -205,7 +205,7 @@ struct report {
     const struct subgraphs *subgraphs;
     const struct interview *interviews;
     struct buffer *out;
-    uint32_t unwell;
+    uint32_t unhealthy;
 };
 
 /* Without the credentials and the query, either of which may be a secret. */
@@ -237,7 +237,7 @@ static void write_report(void *context)
     VEC_EACH (subgraph, report->schema->subgraphs) {
         struct findings findings = { .arena = &report->arena };
         diagnose(report->schema, subgraph->index, &report->interviews[subgraph->index], &findings);
-        report->unwell += findings.problems.count > 0;
+        report->unhealthy += findings.problems.count > 0;
 
         const struct endpoint *endpoint = report->subgraphs->items[subgraph->index].endpoint;
         utf8_write_printable(out, subgraph->name);
@@ -250,11 +250,11 @@ static void write_report(void *context)
         buffer_append_char(out, '\n');
     }
     uint32_t count = report->schema->subgraphs.count;
-    if (report->unwell == 0)
+    if (report->unhealthy == 0)
         buffer_format(out, "OK: %u subgraph%s, all healthy.\n", count, count == 1 ? "" : "s");
     else
-        buffer_format(out, "%u of %u subgraph%s %s a problem.\n", report->unwell, count,
-                      count == 1 ? "" : "s", report->unwell == 1 ? "has" : "have");
+        buffer_format(out, "%u of %u subgraph%s %s a problem.\n", report->unhealthy, count,
+                      count == 1 ? "" : "s", report->unhealthy == 1 ? "has" : "have");
 }
 
 bool doctor_command(const struct arguments *arguments, const struct inputs *inputs, struct buffer *out)
@@ -277,5 +277,5 @@ bool doctor_command(const struct arguments *arguments, const struct inputs *inpu
         out->failed = true;
     arena_free(&report.arena);
     subgraphs_destroy(subgraphs);
-    return report.interviews && report.unwell == 0;
+    return report.interviews && report.unhealthy == 0;
 }

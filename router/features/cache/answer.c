@@ -12,7 +12,7 @@ struct writing {
     uint64_t asked_ns;
     struct answer_terms terms;
     struct buffer vary;
-    const char *objection; /* to all of it */
+    const char *why_not_stored; /* to all of it */
     bool is_incomplete;
     const char *given_tags; /* the subgraph's list of tags for the entity in hand, or NULL */
     struct tagger tagger;
@@ -58,26 +58,26 @@ static const char *store_field(struct writing *w, const struct keyed_entity *ent
     struct lookup *lookup = w->lookup;
     struct entry entry = { json, .asked_ns = w->asked_ns, .subgraph_label = lookup_subgraph_label(lookup),
                            .type_label = field->facts.type_label };
-    const char *objection =
+    const char *why_not_stored =
         freshness_decide(&w->terms, field->facts.policy, lookup_now_ms(lookup), &entry.freshness);
-    objection = objection ? objection : w->objection;
-    if (!objection && lookup->serves) {
+    why_not_stored = why_not_stored ? why_not_stored : w->why_not_stored;
+    if (!why_not_stored && lookup->serves) {
         lookup_narrow_audience(
             lookup, field,
             (struct audience){ freshness_has(&entry.freshness, CACHE_PRIVATE), buffer_str(&w->vary) });
         if (field->audience.is_private)
             freshness_add(&entry.freshness, CACHE_PRIVATE);
-        objection = field->has_key ? NULL : "it is private, and the caller has no private_id";
+        why_not_stored = field->has_key ? NULL : "it is private, and the caller has no private_id";
     }
     freshness_merge(&lookup->freshness, &entry.freshness);
     uint64_t hash = field->facts.name_hash;
     uint64_t *mark = &lookup_worker(lookup)->unstored[hash % UNSTORED_SLOTS];
-    *mark = objection && lookup->may_write ? hash : *mark == hash ? 0 : *mark;
-    bool is_kept = !objection && lookup->serves;
+    *mark = why_not_stored && lookup->may_write ? hash : *mark == hash ? 0 : *mark;
+    bool is_kept = !why_not_stored && lookup->serves;
     bool is_advised = !is_kept && !field->facts.policy.has_ttl && !w->terms.says_no_store &&
                       cache_settings(lookup->worker_state->generation->config)->advises;
     if (!is_kept && !is_advised && !w->tagger.labels)
-        return objection;
+        return why_not_stored;
 
     size_t own_lines = w->lines.len;
     struct buffer tags = { 0 };
@@ -98,13 +98,13 @@ static const char *store_field(struct writing *w, const struct keyed_entity *ent
         w->lines.len = own_lines;
     }
     if (tags.failed || w->tags.failed || w->lines.failed || lookup->arena->failed)
-        objection = "its tags could not be worked out";
+        why_not_stored = "its tags could not be worked out";
     else if (is_kept)
-        objection = second_level_write(lookup, &key, &entry);
+        why_not_stored = second_level_write(lookup, &key, &entry);
     else if (is_advised)
         advice_observe(lookup, field, key, entry);
     buffer_free(&tags);
-    return objection;
+    return why_not_stored;
 }
 
 static void store_entity(struct writing *w, uint32_t index, const char *answer)
@@ -124,11 +124,11 @@ static void store_entity(struct writing *w, uint32_t index, const char *answer)
                       STR_ARG(plan->selection.type->element.name));
     tags_of_owner(&w->tagger, plan->selection, entity.requested.representation.ptr, answer);
     add_given_tags(w);
-    const char *objection = NULL;
+    const char *why_not_stored = NULL;
     for (uint32_t i = 0; (plan->is_whole || *answer != '{') && i < plan->field_count; i++) {
         struct str json = { answer, *answer == '{' ? (size_t)(json_scan_value(answer) - answer) : 0 };
         const char *own = store_field(w, &entity, &plan->fields[i], json);
-        objection = objection ? objection : own;
+        why_not_stored = why_not_stored ? why_not_stored : own;
     }
     for (struct answered_field member = { 0 };
          !plan->is_whole && *answer == '{' &&
@@ -137,10 +137,10 @@ static void store_entity(struct writing *w, uint32_t index, const char *answer)
             continue;
         struct planned_field *field = &plan->fields[member.scan - plan->fields->selection.only];
         const char *own = store_field(w, &entity, field, member.json);
-        objection = objection ? objection : own;
+        why_not_stored = why_not_stored ? why_not_stored : own;
     }
-    if (objection)
-        pass_over(w, objection);
+    if (why_not_stored)
+        pass_over(w, why_not_stored);
     else
         lookup->note.stored++;
 }
@@ -165,7 +165,7 @@ static const char *find_positional_tags(struct writing *w, bool is_in_order)
         at = json_scan_value(at);
     if (count == w->asked->entity_count && w->asked->list_count == 1 && is_in_order)
         return list;
-    w->objection = "apolloEntityCacheTags does not match the entities that were sent";
+    w->why_not_stored = "apolloEntityCacheTags does not match the entities that were sent";
     return NULL;
 }
 
@@ -200,10 +200,10 @@ void lookup_write(struct lookup *lookup, const struct subgraph_request *asked,
         w.terms = freshness_read(result->headers, cache_settings_for(lookup_settings(lookup))->ttl_ms,
                                  lookup_now_ms(lookup));
         if (!vary_read(result->headers, &w.vary)) {
-            w.objection = "Vary is * or malformed";
+            w.why_not_stored = "Vary is * or malformed";
             freshness_add(&lookup->freshness, CACHE_NO_STORE);
         } else if (!lookup->may_write) {
-            w.objection = "the request's Cache-Control says no-store";
+            w.why_not_stored = "the request's Cache-Control says no-store";
         }
         w.tagger =
             (struct tagger){ lookup->worker_state->generation->schema, lookup->execution, lookup->subgraph,

@@ -7,10 +7,10 @@ static uint64_t time_after(uint64_t now_ms, uint64_t lifetime_ms, uint32_t age_s
     return now_ms + lifetime_ms - MIN(lifetime_ms, age_s * UINT64_C(1000));
 }
 
-static const char *object(struct answer_terms *terms, const char *objection)
+static const char *refuse_to_store(struct answer_terms *terms, const char *why_not_stored)
 {
     freshness_add(&terms->freshness, CACHE_NO_STORE);
-    return objection;
+    return why_not_stored;
 }
 
 struct answer_terms freshness_read(struct http_headers headers, uint64_t ttl_ms, uint64_t now_ms)
@@ -42,15 +42,16 @@ struct answer_terms freshness_read(struct http_headers headers, uint64_t ttl_ms,
     freshness->until_ms = time_after(now_ms, shared_ms, age_s);
 
     if (terms.says_no_store)
-        terms.objection = "Cache-Control says no-store";
+        terms.why_not_stored = "Cache-Control says no-store";
     else if (is_malformed)
-        terms.objection = object(&terms, "no rule gives a lifetime, and Cache-Control or Age is malformed");
+        terms.why_not_stored =
+            refuse_to_store(&terms, "no rule gives a lifetime, and Cache-Control or Age is malformed");
     else if (!allows_storing)
-        terms.objection = object(&terms, "neither a rule nor Cache-Control gives a lifetime");
+        terms.why_not_stored = refuse_to_store(&terms, "neither a rule nor Cache-Control gives a lifetime");
     else if (freshness_has(freshness, CACHE_NO_CACHE))
-        terms.objection = "no rule gives a lifetime, and Cache-Control says no-cache";
+        terms.why_not_stored = "no rule gives a lifetime, and Cache-Control says no-cache";
     else if (freshness->until_ms == now_ms)
-        terms.objection = "no rule gives a lifetime, and that of Cache-Control is 0";
+        terms.why_not_stored = "no rule gives a lifetime, and that of Cache-Control is 0";
     return terms;
 }
 
@@ -68,8 +69,8 @@ const char *freshness_decide(const struct answer_terms *terms, struct sharing_po
         freshness->max_age_until_ms = MIN(freshness->max_age_until_ms, now_ms + policy.ttl_ms);
         freshness->until_ms = MIN(freshness->until_ms, now_ms + policy.ttl_ms);
     }
-    if (!follows_rules && terms->objection)
-        return terms->objection;
+    if (!follows_rules && terms->why_not_stored)
+        return terms->why_not_stored;
     return policy.ttl_ms == 0 ? "a rule's ttl is 0" : NULL;
 }
 

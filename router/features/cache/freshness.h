@@ -41,7 +41,7 @@ static inline void freshness_merge(struct freshness *into, const struct freshnes
 struct answer_terms {
     struct freshness freshness;
     bool says_no_store;
-    const char *objection; /* why they alone do not let it be stored, or NULL */
+    const char *why_not_stored; /* why they alone do not let it be stored, or NULL */
 };
 
 /* `ttl_ms` is for a Cache-Control that names no lifetime. */

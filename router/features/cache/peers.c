@@ -25,10 +25,10 @@ _Static_assert(sizeof(struct message) <= REDIS_CHANNEL_MAX_MESSAGE_BYTES, "A mes
 struct peers {
     struct list_link link;
     struct redis_channel *channel;
-    bool is_in_touch;
+    bool is_connected;
     struct stamp now;
-    uint64_t first_position;                    /* what came before is unknown */
-    uint64_t return_position, doubted_until_ms; /* until then, so is what came before this */
+    uint64_t first_position;                       /* what came before is unknown */
+    uint64_t return_position, recovering_until_ms; /* until then, so is what came before this */
     /* As in the store, a tag has two slots, and was last invalidated no later than the lesser of them. */
     uint64_t positions[1 << SLOT_BITS];
 };
@@ -49,7 +49,7 @@ static void limit_age(void)
     static bool was_cut_off;
     bool is_cut_off = false;
     for (struct list_link *link = list_first(&everyone); link; link = list_next(&everyone, link))
-        is_cut_off |= !CONTAINER_OF(link, struct peers, link)->is_in_touch;
+        is_cut_off |= !CONTAINER_OF(link, struct peers, link)->is_connected;
     store_limit_age(is_cut_off ? (uint64_t)ttl_without_redis_ms * NS_PER_MS : UINT64_MAX);
     metrics_add(&cut_off, 0, is_cut_off - was_cut_off);
     was_cut_off = is_cut_off;
@@ -87,12 +87,12 @@ static void on_event(void *context, const struct redis_channel_event *event)
         store_invalidate_all();
         break;
     case REDIS_CHANNEL_CUT_OFF:
-    case REDIS_CHANNEL_IN_TOUCH:
+    case REDIS_CHANNEL_CONNECTED:
         /* Also on the way back, when what others could not send meanwhile is still to come. */
         store_invalidate_all();
         peers->return_position = event->position;
-        peers->doubted_until_ms = list_is_linked(&peers->link) ? clock_monotonic_ms() + RETURN_MS : 0;
-        peers->is_in_touch = event->kind == REDIS_CHANNEL_IN_TOUCH;
+        peers->recovering_until_ms = list_is_linked(&peers->link) ? clock_monotonic_ms() + RETURN_MS : 0;
+        peers->is_connected = event->kind == REDIS_CHANNEL_CONNECTED;
         limit_age();
         break;
     case REDIS_CHANNEL_CLOSED:
@@ -175,18 +175,18 @@ void peers_invalidate_all(void)
 bool peers_stamp(struct peers *peers, struct stamp *stamp)
 {
     pthread_mutex_lock(&lock);
-    bool is_in_touch = peers->is_in_touch;
+    bool is_connected = peers->is_connected;
     *stamp = peers->now;
     pthread_mutex_unlock(&lock);
-    return is_in_touch;
+    return is_connected;
 }
 
 bool peers_admit(struct peers *peers, struct stamp stamp, const struct entry_key *key, struct entry entry)
 {
     pthread_mutex_lock(&lock);
     bool is_valid =
-        peers->is_in_touch && stamp.epoch == peers->now.epoch && stamp.position >= peers->first_position &&
-        (stamp.position >= peers->return_position || clock_monotonic_ms() >= peers->doubted_until_ms);
+        peers->is_connected && stamp.epoch == peers->now.epoch && stamp.position >= peers->first_position &&
+        (stamp.position >= peers->return_position || clock_monotonic_ms() >= peers->recovering_until_ms);
     VEC_EACH (tag, entry.tags)
         is_valid &= MIN(*slot_of(peers, tag, 0), *slot_of(peers, tag, 1)) <= stamp.position;
     /* This router's latest writes have no position yet, so the entry counts as asked for before them. */

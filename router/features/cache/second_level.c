@@ -203,10 +203,10 @@ const char *second_level_write(struct lookup *lookup, const struct entry_key *ke
 {
     struct stamp stamp;
     bool is_sent = client_of(lookup) && peers_stamp(peers_of(lookup), &stamp);
-    const char *objection = store_write(key, entry);
-    if (is_sent && !objection)
+    const char *why_not_stored = store_write(key, entry);
+    if (is_sent && !why_not_stored)
         send_entry(lookup, stamp, key, entry);
-    return objection;
+    return why_not_stored;
 }
 
 /* Reading */

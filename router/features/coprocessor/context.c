@@ -33,7 +33,7 @@ struct request_hooks *hooks_need(struct request *request)
     struct request_hooks *hooks = arena_alloc(request->arena, sizeof *hooks);
     if (!hooks)
         return NULL;
-    *hooks = (struct request_hooks){ .id = asker_new_id(request->asker) };
+    *hooks = (struct request_hooks){ .id = requester_new_id(request->requester) };
     if (request->event_notes.len > 0 ? !read_notes(request, hooks) : request->arena->failed)
         return NULL;
     request->context = &hooks->context;

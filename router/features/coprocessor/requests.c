@@ -53,10 +53,10 @@ static void write_request(struct call *call, struct request *request)
     const struct stage_settings *settings = call->settings;
     call_add_headers(call, request->headers, STR(""));
     if (settings->method || call->stage == STAGE_ROUTER_REQUEST)
-        call_add_text(call, "method", request->asker->method);
+        call_add_text(call, "method", request->requester->method);
     if (settings->path) {
-        /* A subscription that is checked again has no response, but its asker's. */
-        const struct response *response = CONTAINER_OF(request->asker, struct response, asker);
+        /* A subscription that is checked again has no response, but its requester's. */
+        const struct response *response = CONTAINER_OF(request->requester, struct response, requester);
         struct str query = response->exchange ? response->exchange->query : STR("");
         call_open(call, "path");
         buffer_append_char(&call->message, '"');

@@ -272,7 +272,7 @@ enum step_result hook_router_response(struct response *response, struct response
     if (!hooked || !hooked->worker_state)
         return STEP_CONTINUE;
     struct request stand_in = { .arena = response->arena,
-                                .asker = &response->asker,
+                                .requester = &response->requester,
                                 .headers = hooked->request_headers,
                                 .worker_state = hooked->worker_state,
                                 .context = hooked->hooks ? &hooked->hooks->context : NULL };

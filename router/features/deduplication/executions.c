@@ -76,8 +76,8 @@ struct sharer {
     struct list_link link;
     bool may_start_over; /* a follower without a response may lead or follow again */
     /* A fetch whose answer it could not share, or PROGRAM_NONE, and the time that it waited for that. */
-    uint32_t vain_fetch;
-    uint64_t vain_ms;
+    uint32_t unshared_fetch;
+    uint64_t waited_ms;
 };
 
 extern struct feature deduplication_feature;
@@ -238,8 +238,8 @@ static void dismiss(struct sharer *leader, const struct buffer *json, const stru
         follower->may_start_over = !unshared;
         if (unshared && unshared->outgoing.began_ms > 0) {
             uint64_t now_ms = loop_now_ms(request->host->loop);
-            follower->vain_fetch = unshared->asked->fetch;
-            follower->vain_ms = now_ms - MIN(now_ms, MAX(follower->joined_ms, unshared->outgoing.began_ms));
+            follower->unshared_fetch = unshared->asked->fetch;
+            follower->waited_ms = now_ms - MIN(now_ms, MAX(follower->joined_ms, unshared->outgoing.began_ms));
         }
         follower->written = written->json ? written : NULL;
         written->references += written->json != NULL;
@@ -350,7 +350,7 @@ enum step_result executions_join(struct request *request)
     if (!(sharer = request_add_state(request, &deduplication_feature, sizeof *sharer)))
         return request_refuse_for_memory(request);
     sharer->request = request;
-    sharer->vain_fetch = PROGRAM_NONE;
+    sharer->unshared_fetch = PROGRAM_NONE;
     sharer->message.deliver = on_message;
     sharer->joinable_for_ms = request_config(request)->request_timeout_ms / NEGLIGIBLE_PART;
     return write_key(sharer) ? lead_or_follow(sharer) : STEP_CONTINUE;
@@ -378,7 +378,7 @@ void executions_leave(struct request *request)
 bool executions_was_refused(const struct fetch *fetch)
 {
     const struct sharer *sharer = sharer_of(fetch->request);
-    return sharer && sharer->role == ROLE_ALONE && sharer->vain_fetch == fetch->asked->fetch;
+    return sharer && sharer->role == ROLE_ALONE && sharer->unshared_fetch == fetch->asked->fetch;
 }
 
 enum step_result executions_begin_fetch(struct fetch *fetch, void *state)
@@ -387,7 +387,7 @@ enum step_result executions_begin_fetch(struct fetch *fetch, void *state)
     struct sharer *sharer = sharer_of(fetch->request);
     /* To ask again gives it no second time-out. */
     if (executions_was_refused(fetch))
-        fetch->outgoing.began_ms = loop_now_ms(fetch->request->host->loop) - sharer->vain_ms;
+        fetch->outgoing.began_ms = loop_now_ms(fetch->request->host->loop) - sharer->waited_ms;
     return STEP_CONTINUE;
 }
 

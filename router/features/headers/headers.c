@@ -137,7 +137,7 @@ static bool insert_own(struct response *response, struct request *request)
 static enum step_result insert_at_start(struct response *response, const struct worker_state *worker_state)
 {
     if (response->exchange)
-        insert_own(response, &(struct request){ .asker = &response->asker,
+        insert_own(response, &(struct request){ .requester = &response->requester,
                                                 .headers = response->request_headers,
                                                 .worker_state = (struct worker_state *)worker_state });
     return STEP_CONTINUE;

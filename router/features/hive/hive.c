@@ -95,7 +95,7 @@ static enum document_search find_document(struct request *request, struct str id
             return DOCUMENT_UNAVAILABLE;
         const struct config *config = request_config(request);
         struct loop *loop = request->host->loop;
-        struct remote address = asker_address(request->asker, config);
+        struct remote address = requester_address(request->requester, config);
         *search = (struct search){
             request,
             { config,

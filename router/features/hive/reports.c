@@ -15,12 +15,12 @@ enum { MAX_CLIENT_BYTES = 256, KEY_BYTES = 16, USUAL_ITEM_BYTES = 1000 };
 /* Hive refuses a whole report for a larger count. */
 enum { MAX_ERRORS_TOTAL = UINT16_MAX };
 
-static const char *const fates[] = {
+static const char *const result_names[] = {
     [EXPORT_ACCEPTED] = "reported", [EXPORT_DROPPED] = "dropped", [EXPORT_FAILED] = "failed"
 };
-static METRIC operation_fates = { COUNTER("router_hive_usage_operations_total",
-                                          "Operations for Hive's usage reports, by what became of them."),
-                                  { WORD_LABEL("result", fates) } };
+static METRIC operation_results = { COUNTER("router_hive_usage_operations_total",
+                                            "Operations for Hive's usage reports, by what became of them."),
+                                    { WORD_LABEL("result", result_names) } };
 
 struct reports {
     struct exporter exporter;
@@ -123,7 +123,7 @@ void reports_add(struct reports *reports, const struct reported_operation *opera
     write_operation(&bytes, operation);
     item.operation_length = bytes.len - sizeof item - item.record_length;
     if (bytes.failed) {
-        metrics_add(&operation_fates, EXPORT_DROPPED, 1);
+        metrics_add(&operation_results, EXPORT_DROPPED, 1);
     } else {
         memcpy(bytes.data, &item, sizeof item);
         exporter_add(&reports->exporter, buffer_str(&bytes));
@@ -179,11 +179,11 @@ static void judge(struct exporter *exporter, const struct http_outcome *outcome,
     verdict->may_retry |= outcome->status == 408 || outcome->status >= 500;
 }
 
-static void count_fate(struct exporter *exporter, enum export_fate fate, uint32_t items)
+static void count_result(struct exporter *exporter, enum export_result result, uint32_t items)
 {
     (void)exporter;
-    metrics_add(&operation_fates, fate, items);
-    if (fate == EXPORT_DROPPED)
+    metrics_add(&operation_results, result, items);
+    if (result == EXPORT_DROPPED)
         log_limited(LOG_LEVEL_WARN,
                     "Operations are left out of Hive's usage reports: there is no room for them");
 }
@@ -218,7 +218,7 @@ static bool start(struct exporter *exporter, const struct config *config, struct
         .silence_message = "Hive gave no answer to a usage report",
         .write_body = write_report,
         .judge = judge,
-        .count = count_fate,
+        .count = count_result,
     };
     struct buffer bearer = { 0 };
     buffer_format(&bearer, "Bearer %.*s", STR_ARG(own->token));

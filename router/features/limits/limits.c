@@ -296,7 +296,7 @@ static struct str client_name(const struct request *request, const struct config
                               struct remote *address)
 {
     if (key->is_address) {
-        *address = asker_address(request->asker, request_config(request));
+        *address = requester_address(request->requester, request_config(request));
         return remote_network(address);
     }
     if (key->claim.len > 0)

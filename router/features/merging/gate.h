@@ -26,10 +26,10 @@ struct gate {
 };
 
 enum waiter_state {
-    WAITER_AT_GATE, /* -> CALLED, ABOARD */
-    WAITER_CALLED,  /* its message is to make it lead a flight -> ABOARD, ALONE */
-    WAITER_ABOARD,  /* -> LANDED, ALONE */
-    WAITER_LANDED,  /* its message brings the result, if there is one */
+    WAITER_AT_GATE,  /* -> CALLED, MERGED */
+    WAITER_CALLED,   /* its message is to make it lead a flight -> MERGED, ALONE */
+    WAITER_MERGED,   /* -> ANSWERED, ALONE */
+    WAITER_ANSWERED, /* its message brings the result, if there is one */
     WAITER_ALONE,
 };
 
@@ -46,7 +46,7 @@ struct waiter {
     enum waiter_state state;
     struct list_link link;
     struct flight *flight;
-    uint32_t seat, merged_count;
+    uint32_t position, merged_count;
     const struct fetch_result *result;
 };
 

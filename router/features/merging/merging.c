@@ -43,8 +43,8 @@ struct flight {
     struct loop_message abandon; /* from the last waiter to leave */
 
     /* Under the lock. */
-    struct waiter *seats[MAX_FETCHES]; /* NULL where it has left */
-    uint32_t taken_seats;
+    struct waiter *members[MAX_FETCHES]; /* NULL where it has left */
+    uint32_t member_count;
 };
 
 /* Flights */
@@ -68,12 +68,12 @@ static void on_abandoned(struct loop_message *message)
 }
 
 /* Takes over the result, which is NULL if the fetch is to ask for itself. */
-static void land_seat(struct flight *flight, uint32_t seat, const struct fetch_result *result)
+static void answer_member(struct flight *flight, uint32_t position, const struct fetch_result *result)
 {
     pthread_mutex_lock(&gate_lock);
-    struct waiter *waiter = flight->seats[seat];
+    struct waiter *waiter = flight->members[position];
     if (waiter) {
-        waiter->state = WAITER_LANDED;
+        waiter->state = WAITER_ANSWERED;
         waiter->result = result;
         waiter->merged_count = flight->merger.count;
         loop_post(loop_of(waiter->fetch), &waiter->message);
@@ -83,7 +83,7 @@ static void land_seat(struct flight *flight, uint32_t seat, const struct fetch_r
         fetch_result_free(result);
 }
 
-static void on_landed(struct fetch *fetch)
+static void on_answer(struct fetch *fetch)
 {
     struct flight *flight = fetch->context;
     struct merger *merger = &flight->merger;
@@ -92,12 +92,12 @@ static void on_landed(struct fetch *fetch)
     gate_of(fetch)->has_tags |= merger->has_tags;
     pthread_mutex_unlock(&gate_lock);
     for (uint32_t i = 0; i < merger->count; i++)
-        land_seat(flight, i, is_sound ? merger_share(merger, i, fetch_settings(fetch)) : NULL);
+        answer_member(flight, i, is_sound ? merger_share(merger, i, fetch_settings(fetch)) : NULL);
     destroy(flight);
 }
 
 /* Under the lock. */
-struct boarding {
+struct group {
     const struct waiter *leader;
     struct waiter *waiters[MAX_FETCHES];
     uint32_t count, entity_count, max_entities;
@@ -111,18 +111,18 @@ static bool has_equal_headers(const struct waiter *a, const struct waiter *b)
                                  b->fetch->outgoing.headers);
 }
 
-static bool may_board(const struct boarding *b, const struct waiter *waiter)
+static bool may_join(const struct group *chosen, const struct waiter *waiter)
 {
-    return b->count < MAX_FETCHES && b->bytes + waiter->fetch->outgoing.body.len <= MAX_BYTES &&
-           b->entity_count + waiter->fetch->asked->entity_count <= b->max_entities &&
-           ((b->leader->is_public && waiter->is_public) || has_equal_headers(b->leader, waiter));
+    return chosen->count < MAX_FETCHES && chosen->bytes + waiter->fetch->outgoing.body.len <= MAX_BYTES &&
+           chosen->entity_count + waiter->fetch->asked->entity_count <= chosen->max_entities &&
+           ((chosen->leader->is_public && waiter->is_public) || has_equal_headers(chosen->leader, waiter));
 }
 
-static void board(struct boarding *b, struct waiter *waiter)
+static void join(struct group *chosen, struct waiter *waiter)
 {
-    b->waiters[b->count++] = waiter;
-    b->bytes += waiter->fetch->outgoing.body.len;
-    b->entity_count += waiter->fetch->asked->entity_count;
+    chosen->waiters[chosen->count++] = waiter;
+    chosen->bytes += waiter->fetch->outgoing.body.len;
+    chosen->entity_count += waiter->fetch->asked->entity_count;
 }
 
 static uint32_t max_entities(const struct fetch *fetch)
@@ -131,24 +131,24 @@ static uint32_t max_entities(const struct fetch *fetch)
 }
 
 /* Form by form, since one more entity costs a subgraph far less than one more selection. */
-static void choose_companions(struct boarding *b, const struct gate *gate)
+static void choose_companions(struct group *chosen, const struct gate *gate)
 {
-    bool mixes = fetch_settings(b->leader->fetch)->batch_entity_fetches && !gate->has_tags &&
-                 !b->leader->form.is_exclusive;
+    bool mixes = fetch_settings(chosen->leader->fetch)->batch_entity_fetches && !gate->has_tags &&
+                 !chosen->leader->form.is_exclusive;
     struct waiter *candidates[MAX_CANDIDATES];
     uint32_t count = 0;
     for (struct list_link *at = list_first(&gate->waiting); at && count < MAX_CANDIDATES;
          at = list_next(&gate->waiting, at))
         candidates[count++] = CONTAINER_OF(at, struct waiter, link);
-    const struct waiter *like = b->leader;
+    const struct waiter *like = chosen->leader;
     for (uint32_t forms = 0; like && forms < MAX_FORMS; forms++) {
         uint32_t kept = 0;
         for (uint32_t i = 0; i < count; i++) {
             struct waiter *waiter = candidates[i];
-            if (!may_board(b, waiter))
+            if (!may_join(chosen, waiter))
                 continue;
             if (waiter->form.hash == like->form.hash)
-                board(b, waiter);
+                join(chosen, waiter);
             else if (mixes && !waiter->form.is_exclusive)
                 candidates[kept++] = waiter;
         }
@@ -185,31 +185,31 @@ static struct merged_fetch copy_fetch(const struct waiter *waiter, const struct 
 /* Under the lock. NULL if the leader has no companion, or memory ran out. */
 static struct flight *create(struct waiter *leader)
 {
-    struct boarding b = { leader, .max_entities = max_entities(leader->fetch) };
-    board(&b, leader);
-    choose_companions(&b, gate_of(leader->fetch));
-    if (b.count == 1)
+    struct group chosen = { leader, .max_entities = max_entities(leader->fetch) };
+    join(&chosen, leader);
+    choose_companions(&chosen, gate_of(leader->fetch));
+    if (chosen.count == 1)
         return NULL;
     struct arena arena = { 0 };
     struct flight *flight = arena_alloc(&arena, sizeof *flight);
-    struct merged_fetch *fetches = arena_alloc(&arena, b.count * sizeof *fetches);
-    for (uint32_t i = 0; !arena.failed && i < b.count; i++)
-        fetches[i] = copy_fetch(b.waiters[i], leader, &arena);
+    struct merged_fetch *fetches = arena_alloc(&arena, chosen.count * sizeof *fetches);
+    for (uint32_t i = 0; !arena.failed && i < chosen.count; i++)
+        fetches[i] = copy_fetch(chosen.waiters[i], leader, &arena);
     if (arena.failed) {
         arena_free(&arena);
         return NULL;
     }
-    *flight = (struct flight){ { arena, fetches, .count = b.count },
+    *flight = (struct flight){ { arena, fetches, .count = chosen.count },
                                worker_state_retain(leader->fetch->worker_state),
                                .abandon.deliver = on_abandoned,
-                               .taken_seats = b.count };
+                               .member_count = chosen.count };
     flight->worker_state->host->awaited_replies++;
-    for (uint32_t i = 0; i < b.count; i++) {
-        struct waiter *waiter = flight->seats[i] = b.waiters[i];
+    for (uint32_t i = 0; i < chosen.count; i++) {
+        struct waiter *waiter = flight->members[i] = chosen.waiters[i];
         if (waiter != leader)
-            gate_leave(waiter, WAITER_ABOARD);
+            gate_leave(waiter, WAITER_MERGED);
         waiter->flight = flight;
-        waiter->seat = i;
+        waiter->position = i;
         program_retain(fetches[i].program);
     }
     return flight;
@@ -238,7 +238,7 @@ static void start(struct flight *flight, const struct fetch *first)
         body.len > 0 ? fetch_create(first->worker_state, first->subgraph, PHASE_SIGN) : NULL;
     if (!fetch) {
         for (uint32_t i = 0; i < flight->merger.count; i++)
-            land_seat(flight, i, NULL);
+            answer_member(flight, i, NULL);
         destroy(flight);
         return;
     }
@@ -248,7 +248,7 @@ static void start(struct flight *flight, const struct fetch *first)
     fetch->outgoing.headers = flight->merger.fetches->headers;
     fetch->outgoing.is_untimed = true;
     fetch->merged_count = flight->merger.count;
-    fetch->done = on_landed;
+    fetch->done = on_answer;
     fetch->context = flight;
     count_flight(&flight->merger, label_of(fetch));
     fetch_start(fetch);
@@ -260,7 +260,7 @@ static void lead(struct waiter *waiter)
     struct fetch *fetch = waiter->fetch;
     pthread_mutex_lock(&gate_lock);
     struct flight *flight = create(waiter);
-    waiter->state = flight ? WAITER_ABOARD : WAITER_ALONE;
+    waiter->state = flight ? WAITER_MERGED : WAITER_ALONE;
     pthread_mutex_unlock(&gate_lock);
     if (flight) {
         start(flight, fetch);
@@ -290,12 +290,12 @@ static void leave(struct fetch *fetch, void *state)
         gate_of(fetch)->called--;
         gate_call_next(fetch, gate_of(fetch)->with_entities);
         break;
-    case WAITER_ABOARD:
-        waiter->flight->seats[waiter->seat] = NULL;
-        if (--waiter->flight->taken_seats == 0)
+    case WAITER_MERGED:
+        waiter->flight->members[waiter->position] = NULL;
+        if (--waiter->flight->member_count == 0)
             loop_post(waiter->flight->worker_state->host->loop, &waiter->flight->abandon);
         break;
-    case WAITER_LANDED:
+    case WAITER_ANSWERED:
     case WAITER_ALONE:
         break;
     }
@@ -345,13 +345,13 @@ static void on_timer(struct timer *timer)
     uint64_t usual_ms = gate_of(fetch)->usual.mean_us / 1000;
     pthread_mutex_unlock(&gate_lock);
 
-    if (state == WAITER_ABOARD && now_ms >= waiter->deadline_ms) {
+    if (state == WAITER_MERGED && now_ms >= waiter->deadline_ms) {
         char reason[TIMEOUT_REASON_BYTES];
         const struct fetch_result result =
             subgraph_time_out(fetch_link(fetch), waiter->deadline_ms - fetch->outgoing.began_ms, reason);
         leave(fetch, waiter);
         fetch_resume_with(fetch, &result);
-    } else if (state == WAITER_ABOARD && now_ms >= halfway_ms &&
+    } else if (state == WAITER_MERGED && now_ms >= halfway_ms &&
                now_ms + 2 * usual_ms < waiter->deadline_ms) {
         ask_alone(waiter);
     } else {

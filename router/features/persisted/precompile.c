@@ -100,11 +100,11 @@ static struct program *find_compiled(struct work *work, struct listed_program wa
     if (program)
         return program;
     program = operation_list_find_program(work->job.saved, body, wanted.operation_name, wanted.variant);
-    struct diag misfit;
-    if (!program || program_check_against(program, work->operation, &misfit))
+    struct diag mismatch;
+    if (!program || program_check_against(program, work->operation, &mismatch))
         return program;
     diag_fail(work->diag, DIAG_NO_OFFSET, "The file of programs is damaged. In the operation \"%.*s\": %s",
-              EXCERPT_ARG(work->document->first_id->id), misfit.message);
+              EXCERPT_ARG(work->document->first_id->id), mismatch.message);
     guard_stop(GUARD_STOPPED);
 }
 

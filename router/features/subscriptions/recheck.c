@@ -15,7 +15,7 @@ struct probe {
     struct request request;
     struct arena arena; /* holds the probe itself */
     struct subscriber *subscriber;
-    void (*sequel)(struct subscriber *subscriber); /* NULL if the probe was abandoned */
+    void (*then)(struct subscriber *subscriber); /* NULL if the probe was abandoned */
 };
 
 void subscriber_set_stale(struct subscriber *subscriber, bool is_stale)
@@ -146,13 +146,13 @@ static bool take_verdict(struct request *request, struct payload *payload)
     struct probe *probe = CONTAINER_OF(request, struct probe, request);
     buffer_free(&payload->json);
     if (request->worker_state != request->host->worker_state || request->host->is_stopping)
-        probe->sequel = recheck_later;
+        probe->then = recheck_later;
     else if (payload->outcome == OUTCOME_OVERLOADED && probe->subscriber->caller.recheck_ms > 0)
-        probe->sequel = end_as_unchecked;
+        probe->then = end_as_unchecked;
     else if (payload->kind != PAYLOAD_EVENT || !renew_subscriber(probe->subscriber, request))
-        probe->sequel = end_as_changed;
+        probe->then = end_as_changed;
     else
-        probe->sequel = resume_events;
+        probe->then = resume_events;
     return true;
 }
 
@@ -160,8 +160,8 @@ static void end_probe(struct request *request)
 {
     struct probe *probe = CONTAINER_OF(request, struct probe, request);
     probe->subscriber->probe = NULL;
-    if (probe->sequel)
-        probe->sequel(probe->subscriber);
+    if (probe->then)
+        probe->then(probe->subscriber);
     arena_free(&probe->arena);
 }
 
@@ -178,12 +178,12 @@ static void recheck(struct subscriber *subscriber)
     *probe = (struct probe){
         .request = { .adapter = &adapter,
                      .arena = &probe->arena,
-                     .asker = own->asker,
+                     .requester = own->requester,
                      .params = own->params,
-                     .headers = own->asker ? *own->asker->headers : own->headers,
+                     .headers = own->requester ? *own->requester->headers : own->headers,
                      .can_subscribe = true,
                      .connection_init = own->connection_init,
-                     .dice = own->dice },
+                     .label_seed = own->label_seed },
         .arena = arena,
         .subscriber = subscriber,
     };

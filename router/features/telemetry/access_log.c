@@ -64,10 +64,10 @@ void access_log_write_refusal(const struct config *config, const struct server_e
                                  .path = exchange->path,
                                  .request_headers = exchange->headers,
                                  .result = RESULT_REFUSED,
-                                 .asker = { &exchange->headers, &exchange->peer, exchange->method,
-                                            .arena = &arena } };
+                                 .requester = { &exchange->headers, &exchange->peer, exchange->method,
+                                                .arena = &arena } };
     response.states[telemetry_feature.index] = &observation;
-    observation_note_asker(&observation, &response, config);
+    observation_note_requester(&observation, &response, config);
     struct diag diag;
     const struct json_value *errors =
         json_member(json_parse(&arena, json, JSON_SCAN_MAX_DEPTH, &diag), STR("errors"));

@@ -183,7 +183,7 @@ static void pass_response(struct occasion occasion, struct scope scope)
 static struct request stand_in_for(struct response *response)
 {
     return (struct request){ .arena = response->arena,
-                             .asker = &response->asker,
+                             .requester = &response->requester,
                              .headers = response->request_headers,
                              .worker_state = instrumented_of(response)->worker_state };
 }

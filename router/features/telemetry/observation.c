@@ -8,15 +8,15 @@
 enum { MAX_GUESSED_BYTES = 16 << 10 };
 
 /* Now, since the response may outlive the config. To look is not to use the address. */
-void observation_note_asker(struct observation *observation, const struct response *response,
-                            const struct config *config)
+void observation_note_requester(struct observation *observation, const struct response *response,
+                                const struct config *config)
 {
-    struct asker asker = response->asker;
+    struct requester requester = response->requester;
     observation->mentions_id = (uint8_t)telemetry_settings(config)->request_id;
     observation->mentions_address = (uint8_t)telemetry_settings(config)->client_ip;
     if (observation->mentions_address == CONFIG_MENTION_IF_USED && config->trusted_proxies.count > 0)
         observation->mentions_address = CONFIG_MENTION_ALWAYS;
-    observation->address = asker_address(&asker, config);
+    observation->address = requester_address(&requester, config);
     observation->client_name =
         cut_name(client_header(response->request_headers, &config->client_name_headers));
     observation->client_version =

@@ -158,8 +158,8 @@ static inline struct str cut_name(struct str name)
 /* What a request without a valid operation says that it is called; empty unless that is a GraphQL name. */
 struct str claimed_operation_name(const struct request *request);
 
-void observation_note_asker(struct observation *observation, const struct response *response,
-                            const struct config *config);
+void observation_note_requester(struct observation *observation, const struct response *response,
+                                const struct config *config);
 /* Looks for the operation's name in a request that was refused before its parameters were read. */
 void observation_note_unread(struct observation *observation, const struct response *response);
 void observation_note_operation(struct observation *observation, const struct request *request);
@@ -220,7 +220,7 @@ static inline struct str word(const char *text)
 static inline struct str logged_id(struct response *response)
 {
     return observation_of(response)->mentions_id == CONFIG_MENTION_NEVER ? STR("")
-                                                                         : asker_id(&response->asker);
+                                                                         : requester_id(&response->requester);
 }
 
 static inline struct str mentioned_id(struct response *response)
@@ -228,15 +228,16 @@ static inline struct str mentioned_id(struct response *response)
     enum config_mention mention = observation_of(response)->mentions_id;
     if (mention == CONFIG_MENTION_NEVER)
         return STR("");
-    return mention == CONFIG_MENTION_ALWAYS || response->asker.is_id_used ? asker_id(&response->asker)
-                                                                          : asker_given_id(&response->asker);
+    return mention == CONFIG_MENTION_ALWAYS || response->requester.is_id_used
+               ? requester_id(&response->requester)
+               : requester_given_id(&response->requester);
 }
 
 static inline struct str mentioned_address(const struct response *response, char room[INET6_ADDRSTRLEN])
 {
     const struct observation *observation = observation_of(response);
     bool is_mentioned = observation->mentions_address == CONFIG_MENTION_IF_USED
-                            ? response->asker.is_address_used
+                            ? response->requester.is_address_used
                             : observation->mentions_address == CONFIG_MENTION_ALWAYS;
     return is_mentioned ? remote_format(&observation->address, room) : STR("");
 }

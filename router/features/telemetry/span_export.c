@@ -26,16 +26,16 @@ enum { STATUS_MESSAGE = 2, STATUS_CODE = 3 };
 
 enum { STATUS_CODE_OK = 1, STATUS_CODE_ERROR = 2, USUAL_SPAN_BYTES = 900 };
 
-static const char *const fates[] = {
+static const char *const result_names[] = {
     [EXPORT_ACCEPTED] = "exported", [EXPORT_DROPPED] = "dropped", [EXPORT_FAILED] = "failed"
 };
-static METRIC span_fates = { COUNTER("router_spans_total", "Sampled spans, by what became of them."),
-                             { WORD_LABEL("result", fates) } };
+static METRIC span_results = { COUNTER("router_spans_total", "Sampled spans, by what became of them."),
+                               { WORD_LABEL("result", result_names) } };
 
-static void count_spans(struct exporter *exporter, enum export_fate fate, uint32_t count)
+static void count_spans(struct exporter *exporter, enum export_result result, uint32_t count)
 {
     (void)exporter;
-    metrics_add(&span_fates, fate, count);
+    metrics_add(&span_results, result, count);
 }
 
 struct otlp_exporter span_exporter = { .base = { .refusal_message = "The collector refused spans",
@@ -130,7 +130,7 @@ void span_export(const struct span *span, uint64_t epoch_offset_ns)
     buffer_reserve(&encoded, USUAL_SPAN_BYTES);
     write_span(&encoded, span, epoch_offset_ns);
     if (encoded.failed)
-        metrics_add(&span_fates, EXPORT_DROPPED, 1);
+        metrics_add(&span_results, EXPORT_DROPPED, 1);
     else
         exporter_add(&span_exporter.base, buffer_str(&encoded));
     buffer_free(&encoded);

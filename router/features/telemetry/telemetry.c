@@ -94,7 +94,7 @@ static enum step_result begin_observation(struct response *response, const struc
     observation->errors.arena = response->arena;
     observation->has_details = observation->is_logged || recorded_trace(observation) || wants_details;
     if (observation->has_details)
-        observation_note_asker(observation, response, config);
+        observation_note_requester(observation, response, config);
     /* The operations on a WebSocket are instrumented, and not its upgrade. */
     observation->is_instrumented =
         is_instrumented && !(response->exchange && method_of(response) == METHOD_GET &&

@@ -1,4 +1,4 @@
-#include "router/core/asker.h"
+#include "router/core/requester.h"
 
 #include <ctype.h>
 
@@ -28,14 +28,14 @@ static bool is_sane(struct str id)
     for (size_t i = 0; i < id.len; i++)
         if (!isalnum((unsigned char)id.ptr[i]) && (id.ptr[i] == '\0' || !strchr("-_.:@+=/", id.ptr[i])))
             return false;
-    return id.len > 0 && id.len <= ASKER_MAX_ID_BYTES;
+    return id.len > 0 && id.len <= REQUESTER_MAX_ID_BYTES;
 }
 
-struct str asker_given_id(const struct asker *asker)
+struct str requester_given_id(const struct requester *requester)
 {
     struct str id = { 0 };
-    for (uint32_t i = 0; asker && i < asker->headers->count; i++) {
-        const struct http_header *header = &asker->headers->items[i];
+    for (uint32_t i = 0; requester && i < requester->headers->count; i++) {
+        const struct http_header *header = &requester->headers->items[i];
         if (!http_word_is(header->name, STR("x-request-id")))
             continue;
         if (id.ptr || !is_sane(header->value))
@@ -45,22 +45,22 @@ struct str asker_given_id(const struct asker *asker)
     return id;
 }
 
-struct str asker_new_id(struct asker *asker)
+struct str requester_new_id(struct requester *requester)
 {
-    if (!asker)
+    if (!requester)
         return (struct str){ 0 };
-    char *room = asker->new_id ? NULL : arena_alloc(asker->arena, UUID_BYTES);
+    char *room = requester->new_id ? NULL : arena_alloc(requester->arena, UUID_BYTES);
     if (room)
-        asker->new_id = uuid_make(room).ptr;
-    return (struct str){ asker->new_id, asker->new_id ? UUID_BYTES : 0 };
+        requester->new_id = uuid_make(room).ptr;
+    return (struct str){ requester->new_id, requester->new_id ? UUID_BYTES : 0 };
 }
 
-struct str asker_id(struct asker *asker)
+struct str requester_id(struct requester *requester)
 {
-    if (asker)
-        asker->is_id_used = true;
-    struct str id = asker_given_id(asker);
-    return id.ptr ? id : asker_new_id(asker);
+    if (requester)
+        requester->is_id_used = true;
+    struct str id = requester_given_id(requester);
+    return id.ptr ? id : requester_new_id(requester);
 }
 
 static bool is_trusted(const struct remote *peer, const struct config *config)
@@ -95,13 +95,13 @@ static bool next_hop(struct hops *hops, struct str *item)
     return true;
 }
 
-struct remote asker_address(struct asker *asker, const struct config *config)
+struct remote requester_address(struct requester *requester, const struct config *config)
 {
-    if (!asker)
+    if (!requester)
         return (struct remote){ .kind = REMOTE_UNKNOWN };
-    asker->is_address_used = true;
-    struct remote address = *asker->peer;
-    struct hops hops = { *asker->headers, .name = STR("x-forwarded-for") };
+    requester->is_address_used = true;
+    struct remote address = *requester->peer;
+    struct hops hops = { *requester->headers, .name = STR("x-forwarded-for") };
     for (struct str item; is_trusted(&address, config) && next_hop(&hops, &item);) {
         struct remote hop = remote_parse(item);
         /* What stands to the left of that is the client's own word. */
@@ -112,18 +112,18 @@ struct remote asker_address(struct asker *asker, const struct config *config)
     return address;
 }
 
-static struct str forwarded(const struct asker *asker, const struct config *config, struct str name)
+static struct str forwarded(const struct requester *requester, const struct config *config, struct str name)
 {
     struct str item;
-    struct hops hops = { *asker->headers, .name = name };
-    return is_trusted(asker->peer, config) && next_hop(&hops, &item) ? item : STR("");
+    struct hops hops = { *requester->headers, .name = name };
+    return is_trusted(requester->peer, config) && next_hop(&hops, &item) ? item : STR("");
 }
 
-struct str asker_scheme(const struct asker *asker, const struct config *config)
+struct str requester_scheme(const struct requester *requester, const struct config *config)
 {
-    if (!asker)
+    if (!requester)
         return (struct str){ 0 };
-    struct str scheme = forwarded(asker, config, STR("x-forwarded-proto"));
+    struct str scheme = forwarded(requester, config, STR("x-forwarded-proto"));
     if (http_word_is(scheme, STR("http")) || http_word_is(scheme, STR("ws")))
         return STR("http");
     return config->tls.key.ptr || http_word_is(scheme, STR("https")) || http_word_is(scheme, STR("wss"))
@@ -131,10 +131,10 @@ struct str asker_scheme(const struct asker *asker, const struct config *config)
                : STR("http");
 }
 
-struct str asker_host(const struct asker *asker, const struct config *config)
+struct str requester_host(const struct requester *requester, const struct config *config)
 {
-    if (!asker)
+    if (!requester)
         return (struct str){ 0 };
-    struct str host = forwarded(asker, config, STR("x-forwarded-host"));
-    return host.len > 0 ? host : http_headers_value(*asker->headers, STR("host"));
+    struct str host = forwarded(requester, config, STR("x-forwarded-host"));
+    return host.len > 0 ? host : http_headers_value(*requester->headers, STR("host"));
 }
