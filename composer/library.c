@@ -140,131 +140,81 @@ void library_read(struct composer *composer)
     }
 }
 
-static bool is_link_to(const struct sdl_link *link, const char *specification)
+static void check_import(struct composer *composer, const struct sdl *subgraph, const struct link *link,
+                         struct link_import import)
 {
-    return link && specification && link->url.is_apollos &&
-           str_equal(link->url.name, str_from(specification));
-}
-
-static void add_import(struct composer *composer, struct sdl *subgraph, const struct sdl_link *link,
-                       const struct ast_value *import)
-{
-    const struct ast_value *name = import, *alias = NULL;
-    if (import->kind == AST_OBJECT) {
-        name = ast_find(&import->fields, STR("name"));
-        alias = ast_find(&import->fields, STR("as"));
-    }
-    const struct ast_value *local = alias ? alias : name;
-    if (!name || name->kind != AST_STRING || local->kind != AST_STRING ||
-        import->fields.count > 1U + !!alias ||
-        str_starts_with(name->text, STR("@")) != str_starts_with(local->text, STR("@"))) {
-        report_at(composer, "INVALID_LINK_DIRECTIVE_USAGE", subgraph, import->offset,
+    uint32_t offset = import.syntax->offset;
+    if (import.fault == IMPORT_MALFORMED || import.fault == IMPORT_MIXES_KINDS ||
+        import.syntax->fields.count > 1U + (import.local != import.name)) {
+        report_at(composer, "INVALID_LINK_DIRECTIVE_USAGE", subgraph, offset,
                   "%s is not an import.\nWrite \"@key\", or { name: \"@key\", as: \"@myKey\" }.",
-                  say_value(composer, import));
+                  say_value(composer, import.syntax));
         return;
     }
-    const struct element *element = find_element(name->text);
+    const struct element *element = find_element(import.name->text);
     if (link == subgraph->federation) {
         /* Apollo's composer has another code for this beside a link to @link itself. */
-        const char *code =
-            is_link_to(subgraph->links.items[0], "link") ? "INVALID_GRAPHQL" : "INVALID_LINK_DIRECTIVE_USAGE";
+        const char *code = link_is_to(subgraph->links.all.items[0], STR("link"))
+                               ? "INVALID_GRAPHQL"
+                               : "INVALID_LINK_DIRECTIVE_USAGE";
         if (!element || element->availability < FEDERATION_1 || element->availability > FEDERATION_2)
             report_at(
-                composer, code, subgraph, import->offset,
+                composer, code, subgraph, offset,
                 "Federation has no %s to import.\nCheck the spelling; a directive's name starts with @.",
-                say_value(composer, name));
+                say_value(composer, import.name));
         else if (element->since > link->url.version.minor)
-            report_at(composer, code, subgraph, import->offset,
+            report_at(composer, code, subgraph, offset,
                       "Federation 2.%u has no %s yet.\nLink " FEDERATION_URL "%u or later.",
                       link->url.version.minor, element->name, element->since);
     }
-    struct map_entry *entry = map_entry(&subgraph->imports, composer->arena, NULL, local->text);
-    const struct import *earlier = entry->value;
-    if (earlier && (earlier->link != link || !str_equal(earlier->name, without_at(name->text))))
-        report_at(composer, "INVALID_LINK_DIRECTIVE_USAGE", subgraph, import->offset,
-                  "Two imports are named %s.\nRename one with \"as\".", say_value(composer, local));
-    entry->value = ARENA_COPY(composer->arena, (struct import){ link, without_at(name->text) });
-    if (str_starts_with(local->text, STR("@")))
-        map_entry(&subgraph->imports, composer->arena, &subgraph->directives, without_at(local->text))
-            ->value = entry->value;
-    map_entry(&subgraph->imports, composer->arena, link, name->text)->value = (void *)local;
+    if (import.fault == IMPORT_NAME_TAKEN)
+        report_at(composer, "INVALID_LINK_DIRECTIVE_USAGE", subgraph, offset,
+                  "Two imports are named %s.\nRename one with \"as\".", say_value(composer, import.local));
 }
 
-static bool check_address(struct composer *composer, struct sdl *subgraph, const struct sdl_link *link)
+static bool check_address(struct composer *composer, const struct sdl *subgraph, const struct link *link,
+                          struct map *identities)
 {
+    uint32_t offset = link->directive->offset;
     struct specification_url url = link->url;
     const char *authority = memmem(str_bytes(url.identity), url.identity.len, "://", 3);
     if (!url.has_version || !authority || url.name.ptr <= authority + 3)
-        report_at(composer, "INVALID_LINK_IDENTIFIER", subgraph, link->offset,
+        report_at(composer, "INVALID_LINK_IDENTIFIER", subgraph, offset,
                   "This is not the address of a specification.\nEnd it with a name and a version, as in "
                   "https://example.com/audit/v1.0.");
-    else if (is_link_to(link, "federation") &&
+    else if (link_is_to(link, STR("federation")) &&
              (url.version.major != 2 || url.version.minor > NEWEST_FEDERATION))
-        report_at(composer, "UNKNOWN_FEDERATION_LINK_VERSION", subgraph, link->offset,
+        report_at(composer, "UNKNOWN_FEDERATION_LINK_VERSION", subgraph, offset,
                   "There is no Federation %u.%u that the router knows.\nLink a version from v2.0 to v2.%d.",
                   url.version.major, url.version.minor, NEWEST_FEDERATION);
-    else if (is_link_to(link, "link") && (url.version.major != 1 || url.version.minor != 0))
-        report_at(composer, "UNKNOWN_LINK_VERSION", subgraph, link->offset,
+    else if (link_is_to(link, STR("link")) && (url.version.major != 1 || url.version.minor != 0))
+        report_at(composer, "UNKNOWN_LINK_VERSION", subgraph, offset,
                   "There is no version %u.%u of @link.\nLink v1.0, or leave this link out.",
                   url.version.major, url.version.minor);
-    else if (is_link_to(link, "connect"))
+    else if (link_is_to(link, STR("connect")))
         report_at(
-            composer, "UNSUPPORTED_FEATURE", subgraph, link->offset,
+            composer, "UNSUPPORTED_FEATURE", subgraph, offset,
             "The router does not run Apollo Connectors (@connect and @source).\nServe these fields from "
             "a GraphQL subgraph.");
-    else if (!map_add(&subgraph->imports, composer->arena, subgraph, url.identity))
-        report_at(composer, "INVALID_LINK_DIRECTIVE_USAGE", subgraph, link->offset,
+    else if (!map_add(identities, composer->arena, NULL, url.identity))
+        report_at(composer, "INVALID_LINK_DIRECTIVE_USAGE", subgraph, offset,
                   "This specification is linked twice.\nJoin the two into one @link.");
     else
         return true;
     return false;
 }
 
-static void add_link(struct composer *composer, struct sdl *subgraph, const struct ast_directive *directive)
+static void check_links(struct composer *composer, struct sdl *subgraph)
 {
-    const struct use use = { .arguments = directive->arguments };
-    struct sdl_link *link =
-        ARENA_COPY(composer->arena,
-                   (struct sdl_link){ use_text(&use, "url"), use_text(&use, "as"),
-                                      specification_parse_url(use_text(&use, "url")), directive->offset });
-    if (!check_address(composer, subgraph, link))
-        return;
-    if (link->prefix.len == 0)
-        link->prefix = link->url.name;
-    if (is_link_to(link, "federation"))
-        subgraph->federation = link;
-    VEC_PUSH(composer->arena, subgraph->links, link);
-    map_entry(&subgraph->imports, composer->arena, &subgraph->links, link->prefix)->value = link;
-    const struct ast_value *imports = value_as_list(composer, use_argument(&use, "import"));
-    VEC_EACH (import, imports->items)
-        add_import(composer, subgraph, link, import);
-}
-
-struct import library_import(const struct sdl *subgraph, struct str name, bool is_directive)
-{
-    const struct import *import =
-        map_get(&subgraph->imports, is_directive ? &subgraph->directives : NULL, name);
-    if (import)
-        return *import;
-    const char *separator = memmem(name.ptr, name.len, "__", 2);
-    struct str prefix = { name.ptr, separator ? (size_t)(separator - name.ptr) : name.len };
-    const struct sdl_link *link =
-        separator || is_directive ? map_get(&subgraph->imports, &subgraph->links, prefix) : NULL;
-    if (link && separator)
-        return (struct import){ link, { separator + 2, name.len - prefix.len - 2 } };
-    return (struct import){ link, link ? link->url.name : name };
-}
-
-static struct str local_name(struct composer *composer, const struct sdl *subgraph,
-                             const struct sdl_link *link, const struct element *element)
-{
-    const struct ast_value *imported = map_get(&subgraph->imports, link, str_from(element->name));
-    struct str name = without_at(str_from(element->name));
-    if (imported)
-        return arena_copy(composer->arena, without_at(imported->text));
-    if (element->known && str_equal(name, link->url.name))
-        return arena_copy(composer->arena, link->prefix);
-    return arena_format(composer->arena, "%.*s__%s", STR_ARG(link->prefix), name.ptr);
+    struct map identities = { 0 };
+    VEC_EACH (link, subgraph->links.all) {
+        if (!check_address(composer, subgraph, link, &identities))
+            continue;
+        if (link_is_to(link, STR("federation")))
+            subgraph->federation = link;
+        VEC_EACH (import, link->imports)
+            check_import(composer, subgraph, link, import);
+    }
 }
 
 /* A directive is copied, since its name and its version are the subgraph's. */
@@ -291,40 +241,33 @@ static void enter(struct composer *composer, struct sdl *subgraph, struct str na
 
 void library_link(struct composer *composer, struct sdl *subgraph, ast_directives directives)
 {
-    /* @link takes another name by linking its own specification under it. */
-    struct sdl_link implied = { .prefix = STR("link"), .url.name = STR("link") };
-    VEC_EACH (directive, directives) {
-        const struct use use = { .arguments = directive->arguments };
-        if (is_link_to(&(struct sdl_link){ .url = specification_parse_url(use_text(&use, "url")) }, "link"))
-            implied.prefix = directive->name.text;
-    }
-    VEC_EACH (directive, directives)
-        if (str_equal(directive->name.text, implied.prefix))
-            add_link(composer, subgraph, directive);
+    subgraph->links = links_read(composer->arena, directives, false);
+    check_links(composer, subgraph);
 
-    const struct sdl_link *federation = subgraph->federation, *own_link = &implied;
-    VEC_EACH (link, subgraph->links)
-        own_link = is_link_to(link, "link") ? link : own_link;
+    const struct link implied = { .prefix = subgraph->links.directive_name, .url.name = STR("link") };
+    const struct link *federation = subgraph->federation,
+                      *own_link = links_find(&subgraph->links, STR("link"));
     for (const struct element *element = elements; element < ELEMENTS_END; element++) {
-        struct str name = without_at(str_from(element->name));
+        struct str imported = str_from(element->name), name = without_at(imported);
         if (element->availability <= IF_DEFINED)
             enter(composer, subgraph, name, element);
         else if (element->availability == LINK_SPECIFICATION)
-            enter(composer, subgraph, local_name(composer, subgraph, own_link, element), element);
+            enter(composer, subgraph,
+                  link_local_name(own_link ? own_link : &implied, composer->arena, imported), element);
         else if (federation && element->since <= federation->url.version.minor)
-            enter(composer, subgraph, local_name(composer, subgraph, federation, element), element);
+            enter(composer, subgraph, link_local_name(federation, composer->arena, imported), element);
         else if (!federation && element->availability != FEDERATION_2)
             enter(composer, subgraph, element->known ? name : STR("_FieldSet"), element);
-        guard_spend(subgraph->links.count);
-        VEC_EACH (link, subgraph->links)
-            if (is_link_to(link, element->specification))
-                enter(composer, subgraph, local_name(composer, subgraph, link, element), element);
+        guard_spend(subgraph->links.all.count);
+        VEC_EACH (link, subgraph->links.all)
+            if (element->specification && link_is_to(link, str_from(element->specification)))
+                enter(composer, subgraph, link_local_name(link, composer->arena, imported), element);
     }
 }
 
 const char *library_advice(struct composer *composer, const struct sdl *subgraph, struct str name)
 {
-    struct import import = library_import(subgraph, name, true);
+    struct name_origin import = links_origin(&subgraph->links, name, true);
     const struct element *element = find_element(str_from(say(composer, "@%.*s", STR_ARG(import.name))));
     if (str_equal(name, STR("connect")) || str_equal(name, STR("source")))
         return "If it is meant for Apollo Connectors, the router does not run those.";

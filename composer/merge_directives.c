@@ -14,12 +14,12 @@ static struct part *define(struct composer *composer, struct str name)
     return directive;
 }
 
-static bool is_same_specification(const struct sdl_link *a, const struct sdl_link *b)
+static bool is_same_specification(const struct link *a, const struct link *b)
 {
     return a && b && str_equal(a->url.identity, b->url.identity);
 }
 
-static void add_composed(struct composer *composer, struct part *definition, struct import import,
+static void add_composed(struct composer *composer, struct part *definition, struct name_origin import,
                          uint32_t offset)
 {
     struct part *merged = NULL;
@@ -61,7 +61,8 @@ static void read_compose_directive(struct composer *composer, struct sdl *subgra
     bool has_at = str_starts_with(name, STR("@"));
     (void)str_cut(&name, '@');
     struct part *definition = has_at ? sdl_directive(subgraph, name) : NULL;
-    struct import import = definition ? library_import(subgraph, name, true) : (struct import){ 0 };
+    struct name_origin import =
+        definition ? links_origin(&subgraph->links, name, true) : (struct name_origin){ 0 };
     const char *flaw = NULL;
     if (!has_at)
         flaw = "does not start with @.\nWrite it as in \"@audit\".";
@@ -91,7 +92,7 @@ static void define_composed(struct composer *composer, struct composed_directive
     struct part *merged = composed->definition, *latest = merged->sources.items[0];
     VEC_EACH (subgraph, composer->subgraphs) {
         struct part *definition = sdl_directive(subgraph, merged->name);
-        const struct sdl_link *link = library_import(subgraph, merged->name, true).link;
+        const struct link *link = links_origin(&subgraph->links, merged->name, true).link;
         if (definition && is_same_specification(link, composed->import.link) &&
             link->url.version.major == composed->import.link->url.version.major &&
             link->url.version.minor >= composed->import.link->url.version.minor) {
@@ -149,7 +150,7 @@ static void define_known(struct composer *composer, enum known known)
             continue;
         if (first && known >= KNOWN_CONTEXT && !str_equal(own->name, first->known[known]->name))
             report_at(composer, "LINK_IMPORT_NAME_MISMATCH", subgraph,
-                      subgraph->federation ? subgraph->federation->offset : 0,
+                      subgraph->federation ? subgraph->federation->directive->offset : 0,
                       "Subgraph \"%s\" writes @%s where \"%s\" writes @%s.\nImport the directive under the "
                       "same name wherever it is used.",
                       subgraph->name, own->name.ptr, first->name, first->known[known]->name.ptr);
@@ -179,7 +180,7 @@ void merge_directive_definitions(struct composer *composer)
     VEC_EACH (subgraph, composer->subgraphs)
         VEC_EACH (directive, subgraph->directives)
             if (!directive->known && (directive->locations & EXECUTABLE_LOCATIONS) &&
-                !library_import(subgraph, directive->name, true).link &&
+                !links_origin(&subgraph->links, directive->name, true).link &&
                 !sdl_directive(&composer->supergraph, directive->name) &&
                 map_add(&seen, composer->arena, NULL, directive->name))
                 define_executable(composer, directive);

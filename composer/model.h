@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "composer/compose.h"
 #include "schema/language/parser.h"
+#include "schema/links.h"
 #include "schema/schema.h"
 
 #define COMPOSER_PARSE_LIMITS ((struct parse_limits){ .max_tokens = UINT32_MAX, .max_depth = 64 })
@@ -117,18 +118,6 @@ struct part {
     bool has_label : 1; /* either side of a progressive @override */
 };
 
-struct sdl_link {
-    struct str address, prefix;
-    struct specification_url url;
-    uint32_t offset;
-};
-
-/* Where a name comes from. */
-struct import {
-    const struct sdl_link *link; /* NULL if it is the subgraph's own */
-    struct str name;             /* in the specification */
-};
-
 /* A subgraph, the supergraph, or the library of known definitions. */
 struct sdl {
     const struct compose_source *source; /* NULL unless it is a subgraph */
@@ -139,16 +128,15 @@ struct sdl {
     struct part *roots[OPERATION_KIND_COUNT];
     struct map names; /* scopes: &types, &directives, and each large part for its members */
 
-    VEC(struct sdl_link *) links;
-    struct map imports;                /* by local name, with a directive's @; and links by prefix */
-    const struct sdl_link *federation; /* NULL in Federation 1 */
-    struct part *known[KNOWN_COUNT];   /* its definitions, where it has them */
+    struct links links;
+    const struct link *federation;   /* NULL in Federation 1 */
+    struct part *known[KNOWN_COUNT]; /* its definitions, where it has them */
 };
 
 /* A directive that @composeDirective carries into the supergraph. */
 struct composed_directive {
     struct part *definition;
-    struct import import; /* from the latest version that is linked */
+    struct name_origin import; /* from the latest version that is linked */
 };
 
 struct composer {
@@ -296,7 +284,6 @@ void library_link(struct composer *composer, struct sdl *subgraph, ast_directive
 void library_check_definition(struct composer *composer, struct part *own, const struct part *expected);
 /* What to do about a directive that the subgraph lacks. */
 const char *library_advice(struct composer *composer, const struct sdl *subgraph, struct str name);
-struct import library_import(const struct sdl *subgraph, struct str name, bool is_directive);
 
 /* Parses the text and builds its parts. If that reports nothing, every name is resolved. */
 void sdl_read(struct composer *composer, struct sdl *sdl, struct str text);

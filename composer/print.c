@@ -376,7 +376,7 @@ static void print_composed_links(struct printer *printer)
     struct composer *composer = printer->composer;
     struct map printed = { 0 };
     VEC_EACH (composed, composer->composed) {
-        const struct sdl_link *link = composed.import.link;
+        const struct link *link = composed.import.link;
         if (!map_add(&printed, composer->arena, NULL, link->url.identity))
             continue;
         guard_spend(2 * (int64_t)composer->composed.count);

@@ -63,7 +63,7 @@ static struct part *declare_new(struct reader *reader, enum part_kind kind, stru
         VEC_PUSH(composer->arena, reader->replaced, known);
         return part;
     }
-    const struct sdl_link *link = library_import(sdl, part->name, false).link;
+    const struct link *link = links_origin(&sdl->links, part->name, false).link;
     part->is_machinery = known || (link && link == sdl->federation);
     /* For as long as definitions are compared, machinery leads to the library's. */
     part->merged = known;

@@ -266,20 +266,6 @@ struct schema {
     VEC(struct schema_warning) warnings;
 };
 
-struct specification_version {
-    uint32_t major, minor;
-};
-
-/* A link's address, as in https://specs.apollo.dev/join/v0.3. It borrows from that. */
-struct specification_url {
-    struct str name; /* empty if it has none */
-    struct specification_version version;
-    struct str identity; /* all up to the end of the name */
-    bool has_version, is_apollos;
-};
-
-struct specification_url specification_parse_url(struct str url);
-
 /* Copies what it needs from `sdl`. Returns NULL with `diag` filled. Needs no guard. */
 struct schema *schema_load(struct str sdl, struct diag *diag);
 void schema_free(struct schema *schema); /* Accepts NULL. */

@@ -160,14 +160,14 @@ static bool looks_like_subgraph(const struct loader *loader, const struct ast_do
             if (str_equal(directive->name.text, STR("key")))
                 return true;
     }
-    return links_have(loader, STR("federation"));
+    return links_find(&loader->links, STR("federation"));
 }
 
 static void check_is_supergraph(struct loader *loader, const struct ast_document *document)
 {
     if (document->definitions.count == 0)
         loader_fail(loader, 0, "This is an operation, not a supergraph. " HOW_TO_COMPOSE);
-    if (!links_have(loader, STR("join"))) {
+    if (!links_find(&loader->links, STR("join"))) {
         uint32_t offset = document->definitions.items[0]->offset;
         if (looks_like_subgraph(loader, document))
             loader_fail(loader, offset, "This is a subgraph's schema, not a supergraph. " HOW_TO_COMPOSE);
@@ -276,7 +276,7 @@ static struct ast_definition declarations_read(struct loader *loader)
         loader_fail(loader, 0, "The supergraph is empty. " HOW_TO_COMPOSE);
     const struct ast_document *document = parse(loader, loader->sdl);
     struct ast_definition schema = merge_schema_definitions(loader, document);
-    links_read(loader, schema.directives);
+    links_load(loader, schema.directives);
     check_is_supergraph(loader, document);
     links_check_support(loader);
 

@@ -37,7 +37,7 @@ static void add_context(struct loader *loader, const struct schema_type *type,
 /* Gives every type its contexts. */
 static void contexts_read(struct loader *loader)
 {
-    if (!links_have(loader, STR("context")))
+    if (!links_find(&loader->links, STR("context")))
         return;
     VEC_EACH (draft, loader->drafts)
         VEC_EACH (directive, draft->syntax->directives)

@@ -4,6 +4,7 @@
 #define SCHEMA_SUPERGRAPH_LOADER_H
 
 #include "schema/language/parser.h"
+#include "schema/links.h"
 #include "schema/schema.h"
 
 #define LOADER_PARSE_LIMITS ((struct parse_limits){ .max_tokens = UINT32_MAX, .max_depth = 100 })
@@ -26,12 +27,14 @@ struct loader {
     bool is_federation_1;                                /* join v0.1 */
     bool has_guarded_access; /* @authenticated, @requiresScopes or @policy is used */
     bool may_have_costs;     /* the cost specification is used, or @join__directive, which may wrap it */
-    struct links *links;
-    struct map subgraphs;  /* by their value of the graph enum */
-    struct map labels;     /* by name */
-    struct map contexts;   /* by name, to the object types that have each */
-    struct map field_sets; /* by type and text */
-    struct map defaults;   /* what is known of each input's default value */
+    struct links links;
+    struct map meanings;                    /* of directives' names, as they are asked for */
+    const struct map_entry *latest_meaning; /* one name tends to come many times in a row */
+    struct map subgraphs;                   /* by their value of the graph enum */
+    struct map labels;                      /* by name */
+    struct map contexts;                    /* by name, to the object types that have each */
+    struct map field_sets;                  /* by type and text */
+    struct map defaults;                    /* what is known of each input's default value */
 };
 
 _Noreturn void loader_fail(struct loader *loader, size_t offset, const char *format, ...)
@@ -120,10 +123,7 @@ static inline bool role_guards_access(enum role role)
 }
 
 /* Reads the directives of the schema definition and its extensions. */
-void links_read(struct loader *loader, ast_directives directives);
-
-/* Whether one of Apollo's specifications is linked. */
-bool links_have(const struct loader *loader, struct str specification);
+void links_load(struct loader *loader, ast_directives directives);
 
 /* Fails if a link is one that must be obeyed, and the router cannot. */
 void links_check_support(struct loader *loader);

@@ -6,6 +6,7 @@
 #include "schema/language/ast.h"
 #include "schema/language/parser.h"
 #include "schema/language/printer.h"
+#include "schema/links.h"
 #include "schema/schema.h"
 
 /* The schema that a subgraph says it has: its `_service { sdl }`, in Federation 1 or 2, with extensions
@@ -45,49 +46,17 @@ struct reader {
     struct arena *arena;
     struct diag *diag;
     struct served_schema *schema;
-    struct str prefix;  /* of the directives that are not imported */
-    struct map imports; /* from a local name to the ast_value that has Federation's, "@" included */
+    struct links links;
+    const struct link *federation; /* NULL in Federation 1 */
     bool failed;
 };
 
-static void read_import(struct reader *reader, const struct ast_value *import)
-{
-    const struct ast_value *name =
-        import->kind == AST_OBJECT ? ast_find(&import->fields, STR("name")) : import;
-    const struct ast_value *alias = ast_find(&import->fields, STR("as"));
-    if (name && str_starts_with(name->text, STR("@"))) {
-        struct str local = str_skip_prefix((alias ? alias : name)->text, STR("@"));
-        map_entry(&reader->imports, reader->arena, NULL, local)->value = (void *)name;
-    }
-}
-
-static void read_link(struct reader *reader, const struct ast_directive *link)
-{
-    const struct ast_value *url = ast_find(&link->arguments, STR("url"));
-    if (!url || !str_starts_with(url->text, STR("https://specs.apollo.dev/federation/")))
-        return;
-    reader->schema->is_federation_2 = true;
-    const struct ast_value *alias = ast_find(&link->arguments, STR("as"));
-    if (alias)
-        reader->prefix = arena_format(reader->arena, "%.*s__", STR_ARG(alias->text));
-    const struct ast_value *imports = ast_find(&link->arguments, STR("import"));
-    if (!imports)
-        return;
-    if (imports->kind != AST_LIST)
-        read_import(reader, imports);
-    VEC_EACH (import, imports->items)
-        read_import(reader, import);
-}
-
 static bool is_directive(const struct reader *reader, const struct ast_directive *directive, const char *name)
 {
-    struct str local = directive->name.text;
-    const struct ast_value *imported = map_get(&reader->imports, NULL, local);
-    if (imported)
-        return str_equal(str_skip_prefix(imported->text, STR("@")), str_from(name));
-    if (reader->schema->is_federation_2 && !str_starts_with(local, reader->prefix))
-        return false;
-    return str_equal(str_skip_prefix(local, reader->prefix), str_from(name));
+    if (!reader->federation)
+        return str_equal(str_skip_prefix(directive->name.text, STR("federation__")), str_from(name));
+    struct name_origin origin = links_origin(&reader->links, directive->name.text, true);
+    return origin.link == reader->federation && str_equal(origin.name, str_from(name));
 }
 
 static const struct ast_directive *find_directive(const struct reader *reader,
@@ -168,15 +137,19 @@ static const struct served_schema *served_schema_read(struct arena *arena, struc
     schema->roots[OPERATION_MUTATION] = STR("Mutation");
     schema->roots[OPERATION_SUBSCRIPTION] = STR("Subscription");
 
-    struct reader reader = { .arena = arena, .diag = diag, .schema = schema, .prefix = STR("federation__") };
+    struct reader reader = { .arena = arena, .diag = diag, .schema = schema };
+    ast_directives on_schema = { 0 };
     VEC_EACH (definition, document->definitions) {
         if (definition->kind != AST_SCHEMA_DEFINITION)
             continue;
         VEC_EACH (root, definition->roots)
             schema->roots[root.operation] = root.type.text;
         VEC_EACH (directive, definition->directives)
-            read_link(&reader, directive);
+            VEC_PUSH(arena, on_schema, directive);
     }
+    reader.links = links_read(arena, on_schema, false);
+    reader.federation = links_find(&reader.links, STR("federation"));
+    schema->is_federation_2 = reader.federation;
     VEC_EACH (definition, document->definitions)
         if (definition->kind != AST_SCHEMA_DEFINITION && definition->kind != AST_DIRECTIVE_DEFINITION)
             read_type(&reader, definition);
