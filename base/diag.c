@@ -8,19 +8,12 @@
 
 enum { EXCERPT_REACH = 60 };
 
-static bool is_continuation(char c)
-{
-    return ((uint8_t)c & 0xc0) == 0x80;
-}
-
 bool diag_vfail(struct diag *diag, size_t offset, const char *format, va_list arguments)
 {
     /* Formatted apart, because an argument may be the old message. */
     char message[sizeof diag->message + 1] = "";
     (void)vsnprintf(message, sizeof message, format, arguments);
-    size_t length = strnlen(message, sizeof diag->message - 1);
-    while (length > 0 && is_continuation(message[length]))
-        length--;
+    size_t length = utf8_prefix(str_from(message), sizeof diag->message - 1).len;
     memcpy(diag->message, message, length);
     diag->message[length] = '\0';
     diag->kind = DIAG_INVALID;
@@ -67,7 +60,7 @@ struct diag_position diag_locate(struct str source, size_t offset)
             continue;
         if (is_line_end(c))
             position = (struct diag_position){ position.line + 1, 1 };
-        else if (!is_continuation(c))
+        else if (!utf8_is_continuation(c))
             position.column += (uint8_t)c >= 0xf0 ? 2 : 1;
     }
     return position;
@@ -78,12 +71,12 @@ static void append_excerpt(struct str source, size_t offset, struct buffer *out)
     size_t start = offset;
     while (start > 0 && !is_line_end(source.ptr[start - 1]) && offset - start < EXCERPT_REACH)
         start--;
-    while (start < offset && is_continuation(source.ptr[start]))
+    while (start < offset && utf8_is_continuation(source.ptr[start]))
         start++;
     size_t end = offset;
     while (end < source.len && !is_line_end(source.ptr[end]) && end - offset < EXCERPT_REACH)
         end++;
-    while (end > offset && end < source.len && is_continuation(source.ptr[end]))
+    while (end > offset && end < source.len && utf8_is_continuation(source.ptr[end]))
         end--;
     if (start == end)
         return;
@@ -92,7 +85,7 @@ static void append_excerpt(struct str source, size_t offset, struct buffer *out)
     utf8_write_blanked(out, (struct str){ source.ptr + start, end - start });
     buffer_append(out, STR("\n  "));
     for (size_t i = start; i < offset; i++)
-        if (!is_continuation(source.ptr[i]))
+        if (!utf8_is_continuation(source.ptr[i]))
             buffer_append_char(out, ' ');
     buffer_append(out, STR("^\n"));
 }

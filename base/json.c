@@ -146,12 +146,7 @@ static const char *skip_object(const char *at, uint32_t depth_left, uint32_t *co
 
 static bool fail_duplicate(const struct parser *p, const struct json_value *member)
 {
-    struct str key = member->key;
-    if (key.len > MAX_QUOTED_KEY) {
-        key.len = MAX_QUOTED_KEY;
-        while ((key.ptr[key.len] & 0xc0) == 0x80)
-            key.len--;
-    }
+    struct str key = utf8_prefix(member->key, MAX_QUOTED_KEY);
     return diag_fail(p->diag, member->key_offset, "Duplicate key \"%.*s\" in a JSON object.", STR_ARG(key));
 }
 

@@ -132,7 +132,7 @@ bool json_repair(struct str text, struct buffer *out)
         } else if ((uint8_t)*at >= 0x80 &&
                    !(length = utf8_decode((struct str){ at, (size_t)(end - at) }, &code))) {
             is_broken = true;
-            for (length = 1; length < 4 && ((uint8_t)at[length] & 0xc0) == 0x80;)
+            for (length = 1; length < 4 && utf8_is_continuation(at[length]);)
                 length++;
         }
         if (is_broken) {

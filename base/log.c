@@ -111,7 +111,7 @@ static bool wait_for_progress(void)
 {
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += LOG_QUEUE_PATIENCE_MS / 1000;
+    deadline.tv_sec += LOG_FLUSH_TIMEOUT_MS / 1000;
     return pthread_cond_clockwait(&has_progressed, &lock, CLOCK_MONOTONIC, &deadline) == 0;
 }
 

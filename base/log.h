@@ -135,14 +135,14 @@ bool log_limit_allows(struct log_limit *limit, int64_t second);
 enum {
     LOG_QUEUE_BYTES = 1 << 20,
     LOG_QUEUE_RESERVE_BYTES = 64 << 10, /* only urgent lines may take the last of it */
-    LOG_QUEUE_PATIENCE_MS = 2000,
+    LOG_FLUSH_TIMEOUT_MS = 2000,
 };
 
 /* Call it at most once; until then, lines are written at once. Each time that the output has caught up,
  * `report` is told of the lines dropped since the last, and may log. False if the system refused a thread. */
 bool log_queue_start(void (*report)(uint64_t dropped));
 
-/* Waits until all is written, or until the output has taken nothing for LOG_QUEUE_PATIENCE_MS. Call it before
+/* Waits until all is written, or until the output has taken nothing for LOG_FLUSH_TIMEOUT_MS. Call it before
  * the process exits, and before writing something that must come after the log. */
 void log_queue_flush(void);
 

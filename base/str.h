@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 
 struct str {
@@ -90,6 +91,19 @@ static inline int str_hex_digit(char c)
     if (c >= '0' && c <= '9')
         return c - '0';
     return (c | 0x20) >= 'a' && (c | 0x20) <= 'f' ? (c | 0x20) - 'a' + 10 : -1;
+}
+
+/* False unless the text is one or more decimal digits, for a number up to `max`, which is below 2^60. */
+static inline bool str_parse_decimal(struct str text, uint64_t max, uint64_t *number)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < text.len; i++) {
+        uint8_t digit = (uint8_t)(text.ptr[i] - '0');
+        if (digit > 9 || (sum = sum * 10 + digit) > max)
+            return false;
+    }
+    *number = sum;
+    return text.len > 0;
 }
 
 /* ASCII letters only, whatever the locale. */

@@ -17,7 +17,7 @@ size_t utf8_decode(struct str text, uint32_t *code)
         return 0;
     value &= 0x7fU >> length;
     for (size_t i = 1; i < length; i++) {
-        if (((uint8_t)text.ptr[i] & 0xc0) != 0x80)
+        if (!utf8_is_continuation(text.ptr[i]))
             return 0;
         value = value << 6 | ((uint8_t)text.ptr[i] & 0x3f);
     }
@@ -25,6 +25,15 @@ size_t utf8_decode(struct str text, uint32_t *code)
         return 0;
     *code = value;
     return length;
+}
+
+struct str utf8_prefix(struct str text, size_t max_bytes)
+{
+    if (text.len <= max_bytes)
+        return text;
+    while (max_bytes > 0 && utf8_is_continuation(text.ptr[max_bytes]))
+        max_bytes--;
+    return (struct str){ text.ptr, max_bytes };
 }
 
 size_t utf8_valid_length(struct str text)

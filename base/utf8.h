@@ -10,6 +10,14 @@
  * surrogate or past U+10FFFF. */
 size_t utf8_decode(struct str text, uint32_t *code);
 
+static inline bool utf8_is_continuation(char c)
+{
+    return ((uint8_t)c & 0xc0) == 0x80;
+}
+
+/* The longest start of `text` that has at most `max_bytes`, and ends between characters. */
+struct str utf8_prefix(struct str text, size_t max_bytes);
+
 /* How many leading bytes of `text` are whole characters. */
 size_t utf8_valid_length(struct str text);
 
@@ -19,8 +27,7 @@ size_t utf8_encode(uint32_t code, char out[4]);
 /* Without the byte order mark that it may start with. */
 static inline struct str utf8_skip_mark(struct str text)
 {
-    const struct str mark = STR("\xef\xbb\xbf");
-    return str_starts_with(text, mark) ? (struct str){ text.ptr + mark.len, text.len - mark.len } : text;
+    return str_skip_prefix(text, STR("\xef\xbb\xbf"));
 }
 
 /* Controls, line separators and changes of writing direction would act on a terminal or a log viewer. */

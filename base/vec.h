@@ -31,4 +31,16 @@
         for (__typeof__(((void)0, (vec).items[0])) item;                                                     \
              item##_index < (vec).count && ((item) = (vec).items[item##_index], true); item##_index++)
 
+/* The order of two numbers, for a comparator to return. */
+static inline int compare_numbers(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+/* The comparator with which `qsort` puts indexes or offsets in rising order. */
+static inline int compare_uint32(const void *a, const void *b)
+{
+    return compare_numbers(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
 #endif

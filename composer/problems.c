@@ -154,8 +154,7 @@ const char *say_value(struct composer *composer, const struct ast_value *value)
     print_value(&text, value);
     guard_spend((int64_t)text.len);
     if (text.len > MAX_QUOTED_BYTES) {
-        for (text.len = MAX_QUOTED_BYTES; ((uint8_t)text.data[text.len] & 0xc0) == 0x80;)
-            text.len--;
+        text.len = utf8_prefix(buffer_str(&text), MAX_QUOTED_BYTES).len;
         buffer_append(&text, STR("..."));
     }
     return say_buffer(&text);

@@ -39,24 +39,15 @@ static struct remote parse_bare(struct str text)
     return remote;
 }
 
-/* More than `max` unless the text is such a number. */
-static unsigned parse_number(struct str text, unsigned max)
-{
-    unsigned number = text.len > 0 ? 0 : max + 1;
-    for (size_t i = 0; i < text.len && number <= max; i++)
-        number =
-            text.ptr[i] >= '0' && text.ptr[i] <= '9' ? number * 10 + (unsigned)(text.ptr[i] - '0') : max + 1;
-    return number;
-}
-
 struct remote remote_parse(struct str text)
 {
     struct remote remote = parse_bare(text);
     if (remote.kind == REMOTE_IP || text.len == 0)
         return remote;
     const char *colon = memrchr(text.ptr, ':', text.len);
-    if (colon && parse_number((struct str){ colon + 1, (size_t)(text.ptr + text.len - colon - 1) },
-                              MAX_PORT) <= MAX_PORT)
+    uint64_t port;
+    if (colon && str_parse_decimal((struct str){ colon + 1, (size_t)(text.ptr + text.len - colon - 1) },
+                                   MAX_PORT, &port))
         text.len = (size_t)(colon - text.ptr);
     if (str_starts_with(text, STR("[")) && str_ends_with(text, STR("]")))
         text = (struct str){ text.ptr + 1, text.len - 2 };
@@ -100,9 +91,11 @@ bool remote_range_parse(struct str text, struct remote_range *range)
     if (range->first.kind != REMOTE_IP)
         return false;
     unsigned most = memchr(address.ptr, ':', address.len) ? IP_BITS : 8 * V4_BYTES;
-    unsigned bits = address.len == text.len ? most : parse_number(length, most);
+    uint64_t bits = most;
+    if (address.len < text.len && !str_parse_decimal(length, most, &bits))
+        return false;
     range->bits = (uint8_t)(IP_BITS - most + bits);
-    return bits <= most;
+    return true;
 }
 
 bool remote_range_has(const struct remote_range *range, const struct remote *remote)

@@ -36,4 +36,4 @@ FEATURES(DECLARE)
 #define LIST(name) &name##_feature,
 struct feature *const features[] = { FEATURES(LIST) NULL };
 
-_Static_assert(COUNT_OF(features) - 1 <= MAX_FEATURES, "Raise MAX_FEATURES.");
+_Static_assert(COUNT_OF(features) - 1 <= MAX_FEATURES, "Raise MAX_FEATURES in router/core/feature.h.");

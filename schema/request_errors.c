@@ -7,20 +7,12 @@
 #include "base/buffer.h"
 #include "base/diag.h"
 #include "base/json.h"
-
-/* The longest prefix within `limit` bytes that ends between characters. */
-static size_t prefix_length(struct str text, size_t limit)
-{
-    if (text.len <= limit)
-        return text.len;
-    while (limit > 0 && ((uint8_t)text.ptr[limit] & 0xc0) == 0x80)
-        limit--;
-    return limit;
-}
+#include "base/utf8.h"
+#include "base/vec.h"
 
 int request_error_excerpt_length(struct str text)
 {
-    return (int)prefix_length(text, REQUEST_ERROR_MAX_EXCERPT);
+    return (int)utf8_prefix(text, REQUEST_ERROR_MAX_EXCERPT).len;
 }
 
 __attribute__((format(printf, 2, 0))) static struct str
@@ -28,7 +20,7 @@ format_message(char message[REQUEST_ERROR_MAX_MESSAGE + 2], const char *format, 
 {
     if (vsnprintf(message, REQUEST_ERROR_MAX_MESSAGE + 2, format, arguments) < 0)
         message[0] = '\0';
-    return (struct str){ message, prefix_length(str_from(message), REQUEST_ERROR_MAX_MESSAGE) };
+    return utf8_prefix(str_from(message), REQUEST_ERROR_MAX_MESSAGE);
 }
 
 void request_errors_vadd(struct request_errors *errors, const char *code, size_t offset, const char *format,
@@ -79,8 +71,7 @@ struct places {
 
 static int compare_places(const void *left, const void *right)
 {
-    const struct place *a = left, *b = right;
-    return (a->offset > b->offset) - (a->offset < b->offset);
+    return compare_numbers(((const struct place *)left)->offset, ((const struct place *)right)->offset);
 }
 
 static struct place advance(struct str document, struct place from, uint32_t offset)

@@ -2,10 +2,12 @@
 
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/diag.h"
 #include "base/hash.h"
 #include "base/memory.h"
 #include "net/client/origin.h"
+#include "net/http/cache_control.h"
 #include "net/loop_thread.h"
 
 enum { FIRST_BACKOFF_MS = 250, MAX_BACKOFF_DOUBLINGS = 5, MAX_BACKOFF_MS = 3600 * 1000, FLUSH_MS = 2000 };
@@ -132,14 +134,9 @@ static void attempt(struct batch *batch)
 /* 0 for a date. */
 static uint64_t retry_after_ms(struct http_headers headers)
 {
-    struct str seconds = http_headers_value(headers, STR("retry-after"));
-    uint64_t delay_ms = 0;
-    for (size_t i = 0; i < seconds.len; i++) {
-        if (seconds.ptr[i] < '0' || seconds.ptr[i] > '9')
-            return 0;
-        delay_ms = MIN(10 * delay_ms + 1000 * (uint64_t)(seconds.ptr[i] - '0'), MAX_BACKOFF_MS);
-    }
-    return delay_ms;
+    uint32_t seconds;
+    (void)cache_control_seconds(http_headers_value(headers, STR("retry-after")), &seconds);
+    return (uint64_t)seconds * MS_PER_SECOND;
 }
 
 static struct export_verdict judge(struct exporter *exporter, const struct http_outcome *outcome)

@@ -230,19 +230,6 @@ static bool make_room(struct connection *connection)
     return buffer_reserve(input, wanted + 1);
 }
 
-/* The room that a wrong guess reserved would stay charged to the budget until the client has its response. */
-static void return_unneeded_room(struct buffer *input)
-{
-    if (input->capacity <= MAX_WASTED_BYTES || input->len > input->capacity / 4)
-        return;
-    struct buffer fitted = { 0 };
-    buffer_append(&fitted, buffer_str(input));
-    if (!fitted.failed) {
-        buffer_free(input);
-        *input = fitted;
-    }
-}
-
 /* Returns whether there may be more to read now. If not, the connection may be gone. */
 static bool receive_once(struct connection *connection)
 {
@@ -266,8 +253,10 @@ static bool receive_once(struct connection *connection)
         return count == 0 && stream->may_read;
 
     input->len += (size_t)count;
-    if (input->len == (size_t)count)
-        return_unneeded_room(input);
+    /* The room that a wrong guess reserved would stay charged to the budget until the client has its
+     * response. */
+    if (input->len == (size_t)count && input->capacity > MAX_WASTED_BYTES)
+        buffer_shrink(input);
     size_t max_bytes = stream->origin->options.max_answer_bytes;
     enum http1_progress progress = http1_reader_advance(&connection->reader, call, max_bytes, &head);
     if (progress == HTTP1_INCOMPLETE)

@@ -1,19 +1,14 @@
 #include "net/redis/protocol.h"
 
-enum { MAX_DIGITS = 18 };
+#define MAX_MAGNITUDE UINT64_C(999999999999999999)
 
 bool redis_parse_integer(struct str text, int64_t *number)
 {
-    size_t first = str_starts_with(text, STR("-"));
-    if (text.len == first || text.len - first > MAX_DIGITS)
+    struct str digits = str_skip_prefix(text, STR("-"));
+    uint64_t magnitude;
+    if (!str_parse_decimal(digits, MAX_MAGNITUDE, &magnitude))
         return false;
-    int64_t magnitude = 0;
-    for (size_t i = first; i < text.len; i++) {
-        if (text.ptr[i] < '0' || text.ptr[i] > '9')
-            return false;
-        magnitude = magnitude * 10 + (text.ptr[i] - '0');
-    }
-    *number = first ? -magnitude : magnitude;
+    *number = digits.len < text.len ? -(int64_t)magnitude : (int64_t)magnitude;
     return true;
 }
 

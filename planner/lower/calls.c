@@ -13,11 +13,6 @@ enum { FEW_CALLS = 16 };
 /* Past this, the cache does without the keys at an abstract position. */
 enum { MAX_KEYED_TYPES = 32 };
 
-static int compare_numbers(uint32_t a, uint32_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int compare_texts(struct str a, struct str b)
 {
     return a.ptr == b.ptr && a.len == b.len ? 0 : str_compare(a, b);

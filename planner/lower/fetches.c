@@ -282,7 +282,7 @@ static int by_client_order(const void *left, const void *right)
 {
     uint32_t a = (*(struct selection *const *)left)->field->order - 1;
     uint32_t b = (*(struct selection *const *)right)->field->order - 1;
-    return (a > b) - (a < b);
+    return compare_numbers(a, b);
 }
 
 /* `parts` have one subgraph, step and track. */

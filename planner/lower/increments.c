@@ -81,12 +81,6 @@ static void write_view(struct lowering *l, const struct view *view)
     }
 }
 
-static int by_index(const void *left, const void *right)
-{
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
-}
-
 static void need(struct lowering *l, struct fetch *fetch, fetch_list *needed)
 {
     struct fetch_note *note = &l->notes[fetch->index];
@@ -118,7 +112,8 @@ static struct program_range write_fetches(struct lowering *l)
             BUILDER_PUSH(builder, indexes, fallback->index);
     }
     if (builder->indexes.count - first > 1)
-        qsort(builder->indexes.items + first, builder->indexes.count - first, sizeof(uint32_t), by_index);
+        qsort(builder->indexes.items + first, builder->indexes.count - first, sizeof(uint32_t),
+              compare_uint32);
     return BUILDER_RANGE(builder, indexes, first);
 }
 

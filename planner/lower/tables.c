@@ -155,12 +155,6 @@ uint32_t tables_origin_cell(struct builder *builder, struct node *node)
     return draft->origin_cell;
 }
 
-static int by_value(const void *left, const void *right)
-{
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
-}
-
 struct program_range tables_branches(struct builder *builder, const struct branch *const *branches,
                                      uint32_t count)
 {
@@ -169,7 +163,7 @@ struct program_range tables_branches(struct builder *builder, const struct branc
     for (uint32_t i = 0; i < count; i++)
         BUILDER_PUSH(builder, indexes, branches[i]->index);
     if (count > 1)
-        qsort(builder->indexes.items + first, count, sizeof(uint32_t), by_value);
+        qsort(builder->indexes.items + first, count, sizeof(uint32_t), compare_uint32);
     return BUILDER_RANGE(builder, indexes, first);
 }
 

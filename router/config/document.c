@@ -32,7 +32,7 @@ static size_t locate(struct document *document, yaml_mark_t mark)
     for (; document->character < mark.index && document->offset < source.len; document->character++) {
         do
             document->offset++;
-        while (document->offset < source.len && ((uint8_t)source.ptr[document->offset] & 0xc0) == 0x80);
+        while (document->offset < source.len && utf8_is_continuation(source.ptr[document->offset]));
     }
     return document->offset;
 }

@@ -50,9 +50,8 @@ struct rollout {
 
 static int by_falling_use(const void *a, const void *b)
 {
-    uint64_t first = (*(const struct cache_entry *const *)a)->uses;
-    uint64_t second = (*(const struct cache_entry *const *)b)->uses;
-    return (first < second) - (first > second);
+    return compare_numbers((*(const struct cache_entry *const *)b)->uses,
+                           (*(const struct cache_entry *const *)a)->uses);
 }
 
 static size_t rank(const struct cache *cache, const struct cache_entry *parent,

@@ -25,9 +25,7 @@ static struct str describe_token(struct grammar *g)
     struct token token = g->lexer.token;
     if (token.kind == TOKEN_END)
         return STR("<EOF>");
-    struct str text = token.text;
-    if (text.len > MAX_QUOTED_TOKEN)
-        text.len = utf8_valid_length((struct str){ text.ptr, MAX_QUOTED_TOKEN });
+    struct str text = utf8_prefix(token.text, MAX_QUOTED_TOKEN);
     return arena_format(g->arena, "%s\"%.*s%s\"", token.kind < COUNT_OF(kinds) ? kinds[token.kind] : "",
                         STR_ARG(text), text.len < token.text.len ? "..." : "");
 }

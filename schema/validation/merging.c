@@ -327,12 +327,6 @@ static void check_group(struct merging *merging, const struct level *level, cons
         check_group(merging, level, group, DEMAND_SHAPE);
 }
 
-static int compare_offsets(const void *left, const void *right)
-{
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
-}
-
 /* A set that only spreads a fragment is as good as the fragment's. */
 static uint32_t identify(const struct ast_selection_set *set)
 {
@@ -354,7 +348,7 @@ static unsigned claim(struct merging *merging, field_nodes parents, unsigned dem
         if (parent->selection_set)
             offsets[count++] = identify(parent->selection_set);
     if (count > 1)
-        qsort(offsets, count, sizeof *offsets, compare_offsets);
+        qsort(offsets, count, sizeof *offsets, compare_uint32);
 
     struct str key = { (const char *)offsets, count * sizeof *offsets };
     struct map_entry *entry = map_entry(&merging->memos, scratch, NULL, key);

@@ -21,10 +21,7 @@ static const char *const questions[] = {
 
 static struct str quote(struct arena *arena, struct str text)
 {
-    size_t length = text.len;
-    if (length > MAX_QUOTED_BYTES)
-        for (length = MAX_QUOTED_BYTES; length > 0 && (text.ptr[length] & 0xc0) == 0x80;)
-            length--;
+    size_t length = utf8_prefix(text, MAX_QUOTED_BYTES).len;
     return arena_format(arena, "\"%.*s%s\"", (int)length, str_bytes(text), length < text.len ? "..." : "");
 }
 

@@ -248,8 +248,7 @@ void store_write_joined(const struct entry_key *key, struct str json, struct fre
 
 static int compare_tags(const void *left, const void *right)
 {
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
+    return compare_numbers(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 static bool has_any(const struct stored *stored, struct tag_list tags)

@@ -36,13 +36,12 @@ static bool read_control(struct str json, struct arena *arena, struct hook_reply
     }
     const struct json_value *status =
         is_kind(control, JSON_KIND_OBJECT) && control->count == 1 ? control->first : NULL;
+    uint64_t code = 0;
     reply->is_break = is_kind(status, JSON_KIND_NUMBER) &&
-                      str_equal_ignoring_case(status->key, STR("break")) && status->raw.len == 3;
-    for (size_t i = 0; reply->is_break && i < status->raw.len; i++) {
-        reply->is_break = json_is_digit(status->raw.ptr[i]);
-        reply->status = reply->status * 10 + (status->raw.ptr[i] - '0');
-    }
-    return (reply->is_break && reply->status >= 200 && reply->status <= 599) ||
+                      str_equal_ignoring_case(status->key, STR("break")) &&
+                      str_parse_decimal(status->raw, 599, &code);
+    reply->status = (int)code;
+    return (reply->is_break && reply->status >= 200) ||
            FAIL(diag,
                 "its \"control\" must be \"continue\" or {\"break\": STATUS}, with a status from 200 to 599");
 }

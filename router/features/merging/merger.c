@@ -396,13 +396,9 @@ static void place_error(struct work *w, const struct json_value *error)
     require(path && path->kind == JSON_KIND_LIST && path->count >= 2 &&
             path->first->kind == JSON_KIND_STRING);
     const struct merged_list *list = map_get(&w->known, NULL, path->first->text);
-    struct str digits = path->first->next->raw;
     uint64_t index = 0;
-    require(list && list->is_in_order);
-    for (size_t i = 0; i < digits.len; i++) {
-        index = index * 10 + (uint64_t)(digits.ptr[i] - '0');
-        require(json_is_digit(digits.ptr[i]) && index < list->entities.count);
-    }
+    require(list && list->is_in_order && str_parse_decimal(path->first->next->raw, UINT32_MAX, &index) &&
+            index < list->entities.count);
     VEC_PUSH(w->arena, list->entities.items[index]->errors, error);
 }
 

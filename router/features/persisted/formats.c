@@ -201,18 +201,10 @@ void program_json_write(const struct program *program, struct buffer *out)
 
 static bool read_number(const struct json_value *value, uint32_t *number)
 {
-    if (str_equal(value->raw, STR("-1"))) {
-        *number = PROGRAM_NONE;
-        return true;
-    }
-    uint64_t sum = 0;
-    for (size_t i = 0; i < value->raw.len; i++) {
-        sum = sum * 10 + (uint8_t)(value->raw.ptr[i] - '0');
-        if (!json_is_digit(value->raw.ptr[i]) || sum >= PROGRAM_NONE)
-            return false;
-    }
-    *number = (uint32_t)sum;
-    return true;
+    uint64_t read = PROGRAM_NONE;
+    bool is_read = str_equal(value->raw, STR("-1")) || str_parse_decimal(value->raw, PROGRAM_NONE - 1, &read);
+    *number = (uint32_t)read;
+    return is_read;
 }
 
 static bool read_item(const struct program_layout *layout, const struct json_value *row, char *item)

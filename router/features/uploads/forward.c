@@ -73,7 +73,7 @@ static int compare_uses(const void *a, const void *b)
 {
     const struct file_use *first = a;
     const struct file_use *second = b;
-    return first->file != second->file ? (first->file > second->file) - (first->file < second->file)
+    return first->file != second->file ? compare_numbers(first->file, second->file)
                                        : str_compare(first->path, second->path);
 }
 

@@ -152,14 +152,12 @@ struct extraction {
 /* Whether the text is a placeholder, and whose. */
 static bool is_placeholder(const struct upload *upload, struct str text, uint32_t *file)
 {
-    if (text.len <= UPLOAD_TOKEN_LENGTH || memcmp(text.ptr, upload->marker, UPLOAD_TOKEN_LENGTH) != 0)
+    uint64_t index;
+    if (text.len <= UPLOAD_TOKEN_LENGTH ||
+        memcmp(str_take(&text, UPLOAD_TOKEN_LENGTH).ptr, upload->marker, UPLOAD_TOKEN_LENGTH) != 0 ||
+        !str_parse_decimal(text, UINT32_MAX, &index) || index >= upload->file_count)
         return false;
-    *file = 0;
-    for (size_t i = UPLOAD_TOKEN_LENGTH; i < text.len; i++) {
-        *file = *file * 10 + (uint32_t)(text.ptr[i] - '0');
-        if (!json_is_digit(text.ptr[i]) || *file >= upload->file_count)
-            return false;
-    }
+    *file = (uint32_t)index;
     return true;
 }
 

@@ -362,8 +362,7 @@ static void copy_totals(void *context)
 static int compare_pairs(const void *a, const void *b)
 {
     const struct copied_pair *left = a, *right = b;
-    return (left->user.count.requests < right->user.count.requests) -
-           (left->user.count.requests > right->user.count.requests);
+    return compare_numbers(right->user.count.requests, left->user.count.requests);
 }
 
 /* Each takes the busiest. */

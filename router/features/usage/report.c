@@ -289,14 +289,11 @@ static struct str read_text(const struct reading *reading, const struct json_val
 
 static uint64_t read_number(const struct reading *reading, const struct json_value *object, const char *key)
 {
-    enum { MAX_DIGITS = 15 };
-    struct str digits = read_member(reading, object, key, JSON_KIND_NUMBER, "a count")->raw;
+    const uint64_t max_count = 999999999999999;
     uint64_t number = 0;
-    for (size_t i = 0; i < digits.len; i++) {
-        if (i == MAX_DIGITS || digits.ptr[i] < '0' || digits.ptr[i] > '9')
-            fail(reading, object, key, "a count");
-        number = number * 10 + (uint64_t)(digits.ptr[i] - '0');
-    }
+    if (!str_parse_decimal(read_member(reading, object, key, JSON_KIND_NUMBER, "a count")->raw, max_count,
+                           &number))
+        fail(reading, object, key, "a count");
     return number;
 }
 
