@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <iconv.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@
 
 #include "base/buffer.h"
 #include "base/diag.h"
+#include "base/hash.h"
 #include "base/utf8.h"
 
 enum { READ_SIZE = 16 * 1024 };
@@ -140,10 +142,11 @@ static bool write_stream(const char *path, struct str bytes)
 static bool replace(const char *path, struct str bytes)
 {
     char resolved[PATH_MAX];
-    char temporary[PATH_MAX + sizeof ".4294967295.new"];
+    char temporary[PATH_MAX + sizeof ".0123456789abcdef.new"];
     path = realpath(path, resolved) ? resolved : path; /* a link stays a link */
     errno = ENAMETOOLONG;
-    if (snprintf(temporary, sizeof temporary, "%s.%u.new", path, (unsigned)getpid()) >= (int)sizeof temporary)
+    if (snprintf(temporary, sizeof temporary, "%s.%" PRIx64 ".new", path, random_number()) >=
+        (int)sizeof temporary)
         return false;
     int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)

@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -74,12 +75,28 @@ static void says_why_it_cannot_read(void **state)
     expect_text("/dev/zero", 100000, NULL, "larger than the limit");
 }
 
+/* In a container every run has the same process ID, so no temporary name may follow from that. */
+static void writes_beside_what_a_killed_run_has_left(void **state)
+{
+    (void)state;
+    char folder[] = "/tmp/router-file-XXXXXX", path[64], leftover[96];
+    assert_non_null(mkdtemp(folder));
+    (void)snprintf(path, sizeof path, "%s/out", folder);
+    (void)snprintf(leftover, sizeof leftover, "%s.%d.new", path, getpid());
+    struct diag diag;
+    assert_true(file_write(leftover, STR("ha"), &diag));
+    assert_true(file_write(path, STR("whole"), &diag));
+    expect_text(path, 16, "whole", NULL);
+    assert_true(unlink(leftover) == 0 && unlink(path) == 0 && rmdir(folder) == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_text_as_it_was_saved),
         cmocka_unit_test(reads_a_pipe),
         cmocka_unit_test(says_why_it_cannot_read),
+        cmocka_unit_test(writes_beside_what_a_killed_run_has_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
