@@ -24,17 +24,6 @@ static bool is_loopback(const char *host)
            (inet_pton(AF_INET, host, address) == 1 && address[0] == IN_LOOPBACKNET);
 }
 
-bool poller_is_exposed(const char *text)
-{
-    struct arena arena = { 0 };
-    struct url url;
-    struct diag unused;
-    bool is_exposed = str_starts_with(str_from(text), STR("http://")) &&
-                      !(url_parse(str_from(text), &arena, &url, &unused) && is_loopback(url.host.ptr));
-    arena_free(&arena);
-    return is_exposed;
-}
-
 /* A comma may also be part of a URL, so only one that a scheme follows parts two. */
 static struct str cut_url(struct str *rest)
 {
@@ -47,6 +36,21 @@ static struct str cut_url(struct str *rest)
         }
     }
     return str_trim(url);
+}
+
+bool poller_is_exposed(const char *urls)
+{
+    struct arena arena = { 0 };
+    bool is_exposed = false;
+    for (struct str rest = str_from(urls); rest.len > 0 && !is_exposed;) {
+        struct str text = cut_url(&rest);
+        struct url url;
+        struct diag unused;
+        is_exposed = str_starts_with(text, STR("http://")) &&
+                     !(url_parse(text, &arena, &url, &unused) && is_loopback(url.host.ptr));
+    }
+    arena_free(&arena);
+    return is_exposed;
 }
 
 static void write_name(struct str url, char name[POLLER_NAME_BYTES])

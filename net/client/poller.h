@@ -73,8 +73,8 @@ struct poller {
 };
 
 bool poller_is_url(const char *text);
-/* Whether the URL is http://, and its host is not loopback. */
-bool poller_is_exposed(const char *text);
+/* Whether one of the URLs is http://, and its host is not loopback. */
+bool poller_is_exposed(const char *urls);
 
 /* Between two readings, it may be called again for other `urls`. */
 void poller_init(struct poller *poller);

@@ -31,6 +31,8 @@ static void refuses_what_could_let_more_in_than_was_meant(void **state)
         { JWT("jwks: [{url: 'http://id.example/'}]"), "set allow_http: true" },
         { JWT("jwks: [{url: 'http://127.0.0.1.example/'}]"), "set allow_http: true" },
         { JWT("jwks: [{url: 'http://localhost:1@id.example/'}]"), "set allow_http: true" },
+        { JWT("jwks: [{url: 'https://id.example/,http://id.example/'}]"), "set allow_http: true" },
+        { JWT("jwks: [{url: 'http://localhost/,http://id.example/'}]"), "set allow_http: true" },
         { KEY_SET("issuers: ['${env.NEVER_SET_ANYWHERE:-}']"), "has an empty value" },
         { KEY_SET("algorithms: [RS256, none]"), "\"none\" is not a signature algorithm" },
         { KEY_SET("poll_interval: 0s"), "poll_interval must be at least 1ms" },
