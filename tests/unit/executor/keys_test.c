@@ -185,6 +185,38 @@ static void a_default_is_left_out_only_if_it_is_unknown(void **state)
     scripts_check(scripts, COUNT_OF(scripts));
 }
 
+/* The cache's background refresh detaches a request, and may go on after the client has left. */
+static void a_detached_request_keeps_its_own_omissions(void **state)
+{
+    (void)state;
+    const struct error_policy policies[TEST_SUBGRAPH_COUNT] = { 0 };
+    const struct execution_options options = { .error_policies = policies };
+    struct arena client = { 0 }, background = { 0 };
+    struct compiled compiled = test_compile(&client, STR("{ count(filter: {}) }"), NULL);
+    struct execution *execution = execution_start(&client, compiled.program, compiled.values, &options);
+    struct splitter splitter = { 0 };
+    struct subgraph_request *request = test_next_request(execution, &splitter);
+    (void)execution_body(execution, request);
+    struct buffer refusal = { 0 };
+    buffer_append(&refusal, STR("{\"errors\":[{\"message\":\"In field limit: Unknown field.\"}]}"));
+    struct blob *answer = blob_from(&refusal, 0);
+    (void)execution_answer(execution, request, 400, answer);
+    blob_release(answer);
+
+    request = test_next_request(execution, &splitter);
+    assert_non_null(request->changes.omissions);
+    const struct omission *clients_omissions = request->changes.omissions;
+    struct execution *detached = execution_detach(execution, request, NULL, 1, &background, &request);
+    assert_ptr_not_equal(request->changes.omissions, clients_omissions);
+    execution_end(execution);
+    arena_free(&client);
+
+    assert_true(str_ends_with(execution_body(detached, request), STR("{\"filter\":{\"text\":\"},\"}}}")));
+    execution_end(detached);
+    arena_free(&background);
+    compiled_free(&compiled);
+}
+
 static void a_deep_key_counts_as_work_at_each_level(void **state)
 {
     (void)state;
@@ -318,6 +350,7 @@ int main(void)
         cmocka_unit_test(keys_may_be_respelled_or_missing),
         cmocka_unit_test(what_only_the_router_wanted_is_left_out),
         cmocka_unit_test(a_default_is_left_out_only_if_it_is_unknown),
+        cmocka_unit_test(a_detached_request_keeps_its_own_omissions),
         cmocka_unit_test(a_deep_key_counts_as_work_at_each_level),
         cmocka_unit_test(combined_fetches_do_not_fail_together),
         cmocka_unit_test(keys_are_tried_out_below_a_mutation),

@@ -2,10 +2,13 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
 #include "base/clock.h"
+#include "router/core/fetch.h"
 #include "router/features/cache/store.h"
 
 static const uint64_t one = 0x1111122222333331U, other = 0x4444455555666662U;
@@ -106,6 +109,50 @@ static void a_hold_keeps_later_answers_out(void **state)
     assert_true(put("a", "1", &held, now + NS_PER_SECOND));
 }
 
+/* An invalidation reads the clock after it has begun and before it takes effect, which is where a query on
+ * another worker can come between. */
+static void (*on_next_clock)(void);
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    void (*interrupt)(void) = on_next_clock;
+    on_next_clock = NULL;
+    if (interrupt)
+        interrupt();
+    return (int)syscall(SYS_clock_gettime, clock, now);
+}
+
+static struct {
+    uint64_t mutations_before;
+    bool has_read_old_entry;
+} query;
+
+static void begin_query(void)
+{
+    query.mutations_before = fetch_ended_mutations;
+    query.has_read_old_entry = holds("a", "1");
+}
+
+/* A fetch or an execution is joined only while the count of mutations is what it was when that began. */
+static void nothing_is_joined_across_either_end_of_an_invalidation(void **state)
+{
+    (void)state;
+    for (int is_of_all = 0; is_of_all <= 1; is_of_all++) {
+        assert_true(put("a", "1", &one, next_ns()));
+        uint64_t before = fetch_ended_mutations;
+        query.has_read_old_entry = false;
+        on_next_clock = begin_query;
+        if (is_of_all)
+            store_invalidate_all();
+        else
+            store_invalidate((struct tag_list){ &one, 1 }, 0);
+        assert_true(query.has_read_old_entry && holds("a", NULL));
+        assert_int_not_equal(query.mutations_before, before);
+        assert_int_not_equal(query.mutations_before, fetch_ended_mutations);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -113,6 +160,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(an_older_answer_does_not_replace_a_newer, start, stop),
         cmocka_unit_test_setup_teardown(any_invalidation_outdates_what_is_joined, start, stop),
         cmocka_unit_test_setup_teardown(a_hold_keeps_later_answers_out, start, stop),
+        cmocka_unit_test_setup_teardown(nothing_is_joined_across_either_end_of_an_invalidation, start, stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
