@@ -225,8 +225,8 @@ struct feature {
     /* Sets the permissions that follow from the claims of a caller whom another feature has made. False if
      * memory ran out. */
     bool (*grant)(struct caller *caller, const struct generation *generation, struct arena *arena);
-    /* Gives the headers of a call that is no fetch the response's trace context and baggage. The arena shows
-     * a failure. */
+    /* Gives the headers of a call that is no fetch the response's trace context, and its baggage unless
+     * `config` is NULL. The arena shows a failure. */
     void (*pass_trace)(const struct response *response, const struct config *config, struct arena *arena,
                        struct http_headers *headers);
     /* The HTTP server has refused a request to the GraphQL endpoint for its body, so no step will see it. */

@@ -240,6 +240,20 @@ static bool make_keys(struct request *request, const struct digest *program, str
     return true;
 }
 
+/* Baggage is one caller's, so a subscription that others may come to share gets none. False if memory ran
+ * out. */
+static bool add_trace(const struct request *request, struct arena *arena, struct subscription_spec *spec)
+{
+    struct http_headers headers = spec->headers[spec->subgraph];
+    FEATURES_EACH (feature)
+        if (feature->pass_trace && request->response)
+            feature->pass_trace(request->response, spec->is_shared ? NULL : spec->generation->config, arena,
+                                &headers);
+    if (headers.items != spec->headers[spec->subgraph].items)
+        spec->traced_headers = headers;
+    return !arena->failed;
+}
+
 enum spec_result spec_make(struct request *request, struct program_memo *memo, struct arena *arena,
                            struct subscription_spec *spec)
 {
@@ -271,15 +285,18 @@ enum spec_result spec_make(struct request *request, struct program_memo *memo, s
         *memo = (struct program_memo){ (struct program *)spec->program, digest_program(spec->program) };
         program_retain(memo->program);
     }
-    return spec->body.ptr && make_keys(request, &memo->digest, arena, spec) ? SPEC_MADE : SPEC_OUT_OF_MEMORY;
+    return spec->body.ptr && make_keys(request, &memo->digest, arena, spec) && add_trace(request, arena, spec)
+               ? SPEC_MADE
+               : SPEC_OUT_OF_MEMORY;
 }
 
 /* A copy is one block of the exact size, since there may be one for each of very many idle clients. */
 struct subscription_spec *spec_copy(const struct subscription_spec *spec)
 {
     uint32_t subgraph_count = spec->generation->subgraphs->count;
-    size_t header_count = 0;
-    size_t size = sizeof *spec + spec->body.len + spec->connection_init.len + spec->event_notes.len;
+    size_t header_count = spec->traced_headers.count;
+    size_t size = sizeof *spec + spec->body.len + spec->connection_init.len + spec->event_notes.len +
+                  message_headers_size(spec->traced_headers);
     for (uint32_t i = 0; i < subgraph_count; i++) {
         header_count += spec->headers[i].count;
         size += sizeof(struct http_headers) + sizeof(uint32_t) + message_headers_size(spec->headers[i]);
@@ -301,6 +318,7 @@ struct subscription_spec *spec_copy(const struct subscription_spec *spec)
         values[i] = str_put(&next, spec->values.json[i]);
     *copy = *spec;
     copy->headers = headers;
+    copy->traced_headers = message_copy_headers(spec->traced_headers, items, &next);
     copy->routes = spec->routes ? memcpy(routes, spec->routes, subgraph_count * sizeof *routes) : NULL;
     copy->values.json = values;
     copy->body = str_put(&next, spec->body);

@@ -28,7 +28,8 @@ struct subscription_spec {
     uint32_t subgraph;                            /* that sends the events */
     const struct config_passthrough *passthrough; /* NULL if it uses callbacks */
     struct str body;                              /* a JSON object with "query" */
-    struct str connection_init;                   /* the client's, if it is to be passed on */
+    struct http_headers traced_headers; /* its headers with the maker's trace context, if any; in no key */
+    struct str connection_init;         /* the client's, if it is to be passed on */
     struct str event_notes;
     bool has_own_body; /* a step has rewritten it, so it cannot be made again */
 
@@ -66,6 +67,12 @@ void spec_release(struct subscription_spec *spec); /* Accepts NULL. */
 static inline uint32_t spec_route(const struct subscription_spec *spec)
 {
     return spec->routes ? spec->routes[spec->subgraph] : 0;
+}
+
+/* Those of the request that opens the stream. */
+static inline struct http_headers spec_opening_headers(const struct subscription_spec *spec)
+{
+    return spec->traced_headers.count > 0 ? spec->traced_headers : spec->headers[spec->subgraph];
 }
 
 struct endpoint *spec_endpoint(const struct subscription_spec *spec);

@@ -103,7 +103,7 @@ void connection_open(struct connection *connection, struct loop *loop, const str
     write_target(spec->passthrough, origin->url.target, out);
     struct arena arena = { 0 };
     struct outgoing outgoing = { strcmp(method, "POST") == 0 ? spec->body : STR(""),
-                                 .headers = spec->headers[spec->subgraph] };
+                                 .headers = spec_opening_headers(spec) };
     FEATURES_EACH (feature)
         if (feature->sign && !out->failed)
             out->failed = !feature->sign(

@@ -56,17 +56,23 @@ struct trace *trace_begin(struct http_headers headers, const struct config_traci
     return trace;
 }
 
+/* Unless spans are exported, what header rules have set comes first. */
+static bool write_context(const struct trace *trace, const struct trace_context *context,
+                          const struct response *response, struct arena *arena, struct http_headers *headers)
+{
+    struct propagation propagation = trace->propagation;
+    if (!exporter_is_on)
+        propagation.formats &= ~propagation_formats_in(&propagation, *headers);
+    return propagation_write(&propagation, context, response->request_headers, arena, headers);
+}
+
 bool trace_pass_on(const struct trace *trace, struct fetch *fetch, uint64_t *span_id)
 {
     struct trace_context context = trace->context;
-    struct propagation propagation = trace->propagation;
     if (exporter_is_on)
         context.span_id = trace_new_id();
-    else /* what header rules have set comes first */
-        propagation.formats &= ~propagation_formats_in(&propagation, fetch->outgoing.headers);
     *span_id = context.span_id;
-    return propagation_write(&propagation, &context, fetch->request->response->request_headers, fetch->arena,
-                             &fetch->outgoing.headers);
+    return write_context(trace, &context, fetch->request->response, fetch->arena, &fetch->outgoing.headers);
 }
 
 void spans_pass_trace(const struct response *response, const struct config *config, struct arena *arena,
@@ -75,15 +81,15 @@ void spans_pass_trace(const struct response *response, const struct config *conf
     const struct observation *observation = observation_of(response);
     const struct trace *trace = observation ? observation->trace : NULL;
     if (trace)
-        propagation_write(&trace->propagation, &trace->context, response->request_headers, arena, headers);
-    struct str baggage = telemetry_settings(config)->tracing.has_baggage
+        write_context(trace, &trace->context, response, arena, headers);
+    struct str baggage = config && telemetry_settings(config)->tracing.has_baggage
                              ? baggage_read(response->request_headers, arena)
                              : STR("");
-    if (baggage.len > 0)
+    if (baggage.len > 0 && !http_headers_find(*headers, BAGGAGE))
         http_headers_append(headers, arena, BAGGAGE, baggage);
 }
 
-/* Subscriptions are shared too, and would be kept apart by it. */
+/* It would keep subscriptions from being shared. */
 enum step_result spans_pass_baggage(struct fetch *fetch, void *state)
 {
     (void)state;
