@@ -17,8 +17,6 @@ static METRIC redis_commands = { COUNTER("router_redis_commands_total",
                                  { WORD_LABEL("result", redis_events) } };
 static METRIC redis_connections = { GAUGE("router_redis_open_connections", "Working connections to Redis.") };
 
-static METRIC generations = { UP_DOWN_COUNTER(
-    "apollo.router.pipelines", "Versions of the supergraph and the config that requests are using.") };
 static METRIC schema_loads = { HISTOGRAM("apollo.router.schema.load.duration",
                                          "Seconds to load a supergraph.") };
 
@@ -237,7 +235,6 @@ struct generation *generation_create(struct generation_build *build)
         return NULL;
     }
     atomic_init(&generation->references, 1);
-    metrics_add(&generations, 0, 1);
     series_observe(series_of(&schema_loads, 0, 0, 0), (double)inputs->schema_load_ns);
     generation->schema = inputs->schema;
     generation->config = inputs->config;
@@ -288,7 +285,6 @@ void generation_release(struct generation *generation)
             feature->destroy(state);
         memory_free(state, feature->generation_size);
     }
-    metrics_add(&generations, 0, -1);
     tls_context_free(generation->tls);
     redis_server_release(generation->redis);
     subgraphs_destroy(generation->subgraphs);

@@ -20,16 +20,16 @@ static METRIC parsing_time = { HISTOGRAM("router_query_parsing_duration_seconds"
 static const char *const plan_outcomes[] = { "success", "error" };
 static METRIC planning_time = { HISTOGRAM("apollo.router.query_planning.plan.duration",
                                           "Seconds to plan and compile an operation."),
-                                { WORD_LABEL("outcome", plan_outcomes) } };
+                                { WORD_LABEL("outcome", plan_outcomes), FIXED_LABEL("planner", "rust") } };
 
-/* Apollo Router queues this work for a pool of threads, so its dashboards look for the same times here. */
+/* Apollo Router queues this work for a pool of threads, so its dashboards look for the same times here. To
+ * it, a job that refuses an operation has not failed. */
 enum job_type { JOB_PARSING, JOB_PLANNING };
 static const char *const job_types[] = { "query_parsing", "query_planning" };
-static const char *const job_outcomes[] = { "executed_ok", "executed_error" };
 static METRIC total_planning_time = { HISTOGRAM("apollo.router.query_planning.total.duration",
                                                 "Seconds to plan and compile an operation.") };
 static METRIC job_time = { HISTOGRAM("apollo.router.compute_jobs.duration", "Time to parse or to plan."),
-                           { WORD_LABEL("job.type", job_types), WORD_LABEL("job.outcome", job_outcomes) },
+                           { WORD_LABEL("job.type", job_types), FIXED_LABEL("job.outcome", "executed_ok") },
                            .unit = "s" };
 static METRIC job_execution_time = { HISTOGRAM("apollo.router.compute_jobs.execution.duration",
                                                "Time to parse or to plan."),
@@ -58,7 +58,7 @@ static uint64_t end_job(enum job_type job, bool has_failed, uint64_t start_ns)
 {
     uint64_t end_ns = end_timing(job == JOB_PARSING ? &parsing_time : &total_planning_time, start_ns);
     double taken_ns = (double)(end_ns - start_ns);
-    series_observe(series_of(&job_time, job, has_failed, 0), taken_ns);
+    series_observe(series_of(&job_time, job, 0, 0), taken_ns);
     series_observe(series_of(&job_execution_time, job, 0, 0), taken_ns);
     if (job == JOB_PLANNING)
         series_observe(series_of(&planning_time, has_failed, 0, 0), taken_ns);

@@ -144,6 +144,16 @@ static void append_escaped(struct buffer *out, struct str text, bool is_quoted)
     }
 }
 
+static void append_label(struct buffer *labels, struct str name, struct str value)
+{
+    if (labels->len > 0)
+        buffer_append_char(labels, ',');
+    buffer_append(labels, name);
+    buffer_append(labels, STR("=\""));
+    append_escaped(labels, value, true);
+    buffer_append_char(labels, '"');
+}
+
 /* Gathering */
 
 struct shown_label {
@@ -248,6 +258,7 @@ static struct shown_metric show(struct arena *arena, const struct metric *metric
         .unit = view && view->unit.ptr ? view->unit : unit_of(metric),
         .help = view && view->help.ptr ? view->help : str_from(metric->help),
         .type = metric->type,
+        .shows_scope = !metric_has_prometheus_name(metric),
         .is_integer = !metric->definition && !metric->read,
     };
     bool keeps_name = !is_renamed && !(view && view->unit.ptr);
@@ -298,7 +309,8 @@ static bool repeat_label(struct arena *arena, const struct metric_label *label, 
     for (struct str rest = str_from(label->map ? label->map : ""); rest.len > 0;) {
         struct str pair = str_cut(&rest, '|');
         if (str_equal(str_cut(&pair, '='), field->text)) {
-            field->text = pair;
+            if (!str_equal(pair, field->text))
+                *field = LOG_STR(label->name, pair);
             return true;
         }
     }
@@ -345,12 +357,7 @@ static bool point_of(struct gatherer *gatherer, const struct shown_metric *shown
             return false;
         if (field.text.len == 0 || !label.is_allowed)
             continue;
-        if (point->label_count > 0)
-            buffer_append_char(key, ',');
-        buffer_append(key, label.prometheus_name);
-        buffer_append(key, STR("=\""));
-        append_escaped(key, field.text, true);
-        buffer_append_char(key, '"');
+        append_label(key, label.prometheus_name, field.text);
         fields[point->label_count++] = field;
     }
     point->key = arena_copy(gatherer->arena, buffer_need(key));
@@ -486,10 +493,12 @@ static void write_name(struct buffer *out, const struct metrics_family *family, 
 {
     buffer_append(out, family->prometheus_name);
     buffer_append(out, suffix);
-    if (labels.len > 0 || bound) {
+    if (labels.len > 0 || family->shows_scope || bound) {
         buffer_append_char(out, '{');
         buffer_append(out, labels);
-        if (bound && labels.len > 0)
+        if (family->shows_scope)
+            buffer_format(out, "%sotel_scope_name=\"" METRICS_SCOPE "\"", labels.len > 0 ? "," : "");
+        if (bound && (labels.len > 0 || family->shows_scope))
             buffer_append_char(out, ',');
         if (bound && bound == family->bounds + family->bound_count)
             buffer_append(out, STR("le=\"+Inf\""));
@@ -537,4 +546,43 @@ void metrics_write(struct buffer *out)
             write_point(out, &family, &family.points[i]);
     }
     arena_free(&arena);
+}
+
+struct target {
+    const struct log_field *attributes;
+    uint32_t count;
+    struct arena arena;
+    struct buffer *out;
+};
+
+/* Prometheus refuses a whole scrape over a label that comes twice, or that has one of its own names. */
+static void write_target(void *context)
+{
+    struct target *target = context;
+    struct arena *arena = &target->arena;
+    struct buffer labels = buffer_in(arena);
+    VEC(struct str) names = { 0 };
+    for (uint32_t i = 0; i < target->count; i++) {
+        const struct log_field *attribute = &target->attributes[i];
+        struct str name =
+            metrics_prometheus_name(arena, str_from(attribute->key), STR(""), METRIC_TYPE_GAUGE);
+        bool is_free = name.len > 0 && !str_starts_with(name, STR("__"));
+        VEC_EACH (taken, names)
+            is_free &= !str_equal(taken, name);
+        if (is_free)
+            append_label(&labels, name, printable(arena, attribute->text));
+        VEC_PUSH(arena, names, name);
+    }
+    struct str text = buffer_need(&labels);
+    buffer_format(target->out,
+                  "# HELP target_info Always 1; the labels describe the router.\n# TYPE target_info "
+                  "gauge\ntarget_info{%.*s} 1\n",
+                  STR_ARG(text));
+}
+
+void metrics_write_target(const struct log_field *attributes, uint32_t count, struct buffer *out)
+{
+    struct target target = { attributes, count, .out = out };
+    out->failed |= guard_run(GUARD_UNLIMITED, write_target, &target) != GUARD_DONE;
+    arena_free(&target.arena);
 }

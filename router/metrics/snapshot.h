@@ -10,6 +10,9 @@
 struct arena;
 struct buffer;
 
+/* OpenTelemetry's instrumentation scope. Dashboards that were made for Apollo Router select on it. */
+#define METRICS_SCOPE "apollo/router"
+
 struct metrics_point {
     /* Under OpenTelemetry's names. Whatever its kind, each has its `text`, which is UTF-8 and not empty. */
     const struct log_field *labels;
@@ -24,6 +27,7 @@ struct metrics_family {
     struct str name, unit, help; /* OpenTelemetry's; the unit may be empty */
     struct str prometheus_name;
     enum metric_type type;
+    bool shows_scope;     /* to Prometheus, as a label */
     bool is_integer;      /* so are the values of its points, unless it is a histogram */
     const double *bounds; /* in whole units */
     uint32_t bound_count;
@@ -49,5 +53,8 @@ struct str metrics_served_name(struct arena *arena, const struct metric *metric)
 
 /* Appends all series in Prometheus's text format. Sets `out->failed` if memory ran out. */
 void metrics_write(struct buffer *out);
+
+/* Likewise `target_info`, whose labels are the resource's attributes, which are text. */
+void metrics_write_target(const struct log_field *attributes, uint32_t count, struct buffer *out);
 
 #endif

@@ -9,7 +9,8 @@
 #include "router/inbound/reply.h"
 #include "router/metrics/metrics.h"
 
-static METRIC open_connections = { GAUGE("apollo.router.open_connections", "Connections from clients.") };
+static METRIC open_connections = { GAUGE("apollo.router.open_connections", "Connections from clients."),
+                                   { FIXED_LABEL("http.connection.state", "active") } };
 
 enum { MAX_SHEDDING = 256, SHEDDING_PATIENCE_MS = 200 };
 

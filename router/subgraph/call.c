@@ -30,6 +30,9 @@ static METRIC shed_fetches = { COUNTER(
                                    "router_subgraph_shed_requests_total",
                                    "Fetches that were refused unsent because the subgraph was overloaded."),
                                { SUBGRAPH_LABEL } };
+static METRIC large_answers = { COUNTER("apollo.router.limits.subgraph_response_size.exceeded",
+                                        "Answers that were larger than their limit."),
+                                { SUBGRAPH_LABEL } };
 
 static void endpoint_note_failure(struct endpoint *endpoint, uint64_t now_ms)
 {
@@ -157,6 +160,8 @@ static void report(struct subgraph_call *call, const struct http_outcome *outcom
 {
     if (call->compressed.data)
         buffer_free(&call->compressed);
+    if (outcome->failure == HTTP_FAILURE_TOO_LARGE)
+        metrics_add(&large_answers, call->link->endpoint->label, 1);
     struct fetch_result result = {
         .body = outcome->body,
         .status = outcome->body ? outcome->status : 0,

@@ -15,7 +15,9 @@ static METRIC token_checks = { COUNTER("router_token_checks_total", "Tokens that
                                { FAILURE_LABEL } };
 static METRIC guarded_operations = { COUNTER("apollo.router.operations.authorization",
                                              "Operations with a field that not every caller may see."),
-                                     { TRUTH_LABEL("authorization.filtered") } };
+                                     { TRUTH_LABEL("authorization.filtered"),
+                                       TRUTH_LABEL("authorization.needs_authenticated"),
+                                       TRUTH_LABEL("authorization.needs_requires_scopes") } };
 static METRIC denied_operations = { COUNTER("router_denied_operations_total",
                                             "Operations with a field that the caller may not see.") };
 
@@ -280,14 +282,26 @@ static enum step_result reject(struct request *request)
     return request_respond(request, &payload);
 }
 
+static void count_guarded(const struct request *request)
+{
+    bool needs[PERMISSION_KIND_COUNT] = { false };
+    VEC_EACH (rule, request->operation->access_rules)
+        VEC_EACH (alternative, rule->alternatives)
+            VEC_EACH (index, alternative)
+                needs[request->operation->schema->permissions.items[index]->kind] = true;
+    series_add(series_of(&guarded_operations, request->program->denials.count > 0,
+                         needs[PERMISSION_AUTHENTICATED], needs[PERMISSION_SCOPE]),
+               1);
+}
+
 /* Logs what the program denies, and answers for an operation that must not run at all. */
 static enum step_result authorize(struct request *request)
 {
     const struct program *program = request->program;
     const struct config_authorization *settings = &auth_settings(request_config(request))->authorization;
     request->is_private |= settings->require_authentication || request->operation->access_rules.count > 0;
-    if (request->operation->access_rules.count > 0)
-        metrics_add(&guarded_operations, program->denials.count > 0, 1);
+    if (request->operation->access_rules.count > 0 && metrics_are_on)
+        count_guarded(request);
     if (program->denials.count == 0)
         return STEP_CONTINUE;
     const struct ast_operation *definition = request->operation->definition;

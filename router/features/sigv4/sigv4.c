@@ -217,6 +217,11 @@ static void destroy(void *state)
 
 /* Signing */
 
+static METRIC signatures = { COUNTER("apollo.router.operations.authentication.aws.sigv4",
+                                     "Requests to subgraphs that were signed."),
+                             { TEXT_LABEL("subgraph.service.name", &metrics_schema_names),
+                               TRUTH_LABEL("authentication.aws.sigv4.failed") } };
+
 static struct signer *signer_of(const struct generation *generation, uint32_t subgraph)
 {
     const struct signers *signers = generation->states[sigv4_feature.index];
@@ -243,8 +248,14 @@ static bool sign(const struct generation *generation, uint32_t subgraph, struct 
                                                  .token = arena_try_copy(arena, signer->credentials.token) };
     bool has_key = sigv4_derive_key(&signer->key, signer->credentials.secret, &request);
     const struct sigv4_key copy = signer->key;
+    time_t expiry = signer->credentials.expiry;
     pthread_mutex_unlock(&signer->lock);
-    return has_key && !arena->failed && sigv4_sign(&request, &credentials, &copy, &outgoing->headers, arena);
+    bool is_signed =
+        has_key && !arena->failed && sigv4_sign(&request, &credentials, &copy, &outgoing->headers, arena);
+    bool has_failed = !is_signed || (expiry != 0 && expiry <= request.time);
+    series_add(series_of(&signatures, generation->subgraphs->items[subgraph].endpoint->label, has_failed, 0),
+               1);
+    return is_signed;
 }
 
 bool sigv4_sign_outgoing(const struct generation *generation, uint32_t subgraph,

@@ -80,6 +80,7 @@ static void on_answer(struct fetch *fetch)
         upstream_refuse(&own->upstream, errors.json);
     else if (result->status / 100 != 2)
         upstream_lose(&own->upstream, "SUBREQUEST_HTTP_ERROR", "it answered with status %d", result->status);
+    own->upstream.is_open = true;
     end_registration(own);
     await_heartbeat(own);
 }
@@ -96,7 +97,7 @@ static bool send_registration(struct callback_upstream *own, const struct subscr
                   "/%.*s\",\"subscriptionId\":\"%.*s\",\"verifier\":\"%.*s\",\"heartbeatIntervalMs\":%u}}}",
                   STR_ARG(id), STR_ARG(id), VERIFIER_LENGTH, own->verifier, own->heartbeat_ms);
 
-    struct http_headers headers = spec->headers[spec->subgraph];
+    struct http_headers headers = spec_opening_headers(spec);
     http_headers_append(&headers, &own->arena, STR("accept"), STR("application/json;callbackSpec=1.0"));
     own->worker_state = upstream_thread_connect(own->thread, spec->generation);
     if (own->arena.failed || body.failed || !own->worker_state)

@@ -10,6 +10,24 @@ static METRIC open_upstreams = { GAUGE("router_subgraph_open_subscriptions",
 static METRIC received_events = {
     COUNTER("router_subgraph_subscription_events_total", "Events that the subgraph sent."), { SUBGRAPH_LABEL }
 };
+static const char *const modes[] = { "callback", "passthrough" };
+static METRIC events_by_mode = { COUNTER("apollo.router.operations.subscriptions.events",
+                                         "Events that subgraphs sent."),
+                                 { WORD_LABEL("subscriptions.mode", modes) } };
+static METRIC unopened = { REJECTED_SUBSCRIPTIONS, { SUBGRAPH_LABEL, FIXED_LABEL("reason", "subgraph") } };
+static METRIC ended = { COUNTER("apollo.router.operations.subscriptions.terminated.subgraph",
+                                "Subscriptions to the subgraph that it ended, or whose connection was lost."),
+                        { SUBGRAPH_LABEL } };
+
+/* Apollo Router has another name for the subgraph's label in each mode. */
+#define BEGUN(label, mode)                                                                                   \
+    COUNTER("apollo.router.operations.subscriptions", "Subscriptions that clients opened."),                 \
+    {                                                                                                        \
+        TEXT_LABEL(label, &metrics_schema_names), TRUTH_LABEL("subscriptions.deduplicated"),                 \
+            FIXED_LABEL("subscriptions.mode", mode)                                                          \
+    }
+static METRIC begun[] = { { BEGUN("subgraph.name", "callback") },
+                          { BEGUN("subgraph.service.name", "passthrough") } };
 
 enum { PAUSE_AT_EVENTS = 32, PAUSE_AT_BYTES = 1 << 20, MAX_REFUSALS = 3 };
 
@@ -26,7 +44,7 @@ struct shared_upstream {
     struct endpoint *endpoint; /* which, unlike a spec, keeps no generation alive */
     struct blob *refusals[MAX_REFUSALS];
     uint32_t refusal_count;
-    bool has_event;
+    bool has_event, is_passthrough;
     struct subscription_spec *revised; /* for the next upstream */
 };
 
@@ -381,6 +399,7 @@ static void on_event(struct upstream *upstream, struct blob *event)
         return;
     shared->has_event = true;
     metrics_add(&received_events, shared->endpoint->label, 1);
+    metrics_add(&events_by_mode, shared->is_passthrough, 1);
     bool all_are_behind = true;
     for (struct list_link *at = list_first(&shared->groups); at; at = list_next(&shared->groups, at)) {
         add_to_backlog(group_at(at), event);
@@ -394,6 +413,10 @@ static void on_end(struct upstream *upstream, struct ending ending)
     struct shared_upstream *shared = upstream->context;
     if (ending.kind == ENDING_REFUSED && retries(shared, ending.text))
         return;
+    if (ending.kind != ENDING_OUT_OF_MEMORY) {
+        bool was_open = upstream->is_open || shared->has_event || ending.kind == ENDING_COMPLETE;
+        metrics_add(was_open ? &ended : &unopened, shared->endpoint->label, 1);
+    }
     if (ending.kind == ENDING_LOST)
         log_limited(LOG_LEVEL_WARN, "A subscription to a subgraph failed",
                     LOG_STR("subgraph", shared->endpoint->name), LOG_STR("reason", ending.text->bytes));
@@ -448,7 +471,8 @@ static struct shared_upstream *find_upstream(struct upstream_thread *thread, str
         return NULL;
     *shared = (struct shared_upstream){ .entry.key = spec->upstream_key,
                                         .thread = thread,
-                                        .task.run = subscribe_again };
+                                        .task.run = subscribe_again,
+                                        .is_passthrough = spec->passthrough };
     if (!start_upstream(shared, spec)) {
         memory_free(shared, sizeof *shared);
         return NULL;
@@ -503,11 +527,19 @@ static struct event_group *find_group(struct upstream_thread *thread, struct sub
     return group;
 }
 
+void count_subscription(const struct subscription_spec *spec, bool is_deduplicated)
+{
+    series_add(series_of(&begun[spec->passthrough != NULL], spec_endpoint(spec)->label, is_deduplicated, 0),
+               1);
+}
+
 static void on_join(struct loop_message *message)
 {
     struct group_link *link = CONTAINER_OF(message, struct group_link, join);
+    size_t upstream_count = link->thread->upstream_count;
     link->group = find_group(link->thread, link->spec);
     if (link->group) {
+        count_subscription(link->spec, link->thread->upstream_count == upstream_count);
         if (!adopt_spec(link->group, link->spec))
             end_later(link->group, out_of_memory);
         list_push_back(&link->group->links, &link->in_group);

@@ -52,6 +52,12 @@ void group_link_post_receipt(struct delivery *delivery);
 bool group_link_post_renewal(struct group_link *link, struct subscription_spec *spec);
 void group_link_post_leave(struct group_link *link);
 
+/* For a client that joins a link which is there already; a link's first client is counted as it joins. */
+void count_subscription(const struct subscription_spec *spec, bool is_deduplicated);
+
+#define REJECTED_SUBSCRIPTIONS                                                                               \
+    COUNTER("apollo.router.operations.subscriptions.rejected", "Subscriptions that could not be opened.")
+
 /* Events that wait their turn, on one thread. A zeroed queue is empty, and an empty one holds no memory. */
 struct event_queue {
     struct queued_event *first, *last;

@@ -65,6 +65,7 @@ static bool read_head(struct sse_upstream *sse, struct str *input)
     }
     sse->status = head.response.status;
     sse->state = is_stream && sse->status / 100 == 2 ? SSE_STREAMING : SSE_READING_RESPONSE;
+    sse->connection.upstream.is_open = sse->state == SSE_STREAMING;
     sse->framing = head.response.head.framing;
     sse->bytes_left = head.response.head.content_length;
     return true;

@@ -54,7 +54,7 @@ struct subscriber {
     uint64_t opened_ms;
     struct timer lifetime_timer; /* armed if the config bounds it */
     bool is_stale;               /* until it has passed a recheck */
-    uint16_t subgraph_label;
+    uint16_t subgraph_label, name_label;
     enum end_reason end_reason;
     struct request *probe; /* while it is being rechecked; abandoned if the subscriber ends */
 };

@@ -6,22 +6,18 @@
 #include "router/metrics/metrics.h"
 #include "schema/schema.h"
 
-static const char *const modes[] = { "callback", "passthrough" };
 static const char *const end_reasons[] = {
     NULL, "server_close", "subgraph_error", "client_disconnect", "schema_reload", "config_reload"
 };
-static METRIC begun = {
-    COUNTER("apollo.router.operations.subscriptions", "Subscriptions that clients opened."),
-    { TEXT_LABEL("subgraph.service.name", &metrics_schema_names), WORD_LABEL("subscriptions.mode", modes) }
-};
-static METRIC rejected = { COUNTER("apollo.router.operations.subscriptions.rejected",
-                                   "Subscriptions that were refused because too many were open."),
+static METRIC rejected = { REJECTED_SUBSCRIPTIONS,
                            { FIXED_LABEL("reason", "max_opened_subscriptions_limit_reached") } };
 static METRIC ended = { COUNTER("apollo.router.operations.subscriptions.terminated.client",
                                 "Subscriptions of clients that have ended."),
                         { SUBGRAPH_LABEL, WORD_LABEL("reason", end_reasons) } };
+static struct metric_texts operation_names;
 static METRIC open_subscriptions = { UP_DOWN_COUNTER("apollo.router.opened.subscriptions",
-                                                     "Subscriptions of clients.") };
+                                                     "Subscriptions of clients."),
+                                     { TEXT_LABEL("graphql.operation.name", &operation_names) } };
 static METRIC cut_off = { COUNTER("router_subscriptions_cut_off_total",
                                   "Subscriptions that were ended because their queue was full.") };
 
@@ -213,6 +209,8 @@ static bool join_group(struct subscribers *all, struct subscriber *subscriber,
     subscriber->group = entry ? CONTAINER_OF(entry, struct worker_group, entry) : start_group(all, spec);
     if (!subscriber->group || !worker_group_renew(subscriber->group, spec))
         return false;
+    if (entry)
+        count_subscription(spec, true);
     /* In front, it misses an event that is already on its way round. */
     list_push_front(&subscriber->group->members, &subscriber->in_group);
     return true;
@@ -284,7 +282,7 @@ static void step_stream_end(struct request *request)
     loop_cancel_timer(request->host->loop, &subscriber->token_timer);
     loop_cancel_timer(request->host->loop, &subscriber->lifetime_timer);
     event_queue_clear(&subscriber->queue);
-    metrics_add(&open_subscriptions, 0, -1);
+    metrics_add(&open_subscriptions, subscriber->name_label, -1);
     bool has_left = request->is_abandoned && subscriber->end_reason == END_OTHER;
     series_add(
         series_of(&ended, subscriber->subgraph_label, has_left ? END_CLIENT_LEFT : subscriber->end_reason, 0),
@@ -315,8 +313,8 @@ static enum step_result open_subscription(struct request *request, const struct 
         return request_refuse_for_memory(request);
     }
     subscriber->subgraph_label = request->worker_state->client->items[spec->subgraph].endpoint->label;
-    metrics_add(&open_subscriptions, 0, 1);
-    series_add(series_of(&begun, subscriber->subgraph_label, spec->passthrough != NULL, 0), 1);
+    subscriber->name_label = metrics_text_label(&operation_names, request->operation->definition->name.text);
+    metrics_add(&open_subscriptions, subscriber->name_label, 1);
     subscriber->request = request;
     subscriber->lifetime_timer.on_expiry = on_lifetime_timer;
     subscriber->opened_ms = loop_now_ms(request->host->loop);

@@ -76,6 +76,7 @@ struct upstream {
     void (*resume)(struct upstream *upstream);
     /* Tells the subgraph, if it is still listening, and frees the upstream. Never called from a report. */
     void (*destroy)(struct upstream *upstream);
+    bool is_open; /* the subgraph has accepted the connection, or the request for callbacks */
     bool is_over; /* further reports are dropped */
 
     /* The rest is the owner's to set, once it has started. Both functions borrow. */

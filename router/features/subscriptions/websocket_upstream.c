@@ -132,6 +132,7 @@ static void handle(struct websocket_upstream *socket, enum websocket_event event
     case WEBSOCKET_TEXT:
     case WEBSOCKET_BINARY:
         dialogue_read(&socket->dialogue, message->bytes);
+        connection->upstream.is_open |= socket->dialogue.state == DIALOGUE_SUBSCRIBED;
         break;
     case WEBSOCKET_PING:
         send_frame(socket, WEBSOCKET_OP_PONG, &message->bytes, 1);

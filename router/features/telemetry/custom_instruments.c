@@ -12,12 +12,10 @@ static const struct config_instruments *instruments_of(const struct config *conf
     return &telemetry_settings(config)->instruments;
 }
 
-bool instruments_create(void *state, const void *previous, struct generation *generation,
-                        struct generation_build *build)
+bool instruments_define(const struct config *config, struct generation_build *build)
 {
-    (void)state, (void)previous;
     for (int part = 0; part < PART_COUNT && metrics_are_on; part++) {
-        VEC_EACH (instrument, instruments_of(generation->config)->of[part]) {
+        VEC_EACH (instrument, instruments_of(config)->of[part]) {
             struct str names[MAX_ATTRIBUTES];
             VEC_EACH (attribute, instrument->attributes)
                 names[attribute_index] = attribute.name;

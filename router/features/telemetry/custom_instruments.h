@@ -6,8 +6,7 @@
 #include "router/features/telemetry/observation.h"
 
 /* For the feature's `create` and `announce`. */
-bool instruments_create(void *state, const void *previous, struct generation *generation,
-                        struct generation_build *build);
+bool instruments_define(const struct config *config, struct generation_build *build);
 void instruments_announce(const struct config *config, const struct config *previous);
 
 static inline bool instruments_are_configured(const struct config *config)

@@ -130,7 +130,8 @@ static bool has_free_name(struct config_reader *reader, const struct instrument 
         if (str_equal(label_name(reader, other.name), name))
             return false;
     }
-    return !str_starts_with(name, STR("__")) && place_among("le|quantile|otel_metric_overflow", name) < 0;
+    return !str_starts_with(name, STR("__")) &&
+           place_among("le|quantile|otel_metric_overflow|otel_scope_name", name) < 0;
 }
 
 static void add_labels(struct config_reader *reader, struct instrument *instrument,

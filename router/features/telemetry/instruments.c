@@ -1,7 +1,10 @@
 #include "router/features/telemetry/instruments.h"
 
 #include "base/simd.h"
+#include "router/config/inputs.h"
 #include "router/metrics/metrics.h"
+#include "schema/schema.h"
+#include "schema/usage.h"
 
 #define UNITS(count) ((count) * (double)METRICS_UNIT)
 static const struct metrics_bounds size_bounds = { 8,
@@ -16,9 +19,10 @@ static const struct metrics_bounds delta_bounds = { 9,
                                                       UNITS(100), UNITS(1000), UNITS(10000),
                                                       UNITS(100000) } };
 
-static struct metric_texts reasons = { .limit = 100 }, error_codes;
+static struct metric_texts reasons = { .limit = 100 }, error_codes, schema_ids, config_hashes;
 
 #define BYTES .unit = "By", .bounds = &size_bounds
+#define GRAPHQL_ERRORS COUNTER("apollo.router.graphql_error", "GraphQL errors in responses, by code.")
 #define RESPONSE_LABELS                                                                                      \
     WORD_LABEL("http.request.method", method_words), STATUS_LABEL, TEXT_LABEL("error.type", &reasons)
 
@@ -40,9 +44,7 @@ static METRIC graphql_requests = {
     COUNTER("router_graphql_requests_total", "GraphQL requests, by what came of them."),
     { WORD_LABEL("result", result_words), WORD_LABEL("graphql.operation.type", operation_words) }
 };
-static METRIC graphql_errors = { COUNTER("apollo.router.graphql_error",
-                                         "GraphQL errors in responses, by code."),
-                                 { TEXT_LABEL("code", &error_codes) } };
+static METRIC graphql_errors = { GRAPHQL_ERRORS, { TEXT_LABEL("code", &error_codes) } };
 static METRIC fetch_duration = { HISTOGRAM("http.client.request.duration",
                                            "Time that fetches took, with their queueing and retries."),
                                  { SUBGRAPH_LABEL, STATUS_LABEL, WORD_LABEL("error.type", fault_words) },
@@ -55,6 +57,17 @@ static METRIC answer_size = { HISTOGRAM("http.client.response.body.size", "Bytes
                               BYTES };
 static METRIC active_fetches = { UP_DOWN_COUNTER("http.client.active_requests", "Fetches in flight."),
                                  { SUBGRAPH_LABEL } };
+static METRIC generations = {
+    UP_DOWN_COUNTER("apollo.router.pipelines",
+                    "Versions of the supergraph and the config that requests are using."),
+    { TEXT_LABEL("schema.id", &schema_ids), TEXT_LABEL("config.hash", &config_hashes) }
+};
+static METRIC labelled_operations = { COUNTER("apollo.router.operations.override.query",
+                                              "Operations with a field that a progressive @override moves."),
+                                      { { .name = "query.label_count", .kind = LABEL_NUMBER } } };
+static METRIC external_labels = { COUNTER(
+    "apollo.router.operations.override.external",
+    "Operations for which the coprocessor named labels of @override.") };
 
 /* These are only models for what a config switches on. */
 static METRIC models[] = {
@@ -73,10 +86,15 @@ static METRIC models[] = {
           MAPPED_LABEL("cache.hit", "result", "hit=true|stale=true|miss=false") },                           \
         .source = "router_response_cache_lookups_total", .is_hidden = true
 
+#define OPERATIONS COUNTER("apollo.router.operations", "Requests, by their status.")
+#define TOO_LARGE(label, value)                                                                              \
+    { MAPPED_LABEL(label, "http.response.status_code", "413=" value) }, .source = "router_http_refusals_"    \
+                                                                                  "total"
+
 static METRIC aliases[] = {
-    { COUNTER("apollo.router.operations", "Requests, by their status."),
-      { STATUS_LABEL },
-      .source = "http.server.request.duration" },
+    { OPERATIONS, { STATUS_LABEL }, .source = "http.server.request.duration" },
+    { OPERATIONS, TOO_LARGE("http.response.status_code", "413") },
+    { GRAPHQL_ERRORS, TOO_LARGE("code", "INVALID_GRAPHQL_REQUEST") },
     { UP_DOWN_COUNTER("apollo.router.session.count.active", "Requests in flight."),
       .source = "http.server.active_requests" },
     { GAUGE("apollo.router.cache.storage.estimated_size", "Bytes of the plans in the workers' caches."),
@@ -95,6 +113,9 @@ static METRIC aliases[] = {
     { COUNTER("apollo.router.operations.authentication.jwt", "Tokens that were checked."),
       { MAPPED_LABEL("authentication.jwt.failed", "result", "success=false|failure=true") },
       .source = "router_token_checks_total" },
+    { COUNTER("apollo.router.operations.jwt", "Tokens that were valid."),
+      { MAPPED_LABEL("result", "result", "success=") },
+      .source = "router_token_checks_total" },
     { COUNTER("apollo.router.operations.demand_control", "Operations whose cost was estimated."),
       { MAPPED_LABEL("demand_control.result", "cost.result", NULL) },
       .source = "router_demand_control_operations_total" },
@@ -104,14 +125,87 @@ static METRIC aliases[] = {
         MAPPED_LABEL("persisted_queries.logged", "result",
                      "listed_id=|listed_text=|unknown_id=|unknown_text=true") },
       .source = "router_persisted_requests_total" },
-    { COUNTER("apollo.router.operations.subscriptions.events", "Events that subgraphs sent."),
-      .source = "router_subgraph_subscription_events_total" },
     { COUNTER("apollo.router.skipped.event.count", "Events that found a client's queue full."),
       .source = "router_subscriptions_cut_off_total" },
     { COUNTER("apollo.router.telemetry.batch_processor.errors", "Spans that found the queue full."),
       { MAPPED_LABEL("error", "result", "dropped=channel full"), FIXED_LABEL("name", "otlp-tracing") },
       .source = "router_spans_total" },
 };
+
+static uint16_t digest_label(struct metric_texts *texts, const struct input_file *file)
+{
+    char hex[DIGEST_HEX_BYTES];
+    struct digest digest = digest_of(buffer_str(&file->text));
+    return metrics_text_label(texts, digest_to_hex(&digest, hex));
+}
+
+static void list_labelled_fields(void *context)
+{
+    struct generation *generation = context;
+    struct arena *arena = &generation->arena;
+    struct generation_metrics *own = generation->states[telemetry_feature.index];
+    VEC_EACH (type, generation->schema->types)
+        VEC_EACH (field, type->fields)
+            VEC_EACH (join, field->joins)
+                if (join->label && join->when_label_is_on)
+                    VEC_PUSH(
+                        arena, own->labelled_fields,
+                        (struct labelled_field){ arena_format(arena, "%.*s.%.*s", STR_ARG(type->element.name),
+                                                              STR_ARG(field->element.name)),
+                                                 join->label->index });
+}
+
+bool instruments_begin_generation(struct generation *generation, const struct inputs *inputs)
+{
+    if (!metrics_are_on)
+        return true;
+    struct generation_metrics *own = generation->states[telemetry_feature.index];
+    own->series = series_of(&generations, digest_label(&schema_ids, &inputs->supergraph),
+                            digest_label(&config_hashes, &inputs->config_file), 0);
+    own->is_counted = true;
+    series_add(own->series, 1);
+    return guard_run(GUARD_UNLIMITED, list_labelled_fields, generation) == GUARD_DONE;
+}
+
+void instruments_end_generation(void *state)
+{
+    const struct generation_metrics *own = state;
+    if (own->is_counted)
+        series_add(own->series, -1);
+}
+
+static int compare_with_coordinate(const void *text, const void *coordinate)
+{
+    return str_compare(*(const struct str *)text, (*(struct coordinate *const *)coordinate)->text);
+}
+
+enum step_result instruments_count_overrides(struct request *request)
+{
+    const struct json_value *named =
+        context_find_entry(request, context_key_name(CONTEXT_LABELS_TO_OVERRIDE, false));
+    if (named && named->kind == JSON_KIND_LIST && named->first)
+        metrics_add(&external_labels, 0, 1);
+
+    const struct generation *generation = request->worker_state->generation;
+    const struct generation_metrics *own = generation->states[telemetry_feature.index];
+    const struct operation_usage *usage = request_usage(request);
+    bool *is_seen = usage ? arena_alloc(request->arena, generation->schema->labels.count) : NULL;
+    if (!is_seen)
+        return STEP_CONTINUE;
+    memset(is_seen, 0, generation->schema->labels.count);
+    unsigned count = 0;
+    VEC_EACH (field, own->labelled_fields) {
+        if (!is_seen[field.label] &&
+            bsearch(&field.coordinate, (const void *)usage->coordinates.items, usage->coordinates.count,
+                    sizeof(struct coordinate *), compare_with_coordinate)) {
+            is_seen[field.label] = true;
+            count++;
+        }
+    }
+    if (count > 0)
+        metrics_add(&labelled_operations, MIN(count, UINT16_MAX), 1);
+    return STEP_CONTINUE;
+}
 
 /* A thread mostly records under the labels that it had last, so it keeps those cells at hand. No labels of a
  * response or a fetch are all 0. */

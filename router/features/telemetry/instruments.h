@@ -4,6 +4,24 @@
 
 #include "router/features/telemetry/observation.h"
 
+/* The feature's state in a generation. It stays zero while metrics are off. */
+struct generation_metrics {
+    uint64_t series; /* that counts the generation */
+    bool is_counted;
+    VEC(struct labelled_field {
+        struct str coordinate;
+        uint32_t label; /* of its progressive @override, by index */
+    })
+    labelled_fields;
+};
+
+/* False if memory ran out. The second is the feature's `destroy`. */
+bool instruments_begin_generation(struct generation *generation, const struct inputs *inputs);
+void instruments_end_generation(void *state);
+
+/* A request step, for a generation that has labelled fields. */
+enum step_result instruments_count_overrides(struct request *request);
+
 void instruments_count_active(int change);
 /* Only for an endless response, whose times end there. */
 void instruments_observe_head(const struct response *response, uint64_t now_ns);

@@ -164,8 +164,9 @@ static void collect(struct exporter *exporter)
     arena_free(&reading.arena);
 }
 
-struct otlp_exporter metric_exporter = { .base = { .refusal_message = "The collector refused metrics",
-                                                   .collect = collect } };
+struct otlp_exporter metric_exporter = {
+    .base = { .refusal_message = "The collector refused metrics", .collect = collect }, .scope = METRICS_SCOPE
+};
 
 bool metric_export_start(const struct config_otlp *config, struct diag *diag)
 {

@@ -76,7 +76,7 @@ static void write_request(const struct otlp_exporter *exporter, struct str items
     protobuf_put_bytes(out, RESOURCE_ITEMS_RESOURCE, buffer_str(&exporter->resource));
     size_t scope_items = protobuf_open(out, RESOURCE_ITEMS_SCOPE_ITEMS);
     size_t scope = protobuf_open(out, SCOPE_ITEMS_SCOPE);
-    protobuf_put_string(out, SCOPE_NAME, STR("router"));
+    protobuf_put_string(out, SCOPE_NAME, str_from(exporter->scope));
     protobuf_put_string(out, SCOPE_VERSION, STR(ROUTER_VERSION));
     protobuf_close(out, scope);
     buffer_append(out, items);

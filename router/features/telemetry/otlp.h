@@ -13,6 +13,7 @@ enum { OTLP_MAX_BATCH_BYTES = 3 << 20, OTLP_MAX_MESSAGE_BYTES = 256 };
 
 struct otlp_exporter {
     struct exporter base; /* whose messages, `collect` and `count` are the caller's to set */
+    const char *scope;    /* likewise */
     enum otlp_protocol protocol;
     enum coding compression;
     struct buffer resource; /* its attributes, encoded; the caller may add some before the start */

@@ -11,6 +11,9 @@ struct config_resource {
     struct config_pairs attributes; /* once it is complete, with those two and the variables' */
 };
 
+/* The config's and a variable's, with the service's name, namespace and version. */
+enum { RESOURCE_MAX_ATTRIBUTES = 2 * CONFIG_MAX_PAIRS + 3 };
+
 /* For a `common` block, to which other rows may add keys. */
 extern const struct setting_type setting_resource;
 void resource_complete(struct config_reader *reader, struct config_resource *resource);

@@ -264,6 +264,8 @@ static void finish(struct config_reader *reader)
     warn_of_unused_endpoint(reader);
     otlp_complete(reader, &tracing->exporter, OTLP_TRACES);
     otlp_complete(reader, &settings->metrics_export, OTLP_METRICS);
+    if (reader->config->metrics.enabled && !settings->metrics_export.enabled)
+        resource_complete(reader, &settings->metrics_export.resource);
     take_sampler_variables(reader, tracing);
     complete_propagation(reader, tracing);
     tracing->limits.max_value_length = UINT32_MAX;

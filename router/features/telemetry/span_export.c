@@ -38,8 +38,9 @@ static void count_spans(struct exporter *exporter, enum export_result result, ui
     metrics_add(&span_results, result, count);
 }
 
-struct otlp_exporter span_exporter = { .base = { .refusal_message = "The collector refused spans",
-                                                 .count = count_spans } };
+struct otlp_exporter span_exporter = {
+    .base = { .refusal_message = "The collector refused spans", .count = count_spans }, .scope = "router"
+};
 bool exporter_is_on;
 static struct config_span_limits limits;
 

@@ -198,13 +198,23 @@ static void follow_fetch(struct fetch *fetch)
 
 static char *metrics_path; /* of the first config, since a change needs a restart */
 
-static NEVER_INLINE bool answer_scrape(struct response *response)
+static void write_target(const struct config *config, struct buffer *out)
+{
+    struct config_pairs pairs = telemetry_settings(config)->metrics_export.resource.attributes;
+    struct log_field attributes[RESOURCE_MAX_ATTRIBUTES];
+    VEC_EACH (pair, pairs)
+        attributes[pair_index] = LOG_STR(pair.key.ptr, pair.value);
+    metrics_write_target(attributes, pairs.count, out);
+}
+
+static NEVER_INLINE bool answer_scrape(struct response *response, const struct config *config)
 {
     if (!metrics_path || !path_equal(response->path, str_from(metrics_path)))
         return false;
     if (reply_require_method(response, STR("GET, HEAD"))) {
         struct buffer text = { 0 };
         metrics_write(&text);
+        write_target(config, &text);
         reply_with_body(response,
                         (struct http_response){ .status = 200, .content_type = STR(PROMETHEUS_CONTENT_TYPE) },
                         &text);
@@ -214,7 +224,7 @@ static NEVER_INLINE bool answer_scrape(struct response *response)
 
 static bool serve_metrics(struct response *response, const struct site *site)
 {
-    return site_has(site, &telemetry_feature) && answer_scrape(response);
+    return site_has(site, &telemetry_feature) && answer_scrape(response, site->generation->config);
 }
 
 static bool has_metrics(const struct generation *generation)
@@ -240,11 +250,19 @@ static bool has_baggage(const struct generation *generation)
     return telemetry_settings(generation->config)->tracing.has_baggage;
 }
 
+static bool counts_overrides(const struct generation *generation)
+{
+    const struct generation_metrics *own = generation->states[telemetry_feature.index];
+    return own->labelled_fields.count > 0;
+}
+
 static const struct step steps[] = {
     { PHASE_ADMIT, exports_spans,
       .request = { spans_ask_for_times, spans_record_request, .is_skipped_on_recheck = true } },
     { PHASE_PARSE, .request = { note_operation, .is_skipped_on_recheck = true } },
     { PHASE_PLAN, exports_spans, .request = { spans_record_plan, .is_skipped_on_recheck = true } },
+    { PHASE_PLAN, counts_overrides,
+      .request = { instruments_count_overrides, .is_skipped_on_recheck = true } },
     { PHASE_HEADERS, has_baggage, .fetch = { spans_pass_baggage, .follow = fetch_follow_idly } },
     { PHASE_OBSERVE, .fetch = { start_fetch, end_fetch, cancel_fetch,
                                 .state_size = sizeof(struct observed_fetch), .follow = follow_fetch } },
@@ -302,6 +320,14 @@ bool telemetry_needs_restart(const struct config *running, const struct config *
             memcmp(&old->tracing.limits, &new->tracing.limits, sizeof old->tracing.limits) != 0);
 }
 
+static bool create(void *state, const void *previous, struct generation *generation,
+                   struct generation_build *build)
+{
+    (void)state, (void)previous;
+    return (instruments_begin_generation(generation, build->inputs) || diag_out_of_memory(&build->diag)) &&
+           instruments_define(generation->config, build);
+}
+
 static void announce(const struct generation *generation, const struct config *previous)
 {
     instruments_announce(generation->config, previous);
@@ -324,6 +350,8 @@ struct feature telemetry_feature = {
     .start = start,
     .address = address,
     .stop = stop,
-    .create = instruments_create,
+    .generation_size = sizeof(struct generation_metrics),
+    .create = create,
+    .destroy = instruments_end_generation,
     .announce = announce,
 };

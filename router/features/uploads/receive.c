@@ -31,7 +31,8 @@ static const struct metrics_bounds count_bounds = {
 
 static METRIC uploads = { COUNTER("apollo.router.operations.file_uploads",
                                   "Multipart requests that were stored whole, or that failed as such."),
-                          { FAILURE_LABEL } };
+                          { FAILURE_LABEL, TRUTH_LABEL("file_uploads.limits.max_file_size.exceeded"),
+                            TRUTH_LABEL("file_uploads.limits.max_files.exceeded") } };
 static METRIC file_sizes = { HISTOGRAM("apollo.router.operations.file_uploads.file_size",
                                        "Bytes of each stored file."),
                              .bounds = &size_bounds };
@@ -200,7 +201,10 @@ static void conclude(struct upload *upload, enum upload_state state)
 {
     upload->state = state;
     stop_reading(upload);
-    metrics_add(&uploads, state == UPLOAD_FAILED, 1);
+    const char *code = upload->failure.code ? upload->failure.code : "";
+    series_add(series_of(&uploads, state == UPLOAD_FAILED, strcmp(code, CODE_FILE_TOO_LARGE) == 0,
+                         strcmp(code, CODE_TOO_MANY_FILES) == 0),
+               1);
     for (struct list_link *link; (link = list_first(&upload->waiters));) {
         list_remove(link);
         loop_defer(upload->host->loop, &CONTAINER_OF(link, struct upload_waiter, link)->task);

@@ -43,7 +43,7 @@ test('authorization directives', async (t) => {
     assert.equal(desks.requests.length, 0);
     await check('{ open me @skip(if: true) { name } }', null, { open: 'open' });
     assert.equal(await metric(router, 'router_denied_operations_total'), 3);
-    assert.equal(await metric(router, 'apollo_router_operations_authorization_total{authorization_filtered="true"}'), 3);
+    assert.equal(await metric(router, 'apollo_router_operations_authorization_total{authorization_filtered="true",authorization_needs_authenticated="true",authorization_needs_requires_scopes="false"'), 3);
     await router.waitForLog(/caller may not see.*"first_path":"\[\\"x\\"\]"/);
   });
 

@@ -5,6 +5,7 @@ import test from 'node:test';
 import { authentication, bearer, createKey, keySetFile } from '../auth/tokens.js';
 import { compose, ROOT, startPuma, startRouter, startStarman, startSubgraph, tempFile, tempPath } from '../lib/index.js';
 import { apolloManifest, byId, gist } from '../lib/persisted.js';
+import { METRICS, metric } from '../process/versions.js';
 import { createAuthority, createCertificate } from '../subgraph/certificates.js';
 import { setting, startCoprocessor } from './mock.js';
 
@@ -26,7 +27,7 @@ test('a graph with rules and a label', async (t) => {
   const start = (context, coprocessor, more, env) => startRouter(context, { supergraph, env, config: { headers, coprocessor: { url: mock.url, timeout: '20s', ...coprocessor }, ...more } });
 
   await t.test('claims, policies and labels', async (context) => {
-    const router = await start(context, FRONT, { authentication: authentication({ url: keySetFile(key) }) });
+    const router = await start(context, FRONT, { ...METRICS, authentication: authentication({ url: keySetFile(key) }) });
     const token = bearer(key.sign({ sub: 'jwt' }));
     const seen = async (handlers, sent, query = ALL) => (mock.on(handlers), (await router.query(query, {}, sent)).data);
     assert.deepEqual(await seen({}, token), { me: 'jwt', scoped: null, bill: null });
@@ -43,6 +44,7 @@ test('a graph with rules and a label', async (t) => {
       const data = await seen({ SupergraphRequest: setting({ 'apollo::progressive_override::labels_to_override': labels }) }, {}, '{ moved }');
       assert.equal(data.moved, labels.includes('beta') ? 'new' : 'old');
     }
+    assert.equal(await metric(router, 'apollo_router_operations_override_external_total'), 3);
   });
   await t.test('the safelist', async (context) => {
     const manifest = tempFile('manifest.json', apolloManifest({ listed: '{ moved }' }));

@@ -5,6 +5,8 @@ import { gunzipSync } from 'node:zlib';
 import { secretOf, signerOf, startSts, tokenOf } from './aws.js';
 import { reconfigure } from '../limits/tools.js';
 import { compose, eventually, faults, holdPort, postRequest, runRouter, startEventSubgraph, startRouter, startSubgraph, tempFile, tempPath } from '../lib/index.js';
+import { METRICS } from '../process/versions.js';
+import { scrape } from '../telemetry/metrics.js';
 
 const PLACE = { region: 'eu-west-1', service_name: 'lambda' };
 const ROLE = { role_arn: 'arn:aws:iam::1:role/caller', session_name: 'a@b', external_id: 'x y&z' };
@@ -160,18 +162,23 @@ async function checkSources(t) {
 }
 
 async function checkRenewal(t) {
-  const { sts, start, signer } = await setUp(t);
+  const { a, sts, start, signer } = await setUp(t);
   const token = tempFile('token', 'first');
   sts.lifetimeMs = 2000;
-  const router = await start(t, forAll(chain()), { AWS_WEB_IDENTITY_TOKEN_FILE: token, AWS_ROLE_ARN: 'pod' });
+  const router = await start(t, forAll(chain(), METRICS), { AWS_WEB_IDENTITY_TOKEN_FILE: token, AWS_ROLE_ARN: 'pod' });
   writeFileSync(token, 'second');
   await eventually('a renewal', async () => sts.requests.at(-1).form.WebIdentityToken === 'second' && (await signer(router)) !== 'ASIA1 eu-west-1 lambda');
 
   sts.answer = (response) => response.writeHead(500).end();
   await router.waitForLog(/AWS credentials cannot be renewed.*status 500/);
-  await reconfigure(router, forAll(chain(), { supergraph: { introspection: true } }));
+  await reconfigure(router, forAll(chain(), { ...METRICS, supergraph: { introspection: true } }));
   const last = `ASIA${sts.issued} eu-west-1 lambda`;
   assert.equal(await signer(router), last);
+  const signed = async (failed) => (await scrape(router))
+    .get('apollo_router_operations_authentication_aws_sigv4_total', { subgraph_service_name: 'a', authentication_aws_sigv4_failed: failed }) ?? 0;
+  await eventually('the credentials to expire', async () => (await signer(router)) && signed('true'));
+  assert.equal((await signed('false')) + (await signed('true')), a.requests.length);
+  assert.ok((await signed('false')) > 0);
 
   sts.answer = null;
   await router.waitForLog(/can be renewed again/);

@@ -55,14 +55,14 @@ export function decodeBatch(request) {
   return { resource: byKey(resource.attributes), spans };
 }
 
-/** `{ resource, metrics }`, the second by name. Each has its `type`, its `points` and its type's other fields. */
+/** `{ resource, scope, metrics }`, the last by name. Each has its `type`, its `points` and its type's other fields. */
 export function decodeMetrics(request) {
   const [{ resource, scopeMetrics }] = decode(SIGNALS.metrics, request).resourceMetrics;
   const entries = scopeMetrics[0].metrics.map(({ name, description, unit, ...data }) => {
     const [[type, { dataPoints, ...rest }]] = Object.entries(data);
     return [name, { description, unit, type, ...rest, points: dataPoints.map((point) => ({ ...point, attributes: byKey(point.attributes) })) }];
   });
-  return { resource: byKey(resource.attributes), metrics: Object.fromEntries(entries) };
+  return { resource: byKey(resource.attributes), scope: scopeMetrics[0].scope.name, metrics: Object.fromEntries(entries) };
 }
 
 const isOfMetrics = ({ target }) => /metrics/.test(target);

@@ -13,7 +13,8 @@ class Metrics {
     this.samples = text.split('\n').filter((line) => line && !line.startsWith('#')).map((line) => {
       const [, name, labels = '', value] = SAMPLE.exec(line) ?? assert.fail(`not a sample: ${line}`);
       const pairs = [...labels.matchAll(LABEL)].map(([, key, quoted]) => [key, JSON.parse(`"${quoted}"`)]);
-      return { name, labels: Object.fromEntries(pairs), value: Number(value) };
+      const { otel_scope_name: scope, ...own } = Object.fromEntries(pairs);
+      return { name, scope, labels: own, value: Number(value) };
     });
   }
 

@@ -168,7 +168,9 @@ test('metrics of several workers', async (t) => {
     const listed = [...manual.matchAll(/^\| `(\w+)` \| (counter|gauge|histogram) \|/gm)].map(([, name, type]) => `${name} ${type}`);
     // These have counted only in the tests of their features, which read them.
     const elsewhere = ['apollo_router_operations_coprocessor_total', 'router_merge_entities_total', 'router_response_cache_redis_reads_total',
-      'apollo_router_operations_subscriptions_total', 'apollo_router_operations_subscriptions_terminated_client_total'];
+      'apollo_router_operations_subscriptions_total', 'apollo_router_operations_subscriptions_terminated_client_total',
+      'apollo_router_operations_authentication_aws_sigv4_total', 'apollo_router_operations_override_query_total',
+      'apollo_router_operations_authorization_total', 'apollo_router_operations_file_uploads_total'];
     assert.deepEqual([...served, ...elsewhere.map((name) => `${name} counter`)].sort(), listed.sort());
   });
 

@@ -60,7 +60,8 @@ test('OTLP, with several workers', async (suite) => {
     assert.doesNotMatch(router.log, /"level":"WARN"/i);
     for (const { headers } of collector.requests) assert.deepEqual([headers['x-api-key'], headers.team], ['key', 'a,b']);
 
-    const [{ resource, metrics }, ...later] = collector.readings();
+    const [{ resource, scope, metrics }, ...later] = collector.readings();
+    assert.deepEqual([scope, metrics.target_info], ['apollo/router', undefined]);
     assert.deepEqual([resource['service.name'], resource.zone, later.length], ['measured', 'a', 0]);
     assert.match(resource['service.instance.id'], /^[0-9a-f-]{36}$/);
     const { points: [point], ...duration } = metrics['http.server.request.duration'];

@@ -207,7 +207,11 @@ test('forms', async (t) => {
     await eventually('the spool to empty', async () => (await spooled()) === 0);
     assertNothingRan();
     assert.deepEqual((await send(single(Buffer.alloc(MAX_FILE)))).json, stored(Buffer.alloc(MAX_FILE)));
-    assert.ok((await scrape(router)).get('apollo_router_operations_file_uploads_total', { result: 'failure' }) > 0);
+    const metrics = await scrape(router);
+    for (const [size, files] of [['false', 'false'], ['true', 'false'], ['false', 'true']]) {
+      const labels = { result: 'failure', file_uploads_limits_max_file_size_exceeded: size, file_uploads_limits_max_files_exceeded: files };
+      assert.ok(metrics.get('apollo_router_operations_file_uploads_total', labels) > 0, JSON.stringify(labels));
+    }
   });
 
   await each('a client that stops halfway runs nothing', async () => {
