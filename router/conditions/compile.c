@@ -64,7 +64,7 @@ static const struct spelling {
     { "subgraph_request_header", SELECT_FETCH_HEADER, SCOPE_FETCH, .argument = TAKES_HEADER },
     { "subgraph_operation_kind", SELECT_FETCH_KIND, SCOPE_FETCH, WORD("string") },
     { "subgraph_response_header", SELECT_RESPONSE_HEADER, SCOPE_ANSWER, .argument = TAKES_HEADER },
-    { "subgraph_response_status", SELECT_STATUS, SCOPE_ANSWER, WORD("code") },
+    { "subgraph_response_status", SELECT_FETCH_STATUS, SCOPE_ANSWER, WORD("code") },
     { "subgraph_response_status", SELECT_REASON, SCOPE_ANSWER, WORD("reason") },
     { "subgraph_response_data", SELECT_DATA, SCOPE_ANSWER, .argument = TAKES_PATH },
     { "subgraph_response_errors", SELECT_ERRORS, SCOPE_ANSWER, .argument = TAKES_PATH },

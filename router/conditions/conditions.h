@@ -52,6 +52,7 @@ struct scope_notes {
     uint64_t duration_ns, overhead_ns;
     uint32_t active_fetches;
     size_t response_bytes;
+    int failure_status;        /* what Apollo Router makes up for a fetch that got no answer, or 0 */
     struct str fault;          /* of a fetch, in a word */
     const struct value *field; /* by enum field_fact */
 };
@@ -105,6 +106,7 @@ enum selector_kind {
     SELECT_FETCH_BYTES,
     SELECT_RESPONSE_HEADER, /* from here on, of the answer or the response */
     SELECT_STATUS,
+    SELECT_FETCH_STATUS, /* the same, or else its `failure_status` */
     SELECT_DATA,
     SELECT_ERRORS,
     SELECT_HAS_ERRORS,

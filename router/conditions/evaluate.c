@@ -291,6 +291,11 @@ static struct value select_in_fetch_body(const struct selector *selector, const 
     return selector->kind == SELECT_FETCH_NAME ? name : hash_of(name, scope->arena);
 }
 
+static struct value of_status(int status, struct arena *arena)
+{
+    return status != 0 ? of_count((uint64_t)status, arena) : (struct value){ 0 };
+}
+
 static struct value select_reason(const struct scope *scope)
 {
     struct str phrase = http_reason_phrase(scope->status);
@@ -382,7 +387,9 @@ static struct value find(const struct selector *selector, const struct scope *sc
                    ? of_address(requester_address(request->requester, request_config(request)), scope->arena)
                    : (struct value){ 0 };
     case SELECT_STATUS:
-        return scope->status != 0 ? of_count((uint64_t)scope->status, scope->arena) : (struct value){ 0 };
+        return of_status(scope->status, scope->arena);
+    case SELECT_FETCH_STATUS:
+        return of_status(scope->status == 0 && notes ? notes->failure_status : scope->status, scope->arena);
     case SELECT_OPERATION_NAME_HASH:
         return hash_of(select_of_operation(scope, CONTEXT_OPERATION_NAME), scope->arena);
     case SELECT_METHOD:

@@ -87,26 +87,47 @@ static void append_name(struct buffer *out, struct str name)
         buffer_append_char(out, isalnum((unsigned char)name.ptr[i]) ? name.ptr[i] : '_');
 }
 
+#define TIME_UNITS                                                                                           \
+    "d=days|h=hours|min=minutes|s=seconds|ms=milliseconds|us=microseconds|ns=nanoseconds|1=ratio"
+#define OTHER_UNITS                                                                                          \
+    "By=bytes|KiBy=kibibytes|MiBy=mebibytes|GiBy=gibibytes|TiBy=tibibytes|KBy=kilobytes|MBy=megabytes|"      \
+    "GBy=gigabytes|TBy=terabytes|B=bytes|KB=kilobytes|MB=megabytes|GB=gigabytes|TB=terabytes|m=meters|"      \
+    "V=volts|A=amperes|J=joules|W=watts|g=grams|Cel=celsius|Hz=hertz|%=percent"
+#define PERIODS "s=second|m=minute|h=hour|d=day|w=week|mo=month|y=year"
+
+/* In a map such as "a=1|b=". `ptr` is NULL if it lacks the key. */
+static struct str look_up(const char *map, struct str key)
+{
+    for (struct str rest = str_from(map); rest.len > 0;) {
+        struct str pair = str_cut(&rest, '|');
+        const char *end = pair.ptr + pair.len;
+        if (str_equal(str_cut(&pair, '='), key))
+            return (struct str){ end - pair.len, pair.len };
+    }
+    return (struct str){ 0 };
+}
+
+/* As Prometheus spells it out; empty for one that it does not know. */
+static struct str unit_in_words(struct arena *arena, struct str unit)
+{
+    struct str rest = unit, amount = look_up(OTHER_UNITS, str_cut(&rest, '/')),
+               period = look_up(PERIODS, rest);
+    if (!period.ptr)
+        return look_up(TIME_UNITS "|" OTHER_UNITS, unit);
+    return amount.ptr ? arena_format(arena, "%.*s_per_%.*s", STR_ARG(amount), STR_ARG(period))
+                      : arena_format(arena, "per_%.*s", STR_ARG(period));
+}
+
 struct str metrics_prometheus_name(struct arena *arena, struct str name, struct str unit,
                                    enum metric_type type)
 {
-    static const char *const suffixes[][2] = {
-        { "d", "days" },          { "h", "hours" },         { "min", "minutes" },    { "s", "seconds" },
-        { "ms", "milliseconds" }, { "us", "microseconds" }, { "ns", "nanoseconds" }, { "By", "bytes" },
-        { "B", "bytes" },         { "KiBy", "kibibytes" },  { "MiBy", "mebibytes" }, { "GiBy", "gibibytes" },
-        { "KBy", "kilobytes" },   { "MBy", "megabytes" },   { "GBy", "gigabytes" },  { "KB", "kilobytes" },
-        { "MB", "megabytes" },    { "GB", "gigabytes" },    { "Hz", "hertz" },       { "1", "ratio" },
-        { "%", "percent" },
-    };
     struct buffer out = buffer_in(arena);
     append_name(&out, name);
     if (type == METRIC_TYPE_COUNTER && str_ends_with(buffer_need(&out), STR("_total")))
         out.len -= strlen("_total");
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        if (str_equal(unit, str_from(suffixes[i][0])) &&
-            !str_ends_with(buffer_need(&out), str_from(suffixes[i][1])))
-            buffer_format(&out, "_%s", suffixes[i][1]);
-    }
+    struct str words = unit_in_words(arena, unit);
+    if (words.ptr && !str_ends_with(buffer_need(&out), words))
+        buffer_format(&out, "_%.*s", STR_ARG(words));
     if (type == METRIC_TYPE_COUNTER)
         buffer_append(&out, STR("_total"));
     return buffer_need(&out);
@@ -306,15 +327,10 @@ static bool repeat_label(struct arena *arena, const struct metric_label *label, 
     if (label->word_count == 1)
         *field = label_field(arena, label, 0);
     field->key = label->name;
-    for (struct str rest = str_from(label->map ? label->map : ""); rest.len > 0;) {
-        struct str pair = str_cut(&rest, '|');
-        if (str_equal(str_cut(&pair, '='), field->text)) {
-            if (!str_equal(pair, field->text))
-                *field = LOG_STR(label->name, pair);
-            return true;
-        }
-    }
-    return !label->map;
+    struct str mapped = label->map ? look_up(label->map, field->text) : field->text;
+    if (!str_equal(mapped, field->text))
+        *field = LOG_STR(label->name, mapped);
+    return !label->map || mapped.ptr;
 }
 
 static void read_values(const struct metric *metric, uint64_t series,

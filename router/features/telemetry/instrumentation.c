@@ -361,8 +361,10 @@ void instrumentation_end_fetch(const struct fetch *fetch, struct observed_fetch 
         scope.status = result->status;
         scope.headers = result->headers;
         scope.json = answer_of(fetch);
-        scope.has_errors = fault != FAULT_NONE;
+    } else if (result) {
+        notes.failure_status = fault == FAULT_TIMEOUT ? 504 : 500;
     }
+    scope.has_errors = fault != FAULT_NONE && fault != FAULT_CANCELLED;
     if (fault == FAULT_TIMEOUT)
         notes.error = STR("request timed out"); /* as conditions written for Apollo Router have it */
     else if (fault == FAULT_MALFORMED)

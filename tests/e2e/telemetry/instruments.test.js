@@ -106,24 +106,29 @@ test('instruments, over several workers and reloads', async (t) => {
     await use({
       router: {
         'acme.weight': counter({ value: { request_header: 'x-weight' }, unit: 'By', description: 'A \\ and\na line.' }),
+        'acme.flow': counter({ unit: 'By/s' }),
+        'acme.rate': counter({ unit: '{request}/h' }),
         'acme.time': { type: 'histogram', value: 'duration', unit: 'ms' },
         'acme.refused': counter({ condition: { eq: [400, { response_status: 'code' }] } }),
         'acme.callers': counter({ attributes: { token: { request_header: 'authorization' }, team: { request_header: 'x-team', default: 'none' } } }),
       },
       supergraph: { 'acme.depth': { type: 'histogram', value: { query: 'depth' }, attributes: { 'graphql.operation.type': true } } },
-      subgraph: { 'acme.failed': counter({ condition: { eq: [true, { subgraph_on_graphql_error: true }] }, attributes: { 'subgraph.name': true } }) },
+      subgraph: { 'acme.failed': counter({ condition: { eq: [true, { subgraph_on_graphql_error: true }] }, attributes: { 'subgraph.name': true, status: { subgraph_response_status: 'code' } } }) },
     });
     const grew = await growth(async () => {
+      subgraphs.accounts.behaveOnce(faults.reset);
+      await router.query('mutation { rename(id: 1, name: "a") { id } }');
       for (const weight of ['2.5', '4', '-1', 'nan', '1e999', '0x10', '7 kg']) await router.post({ query: JOIN }, { 'x-weight': weight });
       subgraphs.reviews.behaveOnce(faults.reply({ errors: [{ message: 'No' }] }));
       await router.post({ query: JOIN }, { authorization: 'Bearer secret', 'x-team': 'a"b\\' });
       await router.exchange(Buffer.from(postRequest('{', { 'x-team': 'ab' }).toString().replace('x-team: ab', 'x-team: a\xff'), 'latin1'));
     });
     assert.deepEqual([grew('acme_weight_bytes_total'), grew('acme_refused_total')], [6.5, 1]);
+    assert.deepEqual([grew('acme_flow_bytes_per_second_total'), grew('acme_rate_per_hour_total')], [10, 10]);
     assert.ok(Math.abs(grew('acme_time_milliseconds_sum') - 1000 * grew('http_server_request_duration_seconds_sum')) < 1e-3);
     assert.equal(grew('acme_depth_sum', { graphql_operation_type: 'query' }), 3 * 8);
     const metrics = await scrape(router);
-    assert.deepEqual(labelsOf(metrics, 'acme_failed_total'), [{ subgraph_name: 'reviews' }]);
+    assert.deepEqual(labelsOf(metrics, 'acme_failed_total'), [{ status: '200', subgraph_name: 'reviews' }, { status: '500', subgraph_name: 'accounts' }]);
     assert.deepEqual(labelsOf(metrics, 'acme_callers_total'), [{ team: 'a"b\\', token: '***MASKED***' }, { team: 'a\ufffd' }, { team: 'none' }]);
     assert.match(metrics.text, /^# HELP acme_weight_bytes_total A \\\\ and\\na line\.$/m);
   });
