@@ -17,6 +17,8 @@ fi
 export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
 # ThreadSanitizer would otherwise keep each router waiting for a second as it exits.
 export TSAN_OPTIONS=${TSAN_OPTIONS:-atexit_sleep_ms=50}
+# Node would parse all of these certificates at each start, and the tests reach only their own servers.
+unset NODE_EXTRA_CA_CERTS
 timeout --foreground --verbose --kill-after 10 "${TEST_SECONDS:-600}" "$@" </dev/null >"$log" 2>&1
 status=$?
 

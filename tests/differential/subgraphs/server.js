@@ -2,7 +2,6 @@
 // Requests are held until none has arrived for a moment, then answered together, in a seeded order.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { buffer } from 'node:stream/consumers';
 import { parseStrictly } from '../../e2e/lib/json.js';
 import { isObject } from '../json.js';
 import { Random } from '../random.js';
@@ -76,7 +75,7 @@ export class SubgraphServer {
   }
 
   async #hold(request, response) {
-    const bytes = await buffer(request).catch(() => null);
+    const bytes = await request.toArray().then(Buffer.concat).catch(() => null);
     if (!bytes || request.headers[CASE_HEADER] !== this.trace.id) return void response.destroy();
     this.#held.push({ request, response, bytes });
     clearTimeout(this.#timer);

@@ -11,7 +11,6 @@
 export { defer } from './cleanup.js';
 export { compose } from './compose.js';
 export { Connection } from './connection.js';
-export { startEventSubgraph } from './event-subgraph.js';
 export * as faults from './faults.js';
 export { ROOT, tempFile, tempPath } from './files.js';
 export { startGraph } from './graph.js';
@@ -23,3 +22,6 @@ export { asSubgraph, startPuma, startStarman } from './servers.js';
 export { SHOP, startShop } from './shop.js';
 export { startSubgraph } from './subgraph.js';
 export { eventually, sleep, within } from './time.js';
+
+/** See event-subgraph.js, whose libraries take too long to load for the many tests that do not need them. */
+export const startEventSubgraph = async (t, options) => (await import('./event-subgraph.js')).startEventSubgraph(t, options);

@@ -1,4 +1,19 @@
-import { buildASTSchema, isTypeDefinitionNode, isTypeExtensionNode, Kind, parse } from 'graphql';
+import { buildASTSchema, isTypeDefinitionNode, isTypeExtensionNode, Kind, parse, validate } from 'graphql';
+
+const MAX_DOCUMENTS = 1000;
+const documentsBySchema = new WeakMap();
+
+/** Parses and validates a query, or recalls the result, since validating is slow. Gives `{ document, errors }`. */
+export function readDocument(schema, query) {
+  if (!documentsBySchema.has(schema)) documentsBySchema.set(schema, new Map());
+  const documents = documentsBySchema.get(schema);
+  if (documents.size > MAX_DOCUMENTS) documents.clear();
+  if (!documents.has(query)) {
+    const document = parse(query);
+    documents.set(query, { document, errors: validate(schema, document) });
+  }
+  return documents.get(query);
+}
 
 /** An executable schema for a subgraph's SDL, with `_service` and `_entities`. */
 export function buildSubgraphSchema(sdl, resolvers = {}) {

@@ -1,9 +1,8 @@
 import { once } from 'node:events';
 import http from 'node:http';
-import { buffer } from 'node:stream/consumers';
-import { graphql } from 'graphql';
+import { execute as executeDocument } from 'graphql';
 import { defer } from './cleanup.js';
-import { buildSubgraphSchema } from './subgraph-schema.js';
+import { buildSubgraphSchema, readDocument } from './subgraph-schema.js';
 import { eventually } from './time.js';
 
 const answerCorrectly = async ({ execute, send }) => send(await execute());
@@ -103,13 +102,21 @@ class Subgraph {
   async #handle(incoming, response) {
     const { url: target, headers, rawHeaders, httpVersion, socket } = incoming;
     const connection = this.#connectionNumbers.get(socket.remotePort ?? socket);
-    const body = await buffer(incoming);
+    const body = Buffer.concat(await incoming.toArray());
     const text = body.toString();
     const request = { ...parseOrNothing(text), body, text, target, headers, rawHeaders, httpVersion, connection };
     this.requests.push(request);
 
-    const { query: source, variables: variableValues, operationName } = request;
-    const execute = () => graphql({ schema: this.#schema, source, variableValues, operationName, contextValue: request });
+    const { query, variables: variableValues, operationName } = request;
+    const execute = async () => {
+      try {
+        const { document, errors } = readDocument(this.#schema, query);
+        if (errors.length > 0) return { errors };
+        return executeDocument({ schema: this.#schema, document, variableValues, operationName, contextValue: request });
+      } catch (error) {
+        return { errors: [error] };
+      }
+    };
     const send = (value, status = 200, moreHeaders = {}) => {
       const bytes = typeof value === 'string' || Buffer.isBuffer(value) ? value : JSON.stringify(value);
       const defaults = { 'content-type': 'application/json', 'content-length': Buffer.byteLength(bytes) };
