@@ -13,8 +13,9 @@
 FLAVOR ?= release
 FUZZ_SECONDS ?= 60
 FUZZ_CC ?= clang
+JOBS ?= $(shell nproc)
 
-MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
+MAKEFLAGS += --no-builtin-rules -j$(JOBS)
 ifneq ($(filter clean,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
@@ -41,6 +42,8 @@ SUPPORT := $(filter tests/unit/%.c tests/fuzz/%.c tests/bench/%.c,$(FILES))
 SUPPORT := $(filter-out %_test.c %_fuzz.c %_bench.c $(GATEWAYS)/%,$(SUPPORT))
 CORE := $(foreach folder,base schema planner composer executor,$(folder)/% tests/unit/$(folder)/%)
 E2E_TESTS := $(filter tests/%.test.js,$(FILES))
+# Only these run enough JavaScript to win back the time that V8's optimizer takes.
+BUSY_TESTS := tests/differential/% tests/soak/% $(foreach name,crowds literals model overload plans transport-chaos,%/$(name).test.js)
 
 only = $(foreach path,$(1),$(if $(findstring $(or $(ONLY),/),$(path)),$(path)))
 
@@ -50,9 +53,10 @@ build/setup/%: tests/tools/packages.txt
 	@tests/tools/setup.sh $*
 	@mkdir -p $(@D) && touch $@
 
+NPM_CI := npm ci --ignore-scripts --no-audit --no-fund
 NODE_MODULES := tests/node_modules/.package-lock.json
 $(NODE_MODULES): tests/package-lock.json | build/setup/test
-	cd tests && npm ci --ignore-scripts
+	cd tests && $(NPM_CI)
 
 # ---- Building: each flavor has its own flags, and its own directory under build/.
 
@@ -85,6 +89,9 @@ COMPILE_arm = aarch64-linux-gnu-gcc $(COMMON) -O2 $(HARDENING) \
 # It changes no object, so it is not among the flags that cause a rebuild.
 STRICT_release := $(if $(WERROR),-Werror)
 LINK = -pie -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
+
+# Checking the symbols of the system's own libraries would be half the time that a test takes to link.
+LINK_TEST := -Wl,--allow-shlib-undefined
 
 # libFuzzer brings its own main; the other flavors replay a target's seeds.
 FUZZ_MAIN = $(if $(filter fuzz,$(1)),,build/$(1)/obj/tests/tools/replay.o)
@@ -132,7 +139,7 @@ $(FUZZERS:%=build/$(1)/%): $(call FUZZ_MAIN,$(1))
 $(addprefix build/$(1)/,$(UNIT_TESTS) $(FUZZERS) $(BENCHES)): build/$(1)/%: build/$(1)/obj/%.o \
 		build/$(1)/libsupport.a build/$(1)/librouter.a
 	@mkdir -p $$(@D)
-	@$$(COMPILE_$(1)) $$(LINK) $$(FUZZ_LINK_$(1)) -o $$@ $$^ $$(LIBS) -lcmocka
+	@$$(COMPILE_$(1)) $$(LINK) $(LINK_TEST) $$(FUZZ_LINK_$(1)) -o $$@ $$^ $$(LIBS) -lcmocka
 
 $(UNIT_TESTS:%=build/$(1)/%.log): %.log: % FORCE
 	@tests/tools/run-test.sh $$@ $$<
@@ -141,7 +148,7 @@ $(FUZZERS:%=build/$(1)/%.log): build/$(1)/tests/fuzz/%_fuzz.log: build/$(1)/test
 	@tests/tools/run-test.sh $$@ $$< tests/fuzz/seeds/$$*
 
 $(E2E_TESTS:%=build/$(1)/%.log): build/$(1)/%.log: % build/$(1)/router FORCE | $(NODE_MODULES) build/setup/demo
-	@ROUTER=build/$(1)/router tests/tools/run-test.sh $$@ node $$<
+	@ROUTER=build/$(1)/router tests/tools/run-test.sh $$@ node $$(if $$(filter $(BUSY_TESTS),$$<),,--no-opt) $$<
 endef
 $(foreach flavor,$(FLAVORS),$(eval $(call flavor_rules,$(flavor))))
 
@@ -184,7 +191,7 @@ EXPLORER ?= $(if $(filter $(EXPLORER_GOALS),$(MAKECMDGOALS))$(wildcard build/exp
 explorer: build/router
 
 $(PAGE)/node_modules/.package-lock.json: $(PAGE)/package-lock.json | build/setup/explorer
-	cd $(PAGE) && npm ci --ignore-scripts
+	cd $(PAGE) && $(NPM_CI)
 
 build/explorer/script.js.gz: $(filter $(PAGE)/%,$(FILES)) $(PAGE)/node_modules/.package-lock.json
 	@echo "  PACK  $(@D)"
@@ -226,6 +233,7 @@ RELEASE_ONLY := $(BROWSER_TEST) tests/e2e/shipping/hardening.test.js tests/e2e/s
 RELEASE_ONLY += $(foreach name,install kubernetes helm dashboard shapes footprint warm removal,$(filter %/$(name).test.js,$(E2E_TESTS)))
 build/release/tests/e2e/executor/shapes.test.js.log: build/release/tests/bench/executor_bench
 build/release/tests/e2e/core/warm.test.js.log: build/release/call_counter.so
+build/release/tests/e2e/core/removal.test.js.log: build/release/librouter.a
 build/release/call_counter.so: tests/tools/call_counter.c build/release/flags
 	@$(COMPILE_release) -fPIC -shared -o $@ $<
 e2e_logs = $(call logs,$(1),$(filter-out $(if $(filter-out release,$(1)),$(RELEASE_ONLY)),$(2)))
@@ -272,7 +280,7 @@ $(GATEWAY_PROGRAMS):
 	@$(COMPILE_release) $(LINK) -o $@ $^ $(LIBS)
 
 $(GATEWAYS)/node_modules/.package-lock.json: $(GATEWAYS)/package-lock.json | build/setup/test
-	cd $(GATEWAYS) && npm ci --ignore-scripts
+	cd $(GATEWAYS) && $(NPM_CI)
 
 # ---- Linting
 
@@ -281,7 +289,7 @@ LINTERS := format includes javascript ruby perl shell
 LINTED := $(call only,$(filter %.c,$(FILES)))
 TIDY_FLAGS := $(COMMON) -DMEMORY_FAULT_INJECTION
 
-lint: $(LINTERS:%=lint-%) $(LINTED:%=build/lint/%.ok)
+lint: $(LINTERS:%=lint-%) build/lint/$(ONLY).tidy
 	@echo "lint: clean"
 
 $(LINTERS:%=lint-%) format: | build/setup/lint
@@ -290,8 +298,12 @@ $(LINTERS:%=lint-%) format: | build/setup/lint
 build/lint/%.ok: % .clang-tidy Makefile | build/setup/lint build/setup/test
 	@mkdir -p $(@D)
 	@$(CC) $(TIDY_FLAGS) -Werror -MMD -MP -MT $@ -MF $@.d -fsyntax-only $<
-	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
 	@touch $@
+
+# clang-tidy takes as long to start as to check a file, so each run gets many of the files that have changed.
+build/lint/$(ONLY).tidy: $(LINTED:%=build/lint/%.ok)
+	@echo $(?:build/lint/%.ok=%) | xargs -r -n 32 -P $(JOBS) sh -c 'clang-tidy --quiet "$$@" -- $(TIDY_FLAGS) -fno-caret-diagnostics' sh
+	@mkdir -p $(@D) && touch $@
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)

@@ -20,7 +20,8 @@ function buildWithout(features) {
     list = list.replace(new RegExp(`^ +FEATURE\\(${name}\\).*\\n`, 'm'), '');
   }
   writeFileSync(`${tree}/router/features.c`, list);
-  execFileSync('make', ['-s'], { cwd: tree, env: { PATH: process.env.PATH } });
+  // Link-time optimization would take longer than all the rest.
+  execFileSync('make', ['-s', 'WHOLE_release='], { cwd: tree, env: { PATH: process.env.PATH } });
   return `${tree}/build/router`;
 }
 
