@@ -87,14 +87,14 @@ static METRIC models[] = {
         .source = "router_response_cache_lookups_total", .is_hidden = true
 
 #define OPERATIONS COUNTER("apollo.router.operations", "Requests, by their status.")
-#define TOO_LARGE(label, value)                                                                              \
-    { MAPPED_LABEL(label, "http.response.status_code", "413=" value) }, .source = "router_http_refusals_"    \
-                                                                                  "total"
+#define TOO_LARGE(label, value) MAPPED_LABEL(label, "http.response.status_code", "413=" value)
 
 static METRIC aliases[] = {
     { OPERATIONS, { STATUS_LABEL }, .source = "http.server.request.duration" },
-    { OPERATIONS, TOO_LARGE("http.response.status_code", "413") },
-    { GRAPHQL_ERRORS, TOO_LARGE("code", "INVALID_GRAPHQL_REQUEST") },
+    { OPERATIONS, { TOO_LARGE("http.response.status_code", "413") }, .source = "router_http_refusals_total" },
+    { GRAPHQL_ERRORS,
+      { TOO_LARGE("code", "INVALID_GRAPHQL_REQUEST") },
+      .source = "router_http_refusals_total" },
     { UP_DOWN_COUNTER("apollo.router.session.count.active", "Requests in flight."),
       .source = "http.server.active_requests" },
     { GAUGE("apollo.router.cache.storage.estimated_size", "Bytes of the plans in the workers' caches."),
