@@ -43,7 +43,7 @@ SUPPORT := $(filter-out %_test.c %_fuzz.c %_bench.c $(GATEWAYS)/%,$(SUPPORT))
 CORE := $(foreach folder,base schema planner composer executor,$(folder)/% tests/unit/$(folder)/%)
 E2E_TESTS := $(filter tests/%.test.js,$(FILES))
 # Only these run enough JavaScript to win back the time that V8's optimizer takes.
-BUSY_TESTS := tests/differential/% tests/soak/% $(foreach name,crowds literals model overload plans transport-chaos,%/$(name).test.js)
+BUSY_TESTS := tests/differential/% tests/soak/% $(foreach name,crowds explorer literals model overload plans transport-chaos,%/$(name).test.js)
 
 only = $(foreach path,$(1),$(if $(findstring $(or $(ONLY),/),$(path)),$(path)))
 
