@@ -140,7 +140,7 @@ async function onTheDemo(t, explorer, demo) {
   });
 }
 
-async function withStreams(t, explorer, { subgraphs: { news, stock } }, look) {
+async function withStreams(t, explorer, { subgraphs: { accounts, news, stock } }, look) {
   const step = (...parts) => explorer.step(t, ...parts);
 
   await step('the parts of @defer are shown as they come, and joined', async () => {
@@ -153,6 +153,16 @@ async function withStreams(t, explorer, { subgraphs: { news, stock } }, look) {
     assert.match((await explorer.texts('.footnote')).join(), /The first part of the response left at/);
     assert.deepEqual(await explorer.texts('.fetch .title'), ['1catalog', `2${MARKUP}deferred`]);
     await look('defer');
+  });
+
+  await step('integers above 2^53 are sent and shown digit for digit', async () => {
+    for (const [rest, digits] of [['', '9007199254740993'], ['items(first: 1) { id ... @defer { stock } }', '9007199254740995']]) {
+      accounts.behaveOnce(faults.reply(`{"data":{"serial":${digits}}}`));
+      await explorer.start(`query Serial($after: Float) { serial(after: $after) ${rest} }`, `{ "after": -${digits} }`);
+      await explorer.ended();
+      assert.match(await explorer.read(3), new RegExp(`"serial": ${digits}\\b`));
+      assert.match(accounts.requests.at(-1).text, new RegExp(`:-${digits}\\b`));
+    }
   });
 
   await step('each tab owns its run, and a subscription is called open only after an event', async () => {

@@ -27,7 +27,7 @@ const SHOP = {
   post: { sdl: item('weight: Int @external, fee: Int @requires(fields: "weight"), insured: Boolean'), resolvers: { Item: { fee: () => 20, insured: () => true } } },
   stock: { sdl: `type Mutation { restock: Int } ${item('stock: Int, shelf: String!')}`, resolvers: { Item: { stock: () => 5, shelf: () => 'A' } } },
   reviews: { sdl: `${item('reviewer: User')} ${entity('User', 'favourite: Item')}`, resolvers: { Item: { reviewer: ({ id }) => ({ id }) }, User: { favourite: ({ id }) => ({ id: `${id}f` }) } } },
-  accounts: { sdl: `type Query { me: User } ${entity('User', 'login: String')}`, resolvers: { Query: { me: () => ({ id: 'me' }) }, User: { login: () => 'ada' } } },
+  accounts: { sdl: `type Query { me: User, serial(after: Float): Float } ${entity('User', 'login: String')}`, resolvers: { Query: { me: () => ({ id: 'me' }) }, User: { login: () => 'ada' } } },
   orders: { sdl: `${entity('User', 'bought: [Item!]')} ${item('buyer: User')}`, resolvers: { User: { bought: ({ id }) => list(`${id}b`) }, Item: { buyer: ({ id }) => ({ id: `${id}u` }) } } },
   ...Object.fromEntries(EXTRAS.map((name) => [name, { sdl: item(`${name}: Int`), resolvers: { Item: { [name]: () => 1 } } }])),
 };

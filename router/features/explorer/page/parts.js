@@ -1,6 +1,6 @@
 // Joins the parts of a response with @defer (deferSpec=20220824).
 
-const isObject = (value) => typeof value === 'object' && value !== null;
+const isObject = (value) => typeof value === 'object' && value !== null && !JSON.isRawJSON?.(value);
 const own = (object, key) => (isObject(object) && Object.hasOwn(object, key) ? object[key] : undefined);
 
 // An alias may be any name, `constructor` and `__proto__` too.

@@ -1,14 +1,18 @@
 // All that the page asks of the router.
-import { meros } from 'meros/browser';
 import { mergePart } from './parts.js';
 
 const ENDPOINT = location.origin + location.pathname;
 const EXPOSE = 'apollo-expose-query-plan';
 const JSON_TYPES = 'application/graphql-response+json, application/json';
 const EVENT_TYPES = `multipart/mixed;subscriptionSpec=1.0, ${JSON_TYPES}`;
+const DELIMITER = '\r\n--graphql';
 const STATUS_TIMEOUT_MS = 10_000;
 
 export const failure = (message) => ({ errors: [{ message }] });
+
+/** As `JSON.parse`, but a number that is too large to be exact keeps its digits for `JSON.stringify`. */
+export const parseJson = (text) =>
+  JSON.parse(text, (key, value, { source } = {}) => (source && typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER ? JSON.rawJSON(source) : value));
 
 function post({ params, headers: userHeaders, signal }, ownHeaders) {
   const headers = new Headers({ 'content-type': 'application/json', ...ownHeaders });
@@ -19,9 +23,22 @@ function post({ params, headers: userHeaders, signal }, ownHeaders) {
 async function readJson(response) {
   const text = await response.text();
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch {
     return failure(`The response has status ${response.status}, and is not JSON: ${text.slice(0, 500)}`);
+  }
+}
+
+const isMultipart = (response) => response.headers.get('content-type')?.startsWith('multipart/');
+
+/** Not by meros, which would round large numbers. The router ends each part with its delimiter at once. */
+async function* readParts(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = '';
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const parts = (rest + chunk.value).split(DELIMITER);
+    rest = parts.pop();
+    for (const part of parts.filter(Boolean)) yield parseJson(part.slice(part.indexOf('\r\n\r\n')));
   }
 }
 
@@ -48,13 +65,13 @@ function takeTrace({ extensions, ...result }, update) {
 // The next two take `{ params, headers, signal, showsPlans }`, and tell `update` of each change to the run.
 
 export async function runOperation(job, update) {
-  const parts = await meros(await post(job, { accept: `multipart/mixed;deferSpec=20220824, ${JSON_TYPES}`, [EXPOSE]: 'true' }));
-  if (parts instanceof Response) {
-    update({ response: takeTrace(await readJson(parts), update) });
+  const response = await post(job, { accept: `multipart/mixed;deferSpec=20220824, ${JSON_TYPES}`, [EXPOSE]: 'true' });
+  if (!isMultipart(response)) {
+    update({ response: takeTrace(await readJson(response), update) });
     return;
   }
   const whole = {};
-  for await (const { body } of parts) update({ response: { ...mergePart(whole, takeTrace(body, update)) } });
+  for await (const part of readParts(response)) update({ response: { ...mergePart(whole, takeTrace(part, update)) } });
 }
 
 /** That is also how a subgraph refuses a subscription. */
@@ -65,16 +82,16 @@ export async function runSubscription(job, update) {
   if (job.showsPlans) {
     const response = await post(job, { accept: EVENT_TYPES, [EXPOSE]: 'dry-run' });
     // A router that has just been restarted without --dev has opened the stream instead.
-    if (response.headers.get('content-type')?.startsWith('multipart/')) await response.body.cancel();
+    if (isMultipart(response)) await response.body.cancel();
     else takeTrace(await readJson(response), update);
   }
-  const parts = await meros(await post(job, { accept: EVENT_TYPES }));
-  if (parts instanceof Response) {
-    update({ response: await readJson(parts), plan: undefined });
+  const stream = await post(job, { accept: EVENT_TYPES });
+  if (!isMultipart(stream)) {
+    update({ response: await readJson(stream), plan: undefined });
     return;
   }
   let events = 0;
-  for await (const { body: { payload, errors } } of parts) {
+  for await (const { payload, errors } of readParts(stream)) {
     if (payload && (events > 0 || !hasOnlyErrors(payload))) events++;
     if (payload || errors) update({ response: payload ?? { errors }, events });
   }

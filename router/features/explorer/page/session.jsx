@@ -6,7 +6,7 @@ import { useHistoryActions } from '@graphiql/plugin-history';
 import { EditorContext, ExecutionContext, useAutoCompleteLeafs, useEditorContext, useSchemaStore } from '@graphiql/react';
 import { getOperationAST, parse } from 'graphql';
 import { useEffect, useMemo, useState } from 'react';
-import { failure, runOperation, runSubscription } from './requests.js';
+import { failure, parseJson, runOperation, runSubscription } from './requests.js';
 
 // Over HTTP/1.1 a browser opens six connections to a server, and each subscription holds one.
 const MAX_SUBSCRIPTIONS = performance.getEntriesByType('navigation')[0]?.nextHopProtocol === 'http/1.1' ? 4 : Infinity;
@@ -16,7 +16,7 @@ let runCount = 0;
 function parseObject(text, name) {
   let value;
   try {
-    value = text.trim() ? JSON.parse(text) : {};
+    value = text.trim() ? parseJson(text) : {};
   } catch ({ message }) {
     throw new Error(`The ${name} are not valid JSON: ${message}`);
   }
