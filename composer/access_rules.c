@@ -79,11 +79,12 @@ static void add_rules(struct composer *composer, struct part *to, const struct p
 }
 
 /* An @interfaceObject's field is every implementation's. */
-static void inherit_from_stand_ins(struct composer *composer, struct part *field)
+static void inherit_from_interface_objects(struct composer *composer, struct part *field)
 {
-    parts stand_ins = field->kind == PART_FIELD ? merge_stand_ins(composer, field) : (parts){ 0 };
-    VEC_EACH (stand_in, stand_ins)
-        add_rules(composer, field, stand_in);
+    parts inherited =
+        field->kind == PART_FIELD ? merge_interface_object_fields(composer, field) : (parts){ 0 };
+    VEC_EACH (inherited_field, inherited)
+        add_rules(composer, field, inherited_field);
 }
 
 /* Selecting on an interface must be no way around an implementation's rules. */
@@ -91,10 +92,10 @@ static void pass_to_interfaces(struct composer *composer, struct part *type)
 {
     VEC_EACH (interface, type->types) {
         add_rules(composer, interface, type);
-        VEC_EACH (promised, interface->members) {
-            const struct part *field = part_member(type, promised->name);
+        VEC_EACH (implemented, interface->members) {
+            const struct part *field = part_member(type, implemented->name);
             if (field)
-                add_rules(composer, promised, field);
+                add_rules(composer, implemented, field);
         }
     }
 }
@@ -160,7 +161,7 @@ void access_rules_complete(struct composer *composer)
     if (!supergraph->known[KNOWN_AUTHENTICATED] && !supergraph->known[KNOWN_REQUIRES_SCOPES] &&
         !supergraph->known[KNOWN_POLICY])
         return;
-    sdl_walk(composer, supergraph, inherit_from_stand_ins);
+    sdl_walk(composer, supergraph, inherit_from_interface_objects);
     VEC_EACH (type, supergraph->types)
         if (type->kind == PART_OBJECT)
             pass_to_interfaces(composer, type);

@@ -57,6 +57,11 @@ static const char *find_flaw_in_path(struct composer *composer, const struct par
                      say_type(composer, wanted));
 }
 
+static bool overlap(const struct composer *composer, const struct part *a, const struct part *b)
+{
+    return a == b || part_belongs_to(composer, a, b) || part_belongs_to(composer, b, a);
+}
+
 static const char *find_flaw(struct composer *composer, const struct part *argument, const struct use *use,
                              parts setters)
 {
@@ -77,8 +82,7 @@ static const char *find_flaw(struct composer *composer, const struct part *argum
             return "each of its fragments must be on another type, with no field beside them";
         bool applies = false;
         VEC_EACH (setter, setters)
-            applies |= type == setter || part_belongs_to(composer, type, setter) ||
-                       part_belongs_to(composer, setter, type);
+            applies |= overlap(composer, type, setter);
         if (!applies)
             return say(composer, "\"%s\" never sets the context", type->name.ptr);
         flaw = flaw ? flaw : find_flaw_in_path(composer, type, fragment->selection_set, argument->type);
@@ -87,8 +91,7 @@ static const char *find_flaw(struct composer *composer, const struct part *argum
         bool is_covered = false;
         VEC_EACH (fragment, set->selections) {
             const struct part *type = sdl_type(argument->home, fragment->name.text);
-            is_covered |= type == setter || part_belongs_to(composer, type, setter) ||
-                          part_belongs_to(composer, setter, type);
+            is_covered |= overlap(composer, type, setter);
         }
         if (!is_covered)
             return say(composer, "none of its fragments applies to \"%s\"", setter->name.ptr);
@@ -134,10 +137,7 @@ static void check_argument(struct composer *composer, const struct part *argumen
                name, flaw);
 
     const struct part *type = argument->parent->parent;
-    bool is_resolvable = false;
-    VEC_EACH (key, type->uses)
-        is_resolvable |= key->definition->known == KNOWN_KEY && use_is_resolvable(key);
-    if (!is_resolvable)
+    if (!part_has_resolvable_key(type))
         report(composer, "CONTEXT_NO_RESOLVABLE_KEY", argument,
                "\"%s\" comes from a context, so \"%s\" must be fetched by a key.\nGive it a resolvable @key.",
                name, type->name.ptr);

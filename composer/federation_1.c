@@ -19,7 +19,7 @@ static void respell_fields(struct composer *composer, struct ast_value *value)
 static void tidy(struct composer *composer, struct part *part)
 {
     bool is_of_interface = (part->kind == PART_FIELD ? part->parent : part)->kind == PART_INTERFACE;
-    part->has_idle_key = part->kind == PART_INTERFACE && part_has(part, KNOWN_KEY);
+    part->has_ignored_key = part->kind == PART_INTERFACE && part_has(part, KNOWN_KEY);
     for (enum known known = KNOWN_KEY; is_of_interface && known <= KNOWN_EXTERNAL; known++)
         part_remove_use(part, known, NULL);
     if (part->kind == PART_OBJECT)
@@ -42,15 +42,15 @@ static bool is_extension(const struct part *type)
 }
 
 /* The same type in the other subgraphs. */
-static parts find_twins(struct composer *composer, const struct part *type)
+static parts find_counterparts(struct composer *composer, const struct part *type)
 {
-    parts twins = { 0 };
+    parts counterparts = { 0 };
     VEC_EACH (subgraph, composer->subgraphs) {
-        struct part *twin = sdl_type(subgraph, type->name);
-        if (twin && twin != type)
-            VEC_PUSH(composer->arena, twins, twin);
+        struct part *counterpart = sdl_type(subgraph, type->name);
+        if (counterpart && counterpart != type)
+            VEC_PUSH(composer->arena, counterparts, counterpart);
     }
-    return twins;
+    return counterparts;
 }
 
 static void own_key_fields(struct part *type, const struct use *key)
@@ -67,12 +67,12 @@ static void own_key_fields(struct part *type, const struct use *key)
 /* An extension had to call its key fields @external, although it resolves them. */
 static void upgrade_extension(struct composer *composer, struct part *type)
 {
-    parts twins = find_twins(composer, type);
+    parts counterparts = find_counterparts(composer, type);
     bool has_base = part_is_root(type);
-    VEC_EACH (twin, twins) {
-        has_base |= twin->is_defined && part_has_fields(twin);
+    VEC_EACH (counterpart, counterparts) {
+        has_base |= counterpart->is_defined && part_has_fields(counterpart);
         if (!part_has(type, KNOWN_KEY))
-            own_key_fields(type, part_use(twin, KNOWN_KEY));
+            own_key_fields(type, part_use(counterpart, KNOWN_KEY));
     }
     VEC_EACH (use, type->uses)
         own_key_fields(type, use);
@@ -83,7 +83,7 @@ static void upgrade_extension(struct composer *composer, struct part *type)
                type->name.ptr);
 }
 
-static void drop_idle_set(struct part *field, enum known known, struct part *type)
+static void drop_needless_set(struct part *field, enum known known, struct part *type)
 {
     const struct use *use = part_use(field, known);
     if (use && use->fields && !field_set_keep_external(type, use->fields))
@@ -101,11 +101,11 @@ static bool has_tag(const struct part *field, struct str name)
 
 static void drop_repeated_tags(struct composer *composer, struct part *field)
 {
-    parts twins = find_twins(composer, field->parent);
+    parts counterparts = find_counterparts(composer, field->parent);
     for (uint32_t i = field->uses.count; i-- > 0;) {
         const struct use *use = field->uses.items[i];
-        VEC_EACH (twin, twins) {
-            const struct part *owned = part_member(twin, field->name);
+        VEC_EACH (counterpart, counterparts) {
+            const struct part *owned = part_member(counterpart, field->name);
             if (use->definition->known == KNOWN_TAG && owned && !part_has(owned, KNOWN_EXTERNAL) &&
                 has_tag(owned, use_text(use, "name")))
                 part_remove_use(field, KNOWN_TAG, use);
@@ -163,8 +163,8 @@ void federation_1_upgrade(struct composer *composer, struct sdl *subgraph)
     field_sets_mark(composer, subgraph);
     VEC_EACH (type, subgraph->types) {
         VEC_EACH (field, type->members) {
-            drop_idle_set(field, KNOWN_REQUIRES, type);
-            drop_idle_set(field, KNOWN_PROVIDES, field->type.named);
+            drop_needless_set(field, KNOWN_REQUIRES, type);
+            drop_needless_set(field, KNOWN_PROVIDES, field->type.named);
         }
     }
     field_sets_mark(composer, subgraph);

@@ -202,7 +202,7 @@ static void check_part(struct composer *composer, struct part *part)
         check_shareable_once(composer, part);
     if (part_has(part, KNOWN_CONTEXT) || part_has(part, KNOWN_FROM_CONTEXT))
         context_rules_check(composer, part);
-    if (part->type.named && part->type.named->is_machinery && part->parent->kind != PART_DIRECTIVE)
+    if (part->type.named && part->type.named->is_internal && part->parent->kind != PART_DIRECTIVE)
         report(composer, "INVALID_GRAPHQL", part,
                "\"%s\" has the type \"%s\", which is federation's own and not part of the graph.\nUse "
                "another type.",

@@ -40,7 +40,7 @@ static bool respell(struct composer *composer, struct ast_value *value, const st
 {
     bool is_word = value->kind == AST_STRING || value->kind == AST_ENUM;
     if (type->kind == PART_ENUM) {
-        if (!is_word || !(type->is_machinery || part_member(type, value->text)))
+        if (!is_word || !(type->is_internal || part_member(type, value->text)))
             return false;
         value->kind = AST_ENUM;
         return true;
@@ -133,28 +133,28 @@ static void check_typed(struct composer *composer, struct part *part)
 }
 
 static void check_implementing_field(struct composer *composer, const struct part *field,
-                                     const struct part *promised)
+                                     const struct part *implemented)
 {
     const char *breach = NULL;
-    if (!part_type_fits(composer, field->type, promised->type))
+    if (!part_type_fits(composer, field->type, implemented->type))
         breach = say(composer, "its type %s does not fit %s", say_type(composer, field->type),
-                     say_type(composer, promised->type));
-    VEC_EACH (expected, promised->members) {
+                     say_type(composer, implemented->type));
+    VEC_EACH (expected, implemented->members) {
         const struct part *argument = part_member(field, expected->name);
         if (!argument || !part_type_equal(argument->type, expected->type))
             breach = say(composer, "it needs the argument \"%s: %s\"", expected->name.ptr,
                          say_type(composer, expected->type));
     }
     VEC_EACH (argument, field->members)
-        if (part_is_required(argument) && !part_member(promised, argument->name))
+        if (part_is_required(argument) && !part_member(implemented, argument->name))
             breach = say(composer, "it requires the further argument \"%s\"", argument->name.ptr);
     if (breach)
         report_also(
             composer,
             report(composer, INVALID, field, "%s\"%s\" does not implement \"%s\": %s.\nMake the two agree%s.",
                    field->home->source ? "" : "Once merged, ", say_part(composer, field),
-                   say_part(composer, promised), breach, field->home->source ? "" : " in every subgraph"),
-            promised);
+                   say_part(composer, implemented), breach, field->home->source ? "" : " in every subgraph"),
+            implemented);
 }
 
 static void check_implementation(struct composer *composer, const struct part *type,
@@ -166,10 +166,10 @@ static void check_implementation(struct composer *composer, const struct part *t
                    "\"%s\" implements \"%s\", but not that one's interface \"%s\".\nAdd \"%s\" to its "
                    "interfaces.",
                    type->name.ptr, interface->name.ptr, inherited->name.ptr, inherited->name.ptr);
-    VEC_EACH (promised, interface->members) {
-        const struct part *field = part_member(type, promised->name);
+    VEC_EACH (implemented, interface->members) {
+        const struct part *field = part_member(type, implemented->name);
         if (field)
-            check_implementing_field(composer, field, promised);
+            check_implementing_field(composer, field, implemented);
         else
             report_also(
                 composer,
@@ -177,9 +177,9 @@ static void check_implementation(struct composer *composer, const struct part *t
                        "\"%s\" implements \"%s\", but %s its field \"%s\".\nAdd the field to \"%s\", or take "
                        "it off the interface.",
                        type->name.ptr, interface->name.ptr,
-                       type->home->source ? "lacks" : "no subgraph gives it", promised->name.ptr,
+                       type->home->source ? "lacks" : "no subgraph gives it", implemented->name.ptr,
                        type->name.ptr),
-                promised);
+                implemented);
     }
 }
 

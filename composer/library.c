@@ -129,9 +129,9 @@ void library_read(struct composer *composer)
     struct sdl *library = &composer->library;
     sdl_read(composer, library, library_source);
     VEC_EACH (type, library->types) {
-        type->is_machinery = SCALAR_INT + type_index > SCALAR_ID;
-        type->scalar = type->is_machinery ? SCALAR_CUSTOM : (enum scalar_kind)(SCALAR_INT + type_index);
-        type->merged = type->is_machinery ? NULL : type;
+        type->is_internal = SCALAR_INT + type_index > SCALAR_ID;
+        type->scalar = type->is_internal ? SCALAR_CUSTOM : (enum scalar_kind)(SCALAR_INT + type_index);
+        type->merged = type->is_internal ? NULL : type;
     }
     for (const struct element *element = elements; element < ELEMENTS_END; element++) {
         struct part *definition = definition_of(composer, element);
@@ -293,7 +293,7 @@ const char *library_advice(struct composer *composer, const struct sdl *subgraph
 /* Libraries spell a specification's scalars in many ways, and may demand what it leaves optional. */
 static bool may_stand_for(struct part_type own, struct part_type expected)
 {
-    bool is_scalar = expected.named->is_machinery && expected.named->kind == PART_SCALAR;
+    bool is_scalar = expected.named->is_internal && expected.named->kind == PART_SCALAR;
     own.non_null &= expected.non_null | ~1U;
     for (; expected.list_depth > 0; own = part_type_item(own), expected = part_type_item(expected))
         if (own.list_depth == 0 || (own.non_null & 1) != (expected.non_null & 1))
@@ -302,7 +302,7 @@ static bool may_stand_for(struct part_type own, struct part_type expected)
         return false;
     if (own.list_depth > 0 || own.non_null != expected.non_null)
         return is_scalar;
-    if (own.named == expected.named || (own.named->is_machinery && own.named->merged == expected.named))
+    if (own.named == expected.named || (own.named->is_internal && own.named->merged == expected.named))
         return true;
     return is_scalar && !(own.named->kind == PART_SCALAR && own.named->scalar == SCALAR_CUSTOM);
 }

@@ -36,12 +36,12 @@ void merge_type(struct composer *composer, struct part *merged, parts sources)
     merged->type.named->is_output |= !is_input;
 }
 
-parts merge_stand_ins(struct composer *composer, const struct part *field)
+parts merge_interface_object_fields(struct composer *composer, const struct part *field)
 {
     parts found = { 0 };
     guard_spend(field->parent->types.count);
     VEC_EACH (interface, field->parent->types) {
-        for (uint32_t i = 0; interface->has_stand_in && i < interface->sources.count; i++) {
+        for (uint32_t i = 0; interface->has_interface_object && i < interface->sources.count; i++) {
             const struct part *source = interface->sources.items[i];
             struct part *own = part_member(source, field->name);
             if (own && part_has(source, KNOWN_INTERFACE_OBJECT))
@@ -96,9 +96,9 @@ static void take_over(struct composer *composer, struct part *field, struct part
 
 /* Why the field cannot move from `old`, which may be NULL, or else NULL. */
 static const char *find_collision(const struct part *field, const struct part *old,
-                                  const struct part *stand_in)
+                                  const struct part *inherited_field)
 {
-    if (part_has(field->parent, KNOWN_INTERFACE_OBJECT) || (!old && stand_in))
+    if (part_has(field->parent, KNOWN_INTERFACE_OBJECT) || (!old && inherited_field))
         return "one of the two is a field of an @interfaceObject";
     if (old && (part_has(old, KNOWN_REQUIRES) || part_has(old, KNOWN_PROVIDES)))
         return "it has a @requires or a @provides there";
@@ -106,23 +106,23 @@ static const char *find_collision(const struct part *field, const struct part *o
 }
 
 static void apply_override(struct composer *composer, struct part *field, const struct use *use,
-                           parts stand_ins)
+                           parts inherited)
 {
     const char *name = say_part(composer, field), *from = say_value(composer, use_argument(use, "from"));
     const struct sdl *subgraph = map_get(&composer->subgraphs_by_name, NULL, use_text(use, "from"));
     struct part *old = find_in(field->merged->sources, subgraph);
-    const char *collision = find_collision(field, old, find_in(stand_ins, subgraph));
-    bool is_stand_in = part_has(field->parent, KNOWN_INTERFACE_OBJECT);
+    const char *collision = find_collision(field, old, find_in(inherited, subgraph));
+    bool is_interface_object = part_has(field->parent, KNOWN_INTERFACE_OBJECT);
     if (field->parent->kind == PART_INTERFACE)
         report(composer, "OVERRIDE_ON_INTERFACE", field,
                "\"%s\" is a field of an interface, which cannot be overridden.\nPut the @override on the "
                "implementations.",
                name);
-    else if (old == field && !is_stand_in)
+    else if (old == field && !is_interface_object)
         report(composer, "OVERRIDE_FROM_SELF_ERROR", field,
                "\"%s\" is overridden from its own subgraph.\nName the subgraph that resolved it before.",
                name);
-    else if (old && part_has(old, KNOWN_OVERRIDE) && !is_stand_in)
+    else if (old && part_has(old, KNOWN_OVERRIDE) && !is_interface_object)
         report(composer, "OVERRIDE_SOURCE_HAS_OVERRIDE", field->merged,
                "Subgraph \"%s\" takes \"%s\" from %s, where it has an @override too.\nKeep only one.",
                field->home->name, name, from);
@@ -171,7 +171,7 @@ struct conflict {
 
 typedef VEC(struct conflict) conflicts;
 
-static bool have_same_homes(parts a, parts b)
+static bool have_same_subgraphs(parts a, parts b)
 {
     guard_spend(1 + a.count);
     for (uint32_t i = 0; a.count == b.count && i < a.count; i++)
@@ -185,23 +185,23 @@ static void add_conflict(struct composer *composer, conflicts *found, struct par
 {
     /* Each root field has a remedy of its own. */
     uint32_t at = part_is_root(field->parent) ? found->count : 0;
-    while (at < found->count && !(have_same_homes(found->items[at].resolving, conflict.resolving) &&
-                                  have_same_homes(found->items[at].unshared, conflict.unshared)))
+    while (at < found->count && !(have_same_subgraphs(found->items[at].resolving, conflict.resolving) &&
+                                  have_same_subgraphs(found->items[at].unshared, conflict.unshared)))
         at++;
     if (at == found->count)
         VEC_PUSH(composer->arena, *found, conflict);
     VEC_PUSH(composer->arena, found->items[at].fields, field);
 }
 
-static void check_sharing(struct composer *composer, struct part *field, parts stand_ins, conflicts *found)
+static void check_sharing(struct composer *composer, struct part *field, parts inherited, conflicts *found)
 {
     struct conflict conflict = { 0 };
     bool is_subscription = field->parent == composer->supergraph.roots[OPERATION_SUBSCRIPTION];
-    if (field->sources.count + stand_ins.count == 1 && !is_subscription)
+    if (field->sources.count + inherited.count == 1 && !is_subscription)
         return;
-    for (uint32_t i = 0; i < field->sources.count + stand_ins.count; i++) {
+    for (uint32_t i = 0; i < field->sources.count + inherited.count; i++) {
         struct part *source =
-            i < stand_ins.count ? stand_ins.items[i] : field->sources.items[i - stand_ins.count];
+            i < inherited.count ? inherited.items[i] : field->sources.items[i - inherited.count];
         if (is_subscription && part_has(source, KNOWN_SHAREABLE))
             report(composer, "INVALID_FIELD_SHARING", source,
                    "\"%s\" is a subscription, which cannot be @shareable.\nRemove the directive, and keep "
@@ -219,13 +219,13 @@ static void check_sharing(struct composer *composer, struct part *field, parts s
 
 static void report_conflict(struct composer *composer, struct conflict conflict)
 {
-    struct compose_problem *problem =
-        report(composer, "INVALID_FIELD_SHARING", NULL, "%s %s resolved by %s, but not shareable in %s.\n%s",
-               say_names(composer, conflict.fields), conflict.fields.count == 1 ? "is" : "are",
-               say_homes(composer, conflict.resolving),
-               conflict.unshared.count == conflict.resolving.count ? "any of them"
-                                                                   : say_homes(composer, conflict.unshared),
-               advise_on_sharing(conflict.fields.items[0]));
+    struct compose_problem *problem = report(
+        composer, "INVALID_FIELD_SHARING", NULL, "%s %s resolved by %s, but not shareable in %s.\n%s",
+        say_names(composer, conflict.fields), conflict.fields.count == 1 ? "is" : "are",
+        say_subgraphs(composer, conflict.resolving),
+        conflict.unshared.count == conflict.resolving.count ? "any of them"
+                                                            : say_subgraphs(composer, conflict.unshared),
+        advise_on_sharing(conflict.fields.items[0]));
     VEC_EACH (source, conflict.unshared)
         report_also(composer, problem, source);
     VEC_EACH (source, conflict.resolving)
@@ -287,15 +287,16 @@ static parts without_externals(struct composer *composer, parts fields)
 
 static void merge_field(struct composer *composer, struct part *field, conflicts *found)
 {
-    parts stand_ins = merge_stand_ins(composer, field), own = without_externals(composer, field->sources);
+    parts inherited = merge_interface_object_fields(composer, field),
+          own = without_externals(composer, field->sources);
     VEC_EACH (source, field->sources)
         if (part_has(source, KNOWN_OVERRIDE))
-            apply_override(composer, source, part_use(source, KNOWN_OVERRIDE), stand_ins);
-    if (own.count == 0 && without_externals(composer, stand_ins).count == 0)
+            apply_override(composer, source, part_use(source, KNOWN_OVERRIDE), inherited);
+    if (own.count == 0 && without_externals(composer, inherited).count == 0)
         report(composer, "EXTERNAL_MISSING_ON_BASE", field,
                "\"%s\" is @external in %s, and no subgraph resolves it.\nAdd the field to the subgraph that "
                "owns it, or remove the @external.",
-               say_part(composer, field), say_homes(composer, field->sources));
+               say_part(composer, field), say_subgraphs(composer, field->sources));
     merge_annotations(composer, field, own);
     merge_inputs(composer, field, own);
     merge_type(composer, field, own.count > 0 ? own : field->sources);
@@ -307,7 +308,7 @@ static void merge_field(struct composer *composer, struct part *field, conflicts
         if (source->is_external)
             check_external(composer, field, source, do_types_differ);
     if (field->parent->kind == PART_OBJECT)
-        check_sharing(composer, field, stand_ins, found);
+        check_sharing(composer, field, inherited, found);
 }
 
 void merge_fields(struct composer *composer, struct part *type)

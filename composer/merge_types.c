@@ -52,7 +52,7 @@ static void group_types(struct composer *composer)
                 sdl_enter(composer, supergraph, merged->name, merged);
                 VEC_PUSH(composer->arena, supergraph->types, merged);
             }
-            merged->has_stand_in |= part_has(type, KNOWN_INTERFACE_OBJECT);
+            merged->has_interface_object |= part_has(type, KNOWN_INTERFACE_OBJECT);
             add_source(composer, merged, type);
         }
         for (enum operation_kind kind = 0; kind < OPERATION_KIND_COUNT; kind++)
@@ -72,7 +72,7 @@ static void check_kinds(struct composer *composer, struct part *type)
         const struct part *first = type->sources.items[0];
         is_defined |= source->is_defined || (!source->home->federation && part_has_fields(source));
         is_interface |= source->kind == PART_INTERFACE;
-        if (type->has_stand_in && source->has_idle_key)
+        if (type->has_interface_object && source->has_ignored_key)
             report(composer, "INTERFACE_OBJECT_USAGE_ERROR", source,
                    "\"%s\" is an @interfaceObject elsewhere, but Federation 1 fetches no interface by its "
                    "@key.\nLink Federation 2.3 or later in subgraph \"%s\".",
@@ -93,7 +93,7 @@ static void check_kinds(struct composer *composer, struct part *type)
         report(composer, "EXTENSION_WITH_NO_BASE", type,
                "\"%s\" is extended, but no subgraph defines it.\nRemove the word \"extend\" in one subgraph.",
                type->name.ptr);
-    if (type->has_stand_in && !is_interface && !type->is_dropped)
+    if (type->has_interface_object && !is_interface && !type->is_dropped)
         report(composer, "INTERFACE_OBJECT_USAGE_ERROR", type,
                "\"%s\" is an @interfaceObject wherever it is defined.\nDefine it as an interface with a "
                "@key, in the subgraph that has its implementations.",
@@ -104,7 +104,7 @@ static void merge_memberships(struct composer *composer, struct part *type)
 {
     VEC_EACH (source, type->sources) {
         VEC_EACH (other, source->types) {
-            if (other->is_machinery)
+            if (other->is_internal)
                 report(composer, "INVALID_GRAPHQL", source,
                        "\"%s\" lists \"%s\", which is federation's own and not part of the graph.\nRemove it "
                        "there.",
@@ -186,12 +186,13 @@ static void drop_partial_input(struct composer *composer, struct part *input, pa
                                  : "REQUIRED_INPUT_FIELD_MISSING_IN_SOME_SUBGRAPH",
                      input,
                      "\"%s\" is required in %s, but missing in %s.\nAdd it there, or make it optional.",
-                     say_part(composer, input), say_homes(composer, requiring), say_homes(composer, lacking))
+                     say_part(composer, input), say_subgraphs(composer, requiring),
+                     say_subgraphs(composer, lacking))
             : report_hint(composer,
                           is_argument ? "INCONSISTENT_ARGUMENT_PRESENCE" : "INCONSISTENT_INPUT_OBJECT_FIELD",
                           input,
                           "\"%s\" is left out of the supergraph, because it is missing in %s.\nAdd it there.",
-                          say_part(composer, input), say_homes(composer, lacking));
+                          say_part(composer, input), say_subgraphs(composer, lacking));
     report_also(composer, problem, lacking.items[0]);
 }
 
@@ -230,11 +231,11 @@ static void merge_enum(struct composer *composer, struct part *type)
                 ? report(composer, "ENUM_VALUE_MISMATCH", value,
                          "\"%s\" is missing in %s, but \"%s\" is both an input and an output, so all must "
                          "agree on it.\nAdd the value there. While you do, it can be @inaccessible.",
-                         say_part(composer, value), say_homes(composer, lacking), type->name.ptr)
+                         say_part(composer, value), say_subgraphs(composer, lacking), type->name.ptr)
                 : report_hint(
                       composer, "INCONSISTENT_ENUM_VALUE_FOR_INPUT_ENUM", value,
                       "\"%s\" is left out of the supergraph, because it is missing in %s.\nAdd it there.",
-                      say_part(composer, value), say_homes(composer, lacking));
+                      say_part(composer, value), say_subgraphs(composer, lacking));
         report_also(composer, problem, lacking.items[0]);
     }
     part_sweep(composer, type);
@@ -251,7 +252,7 @@ static void merge_members(struct composer *composer, struct part *type)
         report(composer, type->kind == PART_ENUM ? "EMPTY_MERGED_ENUM_TYPE" : "EMPTY_MERGED_INPUT_TYPE", type,
                "\"%s\" is an input, so it keeps only what all of %s have, and that is nothing.\nMake them "
                "agree, or rename one.",
-               type->name.ptr, say_homes(composer, type->sources));
+               type->name.ptr, say_subgraphs(composer, type->sources));
     if (part_has_fields(type))
         merge_fields(composer, type);
 }
@@ -298,7 +299,7 @@ void merge_subgraphs(struct composer *composer)
             if (!type->is_dropped && (type->kind == PART_ENUM) == are_enums)
                 merge_members(composer, type);
     VEC_EACH (type, supergraph->types)
-        if (type->has_stand_in && !type->is_dropped)
+        if (type->has_interface_object && !type->is_dropped)
             hand_down_fields(composer, type);
 
     const struct part *query = supergraph->roots[OPERATION_QUERY];

@@ -105,12 +105,12 @@ struct part {
     parts sources;       /* in the supergraph: the subgraphs', in their order */
 
     bool is_repeatable : 1, is_mapped : 1, is_dropped : 1;
-    bool is_machinery : 1; /* a type of federation's own, which is not composed */
-    bool is_defined : 1;   /* and not only extended */
-    bool has_idle_key : 1; /* an interface of Federation 1, whose @key means nothing */
+    bool is_internal : 1;     /* a type of federation's own, which is not composed */
+    bool is_defined : 1;      /* and not only extended */
+    bool has_ignored_key : 1; /* an interface of Federation 1, whose @key means nothing */
     bool is_input : 1, is_output : 1;
-    bool is_composed : 1;  /* a directive that @composeDirective names */
-    bool has_stand_in : 1; /* a merged interface that is an @interfaceObject somewhere */
+    bool is_composed : 1;          /* a directive that @composeDirective names */
+    bool has_interface_object : 1; /* a merged interface that is an @interfaceObject somewhere */
     /* Of a subgraph's field. A key field of an extension is not external, whatever it says. */
     bool is_external : 1, is_shareable : 1, is_provided : 1, is_overridden : 1;
     bool is_used : 1; /* a field set selects it, or an interface demands it; also of a directive */
@@ -166,6 +166,7 @@ bool part_add_type(struct composer *composer, struct part *type, struct part *ot
 bool part_belongs_to(const struct composer *composer, const struct part *type, const struct part *abstract);
 /* Whether every value of `type` is one of `wider`. */
 bool part_type_fits(const struct composer *composer, struct part_type type, struct part_type wider);
+void part_type_write(struct buffer *out, struct part_type type);
 /* The object types that a value can have. */
 parts part_objects(struct composer *composer, struct part *type);
 
@@ -178,6 +179,7 @@ void part_remove_use(struct part *part, enum known known, const struct use *use)
 struct ast_value *use_argument(const struct use *use, const char *name);
 struct str use_text(const struct use *use, const char *name); /* Empty unless it is a string. */
 bool use_is_resolvable(const struct use *key);
+bool part_has_resolvable_key(const struct part *type);
 /* A single value is a list of one, and NULL a list of none. */
 struct ast_value *value_as_list(struct composer *composer, struct ast_value *value);
 /* Numbers are compared by value, and objects in any order. Accepts NULL. */
@@ -270,7 +272,7 @@ const char *say_value(struct composer *composer, const struct ast_value *value);
 const char *say_kind(const struct part *part); /* With its article. */
 /* As in `"a", "b" and "c"`: the parts' names, or their subgraphs after that word. */
 const char *say_names(struct composer *composer, parts list);
-const char *say_homes(struct composer *composer, parts list);
+const char *say_subgraphs(struct composer *composer, parts list);
 /* " Did you mean ...?" or "". */
 const char *say_nearest(struct composer *composer, struct str name, parts candidates);
 
@@ -332,7 +334,7 @@ void merge_fields(struct composer *composer, struct part *type);
 /* Keeps the arguments or input fields that all of `sources` have. */
 void merge_inputs(struct composer *composer, struct part *merged, parts sources);
 /* The fields of @interfaceObject types that stand for this one, which subgraphs without its type have. */
-parts merge_stand_ins(struct composer *composer, const struct part *field);
+parts merge_interface_object_fields(struct composer *composer, const struct part *field);
 
 /* Defines the directives that operations may use, and those that are composed. */
 void merge_directive_definitions(struct composer *composer);

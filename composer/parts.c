@@ -1,4 +1,5 @@
 #include "composer/model.h"
+#include "schema/language/printer.h"
 
 #include <stdlib.h>
 
@@ -143,6 +144,19 @@ bool use_is_resolvable(const struct use *key)
 {
     const struct ast_value *value = use_argument(key, "resolvable");
     return !value || !str_equal(value->text, STR("false"));
+}
+
+bool part_has_resolvable_key(const struct part *type)
+{
+    VEC_EACH (use, type->uses)
+        if (use->definition->known == KNOWN_KEY && use_is_resolvable(use))
+            return true;
+    return false;
+}
+
+void part_type_write(struct buffer *out, struct part_type type)
+{
+    print_type(out, (struct ast_type){ { type.named->name, 0 }, 0, type.list_depth, type.non_null });
 }
 
 struct ast_value *value_as_list(struct composer *composer, struct ast_value *value)

@@ -81,11 +81,6 @@ static void print_set(struct printer *printer, const char *lead, const struct us
     print_scratch(printer, lead);
 }
 
-static void write_type(struct buffer *out, struct part_type type)
-{
-    print_type(out, (struct ast_type){ { type.named->name, 0 }, 0, type.list_depth, type.non_null });
-}
-
 static void print_uses(struct printer *printer, const struct part *part, const char *lead)
 {
     VEC_EACH (use, part->uses) {
@@ -139,7 +134,7 @@ static void print_context_arguments(struct printer *printer, const struct part *
         print_context(printer, has_any ? ", {context: " : ", contextArguments: [{context: ", source->home,
                       use->context);
         print_quoted(printer, ", name: ", argument->name);
-        write_type(&printer->scratch, argument->type);
+        part_type_write(&printer->scratch, argument->type);
         print_scratch(printer, ", type: ");
         struct str selection = use_text(use, "field");
         const char *start = use->context.ptr + use->context.len;
@@ -163,7 +158,7 @@ static bool print_join_field(struct printer *printer, const struct part *source,
     print_set(printer, ", requires: ", part_use(source, KNOWN_REQUIRES));
     print_set(printer, ", provides: ", part_use(source, KNOWN_PROVIDES));
     if (do_types_differ) {
-        write_type(&printer->scratch, source->type);
+        part_type_write(&printer->scratch, source->type);
         print_scratch(printer, ", type: ");
     }
     if (source->is_external)
@@ -226,13 +221,13 @@ static void print_member(struct printer *printer, const struct part *member)
     if (member->type.named) {
         struct part named, *original = member->type.named;
         struct part_type type = member->type;
-        if (printer->prefix && original->is_machinery) {
+        if (printer->prefix && original->is_internal) {
             named.name =
                 arena_format(printer->composer->arena, "%s__%s", printer->prefix, original->name.ptr);
             type.named = &named;
         }
         PRINT(printer, ": ");
-        write_type(&printer->out, type);
+        part_type_write(&printer->out, type);
     }
     if (member->default_value) {
         PRINT(printer, " = ");

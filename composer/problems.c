@@ -142,7 +142,7 @@ const char *say_part(struct composer *composer, const struct part *part)
 const char *say_type(struct composer *composer, struct part_type type)
 {
     struct buffer text = buffer_in(composer->arena);
-    print_type(&text, (struct ast_type){ { type.named->name, 0 }, 0, type.list_depth, type.non_null });
+    part_type_write(&text, type);
     return say_buffer(&text);
 }
 
@@ -179,10 +179,10 @@ const char *say_kind(const struct part *part)
     return part_has(part, KNOWN_INTERFACE_OBJECT) ? "an @interfaceObject" : kinds[part->kind];
 }
 
-static const char *say_list(struct composer *composer, parts list, bool of_homes)
+static const char *say_list(struct composer *composer, parts list, bool of_subgraphs)
 {
     struct buffer text = buffer_in(composer->arena);
-    if (of_homes)
+    if (of_subgraphs)
         buffer_append(&text, list.count == 1 ? STR("subgraph ") : STR("subgraphs "));
     VEC_EACH (part, list) {
         if (part_index == MAX_LISTED_NAMES) {
@@ -191,7 +191,7 @@ static const char *say_list(struct composer *composer, parts list, bool of_homes
         }
         if (part_index > 0)
             buffer_append(&text, part_index + 1 == list.count ? STR(" and ") : STR(", "));
-        buffer_format(&text, "\"%s\"", of_homes ? part->home->name : say_part(composer, part));
+        buffer_format(&text, "\"%s\"", of_subgraphs ? part->home->name : say_part(composer, part));
     }
     return say_buffer(&text);
 }
@@ -201,7 +201,7 @@ const char *say_names(struct composer *composer, parts list)
     return say_list(composer, list, false);
 }
 
-const char *say_homes(struct composer *composer, parts list)
+const char *say_subgraphs(struct composer *composer, parts list)
 {
     return say_list(composer, list, true);
 }

@@ -64,14 +64,14 @@ static struct part *declare_new(struct reader *reader, enum part_kind kind, stru
         return part;
     }
     const struct link *link = links_origin(&sdl->links, part->name, false).link;
-    part->is_machinery = known || (link && link == sdl->federation);
-    /* For as long as definitions are compared, machinery leads to the library's. */
+    part->is_internal = known || (link && link == sdl->federation);
+    /* For as long as definitions are compared, an internal type leads to the library's. */
     part->merged = known;
     if (known && known->kind != kind)
         report(composer, "TYPE_DEFINITION_INVALID", part,
                "\"%s\" is built in as %s, but is defined as %s.\nRemove the definition, or rename the type.",
                part->name.ptr, say_kind(known), say_kind(part));
-    if (!part->is_machinery)
+    if (!part->is_internal)
         VEC_PUSH(composer->arena, sdl->types, part);
     return part;
 }
@@ -190,7 +190,7 @@ static void read_declaration(struct reader *reader, const struct ast_definition 
 {
     struct part *part = find_declared(reader, definition);
     reader->declaration = definition;
-    if (part->home != reader->sdl || (part->is_machinery && part->kind != PART_UNION) ||
+    if (part->home != reader->sdl || (part->is_internal && part->kind != PART_UNION) ||
         part->kind != kinds_of_definitions[definition->kind])
         return;
     read_uses(reader, part, definition->directives);
@@ -205,7 +205,7 @@ static void set_root(struct reader *reader, enum operation_kind kind, struct par
     if (reader->sdl->roots[kind])
         report_at(reader->composer, INVALID, reader->sdl, offset,
                   "The schema names its %s type twice.\nRemove one of the two.", keyword);
-    else if (type->kind != PART_OBJECT || type->is_machinery || part_is_root(type))
+    else if (type->kind != PART_OBJECT || type->is_internal || part_is_root(type))
         report_at(reader->composer, INVALID, reader->sdl, offset,
                   "\"%s\" cannot be the %s type.\nGive each kind of operation an object type of its own.",
                   type->name.ptr, keyword);

@@ -365,10 +365,7 @@ static struct reason explain_missing_key(struct search *search, const struct par
     struct composer *composer = search->composer;
     const char *name = type->name.ptr, *subgraph = type->home->name;
     const struct part *key = type->home->known[KNOWN_KEY];
-    bool is_resolvable = false;
-    VEC_EACH (use, type->uses)
-        is_resolvable |= use->definition->known == KNOWN_KEY && use_is_resolvable(use);
-    if (is_resolvable)
+    if (part_has_resolvable_key(type))
         return (
             struct reason){ say(composer, "subgraph \"%s\" needs the key %s, which cannot be had from \"%s\"",
                                 subgraph, say_set(search, type, KNOWN_KEY), from),

@@ -30,29 +30,29 @@ static const struct part *find_hidden_in(const struct ast_value *value, const st
 }
 
 /* The member's namesake in an interface: a field, or an argument. */
-static const struct part *find_promised(const struct part *interface, const struct part *member)
+static const struct part *find_in_interface(const struct part *interface, const struct part *member)
 {
     const struct part *parent =
-        member->kind == PART_FIELD ? interface : find_promised(interface, member->parent);
+        member->kind == PART_FIELD ? interface : find_in_interface(interface, member->parent);
     return parent ? part_member(parent, member->name) : NULL;
 }
 
-static void check_promises(struct composer *composer, const struct part *member)
+static void check_against_interfaces(struct composer *composer, const struct part *member)
 {
     const struct part *type = member->kind == PART_FIELD ? member->parent : member->parent->parent;
     for (uint32_t i = 0; type && i < type->types.count; i++) {
-        const struct part *promised = find_promised(type->types.items[i], member);
-        if (promised && is_hidden(member) && is_visible(promised))
+        const struct part *implemented = find_in_interface(type->types.items[i], member);
+        if (implemented && is_hidden(member) && is_visible(implemented))
             report(
                 composer, "IMPLEMENTED_BY_INACCESSIBLE", member,
                 "\"%s\" is @inaccessible, but implements \"%s\", which clients see.\nHide both or neither.",
-                say_part(composer, member), say_part(composer, promised));
-        if (promised && member->kind == PART_ARGUMENT && !is_hidden(member) && part_is_required(member) &&
-            is_hidden(promised) && is_visible(promised->parent))
+                say_part(composer, member), say_part(composer, implemented));
+        if (implemented && member->kind == PART_ARGUMENT && !is_hidden(member) && part_is_required(member) &&
+            is_hidden(implemented) && is_visible(implemented->parent))
             report(
-                composer, "REQUIRED_INACCESSIBLE", promised,
+                composer, "REQUIRED_INACCESSIBLE", implemented,
                 "\"%s\" is @inaccessible, but \"%s\" requires it.\nGive that a default, or make it nullable.",
-                say_part(composer, promised), say_part(composer, member));
+                say_part(composer, implemented), say_part(composer, member));
     }
 }
 
@@ -60,7 +60,7 @@ static void check_promises(struct composer *composer, const struct part *member)
 static void check_member(struct composer *composer, const struct part *member)
 {
     if (member->kind == PART_ARGUMENT || (member->kind == PART_FIELD && is_hidden(member)))
-        check_promises(composer, member);
+        check_against_interfaces(composer, member);
     if (is_hidden(member)) {
         if (member->kind != PART_FIELD && part_is_required(member))
             report(
@@ -109,28 +109,20 @@ static void check_visibility(struct composer *composer, struct part *part)
                part->name.ptr);
 }
 
-static bool has_resolvable_key(const struct part *type)
-{
-    VEC_EACH (use, type->uses)
-        if (use->definition->known == KNOWN_KEY && use_is_resolvable(use))
-            return true;
-    return false;
-}
-
 /* A subgraph that fetches an interface by key must know all its implementations. One that has it as an
  * @interfaceObject must know none. */
 static void check_interface(struct composer *composer, const struct part *source)
 {
-    bool is_stand_in = part_has(source, KNOWN_INTERFACE_OBJECT);
-    if (!is_stand_in && !has_resolvable_key(source))
+    bool is_interface_object = part_has(source, KNOWN_INTERFACE_OBJECT);
+    if (!is_interface_object && !part_has_resolvable_key(source))
         return;
     parts objects = part_objects(composer, source->merged), wrong = { 0 };
     VEC_EACH (object, objects) {
         const struct part *own = sdl_type(source->home, object->name);
-        if (is_stand_in ? own && !own->is_dropped : !own || !part_belongs_to(composer, own, source))
+        if (is_interface_object ? own && !own->is_dropped : !own || !part_belongs_to(composer, own, source))
             VEC_PUSH(composer->arena, wrong, object);
     }
-    if (wrong.count > 0 && is_stand_in)
+    if (wrong.count > 0 && is_interface_object)
         report(composer, "INTERFACE_OBJECT_USAGE_ERROR", source,
                "Subgraph \"%s\" has \"%s\" as an @interfaceObject, and also its implementation %s.\nRemove "
                "those there, or make \"%s\" an interface.",
