@@ -191,13 +191,14 @@ static enum tls_progress note_failure(struct tls_session *session)
 {
     unsigned long error = ERR_peek_error();
     int reason = ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0;
-    session->problem = tls_verdict(session) ? tls_verdict(session) : ERR_reason_error_string(error);
+    session->problem =
+        tls_certificate_problem(session) ? tls_certificate_problem(session) : ERR_reason_error_string(error);
     session->has_failed = session->input_has_ended = true;
     ERR_clear_error();
     return reason == SSL_R_HTTP_REQUEST ? TLS_PLAIN_HTTP : TLS_FAILED;
 }
 
-const char *tls_verdict(const struct tls_session *session)
+const char *tls_certificate_problem(const struct tls_session *session)
 {
     long result = SSL_get_verify_result(session->ssl);
     if (result == X509_V_OK || SSL_get_verify_mode(session->ssl) == SSL_VERIFY_NONE)

@@ -34,7 +34,7 @@ bool tls_chose_http2(const struct tls_session *session);
 /* After a failure: OpenSSL's reason; or NULL if the socket ended, with an errno value or 0 in `error`. */
 const char *tls_problem(const struct tls_session *session, int *error);
 /* Why the other side's certificate was refused, or NULL. */
-const char *tls_verdict(const struct tls_session *session);
+const char *tls_certificate_problem(const struct tls_session *session);
 
 /* Sends what is waiting, and then the parts until the socket is full. Returns how many of their bytes it
  * took, or -1 if the connection is broken. */

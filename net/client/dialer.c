@@ -10,7 +10,7 @@
 enum {
     MAX_ADDRESSES = 256,
     AVOID_MS = 5000,
-    PATIENCE_MS = 2000, /* with an address or a look-up, while there is another address to try */
+    FAILOVER_MS = 2000, /* with an address or a look-up, while there is another address to try */
     QUEUE_FULL_PAUSE_MS = 5,
     MIN_LOOKUP_INTERVAL_MS = 250, /* after failures */
     REFRESH_CHECKS_PER_INTERVAL = 4,
@@ -273,7 +273,7 @@ static bool await_lookup(struct dial *dial, uint64_t max_age_ms)
     dial->addresses_tried = 0;
     list_push_back(&dialer->resolving, &dial->link);
     if (has_addresses(dialer)) /* the last ones serve if it is slow */
-        loop_arm_timer(dialer->loop, &dial->timer, PATIENCE_MS);
+        loop_arm_timer(dialer->loop, &dial->timer, FAILOVER_MS);
     return true;
 }
 
@@ -304,7 +304,7 @@ static void choose_and_connect(struct dial *dial)
     dial->peer = choose(dialer);
     dial->peer->dials++;
     if (dial->addresses_tried + 1U < dialer->count)
-        loop_arm_timer(dialer->loop, &dial->timer, PATIENCE_MS);
+        loop_arm_timer(dialer->loop, &dial->timer, FAILOVER_MS);
     dialer->connect(dial);
 }
 

@@ -260,7 +260,7 @@ static void shake_hands(struct client_stream *stream)
     }
     if (progress != TLS_ESTABLISHED && progress != TLS_WAITING)
         lose(stream, "TLS failed: %s%s", client_stream_problem(stream),
-             tls_verdict(stream->tls) ? ", so the certificate is not accepted" : "");
+             tls_certificate_problem(stream->tls) ? ", so the certificate is not accepted" : "");
     else if (stream->may_read)
         loop_defer(stream->loop, &stream->task);
 }

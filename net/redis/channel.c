@@ -169,7 +169,7 @@ static void settle(struct redis_channel *channel)
     channel->is_settled = true;
 }
 
-/* It is in touch again only once it has heard itself, so a Redis that refuses writes keeps it cut off. */
+/* It is connected again only once it has heard itself, so a Redis that refuses writes keeps it cut off. */
 static void cut_off(struct redis_channel *channel)
 {
     if (channel->is_closing) {

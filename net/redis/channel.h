@@ -23,15 +23,15 @@ enum redis_channel_event_kind {
 
 struct redis_channel_event {
     enum redis_channel_event_kind kind;
-    struct str text; /* untrusted; a router sends an empty one as it gets in touch */
+    struct str text; /* untrusted; a router sends an empty one as it connects */
     /* Of the first three kinds. Positions rise within an epoch, and mean the same at every router. */
     uint64_t epoch, position;
 };
 
 typedef void redis_channel_listener(void *context, const struct redis_channel_event *event);
 
-/* Its key is "NAMESPACE:NAME". Blocks until it is in touch or has failed to be, for at most a second. Returns
- * one reference, or NULL with `diag` filled and no event to come. */
+/* Its key is "NAMESPACE:NAME". Blocks until it is connected or has failed to be, for at most a second.
+ * Returns one reference, or NULL with `diag` filled and no event to come. */
 struct redis_channel *redis_channel_open(struct redis_server *server, struct str namespace, const char *name,
                                          redis_channel_listener *listener, void *context, struct diag *diag);
 /* Another reference to a channel if it has that server and namespace, or else NULL. Accepts NULL. */

@@ -8,7 +8,7 @@ enum { CLUSTER_SLOTS = 16384, MAX_NODES = 1024, MAX_HOST_BYTES = 255, MAX_REDIRE
 
 /* Between two questions about the topology. An old primary may take writes for seconds after sentinels have
  * replaced it, whereas a cluster's nodes redirect at once. */
-enum { SENTINEL_INTERVAL_MS = 1000, CLUSTER_INTERVAL_MS = 30 * 1000, TROUBLE_INTERVAL_MS = 250 };
+enum { SENTINEL_INTERVAL_MS = 1000, CLUSTER_INTERVAL_MS = 30 * 1000, DEGRADED_INTERVAL_MS = 250 };
 
 struct node {
     struct redis_connection *connection; /* NULL for a free place */
@@ -29,11 +29,11 @@ struct redis_client {
     } state;
     struct list parked;
     size_t parked_count, parked_bytes;
-    struct timer patience; /* of the parked commands */
+    struct timer parked_timer; /* of the parked commands */
     struct timer question;
     uint64_t question_ms; /* when that is due */
-    bool is_asking, has_complained;
-    uint32_t informant; /* the node that is asked next */
+    bool is_asking, has_warned;
+    uint32_t next_source; /* the node that is asked next */
     uint32_t failed_questions;
 
     uint32_t slot_count; /* 1 outside a cluster */
@@ -121,7 +121,7 @@ static bool park(struct redis_client *client, struct redis_command *command)
         client->parked_bytes + command->text.len > REDIS_MAX_UNSENT_BYTES)
         return false;
     if (client->parked_count++ == 0)
-        loop_arm_timer(client->loop, &client->patience, client->server->options.timeout_ms);
+        loop_arm_timer(client->loop, &client->parked_timer, client->server->options.timeout_ms);
     client->parked_bytes += command->text.len;
     list_push_back(&client->parked, &command->link);
     redis_client_connect(client);
@@ -132,7 +132,7 @@ static bool park(struct redis_client *client, struct redis_command *command)
 static void stop_waiting(struct redis_client *client, enum topology_state state)
 {
     client->state = state;
-    loop_cancel_timer(client->loop, &client->patience);
+    loop_cancel_timer(client->loop, &client->parked_timer);
     client->references++;
     for (struct list_link *link; (link = list_first(&client->parked));) {
         list_remove(link);
@@ -143,9 +143,9 @@ static void stop_waiting(struct redis_client *client, enum topology_state state)
     redis_client_release(client);
 }
 
-static void on_patience(struct timer *timer)
+static void on_parked_timeout(struct timer *timer)
 {
-    stop_waiting(CONTAINER_OF(timer, struct redis_client, patience), TOPOLOGY_UNKNOWN);
+    stop_waiting(CONTAINER_OF(timer, struct redis_client, parked_timer), TOPOLOGY_UNKNOWN);
 }
 
 /* Nodes */
@@ -177,16 +177,16 @@ static bool add_node(struct redis_client *client, struct node *node, const char 
     return true;
 }
 
-/* The node that `informant` has named, which is added if it is new. An empty host is the informant's own.
+/* The node that `source` has named, which is added if it is new. An empty host is the source's own.
  * NULL if that is no address, or there is no room. */
-static struct node *find_node(struct redis_client *client, const struct redis_connection *informant,
+static struct node *find_node(struct redis_client *client, const struct redis_connection *source,
                               struct str host, int64_t port)
 {
     for (size_t i = 0; i < host.len; i++)
         if (!host.ptr[i] || !strchr("abcdefghijklmnopqrstuvwxyz0123456789.-_:", str_lower_char(host.ptr[i])))
             return NULL;
     char authority[REDIS_AUTHORITY_BYTES];
-    if (!write_authority(authority, host.len > 0 ? host : informant->origin->url.host, port))
+    if (!write_authority(authority, host.len > 0 ? host : source->origin->url.host, port))
         return NULL;
     struct node *end = client->nodes + client->node_count, *vacant = end;
     for (struct node *node = client->nodes; node < end; node++) {
@@ -230,10 +230,10 @@ static void on_down(struct redis_connection *connection)
     struct redis_client *client = connection->owner;
     for (uint32_t i = 0; i < client->node_count; i++)
         if (client->nodes[i].connection == connection && client->nodes[i].is_primary)
-            ask_within(client, TROUBLE_INTERVAL_MS);
+            ask_within(client, DEGRADED_INTERVAL_MS);
 }
 
-static uint32_t informant_count(const struct redis_client *client)
+static uint32_t topology_source_count(const struct redis_client *client)
 {
     return client->server->topology == REDIS_SENTINEL ? client->server->seed_count : client->node_count;
 }
@@ -241,10 +241,10 @@ static uint32_t informant_count(const struct redis_client *client)
 /* The next node is asked at once, until all have failed. The client may be gone on return. */
 static void fail_question(struct redis_client *client, uint32_t nodes_tried)
 {
-    client->informant += nodes_tried;
+    client->next_source += nodes_tried;
     client->failed_questions += nodes_tried;
-    bool has_tried_all = client->failed_questions >= informant_count(client);
-    ask_within(client, has_tried_all ? TROUBLE_INTERVAL_MS : 0);
+    bool has_tried_all = client->failed_questions >= topology_source_count(client);
+    ask_within(client, has_tried_all ? DEGRADED_INTERVAL_MS : 0);
     if (has_tried_all)
         client->failed_questions = 0;
     if (has_tried_all && client->state == TOPOLOGY_AWAITED)
@@ -267,25 +267,25 @@ static void on_question(struct timer *timer)
                                    client->server->service_name };
     const struct str slots[] = { STR("CLUSTER"), STR("SLOTS") };
     bool has_sentinels = client->server->topology == REDIS_SENTINEL;
-    uint32_t count = informant_count(client);
+    uint32_t count = topology_source_count(client);
     for (uint32_t i = 0; i < count && !client->is_asking; i++) {
-        struct redis_connection *connection = client->nodes[client->informant % count].connection;
+        struct redis_connection *connection = client->nodes[client->next_source % count].connection;
         client->is_asking =
             connection && send_own(connection, REDIS_FOR_TOPOLOGY, has_sentinels ? primary : slots,
                                    has_sentinels ? COUNT_OF(primary) : COUNT_OF(slots));
-        client->informant += !client->is_asking;
+        client->next_source += !client->is_asking;
     }
     if (!client->is_asking)
         fail_question(client, count);
 }
 
 /* [HOST, PORT] */
-static bool read_primary(struct redis_client *client, const struct redis_connection *informant,
+static bool read_primary(struct redis_client *client, const struct redis_connection *source,
                          struct redis_reply reply)
 {
     struct redis_reply host = redis_next_item(&reply);
     struct redis_reply port = redis_next_item(&reply);
-    struct node *node = find_node(client, informant, host.text, parse_port(port.text));
+    struct node *node = find_node(client, source, host.text, parse_port(port.text));
     if (!node)
         return false;
     if (client->owners[0] != 0 && !node->is_primary)
@@ -298,7 +298,7 @@ static bool read_primary(struct redis_client *client, const struct redis_connect
 }
 
 /* [[FIRST_SLOT, LAST_SLOT, [HOST, PORT, ...] of the primary, and then of each replica], ...] */
-static bool read_slots(struct redis_client *client, const struct redis_connection *informant,
+static bool read_slots(struct redis_client *client, const struct redis_connection *source,
                        struct redis_reply reply)
 {
     if (reply.kind != REDIS_ARRAY || reply.integer == 0)
@@ -316,7 +316,7 @@ static bool read_slots(struct redis_client *client, const struct redis_connectio
         for (struct redis_reply address; (address = redis_next_item(&range)).kind == REDIS_ARRAY;
              is_primary = false) {
             struct str host = redis_next_item(&address).text;
-            struct node *node = find_node(client, informant, host, redis_next_item(&address).integer);
+            struct node *node = find_node(client, source, host, redis_next_item(&address).integer);
             if (node && is_primary)
                 assign(client, node, first, last);
             else if (node)
@@ -326,36 +326,36 @@ static bool read_slots(struct redis_client *client, const struct redis_connectio
     return true;
 }
 
-static void take_topology(struct redis_client *client, const struct redis_connection *informant,
+static void take_topology(struct redis_client *client, const struct redis_connection *source,
                           const struct redis_reply *reply)
 {
     bool has_sentinels = client->server->topology == REDIS_SENTINEL;
     client->is_asking = false;
-    if (!(has_sentinels ? read_primary : read_slots)(client, informant, *reply)) {
+    if (!(has_sentinels ? read_primary : read_slots)(client, source, *reply)) {
         struct str nothing = has_sentinels ? STR("it knows no primary by that sentinelServiceName")
                                            : STR("it knows of no slot");
-        if (reply->kind != REDIS_NO_ANSWER && !client->has_complained)
+        if (reply->kind != REDIS_NO_ANSWER && !client->has_warned)
             log_limited(LOG_LEVEL_WARN, "Redis does not say where its keys are",
-                        LOG_TEXT("server", informant->authority),
+                        LOG_TEXT("server", source->authority),
                         LOG_STR("error", reply->kind == REDIS_ERROR ? reply->text : nothing));
-        client->has_complained |= reply->kind != REDIS_NO_ANSWER;
+        client->has_warned |= reply->kind != REDIS_NO_ANSWER;
         fail_question(client, 1);
         return;
     }
     client->failed_questions = 0;
-    bool is_troubled = false;
+    bool is_degraded = false;
     for (struct node *node = client->nodes; node < client->nodes + client->node_count; node++) {
         if (node->is_primary) {
-            is_troubled |= node->connection->retry_ms > 0;
+            is_degraded |= node->connection->retry_ms > 0;
             redis_connection_open(node->connection);
         }
     }
     for (uint32_t slot = 0; slot < client->slot_count; slot++)
-        is_troubled |= client->owners[slot] == 0;
-    client->has_complained &= is_troubled;
+        is_degraded |= client->owners[slot] == 0;
+    client->has_warned &= is_degraded;
     /* This one may be cut off from the others, and never hear of a failover. */
-    client->informant += is_troubled;
-    ask_within(client, is_troubled     ? TROUBLE_INTERVAL_MS
+    client->next_source += is_degraded;
+    ask_within(client, is_degraded     ? DEGRADED_INTERVAL_MS
                        : has_sentinels ? SENTINEL_INTERVAL_MS
                                        : CLUSTER_INTERVAL_MS);
     stop_waiting(client, TOPOLOGY_KNOWN);
@@ -364,20 +364,20 @@ static void take_topology(struct redis_client *client, const struct redis_connec
 /* "MOVED SLOT HOST:PORT" is for good, and "ASK SLOT HOST:PORT" for this command, while its slot is on its
  * way. Neither has run. False if the error is another, or is not to be followed; otherwise it takes the
  * command. */
-static bool redirect(struct redis_client *client, const struct redis_connection *informant,
+static bool redirect(struct redis_client *client, const struct redis_connection *source,
                      struct redis_command *command, struct str error)
 {
     struct str code = str_cut(&error, ' ');
     bool has_moved = str_equal(code, STR("MOVED"));
     if (has_moved || str_equal(code, STR("CLUSTERDOWN")))
-        ask_within(client, TROUBLE_INTERVAL_MS);
+        ask_within(client, DEGRADED_INTERVAL_MS);
     str_cut(&error, ' ');
     const char *colon = memrchr(str_bytes(error), ':', error.len);
     if (!(has_moved || str_equal(code, STR("ASK"))) || !colon || command->redirections++ == MAX_REDIRECTIONS)
         return false;
     struct str host = { error.ptr, (size_t)(colon - error.ptr) };
     struct node *node =
-        find_node(client, informant, host, parse_port((struct str){ colon + 1, error.len - host.len - 1 }));
+        find_node(client, source, host, parse_port((struct str){ colon + 1, error.len - host.len - 1 }));
     if (!node)
         return false;
     if (has_moved)
@@ -430,7 +430,7 @@ struct redis_client *redis_client_create(struct redis_server *server, struct loo
     client->server = redis_server_retain(server);
     client->loop = loop;
     client->slot_count = slot_count;
-    client->patience.on_expiry = on_patience;
+    client->parked_timer.on_expiry = on_parked_timeout;
     client->question.on_expiry = on_question;
     list_init(&client->parked);
     for (uint32_t i = 0; i < server->seed_count; i++) {
@@ -470,7 +470,7 @@ void redis_client_release(struct redis_client *client)
         list_remove(link);
         redis_command_free(CONTAINER_OF(link, struct redis_command, link));
     }
-    loop_cancel_timer(client->loop, &client->patience);
+    loop_cancel_timer(client->loop, &client->parked_timer);
     loop_cancel_timer(client->loop, &client->question);
     redis_server_release(client->server);
     memory_free(client, size_for(client->slot_count));
@@ -503,12 +503,12 @@ bool redis_probe(struct redis_server *server)
     struct redis_client *client = loop ? redis_client_create(server, loop, NULL) : NULL;
     redis_client_connect(client);
     bool answers = false;
-    for (bool has_hope = client; has_hope && !answers;) {
+    for (bool may_answer = client; may_answer && !answers;) {
         loop_run_once(loop, -1);
-        has_hope = client->state == TOPOLOGY_AWAITED;
+        may_answer = client->state == TOPOLOGY_AWAITED;
         for (struct node *node = client->nodes; node < client->nodes + client->node_count; node++) {
             answers |= node->is_primary && node->connection->phase == REDIS_PHASE_SERVING;
-            has_hope |= node->is_primary && node->connection->retry_ms == 0;
+            may_answer |= node->is_primary && node->connection->retry_ms == 0;
         }
     }
     redis_client_release(client);

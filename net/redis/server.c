@@ -16,7 +16,7 @@ enum { MAX_NODE_URL_BYTES = 300 };
 
 /* But for its scheme and its default port, a URL is one of HTTP. */
 static const struct scheme {
-    const char *name, *twin;
+    const char *name, *http_name;
     enum redis_topology topology;
 } schemes[] = {
     { "redis", "http", REDIS_SINGLE },
@@ -69,7 +69,7 @@ static const struct url *add_seed(struct creation *creation, struct str rest)
     /* As for redis-cli, a single word before the host is the password, unless that is given apart. */
     bool starts_with_password =
         rest.ptr[strcspn(rest.ptr, ":/?@")] == '@' && server->options.password.len == 0;
-    struct str url = arena_format(&server->arena, "%s://%s%s", creation->scheme->twin,
+    struct str url = arena_format(&server->arena, "%s://%s%s", creation->scheme->http_name,
                                   starts_with_password ? ":" : "", rest.ptr);
     struct http_origin *origin = create_origin(server, url, creation->diag);
     if (!origin)
@@ -117,10 +117,10 @@ static void read_url(struct creation *creation, struct str text, bool is_one_of_
     enum redis_topology topology =
         is_one_of_several && scheme->topology == REDIS_SINGLE ? REDIS_CLUSTER : scheme->topology;
     if (creation->scheme &&
-        (topology != server->topology || strcmp(scheme->twin, creation->scheme->twin) != 0 ||
-         strcmp(scheme->twin, "unix") == 0))
+        (topology != server->topology || strcmp(scheme->http_name, creation->scheme->http_name) != 0 ||
+         strcmp(scheme->http_name, "unix") == 0))
         FAIL(creation, "Several URLs must have the same scheme, which is not unix://.");
-    if (strcmp(scheme->twin, "https") != 0 &&
+    if (strcmp(scheme->http_name, "https") != 0 &&
         (server->options.certificate_authorities.len > 0 || server->options.key.len > 0))
         FAIL(creation,
              "TLS settings need a URL that starts with rediss://, rediss-sentinel:// or rediss-cluster://.");

@@ -178,7 +178,8 @@ ATTRIBUTES_TYPE(router, ROUTER);
 ATTRIBUTES_TYPE(supergraph, SUPERGRAPH);
 ATTRIBUTES_TYPE(subgraph, SUBGRAPH);
 
-bool attributes_mention(struct attributes attributes, struct str name)
+/* By its key or its alias, even to switch it off. */
+static bool attributes_mention(struct attributes attributes, struct str name)
 {
     VEC_EACH (attribute, attributes)
         if (str_equal(attribute.key, name) || str_equal(attribute.name, name))
@@ -213,7 +214,8 @@ static bool is_integer(struct str text)
     return text.len > first && text.len <= MAX_INTEGER_BYTES && (text.ptr[first] != '0' || text.len == 1);
 }
 
-struct value attribute_value(const struct attribute *attribute, const struct scope *scope)
+/* Absent if it is switched off, or its condition does not hold. It borrows as a selector's value does. */
+static struct value attribute_value(const struct attribute *attribute, const struct scope *scope)
 {
     if (!attribute->selector || !condition_holds(attribute->condition, scope))
         return (struct value){ 0 };

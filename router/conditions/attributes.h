@@ -39,12 +39,6 @@ struct attributes attributes_compile(struct config_reader *reader, const struct 
 void attributes_imply(struct config_reader *reader, struct attributes *attributes, unsigned service,
                       enum requirement_level level);
 
-/* By its key or its alias, even to switch it off. */
-bool attributes_mention(struct attributes attributes, struct str name);
-
-/* Absent if it is switched off, or its condition does not hold. It borrows as a selector's value does. */
-struct value attribute_value(const struct attribute *attribute, const struct scope *scope);
-
 /* Fills in those that have a value, and returns how many. `fields` has room for `attributes.count`. */
 size_t attributes_evaluate(struct attributes attributes, const struct scope *scope, struct log_field *fields);
 

@@ -24,7 +24,7 @@ struct tally {
     char rule[]; /* its name, and after that the subgraph's */
 };
 
-struct sighting {
+struct observation {
     uint64_t value, caller;
 };
 
@@ -60,8 +60,8 @@ static uint64_t hash_json(const char **at)
 }
 
 /* Whether the entry would have been there, and then what it was. Otherwise it is stored. */
-static bool sight(struct lookup *lookup, struct entry_key key, struct entry entry, struct sighting now,
-                  struct sighting *earlier)
+static bool observe(struct lookup *lookup, struct entry_key key, struct entry entry, struct observation now,
+                    struct observation *earlier)
 {
     struct buffer found = { 0 };
     struct freshness freshness;
@@ -103,29 +103,31 @@ static struct tally *find_tally(struct str subgraph, const struct planned_field 
     return tally;
 }
 
+static void log_advice(void);
+
 static void on_timer(struct timer *timer)
 {
     CONTAINER_OF(timer, struct cache_worker, advice_timer)->is_advice_due = false;
-    advice_log();
+    log_advice();
 }
 
 void advice_observe(struct lookup *lookup, const struct planned_field *field, struct entry_key key,
                     struct entry entry)
 {
     const struct digest *owner = lookup_owner(lookup);
-    const struct sighting now = { entry.json.len > 0 ? hash_json(&entry.json.ptr) : 0,
-                                  sharing_hash_headers(lookup_settings(lookup), lookup->headers, 0) };
-    struct sighting any = { 0 }, own = { 0 };
-    /* These audiences are no caller's, so no lookup meets a sighting. */
+    const struct observation now = { entry.json.len > 0 ? hash_json(&entry.json.ptr) : 0,
+                                     sharing_hash_headers(lookup_settings(lookup), lookup->headers, 0) };
+    struct observation any = { 0 }, own = { 0 };
+    /* These audiences are no caller's, so no lookup meets an observation. */
     memset(key.name.audience, 0xff, sizeof key.name.audience);
     key.hash =
         hash_bytes(key.entity, hash_bytes((struct str){ (const char *)&key.name, sizeof key.name }, 0));
-    bool was_seen = sight(lookup, key, entry, now, &any);
+    bool was_seen = observe(lookup, key, entry, now, &any);
     if (owner) {
         memcpy(key.name.audience, owner->bytes + sizeof key.name.audience, sizeof key.name.audience);
         key.hash = hash_bytes(digest_str(owner), key.hash);
     }
-    bool was_own = owner && sight(lookup, key, entry, now, &own);
+    bool was_own = owner && observe(lookup, key, entry, now, &own);
 
     struct str subgraph = lookup->worker_state->client->items[lookup->subgraph].endpoint->name;
     pthread_mutex_lock(&lock);
@@ -178,7 +180,8 @@ static void log_subgraph(struct tally *first)
     buffer_free(&rules);
 }
 
-void advice_log(void)
+/* Logs the rules that are worth adding, if they have changed. */
+static void log_advice(void)
 {
     pthread_mutex_lock(&lock);
     for (struct tally *tally = first_tally; tally; tally = tally->next) {
@@ -198,7 +201,7 @@ void advice_finish(void)
 {
     for (struct tally *tally = first_tally; tally; tally = tally->next)
         tally->logged = ADVICE_NONE;
-    advice_log();
+    log_advice();
     hash_table_free(&tallies);
     for (struct tally *tally; (tally = first_tally); memory_free(tally, tally->size))
         first_tally = tally->next;

@@ -303,8 +303,6 @@ bool client_read_notes(struct request *request, struct str notes);
 /* Notes a field that was fetched, and that the cache does not keep. */
 void advice_observe(struct lookup *lookup, const struct planned_field *field, struct entry_key key,
                     struct entry entry);
-/* Logs the rules that are worth adding, if they have changed. */
-void advice_log(void);
 /* Once the workers have ended: logs them with the final counts, and forgets all. */
 void advice_finish(void);
 

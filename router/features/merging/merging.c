@@ -33,7 +33,7 @@ enum {
     MAX_FETCHES = 128,
     MAX_FORMS = 16,
     MAX_CANDIDATES = 512, /* that are looked at for it */
-    PATIENT_PART = 4,     /* of its time, at most, a fetch waits at the gate */
+    WAIT_SHARE = 4,       /* of its time, at most, a fetch waits at the gate */
 };
 
 struct flight {
@@ -330,8 +330,8 @@ static void on_message(struct loop_message *message)
     }
 }
 
-/* First its patience ends. Halfway through its time it gives up a flight that takes unusually long, as one
- * may for another's entity. */
+/* First its wait at the gate ends. Halfway through its time it gives up a flight that takes unusually long,
+ * as one may for another's entity. */
 static void on_timer(struct timer *timer)
 {
     struct waiter *waiter = CONTAINER_OF(timer, struct waiter, timer);
@@ -409,14 +409,14 @@ static enum step_result merge(struct fetch *fetch, void *state)
     waiter->deadline_ms = subgraph_start_clock(fetch_link(fetch), &fetch->outgoing, now_ms);
     waiter->timer.on_expiry = on_timer;
     waiter->message.deliver = on_message;
-    uint64_t patience_ms = (MAX(waiter->deadline_ms, now_ms) - now_ms) / PATIENT_PART;
+    uint64_t max_wait_ms = (MAX(waiter->deadline_ms, now_ms) - now_ms) / WAIT_SHARE;
     pthread_mutex_lock(&gate_lock);
     /* That it is busy may be a wrong guess, or what holds the places may hang. */
     if (fetch_settings(fetch)->max_connections == 0)
-        patience_ms = MIN(patience_ms, 2 * gate->usual.mean_us / 1000 + 1);
+        max_wait_ms = MIN(max_wait_ms, 2 * gate->usual.mean_us / 1000 + 1);
     gate_enter(waiter);
     pthread_mutex_unlock(&gate_lock);
-    loop_arm_timer(loop_of(fetch), &waiter->timer, patience_ms);
+    loop_arm_timer(loop_of(fetch), &waiter->timer, max_wait_ms);
     return STEP_SUSPEND;
 }
 
