@@ -28,7 +28,7 @@ static struct str cut_last_segment(struct str *path)
     return (struct str){ str_bytes(*path) + path->len, end - path->len };
 }
 
-struct specification_url specification_parse_url(struct str url)
+static struct specification_url parse_url(struct str url)
 {
     struct str without_fragment = str_cut(&url, '#');
     struct str path = str_cut(&without_fragment, '?');
@@ -56,8 +56,7 @@ static struct str find_text(ast_arguments arguments, const char *name)
 
 bool link_argument_is_to(ast_arguments arguments, const char *argument, struct str specification)
 {
-    return link_is_to(&(struct link){ .url = specification_parse_url(find_text(arguments, argument)) },
-                      specification);
+    return link_is_to(&(struct link){ .url = parse_url(find_text(arguments, argument)) }, specification);
 }
 
 static bool names_directive(struct str name)
@@ -102,7 +101,7 @@ static void read_link(struct links *links, struct arena *arena, const struct ast
     struct link *link =
         ARENA_COPY(arena, (struct link){ directive, url_argument,
                                          .address = find_text(directive->arguments, url_argument) });
-    link->url = specification_parse_url(link->address);
+    link->url = parse_url(link->address);
     struct str alias = find_text(directive->arguments, "as");
     link->prefix = alias.len > 0 ? alias : link->url.name;
     VEC_PUSH(arena, links->all, link);

@@ -20,8 +20,6 @@ struct specification_url {
     bool has_version, is_apollos;
 };
 
-struct specification_url specification_parse_url(struct str url);
-
 enum import_fault {
     IMPORT_VALID,
     IMPORT_MALFORMED,   /* it, its "name" or its "as" is no string */
