@@ -301,8 +301,9 @@ build/lint/%.ok: % .clang-tidy Makefile | build/setup/lint build/setup/test
 	@touch $@
 
 # clang-tidy takes as long to start as to check a file, so each run gets many of the files that have changed.
-build/lint/$(ONLY).tidy: $(LINTED:%=build/lint/%.ok)
-	@echo $(?:build/lint/%.ok=%) | xargs -r -n 32 -P $(JOBS) sh -c 'clang-tidy --quiet "$$@" -- $(TIDY_FLAGS) -fno-caret-diagnostics' sh
+build/lint/$(ONLY).tidy: $(LINTED:%=build/lint/%.ok) FORCE
+	@echo $(patsubst build/lint/%.ok,%,$(filter %.ok,$?)) | \
+		xargs -r -n 32 -P $(JOBS) sh -c 'clang-tidy --quiet "$$@" -- $(TIDY_FLAGS) -fno-caret-diagnostics' sh
 	@mkdir -p $(@D) && touch $@
 
 lint-format:
