@@ -233,6 +233,7 @@ static bool read_members(struct reader *r, struct str body)
             r->has_data_entry = true;
             empty_data = is_empty(at, "{}") ? at : empty_data;
             if (!r->data && *at == '{' && at != empty_data) {
+                r->e->scanner.shares_rows &= !r->errors;
                 at = read_data(r, r->data = at);
                 continue;
             }
@@ -260,6 +261,24 @@ static void undo(const struct reader *r, struct row_savepoint savepoint)
         sweep_list(store, list, &savepoint);
         list->arrived = false;
         list->owners = NULL;
+    }
+}
+
+/* Errors may follow the data, and each is about only one of the objects that share a row. So are those of an
+ * earlier answer, if the request was asked again. */
+static bool read_body(struct reader *r, struct str body, struct row_savepoint *savepoint)
+{
+    struct scanner *s = &r->e->scanner;
+    s->shares_rows = !r->e->counts_rows && !r->request->changes.omissions;
+    for (;;) {
+        *savepoint = rows_savepoint(&s->store, body);
+        s->found_invalid = s->has_shared_rows = s->has_repeated_key = false;
+        bool is_json = read_members(r, body);
+        s->shares_rows = false;
+        if (!is_json || !s->has_shared_rows || (!r->errors && !s->has_repeated_key))
+            return is_json;
+        undo(r, *savepoint);
+        *r = (struct reader){ .e = r->e, .request = r->request, .status = r->status };
     }
 }
 
@@ -371,9 +390,8 @@ enum answer_verdict envelope_read(struct execution *e, struct subgraph_request *
                                   struct str body)
 {
     struct reader r = { .e = e, .request = request, .status = http_status };
-    struct row_savepoint savepoint = rows_savepoint(&e->scanner.store, body);
-    e->scanner.found_invalid = false;
-    bool is_json = read_members(&r, body);
+    struct row_savepoint savepoint;
+    bool is_json = read_body(&r, body, &savepoint);
     /* The subgraph is not to blame for what was not read to the end. */
     if (execution_is_spent(e))
         return ANSWER_GOOD;

@@ -254,6 +254,9 @@ void extensions_close(struct buffer *out);
 void execution_write_denials(const struct program *program, const struct execution_options *options,
                              struct buffer *out);
 
+/* Before the first answer: has each request's `row_count` count equal objects too, which takes longer. */
+void execution_count_rows(struct execution *e);
+
 /* Before the first part: has parts written with `pending` and `completed`, not as in `deferSpec=20220824`. */
 void execution_announce_increments(struct execution *e);
 

@@ -26,6 +26,8 @@ struct matcher *matcher_make(const struct row_store *store, uint32_t index)
     matcher->shape = shape;
     matcher->has_cases = shape->cases.count > 0;
     matcher->has_guesses = false;
+    matcher->tries = shape->shares_rows ? FIRST_TRIES : 0;
+    matcher->last.row = NULL;
     struct step *step = matcher->steps;
     PROGRAM_EACH (scan, program, scans, scans) {
         bool is_long = scan->key.len > SIMD_WIDTH;

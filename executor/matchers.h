@@ -28,10 +28,22 @@ struct step {
 
 enum { MATCHER_GUESS_BITS = 6 };
 
+/* How many objects in a row may differ from the one before until the scanner stops comparing them: at first,
+ * and after one that was the same. */
+enum { FIRST_TRIES = 4, TRIES_AFTER_REPEAT = 32 };
+
+struct scanned_object {
+    struct str text;
+    struct row *row;  /* NULL until there has been one */
+    uint32_t changes; /* the store's */
+};
+
 struct matcher {
     struct row_pattern row;
     const struct program_shape *shape;
     bool has_cases, has_guesses;
+    uint8_t tries; /* that are left */
+    struct scanned_object last;
     uint8_t guesses[1 << MATCHER_GUESS_BITS]; /* the step that a key most likely belongs to */
     struct step steps[];                      /* one for each scan, and the end */
 };

@@ -157,7 +157,7 @@ bool rows_add_note(struct row_store *store, struct cell *cell, const struct note
 struct row_savepoint rows_savepoint(struct row_store *store, struct str text)
 {
     /* Stamps run out only after gigabytes of requests. */
-    store->arena->failed |= store->scan.stamp == UINT32_MAX;
+    store->arena->failed |= store->scan.stamp >= INT32_MAX;
     return store->scan = (struct row_savepoint){ store->scan.stamp + 1, text, store->journal };
 }
 

@@ -10,10 +10,11 @@
 
 /* One that is made with a type has its branch's cells, and any other has its table's. */
 struct row {
-    struct row *parent;
+    struct row *parent; /* the first, if it is shared */
     uint32_t table;
-    uint32_t stamp;
-    struct cell self; /* its type, or why it has none; notes on the object as a whole */
+    uint32_t stamp : 31;
+    bool is_shared : 1; /* by several objects of one answer, which had the same bytes */
+    struct cell self;   /* its type, or why it has none; notes on the object as a whole */
     struct cell cells[];
 };
 
@@ -104,7 +105,7 @@ static ALWAYS_INLINE struct row *rows_add(struct row_store *store, const struct 
         return NULL;
     struct row *row = (struct row *)(void *)store->next;
     store->next += pattern->size;
-    *row = (struct row){ parent, pattern->table, store->scan.stamp, self };
+    *row = (struct row){ parent, pattern->table, store->scan.stamp, false, self };
     struct row_table *table = pattern->taken;
     if (!table)
         return row;

@@ -9,6 +9,8 @@ static const char *scan_into(struct scanner *s, const char *at, const struct pro
                              struct row *row);
 static const char *scan_object(struct scanner *s, const char *at, struct matcher *matcher, struct row *parent,
                                struct cell *cell);
+static const char *scan_or_share(struct scanner *s, const char *at, struct matcher *matcher,
+                                 struct row *parent, struct cell *cell);
 static const char *scan_rows(struct scanner *s, const char *at, struct matcher *matcher, struct row *parent,
                              struct cell *cell);
 static const char *scan_value(struct scanner *s, const char *at, const struct program_scan *scan,
@@ -135,6 +137,7 @@ NEVER_INLINE static const char *merge_abstract(struct scanner *s, const char *at
 static const char *merge_object(struct scanner *s, const char *at, const struct program_shape *shape,
                                 struct row *row)
 {
+    s->has_repeated_key |= shape->shares_rows;
     if (!rows_remember_row(&s->store, row))
         return NULL;
     if (shape->cases.count > 0)
@@ -247,7 +250,9 @@ static ALWAYS_INLINE const char *scan_field(struct scanner *s, const char *at, s
             return fill(cell, cell_of_span(at, end), end);
     } else if (kind == SCAN_OBJECT) {
         if (LIKELY(*at == '{' && cell->bits == 0))
-            return inner_of(s, step) ? scan_object(s, at, step->inner, row, cell) : NULL;
+            return !inner_of(s, step)   ? NULL
+                   : step->inner->tries ? scan_or_share(s, at, step->inner, row, cell)
+                                        : scan_object(s, at, step->inner, row, cell);
     } else if (kind == STEP_ROWS) {
         if (LIKELY(*at == '[' && cell->bits == 0))
             return inner_of(s, step) ? scan_rows(s, at, step->inner, row, cell) : NULL;
@@ -455,6 +460,31 @@ NEVER_INLINE static const char *scan_object(struct scanner *s, const char *at, s
     return scan_new_row(s, at, matcher, parent, cell);
 }
 
+static bool repeats(const struct row_store *store, const char *at, const struct scanned_object *last)
+{
+    return last->row && last->row->stamp == store->scan.stamp && last->changes == store->changes &&
+           last->text.len <= (size_t)(store->scan.text.ptr + store->scan.text.len - at) &&
+           memcmp(at, last->text.ptr, last->text.len) == 0;
+}
+
+/* The posts of one author, or the items of one shop, each bring the same object, with all that is below it.
+ */
+NEVER_INLINE static const char *scan_or_share(struct scanner *s, const char *at, struct matcher *matcher,
+                                              struct row *parent, struct cell *cell)
+{
+    struct scanned_object *last = &matcher->last;
+    if (s->shares_rows && repeats(&s->store, at, last)) {
+        matcher->tries = TRIES_AFTER_REPEAT;
+        s->has_shared_rows = last->row->is_shared = true;
+        return fill(cell, cell_of_address(CELL_ROW, 0, last->row), at + last->text.len);
+    }
+    matcher->tries--;
+    const char *end = scan_object(s, at, matcher, parent, cell);
+    if (end)
+        *last = (struct scanned_object){ { at, (size_t)(end - at) }, cell_address(*cell), s->store.changes };
+    return end;
+}
+
 /* Lists. Their items wait on a stack, which may move, so the list's own cell holds each for a moment. */
 
 static ALWAYS_INLINE bool push_item(struct scanner *s, struct cell item)
@@ -485,8 +515,9 @@ NEVER_INLINE static const char *scan_rows(struct scanner *s, const char *at, str
 {
     size_t base = s->open_lists.len;
     for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
-        at = LIKELY(*at == '{') ? scan_new_row(s, at, matcher, parent, cell)
-                                : leaves_scan_invalid(s, at, cell);
+        at = UNLIKELY(*at != '{')       ? leaves_scan_invalid(s, at, cell)
+             : UNLIKELY(matcher->tries) ? scan_or_share(s, at, matcher, parent, cell)
+                                        : scan_new_row(s, at, matcher, parent, cell);
         if (UNLIKELY(!at || !push_item(s, *cell)))
             return NULL;
     }

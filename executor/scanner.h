@@ -25,6 +25,9 @@ struct scanner {
     const uint32_t *(*join_by_key)(struct scanner *s, const char *at, const struct program_shape *shape,
                                    struct cell_list *list);
     bool found_invalid;
+    /* An object that repeats the last one of its shape gets the same row. The caller must undo such a scan if
+     * errors point into the answer, or if a repeated key has added to a row. */
+    bool shares_rows, has_shared_rows, has_repeated_key;
     bool is_partial;     /* the entity's other fields are yet to be fetched */
     bool key_may_differ; /* the entity's was not spelled as it was sent */
 };

@@ -291,6 +291,11 @@ bool execution_can_write(struct execution *e)
     return execution_is_done(e) || (e->program->increments.count > 0 && increments_are_ready(e));
 }
 
+void execution_count_rows(struct execution *e)
+{
+    e->counts_rows = true;
+}
+
 void execution_announce_increments(struct execution *e)
 {
     e->announces_increments = true;

@@ -142,10 +142,12 @@ struct execution {
     size_t reread_bytes;   /* of those, in search of entities to reuse */
     uint32_t reused_count; /* entities */
     bool has_losses;       /* some row may lack cells */
+    bool counts_rows;      /* so no two objects share one */
 
     size_t bytes_left; /* of the response, over all of its parts */
     uint32_t errors_left;
     bool has_reported;
+    uint64_t write_epoch;    /* rises with whatever may report an error, or take back what was written */
     size_t extensions_start; /* in what was last written */
 
     struct increment_state *increments;

@@ -473,6 +473,8 @@ static struct str position_of(struct execution *e, const struct subgraph_request
     const struct entity *first = request->lists->entities;
     struct buffer path = buffer_in(e->arena);
     bool is_alone = request->row_count <= 1 && first->row_count == 1;
+    for (const struct row *row = first->first->row; row; row = row->parent)
+        is_alone &= !row->is_shared;
     if (write_position(e, first->first->row, is_alone, &path) && request->entity_count == 0)
         write_root_field(e, first, &path);
     return buffer_str(&path);

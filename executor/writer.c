@@ -19,8 +19,16 @@ struct member_layout {
     const struct program_output *output;
 };
 
+/* Its text can be copied for as long as the execution's `write_epoch` stays. */
+struct written_row {
+    const struct row *row;
+    size_t start, len;
+    uint64_t epoch;
+};
+
 /* A branch's outputs made ready for the writer's loop, when an execution first writes such a row. */
 struct row_layout {
+    struct written_row last_shared;
     size_t room; /* for all members, if their values are short */
     struct member_layout members[];
 };
@@ -31,6 +39,7 @@ static struct row_layout *make_layout(struct writer *w, struct program_range out
         arena_alloc(w->e->arena, sizeof *layout + ((size_t)outputs.count + 1) * sizeof(struct member_layout));
     if (!layout)
         return NULL;
+    layout->last_shared.row = NULL;
     struct member_layout *member = layout->members;
     size_t keys_len = 0;
     PROGRAM_EACH (output, w->program, outputs, outputs) {
@@ -51,7 +60,7 @@ static struct row_layout *make_layout(struct writer *w, struct program_range out
     return layout;
 }
 
-static ALWAYS_INLINE const struct row_layout *layout_of(struct writer *w, uint32_t branch)
+static ALWAYS_INLINE struct row_layout *layout_of(struct writer *w, uint32_t branch)
 {
     if (UNLIKELY(!w->layouts[branch]))
         w->layouts[branch] = make_layout(w, w->program->branches.items[branch].outputs);
@@ -155,6 +164,7 @@ NEVER_INLINE static bool note_null(struct writer *w, const char *at, const struc
 /* For a null that an error explains. */
 static ALWAYS_INLINE char *write_null(struct writer *w, char *at, const struct position *position)
 {
+    w->e->write_epoch++;
     if (w->has_parts && !note_null(w, at, position))
         return NULL;
     w->violations += is_non_null(position);
@@ -315,6 +325,7 @@ NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct r
                                             const struct position *position)
 {
     struct cell self = *cell_value(&row->self);
+    w->e->write_epoch += cell_notes(row->self) != NULL;
     if (cell_is(self, CELL_NULL)) /* an earlier part has nulled it */
         return write_null(w, at, position);
     if (cell_is(self, CELL_HIDDEN_TYPE))
@@ -328,13 +339,31 @@ NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct r
     return write_outputs(w, at, row, layout_of(w, position->output->first_branch + branch), position);
 }
 
+NEVER_INLINE static char *write_shared_row(struct writer *w, char *at, struct row *row,
+                                           struct row_layout *layout, const struct position *up)
+{
+    if (!layout)
+        return NULL;
+    struct written_row *last = &layout->last_shared;
+    if (last->row == row && last->epoch == w->e->write_epoch)
+        return make_room(w, &at, last->len, 0) ? simd_copy(at, w->data + last->start, last->len) : NULL;
+    struct written_row written = { row, (size_t)(at - w->data), 0, w->e->write_epoch };
+    if ((at = write_outputs(w, at, row, layout, up))) {
+        written.len = (size_t)(at - w->data) - written.start;
+        *last = written;
+    }
+    return at;
+}
+
 NEVER_INLINE NO_STACK_GUARD static char *write_row(struct writer *w, char *at, struct row *row,
                                                    const struct position *up)
 {
     if (UNLIKELY(!cell_is(row->self, CELL_TYPE)))
         return write_unusual_row(w, at, row, up);
-    return write_members(w, at, row, layout_of(w, up->output->first_branch + cell_name(row->self)->branch),
-                         &(struct position){ .up = up });
+    struct row_layout *layout = layout_of(w, up->output->first_branch + cell_name(row->self)->branch);
+    if (row->is_shared)
+        return write_shared_row(w, at, row, layout, up);
+    return write_members(w, at, row, layout, &(struct position){ .up = up });
 }
 
 /* The processor's own prefetching stops at each page, of each answer. */
@@ -374,7 +403,7 @@ NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, 
         if (UNLIKELY(!make_room(w, &at, 1, 0)))
             return NULL;
         *at++ = ',';
-        if (LIKELY(row && cell_is(row->self, CELL_TYPE)))
+        if (LIKELY(row && cell_is(row->self, CELL_TYPE) && !row->is_shared))
             at = write_members(w, at, row, layout_of(w, output->first_branch + cell_name(row->self)->branch),
                                &inner);
         else
@@ -394,6 +423,7 @@ NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, 
 NEVER_INLINE static char *write_noted(struct writer *w, char *at, struct noted_cell *noted,
                                       const struct position *position)
 {
+    w->e->write_epoch++;
     if (reporter_add_notes(&w->reporter, noted, position) && cell_is_null(noted->value))
         return write_null(w, at, position);
     return write_cell(w, at, &noted->value, position);
@@ -437,6 +467,7 @@ static char *write_cell(struct writer *w, char *at, struct cell *cell, const str
 
 struct writer writer_start(struct execution *e, struct buffer *out)
 {
+    e->write_epoch++;
     return (struct writer){
         .e = e,
         .program = e->program,

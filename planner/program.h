@@ -135,6 +135,7 @@ struct program_shape {
     uint32_t type;      /* of the rows that it makes, among `names`; PROGRAM_NONE if that stays unknown */
     uint32_t row_cells; /* of those rows */
     bool is_taken;      /* some target takes the table's rows */
+    bool shares_rows;   /* objects with the same bytes may have one row, as their places make no difference */
     /* For the items of a list that several fetches fill, and that are joined by their SCAN_KEYs: the cell
      * that holds where each was first read. Else PROGRAM_NONE, and such lists are joined by position. */
     uint32_t origin_cell;

@@ -29,7 +29,8 @@
     FLAG(T, is_key)
 #define FIELDS_shapes(T, NUMBER, FLAG, TEXT, RANGE) \
     RANGE(T, scans, scans) RANGE(T, fields, scans) RANGE(T, lookup, indexes) RANGE(T, cases, indexes) \
-    NUMBER(T, table) NUMBER(T, type) NUMBER(T, row_cells) FLAG(T, is_taken) NUMBER(T, origin_cell)
+    NUMBER(T, table) NUMBER(T, type) NUMBER(T, row_cells) FLAG(T, is_taken) FLAG(T, shares_rows) \
+    NUMBER(T, origin_cell)
 #define FIELDS_scans(T, NUMBER, FLAG, TEXT, RANGE) \
     TEXT(T, key) NUMBER(T, kind) NUMBER(T, list_depth) NUMBER(T, cell) NUMBER(T, shape) \
     RANGE(T, values, indexes) TEXT(T, client_key) RANGE(T, branches, indexes) RANGE(T, call, pieces) \

@@ -202,6 +202,7 @@ static void write_shape(struct lister *l, uint32_t index)
     number(l, "row_cells", shape->row_cells);
     indexes(l, "cases", shape->cases);
     number(l, "origin_cell", shape->origin_cell);
+    flag(l, "shares_rows", shape->shares_rows);
     records(l, "scans", "scan", shape->scans, write_scan);
 }
 

@@ -287,6 +287,14 @@ static void write_table(struct builder *builder, const struct table_draft *draft
     BUILDER_PUSH(builder, tables, table);
 }
 
+/* A row's place matters if another answer is joined to it there, if a context is read above it, if its fields
+ * have effects, or if a later part of the response names it. */
+static bool can_share_rows(const struct builder *builder, const struct node *node)
+{
+    return node->subqueries < 2 && !builder->has_contexts && !planner_keeps_order(builder->planner) &&
+           !builder->planner->initial;
+}
+
 void tables_write(struct builder *builder)
 {
     VEC_EACH (draft, builder->table_drafts)
@@ -294,7 +302,9 @@ void tables_write(struct builder *builder)
     for (uint32_t i = 0; i < builder->shapes.count; i++) {
         struct program_shape *shape = &builder->shapes.items[i];
         const struct program_table *table = &builder->tables.items[shape->table];
-        shape->is_taken = builder->table_drafts.items[shape->table]->is_taken;
+        const struct table_draft *draft = builder->table_drafts.items[shape->table];
+        shape->is_taken = draft->is_taken;
+        shape->shares_rows = can_share_rows(builder, draft->node);
         shape->row_cells =
             shape->type == PROGRAM_NONE
                 ? table->cell_count

@@ -284,6 +284,8 @@ static enum step_result execute(struct request *request)
                                              &request->worker_state->generation->execution_options);
         if (request->execution && request->wants_pending)
             execution_announce_increments(request->execution);
+        if (request->execution && (request->is_traced || request->is_explored))
+            execution_count_rows(request->execution);
     }
     for (;;) {
         if (!request->execution || request->out_of_memory || !start_fetches(request))

@@ -171,6 +171,7 @@ struct request {
     const char *access;          /* for `plan_request.access` */
     bool is_private;             /* another caller could get another response, whatever the subgraphs say */
     bool is_traced;              /* its spans are exported */
+    bool is_explored;            /* its response shows its fetches */
     bool varies_by_client;       /* the client's name has chosen the operation */
     bool varies_by_version;      /* and so has its version */
     bool has_files;              /* its variables hold placeholders for uploaded files */

@@ -20,8 +20,8 @@ enum {
     MAX_DEPTH = 10
 };
 
-/* An answer is a list at `data.key`. In its objects and errors, ' stands for a quote, # for a number
- * and % for that of a member of the wide union. */
+/* An answer is a list at `data.key`. In its objects and errors, ' stands for a quote, # for a number, @
+ * for the same in four digits, and % for that of a member of the wide union. */
 struct answer_pattern {
     const char *key;
     const char *objects[MAX_SPELLINGS]; /* used in turn */
@@ -96,7 +96,7 @@ static const struct bench_case {
     { "nulls",
       LEAVES,
       { { .key = "samples", .objects = { "{'boolean':null,'float':null,'id':'#','int':null,'next':null,'string':null}" } } } },
-    { "enums", "{ samples { mood moods } }", { { .key = "samples", .objects = { "{'mood':'GLAD','moods':['SAD','CALM']}" } } } },
+    { "enums", "{ samples { mood moods } }", { { .key = "samples", .objects = { "{'mood':'GLAD','moods':['SAD','CALM']}", "{'mood':'CALM','moods':['SAD','GLAD']}" } } } },
     { "abstract",
       "{ pets { __typename ... on Cat { lives } ... on Dog { tricks toy { id name } } } }",
       { { .key = "pets",
@@ -113,7 +113,7 @@ static const struct bench_case {
     { "strings", SCALAR("string", "'1700000#'") },
     { "unix-times", SCALAR("float", "1700000000.#") },
     { "exponents", SCALAR("float", "#.25e-11") },
-    { "long-ints", SCALAR("int", "1700000000") },
+    { "long-ints", SCALAR("int", "170000@") },
     { "integer-ids", SCALAR("id", "1700000#") },
     { "lists", "{ samples { ids ints } }", { { .key = "samples", .objects = { "{'ids':['a#','b#','c#','d#'],'ints':[#,1#,2#,3#]}" } } } },
     { "custom-scalars", SCALAR("json", "'2026-12-31T00:00:#'") },
@@ -123,6 +123,7 @@ static const struct bench_case {
           .objects = { PLAIN(NAME) },
           .failed_object = PLAIN("null"),
           .error = ERROR_AT("'samples',#,'next','string'") } } },
+    { "equal-objects", LEAVES, { { .key = "samples", .objects = { PLAIN(NAME) }, .distinct = 1 } } },
     { "chunked", LEAVES, { { .key = "samples", .objects = { PLAIN(NAME) }, .is_chunked = true } } },
     { "entities", ITEMS, { { .key = "items", .objects = { ITEM } }, { .key = "_entities", .objects = { RATING } } } },
     { "repeated-entities",
@@ -145,6 +146,8 @@ static void append_pattern(struct buffer *out, const char *text, int number)
     for (; *text; text++) {
         if (*text == '#')
             buffer_append_decimal(out, (uint64_t)number);
+        else if (*text == '@')
+            buffer_format(out, "%04d", number);
         else if (*text == '%')
             buffer_format(out, "%02d", number * TEST_BLOCK_TYPES / OBJECTS);
         else

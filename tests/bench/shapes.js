@@ -29,6 +29,7 @@ export const CEILINGS = {
   lists: 60,
   'custom-scalars': 110,
   errors: 125,
+  'equal-objects': 42,
   chunked: 130,
   entities: 195,
   'repeated-entities': 150,

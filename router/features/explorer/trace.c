@@ -194,6 +194,7 @@ enum step_result explorer_start_trace(struct request *request)
     struct timeline *timeline = request_add_state(request, &explorer_feature, sizeof *timeline);
     if (!timeline)
         return request_refuse_for_memory(request);
+    request->is_explored = true;
     timeline->lists_subgraphs = lists_subgraphs;
     timeline->origin_us = loop_now_us(request->host->loop); /* before the operation was parsed and planned */
     return STEP_CONTINUE;

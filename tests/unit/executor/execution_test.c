@@ -113,7 +113,8 @@ static void repeated_entities_cannot_multiply_work(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct buffer items = { 0 };
         struct buffer entity = { 0 };
-        append_repeated(&items, "{'data':{'items':[", "{'id':'1'}", "]}}");
+        /* In two spellings, so that each has a row of its own. */
+        append_repeated(&items, "{'data':{'items':[", "{'id':'1'},{'id': '1'}", "]}}");
         append_repeated(&entity, cases[i].before, cases[i].item, cases[i].after);
         struct script script = { cases[i].query,
                                  cases[i].query,

@@ -238,6 +238,85 @@ static void two_fetches_fill_one_object(void **state)
     scripts_check(scripts, COUNT_OF(scripts));
 }
 
+#define TWIN "{'int':1,'next':{'int':null}}"
+
+static void equal_objects_keep_what_differs_between_their_places(void **state)
+{
+    (void)state;
+    static const struct script scripts[] = {
+        { "nothing",
+          "{ items { name similar { stock } } }",
+          { { "a", DATA("'items':[{'id':'1','name':'x'},{'id':'1','name':'x'},{'id':'2','name':'x'}]") },
+            { "b", ENTITIES("{'similar':[{'id':'7'},{'id':'7'}]},{'similar':[{'id':'7'},{'id':'8'}]}") },
+            { "c", ENTITIES("{'stock':70},{'stock':80}"), "[" ITEM(7) "," ITEM(8) "]" } },
+          "{'items':[{'name':'x','similar':[{'stock':70},{'stock':70}]},{'name':'x','similar':[{'stock':70},"
+          "{'stock':70}]},{'name':'x','similar':[{'stock':70},{'stock':80}]}]}" },
+        { "an error after the data",
+          "{ samples { int next { int } } }",
+          { { "a",
+              WITH_ERRORS("{'samples':[" TWIN "," TWIN "," TWIN "]}", BOOM("'samples',1,'next','int'")) } },
+          "{'samples':[" TWIN "," TWIN "," TWIN "]}",
+          "samples.1.next.int: boom" },
+        { "an error before the data",
+          "{ samples { int next { int } } }",
+          { { "a",
+              "{'errors':[" BOOM("'samples',0,'next','int'") "],'data':{'samples':[" TWIN "," TWIN "]}}" } },
+          "{'samples':[" TWIN "," TWIN "]}",
+          "samples.0.next.int: boom" },
+        { "a repeated key, after the twin",
+          "{ samples { next { int } } }",
+          { { "a", DATA("'samples':[{'next':{'int':1}},{'next':{'int':1},'next':{'int':2}}]") } },
+          "{'samples':[{'next':{'int':1}},{'next':{'int':2}}]}" },
+        { "a repeated key, before the twin",
+          "{ samples { next { int } } }",
+          { { "a", DATA("'samples':[{'next':{'int':1},'next':{'int':2}},{'next':{'int':1}}]") } },
+          "{'samples':[{'next':{'int':2}},{'next':{'int':1}}]}" },
+        { "what another subgraph has at the same place",
+          "{ pairs { left right } }",
+          { { "a", DATA("'pairs':[{'left':1},{'left':1}]") },
+            { "b", DATA("'pairs':[{'right':2},{'right':3}]") } },
+          "{'pairs':[{'left':1,'right':2},{'left':1,'right':3}]}" },
+        { "the paths of invalid values",
+          "{ samples { int } }",
+          { { "a", DATA("'samples':[{'int':'x'},{'int':'x'},{'int':'x'}]") } },
+          "{'samples':[{'int':null},{'int':null},{'int':null}]}",
+          "samples.0.int: " INVALID "; samples.1.int: " INVALID "; samples.2.int: " INVALID },
+        { "the paths of a later fetch's errors",
+          "{ items { rating } }",
+          { { "a", DATA("'items':[{'id':'1'},{'id':'1'},{'id':'1'}]") },
+            { "b", ENTITIES_WITH_ERRORS("{'rating':5}", BOOM("'_entities',0,'rating'")) } },
+          "{'items':[{'rating':5},{'rating':5},{'rating':5}]}",
+          "items.0.rating: boom; items.1.rating: boom; items.2.rating: boom" },
+        { "an error that names no place, and so is about all of them",
+          "{ items { rating } }",
+          { { "a", DATA("'items':[{'id':'1'},{'id':'1'}]") },
+            { "b", ENTITIES_WITH_ERRORS("{'rating':5}", "{'message':'boom'}") } },
+          "{'items':[{'rating':5},{'rating':5}]}",
+          "items: boom" },
+        { "a null that takes back the first",
+          "{ items { review { body } stars } }",
+          { { "a", DATA("'items':[{'id':'1'},{'id':'2'},{'id':'3'}]") },
+            { "b", ENTITIES("{'review':{'body':'x'},'stars':null},{'review':{'body':'x'},'stars':2},"
+                            "{'review':{'body':'x'},'stars':3}") } },
+          "{'items':[null,{'review':{'body':'x'},'stars':2},{'review':{'body':'x'},'stars':3}]}",
+          "items.0.stars: " INVALID },
+        { "entities that are read again by their keys",
+          "{ items { similar { stock } } }",
+          { { "a", DATA("'items':[{'id':'1'},{'id':'2'},{'id':'3'}]") },
+            { "b", ENTITIES("{'similar':[{'id':'7'}],'id':'1'},{'similar':[{'id':'7'}],'id':'3'},"
+                            "{'similar':[{'id':'7'}],'id':'2'}") },
+            { "c", ENTITIES("{'stock':70}"), "[" ITEM(7) "]" } },
+          "{'items':[{'similar':[{'stock':70}]},{'similar':[{'stock':70}]},{'similar':[{'stock':70}]}]}" },
+        { "the effects of a mutation",
+          "mutation { made { rating } }",
+          { { "a", DATA("'made':[{'id':'1'},{'id':'1'}]") },
+            { "b", ENTITIES("{'id':'1'}") },
+            { "b", ENTITIES("{'rating':1,'id':'1'},{'rating':2,'id':'1'}"), "[" ITEM(1) "," ITEM(1) "]" } },
+          "{'made':[{'rating':1},{'rating':2}]}" },
+    };
+    scripts_check(scripts, COUNT_OF(scripts));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +325,7 @@ int main(void)
         cmocka_unit_test(types_keep_their_own_cells),
         cmocka_unit_test(values_of_any_length_arrive_whole),
         cmocka_unit_test(two_fetches_fill_one_object),
+        cmocka_unit_test(equal_objects_keep_what_differs_between_their_places),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
