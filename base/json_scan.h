@@ -60,16 +60,16 @@ struct json_usual_length {
 /* Gives what `simd_skip_short_plain` does. Each value must wait for the end of the last to be found, but IDs
  * and dates keep their length, and a branch on that lets the processor run ahead. Other strings would upset
  * the branch, and soon stop taking it. */
-static ALWAYS_INLINE const char *json_scan_short_plain(const char *at, struct json_usual_length *usual)
+static ALWAYS_INLINE size_t json_scan_short_plain(const char *at, struct json_usual_length *usual)
 {
     enum { MAX_CHANGES = 6, VARIES = UINT8_MAX };
     size_t len = (size_t)(simd_skip_short_plain(at) - at);
     size_t foreseen = simd_opaque(usual->bytes);
     if (len == usual->bytes)
-        return at + foreseen;
+        return foreseen;
     if (UNLIKELY(usual->bytes != VARIES))
         usual->bytes = ++usual->changes < MAX_CHANGES ? (uint8_t)len : VARIES;
-    return at + len;
+    return len;
 }
 
 static ALWAYS_INLINE const char *json_skip_digits(const char *at)

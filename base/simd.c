@@ -34,21 +34,59 @@ size_t portable_printable_blocks(struct str text)
 
 #include <immintrin.h>
 
-__attribute__((target("avx2"))) static const char *skip_plain_with_avx2(const char *at)
+#define WITH_AVX2 __attribute__((target("avx2,bmi")))
+
+typedef signed char wide_bytes __attribute__((vector_size(SIMD_PADDING)));
+typedef unsigned char wide_unsigned_bytes __attribute__((vector_size(SIMD_PADDING)));
+
+#define EIGHT(c) c, c, c, c, c, c, c, c
+#define FILL(c)                                                                                              \
+    {                                                                                                        \
+        EIGHT(c), EIGHT(c), EIGHT(c), EIGHT(c)                                                               \
+    }
+
+static const struct wide_constants {
+    wide_bytes two, space, quote, backslash, comma, point, bracket, zero, to_top, below_digits;
+} constants = { FILL(2),   FILL(' '), FILL('"'), FILL('\\'),           FILL(','),
+                FILL('.'), FILL(']'), FILL('0'), FILL(INT8_MAX - '9'), FILL(INT8_MAX - 10) };
+
+/* gcc would build each with three instructions in every call, where reading it takes none. */
+static ALWAYS_INLINE const struct wide_constants *wide_constants(void)
 {
-    for (;; at += sizeof(__m256i)) {
-        __m256i bytes = _mm256_loadu_si256((const __m256i *)(const void *)at);
-        __m256i high = _mm256_cmpgt_epi8(_mm256_xor_si256(bytes, _mm256_set1_epi8(2)), _mm256_set1_epi8(' '));
-        __m256i plain = _mm256_andnot_si256(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8('\\')), high);
-        unsigned special = ~(unsigned)_mm256_movemask_epi8(plain);
-        if (special)
-            return at + __builtin_ctz(special);
+    return (const struct wide_constants *)simd_opaque((uintptr_t)&constants);
+}
+
+static bool has_avx2(void)
+{
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi");
+}
+
+WITH_AVX2 static ALWAYS_INLINE wide_bytes load_wide(const char *at)
+{
+    return (wide_bytes)_mm256_loadu_si256((const __m256i *)(const void *)at);
+}
+
+WITH_AVX2 static ALWAYS_INLINE uint64_t bits_of(wide_bytes comparison, size_t offset)
+{
+    return (uint64_t)(unsigned)_mm256_movemask_epi8((__m256i)comparison) << offset;
+}
+
+WITH_AVX2 static const char *skip_plain_with_avx2(const char *at)
+{
+    const struct wide_constants *all = wide_constants();
+    for (;; at += SIMD_PADDING) {
+        wide_bytes bytes = load_wide(at);
+        __m256i high = (__m256i)((bytes ^ all->two) > all->space);
+        unsigned plain =
+            (unsigned)_mm256_movemask_epi8(_mm256_andnot_si256((__m256i)(bytes == all->backslash), high));
+        if (plain != UINT32_MAX)
+            return at + simd_run(plain);
     }
 }
 
 const char *simd_skip_long_plain(const char *at)
 {
-    return __builtin_cpu_supports("avx2") ? skip_plain_with_avx2(at) : simd_skip_plain(at);
+    return has_avx2() ? skip_plain_with_avx2(at) : simd_skip_plain(at);
 }
 
 static simd_mask high_bits(simd_bytes bytes)
@@ -166,26 +204,23 @@ size_t simd_printable_blocks(struct str text)
  * bit for each byte, and go on from its last comma. They read no vector after one in which the list may end.
  */
 
-static uint64_t bits_of(simd_bytes comparison, size_t offset)
-{
-    return (uint64_t)simd_mask_of(comparison) << offset;
-}
-
 static uint64_t bits_below(uint64_t bits)
 {
     return (bits - 1) & ~bits;
 }
 
-const char *simd_skip_string_list(const char *at)
+WITH_AVX2 static const char *skip_string_list(const char *at)
 {
+    const struct wide_constants *all = wide_constants();
     for (at += 2; at[-1] == '"';) {
         uint64_t quotes = 0, commas = 0, stops = 0;
-#pragma GCC unroll 4
-        for (size_t offset = 0; offset < SIMD_BLOCK; offset += SIMD_WIDTH) {
-            simd_bytes bytes = simd_load(at + offset);
-            quotes |= bits_of(bytes == '"', offset);
-            commas |= bits_of(bytes == ',', offset);
-            stops |= bits_of((bytes < ' ') | (bytes == '\\') | (bytes == ']'), offset);
+#pragma GCC unroll 2
+        for (size_t offset = 0; offset < SIMD_BLOCK; offset += SIMD_PADDING) {
+            wide_bytes bytes = load_wide(at + offset);
+            quotes |= bits_of(bytes == all->quote, offset);
+            commas |= bits_of(bytes == all->comma, offset);
+            stops |=
+                bits_of((bytes < all->space) | (bytes == all->backslash) | (bytes == all->bracket), offset);
             if (stops)
                 break;
         }
@@ -203,20 +238,20 @@ const char *simd_skip_string_list(const char *at)
     return NULL;
 }
 
-const char *simd_skip_number_list(const char *at, bool may_have_fractions)
+WITH_AVX2 static const char *skip_number_list(const char *at, bool may_have_fractions)
 {
+    const struct wide_constants *all = wide_constants();
     for (at++;;) {
         uint64_t digits = 0, zeros = 0, commas = 0, points = 0, stops = 0;
-#pragma GCC unroll 4
-        for (size_t offset = 0; offset < SIMD_BLOCK; offset += SIMD_WIDTH) {
-            simd_bytes bytes = simd_load(at + offset);
-            simd_bytes digit = simd_add(bytes, INT8_MAX - '9') > INT8_MAX - 10;
-            simd_bytes comma = bytes == ',', point = bytes == '.';
-            digits |= bits_of(digit, offset);
-            zeros |= bits_of(bytes == '0', offset);
-            commas |= bits_of(comma, offset);
-            points |= bits_of(point, offset);
-            stops = (uint64_t)(simd_mask_of(digit | comma | point) ^ SIMD_ALL_BYTES) << offset;
+#pragma GCC unroll 2
+        for (size_t offset = 0; offset < SIMD_BLOCK; offset += SIMD_PADDING) {
+            wide_bytes bytes = load_wide(at + offset);
+            wide_bytes moved = (wide_bytes)((wide_unsigned_bytes)bytes + (wide_unsigned_bytes)all->to_top);
+            digits |= bits_of(moved > all->below_digits, offset);
+            zeros |= bits_of(bytes == all->zero, offset);
+            commas |= bits_of(bytes == all->comma, offset);
+            points |= bits_of(bytes == all->point, offset);
+            stops = ~(digits | commas | points) & (uint64_t)UINT32_MAX << offset;
             if (stops)
                 break;
         }
@@ -236,6 +271,16 @@ const char *simd_skip_number_list(const char *at, bool may_have_fractions)
             return at[end] == ']' ? at + end : NULL;
         at += end + 1;
     }
+}
+
+const char *simd_skip_string_list(const char *at)
+{
+    return has_avx2() ? skip_string_list(at) : NULL;
+}
+
+const char *simd_skip_number_list(const char *at, bool may_have_fractions)
+{
+    return has_avx2() ? skip_number_list(at, may_have_fractions) : NULL;
 }
 
 #else

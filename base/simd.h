@@ -38,7 +38,8 @@ const char *portable_skip_text(const char *at);
 const char *simd_skip_long_plain(const char *at);
 
 /* Each takes the `[` of a JSON list without white space, and gives the `]` if all items are plain strings, or
- * numbers without an exponent and with at most nine digits in a row. They may give NULL even then. */
+ * numbers without an exponent and with at most nine digits in a row. They may give NULL even then,
+ * and always do without AVX2. */
 const char *simd_skip_string_list(const char *at);
 const char *simd_skip_number_list(const char *at, bool may_have_fractions);
 
@@ -134,12 +135,6 @@ static inline bool portable_starts_with(const char *at, const char *prefix, size
     return portable_common_length(at, prefix, len) == len;
 }
 
-/* Up to SIMD_WIDTH bytes, ready to be compared. */
-struct simd_prefix {
-    char bytes[SIMD_WIDTH];
-    uint64_t places; /* those that count, as a mask, or without vectors as a count */
-};
-
 #if defined(SIMD_SSE2) || defined(SIMD_NEON)
 
 /* C's operators work on each byte of these, and a comparison gives all ones where it holds. The instruction
@@ -152,6 +147,8 @@ typedef unsigned char simd_unsigned_bytes __attribute__((vector_size(SIMD_WIDTH)
 typedef unsigned simd_mask;
 #define SIMD_MASK_BITS 1
 #define SIMD_ALL_BYTES 0xffffU
+#define SIMD_PLACES SIMD_ALL_BYTES
+#define SIMD_NEVER (1U << SIMD_WIDTH)
 
 static inline simd_mask simd_mask_of(simd_bytes comparison)
 {
@@ -184,6 +181,8 @@ static inline size_t simd_run_of_two(simd_mask first, simd_mask second)
 typedef uint64_t simd_mask;
 #define SIMD_MASK_BITS 4
 #define SIMD_ALL_BYTES UINT64_MAX
+#define SIMD_PLACES (UINT64_MAX / 0xf) /* one bit of each byte's four */
+#define SIMD_NEVER 2U
 
 /* NEON cannot gather a bit from each byte, but one narrowing shift keeps half of each. */
 static inline simd_mask simd_mask_of(simd_bytes comparison)
@@ -270,7 +269,7 @@ static ALWAYS_INLINE struct simd_non_digits simd_find_non_digits(const char *at)
 #ifdef SIMD_SSE2
     return (struct simd_non_digits){ simd_first(others), simd_first(others & (others - 1)) };
 #else
-    others &= SIMD_ALL_BYTES / 0xf;
+    others &= SIMD_PLACES;
     return (struct simd_non_digits){ simd_first(others), simd_first(others & (others - 1)) + !others };
 #endif
 }
@@ -324,33 +323,24 @@ static ALWAYS_INLINE bool simd_starts_with(const char *at, const char *prefix, s
     }
 }
 
-/* `len` is from 1 to SIMD_WIDTH. */
-static ALWAYS_INLINE struct simd_prefix simd_prefix_of(const char *text, size_t len)
+/* Compares SIMD_WIDTH bytes, for `simd_agree` to ask about any number of first ones. */
+static ALWAYS_INLINE simd_mask simd_differences(const char *at, const char *expected, bool skips_first)
 {
-    struct simd_prefix prefix = { .places = SIMD_ALL_BYTES >> (SIMD_WIDTH - len) * SIMD_MASK_BITS };
-    memcpy(prefix.bytes, text, SIMD_WIDTH);
-    return prefix;
-}
-
-static ALWAYS_INLINE bool simd_has_prefix(const char *at, const struct simd_prefix *prefix, bool skips_first)
-{
-    simd_mask same = simd_mask_of(simd_load(at) == simd_load(prefix->bytes));
-    return (~(same | (((simd_mask)skips_first << SIMD_MASK_BITS) - skips_first)) &
-            (simd_mask)prefix->places) == 0;
+    simd_mask same = simd_mask_of(simd_load(at) == simd_load(expected));
+    return ~(same | skips_first) | (SIMD_MASK_BITS > 1 ? SIMD_NEVER : 0);
 }
 
 #else
 
-static inline struct simd_prefix simd_prefix_of(const char *text, size_t len)
-{
-    struct simd_prefix prefix = { .places = len };
-    memcpy(prefix.bytes, text, SIMD_WIDTH);
-    return prefix;
-}
+typedef unsigned simd_mask;
+#define SIMD_PLACES 0xffffU
+#define SIMD_NEVER (1U << SIMD_WIDTH)
+#define SIMD_MASK_BITS 1
 
-static inline bool simd_has_prefix(const char *at, const struct simd_prefix *prefix, bool skips_first)
+static inline simd_mask simd_differences(const char *at, const char *expected, bool skips_first)
 {
-    return portable_starts_with(at + skips_first, prefix->bytes + skips_first, prefix->places - skips_first);
+    return ~0U << (skips_first + portable_common_length(at + skips_first, expected + skips_first,
+                                                        SIMD_WIDTH - skips_first));
 }
 
 #define simd_skip_text portable_skip_text
@@ -369,6 +359,17 @@ static inline bool simd_has_prefix(const char *at, const struct simd_prefix *pre
 
 #endif
 
+/* For `simd_agree`: the first `len` bytes, from 1 to SIMD_WIDTH. With SIMD_NEVER, nothing agrees. */
+static ALWAYS_INLINE simd_mask simd_places(size_t len)
+{
+    return SIMD_PLACES >> (SIMD_WIDTH - len) * SIMD_MASK_BITS;
+}
+
+static ALWAYS_INLINE bool simd_agree(simd_mask differences, simd_mask places)
+{
+    return (differences & places) == 0;
+}
+
 /* Copies SIMD_PADDING bytes, in the vectors that compilers make of these calls on any target. What lies past
  * the text that is meant may overlap the copy. */
 static ALWAYS_INLINE void simd_copy_short(char *to, const char *from)
@@ -380,17 +381,27 @@ static ALWAYS_INLINE void simd_copy_short(char *to, const char *from)
     memcpy(to + sizeof first, &second, sizeof second);
 }
 
+/* For more than SIMD_PADDING bytes. Returns `to + len`. */
+static ALWAYS_INLINE char *simd_copy_long(char *to, const char *from, size_t len)
+{
+    enum { LONG = 128 }; /* libc has wider vectors */
+    if (len > LONG)
+        return (char *)memcpy(to, from, len) + len;
+    simd_copy_short(to, from);
+    simd_copy_short(to + SIMD_PADDING, from + SIMD_PADDING);
+    if (len > 2 * SIMD_PADDING) {
+        simd_copy_short(to + 2 * SIMD_PADDING, from + 2 * SIMD_PADDING);
+        simd_copy_short(to + len - SIMD_PADDING, from + len - SIMD_PADDING);
+    }
+    return to + len;
+}
+
 /* Returns `to + len`. */
 static ALWAYS_INLINE char *simd_copy(char *to, const char *from, size_t len)
 {
-    enum { LONG = 128 }; /* libc has wider vectors */
+    if (UNLIKELY(len > SIMD_PADDING))
+        return simd_copy_long(to, from, len);
     simd_copy_short(to, from);
-    if (LIKELY(len <= SIMD_PADDING))
-        return to + len;
-    if (len > LONG)
-        return (char *)memcpy(to, from, len) + len;
-    for (size_t done = SIMD_PADDING; done < len; done += SIMD_PADDING)
-        simd_copy_short(to + done, from + done);
     return to + len;
 }
 

@@ -243,15 +243,10 @@ static const char *skip_plain_items_of_kind(const char *at, enum program_scan_ki
     return kind == SCAN_FLOAT ? skip_plain_items(at, SCAN_FLOAT) : at;
 }
 
-const char *leaves_scan_compact_list(struct scanner *s, const char *at, const struct program_scan *scan,
-                                     struct cell *cell)
+const char *leaves_scan_compact_items(struct scanner *s, const char *at, const struct program_scan *scan,
+                                      struct cell *cell)
 {
     const char *opening = at;
-    const char *closing = scan->kind <= SCAN_ID      ? simd_skip_string_list(at)
-                          : scan->kind <= SCAN_FLOAT ? simd_skip_number_list(at, scan->kind == SCAN_FLOAT)
-                                                     : NULL;
-    if (LIKELY(closing))
-        return leaves_keep_span(s, at, closing + 1, cell);
     at = at[1] == ']' ? at + 1 : skip_plain_items_of_kind(at, scan->kind);
     while (at == opening || *at == ',') {
         const char *start = at + 1;

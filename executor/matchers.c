@@ -13,7 +13,6 @@ static unsigned kind_of(const struct program *program, const struct program_scan
 
 struct matcher *matcher_make(const struct row_store *store, uint32_t index)
 {
-    static const char end[SIMD_WIDTH] = "}";
     const struct program *program = store->program;
     const struct program_shape *shape = &program->shapes.items[index];
     /* Only the first scan of one with cases is ever used. */
@@ -32,17 +31,24 @@ struct matcher *matcher_make(const struct row_store *store, uint32_t index)
     PROGRAM_EACH (scan, program, scans, scans) {
         bool is_long = scan->key.len > SIMD_WIDTH;
         uint8_t kind = (uint8_t)kind_of(program, scan);
-        *step++ = (struct step){
-            .lead =
-                simd_prefix_of(program->text.ptr + scan->key.offset, is_long ? SIMD_WIDTH : scan->key.len),
+        bool is_string = (kind <= SCAN_ID || kind == SCAN_CUSTOM) && scan->key.len < SIMD_WIDTH;
+        *step = (struct step){
+            .places = simd_places(is_long ? SIMD_WIDTH : scan->key.len),
+            .string_places = is_string ? simd_places(scan->key.len + 1) : SIMD_NEVER,
             .kind = is_long ? STEP_LONG_KEY : kind,
             .value_kind = kind,
             .lead_len = scan->key.len,
             .offset = offsetof(struct row, cells) + scan->cell * sizeof(struct cell),
             .scan = scan,
         };
+        memcpy(step->lead, program->text.ptr + scan->key.offset, SIMD_WIDTH);
+        if (is_string)
+            step->lead[scan->key.len] = '"';
+        step++;
     }
-    *step = (struct step){ .lead = simd_prefix_of(end, 1), .kind = STEP_END, .lead_len = 1 };
+    *step = (struct step){
+        .lead = "}", .places = simd_places(1), .string_places = SIMD_NEVER, .kind = STEP_END, .lead_len = 1
+    };
     return matcher;
 }
 
@@ -50,6 +56,6 @@ void matcher_make_guesses(struct matcher *matcher)
 {
     memset(matcher->guesses, 0, sizeof matcher->guesses);
     for (size_t i = 0; i <= UINT8_MAX && matcher->steps[i].kind != STEP_END; i++)
-        matcher->guesses[matcher_guess_place(matcher->steps[i].lead.bytes + 2)] = (uint8_t)i;
+        matcher->guesses[matcher_guess_place(matcher->steps[i].lead + 2)] = (uint8_t)i;
     matcher->has_guesses = true;
 }

@@ -17,7 +17,11 @@ enum step_kind {
 };
 
 struct step {
-    struct simd_prefix lead; /* all that lies between the last value and its own: `,"key":`, or `}` */
+    /* All that lies between the last value and its own: `,"key":`, or `}`. A quote follows, if there is room.
+     */
+    char lead[SIMD_WIDTH];
+    simd_mask places;        /* of the lead */
+    simd_mask string_places; /* the same with that quote, if a string may follow; else SIMD_NEVER */
     uint8_t kind, value_kind;
     struct json_usual_length length; /* of its strings */
     uint32_t lead_len;

@@ -213,10 +213,11 @@ static ALWAYS_INLINE const char *fill(struct cell *cell, struct cell value, cons
 static ALWAYS_INLINE const char *scan_string(struct scanner *s, const char *at, struct step *step,
                                              struct cell *cell)
 {
-    const char *end = json_scan_short_plain(at + 1, &step->length);
-    if (LIKELY(*end == '"'))
-        return fill(cell, cell_of_span(at, end + 1), end + 1);
-    if (end > at + SIMD_PADDING && LIKELY(*(end = simd_skip_long_plain(end)) == '"'))
+    size_t len = json_scan_short_plain(at + 1, &step->length);
+    if (LIKELY(at[len + 1] == '"'))
+        return fill(cell, cell_of_span(at, at + len + 2), at + len + 2);
+    const char *end = at + 1 + len;
+    if (len == SIMD_PADDING && LIKELY(*(end = simd_skip_long_plain(end)) == '"'))
         return leaves_keep_span(s, at, end + 1, cell);
     return (end = json_scan_string_rest(end)) ? leaves_keep_span(s, at, end, cell) : NULL;
 }
@@ -273,6 +274,12 @@ static ALWAYS_INLINE const char *scan_field(struct scanner *s, const char *at, s
 static ALWAYS_INLINE struct cell *cell_of_step(struct row *row, const struct step *step)
 {
     return (struct cell *)(void *)((char *)row + step->offset);
+}
+
+/* But for its first byte. */
+static ALWAYS_INLINE bool has_lead(const char *at, const struct step *step)
+{
+    return simd_agree(simd_differences(at, step->lead, true), step->places);
 }
 
 static ALWAYS_INLINE bool has_long_key(const struct scanner *s, const char *at, const struct step *step)
@@ -345,7 +352,7 @@ NEVER_INLINE static const char *scan_in_any_order(struct scanner *s, const char 
     for (bool more = done > 0 ? json_scan_next(&at, '}') : json_scan_enter(&at, '}'); more;
          more = json_scan_next(&at, '}')) {
         struct step *step = &matcher->steps[matcher->guesses[matcher_guess_place(at + 1)]];
-        if (LIKELY(simd_has_prefix(at - 1, &step->lead, true) &&
+        if (LIKELY(has_lead(at - 1, step) &&
                    (step->kind != STEP_LONG_KEY || has_long_key(s, at - 1, step)))) {
             at = json_scan_space(at - 1 + step->lead_len);
         } else {
@@ -374,9 +381,17 @@ NEVER_INLINE static const char *scan_in_any_order(struct scanner *s, const char 
 static ALWAYS_INLINE const char *scan_steps(struct scanner *s, const char *at, struct matcher *matcher,
                                             struct row *row, struct step *step, bool is_new)
 {
-    if (UNLIKELY(!simd_has_prefix(at, &step->lead, true)))
-        return scan_in_any_order(s, at, matcher, row, step - matcher->steps);
-    do {
+    for (simd_mask differences = simd_differences(at, step->lead, true);;
+         differences = simd_differences(at, (++step)->lead, false)) {
+        simd_prefetch_line(at + BYTES_AHEAD);
+        if (simd_agree(differences, step->string_places) &&
+            LIKELY(is_new || cell_of_step(row, step)->bits == 0)) {
+            if (UNLIKELY(!(at = scan_string(s, at + step->lead_len, step, cell_of_step(row, step)))))
+                return NULL;
+            continue;
+        }
+        if (UNLIKELY(!simd_agree(differences, step->places)))
+            break;
         unsigned kind = step->kind;
         if (UNLIKELY(kind >= STEP_KEY)) {
             if (kind == STEP_END)
@@ -386,7 +401,6 @@ static ALWAYS_INLINE const char *scan_steps(struct scanner *s, const char *at, s
             kind = step->value_kind;
         }
         at += step->lead_len;
-        simd_prefetch_line(at + BYTES_AHEAD);
         if (LIKELY(kind < STEP_KEY && (is_new || cell_of_step(row, step)->bits == 0)))
             at = scan_field(s, at, step, kind, row, cell_of_step(row, step));
         else if (!is_new && kind == STEP_KEY && (uint8_t)*at > ' ')
@@ -395,7 +409,7 @@ static ALWAYS_INLINE const char *scan_steps(struct scanner *s, const char *at, s
             at = scan_any_member(s, at, step->scan, row);
         if (UNLIKELY(!at))
             return NULL;
-    } while (LIKELY(simd_has_prefix(at, &(++step)->lead, false)));
+    }
     return scan_in_any_order(s, at, matcher, row, step - matcher->steps);
 }
 
@@ -436,11 +450,11 @@ static ALWAYS_INLINE const char *scan_new_row(struct scanner *s, const char *at,
     struct cell self = matcher->row.self;
     if (matcher->has_cases) {
         struct scanned_name type = { 0 };
-        if (LIKELY(simd_has_prefix(at, &step->lead, true) && step->kind != STEP_LONG_KEY))
+        if (LIKELY(has_lead(at, step) && step->kind != STEP_LONG_KEY))
             type = leaves_scan_name(s, at + step->lead_len, step->scan);
         struct matcher *own =
             type.name && !type.name->is_interface_object ? case_of(s, matcher, type.name) : NULL;
-        if (UNLIKELY(!own || *type.end != own->steps[1].lead.bytes[0]))
+        if (UNLIKELY(!own || *type.end != own->steps[1].lead[0]))
             return scan_unusual_abstract(s, at, matcher, parent, cell);
         matcher = own;
         self = cell_of_type(type.name);

@@ -92,10 +92,6 @@ const char *leaves_scan_invalid(struct scanner *s, const char *at, struct cell *
 const char *leaves_scan(struct scanner *s, const char *at, const struct program_scan *scan,
                         struct cell *cell);
 
-/* A list of leaves that the client can get byte for byte. NULL if it is any other. */
-const char *leaves_scan_compact_list(struct scanner *s, const char *at, const struct program_scan *scan,
-                                     struct cell *cell);
-
 static ALWAYS_INLINE const char *leaves_keep_span(struct scanner *s, const char *at, const char *end,
                                                   struct cell *cell)
 {
@@ -103,6 +99,20 @@ static ALWAYS_INLINE const char *leaves_keep_span(struct scanner *s, const char 
         return rows_box_span(&s->store, CELL_SPAN, (struct str){ at, (size_t)(end - at) }, cell) ? end : NULL;
     *cell = cell_of_span(at, end);
     return end;
+}
+
+const char *leaves_scan_compact_items(struct scanner *s, const char *at, const struct program_scan *scan,
+                                      struct cell *cell);
+
+/* A list of leaves that the client can get byte for byte. NULL if it is any other. */
+static ALWAYS_INLINE const char *leaves_scan_compact_list(struct scanner *s, const char *at,
+                                                          const struct program_scan *scan, struct cell *cell)
+{
+    const char *closing = scan->kind <= SCAN_ID      ? simd_skip_string_list(at)
+                          : scan->kind <= SCAN_FLOAT ? simd_skip_number_list(at, scan->kind == SCAN_FLOAT)
+                                                     : NULL;
+    return LIKELY(closing) ? leaves_keep_span(s, at, closing + 1, cell)
+                           : leaves_scan_compact_items(s, at, scan, cell);
 }
 
 #endif

@@ -17,6 +17,8 @@ struct member_layout {
     size_t key_len;
     ptrdiff_t offset; /* of its cell in the row; that of `self`, which is no span, if it has none */
     const struct program_output *output;
+    struct cell inner_type;   /* of the first object that it had */
+    struct row_layout *inner; /* of that type, until one has more than short leaves */
 };
 
 /* Its text can be copied for as long as the execution's `write_epoch` stays. */
@@ -50,6 +52,8 @@ static struct row_layout *make_layout(struct writer *w, struct program_range out
         member->offset = is_quick ? offsetof(struct row, cells) + output->cell * sizeof(struct cell)
                                   : offsetof(struct row, self);
         member->output = output;
+        member->inner_type.bits = 0;
+        member->inner = NULL;
         keys_len += member++->key_len;
     }
     *member = (struct member_layout){ .key = "{}",
@@ -264,51 +268,81 @@ NEVER_INLINE static char *write_member(struct writer *w, char *at, struct row *r
     return write_output(w, at, row, position);
 }
 
-/* What is usual but for a plain leaf. The key has been copied to `at`. */
-static ALWAYS_INLINE char *write_longer(struct writer *w, char *at, struct row *row, struct cell *cell,
-                                        const struct member_layout *member, struct position *position)
+static ALWAYS_INLINE struct cell *cell_of_member(struct row *row, const struct member_layout *member)
 {
-    const struct program_output *output = position->output = member->output;
-    char *value = at + member->key_len;
-    if (cell_row(*cell, output->table) && output->list_depth == 0)
-        return write_row(w, value, cell_address(*cell), position);
-    if (cell_is_short_id(*cell))
-        return write_quoted(w, value, (struct str){ cell_address(*cell), cell_detail(*cell) });
-    if (cell_is(*cell, CELL_LIST) && output->list_depth > 0)
-        return write_list(w, value, cell, position);
-    if (cell_is(*cell, CELL_NULL) && cell != &row->self && !(output->non_null & 1) && !w->has_parts)
-        return (char *)memcpy(value, null.ptr, null.len) + null.len;
-    if (cell_is(*cell, CELL_TYPE) && output->kind == OUTPUT_TYPENAME && member->key_len <= SHORT)
-        return write_quoted(w, value, program_str(w->program, cell_name(*cell)->text));
-    return write_member(w, at, row, member, position);
+    return (struct cell *)(void *)((char *)row + member->offset);
 }
 
-/* The hot loop. It goes on after a null that will null the object, to report the errors in the rest. */
+/* The hot loop. It stops after the key of the first member that is no short leaf, which may be the closing
+ * bracket. The layout's room is there. */
+static ALWAYS_INLINE struct member_layout *write_short_members(char **at, struct row *row,
+                                                               struct member_layout *member)
+{
+    for (;; member++) {
+        struct cell value = *cell_of_member(row, member);
+        size_t len = cell_tag(value);
+        simd_copy_short(*at, member->key);
+        *at += member->key_len;
+        if (UNLIKELY(len - 1 >= SHORT))
+            return member;
+        simd_copy_short(*at, cell_address(value));
+        *at += len;
+    }
+}
+
+/* Most objects within others hold only short leaves, and can do without a call and a position. */
+static ALWAYS_INLINE char *write_object(struct writer *w, char *at, struct row *row,
+                                        struct member_layout *member, const struct position *position)
+{
+    struct row_layout *inner = member->inner;
+    if (inner && row->self.bits == member->inner_type.bits &&
+        (uintptr_t)at + inner->room <= (uintptr_t)w->end) {
+        char *end = at;
+        if (LIKELY(!write_short_members(&end, row, inner->members)->output))
+            return end;
+        member->inner = NULL;
+    } else if (UNLIKELY(member->inner_type.bits == 0 && cell_is(row->self, CELL_TYPE))) {
+        member->inner_type = row->self;
+        member->inner = layout_of(w, member->output->first_branch + cell_name(row->self)->branch);
+    }
+    return write_row(w, at, row, position);
+}
+
+/* What is usual but for a plain leaf. `at` follows the key. */
+static ALWAYS_INLINE char *write_longer(struct writer *w, char *at, struct row *row,
+                                        struct member_layout *member, struct position *position)
+{
+    const struct program_output *output = position->output = member->output;
+    struct cell *cell = cell_of_member(row, member);
+    if (cell_row(*cell, output->table) && output->list_depth == 0)
+        return write_object(w, at, cell_address(*cell), member, position);
+    if (cell_is_short_id(*cell))
+        return write_quoted(w, at, (struct str){ cell_address(*cell), cell_detail(*cell) });
+    if (cell_is(*cell, CELL_LIST) && output->list_depth > 0)
+        return write_list(w, at, cell, position);
+    if (cell_is(*cell, CELL_NULL) && cell != &row->self && !(output->non_null & 1) && !w->has_parts)
+        return (char *)memcpy(at, null.ptr, null.len) + null.len;
+    if (cell_is(*cell, CELL_TYPE) && output->kind == OUTPUT_TYPENAME && member->key_len <= SHORT)
+        return write_quoted(w, at, program_str(w->program, cell_name(*cell)->text));
+    return write_member(w, at - member->key_len, row, member, position);
+}
+
+/* It goes on after a null that will null the object, to report the errors in the rest. */
 static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row *row,
-                                         const struct row_layout *layout, struct position *position)
+                                         struct row_layout *layout, struct position *position)
 {
     size_t start = (size_t)(at - w->data);
     size_t violations = w->violations;
     if (UNLIKELY(!layout || !make_room(w, &at, 0, layout->room)))
         return NULL;
-    for (const struct member_layout *member = layout->members;; member++) {
-        struct cell *cell = (struct cell *)(void *)((char *)row + member->offset);
-        struct cell value = *cell;
-        size_t key_len = member->key_len;
-        simd_copy_short(at, member->key);
-        if (LIKELY(cell_tag(value) - 1 < SHORT)) {
-            simd_copy_short(at + key_len, cell_address(value));
-            at += key_len + cell_tag(value);
-        } else if (cell_is_plain(value) &&
-                   (uintptr_t)at + cell_tag(value) + layout->room <= (uintptr_t)w->end) {
-            at = simd_copy(at + key_len, cell_address(value), cell_tag(value));
-        } else if (!member->output) {
-            at += key_len;
-            break;
-        } else if (UNLIKELY(!(at = write_longer(w, at, row, cell, member, position)) ||
-                            !make_room(w, &at, 0, layout->room))) {
+    for (struct member_layout *member = layout->members;
+         (member = write_short_members(&at, row, member))->output; member++) {
+        struct cell value = *cell_of_member(row, member);
+        if (cell_is_plain(value) && (uintptr_t)at + cell_tag(value) + layout->room <= (uintptr_t)w->end)
+            at = simd_copy_long(at, cell_address(value), cell_tag(value));
+        else if (UNLIKELY(!(at = write_longer(w, at, row, member, position)) ||
+                          !make_room(w, &at, 0, layout->room)))
             return NULL;
-        }
     }
     if (UNLIKELY(w->violations != violations))
         return rewind_to_null(w, at, start, violations, &row->self, position->up);
@@ -316,7 +350,7 @@ static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row 
 }
 
 NEVER_INLINE static char *write_outputs(struct writer *w, char *at, struct row *row,
-                                        const struct row_layout *layout, const struct position *up)
+                                        struct row_layout *layout, const struct position *up)
 {
     return write_members(w, at, row, layout, &(struct position){ .up = up });
 }
@@ -396,6 +430,8 @@ NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, 
     size_t start = (size_t)(at - w->data);
     size_t violations = w->violations;
     uint32_t cold_count = list->count > CACHED_ROWS ? list->count : 0;
+    struct row_layout *layout = NULL;
+    struct cell type = { UINT64_MAX }; /* whose layout that is */
     for (; position.index < list->count; position.index++) {
         struct row *row = cell_row(list->items[position.index], table);
         if (position.index + ROWS_AHEAD < cold_count)
@@ -403,9 +439,10 @@ NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, 
         if (UNLIKELY(!make_room(w, &at, 1, 0)))
             return NULL;
         *at++ = ',';
-        if (LIKELY(row && cell_is(row->self, CELL_TYPE) && !row->is_shared))
-            at = write_members(w, at, row, layout_of(w, output->first_branch + cell_name(row->self)->branch),
-                               &inner);
+        if (row && UNLIKELY(row->self.bits != type.bits) && cell_is(row->self, CELL_TYPE))
+            layout = layout_of(w, output->first_branch + cell_name(type = row->self)->branch);
+        if (LIKELY(row && row->self.bits == type.bits && !row->is_shared))
+            at = write_members(w, at, row, layout, &inner);
         else
             at = write_cell(w, at, &list->items[position.index], &position);
         if (UNLIKELY(!at))
@@ -492,7 +529,7 @@ bool writer_write(struct writer *w, struct row *row, uint32_t branch, const stru
 {
     if (!buffer_reserve(w->out, 0))
         return false;
-    const struct row_layout *layout = outputs ? make_layout(w, *outputs) : layout_of(w, branch);
+    struct row_layout *layout = outputs ? make_layout(w, *outputs) : layout_of(w, branch);
     set_end(w);
     char *at = write_outputs(w, w->data + w->out->len, row, layout, NULL);
     if (at)

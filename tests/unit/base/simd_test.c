@@ -251,12 +251,14 @@ static void a_short_prefix_is_compared_in_each_place(void **state)
     (void)state;
     static const char text[2 * SIMD_WIDTH] = "0123456789abcdefghij";
     for (size_t len = 1; len <= SIMD_WIDTH; len++) {
-        struct simd_prefix prefix = simd_prefix_of(text, len);
         for (size_t wrong = 0; wrong <= SIMD_WIDTH; wrong++) {
             char *other = memcpy(page, text, sizeof text);
             other[wrong] = '-';
-            assert_int_equal(simd_has_prefix(other, &prefix, false), wrong >= len);
-            assert_int_equal(simd_has_prefix(other, &prefix, true), wrong >= len || wrong == 0);
+            simd_mask differences = simd_differences(other, text, false);
+            assert_int_equal(simd_agree(differences, simd_places(len)), wrong >= len);
+            assert_false(simd_agree(differences, SIMD_NEVER));
+            assert_int_equal(simd_agree(simd_differences(other, text, true), simd_places(len)),
+                             wrong >= len || wrong == 0);
         }
     }
 }
@@ -288,7 +290,7 @@ static void compare_lists(const char *pattern, const char *const items[4],
     }
     regfree(&regex);
 #ifdef SIMD_SSE2
-    assert_int_equal(skipped, clean);
+    assert_int_equal(skipped, __builtin_cpu_supports("avx2") ? clean : 0);
 #else
     assert_true(skipped <= clean);
 #endif

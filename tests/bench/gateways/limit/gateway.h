@@ -136,7 +136,7 @@ static ALWAYS_INLINE const char *note_value(const char *at, const char *(*scan)(
 static ALWAYS_INLINE const char *note_string(const char *at, struct json_usual_length *usual,
                                              struct str *value)
 {
-    const char *end = *at == '"' ? json_scan_short_plain(at + 1, usual) : NULL;
+    const char *end = *at == '"' ? at + 1 + json_scan_short_plain(at + 1, usual) : NULL;
     end = !end ? EXPECT(at, "null") : LIKELY(*end == '"') ? end + 1 : checked(json_scan_string_rest(end));
     *value = (struct str){ at, (size_t)(end - at) };
     return end;
