@@ -4,8 +4,9 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
+#include "base/simd.h"
 
-enum { NEW_SHARE = 8, BYTES_PER_TRACE = 2048, MIN_TRACES = 64, MAX_TRACES = 1 << 16, MIN_NEW_COUNT = 32 };
+enum { NEW_SHARE = 8, BYTES_PER_TRACE = 2048, MIN_TRACES = 64, MAX_TRACES = 1 << 16, MIN_NEW_COUNT = 8 };
 
 void cache_init(struct cache *cache, size_t max_bytes)
 {
@@ -93,8 +94,8 @@ struct cache_entry *cache_find(struct cache *cache, const struct cache_key *key)
     }
     /* The caller is likely to make the entry, and then to ask for both. */
     if (cache->traces) {
-        __builtin_prefetch(&cache->traces[key->hash % cache->trace_count]);
-        __builtin_prefetch(&cache->traces[~key->hash % cache->trace_count]);
+        simd_prefetch_line(&cache->traces[key->hash % cache->trace_count]);
+        simd_prefetch_line(&cache->traces[~key->hash % cache->trace_count]);
     }
     return NULL;
 }

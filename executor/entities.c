@@ -315,7 +315,7 @@ static bool is_cached(const struct execution *e, const struct program_target *ta
 static ALWAYS_INLINE struct lookahead start_lookahead(const struct execution *e,
                                                       const struct occurrence *first)
 {
-    if (LIKELY(is_cached(e, first->target)))
+    if (LIKELY(is_cached(e, first->target)) || key_cell(e->program, first->target) == PROGRAM_NONE)
         return (struct lookahead){ 0 };
     struct lookahead ahead = { first, first, first->target, key_cell(e->program, first->target) };
     for (int i = 0; i < 2 * ROWS_AHEAD; i++)

@@ -280,6 +280,7 @@ static enum step_result respond_after_time_out(struct request *request, struct p
 static enum step_result execute(struct request *request)
 {
     if (!request->execution) {
+        request_drop_whole_operation(request);
         request->execution = execution_start(request->arena, request->program, request->values,
                                              &request->worker_state->generation->execution_options);
         if (request->execution && request->wants_pending)

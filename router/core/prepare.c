@@ -155,6 +155,15 @@ const struct operation *request_whole_operation(struct request *request, struct 
     return worker_state_whole_operation(request->worker_state, found_for(request), errors);
 }
 
+void request_drop_whole_operation(struct request *request)
+{
+    struct found_operation *found = found_for(request);
+    if (found && found->whole) {
+        operation_free(found->whole);
+        found->whole = NULL;
+    }
+}
+
 const struct literals *request_literals(const struct request *request)
 {
     return found_for(request)->literals;

@@ -122,6 +122,8 @@ void worker_state_drop_operation(struct worker_state *worker_state, struct found
 
 /* The same for a request that has its operation. Its literals are NULL if none are lifted. */
 const struct operation *request_whole_operation(struct request *request, struct request_errors *errors);
+/* So that a request does not hold the syntax tree while it waits. A later call parses the text again. */
+void request_drop_whole_operation(struct request *request);
 const struct literals *request_literals(const struct request *request);
 const struct operation_usage *request_usage(struct request *request);
 /* Cheaper than that. Within a generation, requests with the same keyed hash have the same usage. */
