@@ -32,7 +32,7 @@ static inline void *arena_alloc(struct arena *arena, size_t size)
 {
 #ifndef MEMORY_ADDRESS_SANITIZER
     /* `room` is a multiple of the alignment, so the rounded size fits too. */
-    if (size < arena->room) {
+    if (__builtin_expect(size < arena->room, 1)) {
         size = (size + ARENA_ALIGNMENT - 1) & ~(size_t)(ARENA_ALIGNMENT - 1);
         void *memory = arena->next;
         arena->next += size;
@@ -85,6 +85,7 @@ void *arena_grow(struct arena *arena, void *items, uint32_t *capacity, size_t it
 
 /* Both results are followed by a NUL. */
 struct str arena_copy(struct arena *arena, struct str text);
-struct str arena_format(struct arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
+struct str arena_format(struct arena *arena, const char *format, ...)
+    __attribute__((format(printf, 2, 3), cold));
 
 #endif

@@ -20,7 +20,7 @@ enum guard_result {
 enum guard_result guard_run(int64_t max_steps, void (*work)(void *context), void *context);
 
 /* Leaves the innermost `guard_run` with `result`. */
-_Noreturn void guard_stop(enum guard_result result);
+_Noreturn void guard_stop(enum guard_result result) __attribute__((cold));
 
 extern _Thread_local int64_t guard_steps_left;
 extern _Thread_local uint64_t guard_steps_spent; /* under all of the guards that this thread has left */

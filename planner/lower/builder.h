@@ -91,7 +91,8 @@ enum { BEGIN_MARK = 4, END_MARK = 5, CONTEXT_HOLE = 6, LIST_HOLE = 7 };
 #define INSTANCE_MARK '\x03'
 
 void pieces_append_hole(struct buffer *out, char mark, uint32_t index);
-struct program_range pieces_add(struct builder *builder, struct str rest);
+/* `text` is a buffer's. */
+struct program_range pieces_add(struct builder *builder, struct str text);
 
 /* Writes the tables and their outputs, once no further cell will be asked for. */
 void tables_write(struct builder *builder);

@@ -32,18 +32,22 @@ static struct str list_name(struct builder *builder, struct str stem, uint32_t l
     return has_contexts ? arena_format(builder->arena, "%.*s%c", STR_ARG(stem), INSTANCE_MARK) : stem;
 }
 
+static void add_member(struct buffer *out, struct str before, struct str name, struct str between,
+                       struct str value)
+{
+    size_t length = before.len + name.len + between.len + value.len;
+    if (!buffer_reserve(out, length))
+        return;
+    str_copy(str_copy(str_copy(str_copy(out->data + out->len, before), name), between), value);
+    out->len += length;
+}
+
 static void add_variable(struct body *body, struct str name, struct str type, struct str value)
 {
     bool is_first = body->variable_count++ == 0;
     guard_spend(4 + (int64_t)value.len / 16);
-    buffer_append(&body->declarations, is_first ? STR("$") : STR(",$"));
-    buffer_append(&body->declarations, name);
-    buffer_append_char(&body->declarations, ':');
-    buffer_append(&body->declarations, type);
-    buffer_append(&body->values, is_first ? STR("\"") : STR(",\""));
-    buffer_append(&body->values, name);
-    buffer_append(&body->values, STR("\":"));
-    buffer_append(&body->values, value);
+    add_member(&body->declarations, is_first ? STR("$") : STR(",$"), name, STR(":"), type);
+    add_member(&body->values, is_first ? STR("\"") : STR(",\""), name, STR("\":"), value);
 }
 
 /* Some servers refuse a variable that is declared and not used. */
@@ -215,11 +219,25 @@ static void add_to_list(struct builder *builder, entity_lists *lists, target_lis
     VEC_PUSH(builder->arena, list->groups, group);
 }
 
+/* False if it surely prints as no other target of the fetch does. */
+static bool may_have_twin(const struct fetch *fetch, const struct target *target)
+{
+    enum { FEW_TARGETS = 8 };
+    const struct source *source = target->part->source;
+    if (fetch->targets.count > FEW_TARGETS)
+        return true;
+    VEC_EACH (other, fetch->targets)
+        if (other != target && other->part->source->local_type == source->local_type &&
+            (other->calls.count == target->calls.count || shapes_reads_typename(source)))
+            return true;
+    return false;
+}
+
 /* In a mutation, one entity at two positions has its fields run for each. */
 static target_list *find_group(struct builder *builder, const struct fetch *fetch,
                                const struct target *target)
 {
-    if (fetch->targets.count == 1 || planner_keeps_order(builder->planner))
+    if (planner_keeps_order(builder->planner) || !may_have_twin(fetch, target))
         return ARENA_NEW(builder->arena, target_list);
     calls_assign_keys(builder, &target->calls);
     struct buffer *text = intern_begin(builder->planner);

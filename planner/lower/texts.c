@@ -1,6 +1,7 @@
 /* The program's text, and the pieces that join it with a request's values. */
 #include <assert.h>
 
+#include "base/simd.h"
 #include "planner/lower/builder.h"
 
 void builder_grow_text(struct builder *builder, size_t extra)
@@ -39,68 +40,60 @@ void pieces_append_hole(struct buffer *out, char mark, uint32_t index)
     buffer_append_char(out, mark);
 }
 
-static inline void add_piece(struct builder *builder, enum program_piece_kind kind, struct str text,
-                             uint32_t index)
+/* The place of the next mark from `at` on, or the text's length. The text is padded. */
+static size_t find_mark(struct str text, size_t at)
 {
-    struct program_text added = text.len > 0 ? builder_text(builder, text) : (struct program_text){ 0 };
-    BUILDER_PUSH(builder, pieces, (struct program_piece){ kind, added, index });
-}
-
-/* Eight bytes at a time: taking 8 from a mark sets its high bit. */
-static struct str until_mark(struct str rest)
-{
-    static_assert(LIST_HOLE == 7, "the marks are the bytes below 8");
-    const uint64_t ones = UINT64_MAX / 0xff;
-    size_t length = 0;
-    for (uint64_t word; length + sizeof word <= rest.len; length += sizeof word) {
-        memcpy(&word, rest.ptr + length, sizeof word);
-        uint64_t marks = (le64toh(word) - 8 * ones) & ~le64toh(word) & 0x80 * ones;
-        if (marks)
-            return (struct str){ rest.ptr, length + (size_t)__builtin_ctzll(marks) / 8 };
+    static_assert(LIST_HOLE < COERCION_DEFAULT_MARK, "that is the highest mark");
+    while (at < text.len && (uint8_t)text.ptr[at] > COERCION_DEFAULT_MARK) {
+        size_t run = simd_count_printable(text.ptr + at);
+        at += run > 0 ? run : 1;
     }
-    while (length < rest.len && (uint8_t)rest.ptr[length] > LIST_HOLE)
-        length++;
-    return (struct str){ rest.ptr, length };
+    return at < text.len ? at : text.len;
 }
 
 /* Moves past the number and the mark that closes it. */
-static uint32_t take_number(struct str *rest, char mark)
+static uint32_t take_number(struct str text, size_t *at)
 {
     uint32_t number = 0;
-    struct str digits = str_cut(rest, mark);
-    for (size_t i = 0; i < digits.len; i++)
-        number = 10 * number + (uint32_t)(digits.ptr[i] - '0');
+    for (char digit; (digit = text.ptr[(*at)++]) >= '0';)
+        number = 10 * number + (uint32_t)(digit - '0');
     return number;
 }
 
-struct program_range pieces_add(struct builder *builder, struct str rest)
+/* The text is copied whole, and the pieces lie between its marks. */
+struct program_range pieces_add(struct builder *builder, struct str text)
 {
+    uint32_t offset = builder_text(builder, text).offset;
     uint32_t first = builder->pieces.count;
     uint32_t loop = 0;
-    while (rest.len > 0) {
-        struct str text = until_mark(rest);
-        if (text.len > 0)
-            add_piece(builder,
-                      memchr(text.ptr, COERCION_DEFAULT_MARK, text.len) ? PIECE_DEFAULTS : PIECE_TEXT, text,
-                      0);
-        if (text.len == rest.len)
+    for (size_t at = 0; at < text.len;) {
+        struct program_piece piece = { PIECE_TEXT, .text.offset = offset + (uint32_t)at };
+        size_t start = at;
+        while ((at = find_mark(text, at)) < text.len && text.ptr[at] == COERCION_DEFAULT_MARK) {
+            piece.kind = PIECE_DEFAULTS;
+            at++;
+        }
+        if ((piece.text.len = (uint32_t)(at - start)) > 0)
+            BUILDER_PUSH(builder, pieces, piece);
+        if (at == text.len)
             break;
 
-        char mark = rest.ptr[text.len];
-        rest = (struct str){ rest.ptr + text.len + 1, rest.len - text.len - 1 };
+        char mark = text.ptr[at++];
+        if (mark == END_MARK) {
+            builder->pieces.items[loop].index = builder->pieces.count - loop - 1;
+            continue;
+        }
+        piece = (struct program_piece){ .kind = PIECE_INSTANCE };
         if (mark == BEGIN_MARK) {
             loop = builder->pieces.count;
-            add_piece(builder, PIECE_EACH_INSTANCE, STR(","), 0);
-        } else if (mark == END_MARK) {
-            builder->pieces.items[loop].index = builder->pieces.count - loop - 1;
-        } else if (mark == INSTANCE_MARK) {
-            add_piece(builder, PIECE_INSTANCE, STR(""), 0);
-        } else {
-            enum program_piece_kind kind = mark == COERCION_HOLE ? PIECE_VARIABLE
-                                           : mark == LIST_HOLE   ? PIECE_REPRESENTATIONS
-                                                                 : PIECE_CONTEXT;
-            add_piece(builder, kind, STR(""), take_number(&rest, mark));
+            piece = (struct program_piece){ PIECE_EACH_INSTANCE, .text = builder_text(builder, STR(",")) };
+        } else if (mark != INSTANCE_MARK) {
+            piece.kind = mark == COERCION_HOLE ? PIECE_VARIABLE
+                         : mark == LIST_HOLE   ? PIECE_REPRESENTATIONS
+                                               : PIECE_CONTEXT;
+            piece.index = take_number(text, &at);
         }
+        BUILDER_PUSH(builder, pieces, piece);
     }
     return BUILDER_RANGE(builder, pieces, first);
 }

@@ -154,7 +154,7 @@ static inline enum directive_location location_of_operation(enum operation_kind 
 
 static inline bool is_name_character(char c)
 {
-    return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    return (unsigned char)((c | 0x20) - 'a') < 26 || (c >= '0' && c <= '9') || c == '_';
 }
 
 /* Each result is followed by a NUL. */

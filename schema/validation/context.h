@@ -99,7 +99,7 @@ struct validation {
 
 /* Stops the guard once there are too many errors. */
 struct request_error *validation_error(struct validation *validation, uint32_t offset, const char *format,
-                                       ...) __attribute__((format(printf, 3, 4)));
+                                       ...) __attribute__((format(printf, 3, 4), cold));
 
 /* Text for messages, in the scratch arena and of bounded length. */
 const char *validation_type_text(struct validation *validation, struct type_ref type);
