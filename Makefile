@@ -33,7 +33,7 @@ clean:
 FOLDERS := base schema planner composer executor net router
 FILES := $(sort $(shell find $(wildcard $(FOLDERS) tests configs .ci) -name node_modules -prune -o -type f -print))
 C_FILES := $(filter %.c %.h,$(FILES))
-SOURCES := $(filter-out tests/% router/main.c,$(filter %.c,$(FILES)))
+SOURCES := $(filter-out tests/% router/main.c planner/training/%,$(filter %.c,$(FILES)))
 UNIT_TESTS := $(basename $(filter tests/unit/%_test.c,$(FILES)))
 FUZZERS := $(basename $(filter tests/fuzz/%_fuzz.c,$(FILES)))
 BENCHES := $(basename $(filter tests/bench/%_bench.c,$(FILES)))
@@ -108,10 +108,33 @@ WHOLE_release := base/%.c schema/%.c planner/%.c
 WHOLE_FLAGS := $(call if_accepted,-fno-tree-vectorize --param=max-inline-insns-auto=40 --param=early-inlining-insns=14)
 objects = $(foreach source,$(2),build/$(1)/obj/$(source:.c=$(if $(filter $(WHOLE_$(1)),$(source)),.lto).o))
 
-build/release/obj/%.lto.o: %.c build/release/flags
+# gcc also lays them out by a profile of typical operations. PGO=0 does without, as a cross-compiler must.
+PGO ?= $(if $(call if_accepted,-fprofile-partial-training),1,0)
+TRAINED := $(if $(filter 1,$(PGO)),$(filter schema/% planner/%,$(SOURCES)))
+# Both compilations of a source take the name of its counts from this.
+COUNTS = -dumpbase build/release/obj/$*.train.c -dumpbase-ext .c
+
+build/release/pgo-choice: FORCE
+	$(call remember,$(PGO))
+
+build/release/obj/%.lto.o: %.c build/release/flags build/release/pgo-choice
 	@mkdir -p $(@D)
 	@echo "  CC    $@"
-	@$(COMPILE_release) $(STRICT_release) -flto $(WHOLE_FLAGS) -MMD -MP -c -o $@ $<
+	@$(COMPILE_release) $(STRICT_release) -flto $(WHOLE_FLAGS) $(USE_PROFILE) -MMD -MP -c -o $@ $<
+
+$(TRAINED:%.c=build/release/obj/%.lto.o): build/release/profile
+$(TRAINED:%.c=build/release/obj/%.lto.o): private USE_PROFILE = -fbranch-probabilities -fprofile-partial-training $(COUNTS)
+
+build/release/obj/%.train.o: %.c build/release/flags
+	@mkdir -p $(@D)
+	@$(COMPILE_release) -g0 $(WHOLE_FLAGS) -fprofile-arcs $(COUNTS) -MMD -MP -c -o $@ $<
+
+build/release/profile: planner/training/supergraph.graphql planner/training/operations.graphql $(TRAINED:%.c=build/release/obj/%.train.o) \
+		$(patsubst %.c,build/release/obj/%.o,planner/training/train.c $(filter base/%,$(SOURCES))) build/sources
+	@echo "  TRAIN $@"
+	@$(COMPILE_release) $(LINK) -fprofile-arcs -o build/release/train $(filter %.o,$^) $(LIBS)
+	@rm -f $(TRAINED:%.c=build/release/obj/%.train.gcda)
+	@build/release/train $(filter %.graphql,$^) && touch $@
 
 define flavor_rules
 build/$(1)/flags: FORCE | build/setup/build $(if $(filter fuzz,$(1)),build/setup/fuzz)
