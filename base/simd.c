@@ -34,8 +34,6 @@ size_t portable_printable_blocks(struct str text)
 
 #include <immintrin.h>
 
-#define WITH_AVX2 __attribute__((target("avx2,bmi")))
-
 typedef signed char wide_bytes __attribute__((vector_size(SIMD_PADDING)));
 typedef unsigned char wide_unsigned_bytes __attribute__((vector_size(SIMD_PADDING)));
 
@@ -54,11 +52,6 @@ static const struct wide_constants {
 static ALWAYS_INLINE const struct wide_constants *wide_constants(void)
 {
     return (const struct wide_constants *)simd_opaque((uintptr_t)&constants);
-}
-
-static bool has_avx2(void)
-{
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi");
 }
 
 WITH_AVX2 static ALWAYS_INLINE wide_bytes load_wide(const char *at)
@@ -86,7 +79,7 @@ WITH_AVX2 static const char *skip_plain_with_avx2(const char *at)
 
 const char *simd_skip_long_plain(const char *at)
 {
-    return has_avx2() ? skip_plain_with_avx2(at) : simd_skip_plain(at);
+    return simd_has_avx2() ? skip_plain_with_avx2(at) : simd_skip_plain(at);
 }
 
 static simd_mask high_bits(simd_bytes bytes)
@@ -275,12 +268,12 @@ WITH_AVX2 static const char *skip_number_list(const char *at, bool may_have_frac
 
 const char *simd_skip_string_list(const char *at)
 {
-    return has_avx2() ? skip_string_list(at) : NULL;
+    return simd_has_avx2() ? skip_string_list(at) : NULL;
 }
 
 const char *simd_skip_number_list(const char *at, bool may_have_fractions)
 {
-    return has_avx2() ? skip_number_list(at, may_have_fractions) : NULL;
+    return simd_has_avx2() ? skip_number_list(at, may_have_fractions) : NULL;
 }
 
 #else

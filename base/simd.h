@@ -28,6 +28,15 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* A function that has WITH_AVX2 may be called only if `simd_has_avx2`. */
+#ifdef SIMD_SSE2
+#define WITH_AVX2 __attribute__((target("avx2")))
+#define simd_has_avx2() __builtin_cpu_supports("avx2")
+#else
+#define WITH_AVX2
+#define simd_has_avx2() false
+#endif
+
 enum { SIMD_WIDTH = 16, SIMD_PADDING = 32, SIMD_CACHE_LINE = 64 };
 
 /* Skips well-formed UTF-8, up to a quote, a backslash, a control character or an ill-formed sequence. */
@@ -370,11 +379,16 @@ static ALWAYS_INLINE bool simd_agree(simd_mask differences, simd_mask places)
     return (differences & places) == 0;
 }
 
-/* Copies SIMD_PADDING bytes, in the vectors that compilers make of these calls on any target. What lies past
- * the text that is meant may overlap the copy. */
-static ALWAYS_INLINE void simd_copy_short(char *to, const char *from)
+/* Copies SIMD_PADDING bytes, in one vector if the caller is WITH_AVX2, and else in two. What lies past the
+ * text that is meant may overlap the copy. */
+static ALWAYS_INLINE void simd_copy_short(char *to, const char *from, bool with_avx2)
 {
+    typedef char both __attribute__((vector_size(SIMD_PADDING), aligned(1), may_alias));
     char __attribute__((vector_size(SIMD_WIDTH))) first, second;
+    if (with_avx2) {
+        *(both *)to = *(const both *)from;
+        return;
+    }
     memcpy(&first, from, sizeof first);
     memcpy(&second, from + sizeof first, sizeof second);
     memcpy(to, &first, sizeof first);
@@ -382,17 +396,15 @@ static ALWAYS_INLINE void simd_copy_short(char *to, const char *from)
 }
 
 /* For more than SIMD_PADDING bytes. Returns `to + len`. */
-static ALWAYS_INLINE char *simd_copy_long(char *to, const char *from, size_t len)
+static ALWAYS_INLINE char *simd_copy_long(char *to, const char *from, size_t len, bool with_avx2)
 {
-    enum { LONG = 128 }; /* libc has wider vectors */
-    if (len > LONG)
+    enum { LONG = 256 }; /* from here, the call costs little */
+    if (len > (with_avx2 ? LONG : LONG / 2))
         return (char *)memcpy(to, from, len) + len;
-    simd_copy_short(to, from);
-    simd_copy_short(to + SIMD_PADDING, from + SIMD_PADDING);
-    if (len > 2 * SIMD_PADDING) {
-        simd_copy_short(to + 2 * SIMD_PADDING, from + 2 * SIMD_PADDING);
-        simd_copy_short(to + len - SIMD_PADDING, from + len - SIMD_PADDING);
-    }
+    simd_copy_short(to, from, with_avx2);
+    for (size_t done = SIMD_PADDING; done + SIMD_PADDING < len; done += SIMD_PADDING)
+        simd_copy_short(to + done, from + done, with_avx2);
+    simd_copy_short(to + len - SIMD_PADDING, from + len - SIMD_PADDING, with_avx2);
     return to + len;
 }
 
@@ -400,8 +412,8 @@ static ALWAYS_INLINE char *simd_copy_long(char *to, const char *from, size_t len
 static ALWAYS_INLINE char *simd_copy(char *to, const char *from, size_t len)
 {
     if (UNLIKELY(len > SIMD_PADDING))
-        return simd_copy_long(to, from, len);
-    simd_copy_short(to, from);
+        return simd_copy_long(to, from, len, false);
+    simd_copy_short(to, from, false);
     return to + len;
 }
 

@@ -276,29 +276,30 @@ static ALWAYS_INLINE struct cell *cell_of_member(struct row *row, const struct m
 /* The hot loop. It stops after the key of the first member that is no short leaf, which may be the closing
  * bracket. The layout's room is there. */
 static ALWAYS_INLINE struct member_layout *write_short_members(char **at, struct row *row,
-                                                               struct member_layout *member)
+                                                               struct member_layout *member, bool with_avx2)
 {
     for (;; member++) {
         struct cell value = *cell_of_member(row, member);
         size_t len = cell_tag(value);
-        simd_copy_short(*at, member->key);
+        simd_copy_short(*at, member->key, with_avx2);
         *at += member->key_len;
         if (UNLIKELY(len - 1 >= SHORT))
             return member;
-        simd_copy_short(*at, cell_address(value));
+        simd_copy_short(*at, cell_address(value), with_avx2);
         *at += len;
     }
 }
 
 /* Most objects within others hold only short leaves, and can do without a call and a position. */
 static ALWAYS_INLINE char *write_object(struct writer *w, char *at, struct row *row,
-                                        struct member_layout *member, const struct position *position)
+                                        struct member_layout *member, const struct position *position,
+                                        bool with_avx2)
 {
     struct row_layout *inner = member->inner;
     if (inner && row->self.bits == member->inner_type.bits &&
         (uintptr_t)at + inner->room <= (uintptr_t)w->end) {
         char *end = at;
-        if (LIKELY(!write_short_members(&end, row, inner->members)->output))
+        if (LIKELY(!write_short_members(&end, row, inner->members, with_avx2)->output))
             return end;
         member->inner = NULL;
     } else if (UNLIKELY(member->inner_type.bits == 0 && cell_is(row->self, CELL_TYPE))) {
@@ -310,12 +311,13 @@ static ALWAYS_INLINE char *write_object(struct writer *w, char *at, struct row *
 
 /* What is usual but for a plain leaf. `at` follows the key. */
 static ALWAYS_INLINE char *write_longer(struct writer *w, char *at, struct row *row,
-                                        struct member_layout *member, struct position *position)
+                                        struct member_layout *member, struct position *position,
+                                        bool with_avx2)
 {
     const struct program_output *output = position->output = member->output;
     struct cell *cell = cell_of_member(row, member);
     if (cell_row(*cell, output->table) && output->list_depth == 0)
-        return write_object(w, at, cell_address(*cell), member, position);
+        return write_object(w, at, cell_address(*cell), member, position, with_avx2);
     if (cell_is_short_id(*cell))
         return write_quoted(w, at, (struct str){ cell_address(*cell), cell_detail(*cell) });
     if (cell_is(*cell, CELL_LIST) && output->list_depth > 0)
@@ -329,18 +331,18 @@ static ALWAYS_INLINE char *write_longer(struct writer *w, char *at, struct row *
 
 /* It goes on after a null that will null the object, to report the errors in the rest. */
 static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row *row,
-                                         struct row_layout *layout, struct position *position)
+                                         struct row_layout *layout, struct position *position, bool with_avx2)
 {
     size_t start = (size_t)(at - w->data);
     size_t violations = w->violations;
     if (UNLIKELY(!layout || !make_room(w, &at, 0, layout->room)))
         return NULL;
     for (struct member_layout *member = layout->members;
-         (member = write_short_members(&at, row, member))->output; member++) {
+         (member = write_short_members(&at, row, member, with_avx2))->output; member++) {
         struct cell value = *cell_of_member(row, member);
         if (cell_is_plain(value) && (uintptr_t)at + cell_tag(value) + layout->room <= (uintptr_t)w->end)
-            at = simd_copy_long(at, cell_address(value), cell_tag(value));
-        else if (UNLIKELY(!(at = write_longer(w, at, row, member, position)) ||
+            at = simd_copy_long(at, cell_address(value), cell_tag(value), with_avx2);
+        else if (UNLIKELY(!(at = write_longer(w, at, row, member, position, with_avx2)) ||
                           !make_room(w, &at, 0, layout->room)))
             return NULL;
     }
@@ -352,7 +354,7 @@ static ALWAYS_INLINE char *write_members(struct writer *w, char *at, struct row 
 NEVER_INLINE static char *write_outputs(struct writer *w, char *at, struct row *row,
                                         struct row_layout *layout, const struct position *up)
 {
-    return write_members(w, at, row, layout, &(struct position){ .up = up });
+    return write_members(w, at, row, layout, &(struct position){ .up = up }, false);
 }
 
 NEVER_INLINE static char *write_unusual_row(struct writer *w, char *at, struct row *row,
@@ -397,7 +399,7 @@ NEVER_INLINE NO_STACK_GUARD static char *write_row(struct writer *w, char *at, s
     struct row_layout *layout = layout_of(w, up->output->first_branch + cell_name(row->self)->branch);
     if (row->is_shared)
         return write_shared_row(w, at, row, layout, up);
-    return write_members(w, at, row, layout, &(struct position){ .up = up });
+    return write_members(w, at, row, layout, &(struct position){ .up = up }, false);
 }
 
 /* The processor's own prefetching stops at each page, of each answer. */
@@ -418,8 +420,8 @@ NEVER_INLINE static void prefetch_values(const struct writer *w, struct cell ite
         simd_prefetch_line(cell_address(row->cells[i]));
 }
 
-NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, struct cell *cell,
-                                                    const struct position *up)
+static ALWAYS_INLINE char *write_items(struct writer *w, char *at, struct cell *cell,
+                                       const struct position *up, bool with_avx2)
 {
     const struct program_output *output = up->output;
     struct cell_list *list = cell_address(*cell);
@@ -442,7 +444,7 @@ NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, 
         if (row && UNLIKELY(row->self.bits != type.bits) && cell_is(row->self, CELL_TYPE))
             layout = layout_of(w, output->first_branch + cell_name(type = row->self)->branch);
         if (LIKELY(row && row->self.bits == type.bits && !row->is_shared))
-            at = write_members(w, at, row, layout, &inner);
+            at = write_members(w, at, row, layout, &inner, with_avx2);
         else
             at = write_cell(w, at, &list->items[position.index], &position);
         if (UNLIKELY(!at))
@@ -455,6 +457,18 @@ NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, 
         return NULL;
     w->data[start] = '[';
     return write_char(w, at, ']');
+}
+
+NO_STACK_GUARD WITH_AVX2 static char *write_list_with_avx2(struct writer *w, char *at, struct cell *cell,
+                                                           const struct position *up)
+{
+    return write_items(w, at, cell, up, true);
+}
+
+NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, struct cell *cell,
+                                                    const struct position *up)
+{
+    return simd_has_avx2() ? write_list_with_avx2(w, at, cell, up) : write_items(w, at, cell, up, false);
 }
 
 NEVER_INLINE static char *write_noted(struct writer *w, char *at, struct noted_cell *noted,
