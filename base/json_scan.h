@@ -57,13 +57,12 @@ struct json_usual_length {
     uint8_t bytes, changes;
 };
 
-/* Gives what `simd_skip_short_plain` does. Each value must wait for the end of the last to be found, but IDs
- * and dates keep their length, and a branch on that lets the processor run ahead. Other strings would upset
- * the branch, and soon stop taking it. */
-static ALWAYS_INLINE size_t json_scan_short_plain(const char *at, struct json_usual_length *usual)
+/* Gives `len`, that of a short string. Each value must wait for the end of the last to be found, but IDs and
+ * dates keep their length, and a branch on that lets the processor run ahead. Other strings would upset the
+ * branch, and soon stop taking it. */
+static ALWAYS_INLINE size_t json_foresee_length(size_t len, struct json_usual_length *usual)
 {
     enum { MAX_CHANGES = 6, VARIES = UINT8_MAX };
-    size_t len = (size_t)(simd_skip_short_plain(at) - at);
     size_t foreseen = simd_opaque(usual->bytes);
     if (len == usual->bytes)
         return foreseen;

@@ -32,54 +32,29 @@ size_t portable_printable_blocks(struct str text)
 
 #ifdef SIMD_SSE2
 
-#include <immintrin.h>
-
-typedef signed char wide_bytes __attribute__((vector_size(SIMD_PADDING)));
-typedef unsigned char wide_unsigned_bytes __attribute__((vector_size(SIMD_PADDING)));
-
 #define EIGHT(c) c, c, c, c, c, c, c, c
 #define FILL(c)                                                                                              \
     {                                                                                                        \
         EIGHT(c), EIGHT(c), EIGHT(c), EIGHT(c)                                                               \
     }
 
-static const struct wide_constants {
-    wide_bytes two, space, quote, backslash, comma, point, bracket, zero, to_top, below_digits;
-} constants = { FILL(2),   FILL(' '), FILL('"'), FILL('\\'),           FILL(','),
-                FILL('.'), FILL(']'), FILL('0'), FILL(INT8_MAX - '9'), FILL(INT8_MAX - 10) };
-
-/* gcc would build each with three instructions in every call, where reading it takes none. */
-static ALWAYS_INLINE const struct wide_constants *wide_constants(void)
-{
-    return (const struct wide_constants *)simd_opaque((uintptr_t)&constants);
-}
-
-WITH_AVX2 static ALWAYS_INLINE wide_bytes load_wide(const char *at)
-{
-    return (wide_bytes)_mm256_loadu_si256((const __m256i *)(const void *)at);
-}
-
-WITH_AVX2 static ALWAYS_INLINE uint64_t bits_of(wide_bytes comparison, size_t offset)
-{
-    return (uint64_t)(unsigned)_mm256_movemask_epi8((__m256i)comparison) << offset;
-}
-
-WITH_AVX2 static const char *skip_plain_with_avx2(const char *at)
-{
-    const struct wide_constants *all = wide_constants();
-    for (;; at += SIMD_PADDING) {
-        wide_bytes bytes = load_wide(at);
-        __m256i high = (__m256i)((bytes ^ all->two) > all->space);
-        unsigned plain =
-            (unsigned)_mm256_movemask_epi8(_mm256_andnot_si256((__m256i)(bytes == all->backslash), high));
-        if (plain != UINT32_MAX)
-            return at + simd_run(plain);
-    }
-}
+const struct simd_constants simd_constants = {
+    .two = FILL(2),
+    .space = FILL(' '),
+    .past_space = FILL(' ' + 1),
+    .quote = FILL('"'),
+    .backslash = FILL('\\'),
+    .comma = FILL(','),
+    .point = FILL('.'),
+    .bracket = FILL(']'),
+    .zero = FILL('0'),
+    .to_top = FILL(INT8_MAX - '9'),
+    .below_digits = FILL(INT8_MAX - 10),
+};
 
 const char *simd_skip_long_plain(const char *at)
 {
-    return simd_has_avx2() ? skip_plain_with_avx2(at) : simd_skip_plain(at);
+    return simd_has_avx2() ? simd_skip_wide_plain(at) : simd_skip_plain(at);
 }
 
 static simd_mask high_bits(simd_bytes bytes)
@@ -197,19 +172,30 @@ size_t simd_printable_blocks(struct str text)
  * bit for each byte, and go on from its last comma. They read no vector after one in which the list may end.
  */
 
+WITH_AVX2 static ALWAYS_INLINE uint64_t bits_of(simd_wide_bytes comparison, size_t offset)
+{
+    return (uint64_t)simd_wide_mask_of(comparison) << offset;
+}
+
 static uint64_t bits_below(uint64_t bits)
 {
     return (bits - 1) & ~bits;
 }
 
+/* Here gcc would see their values, and build them again. */
+static ALWAYS_INLINE const struct simd_constants *constants(void)
+{
+    return (const struct simd_constants *)simd_opaque((uintptr_t)&simd_constants);
+}
+
 WITH_AVX2 static const char *skip_string_list(const char *at)
 {
-    const struct wide_constants *all = wide_constants();
+    const struct simd_constants *all = constants();
     for (at += 2; at[-1] == '"';) {
         uint64_t quotes = 0, commas = 0, stops = 0;
 #pragma GCC unroll 2
         for (size_t offset = 0; offset < SIMD_BLOCK; offset += SIMD_PADDING) {
-            wide_bytes bytes = load_wide(at + offset);
+            simd_wide_bytes bytes = simd_load_wide(at + offset);
             quotes |= bits_of(bytes == all->quote, offset);
             commas |= bits_of(bytes == all->comma, offset);
             stops |=
@@ -233,13 +219,13 @@ WITH_AVX2 static const char *skip_string_list(const char *at)
 
 WITH_AVX2 static const char *skip_number_list(const char *at, bool may_have_fractions)
 {
-    const struct wide_constants *all = wide_constants();
+    const struct simd_constants *all = constants();
     for (at++;;) {
         uint64_t digits = 0, zeros = 0, commas = 0, points = 0, stops = 0;
 #pragma GCC unroll 2
         for (size_t offset = 0; offset < SIMD_BLOCK; offset += SIMD_PADDING) {
-            wide_bytes bytes = load_wide(at + offset);
-            wide_bytes moved = (wide_bytes)((wide_unsigned_bytes)bytes + (wide_unsigned_bytes)all->to_top);
+            simd_wide_bytes bytes = simd_load_wide(at + offset);
+            simd_wide_bytes moved = simd_wide_add(bytes, all->to_top);
             digits |= bits_of(moved > all->below_digits, offset);
             zeros |= bits_of(bytes == all->zero, offset);
             commas |= bits_of(bytes == all->comma, offset);

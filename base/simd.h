@@ -1,5 +1,5 @@
-/* The byte loops that JSON and long headers spend their time in. This module alone uses vectors: SSE2 or NEON
- * where there is, and otherwise each function's portable twin, which always gives the same result.
+/* The byte loops that JSON and long headers spend their time in. This module alone uses vectors: SSE2, AVX2
+ * or NEON where there is, and otherwise each function's portable twin, which always gives the same result.
  *
  * Padding: unless it says otherwise, a function may touch SIMD_PADDING bytes past the byte that it stops at,
  * or past the length that it is given. A NUL stops every search. */
@@ -28,10 +28,11 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-/* A function that has WITH_AVX2 may be called only if `simd_has_avx2`. */
+/* A function that is WITH_AVX2 may be called only if `simd_has_avx2`. The loops over lists are compiled both
+ * ways, and hand a constant `with_avx2` down to what they inline. */
 #ifdef SIMD_SSE2
-#define WITH_AVX2 __attribute__((target("avx2")))
-#define simd_has_avx2() __builtin_cpu_supports("avx2")
+#define WITH_AVX2 __attribute__((target("avx2,bmi")))
+#define simd_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi"))
 #else
 #define WITH_AVX2
 #define simd_has_avx2() false
@@ -239,6 +240,50 @@ static inline simd_mask simd_plain_bytes(simd_bytes bytes)
     return simd_mask_of(simd_without((bytes ^ 2) > ' ', bytes == '\\'));
 }
 
+#ifdef SIMD_SSE2
+
+typedef signed char simd_wide_bytes __attribute__((vector_size(SIMD_PADDING)));
+
+/* gcc would build each with three instructions wherever it is used. Reading it takes none. */
+extern const struct simd_constants {
+    simd_wide_bytes two, space, past_space, quote, backslash, comma, point, bracket, zero, to_top,
+        below_digits;
+} simd_constants;
+
+WITH_AVX2 static ALWAYS_INLINE simd_wide_bytes simd_load_wide(const char *at)
+{
+    typedef simd_wide_bytes unaligned __attribute__((aligned(1), may_alias));
+    return *(const unaligned *)at;
+}
+
+WITH_AVX2 static ALWAYS_INLINE simd_wide_bytes simd_wide_add(simd_wide_bytes a, simd_wide_bytes b)
+{
+    typedef unsigned char wrapping __attribute__((vector_size(SIMD_PADDING)));
+    return (simd_wide_bytes)((wrapping)a + (wrapping)b);
+}
+
+WITH_AVX2 static ALWAYS_INLINE uint32_t simd_wide_mask_of(simd_wide_bytes comparison)
+{
+    return (uint32_t)__builtin_ia32_pmovmskb256((char __attribute__((vector_size(SIMD_PADDING))))comparison);
+}
+
+/* As `simd_skip_short_plain` and `simd_skip_plain`. */
+WITH_AVX2 static inline const char *simd_skip_short_wide_plain(const char *at)
+{
+    simd_wide_bytes bytes = simd_load_wide(at);
+    simd_wide_bytes low = simd_constants.past_space > (bytes ^ simd_constants.two);
+    return at + __builtin_ia32_tzcnt_u32(simd_wide_mask_of(low | (bytes == simd_constants.backslash)));
+}
+
+WITH_AVX2 static inline const char *simd_skip_wide_plain(const char *at)
+{
+    for (const char *end;; at += SIMD_PADDING)
+        if ((end = simd_skip_short_wide_plain(at)) - at < SIMD_PADDING)
+            return end;
+}
+
+#endif
+
 /* Skips no more than SIMD_PADDING bytes. Most strings end within them. */
 static ALWAYS_INLINE const char *simd_skip_short_plain(const char *at)
 {
@@ -378,6 +423,11 @@ static ALWAYS_INLINE bool simd_agree(simd_mask differences, simd_mask places)
 {
     return (differences & places) == 0;
 }
+
+#ifndef SIMD_SSE2
+#define simd_skip_short_wide_plain simd_skip_short_plain
+#define simd_skip_wide_plain simd_skip_long_plain
+#endif
 
 /* Copies SIMD_PADDING bytes, in one vector if the caller is WITH_AVX2, and else in two. What lies past the
  * text that is meant may overlap the copy. */

@@ -11,6 +11,8 @@ static const char *scan_object(struct scanner *s, const char *at, struct matcher
                                struct cell *cell);
 static const char *scan_or_share(struct scanner *s, const char *at, struct matcher *matcher,
                                  struct row *parent, struct cell *cell);
+WITH_AVX2 static const char *scan_object_with_avx2(struct scanner *s, const char *at, struct matcher *matcher,
+                                                   struct row *parent, struct cell *cell);
 static const char *scan_rows(struct scanner *s, const char *at, struct matcher *matcher, struct row *parent,
                              struct cell *cell);
 static const char *scan_value(struct scanner *s, const char *at, const struct program_scan *scan,
@@ -211,13 +213,15 @@ static ALWAYS_INLINE const char *fill(struct cell *cell, struct cell value, cons
 }
 
 static ALWAYS_INLINE const char *scan_string(struct scanner *s, const char *at, struct step *step,
-                                             struct cell *cell)
+                                             struct cell *cell, bool with_avx2)
 {
-    size_t len = json_scan_short_plain(at + 1, &step->length);
+    const char *end = with_avx2 ? simd_skip_short_wide_plain(at + 1) : simd_skip_short_plain(at + 1);
+    size_t len = json_foresee_length((size_t)(end - (at + 1)), &step->length);
     if (LIKELY(at[len + 1] == '"'))
         return fill(cell, cell_of_span(at, at + len + 2), at + len + 2);
-    const char *end = at + 1 + len;
-    if (len == SIMD_PADDING && LIKELY(*(end = simd_skip_long_plain(end)) == '"'))
+    end = at + 1 + len;
+    if (len == SIMD_PADDING &&
+        LIKELY(*(end = with_avx2 ? simd_skip_wide_plain(end) : simd_skip_long_plain(end)) == '"'))
         return leaves_keep_span(s, at, end + 1, cell);
     return (end = json_scan_string_rest(end)) ? leaves_keep_span(s, at, end, cell) : NULL;
 }
@@ -230,12 +234,12 @@ static ALWAYS_INLINE struct matcher *inner_of(struct scanner *s, struct step *st
 /* For a step whose cell is absent, unless this object has filled it: a field that is asked for twice, with
  * two selections, is merged. `at` follows the key's colon. */
 static ALWAYS_INLINE const char *scan_field(struct scanner *s, const char *at, struct step *step,
-                                            unsigned kind, struct row *row, struct cell *cell)
+                                            unsigned kind, struct row *row, struct cell *cell, bool with_avx2)
 {
     const char *end;
     if (LIKELY(kind <= SCAN_ID)) {
         if (LIKELY(*at == '"'))
-            return scan_string(s, at, step, cell);
+            return scan_string(s, at, step, cell, with_avx2);
         if (kind == SCAN_ID && (end = json_scan_number_within(at, SIMD_WIDTH - 1, false)))
             return fill(cell, cell_of_address(CELL_INTEGER_ID, (unsigned)(end - at), at), end);
     } else if (kind == SCAN_INT) {
@@ -251,9 +255,10 @@ static ALWAYS_INLINE const char *scan_field(struct scanner *s, const char *at, s
             return fill(cell, cell_of_span(at, end), end);
     } else if (kind == SCAN_OBJECT) {
         if (LIKELY(*at == '{' && cell->bits == 0))
-            return !inner_of(s, step)   ? NULL
-                   : step->inner->tries ? scan_or_share(s, at, step->inner, row, cell)
-                                        : scan_object(s, at, step->inner, row, cell);
+            return !inner_of(s, step) ? NULL
+                   : step->inner->tries
+                       ? scan_or_share(s, at, step->inner, row, cell)
+                       : (with_avx2 ? scan_object_with_avx2 : scan_object)(s, at, step->inner, row, cell);
     } else if (kind == STEP_ROWS) {
         if (LIKELY(*at == '[' && cell->bits == 0))
             return inner_of(s, step) ? scan_rows(s, at, step->inner, row, cell) : NULL;
@@ -262,7 +267,7 @@ static ALWAYS_INLINE const char *scan_field(struct scanner *s, const char *at, s
             return end;
         cell->bits = 0;
     } else if (kind == SCAN_CUSTOM && *at == '"') {
-        return scan_string(s, at, step, cell);
+        return scan_string(s, at, step, cell, with_avx2);
     }
     if (json_starts_null(at))
         return fill(cell, cell_of_number(CELL_NULL, 0, s->store.scan.stamp), at + 4);
@@ -365,7 +370,7 @@ NEVER_INLINE static const char *scan_in_any_order(struct scanner *s, const char 
         }
         if (LIKELY(step->value_kind < STEP_KEY && cell_of_step(row, step)->bits == 0)) {
             missing--;
-            at = scan_field(s, at, step, step->value_kind, row, cell_of_step(row, step));
+            at = scan_field(s, at, step, step->value_kind, row, cell_of_step(row, step), false);
         } else {
             at = scan_any_member(s, at, step->scan, row);
         }
@@ -379,14 +384,15 @@ NEVER_INLINE static const char *scan_in_any_order(struct scanner *s, const char 
  * all that lies between two values is compared at once. `at` is at the step's lead, whose first byte is known
  * to be right. The cells of a row that `is_new` are known to be absent. */
 static ALWAYS_INLINE const char *scan_steps(struct scanner *s, const char *at, struct matcher *matcher,
-                                            struct row *row, struct step *step, bool is_new)
+                                            struct row *row, struct step *step, bool is_new, bool with_avx2)
 {
     for (simd_mask differences = simd_differences(at, step->lead, true);;
          differences = simd_differences(at, (++step)->lead, false)) {
         simd_prefetch_line(at + BYTES_AHEAD);
         if (simd_agree(differences, step->string_places) &&
             LIKELY(is_new || cell_of_step(row, step)->bits == 0)) {
-            if (UNLIKELY(!(at = scan_string(s, at + step->lead_len, step, cell_of_step(row, step)))))
+            if (UNLIKELY(
+                    !(at = scan_string(s, at + step->lead_len, step, cell_of_step(row, step), with_avx2))))
                 return NULL;
             continue;
         }
@@ -402,7 +408,7 @@ static ALWAYS_INLINE const char *scan_steps(struct scanner *s, const char *at, s
         }
         at += step->lead_len;
         if (LIKELY(kind < STEP_KEY && (is_new || cell_of_step(row, step)->bits == 0)))
-            at = scan_field(s, at, step, kind, row, cell_of_step(row, step));
+            at = scan_field(s, at, step, kind, row, cell_of_step(row, step), with_avx2);
         else if (!is_new && kind == STEP_KEY && (uint8_t)*at > ' ')
             at = scan_key(s, at, step->scan, row);
         else
@@ -444,7 +450,7 @@ NEVER_INLINE static const char *scan_unusual_abstract(struct scanner *s, const c
 }
 
 static ALWAYS_INLINE const char *scan_new_row(struct scanner *s, const char *at, struct matcher *matcher,
-                                              struct row *parent, struct cell *cell)
+                                              struct row *parent, struct cell *cell, bool with_avx2)
 {
     struct step *step = matcher->steps;
     struct cell self = matcher->row.self;
@@ -465,13 +471,20 @@ static ALWAYS_INLINE const char *scan_new_row(struct scanner *s, const char *at,
     if (UNLIKELY(!row))
         return NULL;
     *cell = cell_of_address(CELL_ROW, 0, row);
-    return scan_steps(s, at, matcher, row, step, true);
+    return scan_steps(s, at, matcher, row, step, true, with_avx2);
+}
+
+NEVER_INLINE WITH_AVX2 static const char *scan_object_with_avx2(struct scanner *s, const char *at,
+                                                                struct matcher *matcher, struct row *parent,
+                                                                struct cell *cell)
+{
+    return scan_new_row(s, at, matcher, parent, cell, true);
 }
 
 NEVER_INLINE static const char *scan_object(struct scanner *s, const char *at, struct matcher *matcher,
                                             struct row *parent, struct cell *cell)
 {
-    return scan_new_row(s, at, matcher, parent, cell);
+    return scan_new_row(s, at, matcher, parent, cell, false);
 }
 
 static bool repeats(const struct row_store *store, const char *at, const struct scanned_object *last)
@@ -524,18 +537,31 @@ static const char *close_list(struct scanner *s, const char *end, size_t base, s
     return end;
 }
 
-NEVER_INLINE static const char *scan_rows(struct scanner *s, const char *at, struct matcher *matcher,
-                                          struct row *parent, struct cell *cell)
+static ALWAYS_INLINE const char *scan_each_row(struct scanner *s, const char *at, struct matcher *matcher,
+                                               struct row *parent, struct cell *cell, bool with_avx2)
 {
     size_t base = s->open_lists.len;
     for (bool more = json_scan_enter(&at, ']'); more; more = json_scan_next(&at, ']')) {
         at = UNLIKELY(*at != '{')       ? leaves_scan_invalid(s, at, cell)
              : UNLIKELY(matcher->tries) ? scan_or_share(s, at, matcher, parent, cell)
-                                        : scan_new_row(s, at, matcher, parent, cell);
+                                        : scan_new_row(s, at, matcher, parent, cell, with_avx2);
         if (UNLIKELY(!at || !push_item(s, *cell)))
             return NULL;
     }
     return close_list(s, at, base, cell);
+}
+
+WITH_AVX2 static const char *scan_rows_with_avx2(struct scanner *s, const char *at, struct matcher *matcher,
+                                                 struct row *parent, struct cell *cell)
+{
+    return scan_each_row(s, at, matcher, parent, cell, true);
+}
+
+NEVER_INLINE static const char *scan_rows(struct scanner *s, const char *at, struct matcher *matcher,
+                                          struct row *parent, struct cell *cell)
+{
+    return simd_has_avx2() ? scan_rows_with_avx2(s, at, matcher, parent, cell)
+                           : scan_each_row(s, at, matcher, parent, cell, false);
 }
 
 NEVER_INLINE static const char *scan_items(struct scanner *s, const char *at, const struct program_scan *scan,
@@ -581,5 +607,5 @@ const char *scanner_scan_entity(struct scanner *s, const char *at, const struct 
     s->open_lists.len = s->typenames.len = 0;
     if (UNLIKELY(!matcher || matcher->has_cases))
         return matcher ? merge_abstract(s, at, matcher->shape, row) : NULL;
-    return scan_steps(s, at, matcher, row, matcher->steps, false);
+    return scan_steps(s, at, matcher, row, matcher->steps, false, false);
 }

@@ -106,6 +106,8 @@ static void compare_searches(const char *text)
     assert_twins(skip_plain(text), plain_end);
     assert_twins(skip_short_plain(text), MIN(plain_end, text + SIMD_PADDING));
     assert_ptr_equal(simd_skip_long_plain(text), plain_end);
+    if (simd_has_avx2())
+        assert_ptr_equal(simd_skip_short_wide_plain(text), MIN(plain_end, text + SIMD_PADDING));
     assert_twins(skip_text(text), text_end);
     assert_twins(skip_blanks(text), text + span(text, ' ', ' '));
     const char *quote = memchr(text, '"', SIMD_PADDING);
@@ -289,11 +291,7 @@ static void compare_lists(const char *pattern, const char *const items[4],
         skipped += i % 3 == 0 && closing;
     }
     regfree(&regex);
-#ifdef SIMD_SSE2
-    assert_int_equal(skipped, __builtin_cpu_supports("avx2") ? clean : 0);
-#else
-    assert_true(skipped <= clean);
-#endif
+    assert_int_equal(skipped, simd_has_avx2() ? clean : 0);
 }
 
 static const char *skip_integers(const char *at)

@@ -154,8 +154,8 @@ static void respond(struct job *job)
         out = PUT(PUT_VALUE(out, "{\"__typename\":\"", name_of(block)), "\"");
         for (size_t i = 0; i < FIELDS; i++) {
             const struct field *field = &block->type->fields[i];
-            out = simd_copy(simd_copy(out, field->lead, field->lead_len), block->values[i].ptr,
-                            block->values[i].len);
+            out = put_padded(put_padded(out, field->lead, field->lead_len), block->values[i].ptr,
+                             block->values[i].len);
         }
         out = PUT(out, "},");
     }

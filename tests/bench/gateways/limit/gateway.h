@@ -45,7 +45,27 @@ static ALWAYS_INLINE char *put(char *out, struct str text)
 }
 
 #define PUT(out, literal) put(out, STR(literal))
-#define PUT_VALUE(out, literal, value) simd_copy(PUT(out, literal), (value).ptr, (value).len)
+/* It is compiled for the machine at hand, so that it has all that the router chooses at run time. */
+#ifdef __AVX2__
+enum { HAS_AVX2 = true };
+#else
+enum { HAS_AVX2 = false };
+#endif
+
+static ALWAYS_INLINE char *put_padded(char *out, const char *text, size_t len)
+{
+    if (UNLIKELY(len > SIMD_PADDING))
+        return simd_copy_long(out, text, len, HAS_AVX2);
+    simd_copy_short(out, text, HAS_AVX2);
+    return out + len;
+}
+
+static ALWAYS_INLINE const char *skip_short_plain(const char *at)
+{
+    return HAS_AVX2 ? simd_skip_short_wide_plain(at) : simd_skip_short_plain(at);
+}
+
+#define PUT_VALUE(out, literal, value) put_padded(PUT(out, literal), (value).ptr, (value).len)
 
 /* The start of a fetch's body, up to its variables or its first representation. */
 #define ROOT_FETCH(name, selection)                                                                          \
@@ -136,7 +156,9 @@ static ALWAYS_INLINE const char *note_value(const char *at, const char *(*scan)(
 static ALWAYS_INLINE const char *note_string(const char *at, struct json_usual_length *usual,
                                              struct str *value)
 {
-    const char *end = *at == '"' ? at + 1 + json_scan_short_plain(at + 1, usual) : NULL;
+    const char *text = at + 1;
+    const char *end =
+        *at == '"' ? text + json_foresee_length((size_t)(skip_short_plain(text) - text), usual) : NULL;
     end = !end ? EXPECT(at, "null") : LIKELY(*end == '"') ? end + 1 : checked(json_scan_string_rest(end));
     *value = (struct str){ at, (size_t)(end - at) };
     return end;
