@@ -13,7 +13,7 @@ const tell = (pid, command) => execFileSync('vgdb', [`--pid=${pid}`, command], {
 export const PARTS = {
   Planning: /\/(schema|planner)\//,
   Scanning: /\/executor\/(scanner|matchers|leaves|envelope|rows|cells)\.|\/base\/(json_scan|simd)\./,
-  Representations: /\/executor\/(entities|representations|bodies)\./,
+  Representations: /\/executor\/(entities|sorter|representations|bodies)\./,
   Writing: /\/executor\/(writer|response|reporter)\./,
   HTTP: /\/net\/|\/router\/(inbound|subgraph)\//,
   Other: /^/,

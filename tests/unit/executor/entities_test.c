@@ -104,6 +104,40 @@ static void thousands_of_rows_are_sorted(void **state)
         buffer_free(texts[i]);
 }
 
+/* Keys rise, and are of each length in turn; then one comes twice, and at last some of the first come again.
+ */
+static void rising_keys_are_each_sent_once(void **state)
+{
+    (void)state;
+    enum { DISTINCT = 200, TWICE = 150, AGAIN = 50 };
+    struct buffer items = { 0 }, sent = { 0 }, ratings = { 0 }, stocks = { 0 }, expected = { 0 };
+    for (int i = 0; i < DISTINCT + 1 + AGAIN; i++) {
+        int id = i <= TWICE ? i : (i - 1) % DISTINCT;
+        int width = 3 + id * id / 500;
+        const char *start = i ? "," : "{'data':{'_entities':[";
+        buffer_format(&items, "%s{'id':'%0*d'}", i ? "," : "{'data':{'items':[", width, id);
+        buffer_format(&expected, "%s{'rating':%d,'stock':%d}", i ? "," : "{'data':{'items':[", id, -id);
+        if (i == TWICE + 1 || i > DISTINCT)
+            continue;
+        buffer_format(&sent, "%s{'__typename':'Item','id':'%0*d'}", i ? "," : "[", width, id);
+        buffer_format(&ratings, "%s{'rating':%d}", start, id);
+        buffer_format(&stocks, "%s{'stock':%d}", start, -id);
+    }
+    struct buffer *texts[] = { &items, &sent, &ratings, &stocks, &expected };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        buffer_format(texts[i], texts[i] == &sent ? "]" : "]}}");
+    const struct script script = {
+        "rising",
+        "{ items { rating stock } }",
+        { { "a", items.data }, { "b", ratings.data, sent.data }, { "c", stocks.data, sent.data } },
+    };
+    struct script_result result = script_run(&script);
+    assert_true(script_text_is(script.name, buffer_str(&result.response), expected.data));
+    buffer_free(&result.response);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        buffer_free(texts[i]);
+}
+
 static void lists_of_entities_are_counted(void **state)
 {
     (void)state;
@@ -297,6 +331,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(equal_representations_are_sent_once),
         cmocka_unit_test(thousands_of_rows_are_sorted),
+        cmocka_unit_test(rising_keys_are_each_sent_once),
         cmocka_unit_test(lists_of_entities_are_counted),
         cmocka_unit_test(requirements_go_into_representations),
         cmocka_unit_test(fetches_are_split),
