@@ -368,13 +368,7 @@ static ALWAYS_INLINE size_t simd_common_length(const char *a, const char *b, siz
  */
 static ALWAYS_INLINE bool simd_starts_with(const char *at, const char *prefix, size_t len)
 {
-    for (;; at += SIMD_WIDTH, prefix += SIMD_WIDTH, len -= SIMD_WIDTH) {
-        size_t matched = simd_run(simd_mask_of(simd_load(at) == simd_load(prefix)));
-        if (LIKELY(matched >= len))
-            return true;
-        if (matched < SIMD_WIDTH)
-            return false;
-    }
+    return simd_common_length(at, prefix, len) >= len;
 }
 
 /* Compares SIMD_WIDTH bytes, for `simd_agree` to ask about any number of first ones. */

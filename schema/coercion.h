@@ -68,9 +68,6 @@ static inline bool input_has_visible_default(const struct schema_input *input)
 /* The type of an input object's field. It is zero within a custom scalar, for which `object` may be NULL. */
 struct type_ref literal_field_type(const struct schema_type *object, struct str name);
 
-/* Appends `"name":` to the object that `out` ends in, after a comma unless it is the first. */
-void coercion_write_key(struct buffer *out, struct str name, bool is_default);
-
 /* Appends a field with its default value to the object that `out` ends in. */
 void coercion_write_default(struct buffer *out, const struct schema_input *field);
 

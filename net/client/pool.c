@@ -149,16 +149,16 @@ bool server_capacity_spend_port(struct server_capacity *capacity, uint64_t now_m
     return ++capacity->closes <= MAX_CLOSES_PER_SECOND;
 }
 
-/* Periods are multiples of the pool's patience: how long a new connection may wait before that means
+/* Periods are multiples of the pool's unit of time: how long a new connection may wait before that means
  * something. */
 enum {
-    MIN_PATIENCE_MS = 20,
-    COSTLY_PATIENCE_MS = 100,
-    MAX_PATIENCE_MS = 2000,
-    ROUND_TRIPS_PER_PATIENCE = 8,
-    PATIENCES_FOR_OTHERS = 3,
-    PATIENCES_PER_LEASE = 5,
-    PATIENCES_UNTIL_OVERDUE = 10,
+    MIN_UNIT_MS = 20,
+    COSTLY_UNIT_MS = 100,
+    MAX_UNIT_MS = 2000,
+    ROUND_TRIPS_PER_UNIT = 8,
+    UNITS_FOR_OTHERS = 3,
+    UNITS_PER_LEASE = 5,
+    UNITS_UNTIL_OVERDUE = 10,
     LEASE_TO_IDLE_RATIO = 4,
     /* An event loop may answer three times on an old connection before it gets to a new one. */
     STARVING_ROUNDS = 4,
@@ -186,14 +186,14 @@ static uint64_t lease_ms(const struct pool *pool, uint64_t now_ms)
     unsigned doublings = pool->capacity->most_held / CONNECTIONS_PER_DOUBLING;
     unsigned most = has_overdue_connection(pool->capacity, now_ms) ? MAX_LEASE_DOUBLINGS_WHILE_OVERDUE
                                                                    : MAX_LEASE_DOUBLINGS;
-    return (uint64_t)pool->patience_ms * PATIENCES_PER_LEASE << (doublings < most ? doublings : most);
+    return (uint64_t)pool->unit_ms * UNITS_PER_LEASE << (doublings < most ? doublings : most);
 }
 
 static uint64_t idle_limit_ms(const struct pool *pool, uint64_t now_ms)
 {
     /* A server that is full for this process may be so for others, too. */
     bool is_full = pool->reuse == HTTP_REUSE_AUTO && is_contended(pool->capacity, now_ms);
-    uint64_t limit_ms = is_full ? pool->patience_ms : lease_ms(pool, now_ms) / LEASE_TO_IDLE_RATIO;
+    uint64_t limit_ms = is_full ? pool->unit_ms : lease_ms(pool, now_ms) / LEASE_TO_IDLE_RATIO;
     return limit_ms < pool->idle_timeout_ms ? limit_ms : pool->idle_timeout_ms;
 }
 
@@ -224,7 +224,7 @@ static void schedule_sweep(struct pool *pool, uint64_t now_ms)
     }
     /* Other pools' connections may come to wait for these, or hold up these. */
     if (pool->reuse == HTTP_REUSE_AUTO ? pool->count > 0 : !list_is_empty(&pool->waiting))
-        sweep_within(pool, pool->capacity->waiting > 0 ? pool->patience_ms / 4 : MAX_SWEEP_INTERVAL_MS);
+        sweep_within(pool, pool->capacity->waiting > 0 ? pool->unit_ms / 4 : MAX_SWEEP_INTERVAL_MS);
 }
 
 static void pass_older_than(struct pool *pool, uint64_t number, uint64_t now_ms)
@@ -244,8 +244,8 @@ static void confirm_starvation(struct pool *pool, uint64_t now_ms)
     uint64_t stall_ms = stalled_since_ms(pool->capacity);
     if (!oldest || stall_ms != pool->capacity->suspected_stall_ms)
         return;
-    uint64_t patiences = oldest->number == pool->capacity->newest_answered + 1 ? 1 : PATIENCES_FOR_OTHERS;
-    if (has_lasted(stall_ms, patiences * pool->patience_ms, now_ms))
+    uint64_t units = oldest->number == pool->capacity->newest_answered + 1 ? 1 : UNITS_FOR_OTHERS;
+    if (has_lasted(stall_ms, units * pool->unit_ms, now_ms))
         note_starvation(pool->capacity, now_ms);
 }
 
@@ -265,17 +265,17 @@ static void make_way_with_idle(struct pool *pool, uint64_t now_ms)
 {
     uint64_t stall_ms = stalled_since_ms(pool->capacity);
     struct pooled *oldest = pooled_at(list_last(&pool->idle));
-    if (!oldest || !has_lasted(stall_ms, pool->patience_ms, now_ms) ||
-        !has_lasted(oldest->idle_since_ms, pool->patience_ms / 2, now_ms))
+    if (!oldest || !has_lasted(stall_ms, pool->unit_ms, now_ms) ||
+        !has_lasted(oldest->idle_since_ms, pool->unit_ms / 2, now_ms))
         return;
     uint64_t made_way_ms = pool->capacity->made_way_ms;
     /* Some of the places may have gone to other clients. */
     bool is_full =
-        pool->capacity->held >= pool->capacity->peak || now_ms - stall_ms >= 2 * (uint64_t)pool->patience_ms;
+        pool->capacity->held >= pool->capacity->peak || now_ms - stall_ms >= 2 * (uint64_t)pool->unit_ms;
     int64_t places_made = (int64_t)pool->capacity->peak - pool->capacity->level;
     if (made_way_ms > 0 && stall_ms > made_way_ms && is_full)
         pool->capacity->suspected_stall_ms = stall_ms;
-    else if (places_made < (int64_t)((now_ms - stall_ms) / pool->patience_ms) &&
+    else if (places_made < (int64_t)((now_ms - stall_ms) / pool->unit_ms) &&
              places_made < pool->capacity->waiting)
         close_idle(pool, oldest, now_ms);
 }
@@ -288,7 +288,7 @@ static void look_for_starvation(struct pool *pool, uint64_t now_ms)
     confirm_starvation(pool, now_ms);
 
     const struct pooled *passed = pooled_at(list_first(&pool->passed));
-    uint64_t overdue_ms = (uint64_t)pool->patience_ms * PATIENCES_UNTIL_OVERDUE;
+    uint64_t overdue_ms = (uint64_t)pool->unit_ms * UNITS_UNTIL_OVERDUE;
     if (passed && has_lasted(passed->since_ms, overdue_ms, now_ms))
         pool->capacity->overdue_until_ms = now_ms + 2 * (uint64_t)MAX_SWEEP_INTERVAL_MS;
 }
@@ -320,7 +320,7 @@ bool pool_init(struct pool *pool, struct loop *loop, const struct address *addre
         .leases = true,
         .idle_timeout_ms = options->idle_timeout_ms,
         .max_age_ms = options->max_age_ms,
-        .patience_ms = MIN_PATIENCE_MS,
+        .unit_ms = MIN_UNIT_MS,
         .sweep.on_expiry = sweep,
     };
     list_init(&pool->waiting);
@@ -344,7 +344,7 @@ void pool_free(struct pool *pool)
 void pool_set_costly(struct pool *pool)
 {
     pool->leases = false;
-    pool->patience_ms = COSTLY_PATIENCE_MS;
+    pool->unit_ms = COSTLY_UNIT_MS;
 }
 
 void pool_set_multiplexed(struct pool *pool)
@@ -427,11 +427,9 @@ static void measure_distance(struct pool *pool, int fd)
     socklen_t size = sizeof info;
     if (pool->reuse != HTTP_REUSE_AUTO || getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0)
         return;
-    uint32_t least_ms = pool->leases ? MIN_PATIENCE_MS : COSTLY_PATIENCE_MS;
-    uint32_t patience_ms = info.tcpi_min_rtt / 1000 * ROUND_TRIPS_PER_PATIENCE;
-    pool->patience_ms = patience_ms < least_ms          ? least_ms
-                        : patience_ms > MAX_PATIENCE_MS ? MAX_PATIENCE_MS
-                                                        : patience_ms;
+    uint32_t least_ms = pool->leases ? MIN_UNIT_MS : COSTLY_UNIT_MS;
+    uint32_t unit_ms = info.tcpi_min_rtt / 1000 * ROUND_TRIPS_PER_UNIT;
+    pool->unit_ms = unit_ms < least_ms ? least_ms : unit_ms > MAX_UNIT_MS ? MAX_UNIT_MS : unit_ms;
 }
 
 static void note_first_answer(struct pool *pool, struct pooled *connection, uint64_t now_ms)

@@ -54,7 +54,7 @@ struct pool {
     bool is_multiplexed;
     bool leases; /* false where a new connection costs a handshake */
     uint32_t idle_timeout_ms, max_age_ms;
-    uint32_t patience_ms; /* the unit of all of its periods */
+    uint32_t unit_ms; /* of all of its periods */
     uint32_t count;
     struct list waiting, passed, busy; /* oldest first */
     struct list idle;                  /* most recently used first */

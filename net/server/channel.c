@@ -125,7 +125,7 @@ void channel_linger(struct channel *channel)
     channel->watcher.on_ready = channel_wake_when_ready;
     channel->task.run = discard_input;
     channel->timer.on_expiry = stop_lingering;
-    channel_arm(channel, channel_patience_ms(channel, CHANNEL_LINGER_MS));
+    channel_arm(channel, channel_idle_wait_ms(channel, CHANNEL_LINGER_MS));
     channel_wake(channel);
 }
 

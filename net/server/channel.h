@@ -93,7 +93,7 @@ static inline bool channel_streams_body(const struct channel *channel, const str
 struct str channel_date(const struct channel *channel);
 
 /* How long to wait for a client that has no request under way, which is otherwise `timeout_ms`. */
-static inline uint32_t channel_patience_ms(const struct channel *channel, uint32_t timeout_ms)
+static inline uint32_t channel_idle_wait_ms(const struct channel *channel, uint32_t timeout_ms)
 {
     return channel_is_stopping(channel) || memory_is_overdrawn() ? CHANNEL_GRACE_MS : timeout_ms;
 }

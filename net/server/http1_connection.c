@@ -130,7 +130,7 @@ void http1_probe(struct http1_connection *connection)
         channel_arm(&connection->channel, PROBE_INTERVAL_MS);
 }
 
-bool http1_invite_body(struct http1_connection *connection)
+bool http1_send_continue(struct http1_connection *connection)
 {
     const struct str go_ahead = STR("HTTP/1.1 100 Continue\r\n\r\n");
     /* If none of it fits, the client sends its body after a wait. Only a part of it would do harm. */
@@ -141,14 +141,14 @@ bool http1_invite_body(struct http1_connection *connection)
 /* Appends bytes as they came. False if no more will. */
 static bool receive(struct http1_connection *connection, struct buffer *to)
 {
-    bool invites = connection->exchange->awaits_invitation && !connection->channel.peer_closed;
-    connection->exchange->awaits_invitation = false;
+    bool sends_continue = connection->exchange->expects_continue && !connection->channel.peer_closed;
+    connection->exchange->expects_continue = false;
     if (connection->input.len > 0) {
         buffer_append(to, http1_unread(connection));
         http1_free_input(connection);
         return true;
     }
-    if (invites && !http1_invite_body(connection))
+    if (sends_continue && !http1_send_continue(connection))
         return false;
     if (!connection->channel.may_read || !buffer_reserve(to, CHANNEL_BODY_READ_BYTES / 2))
         return true;

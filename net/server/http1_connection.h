@@ -25,7 +25,7 @@ struct http1_exchange {
     uint64_t content_length; /* of an unread body, what is left */
     struct http_chunked chunked;
     bool is_http_1_0, is_head;
-    bool awaits_invitation; /* to send its unread body */
+    bool expects_continue; /* before it sends its unread body */
 };
 
 /* A payload between its framing. The parts go out in one system call, with no copy. */
@@ -72,7 +72,7 @@ static inline struct str http1_unread(const struct http1_connection *connection)
 void http1_free_input(struct http1_connection *connection);
 
 /* Answers "Expect: 100-continue". False if the connection is of no more use. */
-bool http1_invite_body(struct http1_connection *connection);
+bool http1_send_continue(struct http1_connection *connection);
 
 /* For a client that has ended its input while its request is handled. One that has gone altogether answers
  * any byte with a reset, so this sends the next of those that every response starts with. */

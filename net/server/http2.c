@@ -146,7 +146,7 @@ enum http_body_progress http2_stream_read(struct server_exchange *exchange, stru
     if (stream->state != HTTP2_STREAM_HANDLING || to->failed)
         return HTTP_BODY_BROKEN;
     if (stream->expects_continue)
-        http2_invite_body(stream);
+        http2_send_continue(stream);
 
     size_t count = MIN(body->len - stream->body_taken, CHANNEL_BODY_READ_BYTES / 2);
     buffer_append(to, (struct str){ str_bytes(buffer_str(body)) + stream->body_taken, count });

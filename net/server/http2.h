@@ -132,7 +132,7 @@ static inline void http2_stream_announce(struct http2_stream *stream)
 void http2_set_callbacks(nghttp2_session_callbacks *callbacks);
 
 /* Answers "Expect: 100-continue". */
-void http2_invite_body(struct http2_stream *stream);
+void http2_send_continue(struct http2_stream *stream);
 
 /* Sends two GOAWAYs, a round trip apart, so that no request on its way is lost (RFC 9113, 6.8). */
 void http2_begin_leaving(struct http2_connection *connection);

@@ -415,7 +415,7 @@ static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const 
     return 0;
 }
 
-void http2_invite_body(struct http2_stream *stream)
+void http2_send_continue(struct http2_stream *stream)
 {
     const nghttp2_nv status = field(STR(":status"), STR("100"));
     stream->expects_continue = false;
@@ -453,7 +453,7 @@ static void end_head(struct http2_stream *stream, bool has_body)
     } else if (has_body) {
         http2_stream_arm(stream, limits->body_timeout_ms);
         if (stream->expects_continue)
-            http2_invite_body(stream);
+            http2_send_continue(stream);
     }
 }
 

@@ -110,9 +110,9 @@ static struct http1_exchange *make_exchange(struct http1_connection *connection,
     return exchange;
 }
 
-static enum step invite_body(struct http1_connection *connection)
+static enum step send_continue(struct http1_connection *connection)
 {
-    if (http1_invite_body(connection))
+    if (http1_send_continue(connection))
         return STEP_DONE;
     http1_close(connection);
     return STEP_STOP;
@@ -148,7 +148,7 @@ static enum step read_head(struct http1_connection *connection)
     struct http1_exchange *exchange = connection->exchange;
     if (channel_streams_body(&connection->channel, &exchange->exchange)) {
         exchange->exchange.has_unread_body = true;
-        exchange->awaits_invitation = head.expects_continue;
+        exchange->expects_continue = head.expects_continue;
         head.expects_continue = false;
     } else if (head.head.content_length > limits->max_body_bytes) {
         return refuse(connection, HTTP_REFUSAL_BODY_TOO_LARGE);
@@ -157,7 +157,7 @@ static enum step read_head(struct http1_connection *connection)
     connection->ending = head.head.keep_alive ? HTTP1_KEEP_ALIVE : HTTP1_CLOSE_AS_ASKED;
     consume(connection, connection->scanner.length);
     connection->scanner = (struct http_head_scanner){ 0 };
-    return head.expects_continue && connection->input.len == 0 ? invite_body(connection) : STEP_DONE;
+    return head.expects_continue && connection->input.len == 0 ? send_continue(connection) : STEP_DONE;
 }
 
 /* The body grows with what arrives, not with what was announced. */
@@ -427,7 +427,7 @@ static void shake_hands(struct loop_task *task)
         channel->watcher.on_ready = on_ready;
         task->run = on_task;
         http1_enter(connection, HTTP1_IDLE,
-                    channel_patience_ms(channel, channel->service->limits.head_timeout_ms));
+                    channel_idle_wait_ms(channel, channel->service->limits.head_timeout_ms));
         channel_wake(channel);
     }
 }
@@ -476,11 +476,11 @@ void server_serve(struct http_service *service, int fd, struct ssl_ctx_st *tls)
         channel->watcher.on_ready = channel_wake_when_ready;
         channel->task.run = shake_hands;
         http1_enter(connection, HTTP1_HANDSHAKE,
-                    channel_patience_ms(channel, service->limits.handshake_timeout_ms));
+                    channel_idle_wait_ms(channel, service->limits.handshake_timeout_ms));
     } else {
         /* A client that is being shed is told so even if it says nothing. */
         http1_enter(connection, service->is_shedding ? HTTP1_HEAD : HTTP1_IDLE,
-                    channel_patience_ms(channel, service->limits.head_timeout_ms));
+                    channel_idle_wait_ms(channel, service->limits.head_timeout_ms));
     }
 }
 

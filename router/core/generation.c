@@ -139,8 +139,8 @@ struct plan_options config_plan_options(const struct config *config, const struc
     };
 }
 
-struct execution_options config_execution_options(const struct config *config, const struct schema *schema,
-                                                  struct arena *arena)
+static struct execution_options config_execution_options(const struct config *config,
+                                                         const struct schema *schema, struct arena *arena)
 {
     struct error_policy *policies = ARENA_ARRAY(arena, struct error_policy, schema->subgraphs.count);
     VEC_EACH (subgraph, schema->subgraphs)

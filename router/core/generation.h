@@ -86,10 +86,8 @@ static inline size_t fetch_step_size(const struct step *step)
 
 struct operation_options config_operation_options(const struct config *config);
 
-/* These run under a guard. The results point into `arena` and the config. */
+/* Runs under a guard. The result points into `arena` and the config. */
 struct plan_options config_plan_options(const struct config *config, const struct schema *schema,
                                         struct arena *arena);
-struct execution_options config_execution_options(const struct config *config, const struct schema *schema,
-                                                  struct arena *arena);
 
 #endif

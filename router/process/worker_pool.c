@@ -12,7 +12,7 @@
 static METRIC open_connections = { GAUGE("apollo.router.open_connections", "Connections from clients."),
                                    { FIXED_LABEL("http.connection.state", "active") } };
 
-enum { MAX_SHEDDING = 256, SHEDDING_PATIENCE_MS = 200 };
+enum { MAX_SHEDDING = 256, SHEDDING_TIMEOUT_MS = 200 };
 
 struct arrival {
     struct loop_message message;
@@ -296,8 +296,8 @@ static bool make_workers(struct worker_pool *pool, struct generation *generation
     service_init(&pool->shedding, pool->workers[0].host.loop, generation->config);
     pool->shedding.is_shedding = pool->shedding.sends_clients_away = true;
     pool->shedding.limits = (struct http_server_limits){ .head = pool->shedding.limits.head,
-                                                         .head_timeout_ms = SHEDDING_PATIENCE_MS,
-                                                         .write_timeout_ms = SHEDDING_PATIENCE_MS };
+                                                         .head_timeout_ms = SHEDDING_TIMEOUT_MS,
+                                                         .write_timeout_ms = SHEDDING_TIMEOUT_MS };
     pool->shedding.on_request = on_shed_request;
     pool->shedding.on_closed = on_shed_closed;
     return listener_start(&pool->listener, pool->workers[0].host.loop);

@@ -26,7 +26,8 @@ static void spend_on(struct str text)
     guard_spend(1 + (int64_t)(text.len / COERCION_BYTES_PER_STEP));
 }
 
-void coercion_write_key(struct buffer *out, struct str name, bool is_default)
+/* Appends `"name":` to the object that `out` ends in, after a comma unless it is the first. */
+static void write_key(struct buffer *out, struct str name, bool is_default)
 {
     if (!buffer_reserve(out, name.len + sizeof ", \"\":"))
         return;
@@ -84,7 +85,7 @@ static void write_default(struct literal_writer *writer, const struct schema_inp
     struct open_default open = { field, writer->open_defaults };
     writer->open_defaults = &open;
     spend_on(field->element.name);
-    coercion_write_key(writer->out, field->element.name, true);
+    write_key(writer->out, field->element.name, true);
     write_value(writer, field->default_value, field->type);
     writer->open_defaults = open.outer;
 }
@@ -114,7 +115,7 @@ static void write_object(struct literal_writer *writer, const struct ast_value *
         if (is_absent(writer, field.value))
             continue;
         spend_on(field.name.text);
-        coercion_write_key(writer->out, field.name.text, writer->open_defaults != NULL);
+        write_key(writer->out, field.name.text, writer->open_defaults != NULL);
         write_value(writer, field.value, literal_field_type(type, field.name.text));
     }
     if (type) {
