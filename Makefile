@@ -114,8 +114,9 @@ TRAINED := $(if $(filter 1,$(PGO)),$(filter schema/% planner/%,$(SOURCES)))
 # Both compilations of a source take the name of its counts from this.
 COUNTS = -dumpbase build/release/obj/$*.train.c -dumpbase-ext .c
 
+# An object that counts has the absolute path of its counts in it, so a tree that has moved must make it again.
 build/release/pgo-choice: FORCE
-	$(call remember,$(PGO))
+	$(call remember,$(PGO)$(if $(TRAINED), $(CURDIR)))
 
 build/release/obj/%.lto.o: %.c build/release/flags build/release/pgo-choice
 	@mkdir -p $(@D)
@@ -125,7 +126,7 @@ build/release/obj/%.lto.o: %.c build/release/flags build/release/pgo-choice
 $(TRAINED:%.c=build/release/obj/%.lto.o): build/release/profile
 $(TRAINED:%.c=build/release/obj/%.lto.o): private USE_PROFILE = -fbranch-probabilities -fprofile-partial-training $(COUNTS)
 
-build/release/obj/%.train.o: %.c build/release/flags
+build/release/obj/%.train.o: %.c build/release/flags build/release/pgo-choice
 	@mkdir -p $(@D)
 	@$(COMPILE_release) -g0 $(WHOLE_FLAGS) -fprofile-arcs $(COUNTS) -MMD -MP -c -o $@ $<
 

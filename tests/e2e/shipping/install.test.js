@@ -1,7 +1,7 @@
 // `make install`, `make deb`, the image's file system and the man page. The binary under test stands in for the
 // build, which is otherwise the same as in a checkout.
 import assert from 'node:assert/strict';
-import { copyFileSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { copyFileSync, cpSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import https from 'node:https';
 import { dirname } from 'node:path';
 import test from 'node:test';
@@ -151,4 +151,15 @@ test('the man page renders cleanly, and has the commands, flags and variables of
     const missing = names(help, pattern).filter((name) => !names(page, pattern).includes(name));
     assert.deepEqual(missing, [], `docs/router.1 lacks ${missing}`);
   }
+});
+
+test('a tree that has moved keeps its profile to itself', needing(['cc', '-Werror', '-fprofile-partial-training', '-E', '-xc', '/dev/null'], 'needs gcc'), () => {
+  const before = exportSources();
+  const after = `${before}-moved`;
+  const stem = 'build/release/obj/planner/variants.train';
+  const make = (cwd) => run(['make', '--old-file=build/setup/build', 'PGO=1', 'CFLAGS=-O0', `${stem}.o`], { cwd });
+  make(before);
+  renameSync(before, after);
+  make(after);
+  assert(readFileSync(`${after}/${stem}.o`).includes(`-moved/${stem}.gcda`));
 });
