@@ -109,7 +109,7 @@ WHOLE_FLAGS := $(call if_accepted,-fno-tree-vectorize --param=max-inline-insns-a
 objects = $(foreach source,$(2),build/$(1)/obj/$(source:.c=$(if $(filter $(WHOLE_$(1)),$(source)),.lto).o))
 
 # gcc also lays them out by a profile of typical operations. PGO=0 does without, as a cross-compiler must.
-PGO ?= $(if $(call if_accepted,-fprofile-partial-training),1,0)
+PGO ?= $(if $(call if_accepted,-fprofile-partial-training -dumpbase-ext .c),1,0)
 TRAINED := $(if $(filter 1,$(PGO)),$(filter schema/% planner/%,$(SOURCES)))
 # Both compilations of a source take the name of its counts from this.
 COUNTS = -dumpbase build/release/obj/$*.train.c -dumpbase-ext .c
