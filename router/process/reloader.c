@@ -196,6 +196,9 @@ static void on_look_begin(struct poller *files)
 {
     struct reloader *reloader = files->owner;
     struct diag unused;
+    if (reloader->download)
+        reloader->origins.supergraph.name =
+            memcpy(reloader->download_name, reloader->download->name, sizeof reloader->download_name);
     if (reloader->downloaded.data && input_store_put(store_of(reloader), reloader->origins.supergraph.path,
                                                      &reloader->downloaded, &unused))
         buffer_free(&reloader->downloaded);

@@ -24,6 +24,7 @@ struct reloader {
 
     /* A look's, while there is one. */
     struct inputs origins; /* only the paths, the names, the tables and the overrides, with their store */
+    char download_name[POLLER_NAME_BYTES]; /* a copy, since a download may end during a look */
     struct generation *serving, *next;
     bool takes_request;
     bool owes_request;   /* a try is to read every file anew */
