@@ -1,6 +1,6 @@
 /* A step of the build: compiles typical operations as the router does, while gcc counts the branches that are
- * taken. The Makefile then has the usual paths laid out in a straight line. Compiling runs much code, each part
- * only a few times, so its time goes mostly to fetching instructions.
+ * taken. The Makefile then has the usual paths laid out in a straight line. Compiling runs much code, each
+ * part only a few times, so its time goes mostly to fetching instructions.
  *
  *     train SUPERGRAPH OPERATIONS */
 #include <stdio.h>
@@ -47,7 +47,8 @@ static void compile(const struct schema *schema, struct str document)
         fail(document.ptr, "An operation is invalid.");
 
     struct operation *summary = operation_summarize(whole, options.literals);
-    struct plan_request request = { whole, .options = &(struct plan_options){ .max_steps = PLAN_DEFAULT_MAX_STEPS } };
+    struct plan_request request = { whole, .options = &(struct plan_options){ .max_steps =
+                                                                                  PLAN_DEFAULT_MAX_STEPS } };
     if (!summary || !operation_lift(whole, summary, options.literals) ||
         !coerce_variables(whole, NULL, &arena, &request.values, &errors))
         fail(document.ptr, "An operation lacks a variable's default.");
