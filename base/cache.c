@@ -6,7 +6,8 @@
 #include "base/memory.h"
 #include "base/simd.h"
 
-enum { NEW_SHARE = 8, BYTES_PER_TRACE = 2048, MIN_TRACES = 64, MAX_TRACES = 1 << 16, MIN_NEW_COUNT = 8 };
+enum { NEW_SHARE = 8, BYTES_PER_TRACE = 2048, MIN_TRACES = 64, MAX_TRACES = 1 << 16 };
+enum { MIN_NEW_COUNT = 12, NEW_COUNT_PER_RETURN = 32 };
 
 void cache_init(struct cache *cache, size_t max_bytes)
 {
@@ -122,7 +123,7 @@ static bool has_too_many_new(const struct cache *cache)
 static void adapt(struct cache *cache, bool has_come_back)
 {
     if (has_come_back)
-        cache->unused_new_count -= MIN(cache->unused_new_count, MIN_NEW_COUNT);
+        cache->unused_new_count -= MIN(cache->unused_new_count, NEW_COUNT_PER_RETURN);
     else if (cache->new_count + cache->unused_new_count + MIN_NEW_COUNT / 2 > cache->max_new_count &&
              cache->unused_new_count + MIN_NEW_COUNT < cache->max_new_count)
         cache->unused_new_count++;
