@@ -297,7 +297,8 @@ native = $(patsubst %,build/release/obj/$(GATEWAYS)/native/%.o,$(1))
 build/bench/cputime: $(call native,cputime)
 build/bench/load: $(call native,load samples template http net util)
 build/bench/replay: $(call native,replay memo template http net util)
-build/release/obj/$(GATEWAYS)/limit/%.o: private TUNING += $(call if_accepted,-march=native)
+# Callgrind cannot run AVX-512.
+build/release/obj/$(GATEWAYS)/limit/%.o: private TUNING += $(call if_accepted,-march=native -mno-avx512f)
 build/bench/limit: $(patsubst %.c,build/release/obj/%.o,$(filter $(GATEWAYS)/limit/%.c base/%.c net/pacer.c,$(FILES))) \
 	$(call native,http net util)
 $(GATEWAY_PROGRAMS):
