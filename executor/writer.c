@@ -406,7 +406,7 @@ NEVER_INLINE NO_STACK_GUARD static char *write_row(struct writer *w, char *at, s
 NEVER_INLINE static void prefetch_values(const struct writer *w, struct cell item,
                                          const struct program_output *output, const char *at)
 {
-    enum { OUTPUT_AHEAD = 2048, OUTPUT_LINES = 6, MEMBER_STRIDE = 3 };
+    enum { OUTPUT_AHEAD = 2048, OUTPUT_LINES = 8, MEMBER_STRIDE = 2 };
     simd_prefetch(at + OUTPUT_AHEAD, OUTPUT_LINES * SIMD_CACHE_LINE);
     struct row *row = cell_row(item, output->table);
     if (!row || !cell_is(row->self, CELL_TYPE))
@@ -468,7 +468,10 @@ NO_STACK_GUARD WITH_AVX2 static char *write_list_with_avx2(struct writer *w, cha
 NEVER_INLINE NO_STACK_GUARD static char *write_list(struct writer *w, char *at, struct cell *cell,
                                                     const struct position *up)
 {
-    return simd_has_avx2() ? write_list_with_avx2(w, at, cell, up) : write_items(w, at, cell, up, false);
+    /* Wide copies are the slower ones from memory that has left the cache. */
+    return simd_has_avx2() && ((struct cell_list *)cell_address(*cell))->count <= CACHED_ROWS
+               ? write_list_with_avx2(w, at, cell, up)
+               : write_items(w, at, cell, up, false);
 }
 
 NEVER_INLINE static char *write_noted(struct writer *w, char *at, struct noted_cell *noted,
