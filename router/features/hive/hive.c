@@ -135,6 +135,9 @@ static enum step_result sample(struct request *request)
     state_of(request)->is_reported =
         (settings->sample_rate >= 1 || (double)(random_number() >> 11) * 0x1p-53 < settings->sample_rate) &&
         !config_strings_contain(settings->excluded, request->operation->definition->name.text);
+    /* Now, while a new operation still has its syntax tree. The request keeps the result. */
+    if (state_of(request)->is_reported)
+        request_usage(request);
     return STEP_CONTINUE;
 }
 
