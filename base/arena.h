@@ -32,7 +32,7 @@ static inline void *arena_alloc(struct arena *arena, size_t size)
 {
 #ifndef MEMORY_ADDRESS_SANITIZER
     /* `room` is a multiple of the alignment, so the rounded size fits too. */
-    if (__builtin_expect(size < arena->room, 1)) {
+    if (LIKELY(size < arena->room)) {
         size = (size + ARENA_ALIGNMENT - 1) & ~(size_t)(ARENA_ALIGNMENT - 1);
         void *memory = arena->next;
         arena->next += size;

@@ -38,7 +38,7 @@ bool buffer_grow(struct buffer *buffer, size_t extra);
 /* Makes room for `extra` more bytes at `data + len`. */
 static inline bool buffer_reserve(struct buffer *buffer, size_t extra)
 {
-    return __builtin_expect(extra < buffer->capacity - buffer->len, 1) || buffer_grow(buffer, extra);
+    return LIKELY(extra < buffer->capacity - buffer->len) || buffer_grow(buffer, extra);
 }
 
 static inline void buffer_append(struct buffer *buffer, struct str text)

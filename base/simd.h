@@ -25,8 +25,6 @@
 #define ALWAYS_INLINE __attribute__((always_inline)) inline
 #define NEVER_INLINE __attribute__((noinline))
 #define NO_STACK_GUARD __attribute__((no_stack_protector)) /* only where the frame has no array */
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* A function that is WITH_AVX2 may be called only if `simd_has_avx2`. The loops over lists are compiled both
  * ways, and hand a constant `with_avx2` down to what they inline. */

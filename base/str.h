@@ -22,6 +22,8 @@ struct str {
 #define STR_ARG(s) (int)(s).len, str_bytes(s)
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 static inline const char *str_bytes(struct str s)
 {

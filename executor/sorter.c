@@ -360,9 +360,9 @@ static void sort_by_key(struct sorter *sorter, struct entity *rows)
         add_occurrences(sorter->previous, each, each, 1);
         if (sorter->count > ENTITIES_FOR_ESTIMATE && !sorter->slots && sorter->previous->row_count == 1 &&
             is_short_key(last) && next && next->target == target) {
-            count -= sorter->count;
+            uint32_t before = sorter->count;
             next = add_new_keys(sorter, &key, next, &ahead, &last);
-            count += sorter->count;
+            count += sorter->count - before;
             copy = last;
         }
     }
